@@ -1,0 +1,47 @@
+// A set of addresses within a fixed range. Any thread may add; addresses outside the range are never members.
+#pragma once
+
+#include <stdatomic.h>
+
+#include "base/memory.h"
+
+struct bitmap {
+	uint64_t start, size;
+	_Atomic uint64_t *words;
+};
+
+static inline void bitmap_init(struct bitmap *bitmap, uint64_t start, uint64_t size)
+{
+	*bitmap = (struct bitmap){start, size, xcalloc(size / 64 + 1, sizeof(uint64_t))};
+}
+
+static inline void bitmap_deinit(struct bitmap *bitmap)
+{
+	free((void *)bitmap->words);
+}
+
+static inline bool bitmap_has(const struct bitmap *bitmap, uint64_t address)
+{
+	uint64_t bit = address - bitmap->start;
+	return bit < bitmap->size && (atomic_load_explicit(&bitmap->words[bit / 64], memory_order_relaxed) >> bit % 64 & 1);
+}
+
+static inline void bitmap_add(struct bitmap *bitmap, uint64_t address)
+{
+	uint64_t bit = address - bitmap->start;
+	if (bit < bitmap->size && !bitmap_has(bitmap, address))
+		atomic_fetch_or_explicit(&bitmap->words[bit / 64], UINT64_C(1) << bit % 64, memory_order_relaxed);
+}
+
+// The first member in [from, to), or `to`.
+static inline uint64_t bitmap_next(const struct bitmap *bitmap, uint64_t from, uint64_t to)
+{
+	for (uint64_t at = MAX(from, bitmap->start); at < to && at - bitmap->start < bitmap->size;) {
+		uint64_t bit = at - bitmap->start;
+		uint64_t word = atomic_load_explicit(&bitmap->words[bit / 64], memory_order_relaxed) >> bit % 64;
+		if (word)
+			return MIN(to, at + (unsigned)__builtin_ctzll(word));
+		at += 64 - bit % 64;
+	}
+	return to;
+}

@@ -1,0 +1,41 @@
+#include "base/bytes.h"
+
+#include <errno.h>
+#include <fcntl.h>
+
+void bytes_uleb(byte_vec *bytes, uint64_t value)
+{
+	for (; value >= 0x80; value >>= 7)
+		VEC_PUSH(bytes, (uint8_t)(value | 0x80));
+	VEC_PUSH(bytes, (uint8_t)value);
+}
+
+void bytes_sleb(byte_vec *bytes, int64_t value)
+{
+	for (; value < -0x40 || value >= 0x40; value >>= 7)
+		VEC_PUSH(bytes, (uint8_t)(value | 0x80));
+	VEC_PUSH(bytes, (uint8_t)(value & 0x7f));
+}
+
+void bytes_string(byte_vec *bytes, const char *text)
+{
+	bytes_append(bytes, text, strlen(text) + 1);
+}
+
+struct error *bytes_read_file(byte_vec *bytes, const char *path)
+{
+	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+	if (fd < 0)
+		return error_from_errno("cannot open %s", path);
+	for (;;) {
+		VEC_RESERVE(bytes, bytes->count + 8192);
+		ssize_t size = read(fd, bytes->items + bytes->count, bytes->capacity - bytes->count);
+		if (size < 0 && errno != EINTR)
+			return error_from_errno("cannot read %s", path);
+		if (size == 0)
+			break;
+		bytes->count += (size_t)MAX(size, 0);
+	}
+	bytes->items[bytes->count] = 0;
+	return NULL;
+}

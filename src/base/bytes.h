@@ -1,0 +1,23 @@
+// Builds what a cursor reads.
+#pragma once
+
+#include "base/error.h"
+#include "base/vec.h"
+
+typedef VEC(uint8_t) byte_vec;
+
+static inline void bytes_append(byte_vec *bytes, const void *data, size_t size)
+{
+	if (!size)
+		return;
+	VEC_RESERVE(bytes, bytes->count + size);
+	memcpy(bytes->items + bytes->count, data, size);
+	bytes->count += size;
+}
+
+void bytes_uleb(byte_vec *bytes, uint64_t value);
+void bytes_sleb(byte_vec *bytes, int64_t value);
+// Includes the NUL.
+void bytes_string(byte_vec *bytes, const char *text);
+// Appends a whole file, such as one in /proc whose size is unknown, and puts an uncounted NUL after it.
+struct error *bytes_read_file(byte_vec *bytes, const char *path);

@@ -1,0 +1,82 @@
+#include "base/units.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+static struct label label_scaled(uint64_t amount, double step, const char *const *units, size_t unit_count)
+{
+	struct label label;
+	double value = (double)amount;
+	size_t unit = 0;
+	for (; value >= 999.5 && unit + 1 < unit_count; unit++)
+		value /= step;
+	int decimals = unit == 0 || value >= 99.95 ? 0 : value >= 9.995 ? 1 : 2;
+	snprintf(label.text, sizeof(label.text), "%.*f %s", decimals, value, units[unit]);
+	return label;
+}
+
+struct label label_duration(uint64_t ns)
+{
+	static const char *const units[] = {"ns", "us", "ms", "s"};
+	return label_scaled(ns, 1000, units, ARRAY_SIZE(units));
+}
+
+struct label label_size(uint64_t bytes)
+{
+	static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB"};
+	return label_scaled(bytes, 1024, units, ARRAY_SIZE(units));
+}
+
+struct label label_count(uint64_t count)
+{
+	char digits[24];
+	struct label label = {0};
+	int length = snprintf(digits, sizeof(digits), "%" PRIu64, count);
+	for (int i = 0, at = 0; i < length; i++) {
+		if (i && (length - i) % 3 == 0)
+			label.text[at++] = ',';
+		label.text[at++] = digits[i];
+	}
+	return label;
+}
+
+struct error *parse_duration(const char *text, uint64_t *ns)
+{
+	static const struct {
+		const char *name;
+		double ns;
+	} units[] = {{"ns", 1}, {"us", 1e3}, {"µs", 1e3}, {"ms", 1e6}, {"s", 1e9}, {"m", 60e9}, {"h", 3600e9}};
+	char *unit;
+	long double value = strtold(text, &unit);
+	bool decimal = unit > text && unit == text + strspn(text, "0123456789.");
+	for (size_t i = 0; decimal && i < ARRAY_SIZE(units); i++) {
+		bool bare_zero = value == 0 && !*unit;
+		if ((bare_zero || !strcmp(unit, units[i].name)) && value * units[i].ns < 9e18) {
+			*ns = (uint64_t)(value * units[i].ns + 0.5);
+			return NULL;
+		}
+	}
+	return error_create("'%s' is not a time; write a number and a unit, as in 250us, 10ms or 2s", text);
+}
+
+struct error *parse_count(const char *text, uint64_t *count)
+{
+	char *end;
+	errno = 0;
+	*count = strtoull(text, &end, 10);
+	if (!isdigit((unsigned char)*text) || *end || errno)
+		return error_create("'%s' is not a whole number", text);
+	return NULL;
+}
+
+uint64_t monotonic_ns(void)
+{
+	struct timespec now;
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return (uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec;
+}

@@ -1,0 +1,20 @@
+// Times, sizes and counts as people type and read them.
+#pragma once
+
+#include "base/error.h"
+
+// Returned by value, so that several fit in one printf.
+struct label {
+	char text[32];
+};
+
+struct label label_duration(uint64_t ns);
+struct label label_size(uint64_t bytes);
+// With thousands separators.
+struct label label_count(uint64_t count);
+
+// Accepts forms such as 250us, 1.5ms and 2s.
+struct error *parse_duration(const char *text, uint64_t *ns);
+struct error *parse_count(const char *text, uint64_t *count);
+
+uint64_t monotonic_ns(void);

@@ -1,0 +1,111 @@
+// An ELF file and its functions. Addresses are the file's own: add the load bias for a process's.
+// After binary_open() and binary_load_functions() it is read-only, and any thread may use it.
+#pragma once
+
+#include <libelf.h>
+#include <sys/types.h>
+
+#include "base/cursor.h"
+#include "base/error.h"
+#include "base/vec.h"
+
+// Offsets within a function and distances to its stubs are 32 bits wide.
+#define MAX_CODE_SPAN (UINT64_C(1) << 30)
+
+struct segment {
+	uint64_t address, file_offset, file_size, memory_size;
+	bool executable, writable;
+};
+
+struct code_range {
+	uint64_t start, end;
+	bool linkage; // a procedure linkage table, which holds no functions
+};
+
+enum symbol_kind {
+	SYMBOL_FUNCTION,
+	SYMBOL_RESOLVER, // an ifunc: it returns the function to call
+	SYMBOL_LABEL,
+	SYMBOL_DATA,
+};
+
+struct symbol {
+	uint64_t address;
+	const char *name;
+	uint32_t size;
+	uint8_t kind;
+	bool exported, local;
+};
+
+struct function {
+	uint64_t address;
+	uint32_t size;
+	uint32_t reach;  // bytes up to the next function or the end of the section
+	uint32_t symbol; // the preferred name, with aliases after it; or NO_INDEX
+	uint32_t frame;  // into `frames`, or NO_INDEX
+	bool fragment;   // never called: a cold part, or code that continues another function's frame
+};
+
+// One entry of .eh_frame. They keep the section's order, in which a cold part follows its parent.
+struct frame {
+	uint64_t address;
+	uint32_t size, offset;
+};
+
+// A word that the loader fills with a function's address.
+struct import {
+	uint64_t slot;
+	const char *name;  // NULL for an ifunc of this file
+	uint64_t resolver; // that ifunc
+};
+
+struct binary {
+	char *path;
+	const char *name; // the last part of `path`
+	char *root;       // where the file's mount namespace can be reached; "" for ours
+	int fd;
+	Elf *elf;
+	const uint8_t *bytes;
+	size_t size;
+	Elf *debug_elf; // a separate debug file, or NULL
+	int debug_fd;
+	char *build_id; // hex; "" without one
+	const char *soname, *interpreter;
+	uint64_t entry, start, end; // `start` and `end` span the segments
+	uint64_t code_start, code_end;
+	uint64_t dynamic_address, eh_frame_address, eh_frame_size;
+	bool fixed_address, has_sections, text_relocations, go;
+
+	VEC(struct segment) segments;
+	VEC(struct code_range) code;
+	VEC(struct symbol) symbols; // those in code, by address
+	string_vec owned_names;
+	VEC(struct frame) frames;
+	VEC(struct function) functions; // by address, disjoint
+	VEC(struct import) imports;     // by slot
+	address_vec code_pointers;      // addresses in code that data refers to
+};
+
+// Takes over `fd`. Refuses anything but an executable or shared library for this architecture.
+struct error *binary_open(int fd, const char *path, const char *root, struct binary **out);
+void binary_destroy(struct binary *binary);
+// Finds functions, imports and code pointers. A separate debug file adds names, but is slow to read.
+void binary_load_functions(struct binary *binary, bool use_debug_file);
+
+// The file's bytes from `address` to the end of its segment.
+struct cursor binary_at(const struct binary *binary, uint64_t address);
+uint64_t binary_dynamic_value(const struct binary *binary, uint64_t tag, uint64_t absent);
+const struct code_range *binary_code_range(const struct binary *binary, uint64_t address);
+// The function whose reach includes `address`, or NO_INDEX.
+uint32_t binary_function_at(const struct binary *binary, uint64_t address);
+const struct import *binary_import_at(const struct binary *binary, uint64_t slot);
+// The address of a dynamic symbol of any type, or 0.
+uint64_t binary_dynamic_symbol(const struct binary *binary, const char *name);
+// The number of names that a function has, starting at symbols.items[function->symbol].
+size_t binary_alias_count(const struct binary *binary, const struct function *function);
+// The raw symbol, or MODULE+0xOFFSET. The caller frees it.
+char *binary_function_symbol(const struct binary *binary, const struct function *function);
+// The raw contents of the named section.
+struct cursor elf_section_named(Elf *elf, const char *name, uint64_t *address);
+// Hex, or "". The caller frees it.
+char *elf_build_id(Elf *elf);

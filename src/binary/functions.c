@@ -1,0 +1,93 @@
+// Merges symbols and unwind entries into one list of disjoint functions.
+#include "binary/eh_frame.h"
+#include "binary/load.h"
+
+static int compare_functions(const void *left, const void *right)
+{
+	const struct function *a = left, *b = right;
+	return a->address != b->address ? COMPARE(a->address, b->address) : COMPARE(a->frame, b->frame);
+}
+
+static void collect_starts(struct binary *binary)
+{
+	VEC_RESERVE(&binary->functions, binary->frames.count + binary->symbols.count);
+	for (uint32_t i = 0; i < binary->frames.count; i++) {
+		const struct frame *frame = &binary->frames.items[i];
+		VEC_PUSH(&binary->functions, (struct function){frame->address, frame->size, .symbol = NO_INDEX, .frame = i});
+	}
+	for (uint32_t i = 0; i < binary->symbols.count; i++) {
+		const struct symbol *symbol = &binary->symbols.items[i];
+		bool first = i == 0 || symbol[-1].address != symbol->address;
+		if (!first || symbol->kind == SYMBOL_DATA || binary_code_range(binary, symbol->address)->linkage)
+			continue;
+		VEC_PUSH(&binary->functions, (struct function){symbol->address, symbol->size, .symbol = i, .frame = NO_INDEX});
+	}
+	VEC_SORT(&binary->functions, compare_functions);
+}
+
+static void merge_starts(struct binary *binary)
+{
+	size_t kept = 0;
+	VEC_EACH(function, &binary->functions) {
+		struct function *last = kept ? &binary->functions.items[kept - 1] : NULL;
+		if (last && last->address == function->address) {
+			last->symbol = MIN(last->symbol, function->symbol);
+			continue;
+		}
+		// A bare label names a function that the unwind table knows, but alone it may as well name data.
+		if (function->frame == NO_INDEX && binary->symbols.items[function->symbol].kind == SYMBOL_LABEL)
+			continue;
+		// Assembly may cover several entry points with one unwind entry.
+		if (last && last->frame != NO_INDEX && function->frame == NO_INDEX) {
+			const struct frame *frame = &binary->frames.items[last->frame];
+			if (function->address - frame->address < frame->size) {
+				function->frame = last->frame;
+				function->size = (uint32_t)(frame->address + frame->size - function->address);
+			}
+		}
+		binary->functions.items[kept++] = *function;
+	}
+	binary->functions.count = kept;
+}
+
+static bool is_fragment(const struct binary *binary, const struct function *function)
+{
+	if (function->symbol != NO_INDEX) {
+		const char *cold = strstr(binary->symbols.items[function->symbol].name, ".cold");
+		if (cold && (!cold[5] || cold[5] == '.'))
+			return true;
+	}
+	enum frame_shape shape = eh_frame_shape(binary, function, function->address);
+	return shape != FRAME_EMPTY && shape != FRAME_UNKNOWN && function->address != binary->entry;
+}
+
+static void measure(struct binary *binary)
+{
+	VEC_EACH(function, &binary->functions) {
+		uint64_t limit = binary_code_range(binary, function->address)->end;
+		if (function != &VEC_LAST(&binary->functions))
+			limit = MIN(limit, function[1].address);
+		function->reach = (uint32_t)(limit - function->address);
+		function->size = MIN(function->size, function->reach);
+		function->fragment = is_fragment(binary, function);
+	}
+}
+
+void binary_load_functions(struct binary *binary, bool use_debug_file)
+{
+	if (use_debug_file)
+		debug_file_load(binary);
+	symbols_load(binary);
+	frames_load(binary);
+	relocations_load(binary);
+	collect_starts(binary);
+	merge_starts(binary);
+	measure(binary);
+}
+
+uint32_t binary_function_at(const struct binary *binary, uint64_t address)
+{
+	size_t before = COUNT_UP_TO(binary->functions.items, binary->functions.count, address, address);
+	const struct function *function = before ? &binary->functions.items[before - 1] : NULL;
+	return function && address - function->address < function->reach ? (uint32_t)(before - 1) : NO_INDEX;
+}

@@ -1,0 +1,17 @@
+// The steps of binary_load_functions(), in order.
+#pragma once
+
+#include "binary/binary.h"
+
+void debug_file_load(struct binary *binary);
+void symbols_load(struct binary *binary);
+void frames_load(struct binary *binary);
+void relocations_load(struct binary *binary);
+
+struct dynamic_table {
+	struct cursor symbols, names;
+};
+
+struct dynamic_table dynamic_table_of(const struct binary *binary);
+// Returns the symbol's name, or NULL past the end of the segment.
+const char *dynamic_table_get(struct dynamic_table table, uint64_t index, Elf64_Sym *symbol);

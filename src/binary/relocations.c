@@ -1,0 +1,103 @@
+// What the loader will write: imports, and pointers into code.
+#include "arch/machine.h"
+#include "binary/load.h"
+
+static void add_code_pointer(struct binary *binary, uint64_t target)
+{
+	if (target >= binary->code_start && target < binary->code_end)
+		VEC_PUSH(&binary->code_pointers, target);
+}
+
+static void read_explicit(struct binary *binary, struct cursor entries)
+{
+	struct dynamic_table table = dynamic_table_of(binary);
+	while (cursor_left(&entries) >= sizeof(Elf64_Rela)) {
+		uint64_t slot = cursor_u64(&entries), info = cursor_u64(&entries), addend = cursor_u64(&entries);
+		uint64_t type = ELF64_R_TYPE(info);
+		Elf64_Sym symbol;
+		const char *name = ELF64_R_SYM(info) ? dynamic_table_get(table, ELF64_R_SYM(info), &symbol) : NULL;
+		if (type == MACHINE_RELOCATION_RELATIVE)
+			add_code_pointer(binary, addend);
+		else if (type == MACHINE_RELOCATION_IFUNC)
+			VEC_PUSH(&binary->imports, (struct import){slot, NULL, addend});
+		else if (name && (type == MACHINE_RELOCATION_JUMP_SLOT || type == MACHINE_RELOCATION_GOT))
+			VEC_PUSH(&binary->imports, (struct import){slot, name, 0});
+		else if (name && symbol.st_shndx != SHN_UNDEF && addend)
+			add_code_pointer(binary, symbol.st_value + addend);
+	}
+}
+
+static void add_word_at(struct binary *binary, uint64_t slot)
+{
+	struct cursor word = binary_at(binary, slot);
+	add_code_pointer(binary, cursor_u64(&word));
+}
+
+// DT_RELR: an even word is an address, and an odd one a bitmap of the 63 words that follow the last.
+static void read_packed(struct binary *binary, struct cursor entries)
+{
+	for (uint64_t next = 0; cursor_left(&entries) >= 8;) {
+		uint64_t entry = cursor_u64(&entries);
+		if (!(entry & 1)) {
+			add_word_at(binary, entry);
+			next = entry + 8;
+			continue;
+		}
+		for (unsigned bit = 1; bit < 64; bit++, next += 8)
+			if (entry >> bit & 1)
+				add_word_at(binary, next);
+	}
+}
+
+static void scan_words(struct binary *binary, uint64_t start, uint64_t end)
+{
+	start = align_up(start, 8);
+	struct cursor words = binary_at(binary, start);
+	for (; start + 8 <= end; start += 8)
+		add_code_pointer(binary, cursor_u64(&words));
+}
+
+// A file linked at a fixed address has no relocations for its own pointers, so any word of data may be one.
+static void scan_data(struct binary *binary)
+{
+	VEC_EACH(segment, &binary->segments) {
+		uint64_t at = segment->address, end = at + segment->file_size;
+		VEC_EACH(range, &binary->code) {
+			if (range->start >= at && range->end <= end && binary->has_sections) {
+				scan_words(binary, at, range->start);
+				at = range->end;
+			}
+		}
+		scan_words(binary, at, end);
+	}
+}
+
+static struct cursor table_at(const struct binary *binary, uint64_t address_tag, uint64_t size_tag)
+{
+	struct cursor table = binary_at(binary, binary_dynamic_value(binary, address_tag, UINT64_MAX));
+	return cursor_slice(&table, binary_dynamic_value(binary, size_tag, 0));
+}
+
+static int compare_imports(const void *a, const void *b)
+{
+	return COMPARE(((const struct import *)a)->slot, ((const struct import *)b)->slot);
+}
+
+void relocations_load(struct binary *binary)
+{
+	enum { PACKED_SIZE = 35, PACKED = 36 }; // DT_RELRSZ and DT_RELR, which older C libraries do not define
+	uint64_t address;
+	read_explicit(binary, table_at(binary, DT_RELA, DT_RELASZ));
+	read_explicit(binary, binary->dynamic_address ? table_at(binary, DT_JMPREL, DT_PLTRELSZ)
+						      : elf_section_named(binary->elf, ".rela.plt", &address));
+	read_packed(binary, table_at(binary, PACKED, PACKED_SIZE));
+	if (binary->fixed_address)
+		scan_data(binary);
+	VEC_SORT(&binary->imports, compare_imports);
+}
+
+const struct import *binary_import_at(const struct binary *binary, uint64_t slot)
+{
+	size_t before = COUNT_UP_TO(binary->imports.items, binary->imports.count, slot, slot);
+	return before && binary->imports.items[before - 1].slot == slot ? &binary->imports.items[before - 1] : NULL;
+}

@@ -1,0 +1,92 @@
+#include "binary/source.h"
+
+#include <elfutils/libdw.h>
+
+struct unit_range {
+	uint64_t start, end;
+	Dwarf_Die unit;
+};
+
+struct sources {
+	Dwarf *dwarf;
+	VEC(struct unit_range) ranges; // our own index, since clang writes no .debug_aranges
+};
+
+static int compare_ranges(const void *a, const void *b)
+{
+	return COMPARE(((const struct unit_range *)a)->start, ((const struct unit_range *)b)->start);
+}
+
+// libdw inflates compressed sections in place, so it gets a handle of its own.
+static Dwarf *open_dwarf(const struct binary *binary)
+{
+	Dwarf *dwarf = binary->debug_elf ? dwarf_begin(binary->debug_fd, DWARF_C_READ) : NULL;
+	return dwarf ? dwarf : dwarf_begin(binary->fd, DWARF_C_READ);
+}
+
+struct sources *sources_create(const struct binary *binary)
+{
+	Dwarf *dwarf = open_dwarf(binary);
+	if (!dwarf)
+		return NULL;
+	struct sources *sources = NEW(struct sources);
+	sources->dwarf = dwarf;
+	Dwarf_Die die;
+	uint8_t type;
+	for (Dwarf_CU *unit = NULL; !dwarf_get_units(dwarf, unit, &unit, NULL, &type, &die, NULL);) {
+		Dwarf_Addr base, start, end;
+		for (ptrdiff_t at = 0; type && (at = dwarf_ranges(&die, at, &base, &start, &end)) > 0;)
+			if (start < end && binary_code_range(binary, start))
+				VEC_PUSH(&sources->ranges, (struct unit_range){start, end, die});
+	}
+	VEC_SORT(&sources->ranges, compare_ranges);
+	return sources;
+}
+
+void sources_destroy(struct sources *sources)
+{
+	if (!sources)
+		return;
+	dwarf_end(sources->dwarf);
+	VEC_FREE(&sources->ranges);
+	free(sources);
+}
+
+// Of the rows for one address, the first is the function's own line; later ones belong to what was inlined there.
+static Dwarf_Line *first_row_at(Dwarf_Die *unit, uint64_t address)
+{
+	Dwarf_Lines *rows;
+	size_t count, low = 0;
+	if (dwarf_getsrclines(unit, &rows, &count))
+		return NULL;
+	Dwarf_Addr found;
+	for (size_t high = count; low < high;) {
+		size_t middle = low + (high - low) / 2;
+		if (!dwarf_lineaddr(dwarf_onesrcline(rows, middle), &found) && found < address)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	for (; low < count; low++) {
+		Dwarf_Line *row = dwarf_onesrcline(rows, low);
+		bool ends;
+		if (dwarf_lineaddr(row, &found) || found != address || dwarf_lineendsequence(row, &ends))
+			break;
+		if (!ends)
+			return row;
+	}
+	return dwarf_getsrc_die(unit, address);
+}
+
+const char *sources_find(struct sources *sources, uint64_t address, uint32_t *line)
+{
+	size_t before = COUNT_UP_TO(sources->ranges.items, sources->ranges.count, start, address);
+	if (!before || address >= sources->ranges.items[before - 1].end)
+		return NULL;
+	Dwarf_Line *row = first_row_at(&sources->ranges.items[before - 1].unit, address);
+	int number;
+	if (!row || dwarf_lineno(row, &number) || number <= 0)
+		return NULL;
+	*line = (uint32_t)number;
+	return dwarf_linesrc(row, NULL, NULL);
+}
