@@ -12,7 +12,7 @@ struct bitmap {
 
 static inline void bitmap_init(struct bitmap *bitmap, uint64_t start, uint64_t size)
 {
-	*bitmap = (struct bitmap){start, size, xcalloc(size / 64 + 1, sizeof(uint64_t))};
+	*bitmap = (struct bitmap){start, size, must_calloc(size / 64 + 1, sizeof(uint64_t))};
 }
 
 static inline void bitmap_deinit(struct bitmap *bitmap)
@@ -23,7 +23,8 @@ static inline void bitmap_deinit(struct bitmap *bitmap)
 static inline bool bitmap_has(const struct bitmap *bitmap, uint64_t address)
 {
 	uint64_t bit = address - bitmap->start;
-	return bit < bitmap->size && (atomic_load_explicit(&bitmap->words[bit / 64], memory_order_relaxed) >> bit % 64 & 1);
+	return bit < bitmap->size &&
+	       (atomic_load_explicit(&bitmap->words[bit / 64], memory_order_relaxed) >> bit % 64 & 1);
 }
 
 static inline void bitmap_add(struct bitmap *bitmap, uint64_t address)
@@ -31,6 +32,20 @@ static inline void bitmap_add(struct bitmap *bitmap, uint64_t address)
 	uint64_t bit = address - bitmap->start;
 	if (bit < bitmap->size && !bitmap_has(bitmap, address))
 		atomic_fetch_or_explicit(&bitmap->words[bit / 64], UINT64_C(1) << bit % 64, memory_order_relaxed);
+}
+
+// Adds or removes [from, to).
+static inline void bitmap_fill(struct bitmap *bitmap, uint64_t from, uint64_t to, bool members)
+{
+	for (uint64_t bit = MAX(from, bitmap->start) - bitmap->start; bit < bitmap->size && bitmap->start + bit < to;) {
+		uint64_t count = MIN(64 - bit % 64, to - bitmap->start - bit), mask = UINT64_MAX >> (64 - count)
+													    << bit % 64;
+		if (members)
+			atomic_fetch_or_explicit(&bitmap->words[bit / 64], mask, memory_order_relaxed);
+		else
+			atomic_fetch_and_explicit(&bitmap->words[bit / 64], ~mask, memory_order_relaxed);
+		bit += count;
+	}
 }
 
 // The first member in [from, to), or `to`.

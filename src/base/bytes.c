@@ -22,20 +22,23 @@ void bytes_string(byte_vec *bytes, const char *text)
 	bytes_append(bytes, text, strlen(text) + 1);
 }
 
-struct error *bytes_read_file(byte_vec *bytes, const char *path)
+bool bytes_read_all(byte_vec *bytes, int fd)
 {
-	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
-	if (fd < 0)
-		return error_from_errno("cannot open %s", path);
 	for (;;) {
 		VEC_RESERVE(bytes, bytes->count + 8192);
 		ssize_t size = read(fd, bytes->items + bytes->count, bytes->capacity - bytes->count);
 		if (size < 0 && errno != EINTR)
-			return error_from_errno("cannot read %s", path);
+			return false;
 		if (size == 0)
 			break;
 		bytes->count += (size_t)MAX(size, 0);
 	}
 	bytes->items[bytes->count] = 0;
-	return NULL;
+	return true;
+}
+
+struct error *bytes_read_file(byte_vec *bytes, const char *path)
+{
+	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+	return fd >= 0 && bytes_read_all(bytes, fd) ? NULL : error_from_errno("cannot read %s", path);
 }

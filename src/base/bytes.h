@@ -19,5 +19,6 @@ void bytes_uleb(byte_vec *bytes, uint64_t value);
 void bytes_sleb(byte_vec *bytes, int64_t value);
 // Includes the NUL.
 void bytes_string(byte_vec *bytes, const char *text);
-// Appends a whole file, such as one in /proc whose size is unknown, and puts an uncounted NUL after it.
+// These append a whole file, such as one in /proc whose size is unknown, and put an uncounted NUL after it.
+bool bytes_read_all(byte_vec *bytes, int fd);
 struct error *bytes_read_file(byte_vec *bytes, const char *path);

@@ -2,25 +2,28 @@
 
 #include <ctype.h>
 #include <libiberty/demangle.h>
+#undef ARRAY_SIZE
 
 #include "base/bytes.h"
 
 // The demanglers recurse and keep their tables on the stack.
-enum { MAX_MANGLED_LENGTH = 4096 };
+enum {
+	MAX_MANGLED_LENGTH = 4096
+};
 
 static char *demangle(const char *symbol, int options)
 {
 	if (symbol[0] != '_' || (symbol[1] != 'Z' && symbol[1] != 'R') || strlen(symbol) > MAX_MANGLED_LENGTH)
-		return xstrdup(symbol);
+		return must_strdup(symbol);
 	// Rust's older scheme is valid C++ mangling too, so Rust goes first.
 	char *name = rust_demangle(symbol, options);
 	if (name)
 		return name;
 	// A compiler's clone keeps its suffix, as it does in C: f.isra.0 is not f.
 	size_t length = strcspn(symbol, ".");
-	AUTO_FREE char *stem = xstrndup(symbol, length);
+	AUTO_FREE char *stem = must_strndup(symbol, length);
 	AUTO_FREE char *plain = cplus_demangle_v3(stem, options);
-	return plain ? xformat("%s%s", plain, symbol + length) : xstrdup(symbol);
+	return plain ? must_format("%s%s", plain, symbol + length) : must_strdup(symbol);
 }
 
 char *demangle_name(const char *symbol)

@@ -11,7 +11,7 @@ __attribute__((format(printf, 1, 0))) static char *join(const char *format, va_l
 {
 	char head[4608];
 	vsnprintf(head, sizeof(head), format, arguments);
-	return cause ? xformat("%s: %s", head, cause) : xstrdup(head);
+	return cause ? must_format("%s: %s", head, cause) : must_strdup(head);
 }
 
 struct error *error_create(const char *format, ...)
@@ -53,7 +53,7 @@ struct error *error_advise(struct error *error, const char *advice)
 	if (!error)
 		return NULL;
 	AUTO_FREE char *cause = error->message;
-	error->message = xformat("%s; %s", cause, advice);
+	error->message = must_format("%s; %s", cause, advice);
 	return error;
 }
 

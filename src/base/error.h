@@ -19,9 +19,9 @@ void error_destroy(struct error *error);
 // Destroys the error, and tells whether there was one.
 bool error_discard(struct error *error);
 
-#define TRY(call) \
-	do { \
-		struct error *try_error = (call); \
-		if (try_error) \
-			return try_error; \
+#define TRY(call)                                                                                                      \
+	do {                                                                                                           \
+		struct error *try_error = (call);                                                                      \
+		if (try_error)                                                                                         \
+			return try_error;                                                                              \
 	} while (0)

@@ -7,14 +7,14 @@
 #include "base/util.h"
 
 // These abort when memory runs out, so sizes from untrusted input must be bounded first.
-void *xcalloc(size_t count, size_t size);
-void *xrealloc(void *old, size_t count, size_t size);
-char *xstrdup(const char *text);
-char *xstrndup(const char *text, size_t length);
-char *xformat(const char *format, ...) PRINTF_LIKE(1);
+void *must_calloc(size_t count, size_t size);
+void *must_realloc(void *old, size_t count, size_t size);
+char *must_strdup(const char *text);
+char *must_strndup(const char *text, size_t length);
+char *must_format(const char *format, ...) PRINTF_LIKE(1);
 
-#define NEW(type) ((type *)xcalloc(1, sizeof(type)))
-#define NEW_ARRAY(type, count) ((type *)xcalloc(count, sizeof(type)))
+#define NEW(type) ((type *)must_calloc(1, sizeof(type)))
+#define NEW_ARRAY(type, count) ((type *)must_calloc(count, sizeof(type)))
 
 static inline void auto_free(void *variable)
 {

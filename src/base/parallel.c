@@ -5,7 +5,10 @@
 #include <signal.h>
 #include <stdatomic.h>
 
-enum { BATCH = 128, MAX_HELPERS = 63 };
+enum {
+	BATCH = 128,
+	MAX_HELPERS = 63
+};
 
 struct job {
 	atomic_size_t next;

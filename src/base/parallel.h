@@ -16,5 +16,5 @@ static inline void auto_unlock(pthread_mutex_t **mutex)
 }
 
 // Holds a mutex until the end of the scope.
-#define LOCK_SCOPE(mutex) \
+#define LOCK_SCOPE(mutex)                                                                                              \
 	__attribute__((cleanup(auto_unlock), unused)) pthread_mutex_t *scope_lock = (pthread_mutex_lock(mutex), (mutex))

@@ -3,7 +3,10 @@
 #include <ctype.h>
 #include <fnmatch.h>
 
-enum { MAX_COMPARED = 128, FAR = 1000 };
+enum {
+	MAX_COMPARED = 128,
+	FAR = 1000
+};
 
 void patterns_add(pattern_vec *patterns, const char *text)
 {
@@ -18,10 +21,27 @@ void patterns_deinit(pattern_vec *patterns)
 	VEC_FREE(patterns);
 }
 
-void patterns_observe(pattern_vec *patterns, const char *name)
+bool patterns_need_pass(const pattern_vec *patterns, enum pattern_pass pass)
 {
 	VEC_EACH(pattern, patterns)
-		pattern->exact |= !strcmp(pattern->text, name);
+		if (pass < PASS_SUGGEST || (pass == PASS_SUGGEST && !pattern->matched))
+			return true;
+	return false;
+}
+
+bool patterns_visit(pattern_vec *patterns, enum pattern_pass pass, const char *raw, const char *plain)
+{
+	if (pass == PASS_MATCH) {
+		bool by_raw = strcmp(raw, plain) != 0 && patterns_match(patterns, raw);
+		return patterns_match(patterns, plain) || by_raw;
+	}
+	VEC_EACH(pattern, patterns) {
+		if (pass == PASS_OBSERVE)
+			pattern->exact |= !strcmp(pattern->text, raw) || !strcmp(pattern->text, plain);
+		else if (!pattern->matched)
+			pattern_consider(pattern, plain);
+	}
+	return false;
 }
 
 bool patterns_match(pattern_vec *patterns, const char *name)
@@ -80,17 +100,17 @@ void pattern_consider(struct pattern *pattern, const char *name)
 			continue;
 		free(pattern->near[NEAR_MISSES - 1].name);
 		memmove(near + 1, near, (NEAR_MISSES - 1 - i) * sizeof(*near));
-		*near = (struct near_miss){xstrdup(name), distance};
+		*near = (struct near_miss){must_strdup(name), distance};
 		return;
 	}
 }
 
 char *pattern_describe_miss(const struct pattern *pattern, const char *option, const char *noun)
 {
-	char *text = xformat("%s '%s' matches no %s", option, pattern->text, noun);
+	char *text = must_format("%s '%s' matches no %s", option, pattern->text, noun);
 	for (size_t i = 0; i < NEAR_MISSES && pattern->near[i].name; i++) {
 		AUTO_FREE char *before = text;
-		text = xformat("%s%s%s", before, i ? ", " : "; close names: ", pattern->near[i].name);
+		text = must_format("%s%s%s", before, i ? ", " : "; close names: ", pattern->near[i].name);
 	}
 	return text;
 }

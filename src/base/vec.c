@@ -3,7 +3,7 @@
 void *vec_grow(void *items, size_t *capacity, size_t needed, size_t item_size)
 {
 	*capacity = MAX(needed, MAX(*capacity * 2, 4));
-	return xrealloc(items, *capacity, item_size);
+	return must_realloc(items, *capacity, item_size);
 }
 
 void strings_deinit(string_vec *strings)

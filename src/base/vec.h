@@ -5,10 +5,10 @@
 
 #include "base/memory.h"
 
-#define VEC(type) \
-	struct { \
-		type *items; \
-		size_t count, capacity; \
+#define VEC(type)                                                                                                      \
+	struct {                                                                                                       \
+		type *items;                                                                                           \
+		size_t count, capacity;                                                                                \
 	}
 
 typedef VEC(uint32_t) index_vec;
@@ -19,28 +19,29 @@ void *vec_grow(void *items, size_t *capacity, size_t needed, size_t item_size);
 
 #define VEC_ITEM_SIZE(vec) sizeof(__typeof__(*(vec)->items))
 
-#define VEC_RESERVE(vec, needed) \
-	((needed) > (vec)->capacity \
-		 ? (void)((vec)->items = vec_grow((vec)->items, &(vec)->capacity, needed, VEC_ITEM_SIZE(vec))) \
+#define VEC_RESERVE(vec, needed)                                                                                       \
+	((needed) > (vec)->capacity                                                                                    \
+		 ? (void)((vec)->items = vec_grow((vec)->items, &(vec)->capacity, needed, VEC_ITEM_SIZE(vec)))         \
 		 : (void)0)
 
-#define VEC_PUSH(vec, ...) (VEC_RESERVE(vec, (vec)->count + 1), (void)((vec)->items[(vec)->count] = __VA_ARGS__), (void)(vec)->count++)
+#define VEC_PUSH(vec, ...)                                                                                             \
+	(VEC_RESERVE(vec, (vec)->count + 1), (void)((vec)->items[(vec)->count] = __VA_ARGS__), (void)(vec)->count++)
 
 // Appends zeroed items until there are at least `wanted`.
-#define VEC_EXTEND_TO(vec, wanted) \
-	do { \
-		size_t vec_wanted = (wanted); \
-		if (vec_wanted > (vec)->count) { \
-			VEC_RESERVE(vec, vec_wanted); \
-			memset((vec)->items + (vec)->count, 0, (vec_wanted - (vec)->count) * VEC_ITEM_SIZE(vec)); \
-			(vec)->count = vec_wanted; \
-		} \
+#define VEC_EXTEND_TO(vec, wanted)                                                                                     \
+	do {                                                                                                           \
+		size_t vec_wanted = (wanted);                                                                          \
+		if (vec_wanted > (vec)->count) {                                                                       \
+			VEC_RESERVE(vec, vec_wanted);                                                                  \
+			memset((vec)->items + (vec)->count, 0, (vec_wanted - (vec)->count) * VEC_ITEM_SIZE(vec));      \
+			(vec)->count = vec_wanted;                                                                     \
+		}                                                                                                      \
 	} while (0)
 
 #define VEC_LAST(vec) ((vec)->items[(vec)->count - 1])
 #define VEC_POP(vec) ((vec)->items[--(vec)->count])
-#define VEC_EACH(item, vec) \
-	for (__typeof__((vec)->items) item = (vec)->items; item && item < (vec)->items + (vec)->count; item++)
+#define VEC_EACH(item, vec)                                                                                            \
+	for (__typeof__(*(vec)->items) *item = (vec)->items; item && item < (vec)->items + (vec)->count; item++)
 #define VEC_SORT(vec, compare) ((vec)->count ? qsort((vec)->items, (vec)->count, VEC_ITEM_SIZE(vec), compare) : (void)0)
 #define VEC_FREE(vec) (free((vec)->items), (vec)->items = NULL, (void)((vec)->count = (vec)->capacity = 0))
 
@@ -51,17 +52,17 @@ void *vec_grow(void *items, size_t *capacity, size_t needed, size_t item_size);
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
 // The number of leading items of a sorted array whose `field` is at most `key`.
-#define COUNT_UP_TO(array, length, field, key) \
-	({ \
-		size_t search_low = 0, search_high = (length); \
-		while (search_low < search_high) { \
-			size_t search_middle = search_low + (search_high - search_low) / 2; \
-			if ((array)[search_middle].field <= (key)) \
-				search_low = search_middle + 1; \
-			else \
-				search_high = search_middle; \
-		} \
-		search_low; \
+#define COUNT_UP_TO(array, length, field, key)                                                                         \
+	({                                                                                                             \
+		size_t search_low = 0, search_high = (length);                                                         \
+		while (search_low < search_high) {                                                                     \
+			size_t search_middle = search_low + (search_high - search_low) / 2;                            \
+			if ((array)[search_middle].field <= (key))                                                     \
+				search_low = search_middle + 1;                                                        \
+			else                                                                                           \
+				search_high = search_middle;                                                           \
+		}                                                                                                      \
+		search_low;                                                                                            \
 	})
 
 void strings_deinit(string_vec *strings);

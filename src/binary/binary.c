@@ -14,7 +14,8 @@ static struct error *check_header(const struct binary *binary)
 	if (elf_kind(binary->elf) != ELF_K_ELF) {
 		bool script = binary->size >= 2 && !memcmp(binary->bytes, "#!", 2);
 		return error_create("%s is %s", binary->path,
-				    script ? "a script; name its interpreter instead" : "not an ELF program or library");
+				    script ? "a script; name its interpreter instead"
+					   : "not an ELF program or library");
 	}
 	if (!gelf_getehdr(binary->elf, &header))
 		return error_create("%s has a damaged ELF header", binary->path);
@@ -40,8 +41,8 @@ static struct error *add_segment(struct binary *binary, const GElf_Phdr *header)
 	if (!binary->segments.count)
 		binary->start = align_down(header->p_vaddr, MACHINE_PAGE_SIZE);
 	binary->end = header->p_vaddr + header->p_memsz;
-	VEC_PUSH(&binary->segments, (struct segment){header->p_vaddr, header->p_offset, header->p_filesz, header->p_memsz,
-						     header->p_flags & PF_X, header->p_flags & PF_W});
+	VEC_PUSH(&binary->segments, (struct segment){header->p_vaddr, header->p_offset, header->p_filesz,
+						     header->p_memsz, header->p_flags & PF_X, header->p_flags & PF_W});
 	return NULL;
 }
 
@@ -112,12 +113,14 @@ static struct error *read_code_ranges(struct binary *binary)
 	elf_getshdrstrndx(binary->elf, &names);
 	for (Elf_Scn *section = NULL; (section = elf_nextscn(binary->elf, section));) {
 		GElf_Shdr header;
-		const char *name = gelf_getshdr(section, &header) ? elf_strptr(binary->elf, names, header.sh_name) : NULL;
+		const char *name =
+			gelf_getshdr(section, &header) ? elf_strptr(binary->elf, names, header.sh_name) : NULL;
 		if (!name)
 			continue;
 		binary->go |= !strcmp(name, ".go.buildinfo") || !strcmp(name, ".gopclntab");
 		if (header.sh_type == SHT_PROGBITS && (header.sh_flags & SHF_EXECINSTR))
-			add_code_range(binary, header.sh_addr, header.sh_size, !strncmp(name, ".plt", 4) || !strcmp(name, ".iplt"));
+			add_code_range(binary, header.sh_addr, header.sh_size,
+				       !strncmp(name, ".plt", 4) || !strcmp(name, ".iplt"));
 	}
 	binary->has_sections = binary->code.count > 0;
 	if (!binary->has_sections)
@@ -151,7 +154,7 @@ static struct error *read_file(struct binary *binary)
 struct error *binary_open(int fd, const char *path, const char *root, struct binary **out)
 {
 	struct binary *binary = NEW(struct binary);
-	*binary = (struct binary){.path = xstrdup(path), .root = xstrdup(root), .fd = fd, .debug_fd = -1};
+	*binary = (struct binary){.path = must_strdup(path), .root = must_strdup(root), .fd = fd, .debug_fd = -1};
 	binary->name = basename(binary->path);
 	struct error *error = read_file(binary);
 	if (error)
@@ -231,7 +234,7 @@ char *elf_build_id(Elf *elf)
 	const void *id;
 	ssize_t size = dwelf_elf_gnu_build_id(elf, &id);
 	size_t length = size > 0 && size <= 64 ? (size_t)size : 0;
-	char *hex = xcalloc(2 * length + 1, 1);
+	char *hex = must_calloc(2 * length + 1, 1);
 	for (size_t i = 0; i < length; i++)
 		snprintf(hex + 2 * i, 3, "%02x", ((const uint8_t *)id)[i]);
 	return hex;

@@ -38,16 +38,16 @@ static bool try_path(struct binary *binary, char *path, uint32_t checksum)
 static bool try_store(struct binary *binary, const char *root, const char *store)
 {
 	const char *id = binary->build_id;
-	if (strlen(id) > 2 && try_path(binary, xformat("%s%s/.build-id/%.2s/%s.debug", root, store, id, id + 2), 0))
+	if (strlen(id) > 2 && try_path(binary, must_format("%s%s/.build-id/%.2s/%s.debug", root, store, id, id + 2), 0))
 		return true;
 	GElf_Word checksum;
 	const char *link = dwelf_elf_gnu_debuglink(binary->elf, &checksum);
 	if (!link || strchr(link, '/'))
 		return false;
-	AUTO_FREE char *folder = xstrndup(binary->path, (size_t)(binary->name - binary->path));
-	return try_path(binary, xformat("%s%s%s", root, folder, link), checksum) ||
-	       try_path(binary, xformat("%s%s.debug/%s", root, folder, link), checksum) ||
-	       try_path(binary, xformat("%s%s/%s%s", root, store, folder, link), checksum);
+	AUTO_FREE char *folder = must_strndup(binary->path, (size_t)(binary->name - binary->path));
+	return try_path(binary, must_format("%s%s%s", root, folder, link), checksum) ||
+	       try_path(binary, must_format("%s%s.debug/%s", root, folder, link), checksum) ||
+	       try_path(binary, must_format("%s%s/%s%s", root, store, folder, link), checksum);
 }
 
 void debug_file_load(struct binary *binary)

@@ -128,17 +128,23 @@ void frames_load(struct binary *binary)
 {
 	struct cursor all = binary_at(binary, binary->eh_frame_address);
 	struct cursor section = cursor_slice(&all, MIN(MIN(binary->eh_frame_size, UINT32_MAX), cursor_left(&all)));
-	for (uint32_t offset = 0, length; (length = cursor_u32(&section)) && cursor_take(&section, length); offset += 4 + length) {
+	for (uint32_t offset = 0, length; (length = cursor_u32(&section)) && cursor_take(&section, length);
+	     offset += 4 + length) {
 		struct frame_entry entry;
 		if (!read_frame_entry(binary, offset, &entry) || !entry.size)
 			continue;
 		const struct code_range *range = binary_code_range(binary, entry.address);
 		if (range && !range->linkage)
-			VEC_PUSH(&binary->frames, (struct frame){entry.address, (uint32_t)MIN(entry.size, range->end - entry.address), offset});
+			VEC_PUSH(&binary->frames,
+				 (struct frame){entry.address, (uint32_t)MIN(entry.size, range->end - entry.address),
+						offset});
 	}
 }
 
-enum { EXPRESSION = UINT16_MAX, MAX_REMEMBERED = 16 };
+enum {
+	EXPRESSION = UINT16_MAX,
+	MAX_REMEMBERED = 16
+};
 
 // The part of an unwind table's row that says where the frame begins.
 struct row {
@@ -188,7 +194,8 @@ static void step_extended(struct interpreter *state, uint8_t operation, struct c
 	case DW_CFA_advance_loc1:
 	case DW_CFA_advance_loc2:
 	case DW_CFA_advance_loc4:
-		state->address += cursor_unsigned(program, 1U << (operation - DW_CFA_advance_loc1)) * state->common->code_alignment;
+		state->address += cursor_unsigned(program, 1U << (operation - DW_CFA_advance_loc1)) *
+				  state->common->code_alignment;
 		break;
 	case DW_CFA_def_cfa:
 		state->row.base_register = cursor_uleb(program);
@@ -244,7 +251,8 @@ static bool run_until(struct interpreter *state, struct cursor program, uint64_t
 
 static bool entry_of(const struct binary *binary, const struct function *function, struct frame_entry *entry)
 {
-	return function->frame != NO_INDEX && read_frame_entry(binary, binary->frames.items[function->frame].offset, entry);
+	return function->frame != NO_INDEX &&
+	       read_frame_entry(binary, binary->frames.items[function->frame].offset, entry);
 }
 
 enum frame_shape eh_frame_shape(const struct binary *binary, const struct function *function, uint64_t address)

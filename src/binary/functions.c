@@ -13,14 +13,16 @@ static void collect_starts(struct binary *binary)
 	VEC_RESERVE(&binary->functions, binary->frames.count + binary->symbols.count);
 	for (uint32_t i = 0; i < binary->frames.count; i++) {
 		const struct frame *frame = &binary->frames.items[i];
-		VEC_PUSH(&binary->functions, (struct function){frame->address, frame->size, .symbol = NO_INDEX, .frame = i});
+		VEC_PUSH(&binary->functions,
+			 (struct function){frame->address, frame->size, .symbol = NO_INDEX, .frame = i});
 	}
 	for (uint32_t i = 0; i < binary->symbols.count; i++) {
 		const struct symbol *symbol = &binary->symbols.items[i];
 		bool first = i == 0 || symbol[-1].address != symbol->address;
 		if (!first || symbol->kind == SYMBOL_DATA || binary_code_range(binary, symbol->address)->linkage)
 			continue;
-		VEC_PUSH(&binary->functions, (struct function){symbol->address, symbol->size, .symbol = i, .frame = NO_INDEX});
+		VEC_PUSH(&binary->functions,
+			 (struct function){symbol->address, symbol->size, .symbol = i, .frame = NO_INDEX});
 	}
 	VEC_SORT(&binary->functions, compare_functions);
 }

@@ -85,7 +85,10 @@ static int compare_imports(const void *a, const void *b)
 
 void relocations_load(struct binary *binary)
 {
-	enum { PACKED_SIZE = 35, PACKED = 36 }; // DT_RELRSZ and DT_RELR, which older C libraries do not define
+	enum {
+		PACKED_SIZE = 35,
+		PACKED = 36
+	}; // DT_RELRSZ and DT_RELR, which older C libraries do not define
 	uint64_t address;
 	read_explicit(binary, table_at(binary, DT_RELA, DT_RELASZ));
 	read_explicit(binary, binary->dynamic_address ? table_at(binary, DT_JMPREL, DT_PLTRELSZ)

@@ -28,11 +28,12 @@ static void add_symbol(struct binary *binary, const GElf_Sym *symbol, const char
 		return;
 	const char *version = strchr(name + 1, '@');
 	if (version) {
-		VEC_PUSH(&binary->owned_names, xstrndup(name, (size_t)(version - name)));
+		VEC_PUSH(&binary->owned_names, must_strndup(name, (size_t)(version - name)));
 		name = VEC_LAST(&binary->owned_names);
 	}
-	VEC_PUSH(&binary->symbols, (struct symbol){symbol->st_value, name, (uint32_t)MIN(symbol->st_size, MAX_CODE_SPAN),
-						   (uint8_t)kind, dynamic, GELF_ST_BIND(symbol->st_info) == STB_LOCAL});
+	VEC_PUSH(&binary->symbols,
+		 (struct symbol){symbol->st_value, name, (uint32_t)MIN(symbol->st_size, MAX_CODE_SPAN), (uint8_t)kind,
+				 dynamic, GELF_ST_BIND(symbol->st_info) == STB_LOCAL});
 }
 
 static void read_static_table(struct binary *binary, Elf *elf)
@@ -91,7 +92,8 @@ uint64_t binary_dynamic_symbol(const struct binary *binary, const char *name)
 	struct dynamic_table table = dynamic_table_of(binary);
 	Elf64_Sym symbol;
 	const char *found;
-	for (uint64_t i = 0, count = dynamic_symbol_count(binary); i < count && (found = dynamic_table_get(table, i, &symbol)); i++)
+	for (uint64_t i = 0, count = dynamic_symbol_count(binary);
+	     i < count && (found = dynamic_table_get(table, i, &symbol)); i++)
 		if (symbol.st_shndx != SHN_UNDEF && !strcmp(found, name))
 			return symbol.st_value;
 	return 0;
@@ -130,7 +132,8 @@ void symbols_load(struct binary *binary)
 	struct dynamic_table table = dynamic_table_of(binary);
 	Elf64_Sym entry;
 	const char *name;
-	for (uint64_t i = 0, count = dynamic_symbol_count(binary); i < count && (name = dynamic_table_get(table, i, &entry)); i++)
+	for (uint64_t i = 0, count = dynamic_symbol_count(binary);
+	     i < count && (name = dynamic_table_get(table, i, &entry)); i++)
 		add_symbol(binary, &entry, name, true);
 	read_static_table(binary, binary->elf);
 	if (binary->debug_elf)
@@ -154,8 +157,8 @@ size_t binary_alias_count(const struct binary *binary, const struct function *fu
 char *binary_function_symbol(const struct binary *binary, const struct function *function)
 {
 	if (function->symbol == NO_INDEX)
-		return xformat("%s+0x%" PRIx64, binary->name, function->address - binary->start);
+		return must_format("%s+0x%" PRIx64, binary->name, function->address - binary->start);
 	const struct symbol *symbol = &binary->symbols.items[function->symbol];
 	// An ifunc's name belongs to the implementation that it picks.
-	return symbol->kind == SYMBOL_RESOLVER ? xformat("%s.resolver", symbol->name) : xstrdup(symbol->name);
+	return symbol->kind == SYMBOL_RESOLVER ? must_format("%s.resolver", symbol->name) : must_strdup(symbol->name);
 }

@@ -1,0 +1,57 @@
+// The code that runs inside the traced program. It has no C library and uses no floating point. Every function runs
+// on the calling thread's agent stack, with all signals blocked.
+#pragma once
+
+#include <asm/unistd.h>
+#include <linux/errno.h>
+#include <linux/fcntl.h>
+
+#include "agent/state.h"
+
+#pragma GCC visibility push(hidden)
+
+extern const struct agent_header agent_header;
+extern struct agent_state agent_state;
+
+static inline struct pool_control *agent_control(void)
+{
+	return (struct pool_control *)agent_state.pool;
+}
+
+// system.c
+uint64_t agent_now(void);
+bool agent_can_read(uint64_t address, size_t size);
+bool agent_has_recorder(void);
+// Sleeps while `*word` is `value`, but never for long, so that the caller can check on the recorder.
+void agent_wait(_Atomic uint32_t *word, uint32_t value);
+void agent_wake(_Atomic uint32_t *word);
+
+// events.c
+// `value` may be NULL.
+void events_write(struct agent_thread *thread, uint32_t word, uint32_t sp, const uint64_t *value);
+void events_publish(struct agent_thread *thread);
+// Ends the thread's stream.
+void events_close(struct agent_thread *thread);
+// Notes that the thread has been in the agent since `start`, so that no call is charged for it.
+void events_note_stall(struct agent_thread *thread, uint64_t start, uint32_t sp);
+
+// mailbox.c
+// Returns the recorder's answer, or 0 if there is no recorder.
+uint64_t mailbox_ask(struct agent_thread *thread, enum request request, uint64_t first, uint64_t second, uint64_t sp);
+
+// threads.c
+// Returns an area for the child that `thread` is about to create, or NULL when memory has run out.
+struct agent_thread *threads_prepare_child(struct agent_thread *thread, uint64_t clone_flags);
+void threads_child_created(struct agent_thread *thread, struct agent_thread *child, bool succeeded);
+void threads_begin_child(struct agent_thread *thread);
+// Returns whether the exiting thread should release its own area.
+bool threads_finish(struct agent_thread *thread);
+uint32_t threads_tid(struct agent_thread *thread);
+
+// handlers.c
+// Does what rt_sigaction does, but has the kernel call signal_entry first.
+long handlers_exchange(struct agent_thread *thread, int signal, uint64_t action, uint64_t old_action,
+		       uint64_t mask_size);
+uint64_t handlers_get(const struct agent_thread *thread, int signal);
+
+#pragma GCC visibility pop

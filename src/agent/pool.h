@@ -1,0 +1,111 @@
+// The memory that a traced process shares with the recorder: a control block, then blocks of events.
+// The recorder trusts none of it. Assembly includes this file too.
+#pragma once
+
+// Probes find the end of a block by the low 16 bits of their cursor, so blocks are this size and aligned to it.
+#define BLOCK_SIZE 65536
+#define BLOCK_HEADER_SIZE 64
+#define BLOCK_HEAD 0
+#define POOL_MAX_BLOCKS 4096
+
+#define SLOT_SIZE 16
+#define SLOT_TICKS 0
+#define SLOT_WORD 8
+#define SLOT_SP 12
+
+// A slot's word is a kind in the low bits and a function id, or other detail, above.
+#define WORD_KIND_BITS 4
+#define WORD_ENTER 1
+#define WORD_EXIT 2
+#define WORD_TAIL 3          // a jump to code whose exit will be seen
+#define WORD_TAIL_BLIND 4    // a jump to code whose exit will not
+#define WORD_TAIL_INDIRECT 5 // the value is the target
+#define WORD_SWITCH 6        // the stack pointer was replaced; the value is the new one
+#define WORD_VALUE 7         // no event: `ticks` holds a value for the event that follows
+#define WORD_NOTE 8          // written by the agent; the detail is an enum note
+// These mark thunks that ask the agent for a service, and never appear in a block.
+#define WORD_SYSCALL 14
+#define WORD_LOADER 15
+
+// The details of WORD_SWITCH.
+#define SWITCH_RETURNS 1 // by a return instruction, which pops one more word
+#define SWITCH_SAVES 2   // the old stack pointer was kept, so that stack may be resumed
+#define SWITCH_BEGINS 4  // it is about to be replaced, and the value is the old one
+
+#ifndef __ASSEMBLER__
+#include <stdatomic.h>
+
+#include "base/util.h"
+
+#define MAX_FUNCTION_IDS (UINT32_C(1) << (32 - WORD_KIND_BITS))
+#define WORD(kind, detail) ((uint32_t)(detail) << WORD_KIND_BITS | (kind))
+#define WORD_KIND(word) ((word) & ((1U << WORD_KIND_BITS) - 1))
+#define WORD_DETAIL(word) ((word) >> WORD_KIND_BITS)
+
+// Each is followed by what its value means.
+enum note {
+	NOTE_STALL,        // ticks that the thread just spent in the agent
+	NOTE_LOST,         // events dropped just before
+	NOTE_SIGNAL_STACK, // the size of the alternate stack, whose top is the slot's `sp`
+	NOTE_SPAWN,        // a ticket, which the child's NOTE_BORN repeats
+	NOTE_BORN,
+	NOTE_END,
+};
+
+struct slot {
+	uint64_t ticks;
+	uint32_t word;
+	uint32_t sp; // the low half
+};
+
+// A thread's events form a stream of blocks.
+struct block_header {
+	_Atomic uint32_t head; // the low half of the writer's cursor
+	_Atomic uint32_t sealed;
+	uint32_t stream, sequence;
+	uint32_t tid;   // as the thread's own namespace numbers it
+	uint32_t guest; // the ticket of a child that shares this memory without being a thread; else 0
+};
+
+enum request {
+	REQUEST_LOADER, // the list of libraries may have changed
+	// For the rest, the thread is about to:
+	REQUEST_SPAWN,           // create a process, with these clone flags. The answer is a ticket
+	REQUEST_EXEC,            // run the file with this folder descriptor and path
+	REQUEST_THREAD_REGISTER, // use the register by which probes find their thread
+	REQUEST_SECCOMP,         // install this filter, or strict mode if that is NULL
+};
+
+enum mailbox_state {
+	MAILBOX_IDLE,
+	MAILBOX_REQUEST,  // agent to recorder
+	MAILBOX_COMMAND,  // recorder to agent: run this system call
+	MAILBOX_RESULT,   // agent to recorder
+	MAILBOX_ANSWERED, // recorder to agent
+};
+
+struct mailbox {
+	_Atomic uint32_t state; // a futex; storing it releases the other fields
+	uint32_t request, tid, guest;
+	uint64_t number, arguments[6], result;
+};
+
+struct pool_control {
+	// A robust futex: the kernel sets FUTEX_OWNER_DIED here if the recorder dies. 0 once it has left.
+	_Atomic uint32_t recorder;
+	_Atomic uint32_t supply;    // a futex, bumped when blocks become free
+	_Atomic uint32_t hungry;    // set by a thread that found no free block
+	_Atomic uint32_t exhausted; // waiting would not help
+	_Atomic uint64_t lost;
+	_Alignas(64) struct mailbox mailbox;
+	_Alignas(64) _Atomic uint64_t free[POOL_MAX_BLOCKS / 64];
+	_Alignas(64) _Atomic uint64_t taken[POOL_MAX_BLOCKS / 64]; // not yet seen by the recorder
+};
+
+_Static_assert(sizeof(struct slot) == SLOT_SIZE && offsetof(struct slot, ticks) == SLOT_TICKS &&
+		       offsetof(struct slot, word) == SLOT_WORD && offsetof(struct slot, sp) == SLOT_SP,
+	       "probes fill slots through these offsets");
+_Static_assert(offsetof(struct block_header, head) == BLOCK_HEAD && sizeof(struct block_header) <= BLOCK_HEADER_SIZE,
+	       "probes publish through this offset");
+_Static_assert(sizeof(struct pool_control) <= 4096, "the control block is one page");
+#endif

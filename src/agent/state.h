@@ -1,0 +1,74 @@
+// The agent's private memory, as the recorder sets it up from outside.
+#pragma once
+
+#include "agent/pool.h"
+#include "arch/machine.h"
+
+#define AGENT_MAGIC UINT64_C(0x3174676174666577) // "weftagt1"
+#define MAX_STUB_AREAS 4096
+#define SIGNAL_COUNT 65
+
+// The first bytes of the agent's image. Offsets count from there.
+struct agent_header {
+	uint64_t magic;
+	uint32_t state, size; // the code ends where the state begins
+	uint32_t gate, gate_spilled, gate_masked, gate_unmasked, gate_end;
+	uint32_t signal_entry, signal_masked;
+};
+
+// The kernel's struct sigaction.
+struct kernel_action {
+	uint64_t handler, flags, restorer, mask;
+};
+
+enum {
+	HANDLER_IGNORE = 1
+}; // SIG_IGN; SIG_DFL is 0
+
+struct agent_thread {
+	struct probe_state probe;
+	uint64_t next; // all areas form a list, and are reused
+	_Atomic uint32_t in_use;
+	uint32_t tid, guest, stream, sequence;
+	bool discarding; // the cursor is in the scratch block
+	bool borrowed;   // the parent releases the area
+	bool child_is_borrowed;
+	uint64_t lost; // dropped, and not yet noted in the stream
+	uint64_t hidden_cursor;
+	uint64_t clone_flags, ticket;
+	uint64_t handlers; // the table of this thread's signal handlers: the process's, or the one below
+	_Atomic uint64_t own_handlers[SIGNAL_COUNT];
+};
+
+struct stub_area_entry {
+	uint64_t start, size;
+	uint64_t code_start, code_size; // the module's
+	uint64_t inode;                 // its file's
+	bool foreign_changes;           // its code differed from the file before it was patched
+	_Atomic uint8_t live;           // written last
+};
+
+struct agent_state {
+	uint64_t pool, pool_size;
+	uint64_t cookie; // tells this recording's marks in signal frames from stale ones
+	bool may_wait, kernel_clock;
+	bool stub_address_shown; // a signal frame may hold one, so the stubs must stay mapped for good
+	bool orphaned;           // nobody reads events any more
+	bool adopted;            // set from outside in a forked child that has been given its own pool
+	_Atomic uint32_t mailbox_lock, streams;
+	_Atomic uint64_t threads;
+	_Atomic uint64_t handlers[SIGNAL_COUNT];
+	_Atomic uint64_t touched[POOL_MAX_BLOCKS / 64]; // blocks whose pages are mapped in this process
+	_Atomic uint32_t area_count;
+	struct stub_area_entry areas[MAX_STUB_AREAS];
+	uint8_t scratch[2 * BLOCK_SIZE]; // holds an aligned block for events that nobody will read
+};
+
+// Prepares a zeroed area that is, or will be copied to, `address`.
+static inline void agent_thread_init(struct agent_thread *thread, uint64_t address, uint64_t gate, uint64_t handlers)
+{
+	thread->probe.self = address;
+	thread->probe.gate = gate;
+	thread->handlers = handlers;
+	atomic_init(&thread->in_use, 1);
+}

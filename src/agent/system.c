@@ -1,0 +1,68 @@
+// The agent's few needs from the kernel and the compiler.
+#include <asm/signal.h>
+#include <linux/futex.h>
+#include <linux/time.h>
+
+#include "agent/agent.h"
+
+struct agent_state agent_state;
+
+// The compiler may call these two for copying and clearing structures.
+void *memcpy(void *to, const void *from, size_t size);
+void *memset(void *to, int byte, size_t size);
+
+void *memcpy(void *to, const void *from, size_t size)
+{
+	for (size_t i = 0; i < size; i++)
+		((volatile uint8_t *)to)[i] = ((const uint8_t *)from)[i];
+	return to;
+}
+
+void *memset(void *to, int byte, size_t size)
+{
+	for (size_t i = 0; i < size; i++)
+		((volatile uint8_t *)to)[i] = (uint8_t)byte;
+	return to;
+}
+
+uint64_t agent_now(void)
+{
+	if (!agent_state.kernel_clock)
+		return machine_ticks();
+	struct __kernel_timespec now = {0};
+	machine_syscall(__NR_clock_gettime, CLOCK_MONOTONIC, (uint64_t)&now, 0, 0, 0, 0);
+	return (uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec;
+}
+
+// Every signal is blocked already, so blocking more does nothing but have the kernel try the address.
+static bool can_read_word(uint64_t address)
+{
+	return address && machine_syscall(__NR_rt_sigprocmask, SIG_BLOCK, address, 0, 8, 0, 0) == 0;
+}
+
+bool agent_can_read(uint64_t address, size_t size)
+{
+	uint64_t last = address + size - 8;
+	bool one_page = align_down(address, MACHINE_PAGE_SIZE) == align_down(last + 7, MACHINE_PAGE_SIZE);
+	return can_read_word(address) && (one_page || can_read_word(last));
+}
+
+bool agent_has_recorder(void)
+{
+	if (!agent_state.orphaned) {
+		uint32_t recorder = atomic_load_explicit(&agent_control()->recorder, memory_order_relaxed);
+		agent_state.orphaned = !recorder || (recorder & FUTEX_OWNER_DIED);
+	}
+	return !agent_state.orphaned;
+}
+
+void agent_wait(_Atomic uint32_t *word, uint32_t value)
+{
+	struct __kernel_timespec limit = {.tv_nsec = 20 * NS_PER_MS};
+	machine_syscall(__NR_futex, (uint64_t)word, FUTEX_WAIT, value, (uint64_t)&limit, 0, 0);
+}
+
+void agent_wake(_Atomic uint32_t *word)
+{
+	machine_syscall(__NR_futex, (uint64_t)word, FUTEX_WAKE, INT32_MAX, 0, 0, 0);
+}

@@ -1,0 +1,122 @@
+// Gives every new thread and process an area of its own before it runs a probe.
+#include <linux/mman.h>
+#include <linux/sched.h>
+
+#include "agent/agent.h"
+
+static struct agent_thread *first_thread(void)
+{
+	// Acquire: pairs with the exchange in add_area().
+	return (struct agent_thread *)atomic_load_explicit(&agent_state.threads, memory_order_acquire);
+}
+
+static struct agent_thread *add_area(const struct agent_thread *parent)
+{
+	long address = machine_syscall(__NR_mmap, 0, PROBE_AREA_SIZE, PROT_READ | PROT_WRITE,
+				       MAP_PRIVATE | MAP_ANONYMOUS, (uint64_t)-1, 0);
+	if (address < 0)
+		return NULL;
+	struct agent_thread *thread = (struct agent_thread *)address;
+	agent_thread_init(thread, (uint64_t)address, parent->probe.gate, parent->handlers);
+	thread->next = (uint64_t)first_thread();
+	while (!atomic_compare_exchange_weak(&agent_state.threads, &thread->next, (uint64_t)address))
+		continue;
+	return thread;
+}
+
+static struct agent_thread *threads_acquire(const struct agent_thread *parent)
+{
+	for (struct agent_thread *thread = first_thread(); thread; thread = (struct agent_thread *)thread->next)
+		// Acquire: pairs with release() and gate_exit_thread().
+		if (!atomic_load_explicit(&thread->in_use, memory_order_relaxed) &&
+		    !atomic_exchange_explicit(&thread->in_use, 1, memory_order_acquire))
+			return thread;
+	return add_area(parent);
+}
+
+static void release(struct agent_thread *thread)
+{
+	atomic_store_explicit(&thread->in_use, 0, memory_order_release);
+}
+
+static void copy_handlers(_Atomic uint64_t *to, const struct agent_thread *from)
+{
+	for (int signal = 1; signal < SIGNAL_COUNT; signal++)
+		to[signal] = handlers_get(from, signal);
+}
+
+struct agent_thread *threads_prepare_child(struct agent_thread *thread, uint64_t clone_flags)
+{
+	struct agent_thread *child = threads_acquire(thread);
+	if (!child)
+		return NULL;
+	child->tid = child->stream = child->sequence = 0;
+	child->lost = child->hidden_cursor = child->ticket = 0;
+	child->discarding = false;
+	child->clone_flags = clone_flags;
+	// A thread may be gone, and its area reused, by the time its parent runs again. These two cannot be.
+	child->borrowed = !(clone_flags & CLONE_VM) || (clone_flags & CLONE_VFORK);
+	thread->child_is_borrowed = child->borrowed;
+	child->guest = thread->guest;
+	child->handlers = thread->handlers;
+	if (!(clone_flags & CLONE_SIGHAND)) {
+		copy_handlers(child->own_handlers, thread);
+		child->handlers = (uint64_t)child->own_handlers;
+	}
+	if (clone_flags & CLONE_THREAD)
+		return child;
+	child->ticket = mailbox_ask(thread, REQUEST_SPAWN, clone_flags, 0, thread->probe.sp);
+	child->guest = clone_flags & CLONE_VM ? (uint32_t)child->ticket : 0;
+	if (child->ticket)
+		events_write(thread, WORD(WORD_NOTE, NOTE_SPAWN), (uint32_t)thread->probe.sp, &child->ticket);
+	return child;
+}
+
+void threads_child_created(struct agent_thread *thread, struct agent_thread *child, bool succeeded)
+{
+	if (succeeded && !thread->child_is_borrowed)
+		return;
+	events_close(child);
+	release(child);
+}
+
+// The other threads did not come along, and their locks and blocks are not ours.
+static void begin_process(struct agent_thread *thread)
+{
+	for (struct agent_thread *other = first_thread(); other; other = (struct agent_thread *)other->next)
+		if (other != thread)
+			release(other);
+	copy_handlers(agent_state.handlers, thread);
+	thread->handlers = (uint64_t)agent_state.handlers;
+	thread->borrowed = false;
+	atomic_store(&agent_state.mailbox_lock, 0);
+	for (size_t i = 0; i < ARRAY_SIZE(agent_state.touched); i++)
+		atomic_store_explicit(&agent_state.touched[i], 0, memory_order_relaxed);
+	if (!agent_state.adopted && agent_state.pool_size) {
+		agent_state.orphaned = true;
+		machine_syscall(__NR_munmap, agent_state.pool, agent_state.pool_size, 0, 0, 0, 0);
+		agent_state.pool_size = 0;
+	}
+	agent_state.adopted = false;
+}
+
+void threads_begin_child(struct agent_thread *thread)
+{
+	if (!(thread->clone_flags & CLONE_VM))
+		begin_process(thread);
+	if (thread->ticket)
+		events_write(thread, WORD(WORD_NOTE, NOTE_BORN), (uint32_t)thread->probe.sp, &thread->ticket);
+}
+
+bool threads_finish(struct agent_thread *thread)
+{
+	events_close(thread);
+	return !thread->borrowed;
+}
+
+uint32_t threads_tid(struct agent_thread *thread)
+{
+	if (!thread->tid)
+		thread->tid = (uint32_t)machine_syscall(__NR_gettid, 0, 0, 0, 0, 0, 0);
+	return thread->tid;
+}

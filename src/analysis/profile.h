@@ -1,0 +1,28 @@
+// Totals for each function, or each function in each thread.
+#pragma once
+
+#include "analysis/calls.h"
+#include "analysis/histogram.h"
+#include "base/map.h"
+
+struct function_totals {
+	uint64_t total_ns, self_ns, min_ns, max_ns;
+	uint64_t events, self_events;
+	struct histogram durations;
+	uint64_t outcomes[OUTCOME_COUNT];
+	uint32_t function, thread; // NO_INDEX for all threads
+	bool seen;
+};
+
+struct profile {
+	struct call_visitor visitor;
+	VEC(struct function_totals) rows;
+	struct map row_by_key;
+	struct walk_summary summary;
+};
+
+void profile_init(struct profile *profile, struct trace *trace, struct filter *filter, bool by_thread);
+void profile_deinit(struct profile *profile);
+uint64_t totals_calls(const struct function_totals *totals);
+// Within 1/64 of the true value. There must be a call.
+uint64_t totals_percentile_ns(const struct function_totals *totals, unsigned percent);

@@ -1,0 +1,92 @@
+// The state of a walk over calls: calls.c feeds it events in order, frames.c keeps each stack, and switches.c moves
+// threads between stacks.
+#pragma once
+
+#include "analysis/calls.h"
+#include "base/map.h"
+#include "trace/decoder.h"
+
+// A stack's clock counts in fractions of a nanosecond, because a probe's cost is no whole number of them.
+#define CLOCK_SHIFT 8
+
+enum function_rule {
+	RULE_SHOWN = 1,
+	RULE_UNDER = 2
+};
+
+struct open_call {
+	uint32_t function, sp;
+	uint32_t tag, depth; // what its children get
+	uint64_t start, start_events;
+	uint64_t children, children_events;
+	uint64_t tail_call_at; // on the stack's clock; 0 unless it has jumped to code whose exit should be seen
+	bool shown, under, inherited, recursive;
+	bool spans_loss;
+};
+
+struct stack {
+	VEC(struct open_call) calls;
+	uint64_t now, events; // without the probes' cost
+	uint32_t id;
+	bool announced; // the visitor has been told of the open calls
+	// Calls below the floor are on other memory than the thread is using, so stack pointers say nothing about them.
+	uint32_t floor;
+	enum {
+		FLOOR_NONE,
+		FLOOR_SIGNAL,
+		FLOOR_SWITCHING,
+		FLOOR_FOREVER
+	} floor_kind;
+	uint32_t signal_top, signal_size;
+	// While it is suspended:
+	uint64_t key, sp, left_ns, left_clock, left_events;
+	uint32_t left_thread;
+};
+
+struct thread_state {
+	struct stack *stack;
+	uint32_t index;
+	bool shown, started;
+	uint64_t last_ns;
+	uint64_t debt;                    // cost that has not fitted into the latest intervals
+	uint64_t clock_base, events_base; // the thread's totals, less its stack's
+	uint64_t old_sp;                  // from EVENT_SUSPEND; 0 if unknown
+};
+
+typedef VEC(struct stack *) stack_vec;
+
+struct walk {
+	struct trace *trace;
+	struct call_visitor *visitor;
+	uint64_t from_ns, to_ns;
+	uint64_t cost; // of one event, in clock units
+	bool raw, needs_under;
+	uint8_t *rules;
+	uint32_t *open_counts; // for each function, on `counted`
+	struct stack *counted;
+	struct thread_state *threads;
+	uint32_t stack_count;
+	struct map parked_by_key; // suspended coroutines, and copies made for children
+	stack_vec parked;
+	struct walk_summary summary;
+};
+
+struct stack *stack_create(struct walk *walk);
+void stack_destroy(struct walk *walk, struct stack *stack);
+// Must come before calls are opened or closed on the stack.
+void stack_focus(struct walk *walk, struct stack *stack);
+// Tells the visitor of calls that began before it was looking.
+void stack_announce(struct walk *walk, struct thread_state *thread);
+// Closes calls until `count` are left.
+void stack_close_to(struct walk *walk, struct thread_state *thread, size_t count, enum outcome outcome);
+// Closes the calls whose frames lie below `sp`.
+void stack_unwind(struct walk *walk, struct thread_state *thread, uint32_t sp, bool by_jump);
+
+// Handles the run's events while they need no other thread to catch up. Stops with `*held` set at one that does.
+bool frames_run(struct walk *walk, struct thread_state *thread, const struct event_chunk *chunk, struct event_run *run,
+		uint64_t limit_ns, struct event *held);
+void frames_handle(struct walk *walk, struct thread_state *thread, const struct event *event);
+
+void switches_handle(struct walk *walk, struct thread_state *thread, const struct event *event);
+// Closes what is open on stacks that were never resumed.
+void switches_finish(struct walk *walk);

@@ -1,0 +1,59 @@
+#include "analysis/tree.h"
+
+static uint32_t child_of(struct tree *tree, uint32_t parent, uint32_t function, bool recursive)
+{
+	uint64_t key = (uint64_t)parent << 32 | function;
+	uint32_t node = map_get(&tree->node_by_key, key);
+	if (node != NO_INDEX)
+		return node;
+	node = (uint32_t)tree->nodes.count;
+	map_put(&tree->node_by_key, key, node);
+	VEC_PUSH(&tree->nodes, (struct tree_node){function, parent, .recursive = recursive});
+	return node;
+}
+
+static uint32_t enter(struct call_visitor *visitor, const struct call *call)
+{
+	return child_of((struct tree *)visitor, call->tag, call->function, call->recursive);
+}
+
+static void leave(struct call_visitor *visitor, const struct call *call)
+{
+	struct tree_node *node = &((struct tree *)visitor)->nodes.items[call->tag];
+	node->calls += !call->inherited;
+	node->total_ns += call->duration_ns;
+	node->self_ns += call->self_ns;
+	node->events += call->events;
+}
+
+void tree_init(struct tree *tree, struct trace *trace, struct filter *filter)
+{
+	*tree = (struct tree){{enter, leave}};
+	tree->summary = calls_walk(trace, filter, &tree->visitor);
+	map_deinit(&tree->node_by_key);
+}
+
+void tree_init_callers(struct tree *callers, const struct tree *tree, const bool *functions, size_t max_depth)
+{
+	*callers = (struct tree){.summary = tree->summary};
+	VEC_EACH(start, &tree->nodes) {
+		if (!functions[start->function])
+			continue;
+		uint32_t inverted = NO_INDEX, at = (uint32_t)(start - tree->nodes.items);
+		for (size_t depth = 0; at != NO_INDEX && depth < max_depth;
+		     at = tree->nodes.items[at].parent, depth++) {
+			inverted = child_of(callers, inverted, tree->nodes.items[at].function, false);
+			struct tree_node *node = &callers->nodes.items[inverted];
+			node->calls += start->calls;
+			node->self_ns += start->self_ns;
+			node->total_ns += start->recursive ? 0 : start->total_ns;
+			node->events += start->recursive ? 0 : start->events;
+		}
+	}
+	map_deinit(&callers->node_by_key);
+}
+
+void tree_deinit(struct tree *tree)
+{
+	VEC_FREE(&tree->nodes);
+}

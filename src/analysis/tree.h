@@ -1,0 +1,26 @@
+// Totals for each distinct stack.
+#pragma once
+
+#include "analysis/calls.h"
+#include "base/map.h"
+
+// A node comes after its parent.
+struct tree_node {
+	uint32_t function, parent; // a root's parent is NO_INDEX
+	uint64_t calls, total_ns, self_ns;
+	uint64_t events;
+	bool recursive; // its function is also one of its ancestors'
+};
+
+struct tree {
+	struct call_visitor visitor;
+	VEC(struct tree_node) nodes;
+	struct map node_by_key;
+	struct walk_summary summary;
+};
+
+void tree_init(struct tree *tree, struct trace *trace, struct filter *filter);
+// Turns a tree upside down: the flagged functions are the roots, and their callers the children. Each node has the
+// calls and time of its root that came by that path.
+void tree_init_callers(struct tree *callers, const struct tree *tree, const bool *functions, size_t max_depth);
+void tree_deinit(struct tree *tree);

@@ -1,0 +1,134 @@
+// Decoding a function, choosing where its probes go, and writing them. The architecture's folder implements this.
+// Nothing here has shared state but the landmarks, so different functions may be worked on in parallel.
+#pragma once
+
+#include "base/bitmap.h"
+#include "base/bytes.h"
+#include "binary/binary.h"
+
+// Addresses in a module's code that something other than their own function's branches knows about.
+struct landmarks {
+	struct bitmap roots;  // control certainly arrives here
+	struct bitmap pins;   // the address is taken: as code or as data
+	struct bitmap guards; // it is read or written as data
+};
+
+enum link_kind {
+	LINK_TAIL,     // a jump with nothing left on the stack but the return address
+	LINK_CONTINUE, // any other way for control to move on into another function's code
+	LINK_IMPORT,   // a tail jump through a slot that the loader fills; `target` is the slot
+};
+
+enum link_probe {
+	LINK_UNPROBED, // the target's entry probe says all that is needed
+	LINK_FOLLOWED, // the target's exits will be seen
+	LINK_BLIND,
+};
+
+struct link {
+	uint64_t target;
+	uint32_t offset; // of the jump
+	uint8_t kind;
+	uint8_t probe; // for the planner to set
+	bool conditional;
+};
+
+struct instruction;
+
+struct code {
+	struct instruction *instructions;
+	uint32_t instruction_count;
+	VEC(struct link) links;
+	const char *problem; // why no exit can be trusted to be found, or NULL
+	bool has_hooks;      // system calls or stack switches that the agent must see, traced or not
+	bool has_vital_hooks;
+	bool has_indirect_jump, has_indirect_tail, has_computed_jump;
+	bool uses_thread_register; // it touches the register that probes find their thread by
+};
+
+// Adds what the function refers to to the landmarks.
+void code_decode(const struct binary *binary, uint32_t function, struct landmarks *landmarks, struct code *code);
+void code_deinit(struct code *code);
+// Appends the addresses that the function computes: for an ifunc resolver, the candidates.
+void code_addresses_taken(const struct binary *binary, uint32_t function, const struct code *code,
+			  address_vec *addresses);
+
+// These look at bytes without decoding, to spare decoding a whole module. They may report too much, never too little.
+// Appends the addresses of what may be instructions that need hooks.
+void code_scan_hooks(const struct binary *binary, address_vec *addresses);
+// Adds pins for what may be references into the functions for which `wanted` is set.
+void code_scan_references(const struct binary *binary, const struct bitmap *wanted, struct landmarks *landmarks);
+// Whether the bytes before a system call at `address`, which no known function covers, suggest a vital hook.
+bool code_looks_vital(const struct binary *binary, uint64_t address);
+bool code_covers(const struct code *code, uint64_t offset);
+// How far a branch can reach without being found by code_scan_references().
+#define SHORT_BRANCH_REACH 130
+
+enum exit_mode {
+	EXITS_UNPROBED,
+	EXITS_SILENT, // recorded only to end a traced function's tail call
+	EXITS_RECORDED,
+};
+
+enum hook_mode {
+	HOOKS_VITAL,
+	HOOKS_ALL,
+};
+
+struct probe_request {
+	bool entry;
+	bool loader; // the loader calls this function when its list of libraries changes
+	uint8_t exits, hooks;
+};
+
+struct move;
+
+// Which instructions move to stubs, and how control reaches them. It holds no addresses, so it serves every process.
+struct layout {
+	struct move *moves;
+	uint32_t move_count, stub_size, run_count;
+};
+
+// Bytes that earlier layouts left unused and that a neighbour may borrow.
+struct spare_bytes {
+	struct bitmap free;
+	bool may_borrow; // only while one thread plans at a time
+};
+
+// The reason that may go away once a function can borrow from its neighbours.
+extern const char LAYOUT_NEEDS_SPARE_BYTES[];
+
+// Returns why the function cannot be patched, or NULL.
+const char *layout_plan(const struct binary *binary, uint32_t function, const struct code *code,
+			const struct landmarks *landmarks, struct probe_request request, struct spare_bytes *spare,
+			struct layout *layout);
+void layout_deinit(struct layout *layout);
+
+enum {
+	MAX_PATCH_SIZE = 15
+};
+
+struct patch {
+	uint64_t address; // in the file's terms
+	uint8_t size;
+	uint8_t bytes[MAX_PATCH_SIZE];
+};
+
+typedef VEC(struct patch) patch_vec;
+
+// A stub area being filled in.
+struct stub_writer {
+	const struct binary *binary;
+	uint8_t *bytes;
+	uint64_t address; // the area's, less the module's load bias
+	uint32_t stub_offset, run_index;
+	patch_vec patches;
+};
+
+// The size of an area that holds these stubs and runs.
+uint64_t stub_area_size(bool precise, uint64_t stub_size, uint64_t run_count);
+// `writer->bytes` has that size.
+void stub_writer_begin(struct stub_writer *writer, bool precise, uint32_t stub_size, uint32_t run_count);
+// Functions must come in the order of their addresses.
+void stub_writer_add(struct stub_writer *writer, uint32_t function, uint32_t function_id, const struct code *code,
+		     const struct layout *layout);

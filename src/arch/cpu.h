@@ -1,0 +1,63 @@
+// The registers of a thread that ptrace has stopped. The architecture's folder implements this.
+#pragma once
+
+#include <sys/types.h>
+#include <sys/user.h>
+
+#include "agent/state.h"
+#include "base/bytes.h"
+
+struct cpu {
+	struct user_regs_struct registers;
+};
+
+struct error *cpu_get(pid_t tid, struct cpu *cpu);
+struct error *cpu_set(pid_t tid, const struct cpu *cpu);
+bool cpu_is_native(const struct cpu *cpu);
+uint64_t cpu_pc(const struct cpu *cpu);
+uint64_t cpu_sp(const struct cpu *cpu);
+uint64_t cpu_thread_area(const struct cpu *cpu);
+void cpu_set_thread_area(struct cpu *cpu, uint64_t address);
+
+// -1 outside a system call.
+long cpu_syscall_number(const struct cpu *cpu);
+long cpu_syscall_result(const struct cpu *cpu);
+// Makes a call that a ptrace stop has cut short with EINTR, such as epoll_wait, start again.
+void cpu_resume_interrupted_call(struct cpu *cpu);
+
+enum {
+	MAX_BORROWED_CODE_SIZE = 208
+};
+
+// Appends code that makes a system call and then resumes the thread as `cpu` and `signal_mask` describe it.
+void cpu_borrowed_code(const struct cpu *cpu, uint64_t signal_mask, byte_vec *code);
+void cpu_prepare_syscall(struct cpu *cpu, uint64_t code_address, long number, const uint64_t arguments[6]);
+
+// A module's stubs, in the traced process and in a copy.
+struct stub_map {
+	const struct stub_area_entry *entry;
+	const uint8_t *copy;
+};
+
+// Whether a copy that came from the process can be used without reading past its end.
+bool stub_map_is_sound(struct stub_map map);
+// Moves a thread that is at a displaced instruction to that instruction's stub.
+void cpu_enter_stubs(struct cpu *cpu, struct stub_map map);
+// Whether the thread is in a part of the agent that it must be left to finish.
+bool cpu_is_busy_in_agent(const struct cpu *cpu, const struct agent_header *agent, uint64_t agent_start);
+// Where the thread will be once it is out of the agent and through any door. `code` is the bytes at its pc.
+uint64_t cpu_heading(const struct cpu *cpu, const struct agent_header *agent, uint64_t agent_start,
+		     const struct probe_state *probe, const uint8_t code[8]);
+
+struct departure {
+	const struct agent_header *agent;
+	uint64_t agent_start;
+	const struct probe_state *probe;
+	struct stub_map map; // the stubs that the thread is heading for; `entry` is NULL if there are none
+	uint64_t heading;
+	uint64_t stack_top; // the word at the stack pointer
+};
+
+// `settled` is a state that works while the code is patched and after; `original` only after.
+void cpu_leave_stubs(const struct cpu *cpu, const struct departure *departure, struct cpu *settled,
+		     struct cpu *original);

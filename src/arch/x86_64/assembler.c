@@ -1,0 +1,147 @@
+#include "arch/x86_64/assembler.h"
+
+#include <string.h>
+
+enum opcode {
+	OP_ESCAPE = 0x0f,
+	OP_CS_PREFIX = 0x2e, // means nothing in 64-bit code
+	OP_REX_W = 0x48,
+	OP_FS_PREFIX = 0x64,
+	OP_GS_PREFIX = 0x65,
+	OP_ADDRESS_SIZE_PREFIX = 0x67,
+	OP_SHORT_BRANCH = 0x70,
+	OP_BRANCH = 0x80,
+	OP_STORE = 0x89,
+	OP_LOAD = 0x8b,
+	OP_STORE_IMMEDIATE = 0xc7,
+	OP_TRAP = 0xcc,
+	OP_CALL = 0xe8,
+	OP_JUMP = 0xe9,
+	OP_SHORT_JUMP = 0xeb,
+	OP_INDIRECT = 0xff,
+};
+
+enum {
+	MODRM_REGISTER_FIELD = 0x38,
+	MODRM_INDIRECT_JUMP = 4 << 3,
+	MODRM_RAX_AND_SIB = 0x04,
+	MODRM_RSP_TO_RAX = 0xe0,
+	SIB_ABSOLUTE = 0x25,
+};
+
+void assemble_bytes(struct assembler *out, const void *bytes, size_t size)
+{
+	if (out->bytes)
+		memcpy(out->bytes + out->size, bytes, size);
+	out->size += (uint32_t)size;
+}
+
+#define ASSEMBLE(out, ...) assemble_bytes(out, (const uint8_t[]){__VA_ARGS__}, sizeof((const uint8_t[]){__VA_ARGS__}))
+
+static void assemble_u32(struct assembler *out, uint32_t value)
+{
+	assemble_bytes(out, &value, sizeof(value));
+}
+
+static void assemble_distance(struct assembler *out, uint64_t target)
+{
+	assemble_u32(out, (uint32_t)(target - (out->address + out->size + 4)));
+}
+
+void assemble_traps(struct assembler *out, size_t count)
+{
+	while (count--)
+		ASSEMBLE(out, OP_TRAP);
+}
+
+void assemble_retarget(struct assembler *out, uint32_t field, uint64_t target)
+{
+	uint32_t distance = (uint32_t)(target - (out->address + out->size));
+	if (out->bytes)
+		memcpy(out->bytes + field, &distance, sizeof(distance));
+}
+
+void assemble_jump(struct assembler *out, uint64_t target)
+{
+	ASSEMBLE(out, OP_JUMP);
+	assemble_distance(out, target);
+}
+
+void assemble_short_jump(struct assembler *out, int8_t distance)
+{
+	ASSEMBLE(out, OP_SHORT_JUMP, (uint8_t)distance);
+}
+
+void assemble_call(struct assembler *out, size_t length, uint64_t target)
+{
+	for (; length > 5; length--)
+		ASSEMBLE(out, OP_CS_PREFIX);
+	ASSEMBLE(out, OP_CALL);
+	assemble_distance(out, target);
+}
+
+uint8_t branch_condition(const uint8_t *bytes, uint8_t field)
+{
+	return bytes[field - 1] & 0x0f;
+}
+
+void assemble_branch(struct assembler *out, uint8_t condition, uint64_t target)
+{
+	ASSEMBLE(out, OP_ESCAPE, OP_BRANCH | condition);
+	assemble_distance(out, target);
+}
+
+void assemble_skip_unless(struct assembler *out, uint8_t condition, int8_t distance)
+{
+	ASSEMBLE(out, OP_SHORT_BRANCH | (condition ^ 1), (uint8_t)distance);
+}
+
+void assemble_store_thread_word(struct assembler *out, uint32_t offset, uint32_t value)
+{
+	ASSEMBLE(out, OP_GS_PREFIX, OP_STORE_IMMEDIATE, MODRM_RAX_AND_SIB, SIB_ABSOLUTE);
+	assemble_u32(out, offset);
+	assemble_u32(out, value);
+}
+
+void assemble_spill_rax(struct assembler *out, uint32_t offset)
+{
+	ASSEMBLE(out, OP_GS_PREFIX, OP_REX_W, OP_STORE, MODRM_RAX_AND_SIB, SIB_ABSOLUTE);
+	assemble_u32(out, offset);
+}
+
+void assemble_load_sp(struct assembler *out)
+{
+	ASSEMBLE(out, OP_REX_W, OP_STORE, MODRM_RSP_TO_RAX);
+}
+
+// Keeps the operand and the prefixes that affect its address, under a new opcode and register field.
+static void reuse_operand(struct assembler *out, const struct instruction *instruction, const uint8_t *bytes,
+			  uint64_t address, uint8_t opcode, uint8_t register_field)
+{
+	struct operands operands;
+	instruction_operands(instruction, bytes, &operands);
+	const struct ZydisDecodedInstructionRaw_ *raw = &operands.info.raw;
+	for (unsigned i = 0; i < raw->prefix_count; i++) {
+		uint8_t prefix = raw->prefixes[i].value;
+		if (prefix == OP_FS_PREFIX || prefix == OP_GS_PREFIX || prefix == OP_ADDRESS_SIZE_PREFIX)
+			ASSEMBLE(out, prefix);
+	}
+	const uint8_t *modrm = bytes + instruction->offset + raw->modrm.offset;
+	ASSEMBLE(out, (uint8_t)(OP_REX_W | raw->rex.X << 1 | raw->rex.B), opcode,
+		 (uint8_t)((*modrm & ~MODRM_REGISTER_FIELD) | register_field));
+	assemble_bytes(out, modrm + 1, instruction->length - raw->modrm.offset - 1U);
+	if (instruction->traits & TRAIT_RELATIVE)
+		assemble_retarget(out, out->size - 4, instruction_target(instruction, bytes, address));
+}
+
+void assemble_load_destination(struct assembler *out, const struct instruction *jump, const uint8_t *bytes,
+			       uint64_t address)
+{
+	reuse_operand(out, jump, bytes, address, OP_LOAD, 0);
+}
+
+void assemble_call_as_jump(struct assembler *out, const struct instruction *call, const uint8_t *bytes,
+			   uint64_t address)
+{
+	reuse_operand(out, call, bytes, address, OP_INDIRECT, MODRM_INDIRECT_JUMP);
+}

@@ -1,0 +1,38 @@
+// Named emitters for the few instructions that stubs and patches are made of.
+#pragma once
+
+#include "arch/x86_64/instruction.h"
+
+struct assembler {
+	uint8_t *bytes;   // NULL to only count
+	uint64_t address; // of bytes[0]
+	uint32_t size;
+};
+
+void assemble_bytes(struct assembler *out, const void *bytes, size_t size);
+void assemble_traps(struct assembler *out, size_t count);
+// Points the 32-bit distance at offset `field`, in the instruction just added, at `target`.
+void assemble_retarget(struct assembler *out, uint32_t field, uint64_t target);
+
+void assemble_jump(struct assembler *out, uint64_t target);
+void assemble_short_jump(struct assembler *out, int8_t distance);
+// A call that is exactly `length` bytes long, so that its return address is the one it replaces.
+void assemble_call(struct assembler *out, size_t length, uint64_t target);
+// The condition of the branch at `bytes`, whose distance is at `field`.
+uint8_t branch_condition(const uint8_t *bytes, uint8_t field);
+void assemble_branch(struct assembler *out, uint8_t condition, uint64_t target);
+void assemble_skip_unless(struct assembler *out, uint8_t condition, int8_t distance);
+
+// movl $value, %gs:offset
+void assemble_store_thread_word(struct assembler *out, uint32_t offset, uint32_t value);
+// mov %rax, %gs:offset
+void assemble_spill_rax(struct assembler *out, uint32_t offset);
+// mov %rsp, %rax
+void assemble_load_sp(struct assembler *out);
+// These two rewrite an indirect jump or call; `bytes` and `address` are its function's.
+// mov <operand>, %rax
+void assemble_load_destination(struct assembler *out, const struct instruction *jump, const uint8_t *bytes,
+			       uint64_t address);
+// jmp *<operand>
+void assemble_call_as_jump(struct assembler *out, const struct instruction *call, const uint8_t *bytes,
+			   uint64_t address);

@@ -1,0 +1,232 @@
+// The shared probe bodies. They use no stack and leave the flags alone.
+#include "agent/pool.h"
+#include "arch/x86_64/hooked_syscalls.h"
+#include "arch/x86_64/probe_state.h"
+#include "arch/x86_64/stub_area.h"
+
+.macro thunk area, body, word
+	movl $(.Lcontinue\@ - \area), %gs:PROBE_SITE
+	{disp32} jmp \body
+	.byte 0
+	.long \word
+.Lcontinue\@:
+.endm
+
+.macro spill_rcx_rdx
+	mov %rcx, %gs:PROBE_RCX
+	mov %rdx, %gs:PROBE_RDX
+.endm
+
+.macro spill
+	mov %rax, %gs:PROBE_RAX
+	spill_rcx_rdx
+.endm
+
+.macro reload
+	mov %gs:PROBE_RAX, %rax
+	mov %gs:PROBE_RCX, %rcx
+	mov %gs:PROBE_RDX, %rdx
+.endm
+
+// Leaves the thunk's continuation in rdx and in the thread's area.
+.macro find_continuation area
+	mov %gs:PROBE_SITE, %eax
+	lea \area(%rip), %rdx
+	lea (%rdx,%rax), %rdx
+	mov %rdx, %gs:PROBE_RESUME
+.endm
+
+.macro mark_depth value
+	movzwl %sp, %ecx
+	movb $\value, %gs:PROBE_MARKS(%rcx)
+.endm
+
+// Leaves the cursor in rax.
+.macro need_slot full
+	mov %gs:PROBE_CURSOR, %rax
+	movzwl %ax, %ecx
+	jrcxz \full
+.endm
+
+// Stamps the slot at rcx, and commits and publishes it.
+.macro finish_slot fenced, committed
+	.if \fenced
+	lfence
+	.endif
+	rdtsc
+	.if \fenced
+	lfence
+	.endif
+	mov %eax, SLOT_TICKS(%rcx)
+	mov %edx, SLOT_TICKS+4(%rcx)
+	lea SLOT_SIZE(%rcx), %rcx
+	mov %rcx, %gs:PROBE_CURSOR
+\committed:
+	// Release, as every x86 store is: pool_reader_drain() acquires the head, so it sees a whole event.
+	mov %gs:PROBE_BLOCK, %rax
+	mov %ecx, BLOCK_HEAD(%rax)
+.endm
+
+// Writes the event that the thunk at rdx describes to the slot at rax, and continues after the thunk.
+.macro finish_thunk fenced, committed
+	mov %rax, %rcx
+	mov -THUNK_WORD_BACK(%rdx), %eax
+	mov %eax, SLOT_WORD(%rcx)
+	movzbl -THUNK_ADJUST_BACK(%rdx), %eax
+	lea (%rsp,%rax), %eax
+	mov %eax, SLOT_SP(%rcx)
+	finish_slot \fenced, \committed
+	reload
+	jmp *%gs:PROBE_RESUME
+.endm
+
+.macro finish_return fenced, committed
+	mov %rax, %rcx
+	movl $WORD_EXIT, SLOT_WORD(%rcx)
+	mov %esp, SLOT_SP(%rcx)
+	finish_slot \fenced, \committed
+.endm
+
+.macro marks area, body
+	.long \area\()_\body - \area, \area\()_\body\()_spilled - \area
+	.long \area\()_\body\()_committed - \area, \area\()_\body\()_end - \area
+	.long \area\()_\body\()_limit - \area
+.endm
+
+// The start of a stub area. `fenced` keeps work from overlapping the clock.
+.macro bodies area, fenced
+	.balign 64
+\area:
+	// struct stub_area_header
+	.long 0, 0, \area\()_bare_return - \area, \area\()_end - \area
+	marks \area, event
+	marks \area, tail
+	marks \area, value
+	marks \area, syscall
+	marks \area, service
+	marks \area, return
+	marks \area, silent
+
+	// Indexed by the low byte of a system call's number: whether the agent may want to see it.
+	.balign 64
+\area\()_wanted:
+	.set .Lnumber, 0
+	.rept 256
+	.set .Lwanted, 0
+	.irp hooked, HOOKED_SYSCALLS
+	.if (\hooked & 255) == .Lnumber
+	.set .Lwanted, 1
+	.endif
+	.endr
+	.byte .Lwanted
+	.set .Lnumber, .Lnumber + 1
+	.endr
+
+	.balign 64
+\area\()_event:
+	spill
+\area\()_event_spilled:
+	find_continuation \area
+	need_slot \area\()_event_end
+	finish_thunk \fenced, \area\()_event_committed
+\area\()_event_end:
+	jmp *%gs:PROBE_GATE
+\area\()_event_limit:
+
+	.balign 64
+\area\()_tail:
+	spill
+\area\()_tail_spilled:
+	find_continuation \area
+	mark_depth 1
+	need_slot \area\()_tail_end
+	finish_thunk \fenced, \area\()_tail_committed
+\area\()_tail_end:
+	jmp *%gs:PROBE_GATE
+\area\()_tail_limit:
+
+	.balign 64
+\area\()_value:
+	spill_rcx_rdx
+\area\()_value_spilled:
+	mov %rax, %gs:PROBE_VALUE
+	find_continuation \area
+	mark_depth 1
+	need_slot 1f
+	lea SLOT_SIZE(%rax), %rax
+	movzwl %ax, %ecx
+	jrcxz 1f
+	jmp 2f
+1:	jmp *%gs:PROBE_GATE
+2:	mov %gs:PROBE_VALUE, %rcx
+	mov %rcx, SLOT_TICKS-SLOT_SIZE(%rax)
+	movl $WORD_VALUE, SLOT_WORD-SLOT_SIZE(%rax)
+	finish_thunk \fenced, \area\()_value_committed
+\area\()_value_end:
+\area\()_value_limit:
+
+	.balign 64
+\area\()_syscall:
+	spill
+\area\()_syscall_spilled:
+	movzbl %al, %ecx
+	lea \area\()_wanted(%rip), %rdx
+	movzbl (%rdx,%rcx), %ecx
+	find_continuation \area
+	jrcxz 1f
+	jmp *%gs:PROBE_GATE
+1:	reload
+	jmp *%gs:PROBE_RESUME
+\area\()_syscall_committed:
+\area\()_syscall_end:
+\area\()_syscall_limit:
+
+\area\()_service:
+	spill
+\area\()_service_spilled:
+	find_continuation \area
+	jmp *%gs:PROBE_GATE
+\area\()_service_committed:
+\area\()_service_end:
+\area\()_service_limit:
+
+	.balign 64
+\area\()_return:
+	spill
+\area\()_return_spilled:
+	need_slot \area\()_return_end
+	finish_return \fenced, \area\()_return_committed
+	reload
+	ret
+\area\()_return_end:
+	lea \area\()_bare_return(%rip), %rdx
+	mov %rdx, %gs:PROBE_RESUME
+	jmp *%gs:PROBE_GATE
+\area\()_return_limit:
+
+	.balign 64
+\area\()_silent:
+	spill
+\area\()_silent_spilled:
+	movzwl %sp, %ecx
+	movzbl %gs:PROBE_MARKS(%rcx), %ecx
+	jrcxz 2f
+	need_slot \area\()_silent_end
+	finish_return \fenced, \area\()_silent_committed
+	mark_depth 0
+2:	reload
+	ret
+\area\()_silent_end:
+	lea \area\()_bare_return(%rip), %rdx
+	mov %rdx, %gs:PROBE_RESUME
+	jmp *%gs:PROBE_GATE
+\area\()_silent_limit:
+
+	// The end of a thunk, for the agent to read.
+	.byte 0
+	.long WORD_EXIT
+\area\()_bare_return:
+	ret
+	.balign 16, 0xcc
+\area\()_end:
+.endm

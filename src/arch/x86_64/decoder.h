@@ -1,0 +1,34 @@
+// One function while it is being decoded: flow.c finds the instructions, and the other steps then mark them.
+#pragma once
+
+#include "arch/code.h"
+#include "arch/x86_64/instruction.h"
+
+struct decoder {
+	const struct binary *binary;
+	const struct function *function;
+	const uint8_t *bytes;
+	struct landmarks *landmarks;
+	struct code *code;
+	bool irregular; // some of its bytes are not instructions
+	bool has_table;
+};
+
+static inline uint64_t decoder_target(const struct decoder *decoder, const struct instruction *instruction)
+{
+	return instruction_target(instruction, decoder->bytes, decoder->function->address);
+}
+
+// The index of the function's own instruction at `address`, or NO_INDEX.
+static inline uint32_t decoder_find(const struct decoder *decoder, uint64_t address)
+{
+	return instruction_find(decoder->code->instructions, decoder->code->instruction_count,
+				address - decoder->function->address);
+}
+
+// Makes roots of the targets of jump tables.
+void tables_read(struct decoder *decoder);
+// Marks system calls and changes of stack.
+void hooks_mark(struct decoder *decoder);
+// Finds the jumps that leave the function.
+void links_find(struct decoder *decoder);

@@ -1,0 +1,327 @@
+// Writes a layout's stubs, runs and patches. Measuring is the same work with nowhere to write.
+#include "agent/pool.h"
+#include "arch/machine.h"
+#include "arch/x86_64/assembler.h"
+#include "arch/x86_64/layout.h"
+#include "arch/x86_64/stub_area.h"
+#include "arch/x86_64/templates.h"
+
+struct emitter {
+	struct assembler out;
+	struct stub_writer *writer; // NULL while measuring
+	const struct code *code;
+	const struct layout *layout;
+	const uint8_t *bytes;
+	uint64_t function_address;
+	uint32_t function_id;
+	uint32_t run_count;
+	uint32_t run_end; // where the open run's next instruction would be in the function, or NO_INDEX
+};
+
+static const struct stub_area_header *template_for(bool precise)
+{
+	return precise ? &fenced_template : &plain_template;
+}
+
+static const struct stub_area_header *header_of(const struct stub_writer *writer)
+{
+	return (const struct stub_area_header *)writer->bytes;
+}
+
+static struct run *run_at(const struct stub_writer *writer, uint32_t index)
+{
+	return (struct run *)(writer->bytes + header_of(writer)->runs) + index;
+}
+
+static uint64_t body_address(const struct emitter *emitter, enum body body)
+{
+	return emitter->writer ? emitter->writer->address + header_of(emitter->writer)->bodies[body].start : 0;
+}
+
+static uint32_t area_offset(const struct emitter *emitter)
+{
+	return (emitter->writer ? emitter->writer->stub_offset : 0) + emitter->out.size;
+}
+
+static void begin_run(struct emitter *emitter, enum run_kind kind, uint32_t offset)
+{
+	struct stub_writer *writer = emitter->writer;
+	if (writer) {
+		struct run *run = run_at(writer, writer->run_index + emitter->run_count);
+		uint64_t code_offset = emitter->function_address + offset - writer->binary->code_start;
+		*run = (struct run){area_offset(emitter) & INT32_MAX, false, code_offset & (MAX_CODE_SPAN - 1),
+				    kind & 3};
+		if (emitter->run_count)
+			run[-1].continued = emitter->run_end == offset;
+	}
+	emitter->run_count++;
+	emitter->run_end = offset;
+}
+
+static void emit_thunk(struct emitter *emitter, enum body body, uint32_t word, uint8_t sp_adjust)
+{
+	assemble_store_thread_word(&emitter->out, PROBE_SITE, area_offset(emitter) + THUNK_SIZE);
+	assemble_jump(&emitter->out, body_address(emitter, body));
+	assemble_bytes(&emitter->out, &sp_adjust, 1);
+	assemble_bytes(&emitter->out, &word, sizeof(word));
+}
+
+static bool is_moved(const struct move *move)
+{
+	return move->door < DOOR_BRANCH;
+}
+
+static bool is_plain_return(const struct move *move)
+{
+	return (move->site == SITE_RETURN || move->site == SITE_SILENT_RETURN) && !move->entry;
+}
+
+static enum body return_body(const struct move *move)
+{
+	return move->site == SITE_RETURN ? BODY_RETURN : BODY_SILENT_RETURN;
+}
+
+// A return's stub is one jump, so whatever leads there goes straight to the body.
+static uint64_t stub_address(const struct emitter *emitter, const struct move *move)
+{
+	return is_plain_return(move) ? body_address(emitter, return_body(move))
+				     : emitter->out.address + move->stub_offset;
+}
+
+// Where one of the function's own branches should go. It skips the entry probe: a loop is not a call.
+static uint64_t branch_destination(const struct emitter *emitter, const struct instruction *branch)
+{
+	uint64_t offset = instruction_target(branch, emitter->bytes, 0);
+	const struct layout *layout = emitter->layout;
+	size_t before = COUNT_UP_TO(layout->moves, layout->move_count, instruction.offset, offset);
+	const struct move *move = &layout->moves[before ? before - 1 : 0];
+	bool to_marker = offset == 0 && move->entry; // the entry probe may come after an endbr64
+	if (!is_moved(move) || (move->instruction.offset != offset && !to_marker))
+		return emitter->function_address + offset;
+	return stub_address(emitter, move) + (move->entry ? THUNK_SIZE : 0);
+}
+
+static void emit_copy(struct emitter *emitter, const struct instruction *instruction)
+{
+	uint32_t start = emitter->out.size;
+	assemble_bytes(&emitter->out, emitter->bytes + instruction->offset, instruction->length);
+	if (instruction->traits & TRAIT_RELATIVE)
+		assemble_retarget(&emitter->out, start + instruction->field,
+				  instruction_target(instruction, emitter->bytes, emitter->function_address));
+}
+
+static void emit_tail_thunk(struct emitter *emitter, const struct instruction *jump)
+{
+	bool followed = false;
+	if (emitter->code)
+		VEC_EACH(link, &emitter->code->links)
+			followed |= link->offset == jump->offset && link->probe == LINK_FOLLOWED;
+	emit_thunk(emitter, followed ? BODY_TAIL : BODY_EVENT, followed ? WORD_TAIL : WORD_TAIL_BLIND, 0);
+}
+
+static void emit_conditional_tail(struct emitter *emitter, const struct instruction *branch)
+{
+	begin_run(emitter, RUN_COPY, branch->offset);
+	assemble_skip_unless(&emitter->out, branch_condition(emitter->bytes + branch->offset, branch->field),
+			     THUNK_SIZE + JUMP_SIZE);
+	begin_run(emitter, RUN_PROBED, branch->offset);
+	emit_tail_thunk(emitter, branch);
+	assemble_jump(&emitter->out, branch_destination(emitter, branch));
+	emitter->run_end = NO_INDEX;
+}
+
+static void emit_capture(struct emitter *emitter, const struct move *move)
+{
+	const struct instruction *instruction = &move->instruction;
+	begin_run(emitter, RUN_CAPTURE, instruction->offset);
+	assemble_spill_rax(&emitter->out, PROBE_RAX);
+	if (move->site == SITE_SWITCH) {
+		unsigned details = (instruction->kind == KIND_RETURN ? SWITCH_RETURNS : 0) |
+				   (instruction->traits & TRAIT_STRONG ? SWITCH_SAVES : 0);
+		assemble_load_sp(&emitter->out);
+		emit_thunk(emitter, BODY_VALUE,
+			   WORD(WORD_SWITCH, instruction->kind == KIND_PLAIN ? SWITCH_BEGINS : details), 0);
+	} else {
+		assemble_load_destination(&emitter->out, instruction, emitter->bytes, emitter->function_address);
+		emit_thunk(emitter, BODY_VALUE, WORD_TAIL_INDIRECT, 0);
+	}
+	emitter->run_end = NO_INDEX;
+}
+
+static void emit_probes(struct emitter *emitter, const struct move *move)
+{
+	uint32_t offset = move->instruction.offset;
+	if (move->entry) {
+		bool traced = move->entry == ENTRY_TRACE;
+		begin_run(emitter, RUN_PROBED, offset);
+		emit_thunk(emitter, traced ? BODY_EVENT : BODY_SERVICE,
+			   traced ? WORD(WORD_ENTER, emitter->function_id) : WORD_LOADER, 0);
+	}
+	if (move->site == SITE_SYSCALL) {
+		begin_run(emitter, RUN_PROBED, offset);
+		emit_thunk(emitter, BODY_SYSCALL, WORD_SYSCALL, 0);
+	} else if (move->site == SITE_TAIL && move->instruction.kind != KIND_BRANCH) {
+		begin_run(emitter, RUN_PROBED, offset);
+		emit_tail_thunk(emitter, &move->instruction);
+	} else if (move->site == SITE_TAIL_INDIRECT || move->site == SITE_SWITCH) {
+		emit_capture(emitter, move);
+	}
+}
+
+static void emit_instruction(struct emitter *emitter, const struct move *move)
+{
+	const struct instruction *instruction = &move->instruction;
+	if (move->site == SITE_TAIL && instruction->kind == KIND_BRANCH) {
+		emit_conditional_tail(emitter, instruction);
+		return;
+	}
+	if (emitter->run_end != instruction->offset)
+		begin_run(emitter, RUN_COPY, instruction->offset);
+	uint32_t start = emitter->out.size;
+	if (move->site == SITE_RETURN || move->site == SITE_SILENT_RETURN)
+		assemble_jump(&emitter->out, body_address(emitter, return_body(move)));
+	else if (instruction->kind == KIND_JUMP)
+		assemble_jump(&emitter->out, branch_destination(emitter, instruction));
+	else if (instruction->kind == KIND_BRANCH)
+		assemble_branch(&emitter->out,
+				branch_condition(emitter->bytes + instruction->offset, instruction->field),
+				branch_destination(emitter, instruction));
+	else
+		emit_copy(emitter, instruction);
+	// locate_in_stubs() counts on a run's last instruction being as long as a jump.
+	if (!instruction_falls_through(instruction) && emitter->out.size - start < JUMP_SIZE)
+		assemble_traps(&emitter->out, JUMP_SIZE - (emitter->out.size - start));
+	bool in_step = instruction_falls_through(instruction) && emitter->out.size - start == instruction->length;
+	emitter->run_end = in_step ? instruction_end(instruction) : NO_INDEX;
+}
+
+static void emit_leading_call(struct emitter *emitter, const struct move *move)
+{
+	const struct instruction *call = &move->instruction;
+	begin_run(emitter, RUN_CALLED, call->offset);
+	emit_thunk(emitter, BODY_EVENT, WORD(WORD_ENTER, emitter->function_id), move->sp_adjust);
+	if (call->kind == KIND_CALL)
+		assemble_jump(&emitter->out, instruction_target(call, emitter->bytes, emitter->function_address));
+	else
+		assemble_call_as_jump(&emitter->out, call, emitter->bytes, emitter->function_address);
+	emitter->run_end = NO_INDEX;
+}
+
+static void emit_move(struct emitter *emitter, uint32_t index)
+{
+	const struct move *move = &emitter->layout->moves[index];
+	if (move->door == DOOR_CALL)
+		emit_leading_call(emitter, move);
+	if (!is_moved(move))
+		return;
+	emit_probes(emitter, move);
+	emit_instruction(emitter, move);
+	uint32_t next = instruction_end(&move->instruction);
+	bool next_moved =
+		index + 1 < emitter->layout->move_count && move[1].instruction.offset == next && is_moved(&move[1]);
+	if (!instruction_falls_through(&move->instruction) || next_moved)
+		return;
+	if (emitter->run_end != next)
+		begin_run(emitter, RUN_COPY, next);
+	assemble_jump(&emitter->out, emitter->function_address + next);
+	emitter->run_end = NO_INDEX;
+}
+
+static struct emitter emitter_for(const struct binary *binary, uint32_t function, const struct layout *layout)
+{
+	uint64_t address = binary->functions.items[function].address;
+	return (struct emitter){.layout = layout,
+				.bytes = binary_at(binary, address).at,
+				.function_address = address,
+				.run_end = NO_INDEX};
+}
+
+void layout_measure(struct layout *layout, const struct binary *binary, uint32_t function)
+{
+	struct emitter emitter = emitter_for(binary, function, layout);
+	for (uint32_t i = 0; i < layout->move_count; i++) {
+		layout->moves[i].stub_offset = emitter.out.size;
+		emit_move(&emitter, i);
+	}
+	layout->stub_size = emitter.out.size;
+	layout->run_count = emitter.run_count;
+}
+
+static struct assembler begin_patch(struct stub_writer *writer, uint64_t address)
+{
+	VEC_PUSH(&writer->patches, (struct patch){.address = address});
+	return (struct assembler){VEC_LAST(&writer->patches).bytes, address, 0};
+}
+
+static void end_patch(struct stub_writer *writer, const struct assembler *patch)
+{
+	VEC_LAST(&writer->patches).size = (uint8_t)patch->size;
+}
+
+static void emit_patch(const struct emitter *emitter, const struct move *move)
+{
+	const struct instruction *instruction = &move->instruction;
+	uint64_t address = emitter->function_address + instruction->offset;
+	uint64_t destination =
+		move->door == DOOR_BRANCH ? branch_destination(emitter, instruction) : stub_address(emitter, move);
+	bool hops = move->door == DOOR_SHORT || (move->door == DOOR_BRANCH && instruction_is_short_branch(instruction));
+	if (hops) {
+		uint64_t origin = address + (move->door == DOOR_SHORT ? SHORT_JUMP_SIZE : instruction->length);
+		struct assembler landing = begin_patch(emitter->writer, origin + (uint64_t)move->hop);
+		assemble_jump(&landing, destination);
+		end_patch(emitter->writer, &landing);
+	}
+	struct assembler patch = begin_patch(emitter->writer, address);
+	if (move->door == DOOR_NEAR) {
+		assemble_jump(&patch, destination);
+	} else if (move->door == DOOR_SHORT) {
+		assemble_short_jump(&patch, move->hop);
+	} else if (move->door == DOOR_CALL) {
+		assemble_call(&patch, instruction->length, destination);
+	} else if (hops) {
+		assemble_bytes(&patch, emitter->bytes + instruction->offset, instruction->field);
+		assemble_bytes(&patch, &move->hop, 1);
+	} else {
+		assemble_bytes(&patch, emitter->bytes + instruction->offset, instruction->length);
+		assemble_retarget(&patch, instruction->field, destination);
+	}
+	end_patch(emitter->writer, &patch);
+}
+
+static uint64_t runs_offset(bool precise, uint64_t stub_size)
+{
+	return align_up(template_for(precise)->bodies_end + stub_size, sizeof(struct run));
+}
+
+uint64_t stub_area_size(bool precise, uint64_t stub_size, uint64_t run_count)
+{
+	return runs_offset(precise, stub_size) + (run_count + 1) * sizeof(struct run);
+}
+
+void stub_writer_begin(struct stub_writer *writer, bool precise, uint32_t stub_size, uint32_t run_count)
+{
+	const struct stub_area_header *template = template_for(precise);
+	struct stub_area_header *header = memcpy(writer->bytes, template, template->bodies_end);
+	header->runs = (uint32_t)runs_offset(precise, stub_size);
+	header->run_count = run_count;
+	writer->stub_offset = header->bodies_end;
+	writer->run_index = 0;
+	*run_at(writer, run_count) = (struct run){.stub_offset = (header->bodies_end + stub_size) & INT32_MAX};
+}
+
+void stub_writer_add(struct stub_writer *writer, uint32_t function, uint32_t function_id, const struct code *code,
+		     const struct layout *layout)
+{
+	struct emitter emitter = emitter_for(writer->binary, function, layout);
+	emitter.out = (struct assembler){writer->bytes + writer->stub_offset, writer->address + writer->stub_offset, 0};
+	emitter.writer = writer;
+	emitter.code = code;
+	emitter.function_id = function_id;
+	for (uint32_t i = 0; i < layout->move_count; i++) {
+		emit_move(&emitter, i);
+		if (layout->moves[i].door)
+			emit_patch(&emitter, &layout->moves[i]);
+	}
+	writer->stub_offset += layout->stub_size;
+	writer->run_index += layout->run_count;
+}

@@ -1,0 +1,248 @@
+// Finds a function's instructions by following control flow, since code sections hold data too.
+#include "arch/x86_64/decoder.h"
+#include "binary/eh_frame.h"
+
+enum {
+	UNSEEN,
+	START,
+	INSIDE
+};
+enum {
+	LOCK_PREFIX = 0xf0,
+	INT3 = 0xcc,
+	MAX_PADDING = 256
+};
+
+struct walk {
+	struct decoder *decoder;
+	uint8_t *seen; // for each byte
+	VEC(struct instruction) found;
+	index_vec pending;
+};
+
+static void note_extras(struct decoder *decoder, const struct instruction_extras *extras, bool speculative)
+{
+	decoder->code->uses_thread_register |= extras->uses_gs && !speculative;
+	if (!decoder->binary->fixed_address)
+		return;
+	bitmap_add(&decoder->landmarks->pins, extras->constants[0]);
+	bitmap_add(&decoder->landmarks->pins, extras->constants[1]);
+}
+
+// Returns NULL if the bytes are no instruction, or overlap one.
+static struct instruction *add_instruction(struct walk *walk, uint32_t offset, uint8_t traits)
+{
+	struct decoder *decoder = walk->decoder;
+	struct instruction instruction;
+	struct instruction_extras extras;
+	if (walk->seen[offset] ||
+	    !instruction_decode(decoder->bytes + offset, decoder->function->reach - offset, &instruction, &extras))
+		return NULL;
+	for (unsigned i = 1; i < instruction.length; i++)
+		if (walk->seen[offset + i])
+			return NULL;
+	memset(walk->seen + offset, INSIDE, instruction.length);
+	walk->seen[offset] = START;
+	instruction.offset = offset;
+	instruction.traits |= traits;
+	note_extras(decoder, &extras, traits & TRAIT_SPECULATIVE);
+	VEC_PUSH(&walk->found, instruction);
+	return &VEC_LAST(&walk->found);
+}
+
+// `je 1f; lock; 1: cmpxchg` branches into the middle of an instruction. Both stay as they are.
+static bool skips_lock_prefix(const struct decoder *decoder, struct instruction *branch, uint64_t target_offset)
+{
+	uint32_t next = instruction_end(branch);
+	if (branch->kind != KIND_BRANCH || target_offset != next + 1 || decoder->bytes[next] != LOCK_PREFIX)
+		return false;
+	branch->kind = KIND_FIXED;
+	bitmap_add(&decoder->landmarks->guards, decoder->function->address + next);
+	return true;
+}
+
+static void follow(struct walk *walk, uint32_t offset)
+{
+	struct decoder *decoder = walk->decoder;
+	const struct function *function = decoder->function;
+	bool after_call = false;
+	while (offset < function->reach && walk->seen[offset] != START) {
+		// A call at the very end does not return.
+		if (after_call && function->size && offset == function->size)
+			return;
+		struct instruction *instruction = add_instruction(walk, offset, 0);
+		if (!instruction) {
+			decoder->irregular = true;
+			if (!after_call)
+				decoder->code->problem = "has bytes that do not decode as instructions";
+			return;
+		}
+		if (instruction_branches(instruction)) {
+			uint64_t target = decoder_target(decoder, instruction) - function->address;
+			if (target < function->reach && !skips_lock_prefix(decoder, instruction, target))
+				VEC_PUSH(&walk->pending, (uint32_t)target);
+		}
+		if (!instruction_falls_through(instruction))
+			return;
+		after_call = instruction_is_call(instruction) || decoder->bytes[offset] == INT3 ||
+			     (after_call && instruction->kind == KIND_PADDING);
+		offset += instruction->length;
+	}
+	if (offset == function->reach && !after_call)
+		VEC_PUSH(&decoder->code->links,
+			 (struct link){function->address + offset, offset, .kind = LINK_CONTINUE});
+}
+
+static void follow_all(struct walk *walk)
+{
+	struct decoder *decoder = walk->decoder;
+	AUTO_VEC address_vec pads = {0};
+	if (!eh_frame_landing_pads(decoder->binary, decoder->function, &pads))
+		decoder->code->problem = "has an unreadable exception table";
+	VEC_EACH(pad, &pads) {
+		bitmap_add(&decoder->landmarks->roots, *pad);
+		if (*pad - decoder->function->address < decoder->function->reach)
+			VEC_PUSH(&walk->pending, (uint32_t)(*pad - decoder->function->address));
+	}
+	VEC_PUSH(&walk->pending, 0);
+	while (walk->pending.count)
+		follow(walk, VEC_POP(&walk->pending));
+}
+
+// What is left of the function may be the cases of a jump table, blocks that only its cold part reaches, or data.
+// Nothing found here is patched unless a root turns out to lead to it.
+static void speculate(struct walk *walk)
+{
+	for (uint32_t offset = 0; offset < walk->decoder->function->size;) {
+		if (walk->seen[offset]) {
+			offset++;
+			continue;
+		}
+		struct instruction *instruction = add_instruction(walk, offset, TRAIT_SPECULATIVE);
+		if (instruction) {
+			offset += instruction->length;
+			continue;
+		}
+		walk->decoder->irregular = true;
+		while (offset < walk->decoder->function->size && !walk->seen[offset])
+			offset++;
+	}
+}
+
+// Bytes after the function are padding only if they are filler all the way to an aligned address.
+static void add_padding(struct walk *walk)
+{
+	const struct function *function = walk->decoder->function;
+	uint32_t offset = function->size;
+	VEC_EACH(instruction, &walk->found)
+		offset = MAX(offset, instruction_end(instruction));
+	size_t before = walk->found.count;
+	for (uint32_t start = offset; offset < function->reach && offset - start < MAX_PADDING;) {
+		struct instruction instruction;
+		struct instruction_extras extras;
+		if (!instruction_decode(walk->decoder->bytes + offset, function->reach - offset, &instruction,
+					&extras) ||
+		    instruction.kind != KIND_PADDING) {
+			if ((function->address + offset) % 16)
+				walk->found.count = before;
+			return;
+		}
+		instruction.offset = offset;
+		instruction.traits = TRAIT_SPECULATIVE;
+		VEC_PUSH(&walk->found, instruction);
+		offset += instruction.length;
+	}
+}
+
+static int compare_instructions(const void *a, const void *b)
+{
+	return COMPARE(((const struct instruction *)a)->offset, ((const struct instruction *)b)->offset);
+}
+
+// Instructions arrive in stretches that are each in order, so moving stretches is enough.
+static struct instruction *sorted_copy(const struct walk *walk)
+{
+	struct stretch {
+		struct instruction first;
+		uint32_t index, count;
+	};
+	AUTO_VEC VEC(struct stretch) stretches = {0};
+	for (uint32_t i = 0; i < walk->found.count; i++) {
+		const struct instruction *instruction = &walk->found.items[i];
+		if (i == 0 || instruction->offset != instruction_end(instruction - 1))
+			VEC_PUSH(&stretches, (struct stretch){*instruction, i, 0});
+		VEC_LAST(&stretches).count++;
+	}
+	VEC_SORT(&stretches, compare_instructions);
+	struct instruction *sorted = must_realloc(NULL, walk->found.count, sizeof(*sorted)), *at = sorted;
+	VEC_EACH(stretch, &stretches) {
+		memcpy(at, &walk->found.items[stretch->index], stretch->count * sizeof(*at));
+		at += stretch->count;
+	}
+	return sorted;
+}
+
+static void add_landmarks(const struct decoder *decoder)
+{
+	struct landmarks *landmarks = decoder->landmarks;
+	for (uint32_t i = 0; i < decoder->code->instruction_count; i++) {
+		const struct instruction *instruction = &decoder->code->instructions[i];
+		if (!instruction->field || instruction->kind == KIND_PADDING)
+			continue;
+		uint64_t target = decoder_target(decoder, instruction);
+		bool own = target - decoder->function->address < decoder->function->reach;
+		bool doubtful = (instruction->traits & TRAIT_SPECULATIVE) && (decoder->irregular || own);
+		if (instruction->traits & TRAIT_RELATIVE)
+			bitmap_add(instruction->traits & TRAIT_LEA ? &landmarks->pins : &landmarks->guards, target);
+		else if (instruction->kind == KIND_CALL || (instruction_branches(instruction) && !own))
+			bitmap_add(doubtful ? &landmarks->pins : &landmarks->roots, target);
+	}
+}
+
+void code_decode(const struct binary *binary, uint32_t index, struct landmarks *landmarks, struct code *code)
+{
+	const struct function *function = &binary->functions.items[index];
+	*code = (struct code){0};
+	struct decoder decoder = {binary, function, binary_at(binary, function->address).at, landmarks, code,
+				  false,  false};
+	struct walk walk = {.decoder = &decoder, .seen = must_calloc(function->reach, 1)};
+	VEC_RESERVE(&walk.found, function->size / 3 + 8);
+	follow_all(&walk);
+	speculate(&walk);
+	add_padding(&walk);
+	code->instructions = sorted_copy(&walk);
+	code->instruction_count = (uint32_t)walk.found.count;
+	free(walk.seen);
+	VEC_FREE(&walk.found);
+	VEC_FREE(&walk.pending);
+
+	for (uint32_t i = 0; i < code->instruction_count; i++)
+		code->has_indirect_jump |= code->instructions[i].kind == KIND_JUMP_INDIRECT &&
+					   !(code->instructions[i].traits & TRAIT_RELATIVE);
+	add_landmarks(&decoder);
+	tables_read(&decoder);
+	hooks_mark(&decoder);
+	links_find(&decoder);
+}
+
+void code_deinit(struct code *code)
+{
+	free(code->instructions);
+	VEC_FREE(&code->links);
+	*code = (struct code){0};
+}
+
+bool code_covers(const struct code *code, uint64_t offset)
+{
+	size_t before = COUNT_UP_TO(code->instructions, code->instruction_count, offset, offset);
+	return before && offset < instruction_end(&code->instructions[before - 1]);
+}
+
+void code_addresses_taken(const struct binary *binary, uint32_t index, const struct code *code, address_vec *addresses)
+{
+	uint64_t address = binary->functions.items[index].address;
+	const uint8_t *bytes = binary_at(binary, address).at;
+	for (uint32_t i = 0; i < code->instruction_count; i++)
+		if (code->instructions[i].traits & TRAIT_LEA)
+			VEC_PUSH(addresses, instruction_target(&code->instructions[i], bytes, address));
+}

@@ -1,0 +1,120 @@
+// Agent code: turns the registers that gate.S saved into calls of the agent's portable parts.
+#include <asm/prctl.h>
+#include <linux/prctl.h>
+#include <linux/sched.h>
+#include <linux/seccomp.h>
+
+#include "agent/agent.h"
+#include "arch/x86_64/gate.h"
+#include "arch/x86_64/stub_area.h"
+
+enum {
+	GATE_RESUME,
+	GATE_SIGRETURN
+};
+
+// Continues after the system call instruction, as if it had run.
+static void complete_syscall(struct probe_state *probe, long result)
+{
+	probe->rax = (uint64_t)result;
+	probe->resume += SYSCALL_SIZE;
+}
+
+static uint64_t prepare_child(struct agent_thread *thread, uint64_t clone_flags)
+{
+	struct agent_thread *child = threads_prepare_child(thread, clone_flags);
+	if (!child) {
+		complete_syscall(&thread->probe, -ENOMEM);
+		return GATE_RESUME;
+	}
+	uint64_t self = child->probe.self;
+	child->probe = thread->probe;
+	child->probe.self = self;
+	child->probe.cursor = child->probe.block = 0;
+	complete_syscall(&child->probe, 0);
+	return self;
+}
+
+static uint64_t serve_syscall(struct agent_thread *thread)
+{
+	struct probe_state *probe = &thread->probe;
+	switch ((uint32_t)probe->rax) {
+	case __NR_fork:
+		return prepare_child(thread, 0);
+	case __NR_vfork:
+		return prepare_child(thread, CLONE_VM | CLONE_VFORK);
+	case __NR_clone:
+		return prepare_child(thread, (uint32_t)probe->rdi);
+	case __NR_clone3:
+		// The kernel refuses unreadable arguments too.
+		return agent_can_read(probe->rdi, 8) ? prepare_child(thread, *(const uint64_t *)probe->rdi)
+						     : GATE_RESUME;
+	case __NR_exit:
+		if (threads_finish(thread))
+			gate_exit_thread(&thread->in_use, probe->rdi);
+		break;
+	case __NR_rt_sigaction:
+		complete_syscall(probe, handlers_exchange(thread, (int)probe->rdi, probe->rsi, probe->rdx, probe->r10));
+		break;
+	case __NR_rt_sigreturn:
+		gate_restore_frame(probe->sp);
+		return GATE_SIGRETURN;
+	case __NR_execve:
+		mailbox_ask(thread, REQUEST_EXEC, (uint64_t)AT_FDCWD, probe->rdi, probe->sp);
+		break;
+	case __NR_execveat:
+		mailbox_ask(thread, REQUEST_EXEC, probe->rdi, probe->rsi, probe->sp);
+		break;
+	case __NR_arch_prctl:
+		if ((uint32_t)probe->rdi == ARCH_SET_GS || (uint32_t)probe->rdi == ARCH_GET_GS)
+			mailbox_ask(thread, REQUEST_THREAD_REGISTER, 0, 0, probe->sp);
+		break;
+	case __NR_prctl:
+		if ((uint32_t)probe->rdi == PR_SET_SECCOMP && (probe->rsi == SECCOMP_MODE_STRICT || probe->rdx))
+			mailbox_ask(thread, REQUEST_SECCOMP, probe->rsi == SECCOMP_MODE_STRICT ? 0 : probe->rdx, 0,
+				    probe->sp);
+		break;
+	case __NR_seccomp:
+		// Libraries probe for support with arguments that the kernel refuses.
+		if ((uint32_t)probe->rdi == (probe->rdx ? SECCOMP_SET_MODE_FILTER : SECCOMP_SET_MODE_STRICT) &&
+		    (probe->rdx || !probe->rsi))
+			mailbox_ask(thread, REQUEST_SECCOMP, probe->rdx, 0, probe->sp);
+		break;
+	default:
+		break;
+	}
+	return GATE_RESUME;
+}
+
+uint64_t gate_serve(struct agent_thread *thread)
+{
+	struct probe_state *probe = &thread->probe;
+	const uint8_t *continuation = (const uint8_t *)probe->resume;
+	uint32_t word, sp = (uint32_t)probe->sp + continuation[-THUNK_ADJUST_BACK];
+	__builtin_memcpy(&word, continuation - THUNK_WORD_BACK, sizeof(word));
+	switch (WORD_KIND(word)) {
+	case WORD_SYSCALL:
+		return serve_syscall(thread);
+	case WORD_LOADER:
+		mailbox_ask(thread, REQUEST_LOADER, 0, 0, probe->sp);
+		break;
+	case WORD_TAIL_INDIRECT:
+	case WORD_SWITCH:
+		events_write(thread, word, sp, &probe->value);
+		break;
+	default:
+		events_write(thread, word, sp, NULL);
+	}
+	return GATE_RESUME;
+}
+
+void gate_finish_parent(struct agent_thread *thread, struct agent_thread *child, long result)
+{
+	complete_syscall(&thread->probe, result);
+	threads_child_created(thread, child, result >= 0);
+}
+
+void gate_finish_child(struct agent_thread *thread)
+{
+	threads_begin_child(thread);
+}

@@ -1,0 +1,10 @@
+// The system calls that the agent must see. Assembly includes this file too.
+#pragma once
+
+#include <asm/unistd.h>
+
+// Tracing is unsafe unless every place that makes one of these is hooked.
+#define VITAL_SYSCALLS __NR_clone, __NR_clone3, __NR_fork, __NR_vfork, __NR_rt_sigaction
+#define HOOKED_SYSCALLS                                                                                                \
+	VITAL_SYSCALLS, __NR_exit, __NR_rt_sigreturn, __NR_execve, __NR_execveat, __NR_arch_prctl, __NR_prctl,         \
+		__NR_seccomp

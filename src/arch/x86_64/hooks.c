@@ -1,0 +1,204 @@
+// Finds the instructions that the agent must see in every module: certain system calls, and changes of stack.
+//
+// A change of stack is a return or indirect jump after the stack pointer was replaced. That one shape covers longjmp,
+// the landing of an exception, swapcontext and hand-written coroutines, without knowing any of them by name.
+#include "arch/x86_64/decoder.h"
+#include "arch/x86_64/hooked_syscalls.h"
+#include "binary/eh_frame.h"
+
+enum {
+	LOOK_BACK = 24,
+	MAX_SWITCH_LENGTH = 64
+};
+
+enum interest {
+	INTEREST_NONE,
+	INTEREST_UNKNOWN,
+	INTEREST_HOOKED,
+	INTEREST_VITAL
+};
+
+static enum interest interest_in(uint64_t number)
+{
+	static const uint16_t vital[] = {VITAL_SYSCALLS}, hooked[] = {HOOKED_SYSCALLS};
+	for (size_t i = 0; i < ARRAY_SIZE(vital); i++)
+		if (vital[i] == number)
+			return INTEREST_VITAL;
+	for (size_t i = 0; i < ARRAY_SIZE(hooked); i++)
+		if (hooked[i] == number)
+			return INTEREST_HOOKED;
+	return INTEREST_NONE;
+}
+
+static enum interest interest_in_write(const struct operands *write)
+{
+	if (write->info.mnemonic == ZYDIS_MNEMONIC_MOV && write->items[1].type == ZYDIS_OPERAND_TYPE_IMMEDIATE)
+		return interest_in(write->items[1].imm.value.u);
+	bool clears = write->info.mnemonic == ZYDIS_MNEMONIC_XOR &&
+		      operand_register(&write->items[0]) == operand_register(&write->items[1]);
+	return clears ? interest_in(0) : INTEREST_UNKNOWN;
+}
+
+static bool is_branch_target(const struct decoder *decoder, uint32_t from_offset, uint32_t to_offset)
+{
+	for (uint32_t i = 0; i < decoder->code->instruction_count; i++) {
+		const struct instruction *instruction = &decoder->code->instructions[i];
+		uint64_t target = instruction_branches(instruction)
+					  ? decoder_target(decoder, instruction) - decoder->function->address
+					  : 0;
+		if (target > from_offset && target <= to_offset)
+			return true;
+	}
+	return false;
+}
+
+// Compilers load a loop's call number into a spare register long before.
+static enum interest interest_in_register(const struct decoder *decoder, const struct instruction *use,
+					  ZydisRegister reg)
+{
+	for (const struct instruction *at = use - 1; at >= decoder->code->instructions; at--) {
+		struct operands operands;
+		instruction_operands(at, decoder->bytes, &operands);
+		if (operands_write(&operands, reg) && operands.info.mnemonic != ZYDIS_MNEMONIC_POP)
+			return interest_in_write(&operands);
+	}
+	return INTEREST_UNKNOWN;
+}
+
+static enum interest interest_in_syscall(const struct decoder *decoder, const struct instruction *syscall)
+{
+	for (const struct instruction *at = syscall - 1; at >= decoder->code->instructions && syscall - at <= LOOK_BACK;
+	     at--) {
+		if (!instruction_falls_through(at) || instruction_is_call(at) || at->kind == KIND_SYSCALL)
+			break;
+		struct operands operands;
+		instruction_operands(at, decoder->bytes, &operands);
+		if (!operands_write(&operands, ZYDIS_REGISTER_RAX))
+			continue;
+		ZydisRegister source = operands.info.mnemonic == ZYDIS_MNEMONIC_MOV
+					       ? operand_register(&operands.items[1])
+					       : ZYDIS_REGISTER_NONE;
+		enum interest interest =
+			source ? interest_in_register(decoder, at, source) : interest_in_write(&operands);
+		return interest == INTEREST_NONE && is_branch_target(decoder, at->offset, syscall->offset)
+			       ? INTEREST_UNKNOWN
+			       : interest;
+	}
+	return INTEREST_UNKNOWN;
+}
+
+static void mark_syscall(struct decoder *decoder, struct instruction *syscall)
+{
+	enum interest interest = interest_in_syscall(decoder, syscall);
+	// A signal return without an unwind entry is recognised by its bytes, so those must stay.
+	bool bare_restorer = interest == INTEREST_HOOKED && decoder->function->frame == NO_INDEX &&
+			     syscall > decoder->code->instructions && syscall[-1].length == 7 &&
+			     decoder->bytes[syscall[-1].offset + 3] == __NR_rt_sigreturn;
+	if (interest == INTEREST_NONE || bare_restorer)
+		return;
+	syscall->traits |= TRAIT_HOOK | (interest == INTEREST_VITAL ? TRAIT_STRONG : 0);
+	decoder->code->has_hooks = true;
+	decoder->code->has_vital_hooks |= interest == INTEREST_VITAL;
+}
+
+enum saved_sp {
+	SP_NOT_SAVED,
+	SP_IN_REGISTER,
+	SP_IN_MEMORY
+};
+
+// Looks at the straight code that leads to the load of the stack pointer.
+static enum saved_sp find_saved_sp(const struct decoder *decoder, const struct instruction *load)
+{
+	enum saved_sp saved = SP_NOT_SAVED;
+	ZydisRegister stored = ZYDIS_REGISTER_NONE; // by the instruction after `at`
+	for (const struct instruction *at = load;
+	     at >= decoder->code->instructions && load - at <= MAX_SWITCH_LENGTH && !instruction_is_call(at); at--) {
+		struct operands operands;
+		instruction_operands(at, decoder->bytes, &operands);
+		ZydisMnemonic mnemonic = operands.info.mnemonic;
+		ZydisRegister to = operand_register(&operands.items[0]), from = operand_register(&operands.items[1]);
+		bool copies = mnemonic == ZYDIS_MNEMONIC_MOV && from == ZYDIS_REGISTER_RSP;
+		bool derives = mnemonic == ZYDIS_MNEMONIC_LEA && operands.items[1].mem.base == ZYDIS_REGISTER_RSP;
+		if ((copies && !to) || ((copies || derives) && to == stored) ||
+		    (mnemonic == ZYDIS_MNEMONIC_XCHG && at == load))
+			return SP_IN_MEMORY;
+		if (copies && to != ZYDIS_REGISTER_RBP)
+			saved = SP_IN_REGISTER;
+		stored = mnemonic == ZYDIS_MNEMONIC_MOV && !to ? from : ZYDIS_REGISTER_NONE;
+	}
+	return saved;
+}
+
+static void mark_switch(struct decoder *decoder, struct instruction *load, struct instruction *leave)
+{
+	struct operands operands;
+	instruction_operands(load, decoder->bytes, &operands);
+	const ZydisDecodedOperand *source = &operands.items[1];
+	enum saved_sp saved = find_saved_sp(decoder, load);
+	bool in_own_frame = source->type == ZYDIS_OPERAND_TYPE_MEMORY &&
+			    (source->mem.base == ZYDIS_REGISTER_RSP || source->mem.base == ZYDIS_REGISTER_RBP);
+	bool from_register = source->type == ZYDIS_OPERAND_TYPE_REGISTER;
+	uint64_t start = decoder->function->address;
+	bool tracked = eh_frame_shape(decoder->binary, decoder->function, start + load->offset) == FRAME_BUILT &&
+		       eh_frame_shape(decoder->binary, decoder->function, start + leave->offset) == FRAME_EMPTY;
+	// A function that realigned its stack takes the old pointer back before it leaves.
+	if (in_own_frame || (from_register && saved != SP_IN_MEMORY && (leave->kind == KIND_RETURN || tracked)))
+		return;
+	load->traits |= TRAIT_HOOK;
+	leave->traits |= TRAIT_HOOK | (saved ? TRAIT_STRONG : 0);
+	decoder->code->has_hooks = true;
+}
+
+static void follow_load(struct decoder *decoder, struct instruction *load, uint32_t index, unsigned *budget)
+{
+	for (; index < decoder->code->instruction_count && *budget; index++) {
+		struct instruction *at = &decoder->code->instructions[index];
+		--*budget;
+		if (instruction_is_call(at) || (at->traits & (TRAIT_SP_LOAD | TRAIT_SP_RESTORE)))
+			return;
+		if (at->kind == KIND_RETURN || at->kind == KIND_JUMP_INDIRECT)
+			mark_switch(decoder, load, at);
+		uint32_t target =
+			instruction_branches(at) ? decoder_find(decoder, decoder_target(decoder, at)) : NO_INDEX;
+		if (target != NO_INDEX && target > index)
+			follow_load(decoder, load, target, budget);
+		if (!instruction_falls_through(at))
+			return;
+	}
+}
+
+void hooks_mark(struct decoder *decoder)
+{
+	for (uint32_t i = 0; i < decoder->code->instruction_count; i++) {
+		struct instruction *instruction = &decoder->code->instructions[i];
+		unsigned budget = 4 * MAX_SWITCH_LENGTH;
+		if (instruction->kind == KIND_SYSCALL)
+			mark_syscall(decoder, instruction);
+		else if (instruction->traits & TRAIT_SP_LOAD)
+			follow_load(decoder, instruction, i + 1, &budget);
+	}
+}
+
+bool code_looks_vital(const struct binary *binary, uint64_t address)
+{
+	enum {
+		WINDOW = 48,
+		SYSCALL_OPCODE = 0x0f,
+		MOV_EAX = 0xb8,
+		MOV_AL = 0xb0
+	};
+	struct cursor before = binary_at(binary, address - WINDOW);
+	const uint8_t *bytes = cursor_take(&before, WINDOW + 1);
+	if (!bytes || bytes[WINDOW] != SYSCALL_OPCODE)
+		return false;
+	for (int at = WINDOW - 2; at >= 0; at--) {
+		uint32_t number;
+		memcpy(&number, bytes + MIN(at + 1, WINDOW - 4), sizeof(number));
+		if (bytes[at] == MOV_EAX && at + 5 <= WINDOW && number < 1024)
+			return interest_in(number) == INTEREST_VITAL;
+		if (bytes[at] == MOV_AL && bytes[at + 1] == __NR_clone)
+			return true;
+	}
+	return false;
+}

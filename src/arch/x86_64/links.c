@@ -1,0 +1,115 @@
+// Tells the jumps that leave a function from those that stay in it.
+#include "arch/x86_64/decoder.h"
+#include "binary/eh_frame.h"
+
+enum {
+	LOOK_BACK = 12
+};
+
+// The slot that the linkage stub at `address` jumps through, or 0.
+static uint64_t linkage_slot(const struct binary *binary, uint64_t address)
+{
+	struct cursor stub = binary_at(binary, address);
+	struct instruction instruction = {0};
+	struct instruction_extras extras;
+	for (uint32_t offset = 0, tries = 0; tries < 2 && offset < cursor_left(&stub);
+	     tries++, offset += instruction.length) {
+		if (!instruction_decode(stub.at + offset, cursor_left(&stub) - offset, &instruction, &extras))
+			break;
+		instruction.offset = offset;
+		if (instruction.kind == KIND_JUMP_INDIRECT && (instruction.traits & TRAIT_RELATIVE))
+			return instruction_target(&instruction, stub.at, address);
+	}
+	return 0;
+}
+
+static bool frame_may_be_empty(const struct decoder *decoder, const struct instruction *instruction)
+{
+	enum frame_shape shape =
+		eh_frame_shape(decoder->binary, decoder->function, decoder->function->address + instruction->offset);
+	return shape == FRAME_EMPTY || shape == FRAME_UNKNOWN;
+}
+
+static void link_direct(struct decoder *decoder, const struct instruction *jump)
+{
+	struct link link = {decoder_target(decoder, jump), jump->offset, .conditional = jump->kind != KIND_JUMP};
+	if (link.target - decoder->function->address < decoder->function->reach)
+		return;
+	if ((jump->traits & TRAIT_SPECULATIVE) && decoder->irregular)
+		return;
+	link.kind = jump->kind != KIND_BRANCH_FIXED && frame_may_be_empty(decoder, jump) ? LINK_TAIL : LINK_CONTINUE;
+	if (link.kind == LINK_TAIL && binary_function_at(decoder->binary, link.target) == NO_INDEX) {
+		uint64_t slot = linkage_slot(decoder->binary, link.target);
+		if (slot && binary_import_at(decoder->binary, slot)) {
+			link.kind = LINK_IMPORT;
+			link.target = slot;
+		}
+	}
+	VEC_PUSH(&decoder->code->links, link);
+}
+
+// Whether the jump's register was last written by arithmetic, as a table's offset plus its base is.
+static bool target_is_computed(const struct decoder *decoder, const struct instruction *jump, ZydisRegister reg)
+{
+	for (const struct instruction *at = jump - 1; at >= decoder->code->instructions && jump - at <= LOOK_BACK;
+	     at--) {
+		if (!instruction_falls_through(at) || instruction_is_call(at))
+			break;
+		struct operands operands;
+		instruction_operands(at, decoder->bytes, &operands);
+		if (!operands_write(&operands, reg))
+			continue;
+		if (operands.info.mnemonic == ZYDIS_MNEMONIC_LEA)
+			return operands.items[1].mem.index != ZYDIS_REGISTER_NONE;
+		return operands.info.mnemonic == ZYDIS_MNEMONIC_ADD &&
+		       operands.items[1].type != ZYDIS_OPERAND_TYPE_IMMEDIATE;
+	}
+	return false;
+}
+
+static bool stays_inside(struct decoder *decoder, const struct instruction *jump)
+{
+	struct operands operands;
+	instruction_operands(jump, decoder->bytes, &operands);
+	const ZydisDecodedOperand *target = &operands.items[0];
+	if (target->type == ZYDIS_OPERAND_TYPE_REGISTER) {
+		if (!target_is_computed(decoder, jump, operand_register(target)))
+			return false;
+		decoder->code->has_computed_jump |= !decoder->has_table;
+		return decoder->has_table;
+	}
+	if (target->mem.base != ZYDIS_REGISTER_NONE || target->mem.scale != 8)
+		return false;
+	struct cursor table = binary_at(decoder->binary, (uint64_t)target->mem.disp.value);
+	return cursor_u64(&table) - decoder->function->address - 1 < decoder->function->size;
+}
+
+static void link_indirect(struct decoder *decoder, struct instruction *jump)
+{
+	if (jump->traits & TRAIT_HOOK)
+		return;
+	if (!(jump->traits & TRAIT_RELATIVE) && stays_inside(decoder, jump))
+		return;
+	if (!frame_may_be_empty(decoder, jump))
+		return;
+	uint64_t slot = jump->traits & TRAIT_RELATIVE ? decoder_target(decoder, jump) : 0;
+	if (slot && binary_import_at(decoder->binary, slot)) {
+		VEC_PUSH(&decoder->code->links, (struct link){slot, jump->offset, .kind = LINK_IMPORT});
+	} else {
+		jump->traits |= TRAIT_MAY_LEAVE;
+		decoder->code->has_indirect_tail = true;
+	}
+}
+
+void links_find(struct decoder *decoder)
+{
+	for (uint32_t i = 0; i < decoder->code->instruction_count; i++) {
+		struct instruction *instruction = &decoder->code->instructions[i];
+		if (instruction_branches(instruction))
+			link_direct(decoder, instruction);
+		else if (instruction->kind == KIND_JUMP_INDIRECT)
+			link_indirect(decoder, instruction);
+	}
+	if (decoder->irregular && decoder->code->has_indirect_jump)
+		decoder->code->problem = "mixes data with indirect jumps";
+}

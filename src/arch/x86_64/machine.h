@@ -1,0 +1,41 @@
+#pragma once
+
+#include <stdint.h>
+
+#define MACHINE_NAME "x86-64"
+#define MACHINE_ELF EM_X86_64
+#define MACHINE_AUDIT_ARCH AUDIT_ARCH_X86_64
+#define MACHINE_SET_THREAD_REGISTER __NR_arch_prctl
+#define MACHINE_THREAD_REGISTER_CODE 0x1001 // ARCH_SET_GS
+#define MACHINE_SPAWN_SYSCALLS __NR_clone, __NR_clone3, __NR_fork, __NR_vfork
+#define MACHINE_PAGE_SIZE 4096
+#define MACHINE_ADDRESS_LIMIT (UINT64_C(1) << 47)
+#define MACHINE_JUMP_REACH ((UINT64_C(1) << 31) - MACHINE_PAGE_SIZE)
+
+#define MACHINE_RELOCATION_RELATIVE R_X86_64_RELATIVE
+#define MACHINE_RELOCATION_IFUNC R_X86_64_IRELATIVE
+#define MACHINE_RELOCATION_JUMP_SLOT R_X86_64_JUMP_SLOT
+#define MACHINE_RELOCATION_GOT R_X86_64_GLOB_DAT
+
+// The stack pointer's number in DWARF, and what a call pushes.
+#define MACHINE_DWARF_SP 7
+#define MACHINE_CALL_FRAME_SIZE 8
+
+// The counter that probes read, after all earlier instructions have finished.
+static inline uint64_t machine_ticks(void)
+{
+	uint32_t low, high;
+	__asm__ volatile("lfence; rdtsc; lfence" : "=a"(low), "=d"(high) : : "memory");
+	return (uint64_t)high << 32 | low;
+}
+
+// Returns -errno on failure, and touches no errno variable.
+static inline long machine_syscall(long number, uint64_t a, uint64_t b, uint64_t c, uint64_t d, uint64_t e, uint64_t f)
+{
+	register uint64_t r10 __asm__("r10") = d, r8 __asm__("r8") = e, r9 __asm__("r9") = f;
+	__asm__ volatile("syscall"
+			 : "+a"(number)
+			 : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
+			 : "rcx", "r11", "memory");
+	return number;
+}

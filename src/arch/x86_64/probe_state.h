@@ -1,0 +1,67 @@
+// The start of a thread's private area, which the GS base points to. Probes keep here what they would otherwise
+// push, because Go and red zones leave them no stack.
+#pragma once
+
+#define PROBE_RAX 0
+#define PROBE_RCX 8
+#define PROBE_RDX 16
+#define PROBE_SITE 24
+#define PROBE_RESUME 32
+#define PROBE_CURSOR 40
+#define PROBE_BLOCK 48
+#define PROBE_VALUE 56
+#define PROBE_GATE 64
+#define PROBE_SELF 72
+#define PROBE_MASK 80
+#define PROBE_RDI 88
+#define PROBE_RSI 96
+#define PROBE_R10 104
+#define PROBE_R11 112
+#define PROBE_R8 120
+#define PROBE_R9 128
+#define PROBE_SP 136
+#define PROBE_FLAGS 144
+
+// The agent's stack grows down from here. Above it is one byte for each value of the stack pointer's low 16 bits:
+// a tail call sets its own, and only then does a silent exit at that depth write an event.
+#define PROBE_MARKS 16384
+#define PROBE_AREA_SIZE (PROBE_MARKS + 65536)
+
+#ifndef __ASSEMBLER__
+#include <stddef.h>
+#include <stdint.h>
+
+struct probe_state {
+	uint64_t rax, rcx, rdx;
+	uint64_t site;   // the thunk's continuation, as an offset into its stub area
+	uint64_t resume; // the same as an address
+	uint64_t cursor; // where the next event goes; a multiple of the block size means "ask the agent"
+	uint64_t block;
+	uint64_t value; // what the site captured
+	uint64_t gate, self;
+	uint64_t mask; // the program's signal mask while the agent runs
+	uint64_t rdi, rsi, r10, r11, r8, r9, sp, flags;
+};
+
+#define PROBE_OFFSET_IS(field, offset)                                                                                 \
+	_Static_assert(offsetof(struct probe_state, field) == (offset), "assembly reaches " #field " by this offset")
+PROBE_OFFSET_IS(rax, PROBE_RAX);
+PROBE_OFFSET_IS(rcx, PROBE_RCX);
+PROBE_OFFSET_IS(rdx, PROBE_RDX);
+PROBE_OFFSET_IS(site, PROBE_SITE);
+PROBE_OFFSET_IS(resume, PROBE_RESUME);
+PROBE_OFFSET_IS(cursor, PROBE_CURSOR);
+PROBE_OFFSET_IS(block, PROBE_BLOCK);
+PROBE_OFFSET_IS(value, PROBE_VALUE);
+PROBE_OFFSET_IS(gate, PROBE_GATE);
+PROBE_OFFSET_IS(self, PROBE_SELF);
+PROBE_OFFSET_IS(mask, PROBE_MASK);
+PROBE_OFFSET_IS(rdi, PROBE_RDI);
+PROBE_OFFSET_IS(rsi, PROBE_RSI);
+PROBE_OFFSET_IS(r10, PROBE_R10);
+PROBE_OFFSET_IS(r11, PROBE_R11);
+PROBE_OFFSET_IS(r8, PROBE_R8);
+PROBE_OFFSET_IS(r9, PROBE_R9);
+PROBE_OFFSET_IS(sp, PROBE_SP);
+PROBE_OFFSET_IS(flags, PROBE_FLAGS);
+#endif

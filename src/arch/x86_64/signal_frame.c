@@ -1,0 +1,173 @@
+// Agent code: a handler sees the program's own addresses, and the thread still resumes where it really was.
+#include <asm/sigcontext.h>
+#include <asm/siginfo.h>
+#include <asm/signal.h>
+#include <asm/ucontext.h>
+
+#include "agent/agent.h"
+#include "arch/x86_64/gate.h"
+#include "arch/x86_64/locate.h"
+
+struct signal_frame {
+	uint64_t restorer;
+	struct ucontext context;
+	siginfo_t info;
+};
+
+// Kept in the frame's reserved words, which the kernel neither writes nor reads.
+enum {
+	KEPT_COOKIE,
+	KEPT_SHOWN_PC,
+	KEPT_SHOWN_SP,
+	KEPT_REAL_PC,
+	KEPT_REAL_SP
+};
+
+static bool find_area(uint64_t address, bool in_code, struct area_view *view)
+{
+	// Acquire: the recorder writes an entry before its `live` byte, and both before the count.
+	for (uint32_t i = 0, count = atomic_load_explicit(&agent_state.area_count, memory_order_acquire); i < count;
+	     i++) {
+		const struct stub_area_entry *entry = &agent_state.areas[i];
+		if (!atomic_load_explicit(&entry->live, memory_order_acquire))
+			continue;
+		if (in_code ? address - entry->code_start < entry->code_size : address - entry->start < entry->size) {
+			*view = (struct area_view){(const struct stub_area_header *)entry->start, entry->start,
+						   entry->size, entry->code_start, entry->code_size};
+			return true;
+		}
+	}
+	return false;
+}
+
+// Without a hook on the way back, a thread must resume at the address that the handler sees.
+static bool restorer_is_hooked(uint64_t restorer)
+{
+	struct area_view area;
+	return find_area(restorer, true, &area) && locate_in_stubs(&area, restorer, false) != restorer;
+}
+
+static void keep_place(struct sigcontext *context, uint64_t shown_pc, uint64_t shown_sp)
+{
+	context->reserved1[KEPT_COOKIE] = agent_state.cookie;
+	context->reserved1[KEPT_REAL_PC] = context->rip;
+	context->reserved1[KEPT_REAL_SP] = context->rsp;
+	context->reserved1[KEPT_SHOWN_PC] = context->rip = shown_pc;
+	context->reserved1[KEPT_SHOWN_SP] = context->rsp = shown_sp;
+}
+
+static void show(struct signal_frame *frame, int signal, struct place place)
+{
+	struct sigcontext *context = &frame->context.uc_mcontext;
+	// The return itself may be what faulted.
+	bool bad_stack = place.returning && (signal == SIGSEGV || signal == SIGBUS) && !agent_can_read(context->rsp, 8);
+	if (bad_stack || !restorer_is_hooked(frame->restorer)) {
+		agent_state.stub_address_shown = true;
+		keep_place(context, context->rip, context->rsp);
+	} else {
+		keep_place(context, place.returning ? *(const uint64_t *)context->rsp : place.pc, place.sp);
+	}
+}
+
+static void hide_probes(struct agent_thread *thread, struct signal_frame *frame, int signal)
+{
+	struct sigcontext *context = &frame->context.uc_mcontext;
+	uint64_t interrupted = context->rip;
+	struct registers registers = {context->rip, context->rsp, context->rax, context->rcx, context->rdx,
+				      context->rdi, context->rsi, context->r10, context->r11};
+	enum gate_exit gate = locate_leave_gate(&agent_header, (uint64_t)&agent_header, &thread->probe, &registers);
+	struct area_view area;
+	// Halfway through a hop, the address is one that the original code may use for something else.
+	bool fetch_failed =
+		(signal == SIGSEGV || signal == SIGBUS) && (uint64_t)frame->info.si_addr - interrupted < JUMP_SIZE;
+	if (!fetch_failed && find_area(registers.pc, true, &area))
+		registers.pc = locate_through_door(&area, registers.pc, (const uint8_t *)registers.pc);
+	bool in_stubs = find_area(registers.pc, false, &area);
+	if (!in_stubs && gate == GATE_NOT_INSIDE)
+		return;
+	struct place place = {.published = true};
+	if (in_stubs)
+		place = locate_settle(&area, &thread->probe, gate, &registers);
+	if (!place.published)
+		events_publish(thread);
+	context->rip = registers.pc;
+	context->rax = registers.rax;
+	context->rcx = registers.rcx;
+	context->rdx = registers.rdx;
+	context->rdi = registers.rdi;
+	context->rsi = registers.rsi;
+	context->r10 = registers.r10;
+	context->r11 = registers.r11;
+	if (in_stubs)
+		show(frame, signal, place);
+	else
+		keep_place(context, context->rip, context->rsp);
+	// For these, the address in the information is the instruction's. SIGSYS keeps its own in the same place.
+	bool names_instruction = signal == SIGILL || signal == SIGFPE || signal == SIGTRAP || signal == SIGSYS;
+	if (names_instruction && (uint64_t)frame->info.si_addr == interrupted)
+		frame->info.si_addr = (void *)context->rip;
+}
+
+static void note_signal_stack(struct agent_thread *thread, const struct signal_frame *frame, uint64_t interrupted_sp)
+{
+	uint64_t base = (uint64_t)frame->context.uc_stack.ss_sp, size = frame->context.uc_stack.ss_size;
+	if ((uint64_t)frame - base < size && interrupted_sp - base >= size)
+		events_write(thread, WORD(WORD_NOTE, NOTE_SIGNAL_STACK), (uint32_t)(base + size), &size);
+}
+
+// A signal can arrive before signal_entry has blocked it. The frame then gets what signal_entry was about to do.
+// Returns the frame of the earlier signal, or NULL.
+static struct signal_frame *finish_earlier_entry(struct agent_thread *thread, struct sigcontext *context, int *signal)
+{
+	uint64_t offset = context->rip - (uint64_t)&agent_header;
+	if (offset < agent_header.signal_entry || offset >= agent_header.signal_masked)
+		return NULL;
+	struct signal_frame *earlier = (struct signal_frame *)context->rsp;
+	*signal = (int)(offset == agent_header.signal_entry ? context->rdi : context->r8);
+	context->rip = handlers_get(thread, *signal);
+	keep_place(context, context->rip, context->rsp);
+	context->rdi = (uint64_t)*signal;
+	context->rsi = (uint64_t)&earlier->info;
+	context->rdx = (uint64_t)&earlier->context;
+	context->rax = 0;
+	return earlier;
+}
+
+void gate_dispatch_signal(struct agent_thread *thread, int signal, uint64_t frame_address)
+{
+	struct signal_frame *frame = (struct signal_frame *)frame_address, *first = frame;
+	int first_signal = signal;
+	for (struct signal_frame *at = frame; at;
+	     at = finish_earlier_entry(thread, &at->context.uc_mcontext, &first_signal)) {
+		keep_place(&at->context.uc_mcontext, at->context.uc_mcontext.rip, at->context.uc_mcontext.rsp);
+		first = at;
+	}
+	hide_probes(thread, first, first_signal);
+	note_signal_stack(thread, frame, first->context.uc_mcontext.rsp);
+
+	struct probe_state *probe = &thread->probe;
+	probe->mask = ((const uint64_t *)frame_address)[-1]; // where signal_entry left it
+	probe->sp = frame_address;
+	probe->resume = handlers_get(thread, signal);
+	probe->rdi = (uint64_t)signal;
+	probe->rsi = (uint64_t)&frame->info;
+	probe->rdx = (uint64_t)&frame->context;
+	probe->rax = 0;
+}
+
+void gate_restore_frame(uint64_t sp)
+{
+	if (!agent_can_read(sp, sizeof(struct ucontext)))
+		return;
+	struct sigcontext *context = &((struct ucontext *)sp)->uc_mcontext;
+	__u64 *kept = context->reserved1;
+	bool shown = kept[KEPT_COOKIE] == agent_state.cookie && context->rip == kept[KEPT_SHOWN_PC];
+	kept[KEPT_COOKIE] = 0;
+	struct area_view area;
+	if (shown && context->rsp == kept[KEPT_SHOWN_SP]) {
+		context->rip = kept[KEPT_REAL_PC];
+		context->rsp = kept[KEPT_REAL_SP];
+	} else if (find_area(context->rip, true, &area)) {
+		context->rip = locate_in_stubs(&area, context->rip, false);
+	}
+}

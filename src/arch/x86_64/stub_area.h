@@ -1,0 +1,59 @@
+// A module's stub area: this header, the shared probe bodies, every function's stubs, and then the runs that map
+// stubs back to the module's code.
+#pragma once
+
+// A thunk is `movl $continuation, %gs:site; jmp body`, then a byte to add to the stack pointer, then the slot's word.
+#define THUNK_SIZE 22
+#define THUNK_JUMP_BACK 10 // from the continuation back to the jump
+#define THUNK_ADJUST_BACK 5
+#define THUNK_WORD_BACK 4
+
+#define JUMP_SIZE 5
+#define SHORT_JUMP_SIZE 2
+#define SYSCALL_SIZE 2
+#define RED_ZONE_SIZE 128
+
+#ifndef __ASSEMBLER__
+#include "base/util.h"
+
+enum body {
+	BODY_EVENT,
+	BODY_TAIL,
+	BODY_VALUE, // entered with rax already spilled, and the captured value in it
+	BODY_SYSCALL,
+	BODY_SERVICE,
+	BODY_RETURN, // these two have no thunk, and end with the function's own return
+	BODY_SILENT_RETURN,
+	BODY_COUNT,
+};
+
+struct body_marks {
+	uint32_t start;
+	uint32_t spilled;   // from here, rax, rcx and rdx are in the thread's area
+	uint32_t committed; // from here to `end`, the event has been written
+	uint32_t end;
+	uint32_t limit; // between `end` and here is the way to the agent
+};
+
+struct stub_area_header {
+	uint32_t runs, run_count; // one more run follows, to end the last
+	uint32_t bare_return;     // where BODY_RETURN continues after a visit to the agent
+	uint32_t bodies_end;
+	struct body_marks bodies[BODY_COUNT];
+};
+
+enum run_kind {
+	RUN_COPY,    // instructions at the same distances as in the original
+	RUN_PROBED,  // a thunk, then such a copy
+	RUN_CAPTURE, // a thunk that first loads a value into rax
+	RUN_CALLED,  // a thunk reached by the original call, whose return address is already pushed
+};
+
+// Runs are sorted by both offsets.
+struct run {
+	uint32_t stub_offset : 31;
+	uint32_t continued : 1; // no jump ends this run, because the next one holds the next instruction
+	uint32_t code_offset : 30;
+	uint32_t kind : 2;
+};
+#endif

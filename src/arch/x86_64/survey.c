@@ -1,0 +1,228 @@
+// Works out which instructions run, which cannot move, and which need a probe.
+#include "arch/x86_64/layout.h"
+
+enum {
+	INT3 = 0xcc,
+	MAX_LEADING = 8
+};
+
+static const char *link_branches(struct survey *survey, uint32_t index)
+{
+	const struct instruction *branch = &survey->instructions[index];
+	uint64_t offset = instruction_target(branch, survey->bytes, 0);
+	if (offset >= survey->function->reach)
+		return NULL;
+	uint32_t target = instruction_find(survey->instructions, survey->count, offset);
+	survey->spots[index].target = target;
+	return target == NO_INDEX ? "branches into the middle of an instruction" : NULL;
+}
+
+static bool falls_into_next(const struct survey *survey, uint32_t index)
+{
+	const struct instruction *instruction = &survey->instructions[index];
+	if (!instruction_falls_through(instruction) || index + 1 == survey->count ||
+	    instruction[1].offset != instruction_end(instruction))
+		return false;
+	// The decoder stopped here because a call at the very end does not return.
+	return (instruction->traits & TRAIT_SPECULATIVE) ? instruction[1].offset < survey->function->size
+							 : !(instruction[1].traits & TRAIT_SPECULATIVE);
+}
+
+static const char *reach_from(struct survey *survey, uint32_t root, index_vec *pending)
+{
+	VEC_PUSH(pending, root);
+	while (pending->count) {
+		for (uint32_t i = VEC_POP(pending); !survey->spots[i].reached; i++) {
+			survey->spots[i].reached = true;
+			if (instruction_branches(&survey->instructions[i])) {
+				const char *problem = link_branches(survey, i);
+				if (problem)
+					return problem;
+				if (survey->spots[i].target != NO_INDEX)
+					VEC_PUSH(pending, survey->spots[i].target);
+			}
+			if (!falls_into_next(survey, i))
+				break;
+		}
+	}
+	return NULL;
+}
+
+// Visits the offset of each member of the bitmap that lies within the function.
+#define EACH_LANDMARK(survey, bitmap, offset)                                                                          \
+	for (uint64_t start_ = (survey)->function->address, end_ = start_ + (survey)->function->reach,                 \
+		      offset = bitmap_next(bitmap, start_, end_) - start_;                                             \
+	     offset < end_ - start_; offset = bitmap_next(bitmap, start_ + offset + 1, end_) - start_)
+
+static uint32_t instruction_holding(const struct survey *survey, uint64_t offset)
+{
+	size_t before = COUNT_UP_TO(survey->instructions, survey->count, offset, offset);
+	return before && offset < instruction_end(&survey->instructions[before - 1]) ? (uint32_t)(before - 1)
+										     : NO_INDEX;
+}
+
+// Returns the instruction at `offset`, if one starts there.
+static uint32_t pin(struct survey *survey, uint64_t offset, bool certain)
+{
+	uint32_t index = instruction_holding(survey, offset);
+	if (index == NO_INDEX)
+		return NO_INDEX;
+	struct spot *spot = &survey->spots[index];
+	if (survey->instructions[index].offset == offset) {
+		spot->pinned = true;
+		return index;
+	}
+	// An address inside an instruction is most often a number that only looks like one.
+	spot->fixed |= certain || survey->instructions[index].kind == KIND_PADDING;
+	return NO_INDEX;
+}
+
+static const char *find_reached(struct survey *survey, const struct code *code, const struct landmarks *landmarks)
+{
+	AUTO_VEC index_vec pending = {0};
+	const char *problem = reach_from(survey, pin(survey, 0, true), &pending);
+	EACH_LANDMARK(survey, &landmarks->roots, offset) {
+		uint32_t index = pin(survey, offset, true);
+		if (index != NO_INDEX && !problem)
+			problem = reach_from(survey, index, &pending);
+	}
+	// Without an indirect jump, an address that is merely taken is data's.
+	bool pins_are_code = code->has_indirect_jump || survey->function->fragment;
+	EACH_LANDMARK(survey, &landmarks->pins, offset) {
+		uint32_t index = pin(survey, offset, false);
+		if (index != NO_INDEX && pins_are_code && offset < survey->function->size && !problem)
+			problem = reach_from(survey, index, &pending);
+	}
+	EACH_LANDMARK(survey, &landmarks->guards, offset) {
+		uint32_t index = instruction_holding(survey, offset);
+		if (index != NO_INDEX)
+			survey->spots[index].fixed = true;
+	}
+	return problem;
+}
+
+static void note_reached(struct survey *survey, uint32_t index)
+{
+	const struct instruction *instruction = &survey->instructions[index];
+	struct spot *spot = &survey->spots[index];
+	bool hooked = instruction->traits & TRAIT_HOOK;
+	spot->fixed |= instruction->kind == KIND_FIXED || instruction->kind == KIND_BRANCH_FIXED ||
+		       instruction->kind == KIND_STOP || instruction_is_call(instruction) ||
+		       (instruction->kind == KIND_SYSCALL && !hooked) || survey->bytes[instruction->offset] == INT3;
+	if (spot->target == NO_INDEX)
+		return;
+	// A loop back to endbr64 is a loop to the instruction after it.
+	if (spot->target == 0 && survey->entry == 1)
+		spot->target = 1;
+	struct spot *target = &survey->spots[spot->target];
+	target->pinned |= spot->fixed;
+	spot->next_branch = target->first_branch;
+	target->first_branch = index;
+}
+
+// Code that nothing known reaches is left as it is, so its branches must still work.
+static const char *note_unreached(struct survey *survey, const struct code *code, uint32_t index)
+{
+	const struct instruction *instruction = &survey->instructions[index];
+	struct spot *spot = &survey->spots[index];
+	if (instruction->kind == KIND_PADDING) {
+		const struct spot *before = spot - 1;
+		bool adjacent = instruction->offset == instruction_end(instruction - 1);
+		spot->spare = adjacent && !spot->pinned && !spot->fixed &&
+			      (before->spare || (before->reached && !instruction_falls_through(instruction - 1)));
+		return NULL;
+	}
+	if (instruction_branches(instruction))
+		pin(survey, instruction_target(instruction, survey->bytes, 0), false);
+	bool unexplained = code->has_indirect_jump && instruction->kind != KIND_STOP;
+	return unexplained && code->has_computed_jump ? "jumps to targets that it computes" : NULL;
+}
+
+static enum site site_for(const struct instruction *instruction, struct probe_request request)
+{
+	bool hooked = instruction->traits & TRAIT_HOOK;
+	if (instruction->kind == KIND_SYSCALL)
+		return hooked && (request.hooks == HOOKS_ALL || (instruction->traits & TRAIT_STRONG)) ? SITE_SYSCALL
+												      : SITE_NONE;
+	if (hooked && request.hooks == HOOKS_ALL)
+		return SITE_SWITCH;
+	if (instruction->kind == KIND_RETURN && request.exits != EXITS_UNPROBED)
+		return request.exits == EXITS_SILENT ? SITE_SILENT_RETURN : SITE_RETURN;
+	return (instruction->traits & TRAIT_MAY_LEAVE) && request.exits == EXITS_RECORDED ? SITE_TAIL_INDIRECT
+											  : SITE_NONE;
+}
+
+static void find_sites(struct survey *survey, const struct code *code, struct probe_request request)
+{
+	for (uint32_t i = 0; i < survey->count; i++) {
+		struct spot *spot = &survey->spots[i];
+		if (spot->reached)
+			spot->site = (uint8_t)site_for(&survey->instructions[i], request);
+		spot->fixed |= survey->instructions[i].kind == KIND_SYSCALL && !spot->site;
+	}
+	VEC_EACH(link, &code->links) {
+		uint32_t index = link->probe && request.exits == EXITS_RECORDED
+					 ? instruction_find(survey->instructions, survey->count, link->offset)
+					 : NO_INDEX;
+		if (index != NO_INDEX && survey->spots[index].reached)
+			survey->spots[index].site = SITE_TAIL;
+	}
+}
+
+const char *survey_function(struct survey *survey, const struct code *code, const struct landmarks *landmarks,
+			    struct probe_request request)
+{
+	if (code->problem || !survey->count)
+		return code->problem ? code->problem : "has no instructions";
+	for (uint32_t i = 0; i < survey->count; i++)
+		survey->spots[i] = (struct spot){.target = NO_INDEX, .first_branch = NO_INDEX, .next_branch = NO_INDEX};
+	survey->entry_probe = request.loader ? ENTRY_LOADER : request.entry ? ENTRY_TRACE : ENTRY_NONE;
+	bool marked = survey->instructions[0].kind == KIND_FIXED && falls_into_next(survey, 0);
+	survey->entry = survey->entry_probe ? marked : NO_INDEX;
+	const char *problem = find_reached(survey, code, landmarks);
+	for (uint32_t i = 0; i < survey->count && !problem; i++) {
+		if (survey->spots[i].reached)
+			note_reached(survey, i);
+		else
+			problem = note_unreached(survey, code, i);
+	}
+	find_sites(survey, code, request);
+	return problem;
+}
+
+// How far the instruction moves the stack pointer down, or -1 if that is unknown.
+static int stack_growth(const struct operands *operands)
+{
+	if (!operands_write(operands, ZYDIS_REGISTER_RSP))
+		return 0;
+	if (operands->info.mnemonic == ZYDIS_MNEMONIC_PUSH && operands->info.operand_width == 64)
+		return 8;
+	bool subtracts = operands->info.mnemonic == ZYDIS_MNEMONIC_SUB &&
+			 operands->items[1].type == ZYDIS_OPERAND_TYPE_IMMEDIATE;
+	return subtracts && operands->items[1].imm.value.u <= UINT8_MAX ? (int)operands->items[1].imm.value.u : -1;
+}
+
+bool survey_leading_call(const struct survey *survey, uint32_t *index, uint8_t *sp_adjust)
+{
+	int depth = 8;
+	for (uint32_t i = survey->entry; i < survey->count && i < MAX_LEADING && depth <= UINT8_MAX; i++) {
+		const struct instruction *instruction = &survey->instructions[i];
+		const struct spot *spot = &survey->spots[i];
+		if (spot->first_branch != NO_INDEX || (i > 0 && spot->pinned) || spot->site)
+			return false;
+		struct operands operands;
+		instruction_operands(instruction, survey->bytes, &operands);
+		if (instruction_is_call(instruction)) {
+			const ZydisDecodedOperand *callee = &operands.items[0];
+			*index = i;
+			*sp_adjust = (uint8_t)depth;
+			return instruction->length >= 5 &&
+			       (callee->type != ZYDIS_OPERAND_TYPE_MEMORY || callee->mem.base != ZYDIS_REGISTER_RSP);
+		}
+		int growth = stack_growth(&operands);
+		if (instruction->kind > KIND_PADDING || growth < 0)
+			return false;
+		depth += growth;
+	}
+	return false;
+}

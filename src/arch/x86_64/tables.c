@@ -1,0 +1,83 @@
+// Jump tables of 32-bit offsets. Tables of whole addresses need nothing here: those are the binary's code pointers.
+//
+// Instead of tracking which register reaches which jump, every address that the function computes is tried as a
+// table, and read for as long as its entries make sense. Finding too many targets is harmless.
+#include "arch/x86_64/decoder.h"
+
+enum {
+	MAX_LABEL_BASES = 16
+};
+
+static bool is_case(const struct decoder *decoder, uint64_t target)
+{
+	const struct function *own = decoder->function;
+	// An impossible case may point just past the end.
+	if (target - own->address <= own->size)
+		return target == own->address + own->size || decoder_find(decoder, target) != NO_INDEX;
+	uint32_t index = binary_function_at(decoder->binary, target);
+	if (index == NO_INDEX)
+		return false;
+	const struct function *other = &decoder->binary->functions.items[index];
+	bool framed = own->frame != NO_INDEX && other->frame != NO_INDEX;
+	// A cold part's unwind entry follows its parent's, though its code is elsewhere.
+	bool partner = framed && (other->frame == own->frame + 1
+					  ? other->address < own->address
+					  : other->frame + 1 == own->frame && other->address > own->address);
+	return other == own || other->fragment || own->fragment || partner;
+}
+
+static void add_case(struct decoder *decoder, uint64_t target)
+{
+	const struct function *own = decoder->function;
+	if (target == own->address + own->size)
+		return;
+	bitmap_add(&decoder->landmarks->roots, target);
+	if (target - own->address < own->reach)
+		return;
+	VEC_EACH(link, &decoder->code->links)
+		if (link->target == target)
+			return;
+	VEC_PUSH(&decoder->code->links, (struct link){target, own->reach, .kind = LINK_CONTINUE, .conditional = true});
+}
+
+static void read_table(struct decoder *decoder, uint64_t table, uint64_t limit, uint64_t base)
+{
+	struct cursor entries = binary_at(decoder->binary, table);
+	for (uint64_t at = table; at + 4 <= limit; at += 4) {
+		uint64_t target = base + (uint64_t)(int64_t)(int32_t)cursor_u32(&entries);
+		if (entries.failed || !is_case(decoder, target))
+			return;
+		decoder->has_table = true;
+		add_case(decoder, target);
+	}
+}
+
+static int compare_addresses(const void *a, const void *b)
+{
+	return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
+}
+
+void tables_read(struct decoder *decoder)
+{
+	AUTO_VEC address_vec taken = {0};
+	code_addresses_taken(decoder->binary, (uint32_t)(decoder->function - decoder->binary->functions.items),
+			     decoder->code, &taken);
+	VEC_SORT(&taken, compare_addresses);
+	// Code that subtracts labels stores offsets from one of them, and not from the table.
+	uint64_t labels[MAX_LABEL_BASES];
+	size_t label_count = 0;
+	VEC_EACH(address, &taken)
+		if (decoder->code->has_indirect_jump && label_count < MAX_LABEL_BASES &&
+		    *address != decoder->function->address && decoder_find(decoder, *address) != NO_INDEX &&
+		    (!label_count || labels[label_count - 1] != *address))
+			labels[label_count++] = *address;
+	for (size_t i = 0; i < taken.count; i++) {
+		uint64_t table = taken.items[i], limit = i + 1 < taken.count ? taken.items[i + 1] : UINT64_MAX;
+		bool is_code = binary_code_range(decoder->binary, table);
+		if (table % 4 || (is_code && !decoder->code->has_indirect_jump))
+			continue;
+		read_table(decoder, table, limit, table);
+		for (size_t label = 0; !is_code && label < label_count; label++)
+			read_table(decoder, table, limit, labels[label]);
+	}
+}

@@ -1,0 +1,75 @@
+// The probe bodies that are copied to the start of each stub area, and traced functions for measuring their cost.
+#include "arch/x86_64/bodies.inc"
+
+// A multiplication chain, as a function's body: it cannot overlap itself, so only the probes add to its time.
+.macro work
+	.rept 24
+	imul %rdi, %rdi
+	.endr
+	mov %rdi, %rax
+.endm
+
+.macro samples name, area
+	.globl \name\()_empty_sample, \name\()_working_sample
+	.balign 64
+\name\()_empty_sample:
+	{disp32} jmp 1f
+	.balign 64
+1:	thunk \area, \area\()_event, WORD_ENTER
+	mov %rdi, %rax
+	{disp32} jmp \area\()_return
+
+	.balign 64
+\name\()_working_sample:
+	{disp32} jmp 1f
+2:	work
+	{disp32} jmp \area\()_return
+	.balign 64
+1:	thunk \area, \area\()_event, WORD_ENTER
+	{disp32} jmp 2b
+.endm
+
+	.text
+	.globl plain_template, fenced_template, untraced_empty_sample, untraced_working_sample
+	bodies .Lplain, 0
+	bodies .Lfenced, 1
+	.set plain_template, .Lplain
+	.set fenced_template, .Lfenced
+	samples plain, .Lplain
+	samples fenced, .Lfenced
+
+	.balign 64
+untraced_empty_sample:
+	mov %rdi, %rax
+	ret
+
+	.balign 64
+untraced_working_sample:
+	work
+	ret
+
+// What a stopped thread runs to make one system call for the recorder. If the recorder dies at any point, the thread
+// runs on from here and puts itself back as it was. struct borrowed_call is the data.
+	.section .rodata
+	.globl borrowed_call_code, borrowed_call_size
+	.balign 8
+borrowed_call_code:
+	syscall
+	mov $__NR_rt_sigprocmask, %eax
+	mov $2, %edi // SIG_SETMASK
+	lea 1f(%rip), %rsi
+	mov $0, %edx
+	mov $8, %r10d
+	syscall
+	.set .Lsaved, 8
+	.irp register, rax, rdi, rsi, rdx, r10, r8, r9, rcx, r11
+	mov 1f+.Lsaved(%rip), %\register
+	.set .Lsaved, .Lsaved + 8
+	.endr
+	jmp *1f+.Lsaved(%rip)
+	.balign 8
+1:
+borrowed_call_size:
+	.quad 1b - borrowed_call_code
+
+	.section .note.GNU-stack, "", @progbits

@@ -1,0 +1,19 @@
+// What templates.S defines.
+#pragma once
+
+#include "arch/x86_64/stub_area.h"
+
+// Each is followed by its bodies.
+extern const struct stub_area_header plain_template, fenced_template;
+
+typedef uint64_t sample_function(uint64_t);
+sample_function untraced_empty_sample, plain_empty_sample, fenced_empty_sample;
+sample_function untraced_working_sample, plain_working_sample, fenced_working_sample;
+
+extern const uint8_t borrowed_call_code[];
+extern const uint64_t borrowed_call_size;
+
+// Follows that code.
+struct borrowed_call {
+	uint64_t mask, rax, rdi, rsi, rdx, r10, r8, r9, rcx, r11, rip;
+};

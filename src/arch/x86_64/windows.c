@@ -1,0 +1,429 @@
+// Chooses which instructions move, so that every door has room for its jump.
+//
+// Each site starts with its own instruction moved. A door that is too small is fixed by moving a neighbour too, or by
+// moving the short branches that lead to it, which may open further doors; a bounded search backtracks over those
+// choices. Failing that, doors and short branches may hop through five spare bytes nearby.
+#include "arch/x86_64/layout.h"
+#include "arch/x86_64/stub_area.h"
+
+enum {
+	SEARCH_STEPS = 300,
+	SEARCH_DEPTH = 40,
+	MAX_FAN_IN = 12
+};
+
+const char LAYOUT_NEEDS_SPARE_BYTES[] = "is too small for a jump, with no spare bytes nearby";
+
+struct solver {
+	struct survey survey;
+	index_vec moved; // in the order of moving, for undoing
+	unsigned steps;
+	bool may_hop;
+	uint32_t leading_call;
+	uint8_t sp_adjust;
+	struct spare_bytes *spare;
+	uint8_t *free; // for each byte of the function, while hops are placed
+	address_vec borrowed;
+};
+
+static bool adjoins_next(const struct survey *survey, uint32_t index)
+{
+	return index + 1 < survey->count &&
+	       survey->instructions[index + 1].offset == instruction_end(&survey->instructions[index]);
+}
+
+static bool falls_in(const struct survey *survey, uint32_t index)
+{
+	return index > 0 && survey->spots[index - 1].reached &&
+	       instruction_falls_through(&survey->instructions[index - 1]) && adjoins_next(survey, index - 1);
+}
+
+// A branch that stays, and whose one-byte distance cannot reach a stub.
+static bool is_stuck(const struct survey *survey, uint32_t branch)
+{
+	return !survey->spots[branch].moved && instruction_is_short_branch(&survey->instructions[branch]);
+}
+
+static unsigned count_stuck(const struct survey *survey, uint32_t index)
+{
+	unsigned count = 0;
+	for (uint32_t branch = survey->spots[index].first_branch; branch != NO_INDEX;
+	     branch = survey->spots[branch].next_branch)
+		count += is_stuck(survey, branch);
+	return count;
+}
+
+static bool entered_directly(const struct survey *survey, uint32_t index)
+{
+	return survey->spots[index].pinned || (falls_in(survey, index) && !survey->spots[index - 1].moved);
+}
+
+// With `hops` set and no other way in, the short branches go through a long jump elsewhere and need no door.
+static bool is_door(const struct survey *survey, uint32_t index)
+{
+	return survey->spots[index].moved &&
+	       (entered_directly(survey, index) || (!survey->spots[index].hops && count_stuck(survey, index)));
+}
+
+// Returns the bytes that a door may overwrite, and the instruction that ends them.
+static uint32_t room_at(const struct survey *survey, uint32_t index, uint32_t *limit)
+{
+	uint32_t room = survey->instructions[index].length;
+	for (; room < JUMP_SIZE && adjoins_next(survey, index); room += survey->instructions[++index].length) {
+		const struct spot *next = &survey->spots[index + 1];
+		if (!next->spare && (!next->moved || is_door(survey, index + 1)))
+			break;
+	}
+	*limit = adjoins_next(survey, index) ? index + 1 : NO_INDEX;
+	return room;
+}
+
+static bool is_settled(const struct solver *solver, uint32_t index)
+{
+	const struct survey *survey = &solver->survey;
+	// A loop back to the first instruction is no call, so it must not come through the entry's door.
+	if (index == survey->entry && count_stuck(survey, index))
+		return false;
+	uint32_t limit;
+	return !is_door(survey, index) ||
+	       room_at(survey, index, &limit) >= (solver->may_hop ? SHORT_JUMP_SIZE : JUMP_SIZE);
+}
+
+static bool move(struct solver *solver, uint32_t index)
+{
+	struct spot *spot = &solver->survey.spots[index];
+	if (spot->moved)
+		return true;
+	if (spot->fixed || !spot->reached)
+		return false;
+	spot->moved = true;
+	VEC_PUSH(&solver->moved, index);
+	return true;
+}
+
+static void undo_to(struct solver *solver, size_t count)
+{
+	while (solver->moved.count > count)
+		solver->survey.spots[VEC_POP(&solver->moved)].moved = false;
+}
+
+static bool move_branches_to(struct solver *solver, uint32_t index)
+{
+	const struct survey *survey = &solver->survey;
+	unsigned stuck = count_stuck(survey, index);
+	if (!stuck || (stuck > MAX_FAN_IN && index != survey->entry))
+		return false;
+	for (uint32_t branch = survey->spots[index].first_branch; branch != NO_INDEX;
+	     branch = survey->spots[branch].next_branch)
+		if (is_stuck(survey, branch) && !move(solver, branch))
+			return false;
+	return true;
+}
+
+enum remedy {
+	GROW_FORWARD,
+	GROW_BACKWARD,
+	MOVE_BRANCHES,
+	OPEN_NEXT,
+	REMEDY_COUNT
+};
+
+static bool apply_remedy(struct solver *solver, uint32_t door, enum remedy remedy)
+{
+	const struct survey *survey = &solver->survey;
+	const struct spot *spot = &survey->spots[door];
+	uint32_t limit;
+	room_at(survey, door, &limit);
+	if (door == survey->entry && count_stuck(survey, door))
+		return remedy == MOVE_BRANCHES && move_branches_to(solver, door);
+	switch (remedy) {
+	case GROW_FORWARD:
+		return limit != NO_INDEX && !survey->spots[limit].moved && !survey->spots[limit].pinned &&
+		       move(solver, limit);
+	case GROW_BACKWARD:
+		return !spot->pinned && door != survey->entry && falls_in(survey, door) && !spot[-1].moved &&
+		       move(solver, door - 1);
+	case MOVE_BRANCHES:
+		return !entered_directly(survey, door) && move_branches_to(solver, door);
+	default:
+		return limit != NO_INDEX && survey->spots[limit].moved && !entered_directly(survey, limit) &&
+		       move_branches_to(solver, limit);
+	}
+}
+
+// Settles the instructions moved since `first`.
+static bool search(struct solver *solver, size_t first, unsigned depth)
+{
+	while (first < solver->moved.count && is_settled(solver, solver->moved.items[first]))
+		first++;
+	if (first == solver->moved.count)
+		return true;
+	size_t before = solver->moved.count;
+	for (enum remedy remedy = 0; remedy < REMEDY_COUNT && depth && solver->steps; remedy++) {
+		if (apply_remedy(solver, solver->moved.items[first], remedy)) {
+			solver->steps--;
+			if (search(solver, first, depth - 1))
+				return true;
+		}
+		undo_to(solver, before);
+	}
+	return false;
+}
+
+// Shallow searches come first, because they find the layouts that move least.
+static bool try_to_move(struct solver *solver, uint32_t index, bool may_hop)
+{
+	static const unsigned depths[] = {4, 10, SEARCH_DEPTH};
+	size_t before = solver->moved.count;
+	solver->may_hop = may_hop;
+	if (!move(solver, index))
+		return false;
+	for (size_t i = 0; i < ARRAY_SIZE(depths); i++) {
+		solver->steps = SEARCH_STEPS;
+		if (search(solver, before, depths[i]))
+			return true;
+	}
+	undo_to(solver, before);
+	return false;
+}
+
+static bool place_site(struct solver *solver, uint32_t index)
+{
+	if (try_to_move(solver, index, false) || try_to_move(solver, index, true))
+		return true;
+	solver->survey.spots[index].hops = true;
+	return try_to_move(solver, index, false) || try_to_move(solver, index, true);
+}
+
+static bool place_entry(struct solver *solver)
+{
+	struct survey *survey = &solver->survey;
+	if (survey->entry == NO_INDEX || try_to_move(solver, survey->entry, false))
+		return true;
+	if (survey->entry_probe == ENTRY_TRACE &&
+	    survey_leading_call(survey, &solver->leading_call, &solver->sp_adjust)) {
+		survey->entry = NO_INDEX;
+		return true;
+	}
+	solver->leading_call = NO_INDEX;
+	return try_to_move(solver, survey->entry, true);
+}
+
+static enum door door_at(const struct survey *survey, uint32_t index)
+{
+	const struct spot *spot = &survey->spots[index];
+	uint32_t limit;
+	if (spot->moved)
+		return !is_door(survey, index)                       ? DOOR_NONE
+		       : room_at(survey, index, &limit) >= JUMP_SIZE ? DOOR_NEAR
+								     : DOOR_SHORT;
+	if (!spot->reached || spot->target == NO_INDEX || !survey->spots[spot->target].moved || spot->fixed)
+		return DOOR_NONE;
+	if (is_stuck(survey, index))
+		return is_door(survey, spot->target) ? DOOR_NONE : DOOR_BRANCH;
+	return DOOR_BRANCH;
+}
+
+static bool needs_hop(const struct survey *survey, uint32_t index)
+{
+	enum door door = door_at(survey, index);
+	return door == DOOR_SHORT || (door == DOOR_BRANCH && is_stuck(survey, index));
+}
+
+static void find_free_bytes(struct solver *solver)
+{
+	const struct survey *survey = &solver->survey;
+	uint32_t covered = 0;
+	for (uint32_t i = 0; i < survey->count; i++) {
+		const struct instruction *instruction = &survey->instructions[i];
+		enum door door = door_at(survey, i);
+		if (door == DOOR_NEAR || door == DOOR_SHORT)
+			covered = instruction->offset + (door == DOOR_NEAR ? JUMP_SIZE : SHORT_JUMP_SIZE);
+		for (uint32_t at = instruction->offset; at < instruction_end(instruction); at++)
+			solver->free[at] = (survey->spots[i].moved || survey->spots[i].spare) && at >= covered;
+	}
+}
+
+static uint32_t hop_origin(const struct survey *survey, uint32_t index)
+{
+	const struct instruction *instruction = &survey->instructions[index];
+	return survey->spots[index].moved ? instruction->offset + SHORT_JUMP_SIZE : instruction_end(instruction);
+}
+
+static bool is_free(const struct solver *solver, int64_t offset)
+{
+	const struct function *function = solver->survey.function;
+	if (offset >= 0 && offset < function->reach)
+		return solver->free[offset];
+	uint64_t address = function->address + (uint64_t)offset;
+	VEC_EACH(taken, &solver->borrowed)
+		if (address - *taken < JUMP_SIZE)
+			return false;
+	return solver->spare->may_borrow && bitmap_has(&solver->spare->free, address);
+}
+
+// Short branches to one instruction can share a long jump.
+static bool share_hop(struct survey *survey, uint32_t index)
+{
+	struct spot *spot = &survey->spots[index];
+	for (uint32_t other = spot->moved ? NO_INDEX : survey->spots[spot->target].first_branch; other != NO_INDEX;
+	     other = survey->spots[other].next_branch) {
+		if (other >= index || !is_stuck(survey, other))
+			continue;
+		int64_t hop = (int64_t)hop_origin(survey, other) + survey->spots[other].hop - hop_origin(survey, index);
+		if (hop >= INT8_MIN && hop <= INT8_MAX) {
+			spot->hop = (int8_t)hop;
+			return true;
+		}
+	}
+	return false;
+}
+
+static bool place_hop(struct solver *solver, uint32_t index)
+{
+	if (share_hop(&solver->survey, index))
+		return true;
+	int64_t origin = hop_origin(&solver->survey, index);
+	for (int hop = INT8_MIN, streak = 0; hop < INT8_MAX + JUMP_SIZE; hop++) {
+		streak = is_free(solver, origin + hop) ? streak + 1 : 0;
+		if (streak < JUMP_SIZE)
+			continue;
+		int64_t start = origin + hop - (JUMP_SIZE - 1);
+		solver->survey.spots[index].hop = (int8_t)(start - origin);
+		for (int64_t at = MAX(start, 0); at < start + JUMP_SIZE && at < solver->survey.function->reach; at++)
+			solver->free[at] = false;
+		VEC_PUSH(&solver->borrowed, solver->survey.function->address + (uint64_t)start);
+		return true;
+	}
+	return false;
+}
+
+// Returns the first instruction whose hop finds no place, or NO_INDEX.
+static uint32_t place_hops(struct solver *solver)
+{
+	find_free_bytes(solver);
+	solver->borrowed.count = 0;
+	for (uint32_t i = 0; i < solver->survey.count; i++)
+		if (needs_hop(&solver->survey, i) && !place_hop(solver, i))
+			return i;
+	return NO_INDEX;
+}
+
+// Moves a stretch of ordinary instructions that starts at `first`, only for the bytes that this frees.
+static bool try_donor(struct solver *solver, uint32_t first, uint32_t needy)
+{
+	struct survey *survey = &solver->survey;
+	size_t before = solver->moved.count;
+	solver->may_hop = false;
+	for (uint32_t i = first, size = 0;
+	     size < 2 * JUMP_SIZE && i < survey->count && !survey->spots[i].moved && move(solver, i); i++) {
+		size += survey->instructions[i].length;
+		size_t extent = solver->moved.count;
+		solver->steps = SEARCH_STEPS;
+		if (search(solver, before, 2) && place_hops(solver) > needy)
+			return true;
+		undo_to(solver, extent);
+	}
+	undo_to(solver, before);
+	return false;
+}
+
+static bool make_spare_bytes(struct solver *solver, uint32_t needy)
+{
+	const struct survey *survey = &solver->survey;
+	int64_t origin = hop_origin(survey, needy);
+	for (uint32_t i = 0; i < survey->count; i++) {
+		int64_t distance = survey->instructions[i].offset - origin;
+		if (distance >= INT8_MIN - JUMP_SIZE && distance <= INT8_MAX && try_donor(solver, i, needy))
+			return true;
+	}
+	return false;
+}
+
+static const char *solve(struct solver *solver)
+{
+	const struct survey *survey = &solver->survey;
+	if (!place_entry(solver))
+		return "has no room for a jump at its entry";
+	bool any_hops = false;
+	for (uint32_t i = 0; i < survey->count; i++) {
+		if (survey->spots[i].site && !place_site(solver, i))
+			return "has no room for a jump at an exit";
+		any_hops |= solver->may_hop || survey->spots[i].hops;
+	}
+	solver->free = must_calloc(survey->function->reach, 1);
+	if (!any_hops && !solver->may_hop)
+		find_free_bytes(solver);
+	else
+		for (uint32_t needy; (needy = place_hops(solver)) != NO_INDEX;)
+			if (!make_spare_bytes(solver, needy))
+				return LAYOUT_NEEDS_SPARE_BYTES;
+	return NULL;
+}
+
+static void collect_moves(const struct solver *solver, struct layout *layout)
+{
+	const struct survey *survey = &solver->survey;
+	VEC(struct move) moves = {0};
+	for (uint32_t i = 0; i < survey->count; i++) {
+		const struct spot *spot = &survey->spots[i];
+		struct move move = {survey->instructions[i], .site = spot->site, .door = (uint8_t)door_at(survey, i),
+				    .hop = spot->hop};
+		move.entry = i == survey->entry || i == solver->leading_call ? survey->entry_probe : ENTRY_NONE;
+		if (i == solver->leading_call) {
+			move.door = DOOR_CALL;
+			move.sp_adjust = solver->sp_adjust;
+		}
+		if (spot->moved || move.door)
+			VEC_PUSH(&moves, move);
+	}
+	layout->moves = must_realloc(moves.items, moves.count, sizeof(struct move));
+	layout->move_count = (uint32_t)moves.count;
+}
+
+static void publish_spare_bytes(const struct solver *solver)
+{
+	const struct survey *survey = &solver->survey;
+	VEC_EACH(start, &solver->borrowed)
+		bitmap_fill(&solver->spare->free, *start, *start + JUMP_SIZE, false);
+	for (uint32_t i = 0; i < survey->count; i++)
+		for (uint32_t at = survey->instructions[i].offset; (survey->spots[i].spare || survey->spots[i].moved) &&
+								   at < instruction_end(&survey->instructions[i]);
+		     at++)
+			if (solver->free[at])
+				bitmap_add(&solver->spare->free, survey->function->address + at);
+}
+
+const char *layout_plan(const struct binary *binary, uint32_t index, const struct code *code,
+			const struct landmarks *landmarks, struct probe_request request, struct spare_bytes *spare,
+			struct layout *layout)
+{
+	const struct function *function = &binary->functions.items[index];
+	struct solver solver = {
+		.survey = {function, binary_at(binary, function->address).at, code->instructions,
+			   must_realloc(NULL, code->instruction_count, sizeof(struct spot)), code->instruction_count},
+		.leading_call = NO_INDEX,
+		.spare = spare,
+	};
+	*layout = (struct layout){0};
+	bitmap_fill(&spare->free, function->address, function->address + function->reach, false);
+	const char *problem = survey_function(&solver.survey, code, landmarks, request);
+	if (!problem)
+		problem = solve(&solver);
+	if (!problem) {
+		collect_moves(&solver, layout);
+		layout_measure(layout, binary, index);
+		publish_spare_bytes(&solver);
+	}
+	free(solver.survey.spots);
+	free(solver.free);
+	VEC_FREE(&solver.moved);
+	VEC_FREE(&solver.borrowed);
+	return problem;
+}
+
+void layout_deinit(struct layout *layout)
+{
+	free(layout->moves);
+	*layout = (struct layout){0};
+}

@@ -1,0 +1,52 @@
+// Commands, their options, and how they end. Only this folder prints or exits.
+#pragma once
+
+#include "base/error.h"
+
+enum {
+	EXIT_USAGE = 2,
+	EXIT_RECORD_FAILED = 125,
+	EXIT_CANNOT_RUN = 126,
+	EXIT_NOT_FOUND = 127
+};
+
+// Stores an option's value at `target`.
+typedef struct error *option_parser(const char *value, void *target);
+
+struct option_spec {
+	char letter;          // or 0
+	const char *name;     // or NULL
+	const char *argument; // its name in help; NULL for a flag
+	const char *help;
+	option_parser *parse;
+	void *target;
+	const char *const *choices; // for option_choice; ends with NULL
+};
+
+// The targets are a bool, a const char *, a pattern_vec, two uint64_t, and an int that gets the choice's index.
+option_parser option_flag, option_text, option_pattern, option_duration, option_count;
+#define OPTION_CHOICE(letter, name, argument, help, target, choices)                                                   \
+	{                                                                                                              \
+		letter, name, argument, help, NULL, target, choices                                                    \
+	}
+
+struct command {
+	const char *name, *summary, *usage, *example;
+	int (*run)(const struct command *command, int argc, char **argv);
+};
+
+extern const struct command record_command, detach_command, doctor_command, list_command, info_command, report_command,
+	tree_command, replay_command, export_command;
+
+// Each group of options ends with a zeroed one, and the groups with NULL. Handles --help and mistakes by exiting.
+// Returns the index of the first operand. With `stop_at_operand`, what follows that is not looked at.
+int command_parse(const struct command *command, int argc, char **argv, const struct option_spec *const *groups,
+		  bool stop_at_operand);
+_Noreturn void command_misuse(const struct command *command, const char *format, ...) PRINTF_LIKE(2);
+
+// One line on stderr, with anything unprintable escaped.
+void say(const char *format, ...) PRINTF_LIKE(1);
+// Prints and destroys the error, if any. Returns the exit status: `failure` then, or if stdout could not be written.
+int conclude(struct error *error, int failure);
+// `text` as one word of a shell command. The caller frees it.
+char *shell_quote(const char *text);

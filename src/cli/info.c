@@ -1,0 +1,197 @@
+#include <inttypes.h>
+#include <time.h>
+
+#include "base/demangle.h"
+#include "base/units.h"
+#include "cli/reading.h"
+#include "export/escape.h"
+
+enum {
+	TEXT_ROWS = 20
+};
+
+static const struct column_spec PROCESS_COLUMNS[] = {
+	{"pid", "Process", CELL_ID}, {"parent_pid", "Parent", CELL_ID}, {"command", "Command", CELL_TEXT}};
+static const struct column_spec THREAD_COLUMNS[] = {
+	{"tid", "Thread", CELL_ID}, {"pid", "Process", CELL_ID}, {"name", "Name", CELL_TEXT}};
+static const struct column_spec MODULE_COLUMNS[] = {
+	{"functions_selected", "Selected", CELL_COUNT},
+	{"functions_traced", "Traced", CELL_COUNT},
+	{"name", NULL, CELL_TEXT},
+	{"path", "Module", CELL_TEXT},
+	{"build_id", NULL, CELL_TEXT},
+};
+static const struct column_spec SKIPPED_COLUMNS[] = {
+	{"name", "Skipped", CELL_TEXT},
+	{"module", "Module", CELL_TEXT},
+	{"address", NULL, CELL_ADDRESS},
+	{"reason", "Because it", CELL_TEXT},
+};
+
+static void add_process(struct table *table, const struct trace *trace, size_t index)
+{
+	const struct trace_process *process = &trace->processes.items[index];
+	table_number(table, process->pid);
+	table_number(table, process->parent_pid);
+	table_text(table, process->command);
+}
+
+static void add_thread(struct table *table, const struct trace *trace, size_t index)
+{
+	const struct trace_thread *thread = &trace->threads.items[index];
+	table_number(table, thread->tid);
+	table_number(table, trace->processes.items[thread->process].pid);
+	table_text(table, *thread->name ? thread->name : NULL);
+}
+
+static void add_module(struct table *table, const struct trace *trace, size_t index)
+{
+	const struct trace_module *module = &trace->modules.items[index];
+	table_number(table, module->selected);
+	table_number(table, module->traced);
+	table_text(table, module->name);
+	table_text(table, module->path);
+	table_text(table, *module->build_id ? module->build_id : NULL);
+}
+
+static void add_skipped(struct table *table, const struct trace *trace, size_t index)
+{
+	const struct trace_skipped *skipped = &trace->skipped.items[index];
+	AUTO_FREE char *name = demangle_name(skipped->symbol);
+	AUTO_FREE char *short_name = demangle_shorten(name);
+	table_text(table, table->format == OUTPUT_TEXT ? short_name : name);
+	table_text(table, trace->modules.items[skipped->module].name);
+	table_number(table, skipped->address);
+	table_text(table, skipped->reason);
+}
+
+static void print_tables(struct reading *reading)
+{
+	const struct trace *trace = reading->trace;
+	const struct {
+		const char *key;
+		const struct column_spec *columns;
+		size_t column_count, row_count;
+		void (*add)(struct table *table, const struct trace *trace, size_t index);
+	} tables[] = {
+		{"processes", PROCESS_COLUMNS, ARRAY_SIZE(PROCESS_COLUMNS), trace->processes.count, add_process},
+		{"threads", THREAD_COLUMNS, ARRAY_SIZE(THREAD_COLUMNS), trace->threads.count, add_thread},
+		{"modules", MODULE_COLUMNS, ARRAY_SIZE(MODULE_COLUMNS), trace->modules.count, add_module},
+		{"skipped", SKIPPED_COLUMNS, ARRAY_SIZE(SKIPPED_COLUMNS), trace->skipped.count, add_skipped},
+	};
+	bool text = reading->format == OUTPUT_TEXT;
+	for (size_t i = 0; i < ARRAY_SIZE(tables); i++) {
+		struct table table;
+		size_t shown = text ? MIN(tables[i].row_count, TEXT_ROWS) : tables[i].row_count;
+		if (text && shown)
+			putchar('\n');
+		table_begin(&table, reading->format, &reading->json, tables[i].key, tables[i].columns,
+			    tables[i].column_count);
+		for (size_t row = 0; row < shown; row++)
+			tables[i].add(&table, trace, row);
+		table_end(&table);
+		if (shown < tables[i].row_count)
+			printf("and %s more, which --json lists\n", label_count(tables[i].row_count - shown).text);
+	}
+}
+
+struct facts {
+	struct walk_summary summary;
+	uint64_t selected, traced;
+	char started[40];
+	const char *clock;
+};
+
+static struct facts gather_facts(struct reading *reading)
+{
+	struct trace *trace = reading->trace;
+	struct facts facts = {calls_walk(trace, &reading->filter, &(struct call_visitor){0}),
+			      .clock = trace->start.clock == CLOCK_KIND_TSC ? "tsc" : "kernel"};
+	VEC_EACH(module, &trace->modules) {
+		facts.selected += module->selected;
+		facts.traced += module->traced;
+	}
+	struct tm utc = {0};
+	gmtime_r(&(time_t){(time_t)(trace->start.wall_ns / NS_PER_S)}, &utc);
+	size_t length = strftime(facts.started, sizeof(facts.started), "%Y-%m-%dT%H:%M:%S", &utc);
+	snprintf(facts.started + length, sizeof(facts.started) - length, ".%09" PRIu64 "Z",
+		 trace->start.wall_ns % NS_PER_S);
+	return facts;
+}
+
+static void print_json(struct json *json, const struct trace *trace, const struct facts *facts)
+{
+	json_string(json, "command", trace->start.command);
+	json_string(json, "host", trace->start.host);
+	json_string(json, "started", facts->started);
+	json_string(json, "weft_version", trace->start.version);
+	json_number(json, "format_version", trace->version);
+	json_bool(json, "attached", trace->start.attached);
+	json_number(json, "duration_ns", facts->summary.duration_ns);
+	json_number(json, "size_bytes", trace->size);
+	json_number(json, "events", facts->summary.events);
+	json_number(json, "calls", facts->summary.calls);
+	json_number(json, "functions_selected", facts->selected);
+	json_number(json, "functions_traced", facts->traced);
+	json_number(json, "functions_called", trace->functions.count);
+	json_string(json, "clock", facts->clock);
+	json_bool(json, "precise", trace->start.precise);
+	json_decimal(json, "probe_cost_ns", (double)trace->start.probe_cost_ps / 500);
+	json_decimal(json, "probe_error_ns", (double)trace->start.probe_error_ps / 500);
+	json_open(json, "notices", '[');
+	VEC_EACH(notice, &trace->notices)
+		json_string(json, NULL, *notice);
+	json_close(json, ']');
+}
+
+static void print_field(const char *title, char *text)
+{
+	printf("%-11s", title);
+	escape_print(stdout, text);
+	putchar('\n');
+	free(text);
+}
+
+static void print_text(const struct trace *trace, const struct facts *facts)
+{
+	const struct walk_summary *summary = &facts->summary;
+	AUTO_FREE char *shortfall = reading_shortfall(trace, summary);
+	print_field(trace->start.attached ? "Attached" : "Command", must_strdup(trace->start.command));
+	print_field("Recorded", must_format("%.19sZ on %s, for %s, by weft %s", facts->started, trace->start.host,
+					    label_duration(summary->duration_ns).text, trace->start.version));
+	print_field("Complete", shortfall ? must_format("no: %s", shortfall) : must_strdup("yes"));
+	print_field("Calls", must_format("%s, in %s events; %s events lost", label_count(summary->calls).text,
+					 label_count(summary->events).text, label_count(summary->lost_events).text));
+	print_field("Functions",
+		    must_format("%s selected, %s traced, %s called", label_count(facts->selected).text,
+				label_count(facts->traced).text, label_count(trace->functions.count).text));
+	print_field("Size", summary->calls ? must_format("%s, %.2f bytes a call", label_size(trace->size).text,
+							 (double)trace->size / (double)summary->calls)
+					   : must_strdup(label_size(trace->size).text));
+	print_field("Clock",
+		    must_format("%s%s; probes cost %.1f ns a call, give or take %.1f", facts->clock,
+				trace->start.precise ? ", fenced" : "", (double)trace->start.probe_cost_ps / 500,
+				(double)trace->start.probe_error_ps / 500));
+	VEC_EACH(notice, &trace->notices)
+		print_field("Notice", must_strdup(*notice));
+}
+
+static int run(const struct command *command, int argc, char **argv)
+{
+	AUTO(reading_deinit) struct reading reading;
+	struct error *error = reading_init(&reading, command, argc, argv, NULL, 0);
+	if (error)
+		return conclude(error, EXIT_FAILURE);
+	struct facts facts = gather_facts(&reading);
+	reading_begin(&reading, stdout);
+	if (reading.format == OUTPUT_JSON)
+		print_json(&reading.json, reading.trace, &facts);
+	else
+		print_text(reading.trace, &facts);
+	print_tables(&reading);
+	reading_end(&reading, &facts.summary);
+	return conclude(NULL, EXIT_FAILURE);
+}
+
+const struct command info_command = {"info", "Show what was recorded, skipped and lost",
+				     "weft info [OPTION...] [TRACE]", "weft info --json weft.trace", run};

@@ -1,0 +1,123 @@
+#include "cli/reading.h"
+
+#include "base/demangle.h"
+#include "base/units.h"
+
+enum output_format choose_format(const struct command *command, bool json, bool csv)
+{
+	if (json && csv)
+		command_misuse(command, "give --json or --csv, not both");
+	return json ? OUTPUT_JSON : csv ? OUTPUT_CSV : OUTPUT_TEXT;
+}
+
+struct error *reading_init(struct reading *reading, const struct command *command, int argc, char **argv,
+			   const struct option_spec *own, unsigned features)
+{
+	*reading = (struct reading){.filter = FILTER_EVERYTHING, .limit = UINT64_MAX};
+	struct filter *filter = &reading->filter;
+	bool json = false, csv = false;
+	const struct option_spec none[] = {{0}};
+	const struct option_spec filters[] = {
+		{'F', NULL, "GLOB", "Only these functions", option_pattern, &filter->only},
+		{'N', NULL, "GLOB", "Never these functions; their time goes to their callers", option_pattern,
+		 &filter->never},
+		{0, "under", "GLOB", "Only these functions and the calls inside them", option_pattern, &filter->under},
+		{0, "thread", "ID|GLOB", "Only the threads with this id or name", option_pattern, &filter->threads},
+		{0, "from", "TIME", "Only what happened after this time, as in 250ms", option_duration,
+		 &filter->from_ns},
+		{0, "to", "TIME", "Only what happened before this time", option_duration, &filter->to_ns},
+		{0, "raw", NULL, "Leave the probes' own cost in the times", option_flag, &filter->raw},
+		{0},
+	};
+	const struct option_spec tables[] = {
+		{0, "limit", "N", "At most this many rows", option_count, &reading->limit},
+		{0, "csv", NULL, "Print CSV", option_flag, &csv},
+		{0},
+	};
+	const struct option_spec always[] = {{0, "json", NULL, "Print JSON", option_flag, &json}, {0}};
+	const struct option_spec *groups[] = {own ? own : none, features & READ_FILTERS ? filters : none,
+					      features & READ_TABLE ? tables : none, always, NULL};
+	int first = command_parse(command, argc, argv, groups, false);
+	if (argc - first > 1)
+		command_misuse(command, "%s reads one trace, but was given both %s and %s", command->name, argv[first],
+			       argv[first + 1]);
+	if (filter->from_ns >= filter->to_ns)
+		command_misuse(command, "--from must be earlier than --to");
+	reading->format = choose_format(command, json, csv);
+	return trace_open(first < argc ? argv[first] : "weft.trace", &reading->trace);
+}
+
+void reading_deinit(struct reading *reading)
+{
+	trace_destroy(reading->trace);
+	filter_deinit(&reading->filter);
+}
+
+void reading_begin(struct reading *reading, FILE *out)
+{
+	reading->json = (struct json){out};
+	if (reading->format == OUTPUT_JSON)
+		json_open(&reading->json, NULL, '{');
+}
+
+bool say_misses(const pattern_vec *patterns, const char *option, const char *noun)
+{
+	bool any = false;
+	VEC_EACH(pattern, patterns) {
+		AUTO_FREE char *text = pattern->matched ? NULL : pattern_describe_miss(pattern, option, noun);
+		if (text)
+			say("%s", text);
+		any |= !pattern->matched;
+	}
+	return any;
+}
+
+char *reading_shortfall(const struct trace *trace, const struct walk_summary *summary)
+{
+	if (trace->damage)
+		return must_format("%s, and was read up to the last whole chunk before that", trace->damage);
+	if (!trace->has_end)
+		return must_strdup(
+			"it has no end: its recorder is still running, was killed, or ran out of disk space");
+	if (summary->lost_events)
+		return must_format("%s events were lost; 'weft replay' shows where",
+				   label_count(summary->lost_events).text);
+	return trace->end.failed ? must_strdup("a process could not be followed to the end; 'weft info' says why")
+				 : NULL;
+}
+
+void reading_end(struct reading *reading, const struct walk_summary *summary)
+{
+	if (reading->format == OUTPUT_JSON) {
+		json_bool(&reading->json, "complete", summary->complete);
+		json_number(&reading->json, "lost_events", summary->lost_events);
+		json_close(&reading->json, '}');
+	}
+	say_misses(&reading->filter.only, "-F", "function that ran");
+	say_misses(&reading->filter.never, "-N", "function that ran");
+	say_misses(&reading->filter.under, "--under", "function that ran");
+	say_misses(&reading->filter.threads, "--thread", "thread");
+	if (reading->filter.from_ns > summary->duration_ns)
+		say("--from is past the end of the trace, which lasts %s", label_duration(summary->duration_ns).text);
+	AUTO_FREE char *shortfall = reading_shortfall(reading->trace, summary);
+	if (shortfall)
+		say("%s is incomplete: %s", reading->trace->path, shortfall);
+}
+
+void reading_print_accuracy(const struct reading *reading)
+{
+	const struct trace_start *start = &reading->trace->start;
+	double cost_ns = (double)start->probe_cost_ps / 500, error_ns = (double)start->probe_error_ps / 500;
+	if (reading->filter.raw)
+		printf("Times include the probes' cost, about %.0f ns a call.\n", cost_ns);
+	else
+		printf("The probes' cost, %.0f ns a call, is taken out. A time may be off by %.0f ns for each call "
+		       "within it%s.\n",
+		       cost_ns, error_ns,
+		       start->precise || start->clock != CLOCK_KIND_TSC ? "" : "; 'record --precise' narrows that");
+}
+
+char *reading_short_name(const struct reading *reading, uint32_t function)
+{
+	return demangle_shorten(trace_function_name(reading->trace, function));
+}

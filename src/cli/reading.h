@@ -1,0 +1,38 @@
+// What the commands that read a trace share: options, opening it, and saying how far it can be trusted.
+#pragma once
+
+#include "analysis/calls.h"
+#include "cli/command.h"
+#include "cli/table.h"
+
+enum reading_features {
+	READ_FILTERS = 1,
+	READ_TABLE = 2
+};
+
+struct reading {
+	struct trace *trace;
+	struct filter filter;
+	enum output_format format;
+	struct json json; // the result's object is open, for OUTPUT_JSON
+	uint64_t limit;   // UINT64_MAX if none was asked for
+};
+
+// Parses the command line and opens the trace. Call reading_deinit() whatever happens.
+struct error *reading_init(struct reading *reading, const struct command *command, int argc, char **argv,
+			   const struct option_spec *own, unsigned features);
+void reading_deinit(struct reading *reading);
+// Starts the JSON result, if that is the format.
+void reading_begin(struct reading *reading, FILE *out);
+// Ends it, and warns of anything that the numbers leave out.
+void reading_end(struct reading *reading, const struct walk_summary *summary);
+// Why the trace is not complete, or NULL. The caller frees it.
+char *reading_shortfall(const struct trace *trace, const struct walk_summary *summary);
+// A line for people on how times were corrected.
+void reading_print_accuracy(const struct reading *reading);
+// The short form, for text. The caller frees it.
+char *reading_short_name(const struct reading *reading, uint32_t function);
+// Says which patterns matched nothing. Returns whether any did not.
+bool say_misses(const pattern_vec *patterns, const char *option, const char *noun);
+// From the two flags. Exits if both are set.
+enum output_format choose_format(const struct command *command, bool json, bool csv);

@@ -1,0 +1,173 @@
+#include <inttypes.h>
+
+#include "base/units.h"
+#include "cli/reading.h"
+#include "export/escape.h"
+
+enum {
+	MAX_INDENT = 60
+};
+
+static const struct column_spec COLUMNS[] = {
+	{"time_ns", NULL, CELL_ID}, {"type", NULL, CELL_TEXT},      {"pid", NULL, CELL_ID},
+	{"tid", NULL, CELL_ID},     {"stack", NULL, CELL_ID},       {"depth", NULL, CELL_ID},
+	{"name", NULL, CELL_TEXT},  {"duration_ns", NULL, CELL_ID}, {"outcome", NULL, CELL_TEXT},
+	{"lost", NULL, CELL_COUNT},
+};
+
+struct replay {
+	struct call_visitor visitor;
+	struct reading *reading;
+	struct table table;
+	uint64_t rows;
+	char **names;        // short and escaped, once needed
+	struct call entered; // held back: if it ends next, it gets one line
+	bool holding;
+	uint32_t *stack_by_thread; // plus one
+};
+
+static bool take_row(struct replay *replay)
+{
+	replay->visitor.done = replay->rows >= replay->reading->limit || ferror(stdout);
+	replay->rows++;
+	return !replay->visitor.done;
+}
+
+static void add_row(struct replay *replay, const char *type, const struct call *call, uint64_t lost)
+{
+	if (!take_row(replay))
+		return;
+	struct trace *trace = replay->reading->trace;
+	const struct trace_thread *thread = &trace->threads.items[call->thread];
+	bool is_exit = !strcmp(type, "exit");
+	table_number(&replay->table, call->time_ns);
+	table_text(&replay->table, type);
+	table_number(&replay->table, trace->processes.items[thread->process].pid);
+	table_number(&replay->table, thread->tid);
+	table_number(&replay->table, lost ? CELL_NULL : call->stack);
+	table_number(&replay->table, lost ? CELL_NULL : call->depth);
+	table_text(&replay->table, lost ? NULL : trace_function_name(trace, call->function));
+	table_number(&replay->table, is_exit ? call->duration_ns : CELL_NULL);
+	table_text(&replay->table, is_exit ? outcome_name(call->outcome) : NULL);
+	table_number(&replay->table, lost ? lost : CELL_NULL);
+}
+
+static uint32_t row_for_entry(struct call_visitor *visitor, const struct call *call)
+{
+	add_row((struct replay *)visitor, call->inherited ? "inherit" : "enter", call, 0);
+	return 0;
+}
+
+static void row_for_exit(struct call_visitor *visitor, const struct call *call)
+{
+	add_row((struct replay *)visitor, "exit", call, 0);
+}
+
+static void row_for_loss(struct call_visitor *visitor, uint32_t thread, uint64_t time_ns, uint64_t events)
+{
+	add_row((struct replay *)visitor, "lost", &(struct call){.thread = thread, .time_ns = time_ns}, MAX(events, 1));
+}
+
+static const char *name_of(struct replay *replay, uint32_t function)
+{
+	if (!replay->names[function]) {
+		AUTO_FREE char *name = reading_short_name(replay->reading, function);
+		replay->names[function] = escape_text(name, "");
+	}
+	return replay->names[function];
+}
+
+static void print_margin(const struct replay *replay, uint32_t thread, uint64_t time_ns, const char *duration)
+{
+	printf("%4" PRIu64 ".%09" PRIu64 " %8u %9s  ", time_ns / NS_PER_S, time_ns % NS_PER_S,
+	       replay->reading->trace->threads.items[thread].tid, duration);
+}
+
+// `ending` is the call's end, if this line shows it.
+static void print_line(struct replay *replay, const struct call *call, const struct call *ending, const char *before,
+		       const char *after)
+{
+	if (!take_row(replay))
+		return;
+	uint32_t *stack = &replay->stack_by_thread[call->thread];
+	if (*stack && *stack != call->stack + 1) {
+		print_margin(replay, call->thread, call->time_ns, "");
+		printf("-- on stack %u\n", call->stack);
+	}
+	*stack = call->stack + 1;
+	struct label duration = ending ? label_duration(ending->duration_ns) : (struct label){""};
+	print_margin(replay, call->thread, call->time_ns, duration.text);
+	printf("%*s%s%s%s", 2 * (int)MIN(call->depth, MAX_INDENT), "", before, name_of(replay, call->function), after);
+	if (ending && ending->outcome != OUTCOME_RETURNED)
+		printf("  [%s]", outcome_name(ending->outcome));
+	puts(call->inherited ? "  [inherited]" : "");
+}
+
+static void release_held(struct replay *replay)
+{
+	if (replay->holding)
+		print_line(replay, &replay->entered, NULL, "", " {");
+	replay->holding = false;
+}
+
+static uint32_t line_for_entry(struct call_visitor *visitor, const struct call *call)
+{
+	struct replay *replay = (struct replay *)visitor;
+	release_held(replay);
+	replay->entered = *call;
+	replay->holding = true;
+	return 0;
+}
+
+static void line_for_exit(struct call_visitor *visitor, const struct call *call)
+{
+	struct replay *replay = (struct replay *)visitor;
+	if (replay->holding && replay->entered.stack == call->stack && replay->entered.depth == call->depth) {
+		replay->holding = false;
+		print_line(replay, &replay->entered, call, "", "");
+		return;
+	}
+	release_held(replay);
+	print_line(replay, call, call, "} ", "");
+}
+
+static void line_for_loss(struct call_visitor *visitor, uint32_t thread, uint64_t time_ns, uint64_t events)
+{
+	struct replay *replay = (struct replay *)visitor;
+	release_held(replay);
+	if (!take_row(replay))
+		return;
+	print_margin(replay, thread, time_ns, "");
+	printf("-- %s events lost\n", label_count(events).text);
+}
+
+static int run(const struct command *command, int argc, char **argv)
+{
+	AUTO(reading_deinit) struct reading reading;
+	struct error *error = reading_init(&reading, command, argc, argv, NULL, READ_FILTERS | READ_TABLE);
+	if (error)
+		return conclude(error, EXIT_FAILURE);
+	bool text = reading.format == OUTPUT_TEXT;
+	AUTO(strings_deinit) string_vec names = {0};
+	AUTO_FREE uint32_t *stack_by_thread = NEW_ARRAY(uint32_t, reading.trace->threads.count);
+	VEC_EXTEND_TO(&names, reading.trace->functions.count);
+	struct replay replay = {{row_for_entry, row_for_exit, row_for_loss, true},
+				&reading,
+				.names = names.items,
+				.stack_by_thread = stack_by_thread};
+	reading_begin(&reading, stdout);
+	if (text) {
+		replay.visitor = (struct call_visitor){line_for_entry, line_for_exit, line_for_loss, true};
+		printf("%14s %8s %9s  %s\n", "Seconds", "Thread", "Duration", "Function");
+	} else {
+		table_begin(&replay.table, reading.format, &reading.json, "events", COLUMNS, ARRAY_SIZE(COLUMNS));
+	}
+	struct walk_summary summary = calls_walk(reading.trace, &reading.filter, &replay.visitor);
+	if (!text)
+		table_end(&replay.table);
+	reading_end(&reading, &summary);
+	return conclude(NULL, EXIT_FAILURE);
+}
+
+const struct command replay_command = {"replay", "Show calls in order of time", "weft replay [OPTION...] [TRACE]",
+				       "weft replay --under parse --from 10ms --to 12ms", run};

@@ -1,0 +1,219 @@
+#include "analysis/profile.h"
+#include "base/demangle.h"
+#include "base/units.h"
+#include "cli/latency.h"
+
+enum sort_key {
+	SORT_SELF,
+	SORT_TOTAL,
+	SORT_CALLS,
+	SORT_MEAN,
+	SORT_MIN,
+	SORT_P50,
+	SORT_P90,
+	SORT_P99,
+	SORT_MAX,
+	SORT_NAME
+};
+
+static const char *const SORT_KEYS[] = {"self", "total", "calls", "mean", "min", "p50",
+					"p90",  "p99",   "max",   "name", NULL};
+
+enum {
+	TERMINAL_ROWS = 30
+};
+
+static const struct column_spec COLUMNS[] = {
+	{"pid", NULL, CELL_ID},
+	{"tid", "Thread", CELL_ID},
+	{"thread_name", "Name", CELL_TEXT},
+	// The report by function starts here.
+	{"name", NULL, CELL_TEXT},
+	{"module", NULL, CELL_TEXT},
+	{"calls", "Calls", CELL_COUNT},
+	{"total_ns", "Total", CELL_DURATION},
+	{"error_ns", "±", CELL_DURATION},
+	{"self_ns", "Self", CELL_DURATION},
+	{"self_error_ns", NULL, CELL_DURATION},
+	{"min_ns", NULL, CELL_DURATION},
+	{"p50_ns", "p50", CELL_DURATION},
+	{"p90_ns", NULL, CELL_DURATION},
+	{"p99_ns", "p99", CELL_DURATION},
+	{"max_ns", "Max", CELL_DURATION},
+	{"estimated", NULL, CELL_COUNT},
+	{"unwound", NULL, CELL_COUNT},
+	{"unfinished", NULL, CELL_COUNT},
+	{"symbol", NULL, CELL_TEXT},
+	{"signature", NULL, CELL_TEXT},
+	{"address", NULL, CELL_ADDRESS},
+	{"file", NULL, CELL_TEXT},
+	{"line", NULL, CELL_ID},
+	{NULL, "Function", CELL_TEXT},
+	{NULL, "Where", CELL_TEXT},
+	{NULL, "Note", CELL_TEXT},
+};
+
+enum {
+	THREAD_COLUMNS = 3
+};
+
+struct row {
+	const struct function_totals *totals;
+	const char *name;
+	uint64_t rank;
+};
+
+static uint64_t percentile_or_null(const struct function_totals *totals, unsigned percent)
+{
+	return totals_calls(totals) ? totals_percentile_ns(totals, percent) : CELL_NULL;
+}
+
+static uint64_t rank_of(const struct function_totals *totals, enum sort_key key)
+{
+	static const unsigned percents[] = {
+		[SORT_MIN] = 0, [SORT_P50] = 50, [SORT_P90] = 90, [SORT_P99] = 99, [SORT_MAX] = 100};
+	uint64_t calls = totals_calls(totals);
+	switch (key) {
+	case SORT_SELF:
+		return totals->self_ns;
+	case SORT_TOTAL:
+		return totals->total_ns;
+	case SORT_CALLS:
+		return calls;
+	case SORT_MEAN:
+		return calls ? totals->total_ns / calls : 0;
+	case SORT_NAME:
+		return 0;
+	default:
+		return calls ? totals_percentile_ns(totals, percents[key]) : 0;
+	}
+}
+
+static int compare_rows(const void *left, const void *right)
+{
+	const struct row *a = left, *b = right;
+	if (a->totals->thread != b->totals->thread)
+		return COMPARE(a->totals->thread, b->totals->thread);
+	if (a->rank != b->rank)
+		return COMPARE(b->rank, a->rank);
+	int by_name = strcmp(a->name, b->name);
+	return by_name ? by_name : COMPARE(a->totals->function, b->totals->function);
+}
+
+static char *describe_outcomes(const struct function_totals *totals)
+{
+	char *text = must_strdup("");
+	for (enum outcome outcome = OUTCOME_ESTIMATED; outcome < OUTCOME_COUNT; outcome++) {
+		if (!totals->outcomes[outcome])
+			continue;
+		AUTO_FREE char *before = text;
+		text = must_format("%s%s%s %s", before, *before ? ", " : "",
+				   label_count(totals->outcomes[outcome]).text, outcome_name(outcome));
+	}
+	return text;
+}
+
+static void add_function_cells(struct table *table, const struct reading *reading, const struct function_totals *totals)
+{
+	const struct trace_function *function = &reading->trace->functions.items[totals->function];
+	const char *module = reading->trace->modules.items[function->module].name;
+	AUTO_FREE char *signature = demangle_signature(function->symbols);
+	AUTO_FREE char *short_name = reading_short_name(reading, totals->function);
+	AUTO_FREE char *source = function->file ? must_format("%s:%u", basename(function->file), function->line) : NULL;
+	AUTO_FREE char *note = describe_outcomes(totals);
+	table_text(table, function->symbols);
+	table_text(table, signature);
+	table_number(table, function->address);
+	table_text(table, function->file);
+	table_number(table, function->file ? function->line : CELL_NULL);
+	table_text(table, short_name);
+	table_text(table, source ? source : module);
+	table_text(table, note);
+}
+
+static void add_row(struct table *table, const struct reading *reading, const struct row *row)
+{
+	const struct trace *trace = reading->trace;
+	const struct function_totals *totals = row->totals;
+	if (totals->thread != NO_INDEX) {
+		const struct trace_thread *thread = &trace->threads.items[totals->thread];
+		table_number(table, trace->processes.items[thread->process].pid);
+		table_number(table, thread->tid);
+		table_text(table, *thread->name ? thread->name : NULL);
+	}
+	table_text(table, row->name);
+	table_text(table, trace->modules.items[trace->functions.items[totals->function].module].name);
+	table_number(table, totals_calls(totals));
+	table_number(table, totals->total_ns);
+	table_number(table, calls_error_ns(trace, &reading->filter, totals->events));
+	table_number(table, totals->self_ns);
+	table_number(table, calls_error_ns(trace, &reading->filter, totals->self_events));
+	static const unsigned percents[] = {0, 50, 90, 99, 100};
+	for (size_t i = 0; i < ARRAY_SIZE(percents); i++)
+		table_number(table, percentile_or_null(totals, percents[i]));
+	for (enum outcome outcome = OUTCOME_ESTIMATED; outcome < OUTCOME_COUNT; outcome++)
+		table_number(table, totals->outcomes[outcome]);
+	add_function_cells(table, reading, totals);
+}
+
+static void print_functions(struct reading *reading, const struct profile *profile, enum sort_key key, bool by_thread)
+{
+	AUTO_VEC VEC(struct row) rows = {0};
+	VEC_EACH(totals, &profile->rows)
+		VEC_PUSH(&rows, (struct row){totals, trace_function_name(reading->trace, totals->function),
+					     rank_of(totals, key)});
+	VEC_SORT(&rows, compare_rows);
+	bool for_terminal = reading->format == OUTPUT_TEXT && reading->limit == UINT64_MAX && isatty(STDOUT_FILENO);
+	uint64_t limit = for_terminal ? TERMINAL_ROWS : reading->limit, shown = 0, in_thread = 0;
+	size_t skipped_columns = by_thread ? 0 : THREAD_COLUMNS;
+	struct table table;
+	table_begin(&table, reading->format, &reading->json, "functions", COLUMNS + skipped_columns,
+		    ARRAY_SIZE(COLUMNS) - skipped_columns);
+	VEC_EACH(row, &rows) {
+		in_thread = row > rows.items && row[-1].totals->thread == row->totals->thread ? in_thread + 1 : 0;
+		if (in_thread < limit)
+			add_row(&table, reading, row);
+		shown += in_thread < limit;
+	}
+	table_end(&table);
+	if (reading->format != OUTPUT_TEXT)
+		return;
+	if (!rows.count) {
+		puts("No calls.");
+		return;
+	}
+	putchar('\n');
+	if (shown < rows.count)
+		printf("%s of %s rows, by %s; --limit N shows more.\n", label_count(shown).text,
+		       label_count(rows.count).text, SORT_KEYS[key]);
+	reading_print_accuracy(reading);
+}
+
+static int run(const struct command *command, int argc, char **argv)
+{
+	int key = SORT_SELF;
+	bool by_thread = false;
+	const char *histogram = NULL;
+	const struct option_spec options[] = {
+		OPTION_CHOICE('s', "sort", "KEY", "Order by", &key, SORT_KEYS),
+		{0, "by-thread", NULL, "A table for each thread", option_flag, &by_thread},
+		{0, "histogram", "GLOB", "The spread of one function's durations instead", option_text, &histogram},
+		{0},
+	};
+	AUTO(reading_deinit) struct reading reading;
+	struct error *error = reading_init(&reading, command, argc, argv, options, READ_FILTERS | READ_TABLE);
+	if (histogram && by_thread)
+		command_misuse(command,
+			       "--histogram covers all threads; pick one with --thread instead of --by-thread");
+	if (error || histogram)
+		return conclude(error ? error : latency_print(&reading, histogram), EXIT_FAILURE);
+	AUTO(profile_deinit) struct profile profile;
+	profile_init(&profile, reading.trace, &reading.filter, by_thread);
+	reading_begin(&reading, stdout);
+	print_functions(&reading, &profile, (enum sort_key)key, by_thread);
+	reading_end(&reading, &profile.summary);
+	return conclude(NULL, EXIT_FAILURE);
+}
+
+const struct command report_command = {"report", "Show calls and time by function", "weft report [OPTION...] [TRACE]",
+				       "weft report --sort total --limit 20", run};

@@ -1,0 +1,76 @@
+#include "export/json.h"
+
+#include <inttypes.h>
+
+#include "export/escape.h"
+
+// The result's fields and their rows each get a line. What is inside a row shares it.
+enum {
+	DEEPEST_BREAK = 2
+};
+
+static void begin_item(struct json *json, const char *key)
+{
+	if (json->has_items)
+		putc_unlocked(',', json->out);
+	if (json->depth && json->depth <= DEEPEST_BREAK)
+		fputs(json->depth == 1 ? "\n " : "\n  ", json->out);
+	else if (json->has_items)
+		putc_unlocked(' ', json->out);
+	json->has_items = true;
+	if (key) {
+		escape_print_json(json->out, key);
+		fputs(": ", json->out);
+	}
+}
+
+void json_open(struct json *json, const char *key, char bracket)
+{
+	begin_item(json, key);
+	putc_unlocked(bracket, json->out);
+	json->depth++;
+	json->has_items = false;
+}
+
+void json_close(struct json *json, char bracket)
+{
+	if (json->has_items && json->depth <= DEEPEST_BREAK)
+		fputs(json->depth == 1 ? "\n" : "\n ", json->out);
+	putc_unlocked(bracket, json->out);
+	json->has_items = true;
+	if (--json->depth == 0)
+		putc_unlocked('\n', json->out);
+}
+
+void json_string(struct json *json, const char *key, const char *text)
+{
+	begin_item(json, key);
+	if (text)
+		escape_print_json(json->out, text);
+	else
+		fputs("null", json->out);
+}
+
+void json_number(struct json *json, const char *key, uint64_t number)
+{
+	begin_item(json, key);
+	fprintf(json->out, "%" PRIu64, number);
+}
+
+void json_decimal(struct json *json, const char *key, double number)
+{
+	begin_item(json, key);
+	fprintf(json->out, "%.3f", number);
+}
+
+void json_address(struct json *json, const char *key, uint64_t address)
+{
+	begin_item(json, key);
+	fprintf(json->out, "\"0x%" PRIx64 "\"", address);
+}
+
+void json_bool(struct json *json, const char *key, bool value)
+{
+	begin_item(json, key);
+	fputs(value ? "true" : "false", json->out);
+}

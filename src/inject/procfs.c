@@ -1,0 +1,165 @@
+#include "inject/procfs.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+
+#include "arch/machine.h"
+
+static char *parse_mapping(char *line, struct mapping *mapping)
+{
+	char *end = strchrnul(line, '\n'), *next = *end ? end + 1 : end, *at;
+	*end = 0;
+	mapping->start = strtoull(line, &at, 16);
+	mapping->end = strtoull(at + (*at != 0), &at, 16);
+	if (end - at > 5) {
+		mapping->writable = at[2] == 'w';
+		mapping->executable = at[3] == 'x';
+		mapping->shared = at[4] == 's';
+		mapping->file_offset = strtoull(at + 5, &at, 16);
+		mapping->inode = strtoull(strchrnul(at + (*at != 0), ' '), &at, 10);
+	}
+	mapping->path = at + strspn(at, " ");
+	return next;
+}
+
+struct error *maps_read(struct maps *maps, int fd)
+{
+	maps->mappings.count = maps->text.count = 0;
+	if (lseek(fd, 0, SEEK_SET) < 0 || !bytes_read_all(&maps->text, fd))
+		return error_from_errno("cannot read the process's memory map");
+	for (char *line = (char *)maps->text.items; *line;) {
+		struct mapping mapping = {0};
+		line = parse_mapping(line, &mapping);
+		VEC_PUSH(&maps->mappings, mapping);
+	}
+	errno = ESRCH;
+	return maps->mappings.count ? NULL : error_from_errno("the process has ended");
+}
+
+void maps_deinit(struct maps *maps)
+{
+	VEC_FREE(&maps->mappings);
+	VEC_FREE(&maps->text);
+}
+
+const struct mapping *maps_find(const struct maps *maps, uint64_t address)
+{
+	size_t before = COUNT_UP_TO(maps->mappings.items, maps->mappings.count, start, address);
+	return before && address < maps->mappings.items[before - 1].end ? &maps->mappings.items[before - 1] : NULL;
+}
+
+uint64_t maps_find_room(const struct maps *maps, uint64_t start, uint64_t end, uint64_t size)
+{
+	// The lowest addresses stay empty so that null pointers with an offset still fault.
+	const uint64_t null_guard = 2 << 20, stack_room = 128 << 20;
+	uint64_t lowest = end > MACHINE_JUMP_REACH + null_guard ? align_up(end - MACHINE_JUMP_REACH, MACHINE_PAGE_SIZE)
+								: null_guard;
+	uint64_t highest = MIN(start + MACHINE_JUMP_REACH, MACHINE_ADDRESS_LIMIT - MACHINE_PAGE_SIZE);
+	uint64_t below = 0, above = 0, gap_start = 0;
+	VEC_EACH(mapping, &maps->mappings) {
+		uint64_t gap_end =
+			mapping->start - (strcmp(mapping->path, "[stack]") ? 0 : MIN(stack_room, mapping->start));
+		uint64_t from = MAX(gap_start, lowest), to = MIN(gap_end, highest);
+		// Above a program lies the room that its heap grows into, so there the farthest place is the best.
+		if (to > from && to - from >= size)
+			*(to <= start ? &below : &above) = to - size;
+		gap_start = mapping->end;
+	}
+	return below ? below : above;
+}
+
+int procfs_open(pid_t pid, const char *name, int flags)
+{
+	AUTO_FREE char *path = must_format("/proc/%d/%s", pid, name);
+	return open(path, flags | O_CLOEXEC);
+}
+
+static bool read_file(pid_t pid, const char *name, byte_vec *text)
+{
+	AUTO_CLOSE int fd = procfs_open(pid, name, O_RDONLY);
+	return fd >= 0 && bytes_read_all(text, fd);
+}
+
+static char *status_line(pid_t pid, const char *key, byte_vec *text)
+{
+	AUTO_FREE char *label = must_format("\n%s:", key);
+	char *line = read_file(pid, "status", text) ? strstr((char *)text->items, label) : NULL;
+	if (line)
+		*strchrnul(line + 1, '\n') = 0;
+	return line ? strrchr(line, '\t') : NULL;
+}
+
+uint64_t procfs_status(pid_t pid, const char *key, int base, uint64_t absent)
+{
+	AUTO_VEC byte_vec text = {0};
+	const char *value = status_line(pid, key, &text);
+	return value ? strtoull(value, NULL, base) : absent;
+}
+
+bool procfs_has_ended(pid_t tid)
+{
+	AUTO_VEC byte_vec text = {0};
+	const char *state = status_line(tid, "State", &text);
+	return !state || state[1] == 'Z' || state[1] == 'X';
+}
+
+struct error *procfs_threads(pid_t pid, index_vec *tids)
+{
+	int fd = procfs_open(pid, "task", O_RDONLY | O_DIRECTORY);
+	DIR *folder = fd < 0 ? NULL : fdopendir(fd);
+	if (!folder)
+		return error_from_errno("cannot list the threads of process %d", pid);
+	tids->count = 0;
+	for (struct dirent *entry; (entry = readdir(folder));)
+		if (entry->d_name[0] != '.')
+			VEC_PUSH(tids, (uint32_t)strtoul(entry->d_name, NULL, 10));
+	closedir(folder);
+	return NULL;
+}
+
+pid_t procfs_outer_tid(pid_t pid, uint32_t inner_tid)
+{
+	// The number comes from the process, so it is believed only if it names one of that process's threads.
+	if (procfs_status((pid_t)inner_tid, "Tgid", 10, 0) == (uint64_t)pid &&
+	    procfs_status((pid_t)inner_tid, "NSpid", 10, inner_tid) == inner_tid)
+		return (pid_t)inner_tid;
+	AUTO_VEC index_vec tids = {0};
+	error_discard(procfs_threads(pid, &tids));
+	VEC_EACH(tid, &tids)
+		if (procfs_status((pid_t)*tid, "NSpid", 10, 0) == inner_tid)
+			return (pid_t)*tid;
+	return 0;
+}
+
+char *procfs_text(pid_t pid, const char *name)
+{
+	enum {
+		MAX_LENGTH = 4096
+	};
+	AUTO_VEC byte_vec text = {0};
+	if (!read_file(pid, name, &text))
+		return must_strdup("");
+	while (text.count && (!VEC_LAST(&text) || VEC_LAST(&text) == '\n'))
+		text.count--;
+	VEC_EACH(byte, &text)
+		if (!*byte || *byte == '\n')
+			*byte = ' ';
+	return must_strndup((char *)text.items, MIN(text.count, MAX_LENGTH));
+}
+
+char *procfs_link(pid_t pid, const char *name)
+{
+	AUTO_FREE char *path = must_format("/proc/%d/%s", pid, name);
+	char target[PATH_MAX];
+	ssize_t length = readlink(path, target, sizeof(target));
+	return length > 0 ? must_strndup(target, (size_t)length) : NULL;
+}
+
+long procfs_setting(const char *path, long absent)
+{
+	AUTO_VEC byte_vec text = {0};
+	return error_discard(bytes_read_file(&text, path)) ? absent : strtol((char *)text.items, NULL, 10);
+}

@@ -1,0 +1,40 @@
+// What /proc says about a process.
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/bytes.h"
+
+struct mapping {
+	uint64_t start, end, file_offset, inode;
+	const char *path; // "" for anonymous memory
+	bool executable, writable, shared;
+};
+
+struct maps {
+	VEC(struct mapping) mappings; // by address
+	byte_vec text;
+};
+
+// `fd` is /proc/PID/maps.
+struct error *maps_read(struct maps *maps, int fd);
+void maps_deinit(struct maps *maps);
+const struct mapping *maps_find(const struct maps *maps, uint64_t address);
+// Finds `size` free bytes from which a jump reaches all of [start, end), and back. Returns 0 if there are none.
+uint64_t maps_find_room(const struct maps *maps, uint64_t start, uint64_t end, uint64_t size);
+
+// Returns -1 and sets errno on failure.
+int procfs_open(pid_t pid, const char *name, int flags);
+// The last number on a line of /proc/PID/status, or `absent`.
+uint64_t procfs_status(pid_t pid, const char *key, int base, uint64_t absent);
+// Whether the thread has ended, or is only waiting to be reaped.
+bool procfs_has_ended(pid_t tid);
+struct error *procfs_threads(pid_t pid, index_vec *tids);
+// Our number for the thread that the process itself calls `inner_tid`, or 0.
+pid_t procfs_outer_tid(pid_t pid, uint32_t inner_tid);
+// The contents of a small file such as "comm" or "cmdline", with NULs and newlines as spaces. The caller frees it.
+char *procfs_text(pid_t pid, const char *name);
+// Where a link such as "exe" points, or NULL. The caller frees it.
+char *procfs_link(pid_t pid, const char *name);
+// The number in a file such as /proc/sys/kernel/yama/ptrace_scope, or `absent`.
+long procfs_setting(const char *path, long absent);

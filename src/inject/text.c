@@ -1,0 +1,205 @@
+#include "inject/text.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include "arch/machine.h"
+
+enum {
+	PAGE = MACHINE_PAGE_SIZE
+};
+
+#define PAGEMAP_PRESENT (UINT64_C(1) << 63)
+#define PAGEMAP_SWAPPED (UINT64_C(1) << 62)
+#define PAGEMAP_FILE (UINT64_C(1) << 61)
+
+static struct error *compare_page(const struct remote *remote, struct placement placement,
+				  const struct segment *segment, uint64_t page, address_vec *changes)
+{
+	uint8_t memory[PAGE];
+	uint64_t from = MAX(page, segment->address), to = MIN(page + PAGE, segment->address + segment->file_size);
+	const uint8_t *file = binary_at(placement.binary, from).at;
+	TRY(remote_read(remote, placement.bias + from, memory, to - from));
+	if (memcmp(memory, file, to - from) != 0)
+		for (uint64_t at = from; at < to; at++)
+			if (memory[at - from] != file[at - from])
+				VEC_PUSH(changes, at);
+	return NULL;
+}
+
+struct error *text_find_changes(const struct remote *remote, struct placement placement, address_vec *changes)
+{
+	VEC_EACH(segment, &placement.binary->segments) {
+		if (!segment->executable || !segment->file_size)
+			continue;
+		uint64_t start = align_down(segment->address, PAGE),
+			 count = (align_up(segment->address + segment->file_size, PAGE) - start) / PAGE;
+		// Only a page that has been written to can differ, and the page map tells those without touching the
+		// rest.
+		AUTO_FREE uint64_t *pages = NEW_ARRAY(uint64_t, count);
+		bool known = pread(remote->pagemap_fd, pages, count * 8,
+				   (off_t)((placement.bias + start) / PAGE * 8)) == (ssize_t)(count * 8);
+		for (uint64_t i = 0; i < count; i++)
+			if (!known || ((pages[i] & (PAGEMAP_PRESENT | PAGEMAP_SWAPPED)) && !(pages[i] & PAGEMAP_FILE)))
+				TRY(compare_page(remote, placement, segment, start + i * PAGE, changes));
+	}
+	return NULL;
+}
+
+// One executable segment, with its patches applied to our own copy of the pages that they touch.
+struct draft {
+	uint64_t start, size; // whole pages, in the file's terms
+	uint8_t *bytes;
+	bool *touched;
+	bool any;
+};
+
+static void draft_deinit(struct draft *draft)
+{
+	free(draft->bytes);
+	free(draft->touched);
+}
+
+static struct error *draft_touch(struct draft *draft, const struct remote *remote, struct placement placement,
+				 const struct segment *segment, uint64_t offset, bool pristine)
+{
+	uint64_t page = align_down(offset, PAGE), file_offset = align_down(segment->file_offset, PAGE) + page;
+	if (draft->touched[page / PAGE])
+		return NULL;
+	draft->touched[page / PAGE] = draft->any = true;
+	if (!pristine)
+		return remote_read(remote, placement.bias + draft->start + page, draft->bytes + page, PAGE);
+	memcpy(draft->bytes + page, placement.binary->bytes + file_offset,
+	       MIN(PAGE, placement.binary->size - file_offset));
+	return NULL;
+}
+
+enum change {
+	PATCH_PRISTINE,
+	PATCH,
+	UNPATCH
+};
+
+static struct error *draft_init(struct draft *draft, const struct remote *remote, struct placement placement,
+				const struct segment *segment, const patch_vec *patches, enum change change)
+{
+	draft->start = align_down(segment->address, PAGE);
+	draft->size = align_up(segment->address + segment->file_size, PAGE) - draft->start;
+	draft->bytes = must_calloc(draft->size, 1);
+	draft->touched = NEW_ARRAY(bool, draft->size / PAGE);
+	VEC_EACH(patch, patches) {
+		uint64_t offset = patch->address - draft->start;
+		if (patch->address - segment->address >= segment->file_size)
+			continue;
+		TRY(draft_touch(draft, remote, placement, segment, offset, change == PATCH_PRISTINE));
+		TRY(draft_touch(draft, remote, placement, segment, offset + patch->size - 1, change == PATCH_PRISTINE));
+		memcpy(draft->bytes + offset,
+		       change == UNPATCH ? binary_at(placement.binary, patch->address).at : patch->bytes, patch->size);
+	}
+	return NULL;
+}
+
+static struct error *draft_write(const struct draft *draft, const struct remote *remote, uint64_t address)
+{
+	for (uint64_t from = 0, to; from < draft->size; from = to + PAGE) {
+		for (to = from; to < draft->size && draft->touched[to / PAGE];)
+			to += PAGE;
+		TRY(remote_write(remote, address + from, draft->bytes + from, to - from));
+	}
+	return NULL;
+}
+
+// mremap can make a second private mapping of the same file, and later move it over the first in one step.
+static struct error *draft_swap_in(const struct draft *draft, const struct remote *remote, struct caller *caller,
+				   uint64_t address)
+{
+	uint64_t twin;
+	TRY(REMOTE_CALL(caller, &twin, mremap, address, draft->size, draft->size, MREMAP_MAYMOVE | MREMAP_DONTUNMAP));
+	struct error *error = draft_write(draft, remote, twin);
+	if (!error)
+		error = REMOTE_CALL(caller, NULL, mremap, twin, draft->size, draft->size, MREMAP_MAYMOVE | MREMAP_FIXED,
+				    address);
+	if (error)
+		error_discard(REMOTE_CALL(caller, NULL, munmap, twin, draft->size));
+	return error;
+}
+
+static struct error *change_text(const struct remote *remote, struct caller *caller, struct placement placement,
+				 const patch_vec *patches, enum change change)
+{
+	VEC_EACH(segment, &placement.binary->segments) {
+		if (!segment->executable)
+			continue;
+		AUTO(draft_deinit) struct draft draft = {0};
+		// A writable segment holds data too, which is not the file's any more.
+		enum change here = change == PATCH_PRISTINE && segment->writable ? PATCH : change;
+		TRY(draft_init(&draft, remote, placement, segment, patches, here));
+		uint64_t address = placement.bias + draft.start;
+		if (draft.any &&
+		    (here != PATCH_PRISTINE || error_discard(draft_swap_in(&draft, remote, caller, address))))
+			TRY(draft_write(&draft, remote, address));
+	}
+	return NULL;
+}
+
+struct error *text_patch(const struct remote *remote, struct caller *caller, struct placement placement,
+			 const patch_vec *patches, bool pristine)
+{
+	return change_text(remote, caller, placement, patches, pristine ? PATCH_PRISTINE : PATCH);
+}
+
+struct error *text_unpatch(const struct remote *remote, struct placement placement, const patch_vec *patches)
+{
+	return change_text(remote, NULL, placement, patches, UNPATCH);
+}
+
+// The process chooses these paths, so nothing is really opened until it is known to be an ordinary file.
+static int open_regular(pid_t tid, const char *name, uint64_t inode)
+{
+	AUTO_CLOSE int handle = procfs_open(tid, name, O_PATH);
+	struct stat status;
+	if (handle < 0 || fstat(handle, &status) || !S_ISREG(status.st_mode) || (inode && status.st_ino != inode))
+		return -1;
+	AUTO_FREE char *path = must_format("/proc/self/fd/%d", handle);
+	return open(path, O_RDONLY | O_CLOEXEC);
+}
+
+// A library loaded from a memfd has no path, but its descriptor is usually still open.
+static int open_among_descriptors(pid_t tid, uint64_t inode)
+{
+	int folder_fd = procfs_open(tid, "fd", O_RDONLY | O_DIRECTORY), fd = -1;
+	DIR *folder = folder_fd < 0 ? NULL : fdopendir(folder_fd);
+	for (struct dirent *entry; folder && fd < 0 && (entry = readdir(folder));) {
+		AUTO_FREE char *name = must_format("fd/%s", entry->d_name);
+		fd = open_regular(tid, name, inode);
+	}
+	if (folder)
+		closedir(folder);
+	return fd;
+}
+
+struct error *text_open_file(pid_t tid, const struct mapping *mapping, int *fd)
+{
+	AUTO_FREE char *by_range = must_format("map_files/%" PRIx64 "-%" PRIx64, mapping->start, mapping->end);
+	AUTO_FREE char *in_its_root = must_format("root%s", mapping->path);
+	AUTO_FREE char *in_our_root = must_format("../self/root%s", mapping->path);
+	// Stacked file systems report another inode in the map than in stat, so a path is tried without it too.
+	const struct {
+		const char *name;
+		uint64_t inode;
+	} ways[] = {{by_range, 0},
+		    {in_its_root, mapping->inode},
+		    {"exe", mapping->inode},
+		    {in_our_root, mapping->inode},
+		    {in_its_root, 0}};
+	for (size_t i = 0; i < ARRAY_SIZE(ways); i++)
+		if ((*fd = open_regular(tid, ways[i].name, ways[i].inode)) >= 0)
+			return NULL;
+	*fd = open_among_descriptors(tid, mapping->inode);
+	return *fd >= 0 ? NULL
+			: error_create("cannot read %s: it was deleted or replaced, or is not readable", mapping->path);
+}

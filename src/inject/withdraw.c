@@ -1,0 +1,192 @@
+// After each step here the process can run: threads settle where they need no saved state, the code goes back, the
+// threads leave the stubs, the handlers go back, and only then is anything unmapped.
+#include "inject/withdraw.h"
+
+#include <sys/mman.h>
+#include <sys/syscall.h>
+
+#include "base/units.h"
+#include "inject/text.h"
+
+struct work {
+	const struct withdrawal *withdrawal;
+	struct freeze *freeze;
+	struct maps maps;
+	VEC(struct stub_area_entry) areas;
+	uint8_t **copies; // of each area, once a thread is found in it
+	struct cpu *originals;
+	struct borrowed_thread thread;
+	uint64_t unreported_lost;
+};
+
+static void work_deinit(struct work *work)
+{
+	for (size_t i = 0; work->copies && i < work->areas.count; i++)
+		free(work->copies[i]);
+	free(work->copies);
+	free(work->originals);
+	VEC_FREE(&work->areas);
+	maps_deinit(&work->maps);
+}
+
+static struct error *read_areas(struct work *work)
+{
+	const struct agent_link *agent = work->withdrawal->agent;
+	uint32_t count;
+	TRY(remote_read(work->withdrawal->remote, AGENT_FIELD(agent, area_count), &count, sizeof(count)));
+	VEC_EXTEND_TO(&work->areas, MIN(count, MAX_STUB_AREAS));
+	work->copies = NEW_ARRAY(uint8_t *, work->areas.count);
+	return remote_read(work->withdrawal->remote, AGENT_FIELD(agent, areas), work->areas.items,
+			   work->areas.count * sizeof(struct stub_area_entry));
+}
+
+static struct error *find_stubs(struct work *work, uint64_t address, struct stub_map *map)
+{
+	for (size_t i = 0; i < work->areas.count; i++) {
+		const struct stub_area_entry *entry = &work->areas.items[i];
+		if (!entry->live || address - entry->start >= entry->size || entry->size > MACHINE_JUMP_REACH)
+			continue;
+		if (!work->copies[i]) {
+			work->copies[i] = must_calloc(entry->size, 1);
+			TRY(remote_read(work->withdrawal->remote, entry->start, work->copies[i], entry->size));
+		}
+		*map = (struct stub_map){entry, work->copies[i]};
+		return stub_map_is_sound(*map) ? NULL : error_create("the process has overwritten weft's tables");
+	}
+	return NULL;
+}
+
+static struct error *settle_thread(struct work *work, struct frozen_thread *thread, struct cpu *original)
+{
+	const struct remote *remote = work->withdrawal->remote;
+	const struct agent_link *agent = work->withdrawal->agent;
+	struct agent_thread area = {0};
+	uint8_t code[8] = {0};
+	struct departure departure = {&agent->header, agent->start, &area.probe};
+	// These fail only for a thread that is about to fault, or that never got an area.
+	error_discard(remote_read(remote, cpu_thread_area(&thread->cpu), &area, sizeof(area)));
+	error_discard(remote_read(remote, cpu_pc(&thread->cpu), code, sizeof(code)));
+	error_discard(remote_read(remote, cpu_sp(&thread->cpu), &departure.stack_top, sizeof(departure.stack_top)));
+	if (area.discarding)
+		work->unreported_lost +=
+			MIN(area.probe.cursor - area.probe.block - BLOCK_HEADER_SIZE, BLOCK_SIZE) / SLOT_SIZE;
+	departure.heading = cpu_heading(&thread->cpu, &agent->header, agent->start, &area.probe, code);
+	TRY(find_stubs(work, departure.heading, &departure.map));
+	struct cpu settled;
+	cpu_leave_stubs(&thread->cpu, &departure, &settled, original);
+	thread->cpu = settled;
+	return cpu_set(thread->tid, &settled);
+}
+
+static struct error *rewrite_from_file(struct work *work, const struct mapping *mapping, uint64_t start, uint64_t end)
+{
+	AUTO_CLOSE int fd = -1;
+	TRY(text_open_file(work->thread.tid, mapping, &fd));
+	AUTO_FREE uint8_t *bytes = must_calloc(end - start, 1);
+	if (pread(fd, bytes, end - start, (off_t)(mapping->file_offset + start - mapping->start)) !=
+	    (ssize_t)(end - start))
+		return error_create("cannot read %s", mapping->path);
+	return remote_write(work->withdrawal->remote, start, bytes, end - start);
+}
+
+static struct error *restore_code(struct work *work, const struct stub_area_entry *area)
+{
+	const struct withdrawal *withdrawal = work->withdrawal;
+	VEC_EACH(mapping, &work->maps.mappings) {
+		uint64_t start = MAX(mapping->start, area->code_start),
+			 end = MIN(mapping->end, area->code_start + area->code_size);
+		// The module may have been unloaded while nobody was watching.
+		if (start >= end || !mapping->executable || mapping->inode != area->inode)
+			continue;
+		// Dropping the private pages brings the file's back in one step, and frees their memory.
+		uint64_t page = align_down(start, MACHINE_PAGE_SIZE);
+		if (!area->foreign_changes && !mapping->writable &&
+		    !error_discard(REMOTE_CALL(&work->thread.caller, NULL, madvise, page, end - page, MADV_DONTNEED)))
+			continue;
+		if (!withdrawal->unpatch || !withdrawal->unpatch(withdrawal->context, area->code_start))
+			TRY(rewrite_from_file(work, mapping, start, end));
+	}
+	return NULL;
+}
+
+static struct error *restore_all_code(struct work *work)
+{
+	// The modules with hooks come first in the table, and the others cannot run without them.
+	for (size_t i = work->areas.count; i-- > 0;)
+		if (work->areas.items[i].live)
+			TRY(restore_code(work, &work->areas.items[i]));
+	TRY(borrowed_thread_return(&work->thread));
+	for (size_t i = 0; i < work->freeze->threads.count; i++)
+		TRY(cpu_set(work->freeze->threads.items[i].tid, &work->originals[i]));
+	return NULL;
+}
+
+static struct error *unmap_all(struct work *work)
+{
+	const struct remote *remote = work->withdrawal->remote;
+	const struct agent_link *agent = work->withdrawal->agent;
+	struct caller *caller = &work->thread.caller;
+	uint8_t keep_code;
+	TRY(agent_link_swap_handlers(agent, remote, caller, work->thread.tid, false));
+	TRY(remote_read(remote, AGENT_FIELD(agent, stub_address_shown), &keep_code, sizeof(keep_code)));
+	for (uint32_t i = 0; i < work->areas.count && !keep_code; i++) {
+		const struct stub_area_entry *area = &work->areas.items[i];
+		TRY(agent_link_set_area(agent, remote, i, NULL));
+		if (area->live)
+			TRY(REMOTE_CALL(caller, NULL, munmap, area->start, area->size));
+	}
+	TRY(borrowed_thread_return(&work->thread));
+	for (size_t i = 0; i < work->freeze->threads.count && !keep_code; i++) {
+		cpu_set_thread_area(&work->originals[i], 0);
+		TRY(cpu_set(work->freeze->threads.items[i].tid, &work->originals[i]));
+	}
+	return agent_link_unmap(agent, remote, caller, keep_code);
+}
+
+struct error *withdraw_frozen(const struct withdrawal *withdrawal, struct freeze *freeze)
+{
+	AUTO(work_deinit)
+	struct work work = {withdrawal, freeze, .originals = NEW_ARRAY(struct cpu, freeze->threads.count)};
+	uint64_t code_room;
+	TRY(maps_read(&work.maps, withdrawal->remote->maps_fd));
+	TRY(borrowed_code_room(withdrawal->remote, &work.maps, &code_room));
+	TRY(read_areas(&work));
+	for (size_t i = 0; i < freeze->threads.count; i++)
+		TRY(settle_thread(&work, &freeze->threads.items[i], &work.originals[i]));
+	if (withdrawal->when_stopped)
+		withdrawal->when_stopped(withdrawal->context, work.unreported_lost);
+	borrowed_thread_init(&work.thread, withdrawal->remote, freeze->threads.items[0].tid, code_room);
+	struct error *error = restore_all_code(&work);
+	if (!error)
+		error = unmap_all(&work);
+	struct error *late = borrowed_thread_return(&work.thread);
+	if (error)
+		error_destroy(late);
+	return error ? error : late;
+}
+
+static bool is_busy(void *context, const struct cpu *cpu)
+{
+	const struct withdrawal *withdrawal = context;
+	return cpu_is_busy_in_agent(cpu, &withdrawal->agent->header, withdrawal->agent->start);
+}
+
+static void meanwhile(void *context)
+{
+	const struct withdrawal *withdrawal = context;
+	if (withdrawal->meanwhile)
+		withdrawal->meanwhile(withdrawal->context);
+}
+
+struct error *withdraw(struct withdrawal *withdrawal, uint64_t *paused_ns)
+{
+	struct freeze freeze = {withdrawal->remote->pid, .is_busy = is_busy, .meanwhile = meanwhile,
+				.context = withdrawal};
+	uint64_t start_ns = monotonic_ns();
+	struct error *error = freeze_begin(&freeze);
+	if (!error)
+		error = withdraw_frozen(withdrawal, &freeze);
+	freeze_end(&freeze);
+	*paused_ns = monotonic_ns() - start_ns;
+	return error;
+}

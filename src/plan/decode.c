@@ -1,0 +1,109 @@
+#include "plan/decode.h"
+
+#include "base/parallel.h"
+
+void plan_want(struct plan *plan, uint32_t index)
+{
+	if (index == NO_INDEX || plan->functions[index].wanted)
+		return;
+	plan->functions[index].wanted = true;
+	VEC_PUSH(&plan->undecoded, index);
+}
+
+static void decode_range(void *context, size_t begin, size_t end)
+{
+	struct plan *plan = context;
+	for (size_t i = begin; i < end; i++) {
+		uint32_t index = plan->undecoded.items[i];
+		const struct function *function = &plan->binary->functions.items[index];
+		code_decode(plan->binary, index, &plan->landmarks, &plan->functions[index].code);
+		bitmap_fill(&plan->decoded, function->address, function->address + function->reach, true);
+	}
+}
+
+static bool enters_sideways(const struct plan *plan, uint32_t from, uint32_t to, bool conditional_counts)
+{
+	const struct function *target = &plan->binary->functions.items[to];
+	VEC_EACH(link, &plan->functions[from].code.links) {
+		uint64_t offset = link->target - target->address;
+		if (link->kind != LINK_IMPORT && offset < target->size &&
+		    (offset || (conditional_counts && link->conditional)))
+			return true;
+	}
+	return false;
+}
+
+// Without symbols, the cold part of a function with no frame looks like a function. But its unwind entry follows its
+// parent's, it lies before it, and one of them jumps into the other as no call could.
+static void find_cold_part(struct plan *plan, uint32_t parent)
+{
+	const struct binary *binary = plan->binary;
+	const struct function *function = &binary->functions.items[parent];
+	if (function->frame == NO_INDEX || function->frame + 1 == binary->frames.count)
+		return;
+	uint64_t address = binary->frames.items[function->frame + 1].address;
+	uint32_t part = address < function->address ? binary_function_at(binary, address) : NO_INDEX;
+	if (part == NO_INDEX || binary->functions.items[part].symbol != NO_INDEX)
+		return;
+	if (enters_sideways(plan, parent, part, true) || enters_sideways(plan, part, parent, false))
+		plan->functions[part].fragment = true;
+}
+
+bool plan_decode(struct plan *plan)
+{
+	if (!plan->undecoded.count)
+		return false;
+	parallel_for(plan->undecoded.count, decode_range, plan);
+	VEC_EACH(index, &plan->undecoded) {
+		struct function_plan *function = &plan->functions[*index];
+		function->decoded = true;
+		function->stale |= function->code.has_hooks;
+		plan->has_vital_hooks |= function->code.has_vital_hooks;
+		find_cold_part(plan, *index);
+	}
+	plan->decoded_count += (uint32_t)plan->undecoded.count;
+	plan->undecoded.count = 0;
+	return true;
+}
+
+static void want_neighbours(struct plan *plan, uint32_t index)
+{
+	const struct function *functions = plan->binary->functions.items;
+	uint64_t start = functions[index].address, end = start + functions[index].reach;
+	for (uint32_t i = index; i-- > 0 && functions[i].address + functions[i].reach + SHORT_BRANCH_REACH > start;)
+		plan_want(plan, i);
+	for (uint32_t i = index + 1;
+	     i < plan->binary->functions.count && functions[i].address < end + SHORT_BRANCH_REACH; i++)
+		plan_want(plan, i);
+}
+
+void plan_complete_landmarks(struct plan *plan)
+{
+	size_t count = plan->binary->functions.count;
+	for (uint32_t i = 0; i < count && plan->decoded_count < count; i++)
+		if (plan->functions[i].stale)
+			want_neighbours(plan, i);
+	plan_decode(plan);
+	if (plan->decoded_count < count && plan->scanned_count < plan->decoded_count)
+		code_scan_references(plan->binary, &plan->decoded, &plan->landmarks);
+	plan->scanned_count = plan->decoded_count;
+}
+
+void plan_ifunc_candidates(struct plan *plan, uint64_t address, index_vec *candidates)
+{
+	const struct binary *binary = plan->binary;
+	uint32_t resolver = binary_function_at(binary, address);
+	if (resolver == NO_INDEX)
+		return;
+	if (!plan->functions[resolver].decoded) {
+		plan_want(plan, resolver);
+		plan_decode(plan);
+	}
+	AUTO_VEC address_vec taken = {0};
+	code_addresses_taken(binary, resolver, &plan->functions[resolver].code, &taken);
+	VEC_EACH(candidate, &taken) {
+		uint32_t index = binary_function_at(binary, *candidate);
+		if (index != NO_INDEX && binary->functions.items[index].address == *candidate)
+			VEC_PUSH(candidates, index);
+	}
+}

@@ -1,0 +1,13 @@
+// Decodes only as much of a module as its probes need.
+#pragma once
+
+#include "plan/plan.h"
+
+// Queues a function for plan_decode().
+void plan_want(struct plan *plan, uint32_t function);
+// Returns whether anything was queued.
+bool plan_decode(struct plan *plan);
+// Makes sure that the landmarks hold every reference into the functions that are about to be laid out.
+void plan_complete_landmarks(struct plan *plan);
+// Appends the functions that the ifunc resolver at `address` may pick.
+void plan_ifunc_candidates(struct plan *plan, uint64_t address, index_vec *candidates);

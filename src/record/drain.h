@@ -1,0 +1,26 @@
+// The thread that empties every process's pool into the trace.
+#pragma once
+
+#include "base/parallel.h"
+#include "record/pool_reader.h"
+
+struct drain {
+	pthread_mutex_t lock; // guards the sink and the readers
+	struct sink sink;
+	VEC(struct pool_reader *) readers; // oldest first, so that a parent's events come before its child's
+	uint64_t flushed_ns;
+	pthread_t thread;
+	_Atomic uint32_t bell;
+	atomic_bool stopping, write_failed;
+	int failure_fd; // an eventfd, written when the trace can no longer be written
+};
+
+// The sink is initialised already.
+struct error *drain_start(struct drain *drain, int failure_fd);
+void drain_stop(struct drain *drain);
+// Makes the thread look now.
+void drain_nudge(struct drain *drain);
+// The caller of these holds the lock.
+void drain_round(struct drain *drain);
+// Reads the rest of a pool, ends its threads and forgets it.
+void drain_remove(struct drain *drain, struct pool_reader *reader, enum end_reason reason);

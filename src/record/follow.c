@@ -1,0 +1,118 @@
+// Follows a thread through one fork or exec. ptrace is used for that system call alone.
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+
+#include "inject/launch.h"
+#include "record/process.h"
+
+static bool is_spawn_or_exec(long number)
+{
+	static const long numbers[] = {MACHINE_SPAWN_SYSCALLS, SYS_execve, SYS_execveat};
+	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
+		if (numbers[i] == number)
+			return true;
+	return false;
+}
+
+// Answers the waiting thread and runs it to the event. Any other outcome leaves it released.
+static struct error *watch(struct process *process, pid_t tid, unsigned options, uint64_t answer, struct stop *stop)
+{
+	*stop = (struct stop){0};
+	struct error *error = tracee_seize(tid, options);
+	if (!error)
+		error = tracee_await_interrupt(tid);
+	server_answer(process, error ? 0 : answer);
+	TRY(error);
+	for (;;) {
+		tracee_step(tid, stop->signal);
+		// A thread that execs takes over its leader's id, so any id may report.
+		TRY(tracee_wait(0, true, stop));
+		if (stop->kind == STOP_ENDED || stop->kind == STOP_EXEC || stop->kind == STOP_SPAWN)
+			return NULL;
+		struct cpu cpu;
+		bool failed = stop->kind == STOP_SYSCALL_EXIT && !error_discard(cpu_get(tid, &cpu)) &&
+			      is_spawn_or_exec(cpu_syscall_number(&cpu));
+		// A handler might never return. If it does, the thread asks again.
+		bool handled =
+			stop->kind == STOP_SIGNAL && procfs_status(tid, "SigCgt", 16, 0) >> (stop->signal - 1) & 1;
+		if (failed || handled) {
+			tracee_release(tid, stop->signal);
+			return NULL;
+		}
+	}
+}
+
+static void add_guest(struct process *process, uint32_t ticket, pid_t parent, pid_t child)
+{
+	AUTO_FREE char *command = procfs_text(child, "cmdline");
+	struct drain *drain = &process->session->drain;
+	LOCK_SCOPE(&drain->lock);
+	VEC_PUSH(&process->pool->guests,
+		 (struct guest){ticket, child,
+				trace_write_process(drain->sink.writer, (uint32_t)child, (uint32_t)parent, command)});
+}
+
+static struct error *adopt_child(struct process *parent, pid_t pid)
+{
+	struct process *child;
+	TRY(process_create(parent->session, pid, pid, parent->may_wait, &child));
+	struct error *error = process_inherit(child, parent);
+	if (error)
+		process_destroy(child);
+	return error;
+}
+
+void follow_spawn(struct process *process, pid_t pid, pid_t tid, uint64_t clone_flags)
+{
+	uint32_t ticket = atomic_fetch_add(&process->session->tickets, 1) + 1;
+	struct stop stop;
+	struct error *error =
+		watch(process, tid, PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACECLONE, ticket, &stop);
+	if (!error && stop.kind == STOP_SPAWN) {
+		tracee_release(tid, 0);
+		error = tracee_await_interrupt(stop.child);
+		if (!error && (clone_flags & CLONE_VM))
+			add_guest(process, ticket, pid, stop.child);
+		else if (!error)
+			error = adopt_child(process, stop.child);
+		tracee_release(stop.child, 0);
+	}
+	session_report(process->session, "a child process ran untraced", error);
+}
+
+// The file as the thread would find it, whatever its root and working folder.
+static char *path_through_proc(pid_t tid, int folder_fd, const char *path)
+{
+	if (!strncmp(path, "/proc/self/", strlen("/proc/self/")))
+		return must_format("/proc/%d/%s", tid, path + strlen("/proc/self/"));
+	if (*path == '/')
+		return must_format("/proc/%d/root%s", tid, path);
+	if (folder_fd == AT_FDCWD)
+		return must_format("/proc/%d/cwd/%s", tid, path);
+	return must_format("/proc/%d/fd/%d%s%s", tid, folder_fd, *path ? "/" : "", path);
+}
+
+bool follow_exec(struct process *process, pid_t pid, pid_t tid, int folder_fd, uint64_t path_address)
+{
+	AUTO_FREE char *path = remote_read_string(&process->remote, path_address);
+	AUTO_FREE char *reachable = path_through_proc(tid, folder_fd, path ? path : "");
+	AUTO_FREE char *consequence = must_format("%s ran untraced", path && *path ? path : "a program");
+	if (launch_is_privileged(reachable)) {
+		session_notice(process->session, "%s: it gains privileges, which tracing would take away", consequence);
+		server_answer(process, 0);
+		return false;
+	}
+	struct stop stop;
+	struct error *error = watch(process, tid, PTRACE_O_TRACEEXEC, 0, &stop);
+	bool replaced = !error && stop.kind == STOP_EXEC;
+	if (replaced && pid == process->pid) {
+		LOCK_SCOPE(&process->session->drain.lock);
+		drain_remove(&process->session->drain, process->pool, END_PROCESS);
+	}
+	if (replaced && !(error = launch_finish_exec(pid)))
+		error = process_follow_exec(process->session, pid, process);
+	session_report(process->session, consequence, error);
+	return replaced;
+}

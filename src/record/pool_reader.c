@@ -1,0 +1,286 @@
+#include "record/pool_reader.h"
+
+#include <fcntl.h>
+#include <linux/futex.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+
+#include "inject/procfs.h"
+
+enum {
+	FIRST_BLOCKS = 4,
+	FIRST_BLOCKS_NO_WAIT = 64,
+	BACKLOG_BLOCKS = 512, // 32 MiB: how far threads may run ahead of the recorder
+	GROWTH_STEP = 64,
+	STARVED_ROUNDS = 50,
+};
+
+static const uint64_t FIRST_NAME_CHECK_NS = 4 * NS_PER_MS, LAST_NAME_CHECK_NS = 2 * NS_PER_S;
+
+struct queued_block {
+	uint32_t index, sequence;
+};
+
+struct stream {
+	uint32_t id, next_sequence;
+	uint32_t offset;                // how much of the current block has been read
+	VEC(struct queued_block) queue; // by sequence
+	struct thread_transcript transcript;
+	pid_t tid;
+	char *name;
+	uint64_t name_checked_ns, name_interval_ns;
+};
+
+void futex_wake_all(_Atomic uint32_t *word)
+{
+	syscall(SYS_futex, word, FUTEX_WAKE, INT32_MAX, NULL, NULL, 0);
+}
+
+void futex_wait(_Atomic uint32_t *word, uint32_t value, uint64_t limit_ns)
+{
+	struct timespec limit = {(time_t)(limit_ns / NS_PER_S), (long)(limit_ns % NS_PER_S)};
+	syscall(SYS_futex, word, FUTEX_WAIT, value, &limit, NULL, 0);
+}
+
+static uint8_t *block_at(const struct pool_reader *reader, uint32_t index)
+{
+	return reader->memory + (size_t)index * BLOCK_SIZE;
+}
+
+static void release_block(struct pool_reader *reader, uint32_t index)
+{
+	reader->lent[index] = true;
+	reader->free_count++;
+	// Release: the agent's try_take_block() acquires the bit, so our reads come before its writes.
+	atomic_fetch_or_explicit(&reader->control->free[index / 64], UINT64_C(1) << index % 64, memory_order_release);
+}
+
+// Memory is claimed here, where running out is an error code. In the program it would be SIGBUS.
+static bool grow(struct pool_reader *reader, uint32_t count)
+{
+	enum {
+		POPULATE_WRITE = 23
+	}; // MADV_POPULATE_WRITE, which spares the program from zeroing the pages
+	count = MIN(count, reader->capacity - reader->allocated);
+	size_t size = (size_t)count * BLOCK_SIZE;
+	if (!count || fallocate(reader->fd, 0, (off_t)reader->allocated * BLOCK_SIZE, (off_t)size))
+		return false;
+	madvise(block_at(reader, reader->allocated), size, POPULATE_WRITE);
+	while (count--)
+		release_block(reader, reader->allocated++);
+	return true;
+}
+
+struct error *pool_reader_create(int fd, uint64_t size, pid_t pid, bool may_wait, struct pool_reader **out)
+{
+	void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_NORESERVE, fd, 0);
+	if (memory == MAP_FAILED) {
+		struct error *error = error_from_errno("cannot map shared memory for events");
+		close(fd);
+		return error;
+	}
+	struct pool_reader *reader = *out = NEW(struct pool_reader);
+	*reader = (struct pool_reader){
+		fd, memory, memory, (uint32_t)(size / BLOCK_SIZE), 1, .may_wait = may_wait, .pid = pid};
+	grow(reader, may_wait ? FIRST_BLOCKS : FIRST_BLOCKS_NO_WAIT);
+	return NULL;
+}
+
+static void stream_destroy(struct stream *stream)
+{
+	VEC_FREE(&stream->queue);
+	free(stream->name);
+	free(stream);
+}
+
+void pool_reader_destroy(struct pool_reader *reader)
+{
+	if (!reader)
+		return;
+	VEC_EACH(stream, &reader->streams)
+		stream_destroy(*stream);
+	munmap(reader->memory, (size_t)reader->capacity * BLOCK_SIZE);
+	close(reader->fd);
+	VEC_FREE(&reader->streams);
+	VEC_FREE(&reader->guests);
+	VEC_FREE(&reader->code.views);
+	free(reader);
+}
+
+static const struct guest *find_guest(const struct pool_reader *reader, uint32_t ticket)
+{
+	size_t before = COUNT_UP_TO(reader->guests.items, reader->guests.count, ticket, ticket);
+	return before && reader->guests.items[before - 1].ticket == ticket ? &reader->guests.items[before - 1] : NULL;
+}
+
+pid_t pool_reader_pid(const struct pool_reader *reader, uint32_t ticket)
+{
+	const struct guest *guest = find_guest(reader, ticket);
+	return guest ? guest->pid : ticket ? 0 : reader->pid;
+}
+
+static struct stream *stream_for(struct pool_reader *reader, struct sink *sink,
+				 const volatile struct block_header *header)
+{
+	uint32_t id = header->stream, inner_tid = header->tid;
+	size_t at = reader->streams.count;
+	while (at && reader->streams.items[at - 1]->id > id)
+		at--;
+	if (at && reader->streams.items[at - 1]->id == id)
+		return reader->streams.items[at - 1];
+	const struct guest *guest = find_guest(reader, header->guest);
+	struct stream *stream = NEW(struct stream);
+	*stream = (struct stream){id, .offset = BLOCK_HEADER_SIZE,
+				  .tid = guest ? guest->pid : procfs_outer_tid(reader->pid, inner_tid)};
+	stream->transcript.thread =
+		trace_write_thread(sink->writer, guest ? guest->trace_process : reader->trace_process,
+				   stream->tid ? (uint32_t)stream->tid : inner_tid);
+	VEC_PUSH(&reader->streams, stream);
+	memmove(&reader->streams.items[at + 1], &reader->streams.items[at],
+		(reader->streams.count - 1 - at) * VEC_ITEM_SIZE(&reader->streams));
+	return reader->streams.items[at] = stream;
+}
+
+static void enqueue(struct pool_reader *reader, struct sink *sink, uint32_t index)
+{
+	if (index >= reader->allocated || !reader->lent[index]) {
+		reader->senseless++;
+		return;
+	}
+	reader->lent[index] = false;
+	reader->free_count--;
+	const volatile struct block_header *header = (const struct block_header *)block_at(reader, index);
+	struct stream *stream = stream_for(reader, sink, header);
+	struct queued_block block = {index, header->sequence};
+	VEC_PUSH(&stream->queue, block);
+	size_t at = stream->queue.count - 1;
+	for (; at && (int32_t)(stream->queue.items[at - 1].sequence - block.sequence) > 0; at--)
+		stream->queue.items[at] = stream->queue.items[at - 1];
+	stream->queue.items[at] = block;
+}
+
+static void collect_taken(struct pool_reader *reader, struct sink *sink)
+{
+	for (uint32_t i = 0; i * 64 < reader->allocated; i++) {
+		_Atomic uint64_t *word = &reader->control->taken[i];
+		// Acquire: pairs with the agent's enter_block().
+		uint64_t taken = atomic_load_explicit(word, memory_order_relaxed)
+					 ? atomic_exchange_explicit(word, 0, memory_order_acquire)
+					 : 0;
+		for (; taken; taken &= taken - 1)
+			enqueue(reader, sink, i * 64 + (uint32_t)__builtin_ctzll(taken));
+	}
+}
+
+// Events after the clock's sample wait for the next round. A time far in the future is nonsense, and does not.
+static size_t count_due(const struct clock *clock, const volatile struct slot *slots, size_t count)
+{
+	const uint64_t far_ticks = UINT64_C(1) << 33;
+	while (count &&
+	       (slots[count - 1].word == WORD_VALUE || slots[count - 1].ticks - clock->latest.ticks - 1 < far_ticks))
+		count--;
+	return count;
+}
+
+// Returns whether the block is finished.
+static bool read_block(struct pool_reader *reader, struct sink *sink, struct stream *stream, uint32_t index)
+{
+	struct block_header *header = (struct block_header *)block_at(reader, index);
+	// Acquire, both: the agent's leave_block() seals after the last head, and probes publish after each event.
+	bool sealed = atomic_load_explicit(&header->sealed, memory_order_acquire);
+	uint32_t head = (atomic_load_explicit(&header->head, memory_order_acquire) - 1) % BLOCK_SIZE + 1;
+	size_t count = head > stream->offset ? (head - stream->offset) / SLOT_SIZE : 0;
+	const volatile struct slot *slots = (const struct slot *)((uint8_t *)header + stream->offset);
+	size_t due = count_due(&sink->clock, slots, count);
+	if (due)
+		reader->senseless += transcribe(sink, &reader->code, &stream->transcript, slots, due);
+	stream->offset += (uint32_t)due * SLOT_SIZE;
+	return sealed && due == count;
+}
+
+static size_t read_stream(struct pool_reader *reader, struct sink *sink, struct stream *stream)
+{
+	size_t done = 0;
+	for (; done < stream->queue.count && stream->queue.items[done].sequence == stream->next_sequence; done++) {
+		if (!read_block(reader, sink, stream, stream->queue.items[done].index))
+			break;
+		release_block(reader, stream->queue.items[done].index);
+		stream->next_sequence++;
+		stream->offset = BLOCK_HEADER_SIZE;
+	}
+	stream->queue.count -= done;
+	if (done)
+		memmove(stream->queue.items, stream->queue.items + done,
+			stream->queue.count * VEC_ITEM_SIZE(&stream->queue));
+	return done;
+}
+
+// Threads usually name themselves early, so the checks grow rarer.
+static void check_name(struct sink *sink, struct stream *stream)
+{
+	uint64_t now_ns = clock_latest_ns(&sink->clock);
+	if (!stream->tid || stream->transcript.time_ns < stream->name_checked_ns ||
+	    now_ns < stream->name_checked_ns + stream->name_interval_ns)
+		return;
+	stream->name_checked_ns = now_ns;
+	stream->name_interval_ns = MIN(MAX(2 * stream->name_interval_ns, FIRST_NAME_CHECK_NS), LAST_NAME_CHECK_NS);
+	AUTO_FREE char *name = procfs_text(stream->tid, "comm");
+	if (*name && (!stream->name || strcmp(name, stream->name) != 0)) {
+		trace_write_thread_name(sink->writer, stream->transcript.thread, name);
+		free(stream->name);
+		stream->name = must_strdup(name);
+	}
+}
+
+static void resupply(struct pool_reader *reader, size_t emptied)
+{
+	struct pool_control *control = reader->control;
+	bool hungry = atomic_exchange(&control->hungry, 0), grown = false;
+	reader->starved_rounds = emptied ? 0 : reader->starved_rounds + hungry;
+	// A program that waits gets room for several rounds at its present pace. One that cannot wait gets it all.
+	size_t wanted =
+		reader->may_wait ? MIN(8 * emptied + (hungry ? reader->allocated : 2), BACKLOG_BLOCKS) : BACKLOG_BLOCKS;
+	bool has_room = reader->allocated < reader->streams.count + BACKLOG_BLOCKS;
+	if ((reader->free_count < wanted && has_room) || reader->starved_rounds > STARVED_ROUNDS)
+		grown = grow(reader,
+			     (uint32_t)MIN(MAX(wanted, reader->free_count + 1) - reader->free_count, GROWTH_STEP));
+	if (emptied || grown || hungry) {
+		atomic_store(&control->exhausted, !emptied && !grown && reader->starved_rounds > STARVED_ROUNDS);
+		atomic_fetch_add(&control->supply, 1);
+		futex_wake_all(&control->supply);
+	}
+}
+
+size_t pool_reader_drain(struct pool_reader *reader, struct sink *sink)
+{
+	collect_taken(reader, sink);
+	size_t emptied = 0, kept = 0;
+	VEC_EACH(entry, &reader->streams) {
+		struct stream *stream = *entry;
+		emptied += read_stream(reader, sink, stream);
+		if (stream->transcript.ended && !stream->queue.count) {
+			transcribe_end(sink, &stream->transcript, END_THREAD);
+			stream_destroy(stream);
+		} else {
+			check_name(sink, stream);
+			reader->streams.items[kept++] = stream;
+		}
+	}
+	reader->streams.count = kept;
+	resupply(reader, emptied);
+	return emptied;
+}
+
+void pool_reader_finish(struct pool_reader *reader, struct sink *sink, enum end_reason reason)
+{
+	VEC_EACH(stream, &reader->streams) {
+		// Only its last block can still be here, unless the headers were overwritten.
+		reader->senseless +=
+			(*stream)->queue.count > 1 ||
+			((*stream)->queue.count && (*stream)->queue.items[0].sequence != (*stream)->next_sequence);
+		transcribe_end(sink, &(*stream)->transcript, reason);
+	}
+	sink->lost_events += MIN(atomic_load(&reader->control->lost), UINT64_C(1) << 48) + reader->senseless;
+	if (reader->senseless)
+		sink_notice(sink, "the program overwrote weft's event buffers, so counts and times may be wrong");
+}

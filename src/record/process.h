@@ -1,0 +1,91 @@
+// One traced process, from an exec or fork to the next exec or its end.
+// Whoever creates it owns it until its server thread starts; from then on that thread does.
+#pragma once
+
+#include "inject/agent_link.h"
+#include "inject/freeze.h"
+#include "inject/seccomp.h"
+#include "inject/text.h"
+#include "record/session.h"
+
+// A module in a process.
+struct load {
+	struct module *module;
+	uint64_t bias;
+	struct stub_area_entry area; // its `size` is 0 if the module needs no probes
+	uint32_t slot;               // in the agent's table
+	struct bitmap coverage;
+	patch_vec patches; // kept only if the code has foreign changes
+	bool applied;
+};
+
+static inline struct placement load_placement(const struct load *load)
+{
+	return (struct placement){load->module->binary, load->bias};
+}
+
+struct process {
+	struct session *session;
+	pid_t pid;
+	int pid_fd;
+	struct remote remote;
+	struct agent_link agent;
+	struct pool_reader *pool;
+	VEC(struct load *) loads;
+	struct maps maps;
+	uint64_t code_room;
+	uint64_t loader_state; // the address of r_debug.r_state, or 0
+	struct seccomp_verdict seccomp;
+	bool may_wait;
+	bool loads_complete; // the program itself has been seen to, and not only its loader
+
+	pthread_t server;
+	bool has_server;
+	_Atomic uint32_t server_state;
+	atomic_bool ended;      // set by the main thread
+	atomic_bool must_leave; // likewise
+};
+
+enum server_state {
+	SERVER_STARTING,
+	SERVER_READY,
+	SERVER_RELEASED,
+	SERVER_ABANDONED,
+	SERVER_FINISHED
+};
+
+// `tid` is any live thread.
+struct error *process_create(struct session *session, pid_t pid, pid_t tid, bool may_wait, struct process **out);
+// Joins the server thread.
+void process_destroy(struct process *process);
+
+// Starts tracing a process whose threads are all stopped. `at_exec` says that it has run no instruction yet.
+// On success it belongs to the session; on failure it is as it was, and still the caller's.
+struct error *process_inject(struct process *process, struct freeze *freeze, bool at_exec);
+// The same for a stopped child that has inherited `parent`'s probes.
+struct error *process_inherit(struct process *child, const struct process *parent);
+// These two take a tracee that is stopped after exec, or any process, and let it run on, traced or not.
+struct error *process_follow_exec(struct session *session, pid_t pid, const struct process *before);
+struct error *process_attach(struct session *session, pid_t pid, uint64_t *paused_ns);
+
+// loads.c and patching.c. The catalog's lock is held from planning to applying.
+// Brings the list of loads up to date, and plans the new ones. Fails if one of them makes tracing unsafe.
+struct error *loads_plan(struct process *process, pid_t tid, bool only_loader);
+// Patches the new loads, and removes the stubs of vanished ones. With `freeze`, the caller is a borrowed thread.
+struct error *loads_apply(struct process *process, struct caller *caller, struct freeze *freeze);
+void loads_inherit(struct process *child, const struct process *parent);
+void load_destroy(struct load *load);
+
+// server.c
+// Returns once the agent can see that it has a recorder. Requests are served only after server_release().
+struct error *server_start(struct process *process);
+void server_release(struct process *process, bool keep);
+// Asks the server to look at `ended` and `must_leave`.
+void server_nudge(struct process *process);
+// Lets the requesting thread go on.
+void server_answer(struct process *process, uint64_t answer);
+
+// follow.c: on the server thread, for a request from thread `tid` of process `pid`.
+void follow_spawn(struct process *process, pid_t pid, pid_t tid, uint64_t clone_flags);
+// Returns whether the exec happened.
+bool follow_exec(struct process *process, pid_t pid, pid_t tid, int folder_fd, uint64_t path_address);

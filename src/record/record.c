@@ -1,0 +1,240 @@
+// Sets a recording up, and finishes its trace.
+#include "record/record.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/eventfd.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <sys/utsname.h>
+#include <sys/wait.h>
+#include <time.h>
+
+#include "arch/calibrate.h"
+#include "inject/launch.h"
+#include "record/process.h"
+#include "record/supervise.h"
+
+static char *describe_command(const struct record_options *options)
+{
+	if (!options->command)
+		return procfs_text(options->pid, "cmdline");
+	byte_vec text = {0};
+	for (char *const *word = options->command; *word; word++) {
+		bytes_append(&text, *word, strlen(*word));
+		VEC_PUSH(&text, word[1] ? ' ' : 0);
+	}
+	return (char *)text.items;
+}
+
+static void write_start(struct session *session, struct probe_cost cost)
+{
+	const struct record_options *options = session->options;
+	struct timespec now;
+	struct utsname host;
+	clock_gettime(CLOCK_REALTIME, &now);
+	uname(&host);
+	AUTO_FREE char *command = describe_command(options);
+	struct trace_start start = {(uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec,
+				    session->kernel_clock ? CLOCK_KIND_KERNEL : CLOCK_KIND_TSC,
+				    options->precise,
+				    !options->command,
+				    cost.typical_ps,
+				    cost.error_ps,
+				    WEFT_VERSION,
+				    host.nodename,
+				    command};
+	trace_write_start(session->drain.sink.writer, &start);
+	trace_writer_flush(session->drain.sink.writer);
+}
+
+// Refuses what is plainly not traceable before anything runs. A script passes, and its interpreter is traced.
+static struct error *check_program(const char *path, int *exec_errno)
+{
+	char magic[SELFMAG];
+	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+	if (launch_is_privileged(path))
+		return error_create("%s gains privileges when it runs, and tracing would take them away; trace a copy "
+				    "without its set-id bits",
+				    path);
+	if (fd < 0)
+		return error_from_errno("cannot read %s to find its functions", path);
+	if (pread(fd, magic, SELFMAG, 0) != SELFMAG || memcmp(magic, ELFMAG, SELFMAG) != 0)
+		return NULL;
+	struct binary *binary = NULL;
+	struct error *error = binary_open(take_fd(&fd), path, "", &binary);
+	binary_destroy(binary);
+	if (error)
+		*exec_errno = ENOEXEC;
+	return error;
+}
+
+// A text file without #! is a shell script, as it is to execvp.
+static bool is_plain_text(const char *path)
+{
+	char start[256];
+	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+	ssize_t size = fd < 0 ? -1 : read(fd, start, sizeof(start));
+	return size >= 0 && !memchr(start, 0, (size_t)size) && (size < 2 || memcmp(start, "#!", 2) != 0);
+}
+
+static struct error *launch(char *const *command, const sigset_t *signal_mask, pid_t *pid, int *exec_errno)
+{
+	AUTO_FREE char *path = NULL;
+	struct error *error = launch_find(command[0], &path);
+	if (error) {
+		*exec_errno = error->errno_value;
+		return error;
+	}
+	TRY(check_program(path, exec_errno));
+	// Yama lets a process trace only its descendants, and a daemon stays one only if we adopt it.
+	if (geteuid() && procfs_setting("/proc/sys/kernel/yama/ptrace_scope", 0) == 1)
+		prctl(PR_SET_CHILD_SUBREAPER, 1);
+	if (!is_plain_text(path))
+		return launch_stopped(path, command, signal_mask, pid, exec_errno);
+	char shell[] = "/bin/sh";
+	AUTO_VEC string_vec words = {0};
+	VEC_PUSH(&words, shell);
+	for (size_t i = 0; i == 0 || command[i - 1]; i++)
+		VEC_PUSH(&words, i ? command[i] : path);
+	return launch_stopped(shell, words.items, signal_mask, pid, exec_errno);
+}
+
+// Each traced process costs five descriptors. The command keeps the limit that it was started with.
+static void allow_many_descriptors(void)
+{
+	struct rlimit limit;
+	if (!getrlimit(RLIMIT_NOFILE, &limit))
+		setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+}
+
+static struct error *start_command(struct session *session, const sigset_t *signal_mask, pid_t *pid,
+				   struct record_result *result)
+{
+	TRY(launch(session->options->command, signal_mask, pid, &result->exec_errno));
+	allow_many_descriptors();
+	struct error *error = process_follow_exec(session, *pid, NULL);
+	if (error) {
+		kill(*pid, SIGKILL);
+		waitpid(*pid, NULL, 0);
+	}
+	return error_wrap(error, "cannot trace %s", session->options->command[0]);
+}
+
+static void note_misses(struct session *session, const pattern_vec *patterns, const char *option, const char *noun)
+{
+	VEC_EACH(pattern, patterns) {
+		AUTO_FREE char *text = pattern->matched ? NULL : pattern_describe_miss(pattern, option, noun);
+		if (text)
+			sink_notice(&session->drain.sink, text);
+	}
+}
+
+static void finish_trace(struct session *session, struct record_result *result)
+{
+	struct sink *sink = &session->drain.sink;
+	const struct selection *selection = &session->options->selection;
+	encoder_flush(&sink->encoder);
+	note_misses(session, &selection->modules, "-L", "module");
+	note_misses(session, &selection->only, "-F", "function");
+	note_misses(session, &selection->never, "-N", "function");
+	sink_write_sources(sink);
+	trace_write_end(sink->writer, &(struct trace_end){clock_latest_ns(&sink->clock), sink->events, sink->calls,
+							  sink->lost_events, atomic_load(&session->failed)});
+	VEC_EACH(module, &session->catalog.modules) {
+		result->functions_selected += (*module)->selected_count;
+		result->functions_traced += (*module)->traced_count;
+	}
+	result->calls = sink->calls;
+	result->lost_events = sink->lost_events;
+	result->processes = session->process_count;
+	result->busiest_span_ns = sink->busiest_span_ns;
+	result->busiest_overhead_ns = sink->busiest_overhead_ns;
+	result->restore_pause_ns = session->restore_pause_ns;
+	result->notices = sink->notices;
+	sink->notices = (string_vec){0};
+}
+
+static struct error *run_session(struct session *session, int signal_fd, const sigset_t *signal_mask,
+				 struct record_result *result)
+{
+	const struct record_options *options = session->options;
+	pid_t command = 0;
+	uint64_t paused_ns = 0;
+	if (options->command) {
+		TRY(start_command(session, signal_mask, &command, result));
+	} else {
+		allow_many_descriptors();
+		TRY(error_wrap(process_attach(session, options->pid, &paused_ns), "cannot trace process %d",
+			       options->pid));
+	}
+	result->started = true;
+	{
+		LOCK_SCOPE(&session->drain.lock);
+		trace_writer_commit(session->drain.sink.writer);
+	}
+	if (options->on_started)
+		options->on_started(options, paused_ns);
+	supervise(session, signal_fd, command, result);
+	return NULL;
+}
+
+// The command must start with the mask and dispositions that weft was given, so signals are only ever blocked.
+static int take_signals(sigset_t *original_mask)
+{
+	sigset_t ending, blocked;
+	sigemptyset(&ending);
+	static const int signals[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT};
+	for (size_t i = 0; i < ARRAY_SIZE(signals); i++) {
+		struct sigaction action;
+		// nohup means it. A shell ignores SIGINT in background jobs, but one sent by name is still meant.
+		if (signals[i] != SIGHUP || sigaction(SIGHUP, NULL, &action) || action.sa_handler != SIG_IGN)
+			sigaddset(&ending, signals[i]);
+	}
+	blocked = ending;
+	sigaddset(&blocked, SIGPIPE);
+	sigaddset(&blocked, SIGXFSZ);
+	pthread_sigmask(SIG_BLOCK, &blocked, original_mask);
+	return signalfd(-1, &ending, SFD_CLOEXEC | SFD_NONBLOCK);
+}
+
+struct error *record_run(struct record_options *options, struct record_result *result)
+{
+	*result = (struct record_result){0};
+	sigset_t signal_mask;
+	AUTO_CLOSE int signal_fd = take_signals(&signal_mask);
+	AUTO_CLOSE int wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	if (signal_fd < 0 || wake_fd < 0)
+		return error_from_errno("cannot prepare to record");
+	struct trace_writer *writer;
+	TRY(trace_writer_create(options->output, &writer));
+
+	struct session session = {options, .wake_fd = wake_fd, .lock = PTHREAD_MUTEX_INITIALIZER};
+	session.kernel_clock = options->clock == CLOCK_CHOICE_AUTO ? !machine_clock_is_steady()
+								   : options->clock == CLOCK_CHOICE_KERNEL;
+	struct probe_cost cost = calibrate_probes(options->precise, session.kernel_clock);
+	catalog_init(&session.catalog, &options->selection);
+	sink_init(&session.drain.sink, writer, session.kernel_clock, cost.typical_ps);
+	write_start(&session, cost);
+	if (session.kernel_clock && options->clock == CLOCK_CHOICE_AUTO)
+		sink_notice(&session.drain.sink,
+			    "the kernel does not trust this machine's TSC, so probes ask the kernel for the time, "
+			    "which is far slower; --clock tsc overrides this");
+	struct error *error = drain_start(&session.drain, wake_fd);
+	if (!error) {
+		error = run_session(&session, signal_fd, &signal_mask, result);
+		drain_stop(&session.drain);
+	}
+	if (!error)
+		finish_trace(&session, result);
+	sink_deinit(&session.drain.sink);
+	catalog_deinit(&session.catalog);
+	VEC_FREE(&session.processes);
+	struct error *write_error = trace_writer_close(writer, &result->file_size);
+	if (error)
+		error_destroy(write_error);
+	return error ? error
+		     : error_advise(write_error,
+				    "the trace holds what came before, and the program was left to finish untraced");
+}

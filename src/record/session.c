@@ -1,0 +1,32 @@
+#include "record/session.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/eventfd.h>
+
+void session_notice(struct session *session, const char *format, ...)
+{
+	char text[1024];
+	va_list arguments;
+	va_start(arguments, format);
+	vsnprintf(text, sizeof(text), format, arguments);
+	va_end(arguments);
+	LOCK_SCOPE(&session->drain.lock);
+	sink_notice(&session->drain.sink, text);
+}
+
+void session_report(struct session *session, const char *consequence, struct error *error)
+{
+	if (error && error->errno_value != ESRCH)
+		session_notice(session, "%s: %s", consequence, error->message);
+	error_destroy(error);
+}
+
+void session_add_process(struct session *session, struct process *process)
+{
+	LOCK_SCOPE(&session->lock);
+	VEC_PUSH(&session->processes, process);
+	session->process_count++;
+	eventfd_write(session->wake_fd, 1);
+}

@@ -1,0 +1,30 @@
+// What all the threads of one recording share.
+//
+// The main thread waits for processes to end. The drain thread writes the trace. Each traced process has a server
+// thread, which answers its agent. Locks are taken in this order: the catalog's, the drain's, the session's.
+#pragma once
+
+#include "record/drain.h"
+#include "record/record.h"
+
+struct process;
+
+struct session {
+	const struct record_options *options;
+	bool kernel_clock;
+	struct catalog catalog;
+	struct drain drain;
+	_Atomic uint32_t tickets;
+	int wake_fd; // an eventfd: the list of processes, or one's state, has changed
+	atomic_bool failed;
+
+	pthread_mutex_t lock;
+	VEC(struct process *) processes;
+	uint64_t process_count, restore_pause_ns;
+};
+
+void session_notice(struct session *session, const char *format, ...) PRINTF_LIKE(2);
+// Tells the user why something is left untraced, unless it has simply ended. Destroys the error.
+void session_report(struct session *session, const char *consequence, struct error *error);
+// The main thread destroys the process once it has ended.
+void session_add_process(struct session *session, struct process *process);

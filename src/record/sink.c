@@ -1,0 +1,122 @@
+#include "record/sink.h"
+
+#include "binary/source.h"
+
+enum {
+	MAX_NOTICES = 100
+};
+
+void sink_init(struct sink *sink, struct trace_writer *writer, bool kernel_clock, uint64_t probe_cost_ps)
+{
+	*sink = (struct sink){writer, .probe_cost_ps = probe_cost_ps};
+	encoder_init(&sink->encoder, writer);
+	clock_init(&sink->clock, kernel_clock);
+}
+
+void sink_deinit(struct sink *sink)
+{
+	encoder_deinit(&sink->encoder);
+	map_deinit(&sink->function_by_id);
+	VEC_FREE(&sink->modules);
+	VEC_FREE(&sink->functions);
+	strings_deinit(&sink->notices);
+}
+
+static int compare_modules(const void *a, const void *b)
+{
+	return COMPARE((*(struct module *const *)a)->first_id, (*(struct module *const *)b)->first_id);
+}
+
+static void describe_skipped(struct sink *sink, struct module *module, uint32_t index)
+{
+	if (bitmap_has(&module->reported, index))
+		return;
+	bitmap_add(&module->reported, index);
+	AUTO(strings_deinit) string_vec names = {0};
+	plan_function_names(module->plan, index, &names);
+	trace_write_skipped(sink->writer, module->trace_index, module->binary->functions.items[index].address,
+			    names.items[0], module->plan->functions[index].problem);
+}
+
+void sink_describe_module(struct sink *sink, struct module *module)
+{
+	if (!module->in_scope)
+		return;
+	if (module->trace_index == NO_INDEX) {
+		module->trace_index = trace_write_module(sink->writer, module->binary->path, module->binary->build_id);
+		VEC_PUSH(&sink->modules, module);
+		VEC_SORT(&sink->modules, compare_modules);
+	}
+	uint64_t selected = 0, traced = 0;
+	for (uint32_t i = 0; i < module->binary->functions.count; i++) {
+		const struct function_plan *function = &module->plan->functions[i];
+		if (!function->selected || function->fragment)
+			continue;
+		selected++;
+		if (plan_traces(module->plan, i))
+			traced++;
+		else
+			describe_skipped(sink, module, i);
+	}
+	if (selected != module->selected_count || traced != module->traced_count)
+		trace_write_module_counts(sink->writer, module->trace_index, selected, traced);
+	module->selected_count = selected;
+	module->traced_count = traced;
+}
+
+uint32_t sink_function(struct sink *sink, uint32_t id)
+{
+	uint32_t number = map_get(&sink->function_by_id, id);
+	if (number != NO_INDEX)
+		return number;
+	VEC_EACH(candidate, &sink->modules) {
+		struct module *module = *candidate;
+		uint32_t index = id - module->first_id;
+		if (index >= module->binary->functions.count)
+			continue;
+		AUTO(strings_deinit) string_vec names = {0};
+		plan_function_names(module->plan, index, &names);
+		number = trace_write_function(sink->writer, module->trace_index,
+					      module->binary->functions.items[index].address, &names);
+		map_put(&sink->function_by_id, id, number);
+		VEC_PUSH(&sink->functions, (struct ran_function){module, index});
+		break;
+	}
+	return number;
+}
+
+void sink_notice(struct sink *sink, const char *text)
+{
+	if (sink->notices.count > MAX_NOTICES)
+		return;
+	VEC_EACH(notice, &sink->notices)
+		if (!strcmp(*notice, text))
+			return;
+	VEC_PUSH(&sink->notices,
+		 must_strdup(sink->notices.count < MAX_NOTICES ? text : "further notices are left out"));
+	trace_write_notice(sink->writer, VEC_LAST(&sink->notices));
+}
+
+static void write_module_sources(struct sink *sink, const struct module *module)
+{
+	struct sources *sources = NULL;
+	for (uint32_t i = 0; i < sink->functions.count; i++) {
+		const struct ran_function *function = &sink->functions.items[i];
+		if (function->module != module)
+			continue;
+		if (!sources && !(sources = sources_create(module->binary)))
+			return;
+		uint32_t line;
+		const char *file =
+			sources_find(sources, module->binary->functions.items[function->index].address, &line);
+		if (file)
+			trace_write_source(sink->writer, i, file, line);
+	}
+	sources_destroy(sources);
+}
+
+void sink_write_sources(struct sink *sink)
+{
+	VEC_EACH(module, &sink->modules)
+		write_module_sources(sink, *module);
+}

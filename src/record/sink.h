@@ -1,0 +1,35 @@
+// Where events and everything else about a recording go. Whoever holds the drain's lock may use it.
+#pragma once
+
+#include "record/catalog.h"
+#include "record/clock.h"
+#include "trace/encoder.h"
+
+struct ran_function {
+	struct module *module;
+	uint32_t index;
+};
+
+struct sink {
+	struct trace_writer *writer;
+	struct encoder encoder;
+	struct clock clock;
+	uint64_t probe_cost_ps;
+	VEC(struct module *) modules; // those with selected functions, by first id
+	struct map function_by_id;
+	VEC(struct ran_function) functions; // as the trace numbers them
+	uint64_t events, calls, lost_events;
+	uint64_t busiest_span_ns, busiest_overhead_ns;
+	string_vec notices;
+};
+
+void sink_init(struct sink *sink, struct trace_writer *writer, bool kernel_clock, uint64_t probe_cost_ps);
+void sink_deinit(struct sink *sink);
+// Records how many of a module's functions are traced, and why the others are not. The catalog's lock is held too.
+void sink_describe_module(struct sink *sink, struct module *module);
+// The trace's number for the function with this id, or NO_INDEX if there is none.
+uint32_t sink_function(struct sink *sink, uint32_t id);
+// Something that the user should know about this recording. Repeats are dropped.
+void sink_notice(struct sink *sink, const char *text);
+// Looks up the source positions of the functions that ran.
+void sink_write_sources(struct sink *sink);

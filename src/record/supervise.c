@@ -1,0 +1,152 @@
+#include "record/supervise.h"
+
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <sys/signalfd.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include "base/units.h"
+#include "record/process.h"
+
+// How long a command that was told to stop is recorded for, before it is restored and left to itself.
+static const uint64_t SHUTDOWN_GRACE_NS = 5 * NS_PER_S;
+
+enum {
+	POLL_WAKE,
+	POLL_SIGNAL,
+	POLL_COMMAND,
+	POLL_PROCESSES
+};
+
+struct supervisor {
+	struct session *session;
+	struct record_result *result;
+	pid_t command;
+	int command_fd;
+	uint64_t deadline_ns;
+	bool interrupted;
+	bool stopping;       // processes are being restored
+	bool let_command_go; // without waiting for its end
+	VEC(struct process *) processes;
+	VEC(struct pollfd) polls;
+};
+
+static void take_new_processes(struct supervisor *supervisor)
+{
+	LOCK_SCOPE(&supervisor->session->lock);
+	VEC_EACH(process, &supervisor->session->processes)
+		VEC_PUSH(&supervisor->processes, *process);
+	supervisor->session->processes.count = 0;
+}
+
+static void destroy_finished(struct supervisor *supervisor)
+{
+	for (size_t i = supervisor->processes.count; i-- > 0;) {
+		struct process *process = supervisor->processes.items[i];
+		if (atomic_load(&process->server_state) != SERVER_FINISHED)
+			continue;
+		// An orphan is ours to reap if weft is a subreaper.
+		if (atomic_load(&process->ended) && process->pid != supervisor->command)
+			waitid(P_PIDFD, (id_t)process->pid_fd, &(siginfo_t){0}, WEXITED | WNOHANG | __WNOTHREAD);
+		process_destroy(process);
+		supervisor->processes.items[i] = VEC_POP(&supervisor->processes);
+	}
+}
+
+static void handle_signal(struct supervisor *supervisor, int signal_fd)
+{
+	struct signalfd_siginfo info;
+	if (read(signal_fd, &info, sizeof(info)) != sizeof(info))
+		return;
+	int signal = (int)info.ssi_signo;
+	bool command_runs = supervisor->command && !supervisor->result->command_ended;
+	// The terminal has sent its signals to the command too. A request to terminate was meant for it as well.
+	if (command_runs && signal == SIGTERM)
+		kill(supervisor->command, signal);
+	bool ignored = procfs_status(supervisor->command, "SigIgn", 16, 0) >> (signal - 1) & 1;
+	bool may_shut_down = command_runs && !ignored && !supervisor->interrupted;
+	supervisor->interrupted = true;
+	supervisor->deadline_ns =
+		MIN(supervisor->deadline_ns, monotonic_ns() + (may_shut_down ? SHUTDOWN_GRACE_NS : 0));
+}
+
+static void reap_command(struct supervisor *supervisor)
+{
+	// It is a zombie by now, but if a server thread was tracing it, its status may come a moment later.
+	while (waitpid(supervisor->command, &supervisor->result->wait_status, 0) == supervisor->command &&
+	       WIFSTOPPED(supervisor->result->wait_status))
+		continue;
+	supervisor->result->command_ended = true;
+	// Its children had the same Ctrl-C, and get a moment to act on it.
+	if (supervisor->interrupted)
+		supervisor->deadline_ns = MIN(supervisor->deadline_ns, monotonic_ns() + SHUTDOWN_GRACE_NS / 10);
+}
+
+static int poll_timeout_ms(const struct supervisor *supervisor, bool nudging)
+{
+	uint64_t now_ns = monotonic_ns();
+	if (nudging)
+		return 1;
+	if (supervisor->deadline_ns == UINT64_MAX || supervisor->let_command_go)
+		return -1;
+	return (int)MIN((supervisor->deadline_ns - MIN(now_ns, supervisor->deadline_ns) + NS_PER_MS - 1) / NS_PER_MS,
+			INT32_MAX);
+}
+
+static void await_news(struct supervisor *supervisor, int signal_fd)
+{
+	bool nudging = false;
+	supervisor->polls.count = 0;
+	VEC_PUSH(&supervisor->polls, (struct pollfd){supervisor->session->wake_fd, POLLIN});
+	VEC_PUSH(&supervisor->polls, (struct pollfd){signal_fd, POLLIN});
+	VEC_PUSH(&supervisor->polls,
+		 (struct pollfd){supervisor->result->command_ended ? -1 : supervisor->command_fd, POLLIN});
+	VEC_EACH(entry, &supervisor->processes) {
+		struct process *process = *entry;
+		bool ended = atomic_load(&process->ended);
+		atomic_store(&process->must_leave, supervisor->stopping);
+		if (ended || supervisor->stopping) {
+			server_nudge(process);
+			nudging = true;
+		}
+		VEC_PUSH(&supervisor->polls, (struct pollfd){ended ? -1 : process->pid_fd, POLLIN});
+	}
+	struct pollfd *polls = supervisor->polls.items;
+	if (poll(polls, supervisor->polls.count, poll_timeout_ms(supervisor, nudging)) <= 0)
+		return;
+	if (polls[POLL_WAKE].revents)
+		eventfd_read(supervisor->session->wake_fd, &(eventfd_t){0});
+	if (polls[POLL_SIGNAL].revents)
+		handle_signal(supervisor, signal_fd);
+	if (polls[POLL_COMMAND].revents)
+		reap_command(supervisor);
+	for (size_t i = 0; i < supervisor->processes.count; i++)
+		if (polls[POLL_PROCESSES + i].revents)
+			atomic_store(&supervisor->processes.items[i]->ended, true);
+}
+
+void supervise(struct session *session, int signal_fd, pid_t command, struct record_result *result)
+{
+	uint64_t duration_ns = session->options->duration_ns;
+	AUTO_CLOSE int command_fd = command ? (int)syscall(SYS_pidfd_open, command, 0) : -1;
+	struct supervisor supervisor = {session, result, command, command_fd,
+					duration_ns ? monotonic_ns() + duration_ns : UINT64_MAX};
+	for (;;) {
+		// A server adds its process's successor before it finishes, so this order never sees an empty list in
+		// between.
+		destroy_finished(&supervisor);
+		take_new_processes(&supervisor);
+		supervisor.let_command_go |= monotonic_ns() >= supervisor.deadline_ns;
+		supervisor.stopping = supervisor.let_command_go || atomic_load(&session->drain.write_failed);
+		if (!supervisor.processes.count &&
+		    (command_fd < 0 || result->command_ended || supervisor.let_command_go))
+			break;
+		await_news(&supervisor, signal_fd);
+	}
+	if (command && !result->command_ended)
+		result->command_ended = waitpid(command, &result->wait_status,
+						command_fd < 0 && !supervisor.let_command_go ? 0 : WNOHANG) == command;
+	VEC_FREE(&supervisor.processes);
+	VEC_FREE(&supervisor.polls);
+}

@@ -1,0 +1,8 @@
+// The main thread's part of a recording: waiting until it is over.
+#pragma once
+
+#include "record/session.h"
+
+// `signal_fd` delivers the signals that end a recording. `command` is the process that weft started, or 0.
+// Returns when no traced process is left, and every one has been destroyed.
+void supervise(struct session *session, int signal_fd, pid_t command, struct record_result *result);

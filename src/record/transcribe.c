@@ -1,0 +1,168 @@
+#include "record/transcribe.h"
+
+static bool target_is_covered(struct code_views *code, uint64_t target)
+{
+	uint64_t *cached = &code->cache[hash_u64(target) % TARGET_CACHE_SIZE];
+	if (*cached >> 1 == target)
+		return *cached & 1;
+	bool covered = false;
+	VEC_EACH(view, &code->views) {
+		const struct binary *binary = view->module->binary;
+		if (target - view->bias - binary->code_start < binary->code_end - binary->code_start)
+			covered = bitmap_has(view->coverage, binary_function_at(binary, target - view->bias));
+	}
+	*cached = target << 1 | covered;
+	return covered;
+}
+
+// Returns false for a word that no probe writes.
+static bool shape_of(struct sink *sink, uint32_t word, struct shape *shape)
+{
+	static const uint8_t notes[] = {
+		[NOTE_STALL] = EVENT_STALL, [NOTE_LOST] = EVENT_LOST, [NOTE_SIGNAL_STACK] = EVENT_SIGNAL_STACK,
+		[NOTE_SPAWN] = EVENT_SPAWN, [NOTE_BORN] = EVENT_BORN, [NOTE_END] = EVENT_END};
+	uint32_t detail = WORD_DETAIL(word);
+	switch (WORD_KIND(word)) {
+	case WORD_ENTER:
+		shape->kind = EVENT_ENTER;
+		shape->detail = sink_function(sink, detail);
+		return shape->detail != NO_INDEX;
+	case WORD_EXIT:
+		shape->kind = EVENT_EXIT;
+		return !detail;
+	case WORD_TAIL:
+		shape->kind = EVENT_TAIL;
+		return !detail;
+	case WORD_TAIL_BLIND:
+		shape->kind = EVENT_TAIL_BLIND;
+		return !detail;
+	case WORD_SWITCH:
+		shape->kind = detail == SWITCH_BEGINS ? EVENT_SUSPEND : EVENT_SWITCH;
+		shape->detail = (detail & SWITCH_RETURNS ? EVENT_SWITCH_RETURNS : 0) |
+				(detail & SWITCH_SAVES ? EVENT_SWITCH_SAVES : 0);
+		return detail <= SWITCH_BEGINS;
+	case WORD_NOTE:
+		shape->kind = detail < ARRAY_SIZE(notes) ? notes[detail] : EVENT_PROBE;
+		return detail < ARRAY_SIZE(notes);
+	default:
+		return false;
+	}
+}
+
+static inline uint64_t key_of(uint32_t word, uint32_t sp_change)
+{
+	return (uint64_t)sp_change << 32 | word;
+}
+
+static uint64_t value_of(struct sink *sink, struct thread_transcript *thread, uint32_t word)
+{
+	if (word == WORD(WORD_NOTE, NOTE_STALL)) {
+		uint64_t stall_ns = MIN(clock_duration_ns(&sink->clock, thread->value), clock_latest_ns(&sink->clock));
+		thread->stalled_ns += stall_ns;
+		return stall_ns;
+	}
+	thread->ended |= word == WORD(WORD_NOTE, NOTE_END);
+	return thread->value;
+}
+
+// Handles any slot. Returns false if it makes no sense.
+static bool transcribe_slot(struct sink *sink, struct code_views *code, struct thread_transcript *thread,
+			    struct slot slot, uint64_t time_ns)
+{
+	if (slot.word == WORD_VALUE) {
+		thread->value = slot.ticks;
+		return true;
+	}
+	if (slot.word == WORD_TAIL_INDIRECT)
+		slot.word = target_is_covered(code, thread->value) ? WORD_TAIL : WORD_TAIL_BLIND;
+	struct shape shape = {.sp_change = slot.sp - thread->sp};
+	uint64_t key = key_of(slot.word, shape.sp_change);
+	uint32_t symbol = encoder_find(&sink->encoder, key);
+	if (symbol == NO_INDEX) {
+		if (!shape_of(sink, slot.word, &shape))
+			return false;
+		symbol = encoder_define(&sink->encoder, key, shape);
+	}
+	time_ns = MAX(time_ns, thread->time_ns);
+	encoder_add(&sink->encoder, symbol, time_ns - thread->time_ns);
+	if (WORD_KIND(slot.word) > WORD_TAIL_BLIND)
+		encoder_add_value(&sink->encoder, value_of(sink, thread, slot.word));
+	sink->calls += WORD_KIND(slot.word) == WORD_ENTER;
+	thread->time_ns = time_ns;
+	thread->sp = slot.sp;
+	return true;
+}
+
+// Handles slots while they are ordinary: a shape seen before, with no value, shortly after the last. Everything is
+// kept in local variables, since the stores of single bytes could otherwise alias any of it.
+static size_t transcribe_ordinary(struct sink *sink, struct thread_transcript *thread,
+				  const volatile struct slot *slots, size_t count)
+{
+	const struct clock clock = sink->clock;
+	const struct map symbol_by_key = sink->encoder.symbol_by_key;
+	uint16_t *symbols = sink->encoder.symbols + sink->encoder.count;
+	uint8_t *deltas = sink->encoder.deltas + sink->encoder.count;
+	uint64_t last_ns = thread->time_ns, calls = 0;
+	uint32_t last_sp = thread->sp;
+	size_t done = 0;
+	for (; done < count; done++) {
+		uint32_t word = slots[done].word, sp = slots[done].sp;
+		uint64_t time_ns = clock_time_ns(&clock, slots[done].ticks);
+		uint32_t symbol = map_get(&symbol_by_key, key_of(word, sp - last_sp));
+		if (UNLIKELY(symbol == NO_INDEX || WORD_KIND(word) > WORD_TAIL_BLIND ||
+			     time_ns - last_ns >= DELTA_ESCAPE))
+			break;
+		symbols[done] = (uint16_t)symbol;
+		deltas[done] = (uint8_t)(time_ns - last_ns);
+		calls += WORD_KIND(word) == WORD_ENTER;
+		last_ns = time_ns;
+		last_sp = sp;
+	}
+	sink->encoder.count += done;
+	sink->calls += calls;
+	thread->time_ns = last_ns;
+	thread->sp = last_sp;
+	return done;
+}
+
+static void end_run(struct sink *sink, struct thread_transcript *thread, const struct thread_transcript *before)
+{
+	uint64_t events = sink->encoder.count - sink->encoder.run_start;
+	thread->events += events;
+	sink->events += events;
+	encoder_end_run(&sink->encoder, thread->thread, before->time_ns, before->sp);
+}
+
+size_t transcribe(struct sink *sink, struct code_views *code, struct thread_transcript *thread,
+		  const volatile struct slot *slots, size_t count)
+{
+	const struct thread_transcript before = *thread;
+	size_t senseless = 0;
+	encoder_begin_run(&sink->encoder);
+	for (size_t at = 0; (at += transcribe_ordinary(sink, thread, slots + at, count - at)) < count; at++) {
+		struct slot slot = {slots[at].ticks, slots[at].word, slots[at].sp};
+		senseless += !transcribe_slot(sink, code, thread, slot, clock_time_ns(&sink->clock, slot.ticks));
+		if (!thread->first_ns)
+			thread->first_ns = thread->time_ns;
+	}
+	end_run(sink, thread, &before);
+	return senseless;
+}
+
+void transcribe_end(struct sink *sink, struct thread_transcript *thread, enum end_reason reason)
+{
+	uint64_t overhead_ns = thread->events * sink->probe_cost_ps / 1000 + thread->stalled_ns;
+	if (overhead_ns > sink->busiest_overhead_ns) {
+		sink->busiest_overhead_ns = overhead_ns;
+		sink->busiest_span_ns =
+			(thread->ended ? thread->time_ns : clock_latest_ns(&sink->clock)) - thread->first_ns;
+	}
+	if (thread->ended)
+		return;
+	const struct thread_transcript before = *thread;
+	encoder_begin_run(&sink->encoder);
+	thread->value = reason;
+	transcribe_slot(sink, NULL, thread, (struct slot){0, WORD(WORD_NOTE, NOTE_END), thread->sp},
+			clock_latest_ns(&sink->clock));
+	end_run(sink, thread, &before);
+}

@@ -1,0 +1,50 @@
+// Unpacks a chunk of events. The counterpart of encoder.h.
+#pragma once
+
+#include "trace/reader.h"
+
+struct event {
+	uint32_t kind, detail, sp;
+	uint64_t time_ns, value;
+};
+
+// The events of a run that are still to be read.
+struct event_run {
+	uint32_t thread;
+	bool starts_round;
+	size_t next, end;
+	struct cursor extras;
+	uint64_t time_ns; // of the last event read
+	uint32_t sp;
+};
+
+struct event_chunk {
+	struct chunk_columns buffers;
+	VEC(struct shape) shapes;
+	VEC(struct event_run) runs;
+	const uint16_t *symbols;
+	const uint8_t *deltas;
+	size_t function_count;
+};
+
+// Returns false if the chunk is damaged. `chunk` starts zeroed, and can be used again.
+bool event_chunk_load(struct event_chunk *chunk, const struct trace *trace, size_t index);
+void event_chunk_deinit(struct event_chunk *chunk);
+// Reads a shape from `bytes`, and fails them if it makes no sense.
+struct shape event_chunk_read_shape(const struct event_chunk *chunk, struct cursor *bytes);
+
+// The run must have an event left. If the event is malformed, it is EVENT_PROBE or has no value, and `extras` fails.
+static inline __attribute__((always_inline)) struct event event_run_next(const struct event_chunk *chunk,
+									 struct event_run *run)
+{
+	uint16_t symbol = chunk->symbols[run->next];
+	uint64_t delta = chunk->deltas[run->next++];
+	struct shape shape = LIKELY(symbol < chunk->shapes.count) ? chunk->shapes.items[symbol]
+								  : event_chunk_read_shape(chunk, &run->extras);
+	if (UNLIKELY(delta == DELTA_ESCAPE))
+		delta += cursor_uleb(&run->extras) & (UINT64_MAX >> 12);
+	run->time_ns += delta;
+	run->sp += shape.sp_change;
+	uint64_t value = UNLIKELY(shape.kind >= FIRST_EVENT_WITH_VALUE) ? cursor_uleb(&run->extras) : 0;
+	return (struct event){shape.kind, shape.detail, run->sp, run->time_ns, value};
+}

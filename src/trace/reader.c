@@ -1,0 +1,254 @@
+#include "trace/reader.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/stat.h>
+#include <xxhash.h>
+#include <zstd.h>
+
+#include "base/demangle.h"
+
+enum {
+	MAX_NUMBERS = 8,
+	MAX_RECORDS_EXPANSION = 200
+};
+
+struct fields {
+	uint64_t numbers[MAX_NUMBERS]; // those that the record lacks are 0
+	struct cursor strings;
+};
+
+static bool unpack_column(struct cursor *payload, ZSTD_DCtx *decompressor, byte_vec *column)
+{
+	uint32_t size = cursor_u32(payload), packed_size = cursor_u32(payload);
+	const uint8_t *packed = cursor_take(payload, packed_size);
+	if (payload->failed || size > MAX_CHUNK_SIZE)
+		return false;
+	VEC_RESERVE(column, (size_t)size + 1);
+	column->count = size;
+	return ZSTD_decompressDCtx(decompressor, column->items, size, packed, packed_size) == size;
+}
+
+bool trace_read_columns(const struct trace *trace, const struct chunk_place *place, size_t count,
+			struct chunk_columns *out)
+{
+	const struct chunk_header *header = &place->header;
+	VEC_RESERVE(&out->packed, (size_t)header->size + 1);
+	if (pread(trace->fd, out->packed.items, header->size, (off_t)(place->offset + sizeof(*header))) !=
+		    (ssize_t)header->size ||
+	    XXH3_64bits_withSeed(out->packed.items, header->size, (uint64_t)header->size << 32 | header->type) !=
+		    header->checksum)
+		return false;
+	if (count && !out->decompressor && !(out->decompressor = ZSTD_createDCtx()))
+		return false;
+	struct cursor payload = cursor_over(out->packed.items, header->size);
+	for (size_t i = 0; i < count; i++)
+		if (!unpack_column(&payload, out->decompressor, &out->columns[i]))
+			return false;
+	return true;
+}
+
+void chunk_columns_deinit(struct chunk_columns *columns)
+{
+	VEC_FREE(&columns->packed);
+	for (size_t i = 0; i < COLUMN_COUNT; i++)
+		VEC_FREE(&columns->columns[i]);
+	ZSTD_freeDCtx(columns->decompressor);
+}
+
+static void read_start(struct trace *trace, struct fields *fields)
+{
+	const uint64_t *n = fields->numbers;
+	trace->start = (struct trace_start){n[0], n[1], n[2], n[3], MIN(n[4], UINT32_MAX), MIN(n[5], UINT32_MAX)};
+	trace->start.version = cursor_string(&fields->strings);
+	trace->start.host = cursor_string(&fields->strings);
+	trace->start.command = cursor_string(&fields->strings);
+	trace->has_start = true;
+}
+
+static bool read_function(struct trace *trace, struct fields *fields)
+{
+	struct trace_function function = {(uint32_t)fields->numbers[0], .address = fields->numbers[1],
+					  .symbols = (const char *)fields->strings.at};
+	for (; cursor_left(&fields->strings); function.symbol_count++)
+		cursor_string(&fields->strings);
+	if (fields->numbers[0] >= trace->modules.count || !function.symbol_count || fields->strings.failed)
+		return false;
+	VEC_PUSH(&trace->functions, function);
+	return true;
+}
+
+// Returns false if it refers to something that does not exist.
+static bool read_record(struct trace *trace, uint64_t type, struct fields *fields)
+{
+	const uint64_t *n = fields->numbers;
+	struct cursor rest = fields->strings;
+	const char *first = cursor_string(&rest), *second = cursor_string(&rest);
+	switch (type) {
+	case RECORD_START:
+		read_start(trace, fields);
+		return true;
+	case RECORD_END:
+		trace->end = (struct trace_end){n[0], n[1], n[2], n[3], n[4]};
+		return trace->has_end = true;
+	case RECORD_PROCESS:
+		VEC_PUSH(&trace->processes, (struct trace_process){(uint32_t)n[0], (uint32_t)n[1], first});
+		return true;
+	case RECORD_THREAD:
+		if (n[0] < trace->processes.count)
+			VEC_PUSH(&trace->threads, (struct trace_thread){(uint32_t)n[0], (uint32_t)n[1], ""});
+		return n[0] < trace->processes.count;
+	case RECORD_THREAD_NAME:
+		if (n[0] < trace->threads.count)
+			trace->threads.items[n[0]].name = first;
+		return n[0] < trace->threads.count;
+	case RECORD_MODULE:
+		VEC_PUSH(&trace->modules, (struct trace_module){first, basename(first), second});
+		return true;
+	case RECORD_MODULE_COUNTS:
+		if (n[0] >= trace->modules.count)
+			return false;
+		trace->modules.items[n[0]].selected = n[1];
+		trace->modules.items[n[0]].traced = MIN(n[1], n[2]);
+		return true;
+	case RECORD_SKIPPED:
+		if (n[0] < trace->modules.count)
+			VEC_PUSH(&trace->skipped, (struct trace_skipped){(uint32_t)n[0], n[1], first, second});
+		return n[0] < trace->modules.count;
+	case RECORD_FUNCTION:
+		return read_function(trace, fields);
+	case RECORD_SOURCE:
+		if (n[0] >= trace->functions.count)
+			return false;
+		trace->functions.items[n[0]].file = first;
+		trace->functions.items[n[0]].line = (uint32_t)n[1];
+		return true;
+	case RECORD_NOTICE:
+		VEC_PUSH(&trace->notices, first);
+		return true;
+	default:
+		return true;
+	}
+}
+
+static bool read_records(struct trace *trace, const struct chunk_place *place, struct chunk_columns *buffers,
+			 uint64_t *allowance)
+{
+	byte_vec *column = &buffers->columns[0];
+	if (!trace_read_columns(trace, place, 1, buffers) || column->count > *allowance)
+		return false;
+	*allowance -= column->count;
+	struct cursor records = cursor_over(column->items, column->count);
+	VEC_PUSH(&trace->record_bytes, column->items);
+	*column = (byte_vec){0};
+	while (cursor_left(&records)) {
+		uint64_t type = cursor_uleb(&records);
+		struct fields fields = {.strings = cursor_slice(&records, cursor_uleb(&records))};
+		for (uint64_t i = 0, count = cursor_uleb(&fields.strings); i < count && !fields.strings.failed; i++) {
+			uint64_t number = cursor_uleb(&fields.strings);
+			if (i < MAX_NUMBERS)
+				fields.numbers[i] = number;
+		}
+		if (records.failed || fields.strings.failed || !read_record(trace, type, &fields))
+			return false;
+	}
+	return true;
+}
+
+void trace_mark_damaged(struct trace *trace, uint64_t offset, const char *what)
+{
+	free(trace->damage);
+	trace->damage = must_format("%s at byte %" PRIu64 " of %" PRIu64, what, offset, trace->size);
+}
+
+static void read_chunks(struct trace *trace)
+{
+	AUTO(chunk_columns_deinit) struct chunk_columns buffers = {0};
+	// Records stay in memory, so a small file may not claim to hold a great many.
+	uint64_t allowance = (4 << 20) + trace->size * MAX_RECORDS_EXPANSION;
+	struct chunk_place place = {.offset = sizeof(struct file_header)};
+	for (; place.offset < trace->size; place.offset += sizeof(place.header) + place.header.size) {
+		if (pread(trace->fd, &place.header, sizeof(place.header), (off_t)place.offset) !=
+			    sizeof(place.header) ||
+		    place.header.size > trace->size - place.offset - sizeof(place.header)) {
+			trace_mark_damaged(trace, place.offset, "it is cut short");
+			return;
+		}
+		bool sound = place.header.size <= MAX_CHUNK_SIZE;
+		if (sound && place.header.type == CHUNK_EVENTS)
+			VEC_PUSH(&trace->event_chunks, place);
+		else if (sound)
+			sound = place.header.type == CHUNK_RECORDS ? read_records(trace, &place, &buffers, &allowance)
+								   : trace_read_columns(trace, &place, 0, &buffers);
+		if (!sound) {
+			trace_mark_damaged(trace, place.offset, "it is damaged");
+			return;
+		}
+	}
+}
+
+static struct error *read_file(struct trace *trace)
+{
+	struct stat status;
+	struct file_header header;
+	if (trace->fd < 0 || fstat(trace->fd, &status))
+		return error_advise(error_from_errno("cannot open trace %s", trace->path),
+				    "make one with 'weft record -- COMMAND', or name another");
+	trace->size = (uint64_t)status.st_size;
+	if (!S_ISREG(status.st_mode) || pread(trace->fd, &header, sizeof(header), 0) != sizeof(header) ||
+	    memcmp(header.magic, TRACE_MAGIC, sizeof(header.magic)) != 0)
+		return error_create("%s is not a weft trace; make one with 'weft record -- COMMAND'", trace->path);
+	trace->version = header.version;
+	if (header.version > TRACE_VERSION)
+		return error_create("%s has format version %u, and this weft reads up to version %u; use a newer weft",
+				    trace->path, header.version, TRACE_VERSION);
+	read_chunks(trace);
+	if (!trace->has_start || !header.version || header.reserved)
+		return error_create(
+			"%s is cut short or damaged at its very start, so nothing can be read; record it again",
+			trace->path);
+	return NULL;
+}
+
+struct error *trace_open(const char *path, struct trace **out)
+{
+	struct trace *trace = NEW(struct trace);
+	trace->path = must_strdup(path);
+	trace->fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	struct error *error = read_file(trace);
+	if (error)
+		trace_destroy(trace);
+	else
+		*out = trace;
+	return error;
+}
+
+void trace_destroy(struct trace *trace)
+{
+	if (!trace)
+		return;
+	auto_close(&trace->fd);
+	VEC_EACH(function, &trace->functions)
+		free(function->name);
+	VEC_EACH(bytes, &trace->record_bytes)
+		free(*bytes);
+	VEC_FREE(&trace->processes);
+	VEC_FREE(&trace->threads);
+	VEC_FREE(&trace->modules);
+	VEC_FREE(&trace->functions);
+	VEC_FREE(&trace->skipped);
+	VEC_FREE(&trace->notices);
+	VEC_FREE(&trace->event_chunks);
+	VEC_FREE(&trace->record_bytes);
+	free(trace->damage);
+	free(trace->path);
+	free(trace);
+}
+
+const char *trace_function_name(struct trace *trace, uint32_t index)
+{
+	struct trace_function *function = &trace->functions.items[index];
+	if (!function->name)
+		function->name = demangle_name(function->symbols);
+	return function->name;
+}

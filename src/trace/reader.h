@@ -1,0 +1,80 @@
+// Reads a trace: its records at once, and its events a chunk at a time.
+#pragma once
+
+#include "base/bytes.h"
+#include "base/cursor.h"
+#include "trace/format.h"
+
+struct trace_process {
+	uint32_t pid, parent_pid;
+	const char *command;
+};
+
+struct trace_thread {
+	uint32_t process, tid;
+	const char *name;
+};
+
+struct trace_module {
+	const char *path, *name, *build_id;
+	uint64_t selected, traced;
+};
+
+// Only functions that ran are in a trace.
+struct trace_function {
+	uint32_t module, line;
+	uint64_t address;
+	const char *symbols; // raw names, one after another, the one to show first
+	uint32_t symbol_count;
+	const char *file; // or NULL
+	char *name;       // cached by trace_function_name()
+};
+
+struct trace_skipped {
+	uint32_t module;
+	uint64_t address;
+	const char *symbol, *reason;
+};
+
+struct chunk_place {
+	uint64_t offset;
+	struct chunk_header header;
+};
+
+struct trace {
+	char *path;
+	int fd;
+	uint64_t size;
+	uint32_t version;
+	struct trace_start start;
+	struct trace_end end; // valid if `has_end`
+	bool has_start, has_end;
+	char *damage; // why reading stops early, or NULL
+	VEC(struct trace_process) processes;
+	VEC(struct trace_thread) threads;
+	VEC(struct trace_module) modules;
+	VEC(struct trace_function) functions;
+	VEC(struct trace_skipped) skipped;
+	VEC(const char *) notices;
+	VEC(struct chunk_place) event_chunks;
+	VEC(uint8_t *) record_bytes; // what the strings above point into
+};
+
+// A file that is cut short or damaged opens, up to its last whole chunk.
+struct error *trace_open(const char *path, struct trace **out);
+void trace_destroy(struct trace *trace);
+// Demangled, without parameters.
+const char *trace_function_name(struct trace *trace, uint32_t function);
+// Notes the first damage found.
+void trace_mark_damaged(struct trace *trace, uint64_t offset, const char *what);
+
+// Reusable buffers for one chunk.
+struct chunk_columns {
+	byte_vec packed, columns[COLUMN_COUNT];
+	void *decompressor;
+};
+
+// Returns false if the chunk is damaged. Any thread may call this.
+bool trace_read_columns(const struct trace *trace, const struct chunk_place *place, size_t count,
+			struct chunk_columns *out);
+void chunk_columns_deinit(struct chunk_columns *columns);

@@ -1,0 +1,255 @@
+#include "trace/writer.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <xxhash.h>
+#define ZSTD_STATIC_LINKING_ONLY // for the number of one parameter, which is set only if the library knows it
+#include <zstd.h>
+
+enum {
+	RECORDS_FLUSH_SIZE = 1 << 20
+};
+
+struct trace_writer {
+	int fd;
+	char *path, *temporary_path; // the second is NULL once the file has its name
+	struct error *error;
+	uint64_t size;
+	ZSTD_CCtx *compressor, *entropy_coder;
+	byte_vec records, fields, chunk;
+	uint32_t processes, threads, modules, functions;
+};
+
+static void write_bytes(struct trace_writer *writer, const void *bytes, size_t size)
+{
+	for (size_t done = 0; done < size && !writer->error;) {
+		ssize_t step = write(writer->fd, (const uint8_t *)bytes + done, size - done);
+		if (step < 0 && errno != EINTR)
+			writer->error = error_from_errno("cannot write %s", writer->path);
+		done += (size_t)MAX(step, 0);
+		writer->size += (size_t)MAX(step, 0);
+	}
+}
+
+static struct error *open_output(struct trace_writer *writer)
+{
+	struct stat status;
+	bool exists = !stat(writer->path, &status);
+	if (exists && !S_ISREG(status.st_mode)) {
+		// A device or a pipe is written to, never replaced.
+		writer->fd = open(writer->path, O_WRONLY | O_CLOEXEC | O_NOCTTY);
+	} else if (!*writer->path) {
+		errno = ENOENT;
+	} else if (!exists || !access(writer->path, W_OK)) {
+		writer->temporary_path = must_format("%s.XXXXXX", writer->path);
+		writer->fd = mkostemp(writer->temporary_path, O_CLOEXEC);
+	}
+	return writer->fd >= 0 ? NULL
+			       : error_advise(error_from_errno("cannot write the trace to %s", writer->path),
+					      "choose another file with -o");
+}
+
+struct error *trace_writer_create(const char *path, struct trace_writer **out)
+{
+	struct trace_writer *writer = NEW(struct trace_writer);
+	*writer = (struct trace_writer){-1, must_strdup(path), .compressor = ZSTD_createCCtx(),
+					.entropy_coder = ZSTD_createCCtx()};
+	ZSTD_CCtx_setParameter(writer->compressor, ZSTD_c_compressionLevel, 1);
+	// Time deltas repeat only by chance. Looking for matches in them costs more than all other work, and gains
+	// nothing.
+	ZSTD_CCtx_setParameter(writer->entropy_coder, ZSTD_c_compressionLevel, -10000);
+	ZSTD_CCtx_setParameter(writer->entropy_coder, ZSTD_c_literalCompressionMode, ZSTD_ps_enable);
+	writer->error = open_output(writer);
+	write_bytes(writer, &(struct file_header){TRACE_MAGIC, TRACE_VERSION, 0}, sizeof(struct file_header));
+	if (writer->error)
+		return trace_writer_close(writer, NULL);
+	*out = writer;
+	return NULL;
+}
+
+static struct error *take_name(struct trace_writer *writer)
+{
+	AUTO_FREE char *old = must_format("%s.old", writer->path);
+	if (rename(writer->path, old) && errno != ENOENT)
+		return error_advise(error_from_errno("cannot keep the previous trace as %s", old),
+				    "choose another file with -o");
+	if (rename(writer->temporary_path, writer->path))
+		return error_from_errno("cannot write the trace to %s", writer->path);
+	free(writer->temporary_path);
+	writer->temporary_path = NULL;
+	return NULL;
+}
+
+void trace_writer_commit(struct trace_writer *writer)
+{
+	if (writer->temporary_path && !writer->error)
+		writer->error = take_name(writer);
+}
+
+struct error *trace_writer_close(struct trace_writer *writer, uint64_t *size)
+{
+	trace_writer_flush(writer);
+	if (writer->fd >= 0 && writer->temporary_path)
+		unlink(writer->temporary_path);
+	if (writer->fd >= 0 && close(writer->fd) && !writer->error)
+		writer->error = error_from_errno("cannot write %s", writer->path);
+	struct error *error = writer->error;
+	if (size)
+		*size = writer->size;
+	ZSTD_freeCCtx(writer->compressor);
+	ZSTD_freeCCtx(writer->entropy_coder);
+	VEC_FREE(&writer->records);
+	VEC_FREE(&writer->fields);
+	VEC_FREE(&writer->chunk);
+	free(writer->temporary_path);
+	free(writer->path);
+	free(writer);
+	return error;
+}
+
+bool trace_writer_failed(const struct trace_writer *writer)
+{
+	return writer->error != NULL;
+}
+
+static void append_column(struct trace_writer *writer, ZSTD_CCtx *compressor, struct column_data column)
+{
+	byte_vec *chunk = &writer->chunk;
+	uint32_t sizes[2] = {(uint32_t)column.size};
+	size_t bound = ZSTD_compressBound(column.size);
+	VEC_RESERVE(chunk, chunk->count + sizeof(sizes) + bound);
+	size_t packed = compressor ? ZSTD_compress2(compressor, chunk->items + chunk->count + sizeof(sizes), bound,
+						    column.bytes, column.size)
+				   : SIZE_MAX;
+	if (ZSTD_isError(packed)) {
+		if (!writer->error)
+			writer->error = error_create("cannot compress the trace: %s", ZSTD_getErrorName(packed));
+		return;
+	}
+	sizes[1] = (uint32_t)packed;
+	bytes_append(chunk, sizes, sizeof(sizes));
+	chunk->count += packed;
+}
+
+static void write_chunk(struct trace_writer *writer, enum chunk_type type, const struct column_data *columns,
+			size_t count)
+{
+	if (writer->error)
+		return;
+	struct chunk_header header = {.type = type};
+	writer->chunk.count = 0;
+	bytes_append(&writer->chunk, &header, sizeof(header));
+	for (size_t i = 0; i < count; i++)
+		append_column(writer,
+			      type == CHUNK_EVENTS && i == COLUMN_DELTAS ? writer->entropy_coder : writer->compressor,
+			      columns[i]);
+	header.size = (uint32_t)(writer->chunk.count - sizeof(header));
+	header.checksum = XXH3_64bits_withSeed(writer->chunk.items + sizeof(header), header.size,
+					       (uint64_t)header.size << 32 | type);
+	memcpy(writer->chunk.items, &header, sizeof(header));
+	write_bytes(writer, writer->chunk.items, writer->chunk.count);
+}
+
+void trace_writer_flush(struct trace_writer *writer)
+{
+	if (writer->records.count)
+		write_chunk(writer, CHUNK_RECORDS, &(struct column_data){writer->records.items, writer->records.count},
+			    1);
+	writer->records.count = 0;
+}
+
+void trace_write_events(struct trace_writer *writer, const struct column_data columns[COLUMN_COUNT])
+{
+	trace_writer_flush(writer);
+	write_chunk(writer, CHUNK_EVENTS, columns, COLUMN_COUNT);
+}
+
+// A record is its numbers, and then its strings.
+static void write_record(struct trace_writer *writer, enum record_type type, const uint64_t *numbers,
+			 size_t number_count, const char *const *strings, size_t string_count)
+{
+	writer->fields.count = 0;
+	bytes_uleb(&writer->fields, number_count);
+	for (size_t i = 0; i < number_count; i++)
+		bytes_uleb(&writer->fields, numbers[i]);
+	for (size_t i = 0; i < string_count; i++) {
+		bytes_append(&writer->fields, strings[i], strnlen(strings[i], MAX_NAME_LENGTH));
+		VEC_PUSH(&writer->fields, 0);
+	}
+	bytes_uleb(&writer->records, type);
+	bytes_uleb(&writer->records, writer->fields.count);
+	bytes_append(&writer->records, writer->fields.items, writer->fields.count);
+	if (writer->records.count > RECORDS_FLUSH_SIZE)
+		trace_writer_flush(writer);
+}
+
+#define NUMBERS(...) (const uint64_t[]){__VA_ARGS__}, ARRAY_SIZE(((const uint64_t[]){__VA_ARGS__}))
+#define STRINGS(...) (const char *const[]){__VA_ARGS__}, ARRAY_SIZE(((const char *const[]){__VA_ARGS__}))
+#define NONE NULL, 0
+
+void trace_write_start(struct trace_writer *writer, const struct trace_start *start)
+{
+	write_record(writer, RECORD_START,
+		     NUMBERS(start->wall_ns, start->clock, start->precise, start->attached, start->probe_cost_ps,
+			     start->probe_error_ps),
+		     STRINGS(start->version, start->host, start->command));
+}
+
+void trace_write_end(struct trace_writer *writer, const struct trace_end *end)
+{
+	write_record(writer, RECORD_END,
+		     NUMBERS(end->duration_ns, end->events, end->calls, end->lost_events, end->failed), NONE);
+}
+
+uint32_t trace_write_process(struct trace_writer *writer, uint32_t pid, uint32_t parent_pid, const char *command)
+{
+	write_record(writer, RECORD_PROCESS, NUMBERS(pid, parent_pid), STRINGS(command));
+	return writer->processes++;
+}
+
+uint32_t trace_write_thread(struct trace_writer *writer, uint32_t process, uint32_t tid)
+{
+	write_record(writer, RECORD_THREAD, NUMBERS(process, tid), NONE);
+	return writer->threads++;
+}
+
+uint32_t trace_write_module(struct trace_writer *writer, const char *path, const char *build_id)
+{
+	write_record(writer, RECORD_MODULE, NONE, STRINGS(path, build_id));
+	return writer->modules++;
+}
+
+uint32_t trace_write_function(struct trace_writer *writer, uint32_t module, uint64_t address, const string_vec *symbols)
+{
+	write_record(writer, RECORD_FUNCTION, NUMBERS(module, address), (const char *const *)symbols->items,
+		     MIN(symbols->count, MAX_ALIASES));
+	return writer->functions++;
+}
+
+void trace_write_thread_name(struct trace_writer *writer, uint32_t thread, const char *name)
+{
+	write_record(writer, RECORD_THREAD_NAME, NUMBERS(thread), STRINGS(name));
+}
+
+void trace_write_module_counts(struct trace_writer *writer, uint32_t module, uint64_t selected, uint64_t traced)
+{
+	write_record(writer, RECORD_MODULE_COUNTS, NUMBERS(module, selected, traced), NONE);
+}
+
+void trace_write_skipped(struct trace_writer *writer, uint32_t module, uint64_t address, const char *symbol,
+			 const char *reason)
+{
+	write_record(writer, RECORD_SKIPPED, NUMBERS(module, address), STRINGS(symbol, reason));
+}
+
+void trace_write_source(struct trace_writer *writer, uint32_t function, const char *file, uint32_t line)
+{
+	write_record(writer, RECORD_SOURCE, NUMBERS(function, line), STRINGS(file));
+}
+
+void trace_write_notice(struct trace_writer *writer, const char *text)
+{
+	write_record(writer, RECORD_NOTICE, NONE, STRINGS(text));
+}

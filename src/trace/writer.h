@@ -1,0 +1,40 @@
+// Writes a trace. One thread at a time may use a writer. The first failure is kept, and later writes do nothing.
+#pragma once
+
+#include "base/bytes.h"
+#include "trace/format.h"
+
+struct trace_writer;
+
+// Writes to a new file beside `path`, so that nothing is replaced until trace_writer_commit().
+struct error *trace_writer_create(const char *path, struct trace_writer **out);
+// Gives the file its name, and keeps any previous one as PATH.old.
+void trace_writer_commit(struct trace_writer *writer);
+// Returns the first failure. An uncommitted file is removed.
+struct error *trace_writer_close(struct trace_writer *writer, uint64_t *size);
+bool trace_writer_failed(const struct trace_writer *writer);
+
+void trace_write_start(struct trace_writer *writer, const struct trace_start *start);
+void trace_write_end(struct trace_writer *writer, const struct trace_end *end);
+// Each kind of thing is numbered from 0, in the order of writing. These return the number.
+uint32_t trace_write_process(struct trace_writer *writer, uint32_t pid, uint32_t parent_pid, const char *command);
+uint32_t trace_write_thread(struct trace_writer *writer, uint32_t process, uint32_t tid);
+uint32_t trace_write_module(struct trace_writer *writer, const char *path, const char *build_id);
+uint32_t trace_write_function(struct trace_writer *writer, uint32_t module, uint64_t address,
+			      const string_vec *symbols);
+void trace_write_thread_name(struct trace_writer *writer, uint32_t thread, const char *name);
+void trace_write_module_counts(struct trace_writer *writer, uint32_t module, uint64_t selected, uint64_t traced);
+void trace_write_skipped(struct trace_writer *writer, uint32_t module, uint64_t address, const char *symbol,
+			 const char *reason);
+void trace_write_source(struct trace_writer *writer, uint32_t function, const char *file, uint32_t line);
+void trace_write_notice(struct trace_writer *writer, const char *text);
+// Puts the records so far into the file.
+void trace_writer_flush(struct trace_writer *writer);
+
+struct column_data {
+	const void *bytes;
+	size_t size;
+};
+
+// For the encoder. Flushes records first, since events refer to them.
+void trace_write_events(struct trace_writer *writer, const struct column_data columns[COLUMN_COUNT]);
