@@ -27,8 +27,8 @@ static struct error *watch(struct process *process, pid_t tid, unsigned options,
 	TRY(error);
 	for (;;) {
 		tracee_step(tid, stop->signal);
-		// A thread that execs takes over its leader's id, so any id may report.
-		TRY(tracee_wait(0, true, stop));
+		// A thread that execs takes over its leader's id, so then any id may report.
+		TRY(tracee_wait(options & PTRACE_O_TRACEEXEC ? 0 : tid, true, stop));
 		if (stop->kind == STOP_ENDED || stop->kind == STOP_EXEC || stop->kind == STOP_SPAWN)
 			return NULL;
 		struct cpu cpu;

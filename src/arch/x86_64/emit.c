@@ -140,7 +140,7 @@ static void emit_capture(struct emitter *emitter, const struct move *move)
 				   (instruction->traits & TRAIT_STRONG ? SWITCH_SAVES : 0);
 		assemble_load_sp(&emitter->out);
 		emit_thunk(emitter, BODY_VALUE,
-			   WORD(WORD_SWITCH, instruction->kind == KIND_PLAIN ? SWITCH_BEGINS : details), 0);
+			   WORD(WORD_SWITCH, instruction->traits & TRAIT_SP_LOAD ? SWITCH_BEGINS : details), 0);
 	} else {
 		assemble_load_destination(&emitter->out, instruction, emitter->bytes, emitter->function_address);
 		emit_thunk(emitter, BODY_VALUE, WORD_TAIL_INDIRECT, 0);

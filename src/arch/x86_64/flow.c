@@ -199,6 +199,23 @@ static void add_landmarks(const struct decoder *decoder)
 	}
 }
 
+// Data can look like an indirect jump, so where the function may hold data only the certain ones count.
+static bool has_indirect_jump(const struct decoder *decoder)
+{
+	bool doubtful_jump = false, may_hold_data = decoder->irregular;
+	for (uint32_t i = 0; i < decoder->code->instruction_count; i++) {
+		const struct instruction *instruction = &decoder->code->instructions[i];
+		if (instruction->traits & TRAIT_RELATIVE)
+			may_hold_data |= decoder_target(decoder, instruction) - decoder->function->address - 1 <
+					 decoder->function->size;
+		else if (instruction->kind == KIND_JUMP_INDIRECT && !(instruction->traits & TRAIT_SPECULATIVE))
+			return true;
+		else
+			doubtful_jump |= instruction->kind == KIND_JUMP_INDIRECT;
+	}
+	return doubtful_jump && !may_hold_data;
+}
+
 void code_decode(const struct binary *binary, uint32_t index, struct landmarks *landmarks, struct code *code)
 {
 	const struct function *function = &binary->functions.items[index];
@@ -216,9 +233,7 @@ void code_decode(const struct binary *binary, uint32_t index, struct landmarks *
 	VEC_FREE(&walk.found);
 	VEC_FREE(&walk.pending);
 
-	for (uint32_t i = 0; i < code->instruction_count; i++)
-		code->has_indirect_jump |= code->instructions[i].kind == KIND_JUMP_INDIRECT &&
-					   !(code->instructions[i].traits & TRAIT_RELATIVE);
+	code->has_indirect_jump = has_indirect_jump(&decoder);
 	add_landmarks(&decoder);
 	tables_read(&decoder);
 	hooks_mark(&decoder);

@@ -165,6 +165,9 @@ static void follow_load(struct decoder *decoder, struct instruction *load, uint3
 			follow_load(decoder, load, target, budget);
 		if (!instruction_falls_through(at))
 			return;
+		// setcontext ends its unwind entry halfway. The switch is then taken as done just after the load.
+		if (instruction_end(at) == decoder->function->reach && load[1].kind == KIND_PLAIN)
+			mark_switch(decoder, load, load + 1);
 	}
 }
 
