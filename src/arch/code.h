@@ -8,9 +8,11 @@
 
 // Addresses in a module's code that something other than their own function's branches knows about.
 struct landmarks {
-	struct bitmap roots;  // control certainly arrives here
-	struct bitmap pins;   // the address is taken: as code or as data
-	struct bitmap guards; // it is read or written as data
+	struct bitmap roots;   // control certainly arrives here
+	struct bitmap cases;   // a jump table of its own function leads here
+	struct bitmap pins;    // the address is taken: as code or as data
+	struct bitmap numbers; // in a file at a fixed address: some constant has this value, perhaps by chance
+	struct bitmap guards;  // it is read or written as data
 };
 
 enum link_kind {
@@ -77,7 +79,8 @@ enum hook_mode {
 
 struct probe_request {
 	bool entry;
-	bool loader; // the loader calls this function when its list of libraries changes
+	bool loader;   // the loader calls this function when its list of libraries changes
+	bool generous; // free some bytes at each end, for neighbours to borrow
 	uint8_t exits, hooks;
 };
 

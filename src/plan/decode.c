@@ -66,15 +66,22 @@ bool plan_decode(struct plan *plan)
 	return true;
 }
 
-static void want_neighbours(struct plan *plan, uint32_t index)
+void plan_neighbours(const struct plan *plan, uint32_t index, uint32_t *first, uint32_t *end)
 {
 	const struct function *functions = plan->binary->functions.items;
-	uint64_t start = functions[index].address, end = start + functions[index].reach;
-	for (uint32_t i = index; i-- > 0 && functions[i].address + functions[i].reach + SHORT_BRANCH_REACH > start;)
-		plan_want(plan, i);
-	for (uint32_t i = index + 1;
-	     i < plan->binary->functions.count && functions[i].address < end + SHORT_BRANCH_REACH; i++)
-		plan_want(plan, i);
+	uint64_t start = functions[index].address, limit = start + functions[index].reach + SHORT_BRANCH_REACH;
+	for (*first = index;
+	     *first && functions[*first - 1].address + functions[*first - 1].reach + SHORT_BRANCH_REACH > start;)
+		--*first;
+	for (*end = index + 1; *end < plan->binary->functions.count && functions[*end].address < limit;)
+		++*end;
+}
+
+static void want_neighbours(struct plan *plan, uint32_t index)
+{
+	uint32_t first, end;
+	for (plan_neighbours(plan, index, &first, &end); first < end; first++)
+		plan_want(plan, first);
 }
 
 void plan_complete_landmarks(struct plan *plan)

@@ -7,7 +7,7 @@
 static void add_known_landmarks(struct plan *plan)
 {
 	VEC_EACH(pointer, &plan->binary->code_pointers)
-		bitmap_add(&plan->landmarks.pins, *pointer);
+		bitmap_add(plan->binary->fixed_address ? &plan->landmarks.numbers : &plan->landmarks.pins, *pointer);
 	VEC_EACH(symbol, &plan->binary->symbols) {
 		if (symbol->kind == SYMBOL_DATA)
 			bitmap_fill(&plan->landmarks.guards, symbol->address, symbol->address + MAX(symbol->size, 1),
@@ -41,8 +41,9 @@ struct plan *plan_create(const struct binary *binary)
 	struct plan *plan = NEW(struct plan);
 	plan->binary = binary;
 	plan->functions = NEW_ARRAY(struct function_plan, binary->functions.count);
-	struct bitmap *bitmaps[] = {&plan->landmarks.roots, &plan->landmarks.pins, &plan->landmarks.guards,
-				    &plan->spare.free, &plan->decoded};
+	struct bitmap *bitmaps[] = {
+		&plan->landmarks.roots,  &plan->landmarks.cases, &plan->landmarks.pins, &plan->landmarks.numbers,
+		&plan->landmarks.guards, &plan->spare.free,      &plan->decoded};
 	for (size_t i = 0; i < ARRAY_SIZE(bitmaps); i++)
 		bitmap_init(bitmaps[i], binary->code_start, binary->code_end - binary->code_start);
 	for (size_t i = 0; i < binary->functions.count; i++)
@@ -71,7 +72,9 @@ void plan_destroy(struct plan *plan)
 		free(plan->functions[i].shown_name);
 	}
 	bitmap_deinit(&plan->landmarks.roots);
+	bitmap_deinit(&plan->landmarks.cases);
 	bitmap_deinit(&plan->landmarks.pins);
+	bitmap_deinit(&plan->landmarks.numbers);
 	bitmap_deinit(&plan->landmarks.guards);
 	bitmap_deinit(&plan->spare.free);
 	bitmap_deinit(&plan->decoded);

@@ -14,6 +14,8 @@ struct function_plan {
 	bool wanted, decoded;
 	bool stale;    // its layout does not match what is asked of it
 	bool blind;    // control can leave it without an event
+	bool generous; // a neighbour needs spare bytes from it
+	bool asked;    // its neighbours have been made generous
 	bool borrowed; // its layout uses a neighbour's spare bytes
 };
 

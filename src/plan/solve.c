@@ -136,10 +136,12 @@ static void spread_along(struct solver *solver, const struct plan_member *member
 			continue;
 		}
 		raise_exits(solver, *target, function->exits);
-		// A jump that leaves nothing on the stack can still end the call, by an estimate.
-		if (other->problem && link->kind == LINK_TAIL && !other->fragment)
+		// A jump that leaves nothing on the stack, and does not come back, can end the call by an estimate.
+		if (other->problem && !can_borrow(other) && link->kind == LINK_TAIL &&
+		    (!other->fragment || !other->code.links.count))
 			needs_probe = true;
-		else if (other->problem && other->fragment && (!function->problem || can_borrow(function)))
+		else if (other->problem && !can_borrow(other) && other->fragment &&
+			 (!function->problem || can_borrow(function)))
 			fail(solver, function, "has a cold part that cannot be patched");
 	}
 	if (needs_probe && !link->probe) {
@@ -173,17 +175,21 @@ static const char *lay_out(struct plan *plan, uint32_t index, struct probe_reque
 
 static struct probe_request full_request(const struct function_plan *function)
 {
-	return (struct probe_request){
-		.entry = function->selected && !function->fragment, .exits = function->exits, .hooks = HOOKS_ALL};
+	return (struct probe_request){.entry = function->selected && !function->fragment,
+				      .generous = function->generous,
+				      .exits = function->exits,
+				      .hooks = HOOKS_ALL};
 }
 
 // Returns whether the vital hooks are in place.
 static bool lay_out_hooks(struct plan *plan, uint32_t index)
 {
 	struct function_plan *function = &plan->functions[index];
-	struct probe_request request = {.loader = index == plan->loader_hook, .hooks = HOOKS_ALL};
+	struct probe_request request = {.loader = index == plan->loader_hook,
+					.generous = function->generous && !can_borrow(function),
+					.hooks = HOOKS_ALL};
 	layout_deinit(&function->layout);
-	if (!function->code.has_hooks && !request.loader) {
+	if (!function->code.has_hooks && !request.loader && !request.generous) {
 		const struct function *range = &plan->binary->functions.items[index];
 		bitmap_fill(&plan->spare.free, range->address, range->address + range->reach, false);
 		return true;
@@ -249,19 +255,39 @@ static void lay_out_stale(struct solver *solver, struct plan *plan)
 static void end_loans(struct plan *plan)
 {
 	for (uint32_t i = 0; i < plan->binary->functions.count; i++) {
-		if (plan->functions[i].borrowed)
-			lay_out_hooks(plan, i);
+		if (!plan->functions[i].borrowed)
+			continue;
 		plan->functions[i].borrowed = false;
+		lay_out_hooks(plan, i);
+		// Laying the lenders out again gives them their bytes back.
+		uint32_t first, end;
+		for (plan_neighbours(plan, i, &first, &end); first < end; first++)
+			plan->functions[first].stale |= plan->functions[first].layout.move_count > 0;
 	}
 }
 
-static void make_loans(struct plan *plan)
+static void ask_neighbours(struct solver *solver, struct plan *plan, uint32_t index)
+{
+	uint32_t first, end;
+	plan_neighbours(plan, index, &first, &end);
+	plan->functions[index].asked = true;
+	for (uint32_t i = first; i < end; i++) {
+		plan_want(plan, i);
+		plan->functions[i].generous = plan->functions[i].stale = solver->changed = true;
+	}
+}
+
+static void make_loans(struct solver *solver, struct plan *plan)
 {
 	plan->spare.may_borrow = true;
 	for (uint32_t i = 0; i < plan->binary->functions.count; i++) {
 		struct function_plan *function = &plan->functions[i];
-		if (can_borrow(function))
-			function->borrowed = !lay_out(plan, i, full_request(function));
+		if (!can_borrow(function) || (function->borrowed = !lay_out(plan, i, full_request(function))))
+			continue;
+		if (function->asked)
+			fail(solver, function, "is too small for a jump, with no spare bytes nearby");
+		else
+			ask_neighbours(solver, plan, i);
 	}
 	plan->spare.may_borrow = false;
 }
@@ -306,23 +332,30 @@ static void reset_blindness(struct plan *plan)
 	}
 }
 
+static void settle_layouts(struct solver *solver)
+{
+	do {
+		solver->changed = false;
+		EACH_OPEN_MEMBER(member, solver)
+			spread(solver, member);
+		if (!solver->changed)
+			EACH_OPEN_MEMBER(member, solver)
+				lay_out_stale(solver, member->plan);
+	} while (solver->changed);
+}
+
 void plan_solve(const struct plan_member *members, size_t count)
 {
 	struct solver solver = {.members = members, .count = count};
-	EACH_OPEN_MEMBER(member, &solver)
-		end_loans(member->plan);
 	do {
-		solver.changed = false;
 		EACH_OPEN_MEMBER(member, &solver)
-			spread(&solver, member);
-		if (!solver.changed)
-			EACH_OPEN_MEMBER(member, &solver)
-				lay_out_stale(&solver, member->plan);
+			end_loans(member->plan);
+		settle_layouts(&solver);
+		EACH_OPEN_MEMBER(member, &solver)
+			make_loans(&solver, member->plan);
 	} while (solver.changed);
-	EACH_OPEN_MEMBER(member, &solver) {
-		make_loans(member->plan);
+	EACH_OPEN_MEMBER(member, &solver)
 		reset_blindness(member->plan);
-	}
 	do {
 		solver.changed = false;
 		EACH_OPEN_MEMBER(member, &solver)

@@ -13,11 +13,14 @@ enum opcode {
 	OP_BRANCH = 0x80,
 	OP_STORE = 0x89,
 	OP_LOAD = 0x8b,
+	OP_LEA = 0x8d,
 	OP_STORE_IMMEDIATE = 0xc7,
 	OP_TRAP = 0xcc,
+	OP_JUMP_IF_RCX_ZERO = 0xe3,
 	OP_CALL = 0xe8,
 	OP_JUMP = 0xe9,
 	OP_SHORT_JUMP = 0xeb,
+	OP_UNARY = 0xf7,
 	OP_INDIRECT = 0xff,
 };
 
@@ -26,6 +29,10 @@ enum {
 	MODRM_INDIRECT_JUMP = 4 << 3,
 	MODRM_RAX_AND_SIB = 0x04,
 	MODRM_RSP_TO_RAX = 0xe0,
+	MODRM_RCX_FROM_RIP = 0x0d,
+	MODRM_NOT_RCX = 0xd1,
+	MODRM_RCX_SIB_AND_BYTE = 0x4c,
+	SIB_RAX_PLUS_RCX = 0x08,
 	SIB_ABSOLUTE = 0x25,
 };
 
@@ -103,10 +110,31 @@ void assemble_store_thread_word(struct assembler *out, uint32_t offset, uint32_t
 	assemble_u32(out, value);
 }
 
-void assemble_spill_rax(struct assembler *out, uint32_t offset)
+static void assemble_thread_move(struct assembler *out, uint8_t opcode, enum scratch_register reg, uint32_t offset)
 {
-	ASSEMBLE(out, OP_GS_PREFIX, OP_REX_W, OP_STORE, MODRM_RAX_AND_SIB, SIB_ABSOLUTE);
+	ASSEMBLE(out, OP_GS_PREFIX, OP_REX_W, opcode, (uint8_t)(MODRM_RAX_AND_SIB | reg << 3), SIB_ABSOLUTE);
 	assemble_u32(out, offset);
+}
+
+void assemble_spill(struct assembler *out, enum scratch_register reg, uint32_t offset)
+{
+	assemble_thread_move(out, OP_STORE, reg, offset);
+}
+
+void assemble_reload(struct assembler *out, enum scratch_register reg, uint32_t offset)
+{
+	assemble_thread_move(out, OP_LOAD, reg, offset);
+}
+
+// rcx = rax + ~address + 1, which is zero when they are equal.
+void assemble_skip_unless_rax_is(struct assembler *out, uint64_t address, int8_t distance)
+{
+	ASSEMBLE(out, OP_REX_W, OP_LEA, MODRM_RCX_FROM_RIP);
+	assemble_distance(out, address);
+	ASSEMBLE(out, OP_REX_W, OP_UNARY, MODRM_NOT_RCX);
+	ASSEMBLE(out, OP_REX_W, OP_LEA, MODRM_RCX_SIB_AND_BYTE, SIB_RAX_PLUS_RCX, 1);
+	ASSEMBLE(out, OP_JUMP_IF_RCX_ZERO, 2);
+	assemble_short_jump(out, distance);
 }
 
 void assemble_load_sp(struct assembler *out)

@@ -25,8 +25,16 @@ void assemble_skip_unless(struct assembler *out, uint8_t condition, int8_t dista
 
 // movl $value, %gs:offset
 void assemble_store_thread_word(struct assembler *out, uint32_t offset, uint32_t value);
-// mov %rax, %gs:offset
-void assemble_spill_rax(struct assembler *out, uint32_t offset);
+enum scratch_register {
+	REGISTER_RAX,
+	REGISTER_RCX
+};
+
+// mov %reg, %gs:offset, and back
+void assemble_spill(struct assembler *out, enum scratch_register reg, uint32_t offset);
+void assemble_reload(struct assembler *out, enum scratch_register reg, uint32_t offset);
+// Overwrites rcx, but not the flags.
+void assemble_skip_unless_rax_is(struct assembler *out, uint64_t address, int8_t distance);
 // mov %rsp, %rax
 void assemble_load_sp(struct assembler *out);
 // These two rewrite an indirect jump or call; `bytes` and `address` are its function's.

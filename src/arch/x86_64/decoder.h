@@ -26,7 +26,7 @@ static inline uint32_t decoder_find(const struct decoder *decoder, uint64_t addr
 				address - decoder->function->address);
 }
 
-// Makes roots of the targets of jump tables.
+// Adds the targets of jump tables to the landmarks.
 void tables_read(struct decoder *decoder);
 // Marks system calls and changes of stack.
 void hooks_mark(struct decoder *decoder);

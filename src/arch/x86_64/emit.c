@@ -49,8 +49,8 @@ static void begin_run(struct emitter *emitter, enum run_kind kind, uint32_t offs
 	if (writer) {
 		struct run *run = run_at(writer, writer->run_index + emitter->run_count);
 		uint64_t code_offset = emitter->function_address + offset - writer->binary->code_start;
-		*run = (struct run){area_offset(emitter) & INT32_MAX, false, code_offset & (MAX_CODE_SPAN - 1),
-				    kind & 3};
+		*run = (struct run){area_offset(emitter) & RUN_OFFSET_MASK, code_offset & RUN_OFFSET_MASK, kind & 7,
+				    false};
 		if (emitter->run_count)
 			run[-1].continued = emitter->run_end == offset;
 	}
@@ -134,7 +134,7 @@ static void emit_capture(struct emitter *emitter, const struct move *move)
 {
 	const struct instruction *instruction = &move->instruction;
 	begin_run(emitter, RUN_CAPTURE, instruction->offset);
-	assemble_spill_rax(&emitter->out, PROBE_RAX);
+	assemble_spill(&emitter->out, REGISTER_RAX, PROBE_RAX);
 	if (move->site == SITE_SWITCH) {
 		unsigned details = (instruction->kind == KIND_RETURN ? SWITCH_RETURNS : 0) |
 				   (instruction->traits & TRAIT_STRONG ? SWITCH_SAVES : 0);
@@ -148,6 +148,38 @@ static void emit_capture(struct emitter *emitter, const struct move *move)
 	emitter->run_end = NO_INDEX;
 }
 
+static void emit_reload(struct emitter *emitter)
+{
+	assemble_reload(&emitter->out, REGISTER_RAX, PROBE_RAX);
+	assemble_reload(&emitter->out, REGISTER_RCX, PROBE_RCX);
+}
+
+// Compares the jump's destination with each case that has lost its place, and leaves the flags alone.
+static void emit_dispatch(struct emitter *emitter, const struct instruction *jump)
+{
+	const struct layout *layout = emitter->layout;
+	bool begun = false;
+	for (const struct move *move = layout->moves; move < layout->moves + layout->move_count; move++) {
+		if (!move->dispatched)
+			continue;
+		if (!begun) {
+			begin_run(emitter, RUN_DISPATCH, jump->offset);
+			assemble_spill(&emitter->out, REGISTER_RAX, PROBE_RAX);
+			assemble_spill(&emitter->out, REGISTER_RCX, PROBE_RCX);
+			assemble_load_destination(&emitter->out, jump, emitter->bytes, emitter->function_address);
+			begun = true;
+		}
+		assemble_skip_unless_rax_is(&emitter->out, emitter->function_address + move->instruction.offset,
+					    2 * SPILL_SIZE + JUMP_SIZE);
+		emit_reload(emitter);
+		assemble_jump(&emitter->out, stub_address(emitter, move));
+	}
+	if (begun) {
+		emit_reload(emitter);
+		emitter->run_end = NO_INDEX;
+	}
+}
+
 static void emit_probes(struct emitter *emitter, const struct move *move)
 {
 	uint32_t offset = move->instruction.offset;
@@ -157,6 +189,8 @@ static void emit_probes(struct emitter *emitter, const struct move *move)
 		emit_thunk(emitter, traced ? BODY_EVENT : BODY_SERVICE,
 			   traced ? WORD(WORD_ENTER, emitter->function_id) : WORD_LOADER, 0);
 	}
+	if (move->instruction.kind == KIND_JUMP_INDIRECT)
+		emit_dispatch(emitter, &move->instruction);
 	if (move->site == SITE_SYSCALL) {
 		begin_run(emitter, RUN_PROBED, offset);
 		emit_thunk(emitter, BODY_SYSCALL, WORD_SYSCALL, 0);
@@ -306,7 +340,7 @@ void stub_writer_begin(struct stub_writer *writer, bool precise, uint32_t stub_s
 	header->run_count = run_count;
 	writer->stub_offset = header->bodies_end;
 	writer->run_index = 0;
-	*run_at(writer, run_count) = (struct run){.stub_offset = (header->bodies_end + stub_size) & INT32_MAX};
+	*run_at(writer, run_count) = (struct run){.stub_offset = (header->bodies_end + stub_size) & RUN_OFFSET_MASK};
 }
 
 void stub_writer_add(struct stub_writer *writer, uint32_t function, uint32_t function_id, const struct code *code,

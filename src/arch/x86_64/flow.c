@@ -25,8 +25,8 @@ static void note_extras(struct decoder *decoder, const struct instruction_extras
 	decoder->code->uses_thread_register |= extras->uses_gs && !speculative;
 	if (!decoder->binary->fixed_address)
 		return;
-	bitmap_add(&decoder->landmarks->pins, extras->constants[0]);
-	bitmap_add(&decoder->landmarks->pins, extras->constants[1]);
+	bitmap_add(&decoder->landmarks->numbers, extras->constants[0]);
+	bitmap_add(&decoder->landmarks->numbers, extras->constants[1]);
 }
 
 // Returns NULL if the bytes are no instruction, or overlap one.

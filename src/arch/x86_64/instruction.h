@@ -28,7 +28,7 @@ enum instruction_trait {
 	TRAIT_SPECULATIVE = 16,
 	// For a system call: hooked. For others: it begins or ends a change of stacks.
 	TRAIT_HOOK = 32,
-	// For a hooked system call: vital. For a change of stacks: the old one is kept.
+	// For a hooked system call: vital. For a change of stacks: the old one is kept. For a call: it never returns.
 	TRAIT_STRONG = 64,
 	TRAIT_MAY_LEAVE = 128, // an indirect jump that may be a tail call
 };
@@ -55,6 +55,13 @@ uint32_t instruction_find(const struct instruction *instructions, uint32_t count
 static inline bool instruction_falls_through(const struct instruction *instruction)
 {
 	return instruction->kind < KIND_JUMP;
+}
+
+// The same, but false for a call that is known not to return.
+static inline bool instruction_continues(const struct instruction *instruction)
+{
+	return instruction_falls_through(instruction) &&
+	       !(instruction->kind == KIND_CALL && (instruction->traits & TRAIT_STRONG));
 }
 
 static inline bool instruction_is_call(const struct instruction *instruction)

@@ -16,6 +16,7 @@ enum site {
 	SITE_TAIL_INDIRECT,
 	SITE_SWITCH,
 	SITE_SYSCALL,
+	SITE_DISPATCH, // no event: it sends a table jump to the stubs of cases that have no door
 };
 
 enum door {
@@ -36,7 +37,8 @@ enum entry_probe {
 struct move {
 	struct instruction instruction;
 	uint32_t stub_offset; // within the function's stubs
-	uint8_t site, door, entry;
+	uint8_t site, door, entry : 2;
+	uint8_t dispatched : 1;
 	union {
 		int8_t hop;        // DOOR_SHORT, and DOOR_BRANCH for a short branch: where the long jump is
 		uint8_t sp_adjust; // DOOR_CALL: how far the stack has grown since the function's entry
@@ -51,7 +53,8 @@ struct spot {
 	uint8_t site;
 	int8_t hop;
 	bool reached, pinned, fixed, spare, moved;
-	bool hops; // a door with room for a short jump only, or a short branch that goes by way of a long jump
+	bool dispatched; // a case of a jump table that is too cramped for a door
+	bool hops;       // a door with room for a short jump only, or a short branch that goes by way of a long jump
 };
 
 struct survey {
@@ -62,6 +65,7 @@ struct survey {
 	uint32_t count;
 	uint32_t entry; // the instruction that the entry probe comes before, or NO_INDEX
 	uint8_t entry_probe;
+	bool second_try; // given, not found: table jumps may be redirected, and doubtful pins dropped
 };
 
 // Fills in `spots`. Returns why the function cannot be patched, or NULL.

@@ -101,6 +101,33 @@ static void link_indirect(struct decoder *decoder, struct instruction *jump)
 	}
 }
 
+static bool never_returns(const struct binary *binary, uint64_t address)
+{
+	uint32_t index = binary_function_at(binary, address);
+	const struct function *callee = index == NO_INDEX ? NULL : &binary->functions.items[index];
+	if (!callee || callee->address != address || !callee->size)
+		return false;
+	const uint8_t *bytes = binary_at(binary, address).at;
+	struct instruction step = {0};
+	struct instruction_extras extras;
+	for (uint32_t offset = 0; offset < callee->size; offset += step.length) {
+		if (!instruction_decode(bytes + offset, callee->size - offset, &step, &extras))
+			return false;
+		step.offset = offset;
+		if (instruction_branches(&step) ? instruction_target(&step, bytes, 0) >= callee->size
+						: !instruction_falls_through(&step))
+			return false;
+	}
+	return step.kind == KIND_CALL || step.kind == KIND_JUMP;
+}
+
+// A return just after a call has one byte to itself, and nothing can be done about that unless the call never returns.
+static void check_call_before_return(const struct decoder *decoder, struct instruction *call)
+{
+	if (never_returns(decoder->binary, decoder_target(decoder, call)))
+		call->traits |= TRAIT_STRONG;
+}
+
 void links_find(struct decoder *decoder)
 {
 	for (uint32_t i = 0; i < decoder->code->instruction_count; i++) {
@@ -109,6 +136,8 @@ void links_find(struct decoder *decoder)
 			link_direct(decoder, instruction);
 		else if (instruction->kind == KIND_JUMP_INDIRECT)
 			link_indirect(decoder, instruction);
+		else if (instruction->kind == KIND_RETURN && i > 0 && instruction[-1].kind == KIND_CALL)
+			check_call_before_return(decoder, instruction - 1);
 	}
 	if (decoder->irregular && decoder->code->has_indirect_jump)
 		decoder->code->problem = "mixes data with indirect jumps";

@@ -73,7 +73,9 @@ static struct place settle_in_stub(const struct area_view *area, const struct pr
 	uint64_t run_start = area->start + run->stub_offset, depth = registers->pc - run_start;
 	uint64_t thunk_size = run->kind == RUN_COPY ? 0 : THUNK_SIZE;
 	place.pc = area->code_start + run->code_offset;
-	if (run->kind == RUN_CAPTURE) {
+	if (run->kind == RUN_CAPTURE || run->kind == RUN_DISPATCH) {
+		if (run->kind == RUN_DISPATCH && depth > SPILL_SIZE)
+			registers->rcx = probe->rcx;
 		if (depth)
 			registers->rax = probe->rax;
 		registers->pc = run_start;

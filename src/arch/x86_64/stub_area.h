@@ -11,7 +11,7 @@
 #define JUMP_SIZE 5
 #define SHORT_JUMP_SIZE 2
 #define SYSCALL_SIZE 2
-#define RED_ZONE_SIZE 128
+#define SPILL_SIZE 9
 
 #ifndef __ASSEMBLER__
 #include "base/util.h"
@@ -43,17 +43,20 @@ struct stub_area_header {
 };
 
 enum run_kind {
-	RUN_COPY,    // instructions at the same distances as in the original
-	RUN_PROBED,  // a thunk, then such a copy
-	RUN_CAPTURE, // a thunk that first loads a value into rax
-	RUN_CALLED,  // a thunk reached by the original call, whose return address is already pushed
+	RUN_COPY,     // instructions at the same distances as in the original
+	RUN_PROBED,   // a thunk, then such a copy
+	RUN_CAPTURE,  // a thunk that first loads a value into rax
+	RUN_CALLED,   // a thunk reached by the original call, whose return address is already pushed
+	RUN_DISPATCH, // spills rax and rcx, and then picks a stub for a table jump
 };
 
 // Runs are sorted by both offsets.
 struct run {
-	uint32_t stub_offset : 31;
-	uint32_t continued : 1; // no jump ends this run, because the next one holds the next instruction
-	uint32_t code_offset : 30;
-	uint32_t kind : 2;
+	uint64_t stub_offset : 30;
+	uint64_t code_offset : 30;
+	uint64_t kind : 3;
+	uint64_t continued : 1; // no jump ends this run, because the next one holds the next instruction
 };
+
+#define RUN_OFFSET_MASK ((1U << 30) - 1)
 #endif

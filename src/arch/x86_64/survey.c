@@ -1,5 +1,6 @@
 // Works out which instructions run, which cannot move, and which need a probe.
 #include "arch/x86_64/layout.h"
+#include "arch/x86_64/stub_area.h"
 
 enum {
 	INT3 = 0xcc,
@@ -20,7 +21,7 @@ static const char *link_branches(struct survey *survey, uint32_t index)
 static bool falls_into_next(const struct survey *survey, uint32_t index)
 {
 	const struct instruction *instruction = &survey->instructions[index];
-	if (!instruction_falls_through(instruction) || index + 1 == survey->count ||
+	if (!instruction_continues(instruction) || index + 1 == survey->count ||
 	    instruction[1].offset != instruction_end(instruction))
 		return false;
 	// The decoder stopped here because a call at the very end does not return.
@@ -77,6 +78,36 @@ static uint32_t pin(struct survey *survey, uint64_t offset, bool certain)
 	return NO_INDEX;
 }
 
+// Whether the case leaves, or meets another, before a jump would end.
+static bool is_cramped(const struct survey *survey, const struct landmarks *landmarks, uint32_t index, uint64_t address)
+{
+	uint32_t end = survey->instructions[index].offset + JUMP_SIZE;
+	for (uint32_t i = index; i < survey->count && instruction_end(&survey->instructions[i]) < end; i++)
+		if (!instruction_falls_through(&survey->instructions[i]))
+			return true;
+	return bitmap_next(&landmarks->cases, address + 1, address + JUMP_SIZE) < address + JUMP_SIZE;
+}
+
+static bool is_landmark(const struct survey *survey, const struct landmarks *landmarks, uint32_t index)
+{
+	uint64_t address = survey->function->address + survey->instructions[index].offset;
+	return bitmap_has(&landmarks->roots, address) || bitmap_has(&landmarks->pins, address);
+}
+
+static const char *pin_all(struct survey *survey, const struct code *code, const struct bitmap *pins,
+			   index_vec *pending)
+{
+	// Without an indirect jump, an address that is merely taken is data's.
+	bool are_code = code->has_indirect_jump || survey->function->fragment;
+	const char *problem = NULL;
+	EACH_LANDMARK(survey, pins, offset) {
+		uint32_t index = pin(survey, offset, false);
+		if (index != NO_INDEX && are_code && offset < survey->function->size && !problem)
+			problem = reach_from(survey, index, pending);
+	}
+	return problem;
+}
+
 static const char *find_reached(struct survey *survey, const struct code *code, const struct landmarks *landmarks)
 {
 	AUTO_VEC index_vec pending = {0};
@@ -86,13 +117,24 @@ static const char *find_reached(struct survey *survey, const struct code *code, 
 		if (index != NO_INDEX && !problem)
 			problem = reach_from(survey, index, &pending);
 	}
-	// Without an indirect jump, an address that is merely taken is data's.
-	bool pins_are_code = code->has_indirect_jump || survey->function->fragment;
-	EACH_LANDMARK(survey, &landmarks->pins, offset) {
-		uint32_t index = pin(survey, offset, false);
-		if (index != NO_INDEX && pins_are_code && offset < survey->function->size && !problem)
+	EACH_LANDMARK(survey, &landmarks->cases, offset) {
+		uint32_t index = instruction_find(survey->instructions, survey->count, offset);
+		if (index == NO_INDEX)
+			continue;
+		uint64_t address = survey->function->address + offset;
+		survey->spots[index].dispatched = survey->second_try && is_cramped(survey, landmarks, index, address);
+		survey->spots[index].pinned |= !survey->spots[index].dispatched;
+		if (!problem)
 			problem = reach_from(survey, index, &pending);
 	}
+	if (!problem)
+		problem = pin_all(survey, code, &landmarks->pins, &pending);
+	if (!problem)
+		problem = pin_all(survey, code, &landmarks->numbers, &pending);
+	// Only an indirect jump could use such an address, so without one a number in the prologue is only a number.
+	if (survey->second_try && !code->has_indirect_jump)
+		for (uint32_t i = 1; i < survey->count && survey->instructions[i].offset < JUMP_SIZE; i++)
+			survey->spots[i].pinned &= !survey->spots[i].reached || is_landmark(survey, landmarks, i);
 	EACH_LANDMARK(survey, &landmarks->guards, offset) {
 		uint32_t index = instruction_holding(survey, offset);
 		if (index != NO_INDEX)
@@ -106,9 +148,11 @@ static void note_reached(struct survey *survey, uint32_t index)
 	const struct instruction *instruction = &survey->instructions[index];
 	struct spot *spot = &survey->spots[index];
 	bool hooked = instruction->traits & TRAIT_HOOK;
+	// A function that is one ud2 can still be entered.
 	spot->fixed |= instruction->kind == KIND_FIXED || instruction->kind == KIND_BRANCH_FIXED ||
-		       instruction->kind == KIND_STOP || instruction_is_call(instruction) ||
-		       (instruction->kind == KIND_SYSCALL && !hooked) || survey->bytes[instruction->offset] == INT3;
+		       (instruction->kind == KIND_STOP && !(index == survey->entry && instruction->length == 2)) ||
+		       instruction_is_call(instruction) || (instruction->kind == KIND_SYSCALL && !hooked) ||
+		       survey->bytes[instruction->offset] == INT3;
 	if (spot->target == NO_INDEX)
 		return;
 	// A loop back to endbr64 is a loop to the instruction after it.
@@ -158,6 +202,9 @@ static void find_sites(struct survey *survey, const struct code *code, struct pr
 		struct spot *spot = &survey->spots[i];
 		if (spot->reached)
 			spot->site = (uint8_t)site_for(&survey->instructions[i], request);
+		if (survey->second_try && spot->reached && !spot->site &&
+		    survey->instructions[i].kind == KIND_JUMP_INDIRECT)
+			spot->site = SITE_DISPATCH;
 		spot->fixed |= survey->instructions[i].kind == KIND_SYSCALL && !spot->site;
 	}
 	VEC_EACH(link, &code->links) {

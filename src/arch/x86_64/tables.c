@@ -31,8 +31,9 @@ static void add_case(struct decoder *decoder, uint64_t target)
 	const struct function *own = decoder->function;
 	if (target == own->address + own->size)
 		return;
-	bitmap_add(&decoder->landmarks->roots, target);
-	if (target - own->address < own->reach)
+	bool inside = target - own->address < own->reach;
+	bitmap_add(inside ? &decoder->landmarks->cases : &decoder->landmarks->roots, target);
+	if (inside)
 		return;
 	VEC_EACH(link, &decoder->code->links)
 		if (link->target == target)

@@ -12,7 +12,7 @@ enum {
 	MAX_FAN_IN = 12
 };
 
-const char LAYOUT_NEEDS_SPARE_BYTES[] = "is too small for a jump, with no spare bytes nearby";
+const char LAYOUT_NEEDS_SPARE_BYTES[] = "needs spare bytes from a neighbour";
 
 struct solver {
 	struct survey survey;
@@ -35,7 +35,7 @@ static bool adjoins_next(const struct survey *survey, uint32_t index)
 static bool falls_in(const struct survey *survey, uint32_t index)
 {
 	return index > 0 && survey->spots[index - 1].reached &&
-	       instruction_falls_through(&survey->instructions[index - 1]) && adjoins_next(survey, index - 1);
+	       instruction_continues(&survey->instructions[index - 1]) && adjoins_next(survey, index - 1);
 }
 
 // A branch that stays, and whose one-byte distance cannot reach a stub.
@@ -340,19 +340,45 @@ static bool make_spare_bytes(struct solver *solver, uint32_t needy)
 	return false;
 }
 
-static const char *solve(struct solver *solver)
+// Moves a stretch that frees at least one jump's worth of bytes, if one starts at `first`.
+static void donate_at(struct solver *solver, uint32_t first)
+{
+	struct survey *survey = &solver->survey;
+	size_t before = solver->moved.count;
+	uint32_t size = 0;
+	for (uint32_t i = first; size < 2 * JUMP_SIZE && i < survey->count; size += survey->instructions[i++].length)
+		if (survey->spots[i].moved || (i > first && !adjoins_next(survey, i - 1)) || !move(solver, i) ||
+		    (i > first && is_door(survey, i)))
+			break;
+	if (size < 2 * JUMP_SIZE)
+		undo_to(solver, before);
+}
+
+static void donate(struct solver *solver)
+{
+	const struct survey *survey = &solver->survey;
+	for (uint32_t i = 0; i < survey->count; i++) {
+		uint32_t offset = survey->instructions[i].offset;
+		if (offset < INT8_MAX || survey->function->reach - offset < INT8_MAX)
+			donate_at(solver, i);
+	}
+}
+
+static const char *solve(struct solver *solver, bool generous)
 {
 	const struct survey *survey = &solver->survey;
 	if (!place_entry(solver))
 		return "has no room for a jump at its entry";
-	bool any_hops = false;
+	bool any_hops = solver->may_hop;
 	for (uint32_t i = 0; i < survey->count; i++) {
 		if (survey->spots[i].site && !place_site(solver, i))
 			return "has no room for a jump at an exit";
 		any_hops |= solver->may_hop || survey->spots[i].hops;
 	}
+	if (generous)
+		donate(solver);
 	solver->free = must_calloc(survey->function->reach, 1);
-	if (!any_hops && !solver->may_hop)
+	if (!any_hops)
 		find_free_bytes(solver);
 	else
 		for (uint32_t needy; (needy = place_hops(solver)) != NO_INDEX;)
@@ -369,7 +395,8 @@ static void collect_moves(const struct solver *solver, struct layout *layout)
 		const struct spot *spot = &survey->spots[i];
 		struct move move = {survey->instructions[i], .site = spot->site, .door = (uint8_t)door_at(survey, i),
 				    .hop = spot->hop};
-		move.entry = i == survey->entry || i == solver->leading_call ? survey->entry_probe : ENTRY_NONE;
+		move.entry = (i == survey->entry || i == solver->leading_call ? survey->entry_probe : ENTRY_NONE) & 3;
+		move.dispatched = spot->dispatched && spot->moved;
 		if (i == solver->leading_call) {
 			move.door = DOOR_CALL;
 			move.sp_adjust = solver->sp_adjust;
@@ -394,31 +421,55 @@ static void publish_spare_bytes(const struct solver *solver)
 				bitmap_add(&solver->spare->free, survey->function->address + at);
 }
 
+static const char *attempt(struct solver solver, const struct code *code, const struct landmarks *landmarks,
+			   struct probe_request request, struct layout *layout)
+{
+	const char *problem = survey_function(&solver.survey, code, landmarks, request);
+	if (!problem)
+		problem = solve(&solver, request.generous);
+	if (!problem) {
+		collect_moves(&solver, layout);
+		publish_spare_bytes(&solver);
+	}
+	free(solver.free);
+	VEC_FREE(&solver.moved);
+	VEC_FREE(&solver.borrowed);
+	return problem;
+}
+
+// Whether every indirect jump that could lead into the function is in it, and free to be redirected.
+static bool is_self_contained(const struct code *code)
+{
+	VEC_EACH(link, &code->links)
+		if (link->kind == LINK_CONTINUE)
+			return false;
+	for (uint32_t i = 0; i < code->instruction_count; i++)
+		if (code->instructions[i].kind == KIND_JUMP_INDIRECT && (code->instructions[i].traits & TRAIT_HOOK))
+			return false;
+	return true;
+}
+
 const char *layout_plan(const struct binary *binary, uint32_t index, const struct code *code,
 			const struct landmarks *landmarks, struct probe_request request, struct spare_bytes *spare,
 			struct layout *layout)
 {
 	const struct function *function = &binary->functions.items[index];
+	AUTO_FREE struct spot *spots = must_realloc(NULL, code->instruction_count, sizeof(struct spot));
 	struct solver solver = {
-		.survey = {function, binary_at(binary, function->address).at, code->instructions,
-			   must_realloc(NULL, code->instruction_count, sizeof(struct spot)), code->instruction_count},
+		.survey = {function, binary_at(binary, function->address).at, code->instructions, spots,
+			   code->instruction_count},
 		.leading_call = NO_INDEX,
 		.spare = spare,
 	};
 	*layout = (struct layout){0};
 	bitmap_fill(&spare->free, function->address, function->address + function->reach, false);
-	const char *problem = survey_function(&solver.survey, code, landmarks, request);
-	if (!problem)
-		problem = solve(&solver);
-	if (!problem) {
-		collect_moves(&solver, layout);
-		layout_measure(layout, binary, index);
-		publish_spare_bytes(&solver);
+	const char *problem = attempt(solver, code, landmarks, request, layout);
+	if (problem && (solver.survey.second_try = is_self_contained(code))) {
+		const char *second = attempt(solver, code, landmarks, request, layout);
+		problem = second && problem == LAYOUT_NEEDS_SPARE_BYTES ? problem : second;
 	}
-	free(solver.survey.spots);
-	free(solver.free);
-	VEC_FREE(&solver.moved);
-	VEC_FREE(&solver.borrowed);
+	if (!problem)
+		layout_measure(layout, binary, index);
 	return problem;
 }
 
