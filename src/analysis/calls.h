@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/filter.h"
+#include "trace/decoder.h"
 
 enum outcome {
 	OUTCOME_RETURNED,
@@ -27,13 +28,23 @@ struct call {
 	uint64_t events, self_events; // whose cost was taken out
 };
 
+struct call_visitor;
+struct walk;
+struct thread_state;
+
+typedef uint32_t enter_callback(struct call_visitor *visitor, const struct call *call);
+typedef void leave_callback(struct call_visitor *visitor, const struct call *call);
+
 // Every callback is optional. A root's `tag` is NO_INDEX.
 struct call_visitor {
-	uint32_t (*enter)(struct call_visitor *visitor, const struct call *call);
-	void (*leave)(struct call_visitor *visitor, const struct call *call);
+	enter_callback *enter;
+	leave_callback *leave;
 	void (*lost)(struct call_visitor *visitor, uint32_t thread, uint64_t time_ns, uint64_t events);
 	bool in_time_order; // across threads too, which is slower
 	bool done;          // a callback may set this to stop early
+	// step_ordinary() with the two callbacks compiled into it, where speed matters.
+	void (*run_ordinary)(struct walk *walk, struct thread_state *thread, const struct event_chunk *chunk,
+			     struct event_run *run);
 };
 
 struct walk_summary {

@@ -1,12 +1,5 @@
 // Opens and closes calls on one stack. Exits carry no function: the stack pointer says which calls they end.
-#include "analysis/stacks.h"
-
-#define ALWAYS_INLINE static inline __attribute__((always_inline))
-
-// The clock steps by about a probe's cost, so an interval may read shorter than the cost and a neighbour longer.
-enum {
-	MAX_DEBT_EVENTS = 2
-};
+#include "analysis/steps.h"
 
 struct stack *stack_create(struct walk *walk)
 {
@@ -39,87 +32,31 @@ void stack_destroy(struct walk *walk, struct stack *stack)
 	free(stack);
 }
 
-// Whether the stack pointer `sp` is above the frame at `frame_sp`. Only low halves are known, and they wrap.
-static inline bool is_above(uint32_t sp, uint32_t frame_sp)
-{
-	return (int32_t)(sp - frame_sp) > 0;
-}
-
-ALWAYS_INLINE void show(struct walk *walk, const struct thread_state *thread, struct open_call *call, bool is_root)
-{
-	call->tag = is_root ? NO_INDEX : call[-1].tag;
-	call->depth = is_root ? 0 : call[-1].depth;
-	if (!call->shown)
-		return;
-	if (walk->visitor->enter) {
-		struct call entered = {call->function, thread->index,   thread->stack->id, call->depth,
-				       call->tag,      call->inherited, call->recursive,   .time_ns = thread->last_ns};
-		call->tag = walk->visitor->enter(walk->visitor, &entered);
-	}
-	call->depth++;
-}
-
-ALWAYS_INLINE bool is_wanted(const struct walk *walk, const struct thread_state *thread, const struct open_call *call)
-{
-	return (walk->rules[call->function] & RULE_SHOWN) && call->under && thread->shown;
-}
-
 void stack_announce(struct walk *walk, struct thread_state *thread)
 {
 	thread->stack->announced = true;
 	VEC_EACH(call, &thread->stack->calls) {
-		call->shown = is_wanted(walk, thread, call);
-		show(walk, thread, call, call == thread->stack->calls.items);
+		call->shown = step_is_wanted(walk, thread, call->function, call->under);
+		step_show(walk, thread, call, call > thread->stack->calls.items, thread->last_ns, walk->visitor->enter);
 	}
 }
 
-ALWAYS_INLINE void open_call(struct walk *walk, struct thread_state *thread, const struct event *event)
+static void open_call(struct walk *walk, struct thread_state *thread, const struct event *event)
 {
 	struct stack *stack = thread->stack;
 	VEC_RESERVE(&stack->calls, stack->calls.count + 1);
-	bool is_root = !stack->calls.count;
 	struct open_call *call = &stack->calls.items[stack->calls.count++];
-	*call = (struct open_call){event->detail, event->sp, .start = stack->now, .start_events = stack->events};
-	call->recursive = walk->open_counts[call->function]++;
-	call->under = !walk->needs_under || (walk->rules[call->function] & RULE_UNDER) || (!is_root && call[-1].under);
-	call->shown = is_wanted(walk, thread, call) && stack->announced && event->time_ns <= walk->to_ns;
+	bool visible = stack->announced && event->time_ns <= walk->to_ns;
+	step_open(walk, thread, call, stack->calls.count > 1, event, pace_of(thread), visible, walk->visitor->enter);
 	walk->summary.calls++;
-	show(walk, thread, call, is_root);
 }
 
-static inline uint64_t to_ns(uint64_t clock)
+static void close_call(struct walk *walk, struct thread_state *thread, enum outcome outcome, uint64_t end)
 {
-	return clock >> CLOCK_SHIFT;
-}
-
-ALWAYS_INLINE void close_call(struct walk *walk, struct thread_state *thread, enum outcome outcome, uint64_t end)
-{
-	struct stack *stack = thread->stack;
-	const struct open_call *call = &VEC_POP(&stack->calls);
-	// Rounding both ends, and not the difference, keeps children's times adding up to their parent's.
-	uint64_t duration_ns = MAX(to_ns(end) - to_ns(call->start), call->children),
-		 events = stack->events - call->start_events;
-	walk->open_counts[call->function]--;
-	if (stack->calls.count) {
-		VEC_LAST(&stack->calls).children += call->shown ? duration_ns : call->children;
-		VEC_LAST(&stack->calls).children_events += call->shown ? events : call->children_events;
-	}
-	if (!call->shown || !walk->visitor->leave)
-		return;
-	struct call left = {call->function,
-			    thread->index,
-			    stack->id,
-			    call->depth - 1,
-			    call->tag,
-			    call->inherited,
-			    call->recursive,
-			    (uint8_t)(call->spans_loss ? OUTCOME_ESTIMATED : outcome),
-			    thread->last_ns,
-			    duration_ns,
-			    duration_ns - call->children,
-			    events,
-			    events - call->children_events};
-	walk->visitor->leave(walk->visitor, &left);
+	struct pace pace = pace_of(thread);
+	struct open_call *call = &VEC_POP(&thread->stack->calls);
+	pace.now = end;
+	step_close(walk, thread, call, thread->stack->calls.count > 0, outcome, pace, walk->visitor->leave);
 }
 
 void stack_close_to(struct walk *walk, struct thread_state *thread, size_t count, enum outcome outcome)
@@ -134,8 +71,7 @@ static inline struct open_call *top_of(const struct stack *stack)
 }
 
 // A tail call's caller has the same frame, so the whole chain ends together.
-ALWAYS_INLINE void close_chain(struct walk *walk, struct thread_state *thread, uint32_t sp, enum outcome outcome,
-			       uint64_t end)
+static void close_chain(struct walk *walk, struct thread_state *thread, uint32_t sp, enum outcome outcome, uint64_t end)
 {
 	for (const struct open_call *top; (top = top_of(thread->stack)) && top->sp == sp;)
 		close_call(walk, thread, outcome, end);
@@ -183,16 +119,15 @@ static void check_floor(struct walk *walk, struct thread_state *thread, const st
 	thread->old_sp = 0;
 }
 
-ALWAYS_INLINE void pass_time(const struct walk *walk, struct thread_state *thread, uint64_t time_ns, uint64_t stall_ns)
+static void pass_time(const struct walk *walk, struct thread_state *thread, uint64_t time_ns, uint64_t stall_ns)
 {
-	time_ns = MIN(MAX(time_ns, thread->last_ns), walk->to_ns);
-	uint64_t elapsed_ns = time_ns - thread->last_ns;
-	uint64_t elapsed = (elapsed_ns - MIN(elapsed_ns, stall_ns)) << CLOCK_SHIFT, owed = walk->cost + thread->debt,
-		 paid = MIN(elapsed, owed);
-	thread->last_ns = time_ns;
-	thread->debt = MIN(owed - paid, MAX_DEBT_EVENTS * walk->cost);
-	thread->stack->now += elapsed - paid;
-	thread->stack->events += thread->stack->announced && time_ns < walk->to_ns;
+	struct pace pace = pace_of(thread);
+	time_ns = MIN(MAX(time_ns, pace.last_ns), walk->to_ns);
+	pace.last_ns += MIN(stall_ns, time_ns - pace.last_ns);
+	step_time(&pace, time_ns, walk->cost);
+	// Outside the window no time passes, so none is taken out.
+	pace.events -= !thread->stack->announced || time_ns == walk->to_ns;
+	pace_store(thread, pace);
 }
 
 static void note_loss(struct walk *walk, struct thread_state *thread, const struct event *event, uint64_t before)
@@ -248,48 +183,25 @@ void frames_handle(struct walk *walk, struct thread_state *thread, const struct 
 	}
 }
 
-// Nearly every event is an entry below the innermost call, or that call's exit.
-ALWAYS_INLINE bool handle_ordinary(struct walk *walk, struct thread_state *thread, const struct event *event)
+static void run_ordinary(struct walk *walk, struct thread_state *thread, const struct event_chunk *chunk,
+			 struct event_run *run)
 {
-	struct stack *stack = thread->stack;
-	if (!stack->calls.count)
-		return false;
-	uint32_t top_sp = VEC_LAST(&stack->calls).sp;
-	if (event->kind == EVENT_ENTER && is_above(top_sp, event->sp)) {
-		pass_time(walk, thread, event->time_ns, 0);
-		open_call(walk, thread, event);
-		return true;
-	}
-	if (event->kind == EVENT_EXIT && top_sp == event->sp) {
-		pass_time(walk, thread, event->time_ns, 0);
-		close_chain(walk, thread, event->sp, OUTCOME_RETURNED, stack->now);
-		return true;
-	}
-	return false;
+	step_ordinary(walk, thread, chunk, run, walk->visitor->enter, walk->visitor->leave);
 }
 
-bool frames_run(struct walk *walk, struct thread_state *thread, const struct event_chunk *chunk,
-		struct event_run *shared_run, uint64_t limit_ns, struct event *held)
+bool frames_run(struct walk *walk, struct thread_state *thread, const struct event_chunk *chunk, struct event_run *run,
+		uint64_t limit_ns, struct event *held)
 {
-	struct event_run run = *shared_run;
-	const bool in_time_order = walk->visitor->in_time_order;
-	bool ordinary = false, holding = false;
-	while (run.next < run.end) {
-		struct event event = event_run_next(chunk, &run);
-		if (LIKELY(ordinary) && LIKELY(handle_ordinary(walk, thread, &event)))
-			continue;
-		if (event.time_ns > limit_ns && (in_time_order || event.kind >= FIRST_EVENT_WITH_VALUE)) {
-			*held = event;
-			holding = true;
-			break;
-		}
-		frames_handle(walk, thread,
-			      &(struct event){event.kind, event.detail, event.sp, event.time_ns, event.value});
-		if (walk->visitor->done)
-			break;
-		ordinary = !in_time_order && thread->stack && thread->stack == walk->counted &&
-			   thread->stack->announced && !thread->stack->floor_kind;
+	const struct call_visitor *visitor = walk->visitor;
+	while (run->next < run->end && !visitor->done) {
+		*held = event_run_next(chunk, run);
+		if (held->time_ns > limit_ns && (visitor->in_time_order || held->kind >= FIRST_EVENT_WITH_VALUE))
+			return true;
+		frames_handle(walk, thread, held);
+		const struct stack *stack = thread->stack;
+		if (!visitor->in_time_order && stack && stack == walk->counted && stack->announced &&
+		    !stack->floor_kind && stack->calls.count)
+			(visitor->run_ordinary ? visitor->run_ordinary : run_ordinary)(walk, thread, chunk, run);
 	}
-	*shared_run = run;
-	return holding;
+	return false;
 }

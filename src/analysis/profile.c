@@ -1,23 +1,36 @@
 #include "analysis/profile.h"
 
-static inline void add_call(struct function_totals *totals, const struct call *call)
+#include "analysis/steps.h"
+
+ALWAYS_INLINE void add_call(struct function_totals *totals, const struct call *call)
 {
-	totals->seen = true;
-	totals->total_ns += call->recursive ? 0 : call->duration_ns;
-	totals->events += call->recursive ? 0 : call->events;
+	if (!call->recursive) {
+		totals->total_ns += call->duration_ns;
+		totals->events += call->events;
+	}
 	totals->self_ns += call->self_ns;
 	totals->self_events += call->self_events;
-	if (UNLIKELY(call->inherited))
+	if (UNLIKELY(call->inherited)) {
+		totals->inherited = true;
 		return;
+	}
 	totals->outcomes[call->outcome]++;
-	totals->min_ns = MIN(totals->min_ns, call->duration_ns);
-	totals->max_ns = MAX(totals->max_ns, call->duration_ns);
+	if (UNLIKELY(call->duration_ns < totals->min_ns))
+		totals->min_ns = call->duration_ns;
+	if (UNLIKELY(call->duration_ns > totals->max_ns))
+		totals->max_ns = call->duration_ns;
 	histogram_add(&totals->durations, call->duration_ns, 1);
 }
 
-static void add_by_function(struct call_visitor *visitor, const struct call *call)
+ALWAYS_INLINE void add_by_function(struct call_visitor *visitor, const struct call *call)
 {
 	add_call(&((struct profile *)visitor)->rows.items[call->function], call);
+}
+
+static void run_by_function(struct walk *walk, struct thread_state *thread, const struct event_chunk *chunk,
+			    struct event_run *run)
+{
+	step_ordinary(walk, thread, chunk, run, NULL, add_by_function);
 }
 
 static void add_row(struct profile *profile, uint32_t function, uint32_t thread)
@@ -41,13 +54,14 @@ static void add_by_thread(struct call_visitor *visitor, const struct call *call)
 
 void profile_init(struct profile *profile, struct trace *trace, struct filter *filter, bool by_thread)
 {
-	*profile = (struct profile){{.leave = by_thread ? add_by_thread : add_by_function}};
+	*profile = (struct profile){{.leave = by_thread ? add_by_thread : add_by_function,
+				     .run_ordinary = by_thread ? NULL : run_by_function}};
 	for (uint32_t i = 0; i < trace->functions.count && !by_thread; i++)
 		add_row(profile, i, NO_INDEX);
 	profile->summary = calls_walk(trace, filter, &profile->visitor);
 	size_t kept = 0;
 	VEC_EACH(row, &profile->rows)
-		if (row->seen)
+		if (row->inherited || totals_calls(row))
 			profile->rows.items[kept++] = *row;
 	profile->rows.count = kept;
 	map_deinit(&profile->row_by_key);

@@ -11,7 +11,7 @@ struct function_totals {
 	struct histogram durations;
 	uint64_t outcomes[OUTCOME_COUNT];
 	uint32_t function, thread; // NO_INDEX for all threads
-	bool seen;
+	bool inherited;            // some of its time is from calls that a forked child did not make
 };
 
 struct profile {

@@ -46,7 +46,7 @@ struct stack {
 struct thread_state {
 	struct stack *stack;
 	uint32_t index;
-	bool shown, started;
+	bool shown;
 	uint64_t last_ns;
 	uint64_t debt;                    // cost that has not fitted into the latest intervals
 	uint64_t clock_base, events_base; // the thread's totals, less its stack's

@@ -18,6 +18,7 @@ struct landmarks {
 enum link_kind {
 	LINK_TAIL,     // a jump with nothing left on the stack but the return address
 	LINK_CONTINUE, // any other way for control to move on into another function's code
+	LINK_RETURN,   // a jump straight to a return in its cold part, which is as good as returning
 	LINK_IMPORT,   // a tail jump through a slot that the loader fills; `target` is the slot
 };
 
@@ -79,6 +80,7 @@ enum hook_mode {
 
 struct probe_request {
 	bool entry;
+	bool cold;     // it is part of another function
 	bool loader;   // the loader calls this function when its list of libraries changes
 	bool generous; // free some bytes at each end, for neighbours to borrow
 	uint8_t exits, hooks;

@@ -33,17 +33,16 @@ static void say_attached(const struct record_options *options, uint64_t paused_n
 	    options->duration_ns ? "recording" : "recording until Ctrl-C");
 }
 
-static void say_slowdown(const struct record_result *result)
+static void say_slowdown(const struct overhead *overhead)
 {
-	uint64_t span_ns = result->busiest_span_ns, overhead_ns = MIN(result->busiest_overhead_ns, span_ns);
 	// Past this, the estimate's own error is larger than what remains of the time.
 	const double most = 20;
-	double ratio = (double)MAX(span_ns, 1) / (double)MAX(span_ns - overhead_ns, 1);
-	say("estimated slowdown: %s%.*fx (%s of probes in the busiest thread)%s", ratio > most ? "over " : "",
-	    ratio < 2      ? 2
-	    : ratio > most ? 0
-			   : 1,
-	    MIN(ratio, most), label_duration(overhead_ns).text, ratio >= 2 ? "; -F, -N or -L would trace less" : "");
+	uint64_t own_ns = overhead->span_ns - MIN(overhead->probes_ns + overhead->waiting_ns, overhead->span_ns);
+	double ratio = (double)MAX(overhead->span_ns, 1) / (double)MAX(own_ns, 1);
+	int decimals = ratio < 2 ? 2 : ratio > most ? 0 : 1;
+	say("estimated slowdown %s%.*fx: the busiest thread spent %s in probes and %s waiting for weft",
+	    ratio > most ? "over " : "", decimals, MIN(ratio, most), label_duration(overhead->probes_ns).text,
+	    label_duration(overhead->waiting_ns).text);
 }
 
 static void say_summary(const struct record_options *options, const struct record_result *result)
@@ -55,7 +54,7 @@ static void say_summary(const struct record_options *options, const struct recor
 	    label_count(result->lost_events).text, label_count(result->functions_traced).text,
 	    label_count(result->functions_selected - result->functions_traced).text);
 	if (result->calls)
-		say_slowdown(result);
+		say_slowdown(&result->busiest);
 	if (result->restore_pause_ns)
 		say("the original code is back in place; that paused the program for %s",
 		    label_duration(result->restore_pause_ns).text);

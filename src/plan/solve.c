@@ -125,6 +125,8 @@ static void fail(struct solver *solver, struct function_plan *function, const ch
 static void spread_along(struct solver *solver, const struct plan_member *member, struct function_plan *function,
 			 struct link *link)
 {
+	if (link->kind == LINK_RETURN)
+		return;
 	find_targets(solver, member, link);
 	bool needs_probe = link->kind == LINK_IMPORT || (link->kind == LINK_TAIL && !solver->targets_known);
 	VEC_EACH(target, &solver->targets) {
@@ -176,6 +178,7 @@ static const char *lay_out(struct plan *plan, uint32_t index, struct probe_reque
 static struct probe_request full_request(const struct function_plan *function)
 {
 	return (struct probe_request){.entry = function->selected && !function->fragment,
+				      .cold = function->fragment,
 				      .generous = function->generous,
 				      .exits = function->exits,
 				      .hooks = HOOKS_ALL};
@@ -185,7 +188,8 @@ static struct probe_request full_request(const struct function_plan *function)
 static bool lay_out_hooks(struct plan *plan, uint32_t index)
 {
 	struct function_plan *function = &plan->functions[index];
-	struct probe_request request = {.loader = index == plan->loader_hook,
+	struct probe_request request = {.cold = function->fragment,
+					.loader = index == plan->loader_hook,
 					.generous = function->generous && !can_borrow(function),
 					.hooks = HOOKS_ALL};
 	layout_deinit(&function->layout);
@@ -301,6 +305,8 @@ static bool is_covered(struct target target)
 
 static bool link_is_followed(struct solver *solver, const struct plan_member *member, const struct link *link)
 {
+	if (link->kind == LINK_RETURN)
+		return true;
 	find_targets(solver, member, link);
 	VEC_EACH(target, &solver->targets)
 		if (!is_covered(*target))

@@ -149,8 +149,7 @@ static void finish_trace(struct session *session, struct record_result *result)
 	result->calls = sink->calls;
 	result->lost_events = sink->lost_events;
 	result->processes = session->process_count;
-	result->busiest_span_ns = sink->busiest_span_ns;
-	result->busiest_overhead_ns = sink->busiest_overhead_ns;
+	result->busiest = sink->busiest;
 	result->restore_pause_ns = session->restore_pause_ns;
 	result->notices = sink->notices;
 	sink->notices = (string_vec){0};

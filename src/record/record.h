@@ -23,13 +23,18 @@ struct record_options {
 	void (*on_started)(const struct record_options *options, uint64_t paused_ns);
 };
 
+struct overhead {
+	uint64_t span_ns; // from the first event to the last
+	uint64_t probes_ns, waiting_ns;
+};
+
 struct record_result {
 	int exec_errno; // why the command could not be run, or 0
 	bool started, command_ended;
 	int wait_status;
 	uint64_t calls, lost_events, functions_selected, functions_traced, processes, file_size;
-	uint64_t busiest_span_ns, busiest_overhead_ns; // of the thread that the probes slowed most
-	uint64_t restore_pause_ns;                     // 0 if nothing was left to restore
+	struct overhead busiest;   // of the thread that was slowed most
+	uint64_t restore_pause_ns; // 0 if nothing was left to restore
 	string_vec notices;
 };
 

@@ -3,6 +3,7 @@
 
 #include "record/catalog.h"
 #include "record/clock.h"
+#include "record/record.h"
 #include "trace/encoder.h"
 
 struct ran_function {
@@ -19,7 +20,7 @@ struct sink {
 	struct map function_by_id;
 	VEC(struct ran_function) functions; // as the trace numbers them
 	uint64_t events, calls, lost_events;
-	uint64_t busiest_span_ns, busiest_overhead_ns;
+	struct overhead busiest;
 	string_vec notices;
 };
 

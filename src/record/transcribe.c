@@ -151,12 +151,11 @@ size_t transcribe(struct sink *sink, struct code_views *code, struct thread_tran
 
 void transcribe_end(struct sink *sink, struct thread_transcript *thread, enum end_reason reason)
 {
-	uint64_t overhead_ns = thread->events * sink->probe_cost_ps / 1000 + thread->stalled_ns;
-	if (overhead_ns > sink->busiest_overhead_ns) {
-		sink->busiest_overhead_ns = overhead_ns;
-		sink->busiest_span_ns =
-			(thread->ended ? thread->time_ns : clock_latest_ns(&sink->clock)) - thread->first_ns;
-	}
+	struct overhead overhead = {(thread->ended ? thread->time_ns : clock_latest_ns(&sink->clock)) -
+					    thread->first_ns,
+				    thread->events * sink->probe_cost_ps / 1000, thread->stalled_ns};
+	if (overhead.probes_ns + overhead.waiting_ns > sink->busiest.probes_ns + sink->busiest.waiting_ns)
+		sink->busiest = overhead;
 	if (thread->ended)
 		return;
 	const struct thread_transcript before = *thread;

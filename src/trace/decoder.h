@@ -34,8 +34,7 @@ void event_chunk_deinit(struct event_chunk *chunk);
 struct shape event_chunk_read_shape(const struct event_chunk *chunk, struct cursor *bytes);
 
 // The run must have an event left. If the event is malformed, it is EVENT_PROBE or has no value, and `extras` fails.
-static inline __attribute__((always_inline)) struct event event_run_next(const struct event_chunk *chunk,
-									 struct event_run *run)
+static inline struct event event_run_next(const struct event_chunk *chunk, struct event_run *run)
 {
 	uint16_t symbol = chunk->symbols[run->next];
 	uint64_t delta = chunk->deltas[run->next++];

@@ -26,6 +26,8 @@ static inline uint32_t decoder_find(const struct decoder *decoder, uint64_t addr
 				address - decoder->function->address);
 }
 
+// Whether the jump leads straight to a return in the function's cold part.
+bool links_jump_returns(const struct decoder *decoder, const struct instruction *jump);
 // Adds the targets of jump tables to the landmarks.
 void tables_read(struct decoder *decoder);
 // Marks system calls and changes of stack.

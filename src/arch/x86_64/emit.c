@@ -71,9 +71,14 @@ static bool is_moved(const struct move *move)
 	return move->door < DOOR_BRANCH;
 }
 
+static bool returns(const struct move *move)
+{
+	return move->site == SITE_RETURN || move->site == SITE_SILENT_RETURN;
+}
+
 static bool is_plain_return(const struct move *move)
 {
-	return (move->site == SITE_RETURN || move->site == SITE_SILENT_RETURN) && !move->entry;
+	return returns(move) && move->instruction.kind == KIND_RETURN && !move->entry;
 }
 
 static enum body return_body(const struct move *move)
@@ -212,14 +217,15 @@ static void emit_instruction(struct emitter *emitter, const struct move *move)
 	if (emitter->run_end != instruction->offset)
 		begin_run(emitter, RUN_COPY, instruction->offset);
 	uint32_t start = emitter->out.size;
-	if (move->site == SITE_RETURN || move->site == SITE_SILENT_RETURN)
-		assemble_jump(&emitter->out, body_address(emitter, return_body(move)));
-	else if (instruction->kind == KIND_JUMP)
-		assemble_jump(&emitter->out, branch_destination(emitter, instruction));
+	uint64_t destination = returns(move)                       ? body_address(emitter, return_body(move))
+			       : instruction_branches(instruction) ? branch_destination(emitter, instruction)
+								   : 0;
+	if (instruction->kind == KIND_JUMP || (instruction->kind == KIND_RETURN && returns(move)))
+		assemble_jump(&emitter->out, destination);
 	else if (instruction->kind == KIND_BRANCH)
 		assemble_branch(&emitter->out,
 				branch_condition(emitter->bytes + instruction->offset, instruction->field),
-				branch_destination(emitter, instruction));
+				destination);
 	else
 		emit_copy(emitter, instruction);
 	// locate_in_stubs() counts on a run's last instruction being as long as a jump.

@@ -195,7 +195,9 @@ static void add_landmarks(const struct decoder *decoder)
 		if (instruction->traits & TRAIT_RELATIVE)
 			bitmap_add(instruction->traits & TRAIT_LEA ? &landmarks->pins : &landmarks->guards, target);
 		else if (instruction->kind == KIND_CALL || (instruction_branches(instruction) && !own))
-			bitmap_add(doubtful ? &landmarks->pins : &landmarks->roots, target);
+			bitmap_add(doubtful || links_jump_returns(decoder, instruction) ? &landmarks->pins
+											: &landmarks->roots,
+				   target);
 	}
 }
 

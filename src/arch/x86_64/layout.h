@@ -65,7 +65,10 @@ struct survey {
 	uint32_t count;
 	uint32_t entry; // the instruction that the entry probe comes before, or NO_INDEX
 	uint8_t entry_probe;
-	bool second_try; // given, not found: table jumps may be redirected, and doubtful pins dropped
+	bool cold;
+	// These are given, not found.
+	bool second_try; // doubtful pins may be dropped
+	bool dispatch;   // table jumps may be redirected
 };
 
 // Fills in `spots`. Returns why the function cannot be patched, or NULL.

@@ -30,6 +30,22 @@ static bool frame_may_be_empty(const struct decoder *decoder, const struct instr
 	return shape == FRAME_EMPTY || shape == FRAME_UNKNOWN;
 }
 
+bool links_jump_returns(const struct decoder *decoder, const struct instruction *jump)
+{
+	enum {
+		RETURN_OPCODE = 0xc3
+	};
+	uint64_t target = decoder_target(decoder, jump);
+	struct cursor bytes = binary_at(decoder->binary, target);
+	if (jump->kind != KIND_BRANCH || cursor_u8(&bytes) != RETURN_OPCODE)
+		return false;
+	uint32_t index = binary_function_at(decoder->binary, target), frame = decoder->function->frame;
+	const struct function *other = index == NO_INDEX ? NULL : &decoder->binary->functions.items[index];
+	return other && other != decoder->function &&
+	       (other->fragment || (other->symbol == NO_INDEX && frame != NO_INDEX && other->frame == frame + 1 &&
+				    other < decoder->function));
+}
+
 static void link_direct(struct decoder *decoder, const struct instruction *jump)
 {
 	struct link link = {decoder_target(decoder, jump), jump->offset, .conditional = jump->kind != KIND_JUMP};
@@ -38,6 +54,8 @@ static void link_direct(struct decoder *decoder, const struct instruction *jump)
 	if ((jump->traits & TRAIT_SPECULATIVE) && decoder->irregular)
 		return;
 	link.kind = jump->kind != KIND_BRANCH_FIXED && frame_may_be_empty(decoder, jump) ? LINK_TAIL : LINK_CONTINUE;
+	if (links_jump_returns(decoder, jump))
+		link.kind = LINK_RETURN;
 	if (link.kind == LINK_TAIL && binary_function_at(decoder->binary, link.target) == NO_INDEX) {
 		uint64_t slot = linkage_slot(decoder->binary, link.target);
 		if (slot && binary_import_at(decoder->binary, slot)) {

@@ -94,15 +94,22 @@ static bool is_landmark(const struct survey *survey, const struct landmarks *lan
 	return bitmap_has(&landmarks->roots, address) || bitmap_has(&landmarks->pins, address);
 }
 
+// A cold part's return that nothing but LINK_RETURN leads to needs no probe of its own.
+static bool is_parents_return(const struct survey *survey, const struct code *code, uint32_t index)
+{
+	return survey->instructions[index].kind == KIND_RETURN && !code->has_indirect_jump && survey->cold;
+}
+
 static const char *pin_all(struct survey *survey, const struct code *code, const struct bitmap *pins,
 			   index_vec *pending)
 {
 	// Without an indirect jump, an address that is merely taken is data's.
-	bool are_code = code->has_indirect_jump || survey->function->fragment;
+	bool are_code = code->has_indirect_jump || survey->cold;
 	const char *problem = NULL;
 	EACH_LANDMARK(survey, pins, offset) {
 		uint32_t index = pin(survey, offset, false);
-		if (index != NO_INDEX && are_code && offset < survey->function->size && !problem)
+		if (index != NO_INDEX && are_code && offset < survey->function->size && !problem &&
+		    !is_parents_return(survey, code, index))
 			problem = reach_from(survey, index, pending);
 	}
 	return problem;
@@ -111,7 +118,8 @@ static const char *pin_all(struct survey *survey, const struct code *code, const
 static const char *find_reached(struct survey *survey, const struct code *code, const struct landmarks *landmarks)
 {
 	AUTO_VEC index_vec pending = {0};
-	const char *problem = reach_from(survey, pin(survey, 0, true), &pending);
+	uint32_t start = pin(survey, 0, true);
+	const char *problem = is_parents_return(survey, code, start) ? NULL : reach_from(survey, start, &pending);
 	EACH_LANDMARK(survey, &landmarks->roots, offset) {
 		uint32_t index = pin(survey, offset, true);
 		if (index != NO_INDEX && !problem)
@@ -122,7 +130,7 @@ static const char *find_reached(struct survey *survey, const struct code *code, 
 		if (index == NO_INDEX)
 			continue;
 		uint64_t address = survey->function->address + offset;
-		survey->spots[index].dispatched = survey->second_try && is_cramped(survey, landmarks, index, address);
+		survey->spots[index].dispatched = survey->dispatch && is_cramped(survey, landmarks, index, address);
 		survey->spots[index].pinned |= !survey->spots[index].dispatched;
 		if (!problem)
 			problem = reach_from(survey, index, &pending);
@@ -182,6 +190,13 @@ static const char *note_unreached(struct survey *survey, const struct code *code
 	return unexplained && code->has_computed_jump ? "jumps to targets that it computes" : NULL;
 }
 
+static enum site return_site(struct probe_request request)
+{
+	return request.exits == EXITS_RECORDED ? SITE_RETURN
+	       : request.exits == EXITS_SILENT ? SITE_SILENT_RETURN
+					       : SITE_NONE;
+}
+
 static enum site site_for(const struct instruction *instruction, struct probe_request request)
 {
 	bool hooked = instruction->traits & TRAIT_HOOK;
@@ -190,8 +205,8 @@ static enum site site_for(const struct instruction *instruction, struct probe_re
 												      : SITE_NONE;
 	if (hooked && request.hooks == HOOKS_ALL)
 		return SITE_SWITCH;
-	if (instruction->kind == KIND_RETURN && request.exits != EXITS_UNPROBED)
-		return request.exits == EXITS_SILENT ? SITE_SILENT_RETURN : SITE_RETURN;
+	if (instruction->kind == KIND_RETURN)
+		return return_site(request);
 	return (instruction->traits & TRAIT_MAY_LEAVE) && request.exits == EXITS_RECORDED ? SITE_TAIL_INDIRECT
 											  : SITE_NONE;
 }
@@ -202,16 +217,18 @@ static void find_sites(struct survey *survey, const struct code *code, struct pr
 		struct spot *spot = &survey->spots[i];
 		if (spot->reached)
 			spot->site = (uint8_t)site_for(&survey->instructions[i], request);
-		if (survey->second_try && spot->reached && !spot->site &&
+		if (survey->dispatch && spot->reached && !spot->site &&
 		    survey->instructions[i].kind == KIND_JUMP_INDIRECT)
 			spot->site = SITE_DISPATCH;
 		spot->fixed |= survey->instructions[i].kind == KIND_SYSCALL && !spot->site;
 	}
 	VEC_EACH(link, &code->links) {
-		uint32_t index = link->probe && request.exits == EXITS_RECORDED
-					 ? instruction_find(survey->instructions, survey->count, link->offset)
-					 : NO_INDEX;
-		if (index != NO_INDEX && survey->spots[index].reached)
+		uint32_t index = instruction_find(survey->instructions, survey->count, link->offset);
+		if (index == NO_INDEX || !survey->spots[index].reached)
+			continue;
+		if (link->kind == LINK_RETURN)
+			survey->spots[index].site = (uint8_t)return_site(request);
+		else if (link->probe && request.exits == EXITS_RECORDED)
 			survey->spots[index].site = SITE_TAIL;
 	}
 }
@@ -223,6 +240,7 @@ const char *survey_function(struct survey *survey, const struct code *code, cons
 		return code->problem ? code->problem : "has no instructions";
 	for (uint32_t i = 0; i < survey->count; i++)
 		survey->spots[i] = (struct spot){.target = NO_INDEX, .first_branch = NO_INDEX, .next_branch = NO_INDEX};
+	survey->cold = request.cold;
 	survey->entry_probe = request.loader ? ENTRY_LOADER : request.entry ? ENTRY_TRACE : ENTRY_NONE;
 	bool marked = survey->instructions[0].kind == KIND_FIXED && falls_into_next(survey, 0);
 	survey->entry = survey->entry_probe ? marked : NO_INDEX;

@@ -464,7 +464,9 @@ const char *layout_plan(const struct binary *binary, uint32_t index, const struc
 	*layout = (struct layout){0};
 	bitmap_fill(&spare->free, function->address, function->address + function->reach, false);
 	const char *problem = attempt(solver, code, landmarks, request, layout);
-	if (problem && (solver.survey.second_try = is_self_contained(code))) {
+	if (problem) {
+		solver.survey.second_try = true;
+		solver.survey.dispatch = is_self_contained(code);
 		const char *second = attempt(solver, code, landmarks, request, layout);
 		problem = second && problem == LAYOUT_NEEDS_SPARE_BYTES ? problem : second;
 	}

@@ -1,0 +1,95 @@
+"""Runs weft and the programs that it traces."""
+
+import json
+import os
+import signal
+import subprocess
+from collections import Counter
+from contextlib import contextmanager
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+PROGRAMS = ROOT / "tests" / "programs"
+WEFT = Path(os.environ.get("WEFT", ROOT / "build" / "weft"))
+SANITIZED_BUILD = Path(os.environ.get("WEFT_SANITIZED_BUILD", ROOT / "build-sanitized"))
+# Every trace is read under ASan and UBSan. Their own status must differ from any of weft's.
+READER = SANITIZED_BUILD / "weft"
+SANITIZER_ENV = {"ASAN_OPTIONS": "exitcode=99", "UBSAN_OPTIONS": "halt_on_error=1:exitcode=99"}
+TIME_LIMIT_S = 120
+
+
+@contextmanager
+def started(command, **options):
+    """A process in a session of its own. Whatever is left of that session is killed afterwards."""
+    options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True,
+               "errors": "replace", "start_new_session": True, **options}
+    with subprocess.Popen([str(word) for word in command], **options) as process:
+        try:
+            yield process
+        finally:
+            try:
+                os.killpg(process.pid, signal.SIGKILL)
+            except ProcessLookupError:
+                pass
+
+
+def run(command, status=0, input=None, **options):
+    """Runs a command to its end, and checks its status as a shell would show it, unless that is None."""
+    with started(command, stdin=subprocess.DEVNULL if input is None else subprocess.PIPE, **options) as process:
+        out, err = process.communicate(input, timeout=TIME_LIMIT_S)
+    code = process.returncode if process.returncode >= 0 else 128 - process.returncode
+    assert status in (None, code), f"{command} exited {code}, not {status}:\n{err}"
+    return subprocess.CompletedProcess(command, code, out, err)
+
+
+def read(*arguments, status=0, **options):
+    return run([READER, *arguments], status, env={**os.environ, **SANITIZER_ENV}, **options)
+
+
+def compile_program(source, folder, *flags, compiler="gcc", name=None):
+    """Builds a file from tests/programs."""
+    output = folder / (name or Path(source).stem)
+    run([compiler, "-O2", "-pthread", PROGRAMS / source, "-o", output, *flags])
+    return output
+
+
+class Trace:
+    def __init__(self, path, recording=None):
+        self.path = path
+        self.recording = recording
+
+    def text(self, *arguments):
+        return read(*arguments, self.path).stdout
+
+    def json(self, *arguments):
+        return json.loads(self.text(*arguments, "--json"))
+
+    def functions(self, *arguments):
+        return {row["name"]: row for row in self.json("report", *arguments)["functions"]}
+
+    def calls(self, *arguments):
+        calls = Counter()
+        for row in self.json("report", *arguments)["functions"]:
+            calls[row["name"]] += row["calls"]
+        return calls
+
+    def stacks(self, *arguments):
+        lines = self.text("export", "--format", "folded", "--value", "calls", *arguments).splitlines()
+        return Counter({stack: int(count) for stack, _, count in (line.rpartition(" ") for line in lines)})
+
+
+def ending_in(stacks, suffix):
+    return sum(count for stack, count in stacks.items() if f";{stack}".endswith(f";{suffix}"))
+
+
+def record(folder, command, *flags, status=0, weft=WEFT, **options):
+    path = folder / "test.trace"
+    return Trace(path, run([weft, "record", "-o", path, *flags, "--", *command], status, **{"cwd": folder, **options}))
+
+
+def record_unchanged(folder, command, *flags, status=0, weft=WEFT, **options):
+    """Also checks that the program prints what it prints untraced."""
+    untraced = run(command, status, **{"cwd": folder, **options})
+    trace = record(folder, command, *flags, status=status, weft=weft, **options)
+    assert trace.recording.stdout == untraced.stdout
+    return trace
