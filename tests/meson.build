@@ -1,1 +1,32 @@
+fs = import('fs')
 
+# Only what the fuzzers explore is built again with coverage. The rest comes from the ordinary library.
+explored = files('../src/record/pool_reader.c', '../src/record/sink.c', '../src/record/transcribe.c')
+foreach source : core_sources
+  if fs.name(fs.parent(source)) not in ['inject', 'record']
+    explored += source
+  endif
+endforeach
+covered = static_library(
+  'covered',
+  explored,
+  c_args: '-fsanitize=fuzzer-no-link',
+  include_directories: includes,
+  dependencies: dependencies,
+)
+
+fuzzers = {
+  'elf': [],
+  'pool': ['-Wl,--wrap=procfs_outer_tid'],
+  'trace': [],
+}
+foreach name, link_args : fuzzers
+  executable(
+    'fuzz_' + name,
+    ['fuzz' / name + '.c', 'fuzz/fuzz.c'],
+    c_args: '-fsanitize=fuzzer-no-link',
+    link_args: ['-fsanitize=fuzzer', link_args],
+    link_with: covered,
+    dependencies: weft_core,
+  )
+endforeach

@@ -1,0 +1,68 @@
+// Takes an ELF file through everything that comes before a process is touched.
+#include "fuzz.h"
+
+#include "arch/machine.h"
+#include "base/demangle.h"
+#include "binary/source.h"
+#include "plan/selection.h"
+
+static void describe(const struct plan *plan)
+{
+	struct sources *sources = sources_create(plan->binary);
+	for (uint32_t i = 0; i < plan->binary->functions.count; i++) {
+		AUTO(strings_deinit) string_vec names = {0};
+		plan_function_names(plan, i, &names);
+		REQUIRE(names.count);
+		AUTO_FREE char *name = demangle_signature(names.items[0]);
+		free(demangle_shorten(name));
+		const struct function_plan *function = &plan->functions[i];
+		REQUIRE(!function->selected || function->fragment || plan_traces(plan, i) || function->problem);
+		uint32_t line;
+		if (sources)
+			sources_find(sources, plan->binary->functions.items[i].address, &line);
+	}
+	sources_destroy(sources);
+}
+
+static int compare_patches(const void *a, const void *b)
+{
+	return COMPARE(((const struct patch *)a)->address, ((const struct patch *)b)->address);
+}
+
+static void emit(const struct plan *plan, bool precise)
+{
+	if (!image_size(plan, precise))
+		return;
+	AUTO(image_deinit) struct image image;
+	image_init(&image, plan, precise, align_up(plan->binary->code_end, MACHINE_PAGE_SIZE), 0);
+	REQUIRE(image.size == image_size(plan, precise));
+	VEC_SORT(&image.patches, compare_patches);
+	uint64_t end = 0;
+	VEC_EACH(patch, &image.patches) {
+		REQUIRE(patch->size && patch->size <= MAX_PATCH_SIZE && patch->address >= end);
+		end = patch->address + patch->size;
+		REQUIRE(binary_code_range(plan->binary, patch->address) && binary_code_range(plan->binary, end - 1));
+	}
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	struct binary *binary;
+	if (fuzz_refused(binary_open(fuzz_file(data, size), "/input", "", &binary)))
+		return 0;
+	binary_load_functions(binary, true);
+	struct plan *plan = plan_create(binary);
+	// A byte of the header's padding leaves some functions out, as -N does.
+	uint8_t left_out = data[EI_PAD];
+	if (!left_out)
+		selection_apply(&(struct selection){0}, &plan, 1);
+	for (uint32_t i = 0; left_out && i < binary->functions.count; i++)
+		if (!(left_out >> i % 8 & 1) && !plan->functions[i].fragment)
+			plan_select(plan, i);
+	plan_solve(&(struct plan_member){plan}, 1);
+	describe(plan);
+	emit(plan, size % 2);
+	plan_destroy(plan);
+	binary_destroy(binary);
+	return 0;
+}

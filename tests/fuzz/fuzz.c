@@ -1,0 +1,123 @@
+#include "fuzz.h"
+
+#include <sys/mman.h>
+
+#include "analysis/profile.h"
+#include "base/demangle.h"
+#include "export/folded.h"
+
+enum option {
+	OPTION_RAW = 1,
+	OPTION_FROM = 2,
+	OPTION_TO = 4,
+	OPTION_NEVER = 8,
+	OPTION_UNDER = 16,
+	OPTION_THREAD = 32,
+	OPTION_BY_THREAD = 64,
+};
+
+void fuzz_fail(const char *file, int line, const char *condition)
+{
+	fprintf(stderr, "%s:%d: not true: %s\n", file, line, condition);
+	abort();
+}
+
+int fuzz_file(const void *bytes, size_t size)
+{
+	int fd = memfd_create("input", MFD_CLOEXEC);
+	REQUIRE(fd >= 0 && write(fd, bytes, size) == (ssize_t)size);
+	return fd;
+}
+
+bool fuzz_refused(struct error *error)
+{
+	REQUIRE(!error || (*error->message && !strchr(error->message, '\n')));
+	return error_discard(error);
+}
+
+static struct filter filter_for(uint8_t options)
+{
+	struct filter filter = {.from_ns = options & OPTION_FROM ? 300 : 0,
+				.to_ns = options & OPTION_TO ? 2000 : UINT64_MAX,
+				.raw = options & OPTION_RAW};
+	if (options & OPTION_NEVER)
+		patterns_add(&filter.never, "*1");
+	if (options & OPTION_UNDER)
+		patterns_add(&filter.under, "*2");
+	if (options & OPTION_THREAD)
+		patterns_add(&filter.threads, "*[02]");
+	return filter;
+}
+
+static uint64_t read_profile(struct trace *trace, struct filter *filter, bool by_thread)
+{
+	AUTO(profile_deinit) struct profile profile;
+	profile_init(&profile, trace, filter, by_thread);
+	uint64_t calls = 0;
+	VEC_EACH(row, &profile.rows) {
+		calls += totals_calls(row);
+		uint64_t median_ns = totals_calls(row) ? totals_percentile_ns(row, 50) : 0;
+		REQUIRE(!totals_calls(row) || (row->min_ns <= median_ns && median_ns <= row->max_ns));
+		free(demangle_shorten(trace_function_name(trace, row->function)));
+	}
+	return calls;
+}
+
+static uint64_t check_tree(const struct tree *tree)
+{
+	uint64_t calls = 0;
+	for (size_t i = 0; i < tree->nodes.count; i++) {
+		REQUIRE(tree->nodes.items[i].parent == NO_INDEX || tree->nodes.items[i].parent < i);
+		calls += tree->nodes.items[i].calls;
+	}
+	return calls;
+}
+
+static uint64_t read_tree(struct trace *trace, struct filter *filter)
+{
+	static FILE *out;
+	REQUIRE(out || (out = fopen("/dev/null", "w")));
+	AUTO(tree_deinit) struct tree tree, callers;
+	tree_init(&tree, trace, filter);
+	uint64_t calls = check_tree(&tree);
+	AUTO_FREE bool *roots = NEW_ARRAY(bool, trace->functions.count);
+	roots[0] = true;
+	tree_init_callers(&callers, &tree, roots, 8);
+	check_tree(&callers);
+	folded_write(out, trace, &tree, FOLDED_SELF_NS);
+	folded_write_json(&(struct json){out}, trace, &callers, FOLDED_CALLS);
+	return calls;
+}
+
+struct balance {
+	struct call_visitor visitor;
+	const struct trace *trace;
+	uint64_t open;
+};
+
+static uint32_t count_entry(struct call_visitor *visitor, const struct call *call)
+{
+	struct balance *balance = (struct balance *)visitor;
+	REQUIRE(call->function < balance->trace->functions.count && call->thread < balance->trace->threads.count);
+	REQUIRE((call->tag == NO_INDEX) == (call->depth == 0));
+	balance->open++;
+	return 0;
+}
+
+static void count_exit(struct call_visitor *visitor, const struct call *call)
+{
+	struct balance *balance = (struct balance *)visitor;
+	REQUIRE(balance->open && call->outcome < OUTCOME_COUNT && call->self_ns <= call->duration_ns);
+	balance->open--;
+}
+
+struct walk_summary fuzz_read_trace(struct trace *trace, uint8_t options)
+{
+	AUTO(filter_deinit) struct filter filter = filter_for(options);
+	uint64_t calls = read_profile(trace, &filter, options & OPTION_BY_THREAD);
+	REQUIRE(read_tree(trace, &filter) == calls);
+	struct balance balance = {{count_entry, count_exit, .in_time_order = true}, trace};
+	struct walk_summary summary = calls_walk(trace, &filter, &balance.visitor);
+	REQUIRE(!balance.open && !(summary.complete && trace->damage));
+	return summary;
+}

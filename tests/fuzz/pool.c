@@ -1,0 +1,172 @@
+// Plays a program that writes what it likes to its event pool between the recorder's rounds. Whatever that is, the
+// trace must come out sound. The input is a byte of options for reading it back, and then steps.
+#include "fuzz.h"
+
+#include "record/pool_reader.h"
+
+enum {
+	POOL_BLOCKS = 8,
+	FUNCTIONS = 4,
+	FUNCTION_SIZE = 16,
+	GUEST_TICKET = 1,
+	MAX_ROUNDS = 100
+};
+
+enum step {
+	STEP_TAKE,   // announces a block, with a plausible header
+	STEP_APPEND, // publishes plausible slots
+	STEP_SEAL,
+	STEP_ROUND,
+	STEP_FLUSH,
+	STEP_SCRIBBLE_CONTROL,
+	STEP_SCRIBBLE_HEADER,
+	STEP_SCRIBBLE_SLOTS,
+	STEP_COUNT,
+};
+
+// The thread ids in the pool are made up, so they are not looked up.
+pid_t unknown_tid(pid_t pid, uint32_t inner_tid) __asm__("__wrap_procfs_outer_tid");
+
+pid_t unknown_tid(pid_t pid, uint32_t inner_tid)
+{
+	(void)pid, (void)inner_tid;
+	return 0;
+}
+
+static struct module *sample_module(void)
+{
+	static struct function functions[FUNCTIONS];
+	static struct function_plan plans[FUNCTIONS];
+	static struct binary binary = {.path = "/m",
+				       .name = "m",
+				       .build_id = "",
+				       .code_end = FUNCTIONS * FUNCTION_SIZE,
+				       .functions = {functions, FUNCTIONS}};
+	static struct plan plan = {&binary, plans};
+	static struct module module;
+	for (unsigned i = 0; i < FUNCTIONS; i++)
+		functions[i] = (struct function){i * FUNCTION_SIZE, FUNCTION_SIZE, FUNCTION_SIZE, NO_INDEX, NO_INDEX};
+	module = (struct module){.binary = &binary, .plan = &plan, .in_scope = true, .trace_index = NO_INDEX};
+	return &module;
+}
+
+// The clock is the input's too, so that a failure repeats.
+static void run_round(struct pool_reader *reader, struct sink *sink, uint64_t ns)
+{
+	struct clock *clock = &sink->clock;
+	clock->previous = clock->latest;
+	clock->latest = (struct clock_sample){clock->latest.ticks + 2 * ns, clock->latest.ns + ns};
+	clock->rate = clock->average_rate = INT64_C(1) << 31;
+	encoder_begin_round(&sink->encoder);
+	pool_reader_drain(reader, sink);
+	REQUIRE(reader->free_count < reader->allocated && reader->allocated <= reader->capacity);
+}
+
+static void take_block(struct pool_reader *reader, struct block_header *header, uint32_t index, uint8_t choice)
+{
+	*header = (struct block_header){BLOCK_HEADER_SIZE, .stream = choice % 4, .sequence = choice / 4 % 4,
+					.tid = choice % 4, .guest = choice / 64};
+	reader->control->taken[0] |= UINT64_C(1) << index;
+}
+
+static void append_slots(struct block_header *header, uint64_t ticks, struct cursor *script)
+{
+	for (unsigned count = cursor_u8(script) % 16 + 1; count--;) {
+		uint32_t offset = header->head % BLOCK_SIZE / SLOT_SIZE * SLOT_SIZE;
+		uint8_t word = cursor_u8(script), later = cursor_u8(script);
+		struct slot slot = {word == WORD_VALUE ? later : ticks + later, word, 8U * cursor_u8(script)};
+		memcpy((uint8_t *)header + offset, &slot, sizeof(slot));
+		header->head = offset + SLOT_SIZE;
+	}
+}
+
+static void scribble(void *memory, size_t size, struct cursor *script)
+{
+	size_t offset = cursor_unsigned(script, 2) % size, length = cursor_u8(script) % 32;
+	length = MIN(MIN(length, size - offset), cursor_left(script));
+	if (length)
+		memcpy((uint8_t *)memory + offset, cursor_take(script, length), length);
+}
+
+static void play(struct pool_reader *reader, struct sink *sink, struct cursor script)
+{
+	for (unsigned rounds = 0; cursor_left(&script) && rounds < MAX_ROUNDS;) {
+		uint8_t choice = cursor_u8(&script);
+		uint32_t index = choice / STEP_COUNT % (POOL_BLOCKS - 1) + 1;
+		struct block_header *header = (struct block_header *)(reader->memory + (size_t)index * BLOCK_SIZE);
+		switch (choice % STEP_COUNT) {
+		case STEP_TAKE:
+			take_block(reader, header, index, cursor_u8(&script));
+			break;
+		case STEP_APPEND:
+			append_slots(header, sink->clock.latest.ticks, &script);
+			break;
+		case STEP_SEAL:
+			header->sealed = 1;
+			break;
+		case STEP_ROUND:
+			run_round(reader, sink, UINT64_C(1) << cursor_u8(&script) % 40);
+			rounds++;
+			break;
+		case STEP_FLUSH:
+			encoder_flush(&sink->encoder);
+			break;
+		case STEP_SCRIBBLE_CONTROL:
+			scribble(reader->control, sizeof(*reader->control), &script);
+			break;
+		case STEP_SCRIBBLE_HEADER:
+			scribble(header, sizeof(*header), &script);
+			break;
+		default:
+			scribble((uint8_t *)header + BLOCK_HEADER_SIZE, BLOCK_SIZE - BLOCK_HEADER_SIZE, &script);
+		}
+	}
+	run_round(reader, sink, NS_PER_US);
+	pool_reader_finish(reader, sink, END_PROCESS);
+}
+
+static struct trace_end record(struct trace_writer *writer, struct cursor script)
+{
+	AUTO(sink_deinit) struct sink sink;
+	sink_init(&sink, writer, false, 1000);
+	sink.clock = (struct clock){0};
+	struct module *module = sample_module();
+	sink_describe_module(&sink, module);
+	AUTO(bitmap_deinit) struct bitmap coverage;
+	bitmap_init(&coverage, 0, FUNCTIONS);
+	bitmap_add(&coverage, 1);
+
+	struct pool_reader *reader;
+	int fd = fuzz_file("", 0);
+	REQUIRE(!ftruncate(fd, POOL_BLOCKS * BLOCK_SIZE));
+	REQUIRE(!pool_reader_create(fd, POOL_BLOCKS * BLOCK_SIZE, getpid(), true, &reader));
+	reader->trace_process = trace_write_process(writer, 1, 0, "owner");
+	VEC_PUSH(&reader->guests, (struct guest){GUEST_TICKET, getpid(), trace_write_process(writer, 2, 1, "guest")});
+	VEC_PUSH(&reader->code.views, (struct code_view){0, module, &coverage});
+	play(reader, &sink, script);
+	pool_reader_destroy(reader);
+	encoder_flush(&sink.encoder);
+	return (struct trace_end){clock_latest_ns(&sink.clock), sink.events, sink.calls, sink.lost_events};
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	struct cursor script = cursor_over(data, size);
+	uint8_t options = cursor_u8(&script);
+	AUTO_FREE char *path = must_format("pool-%d.trace", getpid());
+	struct trace_writer *writer;
+	REQUIRE(!trace_writer_create(path, &writer));
+	trace_writer_commit(writer);
+	trace_write_start(writer, &(struct trace_start){.probe_cost_ps = 1000, .version = "", "", ""});
+	struct trace_end end = record(writer, script);
+	trace_write_end(writer, &end);
+	REQUIRE(!trace_writer_close(writer, NULL));
+
+	struct trace *trace;
+	REQUIRE(!trace_open(path, &trace) && !unlink(path));
+	struct walk_summary summary = fuzz_read_trace(trace, options);
+	REQUIRE(!trace->damage && summary.events == end.events && summary.calls == end.calls);
+	REQUIRE(summary.complete == !end.lost_events);
+	trace_destroy(trace);
+	return 0;
+}
