@@ -3,27 +3,56 @@
 #include <ctype.h>
 #include <libiberty/demangle.h>
 #undef ARRAY_SIZE
+#include <setjmp.h>
 
 #include "base/bytes.h"
 
-// The demanglers recurse and keep their tables on the stack.
 enum {
-	MAX_MANGLED_LENGTH = 4096
+	MAX_MANGLED_LENGTH = 4096,    // the demanglers recurse and keep their tables on the stack
+	MAX_DEMANGLED_LENGTH = 65536, // a symbol refers back to its own parts, so its name can grow exponentially
+	MAX_UNCLOSED = 16,            // each bracket that never closes costs a search to the end of the name
 };
+
+typedef int demangler(const char *symbol, int options, demangle_callbackref callback, void *context);
+
+struct output {
+	byte_vec *text;
+	jmp_buf too_long;
+};
+
+static void append_piece(const char *piece, size_t length, void *context)
+{
+	struct output *output = context;
+	// A callback has no other way to stop a demangler.
+	if (length > MAX_DEMANGLED_LENGTH - output->text->count)
+		longjmp(output->too_long, 1);
+	bytes_append(output->text, piece, length);
+}
+
+// Replaces the text. Returns false if the symbol is not this demangler's, or its name is too long.
+static bool run_demangler(demangler *run, const char *symbol, int options, byte_vec *text)
+{
+	struct output output = {text};
+	text->count = 0;
+	if (setjmp(output.too_long))
+		return false;
+	return run(symbol, options, append_piece, &output) && text->count;
+}
 
 static char *demangle(const char *symbol, int options)
 {
 	if (symbol[0] != '_' || (symbol[1] != 'Z' && symbol[1] != 'R') || strlen(symbol) > MAX_MANGLED_LENGTH)
 		return must_strdup(symbol);
+	AUTO_VEC byte_vec name = {0};
 	// Rust's older scheme is valid C++ mangling too, so Rust goes first.
-	char *name = rust_demangle(symbol, options);
-	if (name)
-		return name;
+	if (run_demangler(rust_demangle_callback, symbol, options, &name))
+		return must_strndup((char *)name.items, name.count);
 	// A compiler's clone keeps its suffix, as it does in C: f.isra.0 is not f.
 	size_t length = strcspn(symbol, ".");
 	AUTO_FREE char *stem = must_strndup(symbol, length);
-	AUTO_FREE char *plain = cplus_demangle_v3(stem, options);
-	return plain ? must_format("%s%s", plain, symbol + length) : must_strdup(symbol);
+	if (run_demangler(cplus_demangle_v3_callback, stem, options, &name))
+		return must_format("%.*s%s", (int)name.count, (char *)name.items, symbol + length);
+	return must_strdup(symbol);
 }
 
 char *demangle_name(const char *symbol)
@@ -60,18 +89,23 @@ static bool opens_arguments(const char *name, const char *at)
 char *demangle_shorten(const char *name)
 {
 	byte_vec text = {0};
-	for (const char *at = name, *end; *at;) {
+	unsigned unclosed = 0;
+	for (const char *at = name; *at;) {
+		bool tag = !strncmp(at, "[abi:", 5),
+		     opens = unclosed < MAX_UNCLOSED && (tag || opens_arguments(name, at));
+		const char *end = !opens ? NULL : tag ? strchr(at, ']') : skip_arguments(at);
+		unclosed += opens && !end;
 		if (!strncmp(at, "operator<", 9)) {
 			size_t length = 8 + strspn(at + 8, "<=>");
 			bytes_append(&text, at, length);
 			at += length;
-		} else if (!strncmp(at, "[abi:", 5) && (end = strchr(at, ']'))) {
+		} else if (tag && end) {
 			at = end + 1;
 		} else if (!strncmp(at, "__cxx11::", 9)) {
 			at += 9;
 		} else if (!strncmp(at, "(anonymous namespace)::", 23)) {
 			at += 23;
-		} else if (opens_arguments(name, at) && (end = skip_arguments(at)) && end - at > 12) {
+		} else if (end && end - at > 12) {
 			bytes_append(&text, "<...>", 5);
 			at = end;
 		} else {
