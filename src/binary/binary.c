@@ -46,6 +46,15 @@ static struct error *add_segment(struct binary *binary, const GElf_Phdr *header)
 	return NULL;
 }
 
+// Segments may share a few bytes. But all later work grows with what they load, so that must not dwarf the file.
+static bool repeats_itself(const struct binary *binary)
+{
+	uint64_t loaded = 0;
+	VEC_EACH(segment, &binary->segments)
+		loaded += segment->file_size;
+	return loaded / 4 > binary->size;
+}
+
 static const char *string_at(const struct binary *binary, uint64_t address)
 {
 	struct cursor cursor = binary_at(binary, address);
@@ -83,6 +92,8 @@ static struct error *read_segments(struct binary *binary)
 	}
 	if (!binary->segments.count)
 		return error_create("%s has nothing to load: it is cut short or damaged", binary->path);
+	if (repeats_itself(binary))
+		return error_create("%s is damaged: its segments load the same bytes many times over", binary->path);
 	binary->interpreter = interpreter ? string_at(binary, interpreter) : NULL;
 	struct cursor section = elf_section_named(binary->elf, ".eh_frame", &binary->eh_frame_address);
 	binary->eh_frame_size = cursor_left(&section);
@@ -188,12 +199,12 @@ void binary_destroy(struct binary *binary)
 
 struct cursor binary_at(const struct binary *binary, uint64_t address)
 {
-	VEC_EACH(segment, &binary->segments) {
-		uint64_t offset = address - segment->address;
-		if (offset < segment->file_size)
-			return cursor_over(binary->bytes + segment->file_offset + offset, segment->file_size - offset);
-	}
-	return (struct cursor){.failed = true};
+	size_t before = COUNT_UP_TO(binary->segments.items, binary->segments.count, address, address);
+	const struct segment *segment = before ? &binary->segments.items[before - 1] : NULL;
+	if (!segment || address - segment->address >= segment->file_size)
+		return (struct cursor){.failed = true};
+	uint64_t offset = address - segment->address;
+	return cursor_over(binary->bytes + segment->file_offset + offset, segment->file_size - offset);
 }
 
 uint64_t binary_dynamic_value(const struct binary *binary, uint64_t tag, uint64_t absent)

@@ -46,6 +46,8 @@ static void read_static_table(struct binary *binary, Elf *elf)
 		GElf_Sym symbol;
 		for (int i = 0; data && gelf_getsym(data, i, &symbol); i++)
 			add_symbol(binary, &symbol, elf_strptr(elf, header.sh_link, symbol.st_name), false);
+		// ELF allows one such table. A damaged file could name the same one thousands of times.
+		return;
 	}
 }
 
