@@ -137,8 +137,9 @@ static void walk_chunks(struct walk *walk)
 			pthread_join(helper, NULL);
 		else if (more)
 			load_chunk(next);
-		if (!sound) {
-			trace_mark_damaged(trace, trace->event_chunks.items[i].offset, "it is damaged");
+		if (!sound || walk->excess) {
+			trace_mark_damaged(trace, trace->event_chunks.items[i].offset,
+					   sound ? walk->excess : "it is damaged");
 			break;
 		}
 	}
@@ -174,7 +175,7 @@ struct walk_summary calls_walk(struct trace *trace, struct filter *filter, struc
 		.raw = filter->raw,
 		.needs_under = filter->under.count > 0,
 		.rules = NEW_ARRAY(uint8_t, trace->functions.count),
-		.open_counts = NEW_ARRAY(uint32_t, trace->functions.count),
+		.shared_counts = NEW_ARRAY(uint32_t, trace->functions.count),
 		.threads = NEW_ARRAY(struct thread_state, trace->threads.count),
 	};
 	apply_filter(&walk, filter);
@@ -186,7 +187,7 @@ struct walk_summary calls_walk(struct trace *trace, struct filter *filter, struc
 				      &(struct event){EVENT_END, .time_ns = walk.summary.duration_ns});
 	switches_finish(&walk);
 	free(walk.rules);
-	free(walk.open_counts);
+	free(walk.shared_counts);
 	free(walk.threads);
 	if (trace->has_end) {
 		walk.summary.lost_events = trace->end.lost_events;

@@ -1,6 +1,10 @@
 // Opens and closes calls on one stack. Exits carry no function: the stack pointer says which calls they end.
 #include "analysis/steps.h"
 
+enum {
+	SHALLOW_CALLS = 64
+};
+
 struct stack *stack_create(struct walk *walk)
 {
 	struct stack *stack = NEW(struct stack);
@@ -9,17 +13,48 @@ struct stack *stack_create(struct walk *walk)
 	return stack;
 }
 
+bool stack_reserve(struct walk *walk, struct stack *stack, size_t count)
+{
+	size_t before = stack->calls.capacity;
+	if (count <= before)
+		return true;
+	if (walk->reserved_calls - before + MAX(count, 2 * before) > MAX_OPEN_CALLS) {
+		walk_give_up(walk, "it has more calls open at once than weft can hold");
+		return false;
+	}
+	VEC_RESERVE(&stack->calls, count);
+	walk->reserved_calls += stack->calls.capacity - before;
+	return true;
+}
+
+static void count_calls(uint32_t *counts, const struct stack *stack, int change)
+{
+	VEC_EACH(call, &stack->calls)
+		counts[call->function] += (uint32_t)change;
+}
+
+// Counting a deep stack again at every switch would take quadratic time, so it keeps counts of its own, once those
+// take no more memory than its calls do.
+static void leave_shared_counts(struct walk *walk, struct stack *stack)
+{
+	size_t functions = walk->trace->functions.count;
+	count_calls(walk->shared_counts, stack, -1);
+	if (stack->calls.count <= SHALLOW_CALLS + functions * sizeof(uint32_t) / sizeof(struct open_call))
+		return;
+	stack->own_counts = NEW_ARRAY(uint32_t, functions);
+	count_calls(stack->own_counts, stack, 1);
+}
+
 void stack_focus(struct walk *walk, struct stack *stack)
 {
 	if (walk->counted == stack)
 		return;
-	if (walk->counted)
-		VEC_EACH(call, &walk->counted->calls)
-			walk->open_counts[call->function]--;
+	if (walk->counted && !walk->counted->own_counts)
+		leave_shared_counts(walk, walk->counted);
 	walk->counted = stack;
-	if (stack)
-		VEC_EACH(call, &stack->calls)
-			walk->open_counts[call->function]++;
+	walk->open_counts = stack && stack->own_counts ? stack->own_counts : walk->shared_counts;
+	if (stack && !stack->own_counts)
+		count_calls(walk->shared_counts, stack, 1);
 }
 
 void stack_destroy(struct walk *walk, struct stack *stack)
@@ -28,7 +63,9 @@ void stack_destroy(struct walk *walk, struct stack *stack)
 		return;
 	if (walk->counted == stack)
 		stack_focus(walk, NULL);
+	walk->reserved_calls -= stack->calls.capacity;
 	VEC_FREE(&stack->calls);
+	free(stack->own_counts);
 	free(stack);
 }
 
@@ -44,7 +81,8 @@ void stack_announce(struct walk *walk, struct thread_state *thread)
 static void open_call(struct walk *walk, struct thread_state *thread, const struct event *event)
 {
 	struct stack *stack = thread->stack;
-	VEC_RESERVE(&stack->calls, stack->calls.count + 1);
+	if (!stack_reserve(walk, stack, stack->calls.count + 1))
+		return;
 	struct open_call *call = &stack->calls.items[stack->calls.count++];
 	bool visible = stack->announced && event->time_ns <= walk->to_ns;
 	step_open(walk, thread, call, stack->calls.count > 1, event, pace_of(thread), visible, walk->visitor->enter);
@@ -133,8 +171,9 @@ static void pass_time(const struct walk *walk, struct thread_state *thread, uint
 static void note_loss(struct walk *walk, struct thread_state *thread, const struct event *event, uint64_t before)
 {
 	struct stack *stack = thread->stack;
-	VEC_EACH(call, &stack->calls)
-		call->spans_loss = true;
+	// The callers of a call that spans an earlier loss span it too.
+	for (size_t i = stack->calls.count; i > 0 && !stack->calls.items[i - 1].spans_loss; i--)
+		stack->calls.items[i - 1].spans_loss = true;
 	// Nobody knows whose time that was.
 	if (stack->calls.count)
 		VEC_LAST(&stack->calls).children += to_ns(stack->now) - to_ns(before);

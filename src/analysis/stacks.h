@@ -9,6 +9,11 @@
 // A stack's clock counts in fractions of a nanosecond, because a probe's cost is no whole number of them.
 #define CLOCK_SHIFT 8
 
+// A few bytes of a trace can stand for millions of events, so what they can make a reader hold and copy is limited.
+#define MAX_OPEN_CALLS (1 << 24)
+#define INHERITED_CALLS_AT_FIRST (1 << 25)
+#define INHERITED_CALLS_PER_SPAWN 256
+
 enum function_rule {
 	RULE_SHOWN = 1,
 	RULE_UNDER = 2
@@ -26,6 +31,7 @@ struct open_call {
 
 struct stack {
 	VEC(struct open_call) calls;
+	uint32_t *own_counts; // a deep stack's `open_counts`, or NULL
 	uint64_t now, events; // without the probes' cost
 	uint32_t id;
 	bool announced; // the visitor has been told of the open calls
@@ -62,8 +68,12 @@ struct walk {
 	uint64_t cost; // of one event, in clock units
 	bool raw, needs_under;
 	uint8_t *rules;
-	uint32_t *open_counts; // for each function, on `counted`
+	uint32_t *open_counts;   // for each function, on `counted`
+	uint32_t *shared_counts; // serves as that for the stacks without their own
 	struct stack *counted;
+	size_t reserved_calls; // on all stacks
+	uint64_t spawns, inherited_calls;
+	const char *excess; // the limit that ended the walk, or NULL
 	struct thread_state *threads;
 	uint32_t stack_count;
 	struct map parked_by_key; // suspended coroutines, and copies made for children
@@ -71,8 +81,16 @@ struct walk {
 	struct walk_summary summary;
 };
 
+static inline void walk_give_up(struct walk *walk, const char *excess)
+{
+	walk->excess = excess;
+	walk->visitor->done = true;
+}
+
 struct stack *stack_create(struct walk *walk);
 void stack_destroy(struct walk *walk, struct stack *stack);
+// Makes room for this many open calls, or ends the walk and returns false.
+bool stack_reserve(struct walk *walk, struct stack *stack, size_t count);
 // Must come before calls are opened or closed on the stack.
 void stack_focus(struct walk *walk, struct stack *stack);
 // Tells the visitor of calls that began before it was looking.

@@ -147,12 +147,21 @@ static void set_floor(struct stack *stack, int kind)
 
 static void copy_for_child(struct walk *walk, struct thread_state *thread, const struct event *event)
 {
+	walk->inherited_calls += thread->stack->calls.count;
+	if (walk->inherited_calls > INHERITED_CALLS_AT_FIRST + ++walk->spawns * INHERITED_CALLS_PER_SPAWN) {
+		walk_give_up(walk, "its processes inherit more calls than weft can follow");
+		return;
+	}
 	struct stack *copy = stack_create(walk);
+	if (!stack_reserve(walk, copy, thread->stack->calls.count)) {
+		stack_destroy(walk, copy);
+		return;
+	}
 	copy->sp = event->sp;
 	VEC_EACH(call, &thread->stack->calls)
 		VEC_PUSH(&copy->calls,
-			 (struct open_call){call->function, call->sp, .start = copy->now, .under = call->under,
-					    .inherited = true, .recursive = call->recursive});
+			 (struct open_call){call->function, call->sp, NO_INDEX, .start = copy->now,
+					    .under = call->under, .inherited = true, .recursive = call->recursive});
 	park(walk, copy, key_for_ticket(event->value));
 }
 
