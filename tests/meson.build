@@ -30,3 +30,15 @@ foreach name, link_args : fuzzers
     dependencies: weft_core,
   )
 endforeach
+
+cmocka = dependency('cmocka')
+units = {
+  'codec': [],
+  'containers': [],
+  'relocation': ['unit/random_code.c'],
+  'text': [],
+  'walk': [],
+}
+foreach name, helpers : units
+  executable('unit_' + name, ['unit' / name + '.c', helpers], dependencies: [weft_core, cmocka])
+endforeach

@@ -1,0 +1,97 @@
+// Small traces that stand for very deep stacks. Reading one takes time in proportion to its events, or stops and says
+// why.
+#include "sample_trace.h"
+
+#include "analysis/profile.h"
+
+enum {
+	DEPTH = 300000,
+	FRAME_SIZE = 16
+};
+
+struct sample {
+	struct encoder encoder;
+	struct event last[2]; // for each thread
+	uint64_t time_ns;
+};
+
+static void add(struct sample *sample, uint32_t thread, enum event_kind kind, uint32_t function, uint32_t depth)
+{
+	struct event before = sample->last[thread];
+	encoder_begin_round(&sample->encoder);
+	encoder_begin_run(&sample->encoder);
+	sample_add(&sample->encoder, &sample->last[thread],
+		   (struct event){kind, function, -depth * FRAME_SIZE, ++sample->time_ns, 1});
+	encoder_end_run(&sample->encoder, thread, before.time_ns, before.sp);
+}
+
+// Thread n goes deep into function n.
+static void begin_deep(struct sample *sample, uint32_t threads)
+{
+	*sample = (struct sample){0};
+	sample_begin(&sample->encoder, threads, 2);
+	for (uint32_t thread = 0; thread < threads; thread++)
+		for (uint32_t depth = 0; depth < DEPTH; depth++)
+			add(sample, thread, EVENT_ENTER, thread, depth);
+}
+
+static struct trace *finish(struct sample *sample, struct profile *profile)
+{
+	struct trace *trace = sample_finish(&sample->encoder);
+	profile_init(profile, trace, &FILTER_EVERYTHING, true);
+	return trace;
+}
+
+TEST(deep_threads_take_turns)
+{
+	struct sample sample;
+	begin_deep(&sample, 2);
+	for (uint32_t i = 0; i < DEPTH; i++) {
+		add(&sample, i % 2, EVENT_ENTER, 0, DEPTH);
+		add(&sample, i % 2, EVENT_EXIT, 0, DEPTH);
+	}
+	AUTO(profile_deinit) struct profile profile;
+	trace_destroy(finish(&sample, &profile));
+	assert_true(profile.summary.complete);
+	assert_int_equal(profile.rows.count, 3);
+	// Function 0 is recursive in thread 0 alone, where only its outermost call counts towards the total.
+	VEC_EACH(row, &profile.rows) {
+		bool is_guest = row->function != row->thread;
+		assert_int_equal(row->total_ns, is_guest ? DEPTH / 2 : row->max_ns);
+	}
+}
+
+TEST(a_deep_thread_keeps_losing_events)
+{
+	struct sample sample;
+	begin_deep(&sample, 1);
+	for (uint32_t i = 0; i < DEPTH; i++)
+		add(&sample, 0, EVENT_LOST, 0, DEPTH);
+	AUTO(profile_deinit) struct profile profile;
+	trace_destroy(finish(&sample, &profile));
+	assert_int_equal(profile.rows.items[0].outcomes[OUTCOME_ESTIMATED], DEPTH);
+}
+
+TEST(a_deep_thread_keeps_forking)
+{
+	struct sample sample;
+	begin_deep(&sample, 1);
+	for (uint32_t i = 0; i < DEPTH; i++)
+		add(&sample, 0, EVENT_SPAWN, 0, DEPTH);
+	AUTO(profile_deinit) struct profile profile;
+	struct trace *trace = finish(&sample, &profile);
+	assert_false(profile.summary.complete);
+	assert_non_null(strstr(trace->damage, "inherit more calls than weft can follow"));
+	assert_int_equal(totals_calls(&profile.rows.items[0]), DEPTH);
+	trace_destroy(trace);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(deep_threads_take_turns),
+		cmocka_unit_test(a_deep_thread_keeps_losing_events),
+		cmocka_unit_test(a_deep_thread_keeps_forking),
+	};
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
