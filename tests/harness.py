@@ -4,9 +4,12 @@ import json
 import os
 import signal
 import subprocess
+import time
 from collections import Counter
 from contextlib import contextmanager
 from pathlib import Path
+
+import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
 PROGRAMS = ROOT / "tests" / "programs"
@@ -16,6 +19,7 @@ SANITIZED_BUILD = Path(os.environ.get("WEFT_SANITIZED_BUILD", ROOT / "build-sani
 READER = SANITIZED_BUILD / "weft"
 SANITIZER_ENV = {"ASAN_OPTIONS": "exitcode=99", "UBSAN_OPTIONS": "halt_on_error=1:exitcode=99"}
 TIME_LIMIT_S = 120
+YAMA = Path("/proc/sys/kernel/yama/ptrace_scope")
 
 
 @contextmanager
@@ -93,3 +97,23 @@ def record_unchanged(folder, command, *flags, status=0, weft=WEFT, **options):
     trace = record(folder, command, *flags, status=status, weft=weft, **options)
     assert trace.recording.stdout == untraced.stdout
     return trace
+
+
+def one_line(result, *words):
+    """Checks that a failure is explained in a single line that has these words."""
+    assert result.stderr.count("\n") == 1 and result.stderr.startswith("weft: "), result.stderr
+    for word in words:
+        assert word in result.stderr
+
+
+def wait_until(condition):
+    """For what another process does without announcing it."""
+    deadline = time.monotonic() + TIME_LIMIT_S
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
+
+
+needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+may_attach = pytest.mark.skipif(
+    os.geteuid() != 0 and YAMA.exists() and YAMA.read_text().strip() != "0", reason="Yama forbids attaching")

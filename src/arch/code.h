@@ -61,8 +61,16 @@ void code_addresses_taken(const struct binary *binary, uint32_t function, const 
 void code_scan_hooks(const struct binary *binary, address_vec *addresses);
 // Adds pins for what may be references into the functions for which `wanted` is set.
 void code_scan_references(const struct binary *binary, const struct bitmap *wanted, struct landmarks *landmarks);
-// Whether the bytes before a system call at `address`, which no known function covers, suggest a vital hook.
-bool code_looks_vital(const struct binary *binary, uint64_t address);
+enum hook_guess {
+	GUESS_NO_HOOK,
+	GUESS_HOOK,
+	GUESS_VITAL_HOOK
+};
+
+// What the bytes before a system call at `address`, which no known function covers, suggest.
+enum hook_guess code_guess_hook(const struct binary *binary, uint64_t address);
+// The offset at which its last instruction ends.
+uint32_t code_extent(const struct code *code);
 bool code_covers(const struct code *code, uint64_t offset);
 // How far a branch can reach without being found by code_scan_references().
 #define SHORT_BRANCH_REACH 130

@@ -31,6 +31,8 @@ enum {
 
 // Appends code that makes a system call and then resumes the thread as `cpu` and `signal_mask` describe it.
 void cpu_borrowed_code(const struct cpu *cpu, uint64_t signal_mask, byte_vec *code);
+// At the entry to a system call, makes it another.
+void cpu_change_syscall(struct cpu *cpu, long number);
 void cpu_prepare_syscall(struct cpu *cpu, uint64_t code_address, long number, const uint64_t arguments[6]);
 
 // A module's stubs, in the traced process and in a copy.

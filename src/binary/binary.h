@@ -44,6 +44,7 @@ struct function {
 	uint32_t symbol; // the preferred name, with aliases after it; or NO_INDEX
 	uint32_t frame;  // into `frames`, or NO_INDEX
 	bool fragment;   // never called: a cold part, or code that continues another function's frame
+	bool uncharted;  // a fragment with neither symbol nor unwind entry, which may hold many functions
 };
 
 // One entry of .eh_frame. They keep the section's order, in which a cold part follows its parent.
@@ -91,6 +92,9 @@ struct error *binary_open(int fd, const char *path, const char *root, struct bin
 void binary_destroy(struct binary *binary);
 // Finds functions, imports and code pointers. A separate debug file adds names, but is slow to read.
 void binary_load_functions(struct binary *binary, bool use_debug_file);
+
+// Makes an uncharted fragment of the code from `start` to the next function.
+void binary_add_uncharted(struct binary *binary, uint64_t start);
 
 // The file's bytes from `address` to the end of its segment.
 struct cursor binary_at(const struct binary *binary, uint64_t address);

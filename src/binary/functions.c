@@ -87,6 +87,22 @@ void binary_load_functions(struct binary *binary, bool use_debug_file)
 	measure(binary);
 }
 
+void binary_add_uncharted(struct binary *binary, uint64_t start)
+{
+	size_t at = COUNT_UP_TO(binary->functions.items, binary->functions.count, address, start);
+	uint64_t end = binary_code_range(binary, start)->end;
+	if (at < binary->functions.count)
+		end = MIN(end, binary->functions.items[at].address);
+	struct function *before = at ? &binary->functions.items[at - 1] : NULL;
+	if (before)
+		before->reach = (uint32_t)MIN(before->reach, start - before->address);
+	struct function gap = {start, (uint32_t)(end - start), (uint32_t)(end - start), NO_INDEX, NO_INDEX, true, true};
+	VEC_PUSH(&binary->functions, gap);
+	memmove(&binary->functions.items[at + 1], &binary->functions.items[at],
+		(binary->functions.count - 1 - at) * sizeof(gap));
+	binary->functions.items[at] = gap;
+}
+
 uint32_t binary_function_at(const struct binary *binary, uint64_t address)
 {
 	size_t before = COUNT_UP_TO(binary->functions.items, binary->functions.count, address, address);

@@ -3,6 +3,7 @@
 #include <elf.h>
 #include <errno.h>
 #include <sys/ptrace.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "arch/machine.h"
@@ -147,29 +148,39 @@ static struct error *begin_borrowing(struct borrowed_thread *thread)
 	return NULL;
 }
 
+static struct error *step_to(pid_t tid, enum stop_kind wanted, struct cpu *cpu)
+{
+	for (struct stop stop = {0}; stop.kind != wanted;) {
+		// A fault here is ours, such as a seccomp trap, and must not reach the program.
+		if (stop.kind == STOP_SIGNAL && stop.signal != SIGSTOP)
+			return error_create("a system call in the traced process raised signal %d", stop.signal);
+		tracee_step(tid, stop.signal);
+		TRY(tracee_wait(tid, true, &stop));
+		if (stop.kind == STOP_ENDED)
+			return ended(tid);
+	}
+	return cpu_get(tid, cpu);
+}
+
 static struct error *borrowed_call(struct caller *caller, long number, const uint64_t arguments[6], long *result)
 {
 	struct borrowed_thread *thread = (struct borrowed_thread *)caller;
 	bool first = !thread->in_use;
 	if (first)
 		TRY(begin_borrowing(thread));
+	// If weft dies, the other threads run too, and a call that changes their code must then not happen. So the
+	// thread sets out with a harmless call, which becomes the real one at the last moment.
 	struct cpu cpu = thread->cpu;
-	cpu_prepare_syscall(&cpu, thread->code_address, number, arguments);
+	cpu_prepare_syscall(&cpu, thread->code_address, SYS_gettid, arguments);
 	TRY(cpu_set(thread->tid, &cpu));
 	// Only now, when the borrowed code would undo it.
 	uint64_t all = UINT64_MAX;
 	if (first)
 		request(PTRACE_SETSIGMASK, thread->tid, sizeof(all), (uintptr_t)&all);
-	for (struct stop stop = {0}; stop.kind != STOP_SYSCALL_EXIT;) {
-		// A fault here is ours, such as a seccomp trap, and must not reach the program.
-		if (stop.kind == STOP_SIGNAL && stop.signal != SIGSTOP)
-			return error_create("a system call in the traced process raised signal %d", stop.signal);
-		tracee_step(thread->tid, stop.signal);
-		TRY(tracee_wait(thread->tid, true, &stop));
-		if (stop.kind == STOP_ENDED)
-			return ended(thread->tid);
-	}
-	TRY(cpu_get(thread->tid, &cpu));
+	TRY(step_to(thread->tid, STOP_SYSCALL_ENTRY, &cpu));
+	cpu_change_syscall(&cpu, number);
+	TRY(cpu_set(thread->tid, &cpu));
+	TRY(step_to(thread->tid, STOP_SYSCALL_EXIT, &cpu));
 	*result = cpu_syscall_result(&cpu);
 	return NULL;
 }

@@ -17,27 +17,47 @@ static void add_known_landmarks(struct plan *plan)
 	}
 }
 
-static void find_hooks(struct plan *plan)
+static void find_hooks(struct plan *plan, const address_vec *candidates)
 {
 	const struct binary *binary = plan->binary;
-	AUTO_VEC address_vec candidates = {0};
-	code_scan_hooks(binary, &candidates);
-	VEC_EACH(address, &candidates)
+	VEC_EACH(address, candidates)
 		plan_want(plan, binary_function_at(binary, *address));
 	plan_decode(plan);
-	VEC_EACH(address, &candidates) {
+	VEC_EACH(address, candidates) {
 		uint32_t index = binary_function_at(binary, *address);
 		bool known = index != NO_INDEX && code_covers(&plan->functions[index].code,
 							      *address - binary->functions.items[index].address);
-		if (!known && !plan->hazard && code_looks_vital(binary, *address))
+		if (!known && !plan->hazard && code_guess_hook(binary, *address) == GUESS_VITAL_HOOK)
 			plan->hazard = must_format("%s starts threads or sets signal handlers at 0x%" PRIx64
 						   ", in code that has neither a symbol nor an unwind entry",
 						   binary->name, *address);
 	}
 }
 
-struct plan *plan_create(const struct binary *binary)
+// A stripped musl has no unwind entries, and names only what it exports. Its hooks lie between the known functions.
+static void chart_around(struct binary *binary, uint64_t address)
 {
+	uint32_t index = binary_function_at(binary, address);
+	uint64_t start = binary_code_range(binary, address)->start;
+	if (index != NO_INDEX) {
+		const struct function *before = &binary->functions.items[index];
+		if (address - before->address < before->size)
+			return;
+		AUTO(code_deinit) struct code code;
+		code_decode(binary, index, &(struct landmarks){0}, &code);
+		start = before->address + MAX(MAX(code_extent(&code), before->size), 1);
+	}
+	if (start <= address)
+		binary_add_uncharted(binary, start);
+}
+
+struct plan *plan_create(struct binary *binary)
+{
+	AUTO_VEC address_vec candidates = {0};
+	code_scan_hooks(binary, &candidates);
+	VEC_EACH(address, &candidates)
+		if (code_guess_hook(binary, *address) != GUESS_NO_HOOK)
+			chart_around(binary, *address);
 	struct plan *plan = NEW(struct plan);
 	plan->binary = binary;
 	plan->functions = NEW_ARRAY(struct function_plan, binary->functions.count);
@@ -46,10 +66,12 @@ struct plan *plan_create(const struct binary *binary)
 		&plan->landmarks.guards, &plan->spare.free,      &plan->decoded};
 	for (size_t i = 0; i < ARRAY_SIZE(bitmaps); i++)
 		bitmap_init(bitmaps[i], binary->code_start, binary->code_end - binary->code_start);
-	for (size_t i = 0; i < binary->functions.count; i++)
+	for (size_t i = 0; i < binary->functions.count; i++) {
 		plan->functions[i].fragment = binary->functions.items[i].fragment;
+		plan->functions[i].problem = binary->functions.items[i].uncharted ? "has no known bounds" : NULL;
+	}
 	add_known_landmarks(plan);
-	find_hooks(plan);
+	find_hooks(plan, &candidates);
 
 	// Loaders call this empty function so that debuggers can watch libraries come and go.
 	uint64_t hook = binary_dynamic_symbol(binary, "_dl_debug_state");

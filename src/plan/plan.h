@@ -50,8 +50,8 @@ struct plan_member {
 	const struct bitmap *coverage;
 };
 
-// The binary must outlive the plan.
-struct plan *plan_create(const struct binary *binary);
+// The binary must outlive the plan. It may gain fragments.
+struct plan *plan_create(struct binary *binary);
 void plan_destroy(struct plan *plan);
 // Asks for a function's calls to be recorded.
 void plan_select(struct plan *plan, uint32_t function);

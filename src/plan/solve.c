@@ -137,6 +137,10 @@ static void spread_along(struct solver *solver, const struct plan_member *member
 				raise_exits(solver, *target, EXITS_SILENT);
 			continue;
 		}
+		if (target->member->plan->binary->functions.items[target->function].uncharted) {
+			needs_probe |= link->kind == LINK_TAIL;
+			continue;
+		}
 		raise_exits(solver, *target, function->exits);
 		// A jump that leaves nothing on the stack, and does not come back, can end the call by an estimate.
 		if (other->problem && !can_borrow(other) && link->kind == LINK_TAIL &&
@@ -277,7 +281,8 @@ static void ask_neighbours(struct solver *solver, struct plan *plan, uint32_t in
 	plan->functions[index].asked = true;
 	for (uint32_t i = first; i < end; i++) {
 		plan_want(plan, i);
-		plan->functions[i].generous = plan->functions[i].stale = solver->changed = true;
+		plan->functions[i].generous = !plan->binary->functions.items[i].uncharted;
+		plan->functions[i].stale = solver->changed = true;
 	}
 }
 

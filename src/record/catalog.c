@@ -39,14 +39,15 @@ struct error *catalog_add(struct catalog *catalog, int fd, const char *path, con
 	TRY(binary_open(fd, path, root, &binary));
 	bool in_scope = selection_has_module(catalog->selection, binary);
 	binary_load_functions(binary, in_scope);
+	struct plan *plan = plan_create(binary);
 	if (binary->functions.count > MAX_FUNCTION_IDS - catalog->next_id) {
+		plan_destroy(plan);
 		binary_destroy(binary);
 		return error_create("%s would take the recording past weft's limit of %u functions", path,
 				    MAX_FUNCTION_IDS);
 	}
 	struct module *module = *out = NEW(struct module);
-	*module = (struct module){identity,         binary,   plan_create(binary),
-				  catalog->next_id, in_scope, .trace_index = NO_INDEX};
+	*module = (struct module){identity, binary, plan, catalog->next_id, in_scope, .trace_index = NO_INDEX};
 	bitmap_init(&module->reported, 0, binary->functions.count);
 	catalog->next_id += (uint32_t)binary->functions.count;
 	VEC_PUSH(&catalog->modules, module);

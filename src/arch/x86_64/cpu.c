@@ -70,6 +70,13 @@ long cpu_syscall_result(const struct cpu *cpu)
 	return (long)cpu->registers.rax;
 }
 
+static bool may_restart(const struct cpu *cpu)
+{
+	long result = cpu_syscall_result(cpu);
+	return cpu_syscall_number(cpu) >= 0 &&
+	       (result == RESTART_BLOCK || (result <= RESTART_SYS && result >= RESTART_UNLESS_HANDLED));
+}
+
 static void rewind_syscall(struct user_regs_struct *registers, uint64_t number)
 {
 	registers->rax = number;
@@ -91,13 +98,16 @@ void cpu_resume_interrupted_call(struct cpu *cpu)
 void cpu_borrowed_code(const struct cpu *cpu, uint64_t signal_mask, byte_vec *code)
 {
 	struct user_regs_struct r = cpu->registers;
-	long result = cpu_syscall_result(cpu);
-	if (cpu_syscall_number(cpu) >= 0 &&
-	    (result == RESTART_BLOCK || (result <= RESTART_SYS && result >= RESTART_UNLESS_HANDLED)))
-		rewind_syscall(&r, result == RESTART_BLOCK ? SYS_restart_syscall : r.orig_rax);
+	if (may_restart(cpu))
+		rewind_syscall(&r, cpu_syscall_result(cpu) == RESTART_BLOCK ? SYS_restart_syscall : r.orig_rax);
 	struct borrowed_call saved = {signal_mask, r.rax, r.rdi, r.rsi, r.rdx, r.r10, r.r8, r.r9, r.rcx, r.r11, r.rip};
 	bytes_append(code, borrowed_call_code, borrowed_call_size);
 	bytes_append(code, &saved, sizeof(saved));
+}
+
+void cpu_change_syscall(struct cpu *cpu, long number)
+{
+	cpu->registers.orig_rax = (uint64_t)number;
 }
 
 void cpu_prepare_syscall(struct cpu *cpu, uint64_t code_address, long number, const uint64_t arguments[6])
@@ -138,7 +148,7 @@ void cpu_enter_stubs(struct cpu *cpu, struct stub_map map)
 	struct area_view area = view_of(map);
 	// The kernel restarts a call by stepping back from the pc, so such a thread goes wherever that instruction
 	// went.
-	uint64_t back = cpu_syscall_number(cpu) >= 0, pc = cpu->registers.rip - back;
+	uint64_t back = may_restart(cpu), pc = cpu->registers.rip - back;
 	if (pc - area.code_start < area.code_size)
 		cpu->registers.rip = locate_in_stubs(&area, pc, false) + back;
 }
@@ -164,8 +174,7 @@ uint64_t cpu_heading(const struct cpu *cpu, const struct agent_header *agent, ui
 	if (locate_leave_gate(agent, agent_start, probe, &registers) != GATE_NOT_INSIDE)
 		return registers.pc;
 	struct area_view anywhere = {.size = UINT64_MAX};
-	bool may_restart = cpu_syscall_number(cpu) >= 0;
-	return may_restart ? registers.pc : locate_through_door(&anywhere, registers.pc, code);
+	return may_restart(cpu) ? registers.pc : locate_through_door(&anywhere, registers.pc, code);
 }
 
 void cpu_leave_stubs(const struct cpu *cpu, const struct departure *departure, struct cpu *settled,

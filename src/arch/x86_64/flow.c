@@ -249,6 +249,11 @@ void code_deinit(struct code *code)
 	*code = (struct code){0};
 }
 
+uint32_t code_extent(const struct code *code)
+{
+	return code->instruction_count ? instruction_end(&code->instructions[code->instruction_count - 1]) : 0;
+}
+
 bool code_covers(const struct code *code, uint64_t offset)
 {
 	size_t before = COUNT_UP_TO(code->instructions, code->instruction_count, offset, offset);

@@ -94,7 +94,8 @@ static void mark_syscall(struct decoder *decoder, struct instruction *syscall)
 	bool bare_restorer = interest == INTEREST_HOOKED && decoder->function->frame == NO_INDEX &&
 			     syscall > decoder->code->instructions && syscall[-1].length == 7 &&
 			     decoder->bytes[syscall[-1].offset + 3] == __NR_rt_sigreturn;
-	if (interest == INTEREST_NONE || bare_restorer)
+	if (interest == INTEREST_NONE || bare_restorer ||
+	    (interest == INTEREST_UNKNOWN && decoder->function->uncharted))
 		return;
 	syscall->traits |= TRAIT_HOOK | (interest == INTEREST_VITAL ? TRAIT_STRONG : 0);
 	decoder->code->has_hooks = true;
@@ -178,30 +179,33 @@ void hooks_mark(struct decoder *decoder)
 		unsigned budget = 4 * MAX_SWITCH_LENGTH;
 		if (instruction->kind == KIND_SYSCALL)
 			mark_syscall(decoder, instruction);
-		else if (instruction->traits & TRAIT_SP_LOAD)
+		else if ((instruction->traits & TRAIT_SP_LOAD) && !decoder->function->uncharted)
 			follow_load(decoder, instruction, i + 1, &budget);
 	}
 }
 
-bool code_looks_vital(const struct binary *binary, uint64_t address)
+enum hook_guess code_guess_hook(const struct binary *binary, uint64_t address)
 {
 	enum {
 		WINDOW = 48,
 		SYSCALL_OPCODE = 0x0f,
+		SYSCALL_SECOND_BYTE = 0x05,
 		MOV_EAX = 0xb8,
 		MOV_AL = 0xb0
 	};
 	struct cursor before = binary_at(binary, address - WINDOW);
-	const uint8_t *bytes = cursor_take(&before, WINDOW + 1);
-	if (!bytes || bytes[WINDOW] != SYSCALL_OPCODE)
-		return false;
+	const uint8_t *bytes = cursor_take(&before, WINDOW + 2);
+	if (!bytes || bytes[WINDOW] != SYSCALL_OPCODE || bytes[WINDOW + 1] != SYSCALL_SECOND_BYTE)
+		return GUESS_NO_HOOK;
 	for (int at = WINDOW - 2; at >= 0; at--) {
 		uint32_t number;
 		memcpy(&number, bytes + MIN(at + 1, WINDOW - 4), sizeof(number));
 		if (bytes[at] == MOV_EAX && at + 5 <= WINDOW && number < 1024)
-			return interest_in(number) == INTEREST_VITAL;
+			return interest_in(number) == INTEREST_VITAL ? GUESS_VITAL_HOOK
+			       : interest_in(number)                 ? GUESS_HOOK
+								     : GUESS_NO_HOOK;
 		if (bytes[at] == MOV_AL && bytes[at + 1] == __NR_clone)
-			return true;
+			return GUESS_VITAL_HOOK;
 	}
-	return false;
+	return GUESS_NO_HOOK;
 }

@@ -23,6 +23,11 @@ enum {
 	KEPT_REAL_SP
 };
 
+// Every C library's restorer is `mov $15, %rax; syscall`.
+enum {
+	RESTORER_SYSCALL_OFFSET = 7
+};
+
 static bool find_area(uint64_t address, bool in_code, struct area_view *view)
 {
 	// Acquire: the recorder writes an entry before its `live` byte, and both before the count.
@@ -44,7 +49,8 @@ static bool find_area(uint64_t address, bool in_code, struct area_view *view)
 static bool restorer_is_hooked(uint64_t restorer)
 {
 	struct area_view area;
-	return find_area(restorer, true, &area) && locate_in_stubs(&area, restorer, false) != restorer;
+	uint64_t syscall = restorer + RESTORER_SYSCALL_OFFSET;
+	return find_area(syscall, true, &area) && locate_in_stubs(&area, syscall, false) != syscall;
 }
 
 static void keep_place(struct sigcontext *context, uint64_t shown_pc, uint64_t shown_sp)

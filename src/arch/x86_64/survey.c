@@ -155,12 +155,10 @@ static void note_reached(struct survey *survey, uint32_t index)
 {
 	const struct instruction *instruction = &survey->instructions[index];
 	struct spot *spot = &survey->spots[index];
-	bool hooked = instruction->traits & TRAIT_HOOK;
 	// A function that is one ud2 can still be entered.
 	spot->fixed |= instruction->kind == KIND_FIXED || instruction->kind == KIND_BRANCH_FIXED ||
 		       (instruction->kind == KIND_STOP && !(index == survey->entry && instruction->length == 2)) ||
-		       instruction_is_call(instruction) || (instruction->kind == KIND_SYSCALL && !hooked) ||
-		       survey->bytes[instruction->offset] == INT3;
+		       instruction_is_call(instruction) || survey->bytes[instruction->offset] == INT3;
 	if (spot->target == NO_INDEX)
 		return;
 	// A loop back to endbr64 is a loop to the instruction after it.
@@ -220,7 +218,8 @@ static void find_sites(struct survey *survey, const struct code *code, struct pr
 		if (survey->dispatch && spot->reached && !spot->site &&
 		    survey->instructions[i].kind == KIND_JUMP_INDIRECT)
 			spot->site = SITE_DISPATCH;
-		spot->fixed |= survey->instructions[i].kind == KIND_SYSCALL && !spot->site;
+		// Threads wait in system calls, and a debugger would rather find them in the program's own code.
+		spot->fixed |= survey->instructions[i].kind == KIND_SYSCALL && !spot->site && !survey->second_try;
 	}
 	VEC_EACH(link, &code->links) {
 		uint32_t index = instruction_find(survey->instructions, survey->count, link->offset);

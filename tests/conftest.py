@@ -1,0 +1,48 @@
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+from harness import WEFT, compile_program, record
+
+NOBODY = 65534
+
+
+@pytest.fixture(scope="session")
+def programs(tmp_path_factory):
+    """Builds a file from tests/programs with gcc, once."""
+    folder = tmp_path_factory.mktemp("programs")
+    built = {}
+
+    def build(source, *flags):
+        if (source, flags) not in built:
+            own = folder / str(len(built))
+            own.mkdir()
+            built[source, flags] = compile_program(source, own, *flags, compiler="g++" if ".cc" in source else "gcc")
+        return built[source, flags]
+
+    return build
+
+
+@pytest.fixture(scope="session")
+def sample(programs, tmp_path_factory):
+    return record(tmp_path_factory.mktemp("sample"), [programs("sample.c", "-g")])
+
+
+class OrdinaryUser:
+    """A folder, a copy of weft, and the options that run a command without root."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.weft = Path(shutil.copy(WEFT, folder))
+        self.options = {"env": {"PATH": "/usr/bin:/bin", "HOME": str(folder), "TMPDIR": str(folder)}}
+        if os.geteuid() == 0:
+            os.chown(folder, NOBODY, NOBODY)
+            self.options.update(user=NOBODY, group=NOBODY, extra_groups=[])
+
+
+@pytest.fixture
+def user():
+    with tempfile.TemporaryDirectory() as folder:
+        yield OrdinaryUser(Path(folder))
