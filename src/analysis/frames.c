@@ -148,7 +148,8 @@ static void check_floor(struct walk *walk, struct thread_state *thread, const st
 	struct stack *stack = thread->stack;
 	bool left_signal_stack =
 		stack->floor_kind == FLOOR_SIGNAL && stack->signal_top - event->sp > stack->signal_size;
-	bool never_switched = stack->floor_kind == FLOOR_SWITCHING && event->kind == EVENT_EXIT && !top_of(stack);
+	bool never_switched =
+		stack->floor_kind == FLOOR_SWITCHING && event->kind == EVENT_EXIT && stack->calls.count <= stack->floor;
 	if (!left_signal_stack && !never_switched)
 		return;
 	stack_close_to(walk, thread, stack->floor, OUTCOME_UNWOUND);
