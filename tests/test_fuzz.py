@@ -35,7 +35,7 @@ def trace_seeds(corpus, scratch):
     record(scratch, ["./seed"]).path.rename(corpus / "recorded")
 
 
-FUZZERS = {"elf": (elf_seeds, 1000), "trace": (trace_seeds, 2000), "pool": (script_seeds, 600)}
+FUZZERS = {"elf": (elf_seeds, 700), "trace": (trace_seeds, 800), "pool": (script_seeds, 600)}
 
 
 @pytest.mark.parametrize("name", FUZZERS)

@@ -6,6 +6,10 @@
 #include "binary/source.h"
 #include "plan/selection.h"
 
+enum {
+	USUAL_SECTIONS = 40
+};
+
 static void describe(const struct plan *plan)
 {
 	struct sources *sources = sources_create(plan->binary);
@@ -43,6 +47,36 @@ static void emit(const struct plan *plan, bool precise)
 		end = patch->address + patch->size;
 		REQUIRE(binary_code_range(plan->binary, patch->address) && binary_code_range(plan->binary, end - 1));
 	}
+}
+
+// Returns a size of 0 if there is no such section in the file.
+static Elf64_Shdr section_at(const uint8_t *data, size_t size, unsigned choice)
+{
+	Elf64_Ehdr header = {0};
+	Elf64_Shdr section = {0};
+	memcpy(&header, data, MIN(size, sizeof(header)));
+	struct cursor file = cursor_over(data, size);
+	cursor_take(&file, header.e_shoff + choice % MAX(header.e_shnum, 1) * sizeof(section));
+	const uint8_t *bytes = cursor_take(&file, sizeof(section));
+	if (bytes)
+		memcpy(&section, bytes, sizeof(section));
+	return section.sh_offset < size && section.sh_size <= size - section.sh_offset ? section : (Elf64_Shdr){0};
+}
+
+// Inserting or removing a byte moves everything after it, and the file is then refused. So most mutations stay inside
+// one section, and half of those inside the largest code section.
+size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t max_size, unsigned seed)
+{
+	Elf64_Shdr target = seed % 2 ? section_at(data, size, seed / 8) : (Elf64_Shdr){0};
+	for (unsigned i = 0; seed % 2 == 0 && i < USUAL_SECTIONS; i++) {
+		Elf64_Shdr section = section_at(data, size, i);
+		if ((section.sh_flags & SHF_EXECINSTR) && section.sh_size > target.sh_size)
+			target = section;
+	}
+	if (!target.sh_size || seed % 8 == 1)
+		return LLVMFuzzerMutate(data, size, max_size);
+	LLVMFuzzerMutate(data + target.sh_offset, target.sh_size, target.sh_size);
+	return size;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

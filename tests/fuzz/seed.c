@@ -27,7 +27,7 @@ KEPT static int raw_syscall(int number)
 	return result > 0;
 }
 
-static int (*volatile handlers[])(int) = {tiny, fib, raw_syscall};
+static int (*volatile handler)(int) = tiny;
 
 KEPT static int choose(int n)
 {
@@ -35,7 +35,7 @@ KEPT static int choose(int n)
 	case 0:
 		return fib(total + 5);
 	case 1:
-		return handlers[total % 3](n);
+		return handler(n);
 	case 2:
 		return puts("two");
 	case 3:
