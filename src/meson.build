@@ -105,6 +105,7 @@ core_sources = files(
   'plan/plan.c',
   'plan/selection.c',
   'plan/solve.c',
+  'record/attach.c',
   'record/catalog.c',
   'record/checkup.c',
   'record/clock.c',

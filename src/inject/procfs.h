@@ -19,6 +19,8 @@ struct maps {
 // `fd` is /proc/PID/maps.
 struct error *maps_read(struct maps *maps, int fd);
 void maps_deinit(struct maps *maps);
+// Notes memory that has been mapped since the reading.
+void maps_add(struct maps *maps, uint64_t start, uint64_t end);
 const struct mapping *maps_find(const struct maps *maps, uint64_t address);
 // Finds `size` free bytes from which a jump reaches all of [start, end), and back. Returns 0 if there are none.
 uint64_t maps_find_room(const struct maps *maps, uint64_t start, uint64_t end, uint64_t size);

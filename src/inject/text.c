@@ -17,6 +17,12 @@ enum {
 #define PAGEMAP_SWAPPED (UINT64_C(1) << 62)
 #define PAGEMAP_FILE (UINT64_C(1) << 61)
 
+// The size of the whole pages that hold the segment's bytes.
+static uint64_t pages_of(const struct segment *segment)
+{
+	return align_up(segment->address + segment->file_size, PAGE) - align_down(segment->address, PAGE);
+}
+
 static struct error *compare_page(const struct remote *remote, struct placement placement,
 				  const struct segment *segment, uint64_t page, address_vec *changes)
 {
@@ -36,8 +42,7 @@ struct error *text_find_changes(const struct remote *remote, struct placement pl
 	VEC_EACH(segment, &placement.binary->segments) {
 		if (!segment->executable || !segment->file_size)
 			continue;
-		uint64_t start = align_down(segment->address, PAGE),
-			 count = (align_up(segment->address + segment->file_size, PAGE) - start) / PAGE;
+		uint64_t start = align_down(segment->address, PAGE), count = pages_of(segment) / PAGE;
 		// Only a page that has been written to can differ, and the page map tells those without touching the
 		// rest.
 		AUTO_FREE uint64_t *pages = NEW_ARRAY(uint64_t, count);
@@ -55,7 +60,6 @@ struct draft {
 	uint64_t start, size; // whole pages, in the file's terms
 	uint8_t *bytes;
 	bool *touched;
-	bool any;
 };
 
 static void draft_deinit(struct draft *draft)
@@ -70,7 +74,7 @@ static struct error *draft_touch(struct draft *draft, const struct remote *remot
 	uint64_t page = align_down(offset, PAGE), file_offset = align_down(segment->file_offset, PAGE) + page;
 	if (draft->touched[page / PAGE])
 		return NULL;
-	draft->touched[page / PAGE] = draft->any = true;
+	draft->touched[page / PAGE] = true;
 	if (!pristine)
 		return remote_read(remote, placement.bias + draft->start + page, draft->bytes + page, PAGE);
 	memcpy(draft->bytes + page, placement.binary->bytes + file_offset,
@@ -88,7 +92,7 @@ static struct error *draft_init(struct draft *draft, const struct remote *remote
 				const struct segment *segment, const patch_vec *patches, enum change change)
 {
 	draft->start = align_down(segment->address, PAGE);
-	draft->size = align_up(segment->address + segment->file_size, PAGE) - draft->start;
+	draft->size = pages_of(segment);
 	draft->bytes = must_calloc(draft->size, 1);
 	draft->touched = NEW_ARRAY(bool, draft->size / PAGE);
 	VEC_EACH(patch, patches) {
@@ -113,48 +117,84 @@ static struct error *draft_write(const struct draft *draft, const struct remote 
 	return NULL;
 }
 
-// mremap can make a second private mapping of the same file, and later move it over the first in one step.
-static struct error *draft_swap_in(const struct draft *draft, const struct remote *remote, struct caller *caller,
-				   uint64_t address)
+static struct error *change_segment(const struct remote *remote, struct placement placement,
+				    const struct segment *segment, uint64_t address, const patch_vec *patches,
+				    enum change change)
 {
-	uint64_t twin;
-	TRY(REMOTE_CALL(caller, &twin, mremap, address, draft->size, draft->size, MREMAP_MAYMOVE | MREMAP_DONTUNMAP));
-	struct error *error = draft_write(draft, remote, twin);
-	if (!error)
-		error = REMOTE_CALL(caller, NULL, mremap, twin, draft->size, draft->size, MREMAP_MAYMOVE | MREMAP_FIXED,
-				    address);
-	if (error)
-		error_discard(REMOTE_CALL(caller, NULL, munmap, twin, draft->size));
-	return error;
+	AUTO(draft_deinit) struct draft draft = {0};
+	TRY(draft_init(&draft, remote, placement, segment, patches, change));
+	return draft_write(&draft, remote, address);
 }
 
-static struct error *change_text(const struct remote *remote, struct caller *caller, struct placement placement,
-				 const patch_vec *patches, enum change change)
+static uint64_t address_of(struct placement placement, const struct segment *segment)
+{
+	return placement.bias + align_down(segment->address, PAGE);
+}
+
+static uint64_t *twin_of(struct placement placement, const struct twins *twins, const struct segment *segment)
+{
+	uint64_t *twin =
+		twins->addresses.count ? &twins->addresses.items[segment - placement.binary->segments.items] : NULL;
+	return twin && *twin ? twin : NULL;
+}
+
+void text_make_twins(struct caller *caller, struct placement placement, struct twins *twins)
 {
 	VEC_EACH(segment, &placement.binary->segments) {
-		if (!segment->executable)
-			continue;
-		AUTO(draft_deinit) struct draft draft = {0};
+		uint64_t twin = 0, size = pages_of(segment);
 		// A writable segment holds data too, which is not the file's any more.
-		enum change here = change == PATCH_PRISTINE && segment->writable ? PATCH : change;
-		TRY(draft_init(&draft, remote, placement, segment, patches, here));
-		uint64_t address = placement.bias + draft.start;
-		if (draft.any &&
-		    (here != PATCH_PRISTINE || error_discard(draft_swap_in(&draft, remote, caller, address))))
-			TRY(draft_write(&draft, remote, address));
+		if (segment->executable && !segment->writable)
+			error_discard(REMOTE_CALL(caller, &twin, mremap, address_of(placement, segment), size, size,
+						  MREMAP_MAYMOVE | MREMAP_DONTUNMAP));
+		VEC_PUSH(&twins->addresses, twin);
+	}
+}
+
+struct error *text_patch_twins(const struct remote *remote, struct placement placement, const struct twins *twins,
+			       const patch_vec *patches)
+{
+	VEC_EACH(segment, &placement.binary->segments) {
+		const uint64_t *twin = twin_of(placement, twins, segment);
+		if (twin)
+			TRY(change_segment(remote, placement, segment, *twin, patches, PATCH_PRISTINE));
 	}
 	return NULL;
 }
 
-struct error *text_patch(const struct remote *remote, struct caller *caller, struct placement placement,
-			 const patch_vec *patches, bool pristine)
+struct error *text_commit(const struct remote *remote, struct caller *caller, struct placement placement,
+			  struct twins *twins, const patch_vec *patches)
 {
-	return change_text(remote, caller, placement, patches, pristine ? PATCH_PRISTINE : PATCH);
+	VEC_EACH(segment, &placement.binary->segments) {
+		uint64_t *twin = twin_of(placement, twins, segment), address = address_of(placement, segment),
+			 size = pages_of(segment);
+		if (twin) {
+			TRY(REMOTE_CALL(caller, NULL, mremap, *twin, size, size, MREMAP_MAYMOVE | MREMAP_FIXED,
+					address));
+			*twin = 0;
+		} else if (segment->executable) {
+			TRY(change_segment(remote, placement, segment, address, patches, PATCH));
+		}
+	}
+	return NULL;
+}
+
+void text_drop_twins(struct caller *caller, struct placement placement, struct twins *twins)
+{
+	VEC_EACH(segment, &placement.binary->segments) {
+		const uint64_t *twin = twin_of(placement, twins, segment);
+		if (twin)
+			error_discard(REMOTE_CALL(caller, NULL, munmap, *twin, pages_of(segment)));
+	}
+	VEC_FREE(&twins->addresses);
 }
 
 struct error *text_unpatch(const struct remote *remote, struct placement placement, const patch_vec *patches)
 {
-	return change_text(remote, NULL, placement, patches, UNPATCH);
+	VEC_EACH(segment, &placement.binary->segments)
+		if (segment->executable)
+			TRY(change_segment(remote, placement, segment, address_of(placement, segment), patches,
+					   UNPATCH));
+	return NULL;
 }
 
 // The process chooses these paths, so nothing is really opened until it is known to be an ordinary file.

@@ -12,10 +12,23 @@ struct placement {
 
 // Appends the file addresses of code bytes that differ from the file's: breakpoints, uprobes, the program's own work.
 struct error *text_find_changes(const struct remote *remote, struct placement placement, address_vec *changes);
-// No thread may be running the code. Where the kernel allows, the patches take effect all at once, so that weft can be
-// killed at any moment. That needs the code to be `pristine`: without changes.
-struct error *text_patch(const struct remote *remote, struct caller *caller, struct placement placement,
-			 const patch_vec *patches, bool pristine);
+
+// Patches are written to a twin, a second private mapping of the same code, which then replaces the first in one step.
+// So weft can be killed at any moment, and the slow part needs no pause. Where there is no twin, they are written in
+// place. Each executable segment has a twin of its own.
+struct twins {
+	address_vec addresses; // by segment; 0 for none
+};
+
+// The code must have no changes, since a twin takes the first mapping's private pages with it.
+void text_make_twins(struct caller *caller, struct placement placement, struct twins *twins);
+struct error *text_patch_twins(const struct remote *remote, struct placement placement, const struct twins *twins,
+			       const patch_vec *patches);
+// No thread may be running the code.
+struct error *text_commit(const struct remote *remote, struct caller *caller, struct placement placement,
+			  struct twins *twins, const patch_vec *patches);
+// Unmaps those that were not committed.
+void text_drop_twins(struct caller *caller, struct placement placement, struct twins *twins);
 // Writes the file's bytes over each patch.
 struct error *text_unpatch(const struct remote *remote, struct placement placement, const patch_vec *patches);
 // Opens the file behind a mapping, wherever it can still be reached. `tid` is a live thread.

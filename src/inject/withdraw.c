@@ -121,6 +121,38 @@ static struct error *restore_all_code(struct work *work)
 	return NULL;
 }
 
+static bool has_agent_area(const struct work *work, const struct cpu *cpu)
+{
+	const struct agent_link *agent = work->withdrawal->agent;
+	uint64_t gate = 0;
+	error_discard(remote_read(work->withdrawal->remote, cpu_thread_area(cpu) + offsetof(struct probe_state, gate),
+				  &gate, sizeof(gate)));
+	return gate == agent->start + agent->header.gate;
+}
+
+static int compare_areas(const void *a, const void *b)
+{
+	return COMPARE(((const struct stub_area_entry *)a)->start, ((const struct stub_area_entry *)b)->start);
+}
+
+static struct error *unmap_stubs(struct work *work)
+{
+	const struct agent_link *agent = work->withdrawal->agent;
+	TRY(remote_write(work->withdrawal->remote, AGENT_FIELD(agent, area_count), &(uint32_t){0}, sizeof(uint32_t)));
+	VEC_SORT(&work->areas, compare_areas);
+	// Adjacent areas go in one call.
+	for (size_t i = 0; i < work->areas.count;) {
+		const struct stub_area_entry *areas = work->areas.items;
+		uint64_t start = areas[i].start, end = start;
+		for (; i < work->areas.count && (!areas[i].live || areas[i].start == end); i++)
+			if (areas[i].live)
+				end += areas[i].size;
+		if (end > start)
+			TRY(REMOTE_CALL(&work->thread.caller, NULL, munmap, start, end - start));
+	}
+	return NULL;
+}
+
 static struct error *unmap_all(struct work *work)
 {
 	const struct remote *remote = work->withdrawal->remote;
@@ -129,15 +161,12 @@ static struct error *unmap_all(struct work *work)
 	uint8_t keep_code;
 	TRY(agent_link_swap_handlers(agent, remote, caller, work->thread.tid, false));
 	TRY(remote_read(remote, AGENT_FIELD(agent, stub_address_shown), &keep_code, sizeof(keep_code)));
-	for (uint32_t i = 0; i < work->areas.count && !keep_code; i++) {
-		const struct stub_area_entry *area = &work->areas.items[i];
-		TRY(agent_link_set_area(agent, remote, i, NULL));
-		if (area->live)
-			TRY(REMOTE_CALL(caller, NULL, munmap, area->start, area->size));
-	}
+	if (!keep_code)
+		TRY(unmap_stubs(work));
 	TRY(borrowed_thread_return(&work->thread));
 	for (size_t i = 0; i < work->freeze->threads.count && !keep_code; i++) {
-		cpu_set_thread_area(&work->originals[i], 0);
+		if (has_agent_area(work, &work->originals[i]))
+			cpu_set_thread_area(&work->originals[i], 0);
 		TRY(cpu_set(work->freeze->threads.items[i].tid, &work->originals[i]));
 	}
 	return agent_link_unmap(agent, remote, caller, keep_code);

@@ -54,16 +54,6 @@ static void add_guest(struct process *process, uint32_t ticket, pid_t parent, pi
 				trace_write_process(drain->sink.writer, (uint32_t)child, (uint32_t)parent, command)});
 }
 
-static struct error *adopt_child(struct process *parent, pid_t pid)
-{
-	struct process *child;
-	TRY(process_create(parent->session, pid, pid, parent->may_wait, &child));
-	struct error *error = process_inherit(child, parent);
-	if (error)
-		process_destroy(child);
-	return error;
-}
-
 void follow_spawn(struct process *process, pid_t pid, pid_t tid, uint64_t clone_flags)
 {
 	uint32_t ticket = atomic_fetch_add(&process->session->tickets, 1) + 1;
@@ -76,7 +66,7 @@ void follow_spawn(struct process *process, pid_t pid, pid_t tid, uint64_t clone_
 		if (!error && (clone_flags & CLONE_VM))
 			add_guest(process, ticket, pid, stop.child);
 		else if (!error)
-			error = adopt_child(process, stop.child);
+			error = process_follow_fork(process, stop.child);
 		tracee_release(stop.child, 0);
 	}
 	session_report(process->session, "a child process ran untraced", error);

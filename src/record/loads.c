@@ -6,7 +6,8 @@
 void load_destroy(struct load *load)
 {
 	bitmap_deinit(&load->coverage);
-	VEC_FREE(&load->patches);
+	image_deinit(&load->image);
+	VEC_FREE(&load->twins.addresses);
 	free(load);
 }
 
@@ -14,6 +15,9 @@ static bool is_known(const struct process *process, const struct mapping *mappin
 {
 	VEC_EACH(load, &process->loads) {
 		const struct stub_area_entry *area = &(*load)->area;
+		VEC_EACH(twin, &(*load)->twins.addresses)
+			if (*twin == mapping->start)
+				return true;
 		if (area->inode == mapping->inode && mapping->start < area->code_start + area->code_size &&
 		    mapping->end > area->code_start)
 			return true;
@@ -133,9 +137,10 @@ static struct error *solve(struct process *process)
 	AUTO_VEC VEC(struct module *) fresh = {0};
 	AUTO_VEC VEC(struct plan_member) members = {0};
 	VEC_EACH(load, &process->loads) {
-		VEC_PUSH(&members,
-			 (struct plan_member){(*load)->module->plan, (*load)->applied ? &(*load)->coverage : NULL});
-		if (!(*load)->applied) {
+		VEC_PUSH(&members, (struct plan_member){(*load)->module->plan,
+							(*load)->stage > LOAD_PLANNED ? &(*load)->coverage : NULL});
+		if ((*load)->stage == LOAD_FOUND) {
+			(*load)->stage = LOAD_PLANNED;
 			VEC_PUSH(&fresh, (*load)->module);
 			TRY(exclude_changed_code(process, *load));
 		}
@@ -166,23 +171,10 @@ static struct error *find_loader(struct process *process)
 		       : error_create("its dynamic loader has no _dl_debug_state, by which weft learns of libraries");
 }
 
-// Whatever has not been patched is looked at afresh each time.
-static void drop_unapplied(struct process *process)
-{
-	size_t kept = 0;
-	VEC_EACH(load, &process->loads) {
-		if ((*load)->applied)
-			process->loads.items[kept++] = *load;
-		else
-			load_destroy(*load);
-	}
-	process->loads.count = kept;
-}
-
 struct error *loads_plan(struct process *process, pid_t tid, bool only_loader)
 {
 	TRY(maps_read(&process->maps, process->remote.maps_fd));
-	drop_unapplied(process);
+
 	TRY(find_new_loads(process, tid, only_loader));
 	TRY(find_loader(process));
 	return solve(process);

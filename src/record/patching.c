@@ -33,6 +33,7 @@ static struct error *remove_vanished(struct process *process, struct caller *cal
 		struct load *load = process->loads.items[i];
 		if (is_mapped(process, load))
 			continue;
+		text_drop_twins(caller, load_placement(load), &load->twins);
 		if (load->area.size) {
 			TRY(agent_link_set_area(&process->agent, &process->remote, load->slot, NULL));
 			TRY(REMOTE_CALL(caller, NULL, munmap, load->area.start, load->area.size));
@@ -51,7 +52,6 @@ static struct error *map_stub_area(struct process *process, struct caller *calle
 {
 	const struct binary *binary = load->module->binary;
 	for (int tries = 1;; tries++) {
-		TRY(maps_read(&process->maps, process->remote.maps_fd));
 		uint64_t wanted =
 			maps_find_room(&process->maps, load->bias + binary->start, load->bias + binary->end, size);
 		if (!wanted)
@@ -61,11 +61,13 @@ static struct error *map_stub_area(struct process *process, struct caller *calle
 		if (!error) {
 			load->area.start = wanted;
 			load->area.size = size;
+			maps_add(&process->maps, wanted, wanted + size);
 		}
-		// Another thread may have taken the place.
+		// The map may be out of date.
 		if (!error || error->errno_value != EEXIST || tries == PLACEMENT_TRIES)
 			return error;
 		error_destroy(error);
+		TRY(maps_read(&process->maps, process->remote.maps_fd));
 	}
 }
 
@@ -73,7 +75,7 @@ static struct error *take_slot(struct process *process, struct load *load)
 {
 	bool used[MAX_STUB_AREAS] = {0};
 	VEC_EACH(other, &process->loads)
-		if ((*other)->applied && (*other)->area.size)
+		if ((*other)->area.size)
 			used[(*other)->slot] = true;
 	for (load->slot = 0; load->slot < MAX_STUB_AREAS; load->slot++)
 		if (!used[load->slot])
@@ -95,37 +97,12 @@ static struct error *move_threads_into(struct freeze *freeze, struct borrowed_th
 	return NULL;
 }
 
-static struct error *patch_load(struct process *process, struct caller *caller, struct freeze *freeze,
-				struct load *load)
-{
-	bool precise = process->session->options->precise;
-	uint64_t size = align_up(image_size(load->module->plan, precise), MACHINE_PAGE_SIZE);
-	if (!size)
-		return NULL;
-	TRY(take_slot(process, load));
-	TRY(map_stub_area(process, caller, load, size));
-	AUTO(image_deinit) struct image image;
-	image_init(&image, load->module->plan, precise, load->area.start - load->bias, load->module->first_id);
-	TRY(agent_link_set_area(&process->agent, &process->remote, load->slot, &load->area));
-	TRY(remote_write(&process->remote, load->area.start, image.stubs, image.size));
-	// Stubs work whether or not the code is patched, so threads move first.
-	if (freeze)
-		TRY(move_threads_into(freeze, (struct borrowed_thread *)caller,
-				      (struct stub_map){&load->area, image.stubs}));
-	load->patches = image.patches;
-	image.patches = (patch_vec){0};
-	TRY(text_patch(&process->remote, caller, load_placement(load), &load->patches, !load->area.foreign_changes));
-	if (!load->area.foreign_changes)
-		VEC_FREE(&load->patches);
-	return NULL;
-}
-
 // Before any probe runs, the drain must know what it will be told.
 static void announce(struct process *process)
 {
 	LOCK_SCOPE(&process->session->drain.lock);
 	VEC_EACH(load, &process->loads) {
-		if ((*load)->applied)
+		if ((*load)->stage != LOAD_RESERVED)
 			continue;
 		plan_coverage((*load)->module->plan, &(*load)->coverage);
 		sink_describe_module(&process->session->drain.sink, (*load)->module);
@@ -133,20 +110,94 @@ static void announce(struct process *process)
 	publish_views(process);
 }
 
-struct error *loads_apply(struct process *process, struct caller *caller, struct freeze *freeze)
+static struct error *reserve_area(struct process *process, struct caller *caller, struct load *load)
 {
+	uint64_t size = align_up(image_size(load->module->plan, process->session->options->precise), MACHINE_PAGE_SIZE);
+	if (!size)
+		return NULL;
+	TRY(take_slot(process, load));
+	TRY(map_stub_area(process, caller, load, size));
+	return agent_link_set_area(&process->agent, &process->remote, load->slot, &load->area);
+}
+
+// Should weft die halfway, no probe may be live without the hooks that keep it safe. So modules with those go first,
+// and take the first slots, which are the last to be restored.
+static int compare_loads(const void *left, const void *right)
+{
+	const struct load *a = *(struct load *const *)left, *b = *(struct load *const *)right;
+	return COMPARE(b->module->plan->has_vital_hooks, a->module->plan->has_vital_hooks);
+}
+
+struct error *loads_reserve(struct process *process, struct caller *caller)
+{
+	TRY(maps_read(&process->maps, process->remote.maps_fd));
 	TRY(remove_vanished(process, caller));
-	announce(process);
-	// Should weft die halfway, no probe may be live without the hooks that keep it safe.
-	for (int hooks_pass = 1; hooks_pass >= 0; hooks_pass--) {
-		VEC_EACH(load, &process->loads) {
-			if ((*load)->applied || (*load)->module->plan->has_vital_hooks != hooks_pass)
-				continue;
-			TRY(patch_load(process, caller, freeze, *load));
-			(*load)->applied = true;
-		}
+	VEC_SORT(&process->loads, compare_loads);
+	VEC_EACH(load, &process->loads)
+		if ((*load)->stage == LOAD_PLANNED)
+			TRY(reserve_area(process, caller, *load));
+	// Twins go wherever the kernel likes, so they come after all the areas have their places.
+	VEC_EACH(load, &process->loads) {
+		if ((*load)->stage != LOAD_PLANNED)
+			continue;
+		if ((*load)->area.size && !(*load)->area.foreign_changes)
+			text_make_twins(caller, load_placement(*load), &(*load)->twins);
+		(*load)->stage = LOAD_RESERVED;
 	}
 	return NULL;
+}
+
+struct error *loads_fill(struct process *process)
+{
+	announce(process);
+	VEC_EACH(entry, &process->loads) {
+		struct load *load = *entry;
+		if (load->stage != LOAD_RESERVED)
+			continue;
+		load->stage = LOAD_FILLED;
+		if (!load->area.size)
+			continue;
+		image_init(&load->image, load->module->plan, process->session->options->precise,
+			   load->area.start - load->bias, load->module->first_id);
+		TRY(remote_write(&process->remote, load->area.start, load->image.stubs, load->image.size));
+		TRY(text_patch_twins(&process->remote, load_placement(load), &load->twins, &load->image.patches));
+	}
+	return NULL;
+}
+
+struct error *loads_commit(struct process *process, struct caller *caller, struct freeze *freeze)
+{
+	VEC_EACH(entry, &process->loads) {
+		struct load *load = *entry;
+		if (load->stage != LOAD_FILLED)
+			continue;
+		load->stage = LOAD_PATCHED;
+		if (!load->area.size)
+			continue;
+		// Stubs work whether or not the code is patched, so threads move first.
+		if (freeze)
+			TRY(move_threads_into(freeze, (struct borrowed_thread *)caller,
+					      (struct stub_map){&load->area, load->image.stubs}));
+		TRY(text_commit(&process->remote, caller, load_placement(load), &load->twins, &load->image.patches));
+		free(load->image.stubs);
+		load->image.stubs = NULL;
+		if (!load->area.foreign_changes)
+			VEC_FREE(&load->image.patches);
+	}
+	return NULL;
+}
+
+struct error *loads_apply(struct process *process, struct caller *caller, struct freeze *freeze)
+{
+	TRY(loads_reserve(process, caller));
+	TRY(loads_fill(process));
+	return loads_commit(process, caller, freeze);
+}
+
+void loads_abandon(struct process *process, struct caller *caller)
+{
+	VEC_EACH(load, &process->loads)
+		text_drop_twins(caller, load_placement(*load), &(*load)->twins);
 }
 
 void loads_inherit(struct process *child, const struct process *parent)
@@ -157,9 +208,10 @@ void loads_inherit(struct process *child, const struct process *parent)
 		bitmap_init(&load->coverage, 0, (*original)->coverage.size);
 		memcpy((void *)load->coverage.words, (const void *)(*original)->coverage.words,
 		       (load->coverage.size / 64 + 1) * sizeof(uint64_t));
-		load->patches = (patch_vec){0};
-		VEC_EACH(patch, &(*original)->patches)
-			VEC_PUSH(&load->patches, *patch);
+		load->twins = (struct twins){0};
+		load->image = (struct image){0};
+		VEC_EACH(patch, &(*original)->image.patches)
+			VEC_PUSH(&load->image.patches, *patch);
 		VEC_PUSH(&child->loads, load);
 	}
 	LOCK_SCOPE(&child->session->drain.lock);

@@ -1,17 +1,16 @@
-// How a process comes to be traced: at exec, by fork, or by attaching.
+// The steps by which a process comes to be traced, and their order after an exec or a fork.
 #include "record/process.h"
 
 #include <signal.h>
 #include <sys/syscall.h>
 
-#include "base/units.h"
 #include "inject/withdraw.h"
 
 struct error *process_create(struct session *session, pid_t pid, pid_t tid, bool may_wait, struct process **out)
 {
 	struct process *process = NEW(struct process);
-	*process = (struct process){
-		session, pid, (int)syscall(SYS_pidfd_open, pid, 0), {pid, -1, -1, -1}, .may_wait = may_wait};
+	*process = (struct process){session,           pid,           (int)syscall(SYS_pidfd_open, pid, 0),
+				    {pid, -1, -1, -1}, .pool_fd = -1, .may_wait = may_wait};
 	struct error *error = process->pid_fd < 0 ? error_from_errno("cannot watch process %d", pid)
 						  : remote_init(&process->remote, pid, tid);
 	if (error)
@@ -36,16 +35,22 @@ void process_destroy(struct process *process)
 	maps_deinit(&process->maps);
 	remote_deinit(&process->remote);
 	auto_close(&process->pid_fd);
+	auto_close(&process->pool_fd);
 	free(process);
 }
 
-static struct error *connect_pool(struct process *process, struct borrowed_thread *thread)
+static struct error *share_pool(struct process *process, struct borrowed_thread *thread)
 {
-	int fd;
-	TRY(agent_link_share_pool(&process->agent, &process->remote, &thread->caller, thread->tid, &fd));
-	TRY(pool_reader_create(fd, process->agent.pool_size, process->pid, process->may_wait, &process->pool));
+	return agent_link_share_pool(&process->agent, &process->remote, &thread->caller, thread->tid,
+				     &process->pool_fd);
+}
+
+struct error *process_connect(struct process *process, pid_t tid)
+{
+	TRY(pool_reader_create(take_fd(&process->pool_fd), process->agent.pool_size, process->pid, process->may_wait,
+			       &process->pool));
 	TRY(server_start(process));
-	AUTO_FREE char *command = procfs_text(thread->tid, "cmdline");
+	AUTO_FREE char *command = procfs_text(tid, "cmdline");
 	uint32_t parent = (uint32_t)procfs_status(process->pid, "PPid", 10, 0);
 	struct drain *drain = &process->session->drain;
 	LOCK_SCOPE(&drain->lock);
@@ -54,12 +59,13 @@ static struct error *connect_pool(struct process *process, struct borrowed_threa
 	return NULL;
 }
 
-// From here the process belongs to its server thread and to the session, or on failure to the caller again.
-static struct error *hand_over(struct process *process, struct error *error)
+struct error *process_hand_over(struct process *process, struct error *error)
 {
 	if (process->has_server)
 		server_release(process, !error);
-	if (!error)
+	if (error)
+		process_destroy(process);
+	else
 		session_add_process(process->session, process);
 	return error;
 }
@@ -95,42 +101,59 @@ static struct error *give_thread_areas(struct process *process, struct borrowed_
 	return NULL;
 }
 
-static struct error *install(struct process *process, struct borrowed_thread *thread, struct freeze *freeze)
+struct error *process_check(const struct process *process, const struct freeze *freeze)
 {
-	struct agent_settings settings = {process->may_wait, process->session->kernel_clock};
-	TRY(agent_link_install(&process->agent, &process->remote, &thread->caller, settings));
-	TRY(connect_pool(process, thread));
-	TRY(give_thread_areas(process, thread, freeze));
-	TRY(agent_link_swap_handlers(&process->agent, &process->remote, &thread->caller, thread->tid, true));
-	TRY(loads_apply(process, &thread->caller, freeze));
-	return borrowed_thread_return(thread);
+	TRY(check_seccomp(process));
+	return check_threads(freeze);
 }
 
-static struct error *inject(struct process *process, struct freeze *freeze, bool at_exec)
+static struct error *finish_borrowing(struct borrowed_thread *thread, struct error *error)
 {
-	pid_t tid = freeze->threads.items[0].tid;
-	TRY(check_seccomp(process));
-	TRY(check_threads(freeze));
-	LOCK_SCOPE(&process->session->catalog.lock);
-	TRY(loads_plan(process, tid, at_exec));
+	struct error *late = borrowed_thread_return(thread);
+	if (error)
+		error_destroy(late);
+	return error ? error : late;
+}
+
+struct error *process_prepare(struct process *process, pid_t tid)
+{
 	TRY(borrowed_code_room(&process->remote, &process->maps, &process->code_room));
 	struct borrowed_thread thread;
 	borrowed_thread_init(&thread, &process->remote, tid, process->code_room);
-	struct error *error = install(process, &thread, freeze);
-	if (error) {
-		error_discard(borrowed_thread_return(&thread));
-		if (process->agent.start)
-			error_discard(withdraw_frozen(&(struct withdrawal){&process->remote, &process->agent}, freeze));
-	}
-	return error;
+	struct agent_settings settings = {process->may_wait, process->session->kernel_clock};
+	struct error *error = agent_link_install(&process->agent, &process->remote, &thread.caller, settings);
+	if (!error)
+		error = share_pool(process, &thread);
+	return finish_borrowing(&thread, error ? error : loads_reserve(process, &thread.caller));
 }
 
-struct error *process_inject(struct process *process, struct freeze *freeze, bool at_exec)
+static struct error *activate(struct process *process, struct borrowed_thread *thread, struct freeze *freeze)
 {
-	return hand_over(process, inject(process, freeze, at_exec));
+	TRY(give_thread_areas(process, thread, freeze));
+	TRY(agent_link_swap_handlers(&process->agent, &process->remote, &thread->caller, thread->tid, true));
+	// Libraries may have come or gone since the preparation.
+	return loads_apply(process, &thread->caller, freeze);
 }
 
-struct error *process_inherit(struct process *child, const struct process *parent)
+struct error *process_activate(struct process *process, struct freeze *freeze)
+{
+	struct borrowed_thread thread;
+	borrowed_thread_init(&thread, &process->remote, freeze->threads.items[0].tid, process->code_room);
+	return finish_borrowing(&thread, activate(process, &thread, freeze));
+}
+
+void process_undo(struct process *process, struct freeze *freeze)
+{
+	if (!process->agent.start || !freeze->threads.count || !freeze->threads.items[0].stopped)
+		return;
+	struct borrowed_thread thread;
+	borrowed_thread_init(&thread, &process->remote, freeze->threads.items[0].tid, process->code_room);
+	loads_abandon(process, &thread.caller);
+	error_discard(borrowed_thread_return(&thread));
+	error_discard(withdraw_frozen(&(struct withdrawal){&process->remote, &process->agent}, freeze));
+}
+
+static struct error *inherit(struct process *child, const struct process *parent)
 {
 	child->agent = parent->agent;
 	child->code_room = parent->code_room;
@@ -140,111 +163,45 @@ struct error *process_inherit(struct process *child, const struct process *paren
 	TRY(check_seccomp(child));
 	struct borrowed_thread thread;
 	borrowed_thread_init(&thread, &child->remote, child->pid, child->code_room);
-	struct error *error = connect_pool(child, &thread);
-	if (!error) {
-		loads_inherit(child, parent);
-		error = remote_write(&child->remote, AGENT_FIELD(&child->agent, adopted), &(bool){true}, sizeof(bool));
-	}
-	// If this fails the child is dead, which its watcher will notice.
-	error_discard(borrowed_thread_return(&thread));
-	return hand_over(child, error);
+	TRY(finish_borrowing(&thread, share_pool(child, &thread)));
+	TRY(process_connect(child, child->pid));
+	loads_inherit(child, parent);
+	return remote_write(&child->remote, AGENT_FIELD(&child->agent, adopted), &(bool){true}, sizeof(bool));
+}
+
+struct error *process_follow_fork(const struct process *parent, pid_t pid)
+{
+	struct process *child;
+	TRY(process_create(parent->session, pid, pid, parent->may_wait, &child));
+	return process_hand_over(child, inherit(child, parent));
+}
+
+static struct error *inject_at_exec(struct process *process, struct freeze *freeze)
+{
+	TRY(cpu_get(process->pid, &freeze->threads.items[0].cpu));
+	TRY(process_check(process, freeze));
+	LOCK_SCOPE(&process->session->catalog.lock);
+	TRY(loads_plan(process, process->pid, true));
+	TRY(process_prepare(process, process->pid));
+	TRY(process_connect(process, process->pid));
+	return process_activate(process, freeze);
 }
 
 struct error *process_follow_exec(struct session *session, pid_t pid, const struct process *before)
 {
 	AUTO(freeze_end) struct freeze freeze = {pid};
 	VEC_PUSH(&freeze.threads, (struct frozen_thread){pid, .stopped = true});
-	TRY(cpu_get(pid, &freeze.threads.items[0].cpu));
-	struct process *process;
-	TRY(process_create(session, pid, pid, before ? before->may_wait : true, &process));
-	if (before)
-		process->seccomp = before->seccomp;
-	struct error *error = process_inject(process, &freeze, true);
-	if (error)
-		process_destroy(process);
+	struct process *process = NULL;
+	struct error *error = process_create(session, pid, pid, before ? before->may_wait : true, &process);
+	if (process) {
+		process->seccomp = before ? before->seccomp : process->seccomp;
+		error = inject_at_exec(process, &freeze);
+		if (error)
+			process_undo(process, &freeze);
+		error = process_hand_over(process, error);
+	}
 	// The command that weft was asked to trace does not run at all if it cannot be traced.
 	if (error && !before)
 		kill(pid, SIGKILL);
 	return error;
-}
-
-static struct error *check_not_traced(struct process *process)
-{
-	struct agent_link earlier;
-	TRY(maps_read(&process->maps, process->remote.maps_fd));
-	TRY(agent_link_find(&earlier, &process->remote, &process->maps));
-	if (!earlier.start)
-		return NULL;
-	if (agent_link_has_recorder(&earlier, &process->remote))
-		return error_create("another weft is recording it; stop that one first");
-	return error_create("it still has the probes of a weft that was killed; run 'weft detach %d' first",
-			    process->pid);
-}
-
-static struct error *attach(struct process *process, pid_t tid, uint64_t *paused_ns)
-{
-	TRY(check_not_traced(process));
-	{
-		// The slow part is done while the process still runs. Afterwards only what has changed is planned.
-		LOCK_SCOPE(&process->session->catalog.lock);
-		TRY(loads_plan(process, tid, false));
-	}
-	uint64_t start_ns = monotonic_ns();
-	struct freeze freeze = {process->pid};
-	struct error *error = freeze_begin(&freeze);
-	for (size_t i = 0; i < freeze.threads.count && !error && !process->session->options->trust_seccomp; i++)
-		error = seccomp_judge_existing(freeze.threads.items[i].tid, &process->seccomp);
-	if (!error)
-		error = process_inject(process, &freeze, false);
-	freeze_end(&freeze);
-	*paused_ns = monotonic_ns() - start_ns;
-	return error;
-}
-
-// A main thread that has exited has no memory to show.
-static struct error *find_live_thread(pid_t pid, pid_t *tid)
-{
-	uint64_t owner = procfs_status(pid, "Tgid", 10, 0);
-	if (!owner)
-		return error_create("there is no such process");
-	if (owner != (uint64_t)pid)
-		return error_create("that is a thread of process %d; give the process's id", (int)owner);
-	if (pid == getpid())
-		return error_create("that is weft itself");
-	AUTO_VEC index_vec tids = {0};
-	TRY(procfs_threads(pid, &tids));
-	VEC_EACH(candidate, &tids)
-		if (!procfs_has_ended(*tid = (pid_t)*candidate))
-			return NULL;
-	return error_create("it has ended");
-}
-
-struct error *process_attach(struct session *session, pid_t pid, uint64_t *paused_ns)
-{
-	pid_t tid = 0;
-	struct process *process;
-	TRY(find_live_thread(pid, &tid));
-	TRY(tracee_explain_refusal(pid, process_create(session, pid, tid, false, &process)));
-	struct error *error = attach(process, tid, paused_ns);
-	if (error)
-		process_destroy(process);
-	return error;
-}
-
-struct error *record_detach(pid_t pid, uint64_t *paused_ns)
-{
-	pid_t tid = 0;
-	AUTO(remote_deinit) struct remote remote = {pid, -1, -1, -1};
-	AUTO(maps_deinit) struct maps maps = {0};
-	struct agent_link agent;
-	TRY(find_live_thread(pid, &tid));
-	TRY(tracee_explain_refusal(pid, remote_init(&remote, pid, tid)));
-	TRY(maps_read(&maps, remote.maps_fd));
-	TRY(agent_link_find(&agent, &remote, &maps));
-	if (!agent.start)
-		return error_create("it has no weft probes, so there is nothing to undo");
-	if (agent_link_has_recorder(&agent, &remote))
-		return error_create(
-			"a weft is still recording it; interrupt that one, and it will restore the process");
-	return withdraw(&(struct withdrawal){&remote, &agent}, paused_ns);
 }

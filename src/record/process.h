@@ -15,8 +15,15 @@ struct load {
 	struct stub_area_entry area; // its `size` is 0 if the module needs no probes
 	uint32_t slot;               // in the agent's table
 	struct bitmap coverage;
-	patch_vec patches; // kept only if the code has foreign changes
-	bool applied;
+	enum {
+		LOAD_FOUND,
+		LOAD_PLANNED,
+		LOAD_RESERVED,
+		LOAD_FILLED,
+		LOAD_PATCHED
+	} stage;
+	struct twins twins;
+	struct image image; // once patched, only its patches are kept, and only if the code has foreign changes
 };
 
 static inline struct placement load_placement(const struct load *load)
@@ -30,6 +37,7 @@ struct process {
 	int pid_fd;
 	struct remote remote;
 	struct agent_link agent;
+	int pool_fd; // until there is a reader
 	struct pool_reader *pool;
 	VEC(struct load *) loads;
 	struct maps maps;
@@ -59,20 +67,39 @@ struct error *process_create(struct session *session, pid_t pid, pid_t tid, bool
 // Joins the server thread.
 void process_destroy(struct process *process);
 
-// Starts tracing a process whose threads are all stopped. `at_exec` says that it has run no instruction yet.
-// On success it belongs to the session; on failure it is as it was, and still the caller's.
-struct error *process_inject(struct process *process, struct freeze *freeze, bool at_exec);
-// The same for a stopped child that has inherited `parent`'s probes.
-struct error *process_inherit(struct process *child, const struct process *parent);
-// These two take a tracee that is stopped after exec, or any process, and let it run on, traced or not.
+// Each of these starts tracing a process, and gives it to the session.
+// The tracee is stopped just after exec, and runs on afterwards, traced or not. `before` is NULL for the command.
 struct error *process_follow_exec(struct session *session, pid_t pid, const struct process *before);
+// The tracee is stopped at birth, with its parent's probes, and stays so.
+struct error *process_follow_fork(const struct process *parent, pid_t pid);
 struct error *process_attach(struct session *session, pid_t pid, uint64_t *paused_ns);
+
+// Their steps, in order. The catalog's lock is held, and the loads are planned.
+// Refuses a process that probes would harm.
+struct error *process_check(const struct process *process, const struct freeze *freeze);
+// Maps the agent, the pool and room for stubs, through a stopped thread. The process does not yet depend on them.
+struct error *process_prepare(struct process *process, pid_t tid);
+// Starts the recorder's side. The process need not be stopped.
+struct error *process_connect(struct process *process, pid_t tid);
+struct error *process_activate(struct process *process, struct freeze *freeze);
+// After a failed step, puts the process back as it was.
+void process_undo(struct process *process, struct freeze *freeze);
+// Gives the process to its server thread and the session or, given an error, destroys it and returns that.
+struct error *process_hand_over(struct process *process, struct error *error);
 
 // loads.c and patching.c. The catalog's lock is held from planning to applying.
 // Brings the list of loads up to date, and plans the new ones. Fails if one of them makes tracing unsafe.
 struct error *loads_plan(struct process *process, pid_t tid, bool only_loader);
-// Patches the new loads, and removes the stubs of vanished ones. With `freeze`, the caller is a borrowed thread.
+// Three stages take the new loads from there. Maps memory for them, and removes the stubs of vanished ones.
+struct error *loads_reserve(struct process *process, struct caller *caller);
+// Writes to that memory. The process may run meanwhile.
+struct error *loads_fill(struct process *process);
+// Switches to the patched code. With `freeze`, the caller is a borrowed thread; without, no thread is in that code.
+struct error *loads_commit(struct process *process, struct caller *caller, struct freeze *freeze);
+// All three.
 struct error *loads_apply(struct process *process, struct caller *caller, struct freeze *freeze);
+// After a failure, unmaps what only the recorder knows of.
+void loads_abandon(struct process *process, struct caller *caller);
 void loads_inherit(struct process *child, const struct process *parent);
 void load_destroy(struct load *load);
 

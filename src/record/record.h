@@ -19,7 +19,7 @@ struct record_options {
 	uint64_t duration_ns; // 0 for no limit
 	enum clock_choice clock;
 	bool precise, trust_seccomp;
-	// Called on the calling thread once the program runs traced, with how long it was held.
+	// Called on the calling thread once the program runs traced, with how long it was paused in all.
 	void (*on_started)(const struct record_options *options, uint64_t paused_ns);
 };
 

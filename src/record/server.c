@@ -103,8 +103,9 @@ static bool unpatch(void *context, uint64_t code_start)
 {
 	struct process *process = context;
 	VEC_EACH(load, &process->loads)
-		if ((*load)->area.code_start == code_start && (*load)->patches.count)
-			return !error_discard(text_unpatch(&process->remote, load_placement(*load), &(*load)->patches));
+		if ((*load)->area.code_start == code_start && (*load)->image.patches.count)
+			return !error_discard(
+				text_unpatch(&process->remote, load_placement(*load), &(*load)->image.patches));
 	return false;
 }
 

@@ -1,0 +1,213 @@
+"""Measures weft beside uftrace, XRay and the floor. docs/performance.md gives the method.
+
+Usage: run.py [NAME...]
+"""
+
+import os
+import re
+import shutil
+import socket
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from measure import BENCH, WEFT, Score, medians, read, run
+
+RECORD = (WEFT, "record")
+UFTRACE = ("uftrace", "record", "-P.", "--no-libcall", "--no-event")
+CALLS, PEER_CALLS = 100_000_000, 10_000_000
+
+
+def build_programs() -> None:
+    run("gcc", "-O2", "-pthread", str(BENCH / "calls.c"), "-o", "calls")
+    run("gcc", "-O2", str(BENCH / "accuracy.c"), "-o", "accuracy")
+    run("clang", "-O2", "-pthread", "-DXRAY", "-fxray-instrument", "-fxray-instruction-threshold=1",
+        str(BENCH / "calls.c"), "-o", "calls-xray")
+
+
+def clear_traces() -> None:
+    for path in [*Path().glob("weft.trace*"), *Path().glob("xray-log.*")]:
+        path.unlink()
+    shutil.rmtree("uftrace.data", ignore_errors=True)
+
+
+def wall_per_call(*command: str) -> float:
+    clear_traces()
+    result = run(*command)
+    return result.wall_ns / int(result.stdout.split()[0])
+
+
+def cpu_per_call(*command: str) -> float:
+    calls, cpu_ns = run(*command).stdout.split()
+    return int(cpu_ns) / int(calls)
+
+
+def call_cost(score: Score) -> None:
+    for mode in ("leaf", "fib"):
+        ours, theirs = (mode, str(CALLS), "1"), (mode, str(PEER_CALLS), "1")
+        ns = medians({
+            "floor": partial(wall_per_call, "./calls", "floor", *ours[1:]),
+            "untraced": partial(wall_per_call, "./calls", *ours),
+            "weft": partial(wall_per_call, *RECORD, "./calls", *ours),
+            "weft --precise": partial(wall_per_call, *RECORD, "--precise", "./calls", mode, str(CALLS // 4), "1"),
+            "uftrace": partial(wall_per_call, *UFTRACE, "./calls", *theirs),
+            "XRay": partial(wall_per_call, "./calls-xray", *theirs),
+        }, 3)
+        floor, untraced = ns.pop("floor"), ns.pop("untraced")
+        score.note(f"{mode}: floor", f"{floor:.1f} ns")
+        for tool, traced in ns.items():
+            ratio = (traced - untraced) / floor
+            figure = f"{traced - untraced:.1f} ns, {ratio:.2f} x floor"
+            if tool == "weft":
+                score.target(f"{mode}: added by weft", figure, "at most 1.25 x", ratio <= 1.25)
+            else:
+                score.note(f"{mode}: added by {tool}", figure)
+
+
+def threads(score: Score) -> None:
+    counts = ("1", "2", "4", "8")
+    ns = medians({count: partial(cpu_per_call, *RECORD, "./calls", "leaf", str(CALLS // 2), count) for count in counts})
+    for count in counts:
+        ratio = ns[count] / ns["1"]
+        score.target(f"threads' CPU time for a call, {count} at once", f"{ns[count]:.1f} ns, {ratio:.2f} x one thread",
+                     "within 10%", abs(ratio - 1) <= 0.1)
+
+
+def real_programs(score: Score) -> None:
+    Path("input.i").write_text(run("gcc", "-E", str(BENCH / "calls.c")).stdout)
+    commands = {
+        "lua5.4": ("lua5.4", "-e", "local t = {} for i = 1, 1e5 do t[i] = tostring(i * 7919) end table.sort(t)"),
+        "sqlite3": ("/usr/bin/sqlite3", ":memory:",
+                    "create table t as with recursive n(i) as (values(1) union all select i + 1 from n where i < 1e5) "
+                    "select hex(i * i) h from n; create index i on t(h)"),
+        "python3": ("/usr/bin/python3", "-c",
+                    "import json; json.loads(json.dumps([{'a': i, 'b': str(i)} for i in range(200000)]))"),
+        "cc1": (run("gcc", "-print-prog-name=cc1").stdout.strip(), "-quiet", "-O2", "input.i", "-o", "-"),
+    }
+    for name, command in commands.items():
+        untraced, traced = run(*command), run(*RECORD, *command)
+        info = read("info")
+        size = info["size_bytes"] / info["calls"]
+        score.target(f"{name}: {info['calls'] / 1e6:.0f}M calls, {untraced.wall_ns / 1e9:.2f} s untraced",
+                     f"{size:.2f} bytes a call, {traced.wall_ns / 1e9:.2f} s", "at most 4 bytes",
+                     size <= 4 and info["complete"] and traced.stdout == untraced.stdout)
+
+
+def report(score: Score) -> None:
+    clear_traces()
+    run(*RECORD, "./calls", "fib", "20000000", "1")
+    run(*UFTRACE, "./calls", "fib", "20000000", "1")
+    ns = medians({"weft": lambda: run(WEFT, "report").wall_ns, "uftrace": lambda: run("uftrace", "report").wall_ns}, 3)
+    ratio = ns["uftrace"] / ns["weft"]
+    score.note("uftrace report, 20M calls", f"{ns['uftrace'] / 1e9:.2f} s")
+    score.target("weft report, 20M calls", f"{ns['weft'] / 1e9:.2f} s, {ratio:.0f} x as fast", "10 x", ratio >= 10)
+    peak = ("/usr/bin/time", "-f", "%M", WEFT, "report")
+    small = int(run(*peak).stderr)
+    clear_traces()
+    run(*RECORD, "./calls", "fib", "200000000", "1")
+    large = int(run(*peak).stderr)
+    # Chunks vary in size with the recorder's timing, up to a fixed bound, and the buffers follow the largest.
+    score.target("its memory, 20M and 200M calls", f"{small / 1024:.1f} and {large / 1024:.1f} MiB", "no growth",
+                 large <= small + 2048)
+
+
+def startup(score: Score) -> None:
+    ms = medians({"weft": lambda: run(*RECORD, "true").wall_ns / 1e6}, 21)["weft"]
+    score.target("weft record -- true", f"{ms:.0f} ms", "under 50 ms", ms < 50)
+
+
+def untraced_parent_ns(steps: int) -> float:
+    return statistics.median(map(int, run("./accuracy", str(steps)).stdout.split()))
+
+
+def accuracy(score: Score) -> None:
+    steps = round(200 * 200 * 100_000 / untraced_parent_ns(200))
+    for flags in ((), ("--precise",)):
+        bounds = []
+
+        def traced() -> float:
+            run(*RECORD, *flags, "./accuracy", str(steps))
+            row, = (row for row in read("report")["functions"] if row["name"] == "parent")
+            bounds.append(row["error_ns"] / row["calls"])
+            exits = [event for event in read("replay", "-F", "parent")["events"] if event["type"] == "exit"]
+            return float(statistics.median(event["duration_ns"] for event in exits))
+
+        ns = medians({"untraced": partial(untraced_parent_ns, steps), "traced": traced})
+        off, bound = ns["traced"] / ns["untraced"] - 1, statistics.median(bounds) / ns["untraced"]
+        score.target(f"parent of 100,000 calls of {ns['untraced'] / 1e5:.0f} ns {' '.join(flags)}",
+                     f"{off:+.1%}, stated error {bound:.1%}", "within 5%" if flags else "within the stated error",
+                     abs(off) <= (min(bound, 0.05) if flags else bound))
+
+
+def footprint(pid: int) -> tuple[int, int]:
+    """Mappings, and private memory in KiB."""
+    status = Path(f"/proc/{pid}/status").read_text()
+    private = sum(int(size) for size in re.findall(r"Rss(?:Anon|Shmem):\s+(\d+)", status))
+    return len(Path(f"/proc/{pid}/maps").read_text().splitlines()), private
+
+
+def attach_cycles(score: Score, pid: int, load: subprocess.Popen[bytes]) -> None:
+    def cycle() -> list[float]:
+        text = run(*RECORD, "-p", str(pid), "--duration", "20ms").stderr
+        scale = {"us": 1e-3, "ms": 1, "s": 1e3}
+        return [float(number) * scale[unit] for number, unit in re.findall(r"paused.*? for ([\d.]+) (\w+)", text)]
+
+    cycle()
+    before = footprint(pid)
+    pauses = [cycle() for _ in range(200)]
+    after = footprint(pid)
+    for name, values in zip(("attach", "detach"), zip(*pauses)):
+        score.target(f"loaded redis, 200 times: pause to {name}",
+                     f"median {statistics.median(values):.1f} ms, most {max(values):.1f} ms", "under 20 ms",
+                     max(values) < 20)
+    score.target("its growth in mappings and memory", f"{after[0] - before[0]} and {after[1] - before[1]} KiB",
+                 "none, and no failed request", after[0] == before[0] and after[1] - before[1] < 200 and load.poll() is None)
+
+
+def attach(score: Score) -> None:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = str(probe.getsockname()[1])
+    server = ["redis-server", "--bind", "127.0.0.1", "--port", port, "--save", ""]
+    client = ["redis-benchmark", "-h", "127.0.0.1", "-p", port, "-c", "8", "-n", "2000000000", "-q", "incr", "hits"]
+    with subprocess.Popen(server, stdout=subprocess.DEVNULL) as redis:
+        time.sleep(0.5)
+        with subprocess.Popen(client, stdout=subprocess.DEVNULL) as load:
+            try:
+                time.sleep(1)
+                attach_cycles(score, redis.pid, load)
+            finally:
+                load.kill()
+                redis.kill()
+
+
+BENCHMARKS: dict[str, Callable[[Score], None]] = {
+    "calls": call_cost, "threads": threads, "programs": real_programs, "report": report, "startup": startup,
+    "accuracy": accuracy, "attach": attach,
+}
+
+
+def main() -> int:
+    names = sys.argv[1:] or list(BENCHMARKS)
+    if not set(names) <= set(BENCHMARKS):
+        print(f"The benchmarks are: {', '.join(BENCHMARKS)}", file=sys.stderr)
+        return 2
+    score = Score()
+    # Beside the build, because the temporary folder may be in memory.
+    with tempfile.TemporaryDirectory(dir=Path(WEFT).parent) as folder:
+        os.chdir(folder)
+        build_programs()
+        for name in names:
+            print(name)
+            BENCHMARKS[name](score)
+    print(f"{score.missed} targets missed")
+    return 1 if score.missed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
