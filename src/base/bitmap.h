@@ -38,8 +38,8 @@ static inline void bitmap_add(struct bitmap *bitmap, uint64_t address)
 static inline void bitmap_fill(struct bitmap *bitmap, uint64_t from, uint64_t to, bool members)
 {
 	for (uint64_t bit = MAX(from, bitmap->start) - bitmap->start; bit < bitmap->size && bitmap->start + bit < to;) {
-		uint64_t count = MIN(64 - bit % 64, to - bitmap->start - bit), mask = UINT64_MAX >> (64 - count)
-													    << bit % 64;
+		uint64_t count = MIN(64 - bit % 64, to - bitmap->start - bit),
+			 mask = UINT64_MAX >> (64 - count) % 64 << bit % 64;
 		if (members)
 			atomic_fetch_or_explicit(&bitmap->words[bit / 64], mask, memory_order_relaxed);
 		else

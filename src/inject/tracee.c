@@ -2,11 +2,13 @@
 
 #include <elf.h>
 #include <errno.h>
+#include <sched.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "arch/machine.h"
+#include "base/units.h"
 
 static long request(int what, pid_t tid, uintptr_t address, uintptr_t data)
 {
@@ -148,6 +150,17 @@ static struct error *begin_borrowing(struct borrowed_thread *thread)
 	return NULL;
 }
 
+// The stop is microseconds away, and being woken from sleep takes longer than that.
+static struct error *await_soon(pid_t tid, struct stop *stop)
+{
+	const uint64_t patience_ns = 200 * NS_PER_US;
+	for (uint64_t start_ns = monotonic_ns();; sched_yield()) {
+		TRY(tracee_wait(tid, monotonic_ns() - start_ns > patience_ns, stop));
+		if (stop->kind != STOP_NONE)
+			return NULL;
+	}
+}
+
 static struct error *step_to(pid_t tid, enum stop_kind wanted, struct cpu *cpu)
 {
 	for (struct stop stop = {0}; stop.kind != wanted;) {
@@ -155,7 +168,7 @@ static struct error *step_to(pid_t tid, enum stop_kind wanted, struct cpu *cpu)
 		if (stop.kind == STOP_SIGNAL && stop.signal != SIGSTOP)
 			return error_create("a system call in the traced process raised signal %d", stop.signal);
 		tracee_step(tid, stop.signal);
-		TRY(tracee_wait(tid, true, &stop));
+		TRY(await_soon(tid, &stop));
 		if (stop.kind == STOP_ENDED)
 			return ended(tid);
 	}
