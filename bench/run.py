@@ -162,7 +162,7 @@ def attach_cycles(score: Score, pid: int, load: subprocess.Popen[bytes]) -> None
     pauses = [cycle() for _ in range(200)]
     after = footprint(pid)
     for name, values in zip(("attach", "detach"), zip(*pauses)):
-        score.target(f"loaded redis, 200 times: pause to {name}",
+        score.target(f"200 times on redis: longest pause to {name}",
                      f"median {statistics.median(values):.1f} ms, most {max(values):.1f} ms", "under 20 ms",
                      max(values) < 20)
     score.target("its growth in mappings and memory", f"{after[0] - before[0]} and {after[1] - before[1]} KiB",

@@ -23,7 +23,7 @@ def test_code_is_restored_and_calls_resume(link, flags, programs, tmp_path):
         for _ in range(15):
             trace = attach_for("20ms", busy.pid, tmp_path / "trace", *flags)
             assert code_of(busy.pid) == before
-            assert "paused for" in trace.recording.stderr
+            assert "paused twice" in trace.recording.stderr
         assert trace.calls()["forward"] > 0
         assert trace.json("info")["attached"]
 

@@ -29,8 +29,8 @@ static struct error *option_limit(const char *value, void *target)
 
 static void say_attached(const struct record_options *options, uint64_t paused_ns)
 {
-	say("attached to process %d, which was paused for %s; %s", options->pid, label_duration(paused_ns).text,
-	    options->duration_ns ? "recording" : "recording until Ctrl-C");
+	say("attached to process %d, which was paused twice, the longer time for %s; %s", options->pid,
+	    label_duration(paused_ns).text, options->duration_ns ? "recording" : "recording until Ctrl-C");
 }
 
 static void say_slowdown(const struct overhead *overhead)

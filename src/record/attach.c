@@ -46,7 +46,8 @@ static struct error *pause_for(struct process *process, struct error *(*step)(st
 	if (!error && (error = step(process, &freeze)))
 		process_undo(process, &freeze);
 	freeze_end(&freeze);
-	*paused_ns += monotonic_ns() - start_ns;
+	uint64_t pause_ns = monotonic_ns() - start_ns;
+	*paused_ns = MAX(*paused_ns, pause_ns);
 	return error;
 }
 

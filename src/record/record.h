@@ -19,7 +19,7 @@ struct record_options {
 	uint64_t duration_ns; // 0 for no limit
 	enum clock_choice clock;
 	bool precise, trust_seccomp;
-	// Called on the calling thread once the program runs traced, with how long it was paused in all.
+	// Called on the calling thread once the program runs traced, with the longest pause that this took.
 	void (*on_started)(const struct record_options *options, uint64_t paused_ns);
 };
 

@@ -59,6 +59,8 @@
 	.endif
 	mov %eax, SLOT_TICKS(%rcx)
 	mov %edx, SLOT_TICKS+4(%rcx)
+	// The recorder's core last had these lines, and getting one back can take as long as a dozen events.
+	prefetchw 1024(%rcx)
 	lea SLOT_SIZE(%rcx), %rcx
 	mov %rcx, %gs:PROBE_CURSOR
 \committed:
