@@ -6,7 +6,7 @@ import shutil
 import signal
 
 import pytest
-from harness import WEFT, Trace, may_attach, needs_root, one_line, run, started, wait_until
+from harness import WEFT, Trace, compile_program, may_attach, needs_root, one_line, run, started, wait_until
 from live import attached, busy_process, children_of, code_of, mappings, status_of
 
 pytestmark = may_attach
@@ -173,3 +173,12 @@ def test_another_users_process_is_refused(programs, user):
 
 def test_no_such_process(tmp_path):
     one_line(run([WEFT, "record", "-p", "2000000000"], 125, cwd=tmp_path), "no such process")
+
+
+def test_musl_process_can_be_attached_to_again(tmp_path):
+    # Its handlers see addresses in stubs, so those stay behind each time.
+    with busy_process([compile_program("busy.c", tmp_path, compiler="musl-gcc")]) as busy:
+        before = code_of(busy.pid)
+        for _ in range(5):
+            assert attach_for("30ms", busy.pid, tmp_path / "trace").calls()["forward"] > 0
+        assert before.items() <= code_of(busy.pid).items()

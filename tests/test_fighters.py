@@ -31,6 +31,13 @@ def test_code_that_uses_gs_is_left_untraced(programs, tmp_path):
     one_line(record(tmp_path, [programs("fighter.c", "-DREAD_GS", "-static"), "gs"], status=125).recording, "register")
 
 
+def test_code_that_the_program_copies_is_left_alone(programs, tmp_path):
+    trace = record_unchanged(tmp_path, [programs("copier.c")])
+    skipped, = trace.json("info")["skipped"]
+    assert skipped["name"] == "triple" and "may copy" in skipped["reason"]
+    assert trace.calls()["main"] == 1
+
+
 def test_child_that_cannot_be_reached_runs_untraced(programs, user):
     program = shutil.copy(programs("fighter.c"), user.folder)
     trace = record_unchanged(user.folder, [program, "undumpable"], weft=user.weft, **user.options)

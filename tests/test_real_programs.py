@@ -45,7 +45,7 @@ def cc1():
 def check_whole(trace, least_calls):
     info = json.loads(run([WEFT, "info", "--json", trace.path]).stdout)
     assert info["complete"] and not info["notices"] and info["calls"] > least_calls
-    assert info["functions_traced"] >= 0.995 * info["functions_selected"]
+    assert sum("may copy" not in row["reason"] for row in info["skipped"]) <= 0.005 * info["functions_selected"]
     return info
 
 

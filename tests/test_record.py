@@ -1,5 +1,6 @@
 """Starting commands, choosing functions, and what `record` says."""
 
+import os
 import shutil
 import signal
 import stat
@@ -205,3 +206,12 @@ def test_interrupt_reaches_the_command_and_its_shutdown_is_recorded(tmp_path):
         assert weft.stdout.readline() == "bye\n"
         assert weft.wait() == 9
     assert any("sleep" in process["command"] for process in Trace(tmp_path / "t").json("info")["processes"])
+
+
+def test_odd_inheritance(programs, tmp_path):
+    def inherit():
+        signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+        os.close(2)
+
+    assert record_unchanged(tmp_path, [programs("identity.c")], preexec_fn=inherit).json("info")["complete"]
+    record(tmp_path, [programs("sample.c"), "7"], status=7, preexec_fn=inherit)

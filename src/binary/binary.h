@@ -44,6 +44,8 @@ struct function {
 	uint32_t symbol; // the preferred name, with aliases after it; or NO_INDEX
 	uint32_t frame;  // into `frames`, or NO_INDEX
 	bool fragment;   // never called: a cold part, or code that continues another function's frame
+	bool in_blob;    // part of a block that the program may copy elsewhere and run, where a patch's jump would go
+			 // astray
 	bool uncharted;  // a fragment with neither symbol nor unwind entry, which may hold many functions
 };
 

@@ -1,4 +1,5 @@
 // Merges symbols and unwind entries into one list of disjoint functions.
+#include "arch/machine.h"
 #include "binary/eh_frame.h"
 #include "binary/load.h"
 
@@ -75,6 +76,36 @@ static void measure(struct binary *binary)
 	}
 }
 
+// Where the block that a label opens ends, or the label's own address if it opens none.
+static uint64_t blob_end(const struct binary *binary, const struct symbol *label, size_t first)
+{
+	enum {
+		SMALLEST_BLOB = 64 << 10
+	};
+	// The linker defines these only for a program that asks where a section of its own lies.
+	if (!strncmp(label->name, "__start_", strlen("__start_")) && label->name[strlen("__start_")] != '_')
+		return binary_code_range(binary, label->address)->end;
+	if (label->address % MACHINE_PAGE_SIZE || label->address == binary_code_range(binary, label->address)->start)
+		return label->address;
+	// A JIT's built-in code comes from its own generator, which writes no unwind entries.
+	uint64_t end = label->address;
+	for (size_t i = first; i < binary->functions.count && binary->functions.items[i].frame == NO_INDEX; i++)
+		end = binary->functions.items[i].address + binary->functions.items[i].size;
+	return end - label->address >= SMALLEST_BLOB ? end : label->address;
+}
+
+static void find_blobs(struct binary *binary)
+{
+	VEC_EACH(label, &binary->symbols) {
+		if (label->kind != SYMBOL_LABEL)
+			continue;
+		size_t at = COUNT_UP_TO(binary->functions.items, binary->functions.count, address, label->address - 1);
+		for (uint64_t end = blob_end(binary, label, at);
+		     at < binary->functions.count && binary->functions.items[at].address < end; at++)
+			binary->functions.items[at].in_blob = true;
+	}
+}
+
 void binary_load_functions(struct binary *binary, bool use_debug_file)
 {
 	if (use_debug_file)
@@ -85,6 +116,7 @@ void binary_load_functions(struct binary *binary, bool use_debug_file)
 	collect_starts(binary);
 	merge_starts(binary);
 	measure(binary);
+	find_blobs(binary);
 }
 
 void binary_add_uncharted(struct binary *binary, uint64_t start)
@@ -96,7 +128,8 @@ void binary_add_uncharted(struct binary *binary, uint64_t start)
 	struct function *before = at ? &binary->functions.items[at - 1] : NULL;
 	if (before)
 		before->reach = (uint32_t)MIN(before->reach, start - before->address);
-	struct function gap = {start, (uint32_t)(end - start), (uint32_t)(end - start), NO_INDEX, NO_INDEX, true, true};
+	struct function gap = {start,    (uint32_t)(end - start), (uint32_t)(end - start), NO_INDEX,
+			       NO_INDEX, .fragment = true,        .uncharted = true};
 	VEC_PUSH(&binary->functions, gap);
 	memmove(&binary->functions.items[at + 1], &binary->functions.items[at],
 		(binary->functions.count - 1 - at) * sizeof(gap));

@@ -1,3 +1,4 @@
+#include <fcntl.h>
 #include <stdio.h>
 
 #include "base/pattern.h"
@@ -32,8 +33,17 @@ static int refuse_command(const char *name)
 	return EXIT_USAGE;
 }
 
+// Otherwise a file that weft opens could take a closed one's number, and its messages. A command finds them closed.
+static void hold_standard_descriptors(void)
+{
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+		if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDONLY | O_CLOEXEC) < 0)
+			return;
+}
+
 int main(int argc, char **argv)
 {
+	hold_standard_descriptors();
 	if (argc < 2) {
 		print_overview(stderr);
 		return EXIT_USAGE;

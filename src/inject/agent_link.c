@@ -190,12 +190,12 @@ struct error *agent_link_unmap(const struct agent_link *link, const struct remot
 	TRY(remote_write(remote, AGENT_FIELD(link, pool_size), &(uint64_t){0}, sizeof(uint64_t)));
 	if (link->pool_size)
 		TRY(REMOTE_CALL(caller, NULL, munmap, link->pool, link->pool_size));
-	if (keep_code)
-		return NULL;
 	uint64_t thread, next;
 	TRY(remote_read(remote, AGENT_FIELD(link, threads), &thread, sizeof(thread)));
 	// From here nothing can find the agent, so nothing is unmapped twice.
 	TRY(remote_write(remote, link->start, &(uint64_t){0}, sizeof(uint64_t)));
+	if (keep_code)
+		return NULL;
 	for (size_t count = 0; thread && count < MAX_THREADS; thread = next) {
 		// Adjacent areas go in one call.
 		uint64_t start = thread, end = thread;
@@ -207,6 +207,13 @@ struct error *agent_link_unmap(const struct agent_link *link, const struct remot
 		TRY(REMOTE_CALL(caller, NULL, munmap, start, end - start));
 	}
 	return REMOTE_CALL(caller, NULL, munmap, link->start, link->header.size);
+}
+
+bool agent_link_is_thread_area(const struct remote *remote, uint64_t address)
+{
+	struct probe_state probe = {0};
+	error_discard(remote_read(remote, address, &probe, sizeof(probe)));
+	return address && probe.self == address && probe.gate;
 }
 
 bool agent_link_has_recorder(const struct agent_link *link, const struct remote *remote)

@@ -36,5 +36,7 @@ struct error *agent_link_find(struct agent_link *link, const struct remote *remo
 // Unmaps the pool, and unless `keep_code` the agent and its threads' areas too.
 struct error *agent_link_unmap(const struct agent_link *link, const struct remote *remote, struct caller *caller,
 			       bool keep_code);
+// Whether some agent, perhaps one that has been retired, made the area at this address.
+bool agent_link_is_thread_area(const struct remote *remote, uint64_t address);
 // Whether a recorder is still reading the pool.
 bool agent_link_has_recorder(const struct agent_link *link, const struct remote *remote);

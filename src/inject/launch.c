@@ -58,12 +58,15 @@ bool launch_is_privileged(const char *path)
 	       getxattr(path, "security.capability", NULL, 0) > 0;
 }
 
-static _Noreturn void run_child(int channel, const char *path, char *const *arguments, const sigset_t *signal_mask)
+static _Noreturn void run_child(int channel, const char *path, char *const *arguments,
+				const struct inheritance *inheritance)
 {
 	char go;
 	// At end of file weft has died or could not trace us. Nothing has run yet, so nothing should.
 	if (read(channel, &go, 1) == 1) {
-		sigprocmask(SIG_SETMASK, signal_mask, NULL);
+		if (inheritance->ignores_children)
+			signal(SIGCHLD, SIG_IGN);
+		sigprocmask(SIG_SETMASK, &inheritance->signal_mask, NULL);
 		execv(path, arguments);
 		int failure = errno;
 		(void)!write(channel, &failure, sizeof(failure));
@@ -91,8 +94,8 @@ static struct error *await_exec(pid_t pid, int channel, const char *path, int *e
 	return *exec_errno == ENOENT ? error_advise(error, "the interpreter that it names is missing") : error;
 }
 
-struct error *launch_stopped(const char *path, char *const *arguments, const sigset_t *signal_mask, pid_t *pid,
-			     int *exec_errno)
+struct error *launch_stopped(const char *path, char *const *arguments, const struct inheritance *inheritance,
+			     pid_t *pid, int *exec_errno)
 {
 	int ends[2];
 	*exec_errno = 0;
@@ -101,7 +104,7 @@ struct error *launch_stopped(const char *path, char *const *arguments, const sig
 	*pid = fork();
 	if (*pid == 0) {
 		close(ends[0]);
-		run_child(ends[1], path, arguments, signal_mask);
+		run_child(ends[1], path, arguments, inheritance);
 	}
 	struct error *error = *pid < 0 ? error_from_errno("cannot start %s", path) : NULL;
 	close(ends[1]);

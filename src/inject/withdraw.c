@@ -121,15 +121,6 @@ static struct error *restore_all_code(struct work *work)
 	return NULL;
 }
 
-static bool has_agent_area(const struct work *work, const struct cpu *cpu)
-{
-	const struct agent_link *agent = work->withdrawal->agent;
-	uint64_t gate = 0;
-	error_discard(remote_read(work->withdrawal->remote, cpu_thread_area(cpu) + offsetof(struct probe_state, gate),
-				  &gate, sizeof(gate)));
-	return gate == agent->start + agent->header.gate;
-}
-
 static int compare_areas(const void *a, const void *b)
 {
 	return COMPARE(((const struct stub_area_entry *)a)->start, ((const struct stub_area_entry *)b)->start);
@@ -153,6 +144,19 @@ static struct error *unmap_stubs(struct work *work)
 	return NULL;
 }
 
+// A thread that may yet return to a stub keeps its area, but must not write to the pool.
+static struct error *retire_area(const struct remote *remote, pid_t tid, struct cpu *cpu, bool keep)
+{
+	uint64_t area = cpu_thread_area(cpu);
+	if (!agent_link_is_thread_area(remote, area))
+		return NULL;
+	if (keep)
+		return remote_write(remote, area + offsetof(struct probe_state, cursor), (uint64_t[2]){0},
+				    2 * sizeof(uint64_t));
+	cpu_set_thread_area(cpu, 0);
+	return cpu_set(tid, cpu);
+}
+
 static struct error *unmap_all(struct work *work)
 {
 	const struct remote *remote = work->withdrawal->remote;
@@ -164,11 +168,8 @@ static struct error *unmap_all(struct work *work)
 	if (!keep_code)
 		TRY(unmap_stubs(work));
 	TRY(borrowed_thread_return(&work->thread));
-	for (size_t i = 0; i < work->freeze->threads.count && !keep_code; i++) {
-		if (has_agent_area(work, &work->originals[i]))
-			cpu_set_thread_area(&work->originals[i], 0);
-		TRY(cpu_set(work->freeze->threads.items[i].tid, &work->originals[i]));
-	}
+	for (size_t i = 0; i < work->freeze->threads.count; i++)
+		TRY(retire_area(remote, work->freeze->threads.items[i].tid, &work->originals[i], keep_code));
 	return agent_link_unmap(agent, remote, caller, keep_code);
 }
 

@@ -68,7 +68,10 @@ struct plan *plan_create(struct binary *binary)
 		bitmap_init(bitmaps[i], binary->code_start, binary->code_end - binary->code_start);
 	for (size_t i = 0; i < binary->functions.count; i++) {
 		plan->functions[i].fragment = binary->functions.items[i].fragment;
-		plan->functions[i].problem = binary->functions.items[i].uncharted ? "has no known bounds" : NULL;
+		if (binary->functions.items[i].uncharted)
+			plan->functions[i].problem = "has no known bounds";
+		else if (binary->functions.items[i].in_blob)
+			plan->functions[i].problem = "is in a block of code that the program may copy";
 	}
 	add_known_landmarks(plan);
 	find_hooks(plan, &candidates);

@@ -197,7 +197,9 @@ static bool lay_out_hooks(struct plan *plan, uint32_t index)
 					.generous = function->generous && !can_borrow(function),
 					.hooks = HOOKS_ALL};
 	layout_deinit(&function->layout);
-	if (!function->code.has_hooks && !request.loader && !request.generous) {
+	bool needs_hooks = plan->binary->functions.items[index].in_blob ? function->code.has_vital_hooks
+									: function->code.has_hooks;
+	if (!needs_hooks && !request.loader && !request.generous) {
 		const struct function *range = &plan->binary->functions.items[index];
 		bitmap_fill(&plan->spare.free, range->address, range->address + range->reach, false);
 		return true;
@@ -281,7 +283,8 @@ static void ask_neighbours(struct solver *solver, struct plan *plan, uint32_t in
 	plan->functions[index].asked = true;
 	for (uint32_t i = first; i < end; i++) {
 		plan_want(plan, i);
-		plan->functions[i].generous = !plan->binary->functions.items[i].uncharted;
+		plan->functions[i].generous =
+			!plan->binary->functions.items[i].uncharted && !plan->binary->functions.items[i].in_blob;
 		plan->functions[i].stale = solver->changed = true;
 	}
 }

@@ -77,12 +77,13 @@ static struct error *check_seccomp(const struct process *process)
 	return refused ? error_create("its seccomp filter forbids %s, which weft needs", refused) : NULL;
 }
 
-static struct error *check_threads(const struct freeze *freeze)
+static struct error *check_threads(const struct process *process, const struct freeze *freeze)
 {
 	VEC_EACH(thread, &freeze->threads) {
 		if (!cpu_is_native(&thread->cpu))
 			return error_create("it is a 32-bit program, and weft traces only " MACHINE_NAME " programs");
-		if (cpu_thread_area(&thread->cpu))
+		uint64_t area = cpu_thread_area(&thread->cpu);
+		if (area && !agent_link_is_thread_area(&process->remote, area))
 			return error_create("it uses the register by which probes find their thread");
 	}
 	return NULL;
@@ -104,7 +105,7 @@ static struct error *give_thread_areas(struct process *process, struct borrowed_
 struct error *process_check(const struct process *process, const struct freeze *freeze)
 {
 	TRY(check_seccomp(process));
-	return check_threads(freeze);
+	return check_threads(process, freeze);
 }
 
 static struct error *finish_borrowing(struct borrowed_thread *thread, struct error *error)

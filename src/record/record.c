@@ -79,7 +79,7 @@ static bool is_plain_text(const char *path)
 	return size >= 0 && !memchr(start, 0, (size_t)size) && (size < 2 || memcmp(start, "#!", 2) != 0);
 }
 
-static struct error *launch(char *const *command, const sigset_t *signal_mask, pid_t *pid, int *exec_errno)
+static struct error *launch(char *const *command, const struct inheritance *inheritance, pid_t *pid, int *exec_errno)
 {
 	AUTO_FREE char *path = NULL;
 	struct error *error = launch_find(command[0], &path);
@@ -92,13 +92,13 @@ static struct error *launch(char *const *command, const sigset_t *signal_mask, p
 	if (geteuid() && procfs_setting("/proc/sys/kernel/yama/ptrace_scope", 0) == 1)
 		prctl(PR_SET_CHILD_SUBREAPER, 1);
 	if (!is_plain_text(path))
-		return launch_stopped(path, command, signal_mask, pid, exec_errno);
+		return launch_stopped(path, command, inheritance, pid, exec_errno);
 	char shell[] = "/bin/sh";
 	AUTO_VEC string_vec words = {0};
 	VEC_PUSH(&words, shell);
 	for (size_t i = 0; i == 0 || command[i - 1]; i++)
 		VEC_PUSH(&words, i ? command[i] : path);
-	return launch_stopped(shell, words.items, signal_mask, pid, exec_errno);
+	return launch_stopped(shell, words.items, inheritance, pid, exec_errno);
 }
 
 // Each traced process costs five descriptors. The command keeps the limit that it was started with.
@@ -109,10 +109,10 @@ static void allow_many_descriptors(void)
 		setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
 }
 
-static struct error *start_command(struct session *session, const sigset_t *signal_mask, pid_t *pid,
+static struct error *start_command(struct session *session, const struct inheritance *inheritance, pid_t *pid,
 				   struct record_result *result)
 {
-	TRY(launch(session->options->command, signal_mask, pid, &result->exec_errno));
+	TRY(launch(session->options->command, inheritance, pid, &result->exec_errno));
 	allow_many_descriptors();
 	struct error *error = process_follow_exec(session, *pid, NULL);
 	if (error) {
@@ -155,14 +155,14 @@ static void finish_trace(struct session *session, struct record_result *result)
 	sink->notices = (string_vec){0};
 }
 
-static struct error *run_session(struct session *session, int signal_fd, const sigset_t *signal_mask,
+static struct error *run_session(struct session *session, int signal_fd, const struct inheritance *inheritance,
 				 struct record_result *result)
 {
 	const struct record_options *options = session->options;
 	pid_t command = 0;
 	uint64_t paused_ns = 0;
 	if (options->command) {
-		TRY(start_command(session, signal_mask, &command, result));
+		TRY(start_command(session, inheritance, &command, result));
 	} else {
 		allow_many_descriptors();
 		TRY(error_wrap(process_attach(session, options->pid, &paused_ns), "cannot trace process %d",
@@ -179,9 +179,11 @@ static struct error *run_session(struct session *session, int signal_fd, const s
 	return NULL;
 }
 
-// The command must start with the mask and dispositions that weft was given, so signals are only ever blocked.
-static int take_signals(sigset_t *original_mask)
+// The command must start with the dispositions that weft was given, so signals are blocked and not handled.
+static int take_signals(struct inheritance *inheritance)
 {
+	// While it is ignored, the kernel throws a child's exit status away.
+	inheritance->ignores_children = signal(SIGCHLD, SIG_DFL) == SIG_IGN;
 	sigset_t ending, blocked;
 	sigemptyset(&ending);
 	static const int signals[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT};
@@ -194,15 +196,15 @@ static int take_signals(sigset_t *original_mask)
 	blocked = ending;
 	sigaddset(&blocked, SIGPIPE);
 	sigaddset(&blocked, SIGXFSZ);
-	pthread_sigmask(SIG_BLOCK, &blocked, original_mask);
+	pthread_sigmask(SIG_BLOCK, &blocked, &inheritance->signal_mask);
 	return signalfd(-1, &ending, SFD_CLOEXEC | SFD_NONBLOCK);
 }
 
 struct error *record_run(struct record_options *options, struct record_result *result)
 {
 	*result = (struct record_result){0};
-	sigset_t signal_mask;
-	AUTO_CLOSE int signal_fd = take_signals(&signal_mask);
+	struct inheritance inheritance;
+	AUTO_CLOSE int signal_fd = take_signals(&inheritance);
 	AUTO_CLOSE int wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	if (signal_fd < 0 || wake_fd < 0)
 		return error_from_errno("cannot prepare to record");
@@ -222,7 +224,7 @@ struct error *record_run(struct record_options *options, struct record_result *r
 			    "which is far slower; --clock tsc overrides this");
 	struct error *error = drain_start(&session.drain, wake_fd);
 	if (!error) {
-		error = run_session(&session, signal_fd, &signal_mask, result);
+		error = run_session(&session, signal_fd, &inheritance, result);
 		drain_stop(&session.drain);
 	}
 	if (!error)

@@ -46,6 +46,10 @@ void sink_describe_module(struct sink *sink, struct module *module)
 		module->trace_index = trace_write_module(sink->writer, module->binary->path, module->binary->build_id);
 		VEC_PUSH(&sink->modules, module);
 		VEC_SORT(&sink->modules, compare_modules);
+		AUTO_FREE char *notice =
+			must_format("%s holds Go code, so its functions are not traced", module->binary->name);
+		if (module->binary->go)
+			sink_notice(sink, notice);
 	}
 	uint64_t selected = 0, traced = 0;
 	for (uint32_t i = 0; i < module->binary->functions.count; i++) {

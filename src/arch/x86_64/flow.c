@@ -236,6 +236,8 @@ void code_decode(const struct binary *binary, uint32_t index, struct landmarks *
 	VEC_FREE(&walk.pending);
 
 	code->has_indirect_jump = has_indirect_jump(&decoder);
+	// Text that follows a call that never returns is full of 'e', which is also the GS prefix.
+	code->uses_thread_register &= !decoder.irregular;
 	add_landmarks(&decoder);
 	tables_read(&decoder);
 	hooks_mark(&decoder);
