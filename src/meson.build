@@ -64,6 +64,7 @@ core_sources = files(
   'arch/x86_64/emit.c',
   'arch/x86_64/flow.c',
   'arch/x86_64/hooks.c',
+  'arch/x86_64/hops.c',
   'arch/x86_64/instruction.c',
   'arch/x86_64/links.c',
   'arch/x86_64/locate.c',

@@ -202,7 +202,7 @@ def test_interrupt_reaches_the_command_and_its_shutdown_is_recorded(tmp_path):
     script = "trap 'sleep 0.2; echo bye; exit 9' INT; echo ready; read line"
     with started([WEFT, "record", "-o", tmp_path / "t", "sh", "-c", script], stdin=-1) as weft:
         assert weft.stdout.readline() == "ready\n"
-        run(["kill", "-INT", "--", f"-{weft.pid}"])
+        os.killpg(weft.pid, signal.SIGINT)
         assert weft.stdout.readline() == "bye\n"
         assert weft.wait() == 9
     assert any("sleep" in process["command"] for process in Trace(tmp_path / "t").json("info")["processes"])

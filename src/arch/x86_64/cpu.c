@@ -161,16 +161,10 @@ bool cpu_is_busy_in_agent(const struct cpu *cpu, const struct agent_header *agen
 	return offset < agent->state && !entering && !leaving;
 }
 
-static struct registers registers_of(const struct cpu *cpu)
-{
-	const struct user_regs_struct *r = &cpu->registers;
-	return (struct registers){r->rip, r->rsp, r->rax, r->rcx, r->rdx, r->rdi, r->rsi, r->r10, r->r11};
-}
-
 uint64_t cpu_heading(const struct cpu *cpu, const struct agent_header *agent, uint64_t agent_start,
 		     const struct probe_state *probe, const uint8_t code[8])
 {
-	struct registers registers = registers_of(cpu);
+	struct registers registers = REGISTERS_FROM(&cpu->registers);
 	if (locate_leave_gate(agent, agent_start, probe, &registers) != GATE_NOT_INSIDE)
 		return registers.pc;
 	struct area_view anywhere = {.size = UINT64_MAX};
@@ -180,7 +174,7 @@ uint64_t cpu_heading(const struct cpu *cpu, const struct agent_header *agent, ui
 void cpu_leave_stubs(const struct cpu *cpu, const struct departure *departure, struct cpu *settled,
 		     struct cpu *original)
 {
-	struct registers registers = registers_of(cpu);
+	struct registers registers = REGISTERS_FROM(&cpu->registers);
 	enum gate_exit gate = locate_leave_gate(departure->agent, departure->agent_start, departure->probe, &registers);
 	struct place place = {registers.pc, registers.sp};
 	if (departure->map.entry) {
@@ -192,14 +186,7 @@ void cpu_leave_stubs(const struct cpu *cpu, const struct departure *departure, s
 	struct user_regs_struct *r = &settled->registers;
 	if (gate != GATE_NOT_INSIDE)
 		r->orig_rax = NOT_IN_SYSCALL;
-	r->rip = registers.pc;
-	r->rax = registers.rax;
-	r->rcx = registers.rcx;
-	r->rdx = registers.rdx;
-	r->rdi = registers.rdi;
-	r->rsi = registers.rsi;
-	r->r10 = registers.r10;
-	r->r11 = registers.r11;
+	REGISTERS_TO(r, registers);
 	*original = *settled;
 	original->registers.rip = place.returning ? departure->stack_top : place.pc;
 	original->registers.rsp = place.sp;

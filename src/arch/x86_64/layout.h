@@ -1,5 +1,5 @@
-// One function while its probes are being placed. survey.c finds the sites, windows.c makes room for them, and
-// emit.c writes the result.
+// One function while its probes are being placed. survey.c finds the sites, windows.c and hops.c make room for them,
+// and emit.c writes the result.
 //
 // Instructions around a site move to a stub. Wherever control can still arrive at a moved instruction's old address
 // there is a door: a jump to its copy, or a short jump to such a jump nearby.

@@ -10,6 +10,13 @@ struct registers {
 	uint64_t pc, sp, rax, rcx, rdx, rdi, rsi, r10, r11;
 };
 
+// For any structure whose fields have the registers' own names.
+#define REGISTERS_FROM(r)                                                                                              \
+	((struct registers){(r)->rip, (r)->rsp, (r)->rax, (r)->rcx, (r)->rdx, (r)->rdi, (r)->rsi, (r)->r10, (r)->r11})
+#define REGISTERS_TO(r, from)                                                                                          \
+	((r)->rip = (from).pc, (r)->rax = (from).rax, (r)->rcx = (from).rcx, (r)->rdx = (from).rdx,                    \
+	 (r)->rdi = (from).rdi, (r)->rsi = (from).rsi, (r)->r10 = (from).r10, (r)->r11 = (from).r11)
+
 // A stub area and its module's code, at their addresses in the traced process.
 struct area_view {
 	const struct stub_area_header *header; // where the caller can read the area

@@ -79,8 +79,7 @@ static void hide_probes(struct agent_thread *thread, struct signal_frame *frame,
 {
 	struct sigcontext *context = &frame->context.uc_mcontext;
 	uint64_t interrupted = context->rip;
-	struct registers registers = {context->rip, context->rsp, context->rax, context->rcx, context->rdx,
-				      context->rdi, context->rsi, context->r10, context->r11};
+	struct registers registers = REGISTERS_FROM(context);
 	enum gate_exit gate = locate_leave_gate(&agent_header, (uint64_t)&agent_header, &thread->probe, &registers);
 	struct area_view area;
 	// Halfway through a hop, the address is one that the original code may use for something else.
@@ -96,14 +95,7 @@ static void hide_probes(struct agent_thread *thread, struct signal_frame *frame,
 		place = locate_settle(&area, &thread->probe, gate, &registers);
 	if (!place.published)
 		events_publish(thread);
-	context->rip = registers.pc;
-	context->rax = registers.rax;
-	context->rcx = registers.rcx;
-	context->rdx = registers.rdx;
-	context->rdi = registers.rdi;
-	context->rsi = registers.rsi;
-	context->r10 = registers.r10;
-	context->r11 = registers.r11;
+	REGISTERS_TO(context, registers);
 	if (in_stubs)
 		show(frame, signal, place);
 	else

@@ -3,7 +3,7 @@
 // Each site starts with its own instruction moved. A door that is too small is fixed by moving a neighbour too, or by
 // moving the short branches that lead to it, which may open further doors; a bounded search backtracks over those
 // choices. Failing that, doors and short branches may hop through five spare bytes nearby.
-#include "arch/x86_64/layout.h"
+#include "arch/x86_64/solver.h"
 #include "arch/x86_64/stub_area.h"
 
 enum {
@@ -14,19 +14,7 @@ enum {
 
 const char LAYOUT_NEEDS_SPARE_BYTES[] = "needs spare bytes from a neighbour";
 
-struct solver {
-	struct survey survey;
-	index_vec moved; // in the order of moving, for undoing
-	unsigned steps;
-	bool may_hop;
-	uint32_t leading_call;
-	uint8_t sp_adjust;
-	struct spare_bytes *spare;
-	uint8_t *free; // for each byte of the function, while hops are placed
-	address_vec borrowed;
-};
-
-static bool adjoins_next(const struct survey *survey, uint32_t index)
+bool solver_adjoins_next(const struct survey *survey, uint32_t index)
 {
 	return index + 1 < survey->count &&
 	       survey->instructions[index + 1].offset == instruction_end(&survey->instructions[index]);
@@ -35,11 +23,11 @@ static bool adjoins_next(const struct survey *survey, uint32_t index)
 static bool falls_in(const struct survey *survey, uint32_t index)
 {
 	return index > 0 && survey->spots[index - 1].reached &&
-	       instruction_continues(&survey->instructions[index - 1]) && adjoins_next(survey, index - 1);
+	       instruction_continues(&survey->instructions[index - 1]) && solver_adjoins_next(survey, index - 1);
 }
 
 // A branch that stays, and whose one-byte distance cannot reach a stub.
-static bool is_stuck(const struct survey *survey, uint32_t branch)
+bool solver_is_stuck(const struct survey *survey, uint32_t branch)
 {
 	return !survey->spots[branch].moved && instruction_is_short_branch(&survey->instructions[branch]);
 }
@@ -49,7 +37,7 @@ static unsigned count_stuck(const struct survey *survey, uint32_t index)
 	unsigned count = 0;
 	for (uint32_t branch = survey->spots[index].first_branch; branch != NO_INDEX;
 	     branch = survey->spots[branch].next_branch)
-		count += is_stuck(survey, branch);
+		count += solver_is_stuck(survey, branch);
 	return count;
 }
 
@@ -59,22 +47,22 @@ static bool entered_directly(const struct survey *survey, uint32_t index)
 }
 
 // With `hops` set and no other way in, the short branches go through a long jump elsewhere and need no door.
-static bool is_door(const struct survey *survey, uint32_t index)
+bool solver_is_door(const struct survey *survey, uint32_t index)
 {
 	return survey->spots[index].moved &&
 	       (entered_directly(survey, index) || (!survey->spots[index].hops && count_stuck(survey, index)));
 }
 
 // Returns the bytes that a door may overwrite, and the instruction that ends them.
-static uint32_t room_at(const struct survey *survey, uint32_t index, uint32_t *limit)
+uint32_t solver_room(const struct survey *survey, uint32_t index, uint32_t *limit)
 {
 	uint32_t room = survey->instructions[index].length;
-	for (; room < JUMP_SIZE && adjoins_next(survey, index); room += survey->instructions[++index].length) {
+	for (; room < JUMP_SIZE && solver_adjoins_next(survey, index); room += survey->instructions[++index].length) {
 		const struct spot *next = &survey->spots[index + 1];
-		if (!next->spare && (!next->moved || is_door(survey, index + 1)))
+		if (!next->spare && (!next->moved || solver_is_door(survey, index + 1)))
 			break;
 	}
-	*limit = adjoins_next(survey, index) ? index + 1 : NO_INDEX;
+	*limit = solver_adjoins_next(survey, index) ? index + 1 : NO_INDEX;
 	return room;
 }
 
@@ -85,11 +73,11 @@ static bool is_settled(const struct solver *solver, uint32_t index)
 	if (index == survey->entry && count_stuck(survey, index))
 		return false;
 	uint32_t limit;
-	return !is_door(survey, index) ||
-	       room_at(survey, index, &limit) >= (solver->may_hop ? SHORT_JUMP_SIZE : JUMP_SIZE);
+	return !solver_is_door(survey, index) ||
+	       solver_room(survey, index, &limit) >= (solver->may_hop ? SHORT_JUMP_SIZE : JUMP_SIZE);
 }
 
-static bool move(struct solver *solver, uint32_t index)
+bool solver_move(struct solver *solver, uint32_t index)
 {
 	struct spot *spot = &solver->survey.spots[index];
 	if (spot->moved)
@@ -101,7 +89,7 @@ static bool move(struct solver *solver, uint32_t index)
 	return true;
 }
 
-static void undo_to(struct solver *solver, size_t count)
+void solver_undo_to(struct solver *solver, size_t count)
 {
 	while (solver->moved.count > count)
 		solver->survey.spots[VEC_POP(&solver->moved)].moved = false;
@@ -115,7 +103,7 @@ static bool move_branches_to(struct solver *solver, uint32_t index)
 		return false;
 	for (uint32_t branch = survey->spots[index].first_branch; branch != NO_INDEX;
 	     branch = survey->spots[branch].next_branch)
-		if (is_stuck(survey, branch) && !move(solver, branch))
+		if (solver_is_stuck(survey, branch) && !solver_move(solver, branch))
 			return false;
 	return true;
 }
@@ -133,16 +121,16 @@ static bool apply_remedy(struct solver *solver, uint32_t door, enum remedy remed
 	const struct survey *survey = &solver->survey;
 	const struct spot *spot = &survey->spots[door];
 	uint32_t limit;
-	room_at(survey, door, &limit);
+	solver_room(survey, door, &limit);
 	if (door == survey->entry && count_stuck(survey, door))
 		return remedy == MOVE_BRANCHES && move_branches_to(solver, door);
 	switch (remedy) {
 	case GROW_FORWARD:
 		return limit != NO_INDEX && !survey->spots[limit].moved && !survey->spots[limit].pinned &&
-		       move(solver, limit);
+		       solver_move(solver, limit);
 	case GROW_BACKWARD:
 		return !spot->pinned && door != survey->entry && falls_in(survey, door) && !spot[-1].moved &&
-		       move(solver, door - 1);
+		       solver_move(solver, door - 1);
 	case MOVE_BRANCHES:
 		return !entered_directly(survey, door) && move_branches_to(solver, door);
 	default:
@@ -165,9 +153,15 @@ static bool search(struct solver *solver, size_t first, unsigned depth)
 			if (search(solver, first, depth - 1))
 				return true;
 		}
-		undo_to(solver, before);
+		solver_undo_to(solver, before);
 	}
 	return false;
+}
+
+bool solver_settle(struct solver *solver, size_t first, unsigned depth)
+{
+	solver->steps = SEARCH_STEPS;
+	return search(solver, first, depth);
 }
 
 // Shallow searches come first, because they find the layouts that move least.
@@ -176,14 +170,13 @@ static bool try_to_move(struct solver *solver, uint32_t index, bool may_hop)
 	static const unsigned depths[] = {4, 10, SEARCH_DEPTH};
 	size_t before = solver->moved.count;
 	solver->may_hop = may_hop;
-	if (!move(solver, index))
+	if (!solver_move(solver, index))
 		return false;
 	for (size_t i = 0; i < ARRAY_SIZE(depths); i++) {
-		solver->steps = SEARCH_STEPS;
-		if (search(solver, before, depths[i]))
+		if (solver_settle(solver, before, depths[i]))
 			return true;
 	}
-	undo_to(solver, before);
+	solver_undo_to(solver, before);
 	return false;
 }
 
@@ -209,161 +202,6 @@ static bool place_entry(struct solver *solver)
 	return try_to_move(solver, survey->entry, true);
 }
 
-static enum door door_at(const struct survey *survey, uint32_t index)
-{
-	const struct spot *spot = &survey->spots[index];
-	uint32_t limit;
-	if (spot->moved)
-		return !is_door(survey, index)                       ? DOOR_NONE
-		       : room_at(survey, index, &limit) >= JUMP_SIZE ? DOOR_NEAR
-								     : DOOR_SHORT;
-	if (!spot->reached || spot->target == NO_INDEX || !survey->spots[spot->target].moved || spot->fixed)
-		return DOOR_NONE;
-	if (is_stuck(survey, index))
-		return is_door(survey, spot->target) ? DOOR_NONE : DOOR_BRANCH;
-	return DOOR_BRANCH;
-}
-
-static bool needs_hop(const struct survey *survey, uint32_t index)
-{
-	enum door door = door_at(survey, index);
-	return door == DOOR_SHORT || (door == DOOR_BRANCH && is_stuck(survey, index));
-}
-
-static void find_free_bytes(struct solver *solver)
-{
-	const struct survey *survey = &solver->survey;
-	uint32_t covered = 0;
-	for (uint32_t i = 0; i < survey->count; i++) {
-		const struct instruction *instruction = &survey->instructions[i];
-		enum door door = door_at(survey, i);
-		if (door == DOOR_NEAR || door == DOOR_SHORT)
-			covered = instruction->offset + (door == DOOR_NEAR ? JUMP_SIZE : SHORT_JUMP_SIZE);
-		for (uint32_t at = instruction->offset; at < instruction_end(instruction); at++)
-			solver->free[at] = (survey->spots[i].moved || survey->spots[i].spare) && at >= covered;
-	}
-}
-
-static uint32_t hop_origin(const struct survey *survey, uint32_t index)
-{
-	const struct instruction *instruction = &survey->instructions[index];
-	return survey->spots[index].moved ? instruction->offset + SHORT_JUMP_SIZE : instruction_end(instruction);
-}
-
-static bool is_free(const struct solver *solver, int64_t offset)
-{
-	const struct function *function = solver->survey.function;
-	if (offset >= 0 && offset < function->reach)
-		return solver->free[offset];
-	uint64_t address = function->address + (uint64_t)offset;
-	VEC_EACH(taken, &solver->borrowed)
-		if (address - *taken < JUMP_SIZE)
-			return false;
-	return solver->spare->may_borrow && bitmap_has(&solver->spare->free, address);
-}
-
-// Short branches to one instruction can share a long jump.
-static bool share_hop(struct survey *survey, uint32_t index)
-{
-	struct spot *spot = &survey->spots[index];
-	for (uint32_t other = spot->moved ? NO_INDEX : survey->spots[spot->target].first_branch; other != NO_INDEX;
-	     other = survey->spots[other].next_branch) {
-		if (other >= index || !is_stuck(survey, other))
-			continue;
-		int64_t hop = (int64_t)hop_origin(survey, other) + survey->spots[other].hop - hop_origin(survey, index);
-		if (hop >= INT8_MIN && hop <= INT8_MAX) {
-			spot->hop = (int8_t)hop;
-			return true;
-		}
-	}
-	return false;
-}
-
-static bool place_hop(struct solver *solver, uint32_t index)
-{
-	if (share_hop(&solver->survey, index))
-		return true;
-	int64_t origin = hop_origin(&solver->survey, index);
-	for (int hop = INT8_MIN, streak = 0; hop < INT8_MAX + JUMP_SIZE; hop++) {
-		streak = is_free(solver, origin + hop) ? streak + 1 : 0;
-		if (streak < JUMP_SIZE)
-			continue;
-		int64_t start = origin + hop - (JUMP_SIZE - 1);
-		solver->survey.spots[index].hop = (int8_t)(start - origin);
-		for (int64_t at = MAX(start, 0); at < start + JUMP_SIZE && at < solver->survey.function->reach; at++)
-			solver->free[at] = false;
-		VEC_PUSH(&solver->borrowed, solver->survey.function->address + (uint64_t)start);
-		return true;
-	}
-	return false;
-}
-
-// Returns the first instruction whose hop finds no place, or NO_INDEX.
-static uint32_t place_hops(struct solver *solver)
-{
-	find_free_bytes(solver);
-	solver->borrowed.count = 0;
-	for (uint32_t i = 0; i < solver->survey.count; i++)
-		if (needs_hop(&solver->survey, i) && !place_hop(solver, i))
-			return i;
-	return NO_INDEX;
-}
-
-// Moves a stretch of ordinary instructions that starts at `first`, only for the bytes that this frees.
-static bool try_donor(struct solver *solver, uint32_t first, uint32_t needy)
-{
-	struct survey *survey = &solver->survey;
-	size_t before = solver->moved.count;
-	solver->may_hop = false;
-	for (uint32_t i = first, size = 0;
-	     size < 2 * JUMP_SIZE && i < survey->count && !survey->spots[i].moved && move(solver, i); i++) {
-		size += survey->instructions[i].length;
-		size_t extent = solver->moved.count;
-		solver->steps = SEARCH_STEPS;
-		if (search(solver, before, 2) && place_hops(solver) > needy)
-			return true;
-		undo_to(solver, extent);
-	}
-	undo_to(solver, before);
-	return false;
-}
-
-static bool make_spare_bytes(struct solver *solver, uint32_t needy)
-{
-	const struct survey *survey = &solver->survey;
-	int64_t origin = hop_origin(survey, needy);
-	for (uint32_t i = 0; i < survey->count; i++) {
-		int64_t distance = survey->instructions[i].offset - origin;
-		if (distance >= INT8_MIN - JUMP_SIZE && distance <= INT8_MAX && try_donor(solver, i, needy))
-			return true;
-	}
-	return false;
-}
-
-// Moves a stretch that frees at least one jump's worth of bytes, if one starts at `first`.
-static void donate_at(struct solver *solver, uint32_t first)
-{
-	struct survey *survey = &solver->survey;
-	size_t before = solver->moved.count;
-	uint32_t size = 0;
-	for (uint32_t i = first; size < 2 * JUMP_SIZE && i < survey->count; size += survey->instructions[i++].length)
-		if (survey->spots[i].moved || (i > first && !adjoins_next(survey, i - 1)) || !move(solver, i) ||
-		    (i > first && is_door(survey, i)))
-			break;
-	if (size < 2 * JUMP_SIZE)
-		undo_to(solver, before);
-}
-
-static void donate(struct solver *solver)
-{
-	const struct survey *survey = &solver->survey;
-	for (uint32_t i = 0; i < survey->count; i++) {
-		uint32_t offset = survey->instructions[i].offset;
-		if (offset < INT8_MAX || survey->function->reach - offset < INT8_MAX)
-			donate_at(solver, i);
-	}
-}
-
 static const char *solve(struct solver *solver, bool generous)
 {
 	const struct survey *survey = &solver->survey;
@@ -375,16 +213,7 @@ static const char *solve(struct solver *solver, bool generous)
 			return "has no room for a jump at an exit";
 		any_hops |= solver->may_hop || survey->spots[i].hops;
 	}
-	if (generous)
-		donate(solver);
-	solver->free = must_calloc(survey->function->reach, 1);
-	if (!any_hops)
-		find_free_bytes(solver);
-	else
-		for (uint32_t needy; (needy = place_hops(solver)) != NO_INDEX;)
-			if (!make_spare_bytes(solver, needy))
-				return LAYOUT_NEEDS_SPARE_BYTES;
-	return NULL;
+	return hops_place(solver, any_hops, generous) ? NULL : LAYOUT_NEEDS_SPARE_BYTES;
 }
 
 static void collect_moves(const struct solver *solver, struct layout *layout)
@@ -393,8 +222,8 @@ static void collect_moves(const struct solver *solver, struct layout *layout)
 	VEC(struct move) moves = {0};
 	for (uint32_t i = 0; i < survey->count; i++) {
 		const struct spot *spot = &survey->spots[i];
-		struct move move = {survey->instructions[i], .site = spot->site, .door = (uint8_t)door_at(survey, i),
-				    .hop = spot->hop};
+		struct move move = {survey->instructions[i], .site = spot->site,
+				    .door = (uint8_t)solver_door(survey, i), .hop = spot->hop};
 		move.entry = (i == survey->entry || i == solver->leading_call ? survey->entry_probe : ENTRY_NONE) & 3;
 		move.dispatched = spot->dispatched && spot->moved;
 		if (i == solver->leading_call) {
@@ -408,19 +237,6 @@ static void collect_moves(const struct solver *solver, struct layout *layout)
 	layout->move_count = (uint32_t)moves.count;
 }
 
-static void publish_spare_bytes(const struct solver *solver)
-{
-	const struct survey *survey = &solver->survey;
-	VEC_EACH(start, &solver->borrowed)
-		bitmap_fill(&solver->spare->free, *start, *start + JUMP_SIZE, false);
-	for (uint32_t i = 0; i < survey->count; i++)
-		for (uint32_t at = survey->instructions[i].offset; (survey->spots[i].spare || survey->spots[i].moved) &&
-								   at < instruction_end(&survey->instructions[i]);
-		     at++)
-			if (solver->free[at])
-				bitmap_add(&solver->spare->free, survey->function->address + at);
-}
-
 static const char *attempt(struct solver solver, const struct code *code, const struct landmarks *landmarks,
 			   struct probe_request request, struct layout *layout)
 {
@@ -429,7 +245,7 @@ static const char *attempt(struct solver solver, const struct code *code, const 
 		problem = solve(&solver, request.generous);
 	if (!problem) {
 		collect_moves(&solver, layout);
-		publish_spare_bytes(&solver);
+		hops_publish_spare_bytes(&solver);
 	}
 	free(solver.free);
 	VEC_FREE(&solver.moved);
