@@ -28,6 +28,16 @@ def test_code_is_restored_and_calls_resume(link, flags, programs, tmp_path):
         assert trace.json("info")["attached"]
 
 
+def test_process_that_forks_loads_and_switches(programs, tmp_path):
+    with busy_process([programs("restless.c"), programs("plugin.c", "-shared", "-fPIC")]) as restless:
+        for cycle in range(int(os.environ.get("WEFT_CYCLES", "30"))):
+            trace = attach_for("30ms", restless.pid, tmp_path / "trace", *(["-L", "*"] if cycle % 2 else []))
+            info = trace.json("info")
+            assert info["complete"] and not info["notices"]
+        thread = max(map(int, os.listdir(f"/proc/{restless.pid}/task")), key=lambda tid: tid != restless.pid)
+        assert not [row for row in mappings(thread) if "x" in row[1] and len(row) < 6]
+
+
 def test_interrupt_restores(programs, tmp_path):
     with busy_process([programs("busy.c")]) as busy:
         before = code_of(busy.pid)

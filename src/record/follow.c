@@ -63,11 +63,12 @@ void follow_spawn(struct process *process, pid_t pid, pid_t tid, uint64_t clone_
 	if (!error && stop.kind == STOP_SPAWN) {
 		tracee_release(tid, 0);
 		error = tracee_await_interrupt(stop.child);
-		if (!error && (clone_flags & CLONE_VM))
+		if (!error && (clone_flags & CLONE_VM)) {
 			add_guest(process, ticket, pid, stop.child);
-		else if (!error)
+			tracee_release(stop.child, 0);
+		} else if (!error) {
 			error = process_follow_fork(process, stop.child);
-		tracee_release(stop.child, 0);
+		}
 	}
 	session_report(process->session, "a child process ran untraced", error);
 }

@@ -11,20 +11,6 @@ void load_destroy(struct load *load)
 	free(load);
 }
 
-static bool is_known(const struct process *process, const struct mapping *mapping)
-{
-	VEC_EACH(load, &process->loads) {
-		const struct stub_area_entry *area = &(*load)->area;
-		VEC_EACH(twin, &(*load)->twins.addresses)
-			if (*twin == mapping->start)
-				return true;
-		if (area->inode == mapping->inode && mapping->start < area->code_start + area->code_size &&
-		    mapping->end > area->code_start)
-			return true;
-	}
-	return false;
-}
-
 // A program may also map a library as plain data, or be halfway through loading one.
 static bool is_loaded_at(const struct process *process, const struct binary *binary, uint64_t bias, uint64_t inode)
 {
@@ -38,14 +24,40 @@ static bool is_loaded_at(const struct process *process, const struct binary *bin
 	return true;
 }
 
+bool load_is_mapped(const struct process *process, const struct load *load)
+{
+	const struct mapping *mapping = maps_find(&process->maps, load->area.code_start);
+	// Until the loader is hooked, a library can go and come back unannounced, and be caught halfway.
+	if (load->stage != LOAD_PATCHED)
+		return mapping && mapping->executable &&
+		       is_loaded_at(process, load->module->binary, load->bias, load->area.inode);
+	// Some programs copy their code to huge pages, at the same address. It is still patched, so it is still there.
+	return mapping && (mapping->inode == load->area.inode || (mapping->executable && !mapping->inode));
+}
+
+static bool is_known(const struct process *process, const struct mapping *mapping)
+{
+	VEC_EACH(load, &process->loads) {
+		const struct stub_area_entry *area = &(*load)->area;
+		VEC_EACH(twin, &(*load)->twins.addresses)
+			if (*twin == mapping->start)
+				return true;
+		if (area->inode == mapping->inode && mapping->start < area->code_start + area->code_size &&
+		    mapping->end > area->code_start && load_is_mapped(process, *load))
+			return true;
+	}
+	return false;
+}
+
 static struct error *check_same_file(const struct process *process, const struct load *load)
 {
 	const struct binary *binary = load->module->binary;
 	const struct segment *first = &binary->segments.items[0];
 	uint8_t start[1024]; // the headers and the build id
 	size_t size = first->writable || first->executable ? 0 : MIN(sizeof(start), first->file_size);
-	TRY(remote_read(&process->remote, load->bias + first->address, start, size));
-	if (memcmp(start, binary->bytes + first->file_offset, size) != 0)
+	// Memory that cannot be read has just been unloaded, which the next look at the map will show.
+	if (!error_discard(remote_read(&process->remote, load->bias + first->address, start, size)) &&
+	    memcmp(start, binary->bytes + first->file_offset, size) != 0)
 		return error_create("%s has been replaced since it was loaded", binary->path);
 	return NULL;
 }
@@ -89,6 +101,15 @@ static bool can_wait(const struct load *load)
 	return load->module && load->module->binary->interpreter && load->module->plan->loader_hook == NO_INDEX;
 }
 
+// While the process runs, it may unload a library as we look at it.
+static bool has_gone(const struct process *process, const struct mapping *mapping)
+{
+	AUTO(maps_deinit) struct maps now = {0};
+	const struct mapping *found =
+		error_discard(maps_read(&now, process->remote.maps_fd)) ? NULL : maps_find(&now, mapping->start);
+	return !found || found->inode != mapping->inode;
+}
+
 static struct error *find_new_loads(struct process *process, pid_t tid, bool only_loader)
 {
 	bool deferred = false;
@@ -97,6 +118,10 @@ static struct error *find_new_loads(struct process *process, pid_t tid, bool onl
 			continue;
 		struct load *load = NEW(struct load);
 		struct error *error = identify(process, tid, mapping, load);
+		if (error && has_gone(process, mapping)) {
+			error_destroy(error);
+			error = NULL;
+		}
 		// Unread, a module's threads and handlers would go unhooked. The C library, which has those, is there
 		// early.
 		if (error && (!process->agent.start || !process->loads_complete)) {
@@ -121,7 +146,10 @@ static struct error *find_new_loads(struct process *process, pid_t tid, bool onl
 static struct error *exclude_changed_code(struct process *process, struct load *load)
 {
 	AUTO_VEC address_vec changes = {0};
-	TRY(text_find_changes(&process->remote, load_placement(load), &changes));
+	struct error *error = text_find_changes(&process->remote, load_placement(load), &changes);
+	if (error && !has_gone(process, &(struct mapping){.start = load->area.code_start, .inode = load->area.inode}))
+		return error;
+	error_destroy(error);
 	load->area.foreign_changes = changes.count > 0 || load->module->binary->text_relocations;
 	VEC_EACH(address, &changes) {
 		uint32_t function = binary_function_at(load->module->binary, *address);

@@ -9,16 +9,11 @@ enum {
 	PLACEMENT_TRIES = 4
 };
 
-// Some programs copy their code to huge pages, at the same address. It is still patched, so it is still there.
-static bool is_mapped(const struct process *process, const struct load *load)
-{
-	const struct mapping *mapping = maps_find(&process->maps, load->area.code_start);
-	return mapping && (mapping->inode == load->area.inode || (mapping->executable && !mapping->inode));
-}
-
 // The drain's lock is held.
 static void publish_views(struct process *process)
 {
+	if (!process->pool)
+		return;
 	struct code_views *code = &process->pool->code;
 	code->views.count = 0;
 	memset(code->cache, 0, sizeof(code->cache));
@@ -31,7 +26,7 @@ static struct error *remove_vanished(struct process *process, struct caller *cal
 {
 	for (size_t i = process->loads.count; i-- > 0;) {
 		struct load *load = process->loads.items[i];
-		if (is_mapped(process, load))
+		if (load_is_mapped(process, load))
 			continue;
 		text_drop_twins(caller, load_placement(load), &load->twins);
 		if (load->area.size) {

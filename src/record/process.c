@@ -172,9 +172,12 @@ static struct error *inherit(struct process *child, const struct process *parent
 
 struct error *process_follow_fork(const struct process *parent, pid_t pid)
 {
-	struct process *child;
-	TRY(process_create(parent->session, pid, pid, parent->may_wait, &child));
-	return process_hand_over(child, inherit(child, parent));
+	struct process *child = NULL;
+	struct error *error = process_create(parent->session, pid, pid, parent->may_wait, &child);
+	if (child)
+		error = inherit(child, parent);
+	tracee_release(pid, 0);
+	return child ? process_hand_over(child, error) : error;
 }
 
 static struct error *inject_at_exec(struct process *process, struct freeze *freeze)
@@ -190,7 +193,7 @@ static struct error *inject_at_exec(struct process *process, struct freeze *free
 
 struct error *process_follow_exec(struct session *session, pid_t pid, const struct process *before)
 {
-	AUTO(freeze_end) struct freeze freeze = {pid};
+	struct freeze freeze = {pid};
 	VEC_PUSH(&freeze.threads, (struct frozen_thread){pid, .stopped = true});
 	struct process *process = NULL;
 	struct error *error = process_create(session, pid, pid, before ? before->may_wait : true, &process);
@@ -199,10 +202,10 @@ struct error *process_follow_exec(struct session *session, pid_t pid, const stru
 		error = inject_at_exec(process, &freeze);
 		if (error)
 			process_undo(process, &freeze);
-		error = process_hand_over(process, error);
 	}
 	// The command that weft was asked to trace does not run at all if it cannot be traced.
 	if (error && !before)
 		kill(pid, SIGKILL);
-	return error;
+	freeze_end(&freeze);
+	return process ? process_hand_over(process, error) : error;
 }

@@ -70,7 +70,7 @@ void process_destroy(struct process *process);
 // Each of these starts tracing a process, and gives it to the session.
 // The tracee is stopped just after exec, and runs on afterwards, traced or not. `before` is NULL for the command.
 struct error *process_follow_exec(struct session *session, pid_t pid, const struct process *before);
-// The tracee is stopped at birth, with its parent's probes, and stays so.
+// The tracee is stopped at birth, with its parent's probes. It too runs on.
 struct error *process_follow_fork(const struct process *parent, pid_t pid);
 struct error *process_attach(struct session *session, pid_t pid, uint64_t *paused_ns);
 
@@ -85,6 +85,7 @@ struct error *process_activate(struct process *process, struct freeze *freeze);
 // After a failed step, puts the process back as it was.
 void process_undo(struct process *process, struct freeze *freeze);
 // Gives the process to its server thread and the session or, given an error, destroys it and returns that.
+// It must be no thread's tracee by then, since the server may need to seize it at once.
 struct error *process_hand_over(struct process *process, struct error *error);
 
 // loads.c and patching.c. The catalog's lock is held from planning to applying.
@@ -100,6 +101,8 @@ struct error *loads_commit(struct process *process, struct caller *caller, struc
 struct error *loads_apply(struct process *process, struct caller *caller, struct freeze *freeze);
 // After a failure, unmaps what only the recorder knows of.
 void loads_abandon(struct process *process, struct caller *caller);
+// According to the map as it was last read.
+bool load_is_mapped(const struct process *process, const struct load *load);
 void loads_inherit(struct process *child, const struct process *parent);
 void load_destroy(struct load *load);
 

@@ -52,15 +52,6 @@ FN long checksum(void)
 
 static long expected;
 
-static void check(int condition, const char *what)
-{
-	if (!condition) {
-		printf("wrong: %s\n", what);
-		fflush(stdout);
-		_exit(1);
-	}
-}
-
 FN void on_timer(int signal)
 {
 	check(forward(1) == 5, "handler");

@@ -28,3 +28,12 @@ static inline long now_ns(void)
 	clock_gettime(CLOCK_MONOTONIC, &now);
 	return now.tv_sec * 1000000000L + now.tv_nsec;
 }
+
+static inline void check(int condition, const char *what)
+{
+	if (!condition) {
+		printf("wrong: %s\n", what);
+		fflush(stdout);
+		_exit(1);
+	}
+}
