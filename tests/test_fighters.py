@@ -16,6 +16,7 @@ ROUND = 100000
     ("seccomp-narrow", 1, "seccomp filter"),
     ("seccomp-no-memfd", 2, "memfd_create"),
     ("debugger", 2, "tracing it already"),
+    ("no-tsc", 1, "--clock kernel"),
     ("raw-fork", 3, None),
 ])
 def test_fighter(how, rounds, notice, programs, tmp_path):
@@ -110,5 +111,5 @@ def test_new_namespaces(programs, tmp_path):
 
 
 def test_address_space_limit(programs, tmp_path):
-    trace = record_unchanged(tmp_path, ["sh", "-c", f"ulimit -v 120000; exec {programs('fighter.c')} thread"])
+    trace = record_unchanged(tmp_path, ["sh", "-c", f"ulimit -v 120000; {programs('fighter.c')} thread; true"])
     assert trace.calls()["work"] == 3 * ROUND

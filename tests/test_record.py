@@ -215,3 +215,18 @@ def test_odd_inheritance(programs, tmp_path):
 
     assert record_unchanged(tmp_path, [programs("identity.c")], preexec_fn=inherit).json("info")["complete"]
     record(tmp_path, [programs("sample.c"), "7"], status=7, preexec_fn=inherit)
+
+
+@pytest.mark.parametrize("flags", [
+    [], ["-mcmodel=large"], ["-no-pie", "-fno-pie", "-Os"],
+    ["-mindirect-branch=thunk-inline", "-mfunction-return=thunk-inline", "-fcf-protection=none"]], ids=str)
+def test_awkward_control_flow(flags, programs, tmp_path):
+    trace = record_unchanged(tmp_path, [programs("awkward.c", *flags)], status=128 + signal.SIGSEGV)
+    stacks = trace.stacks("--under", "main")
+    assert [stacks[f"main;{name}"] for name in ("after", "warn", "choose", "interpret", "fault")] == [15, 5, 5, 5, 1]
+    assert [row["name"] for row in trace.json("info")["skipped"]] == ["computed"]
+
+
+def test_static_program_that_loads_a_library(programs, tmp_path):
+    trace = record_unchanged(tmp_path, [programs("host.c", "-static"), programs("plugin.c", "-shared", "-fPIC")])
+    assert trace.stacks("--under", "plugin") == {"plugin": 1, "plugin;inner": 1}

@@ -7,6 +7,9 @@
 #define BLOCK_HEADER_SIZE 64
 #define BLOCK_HEAD 0
 #define POOL_MAX_BLOCKS 4096
+// Under a limit on address space, the pool takes this small a part of it, down to so many blocks.
+#define POOL_SHARE_OF_LIMIT 32
+#define POOL_MIN_BLOCKS 16
 
 #define SLOT_SIZE 16
 #define SLOT_TICKS 0
@@ -73,6 +76,8 @@ enum request {
 	REQUEST_SPAWN,           // create a process, with these clone flags. The answer is a ticket
 	REQUEST_EXEC,            // run the file with this folder descriptor and path
 	REQUEST_THREAD_REGISTER, // use the register by which probes find their thread
+	REQUEST_FORBID_CLOCK,    // make reading the clock a fault
+	REQUEST_LIMIT_MEMORY,    // limit its address space to this many bytes
 	REQUEST_SECCOMP,         // install this filter, or strict mode if that is NULL
 };
 

@@ -45,6 +45,7 @@ struct code {
 	const char *problem; // why no exit can be trusted to be found, or NULL
 	bool has_hooks;      // system calls or stack switches that the agent must see, traced or not
 	bool has_vital_hooks;
+	bool irregular; // some of its bytes are not instructions
 	bool has_indirect_jump, has_indirect_tail, has_computed_jump;
 	bool uses_thread_register; // it touches the register that probes find their thread by
 };

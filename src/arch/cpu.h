@@ -47,9 +47,11 @@ bool stub_map_is_sound(struct stub_map map);
 void cpu_enter_stubs(struct cpu *cpu, struct stub_map map);
 // Whether the thread is in a part of the agent that it must be left to finish.
 bool cpu_is_busy_in_agent(const struct cpu *cpu, const struct agent_header *agent, uint64_t agent_start);
-// Where the thread will be once it is out of the agent and through any door. `code` is the bytes at its pc.
+// Where the thread will be once it is out of the agent.
 uint64_t cpu_heading(const struct cpu *cpu, const struct agent_header *agent, uint64_t agent_start,
-		     const struct probe_state *probe, const uint8_t code[8]);
+		     const struct probe_state *probe);
+// Where its next instruction, whose bytes are `code`, leads if it is a plain jump such as a patch; else its pc.
+uint64_t cpu_jump_target(const struct cpu *cpu, const uint8_t code[8]);
 
 struct departure {
 	const struct agent_header *agent;

@@ -57,7 +57,8 @@ static bool is_fragment(const struct binary *binary, const struct function *func
 {
 	if (function->symbol != NO_INDEX) {
 		const char *cold = strstr(binary->symbols.items[function->symbol].name, ".cold");
-		if (cold && (!cold[5] || cold[5] == '.'))
+		if ((cold && (!cold[5] || cold[5] == '.')) ||
+		    strstr(binary->symbols.items[function->symbol].name, ".__part."))
 			return true;
 	}
 	enum frame_shape shape = eh_frame_shape(binary, function, function->address);

@@ -13,7 +13,7 @@ extern const uint8_t agent_image[];
 extern const uint64_t agent_image_size;
 
 enum {
-	MIN_POOL_BLOCKS = 16,
+
 	MAX_THREADS = 1 << 22
 };
 
@@ -54,7 +54,7 @@ static uint64_t choose_pool_size(pid_t pid)
 	uint64_t size = (uint64_t)POOL_MAX_BLOCKS * BLOCK_SIZE;
 	struct rlimit limit;
 	if (!prlimit(pid, RLIMIT_AS, NULL, &limit))
-		size = MIN(size, MAX(limit.rlim_cur / 32, (uint64_t)MIN_POOL_BLOCKS * BLOCK_SIZE));
+		size = MIN(size, pool_size_under(limit.rlim_cur));
 	if (!getrlimit(RLIMIT_FSIZE, &limit))
 		size = MIN(size, MAX(limit.rlim_cur, 2 * BLOCK_SIZE));
 	return align_down(size, BLOCK_SIZE);
@@ -102,6 +102,17 @@ struct error *agent_link_share_pool(struct agent_link *link, const struct remote
 	struct error *error = map_pool(link, caller, tid, remote_fd, fd);
 	error_discard(REMOTE_CALL(caller, NULL, close, remote_fd));
 	return error ? error : remote_write(remote, AGENT_FIELD(link, orphaned), &(bool){false}, sizeof(bool));
+}
+
+struct error *agent_link_shrink_pool(struct agent_link *link, const struct remote *remote, struct caller *caller,
+				     uint64_t size)
+{
+	if (size >= link->pool_size)
+		return NULL;
+	uint64_t excess = link->pool_size - size;
+	link->pool_size = size;
+	TRY(remote_write(remote, AGENT_FIELD(link, pool_size), &size, sizeof(size)));
+	return REMOTE_CALL(caller, NULL, munmap, link->pool + size, excess);
 }
 
 struct error *agent_link_add_threads(const struct agent_link *link, const struct remote *remote, struct caller *caller,

@@ -22,6 +22,16 @@ struct error *agent_link_install(struct agent_link *link, const struct remote *r
 // Gives the process a new pool, in place of any that it inherited. `tid` is the caller's. `*fd` is ours to close.
 struct error *agent_link_share_pool(struct agent_link *link, const struct remote *remote, struct caller *caller,
 				    pid_t tid, int *fd);
+// Gives back the address space past `size`, which holds no block in use.
+struct error *agent_link_shrink_pool(struct agent_link *link, const struct remote *remote, struct caller *caller,
+				     uint64_t size);
+
+static inline uint64_t pool_size_under(uint64_t address_space_limit)
+{
+	return MAX(align_down(address_space_limit / POOL_SHARE_OF_LIMIT, BLOCK_SIZE),
+		   (uint64_t)POOL_MIN_BLOCKS * BLOCK_SIZE);
+}
+
 // Creates areas for `count` threads, PROBE_AREA_SIZE apart.
 struct error *agent_link_add_threads(const struct agent_link *link, const struct remote *remote, struct caller *caller,
 				     size_t count, uint64_t *first);

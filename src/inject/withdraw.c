@@ -70,8 +70,13 @@ static struct error *settle_thread(struct work *work, struct frozen_thread *thre
 	if (area.discarding)
 		work->unreported_lost +=
 			MIN(area.probe.cursor - area.probe.block - BLOCK_HEADER_SIZE, BLOCK_SIZE) / SLOT_SIZE;
-	departure.heading = cpu_heading(&thread->cpu, &agent->header, agent->start, &area.probe, code);
+	departure.heading = cpu_heading(&thread->cpu, &agent->header, agent->start, &area.probe);
 	TRY(find_stubs(work, departure.heading, &departure.map));
+	// Halfway through a hop, the thread is at an address that the original code uses for something else.
+	if (!departure.map.entry && departure.heading == cpu_pc(&thread->cpu)) {
+		departure.heading = cpu_jump_target(&thread->cpu, code);
+		TRY(find_stubs(work, departure.heading, &departure.map));
+	}
 	struct cpu settled;
 	cpu_leave_stubs(&thread->cpu, &departure, &settled, original);
 	thread->cpu = settled;

@@ -78,6 +78,10 @@ struct plan *plan_create(struct binary *binary)
 
 	// Loaders call this empty function so that debuggers can watch libraries come and go.
 	uint64_t hook = binary_dynamic_symbol(binary, "_dl_debug_state");
+	// A static program that can dlopen has a loader inside it.
+	VEC_EACH(symbol, &binary->symbols)
+		if (!hook && !binary->interpreter && !binary->soname && !strcmp(symbol->name, "_dl_debug_state"))
+			hook = symbol->address;
 	plan->loader_hook = hook ? binary_function_at(binary, hook) : NO_INDEX;
 	if (plan->loader_hook != NO_INDEX) {
 		plan_want(plan, plan->loader_hook);

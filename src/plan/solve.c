@@ -297,7 +297,7 @@ static void make_loans(struct solver *solver, struct plan *plan)
 		if (!can_borrow(function) || (function->borrowed = !lay_out(plan, i, full_request(function))))
 			continue;
 		if (function->asked)
-			fail(solver, function, "is too small for a jump, with no spare bytes nearby");
+			fail(solver, function, "has an entry or exit too short for a jump, and no spare bytes near it");
 		else
 			ask_neighbours(solver, plan, i);
 	}

@@ -107,6 +107,14 @@ void pool_reader_destroy(struct pool_reader *reader)
 	free(reader);
 }
 
+uint64_t pool_reader_limit(struct pool_reader *reader, uint64_t size)
+{
+	uint32_t capacity = (uint32_t)MIN(MAX(size / BLOCK_SIZE, reader->allocated), reader->capacity);
+	munmap(block_at(reader, capacity), (size_t)(reader->capacity - capacity) * BLOCK_SIZE);
+	reader->capacity = capacity;
+	return (uint64_t)capacity * BLOCK_SIZE;
+}
+
 static const struct guest *find_guest(const struct pool_reader *reader, uint32_t ticket)
 {
 	size_t before = COUNT_UP_TO(reader->guests.items, reader->guests.count, ticket, ticket);

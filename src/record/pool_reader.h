@@ -34,6 +34,8 @@ struct error *pool_reader_create(int fd, uint64_t size, pid_t pid, bool may_wait
 void pool_reader_destroy(struct pool_reader *reader);
 // Reads the events up to the clock's latest sample. Returns how many blocks that emptied.
 size_t pool_reader_drain(struct pool_reader *reader, struct sink *sink);
+// Lets the pool grow to no more than `size`, or what it has already. Returns that size.
+uint64_t pool_reader_limit(struct pool_reader *reader, uint64_t size);
 // After the last drain.
 void pool_reader_finish(struct pool_reader *reader, struct sink *sink, enum end_reason reason);
 // The real pid of a guest, or of the owner for ticket 0. Returns 0 for an unknown ticket.

@@ -87,6 +87,17 @@ static struct error *serve_seccomp(struct process *process, uint64_t filter)
 		       : NULL;
 }
 
+static struct error *serve_memory_limit(struct process *process, uint64_t limit)
+{
+	uint64_t size;
+	{
+		LOCK_SCOPE(&process->session->drain.lock);
+		size = pool_reader_limit(process->pool, pool_size_under(limit));
+	}
+	return agent_link_shrink_pool(&process->agent, &process->remote,
+				      &(struct agent_caller){{call_through_agent}, process}.caller, size);
+}
+
 static void refuse_requests(void *context)
 {
 	if (mailbox_await(context, MAILBOX_REQUEST, 0))
@@ -153,6 +164,10 @@ static bool serve(struct process *process, struct request_copy request)
 		error = serve_loader(process, tid ? tid : process->pid);
 	else if (request.kind == REQUEST_THREAD_REGISTER)
 		error = error_create("it uses the register by which probes find their thread");
+	else if (request.kind == REQUEST_FORBID_CLOCK)
+		error = error_create("it forbids reading the TSC; record it with --clock kernel");
+	else if (request.kind == REQUEST_LIMIT_MEMORY)
+		error = serve_memory_limit(process, request.first);
 	else if (request.kind == REQUEST_SECCOMP)
 		error = serve_seccomp(process, request.first);
 	if (!error) {

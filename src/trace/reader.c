@@ -194,6 +194,9 @@ static struct error *read_file(struct trace *trace)
 	if (trace->fd < 0 || fstat(trace->fd, &status))
 		return error_advise(error_from_errno("cannot open trace %s", trace->path),
 				    "make one with 'weft record -- COMMAND', or name another");
+	if (S_ISFIFO(status.st_mode))
+		return error_create("%s is a pipe, and weft must seek in a trace; save it to a file first",
+				    trace->path);
 	trace->size = (uint64_t)status.st_size;
 	if (!S_ISREG(status.st_mode) || pread(trace->fd, &header, sizeof(header), 0) != sizeof(header) ||
 	    memcmp(header.magic, TRACE_MAGIC, sizeof(header.magic)) != 0)

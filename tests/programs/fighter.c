@@ -101,6 +101,8 @@ int main(int argc, char **argv)
 		if (!syscall(SYS_fork))
 			_exit((long)round_of_work(NULL) % 100);
 		wait(NULL);
+	} else if (!strcmp(how, "no-tsc")) {
+		prctl(PR_SET_TSC, PR_TSC_SIGSEGV);
 	} else if (!strcmp(how, "scribble")) {
 		scribble();
 	} else if (!strcmp(how, "thread")) {

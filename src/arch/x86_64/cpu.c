@@ -162,13 +162,17 @@ bool cpu_is_busy_in_agent(const struct cpu *cpu, const struct agent_header *agen
 }
 
 uint64_t cpu_heading(const struct cpu *cpu, const struct agent_header *agent, uint64_t agent_start,
-		     const struct probe_state *probe, const uint8_t code[8])
+		     const struct probe_state *probe)
 {
 	struct registers registers = REGISTERS_FROM(&cpu->registers);
-	if (locate_leave_gate(agent, agent_start, probe, &registers) != GATE_NOT_INSIDE)
-		return registers.pc;
+	locate_leave_gate(agent, agent_start, probe, &registers);
+	return registers.pc;
+}
+
+uint64_t cpu_jump_target(const struct cpu *cpu, const uint8_t code[8])
+{
 	struct area_view anywhere = {.size = UINT64_MAX};
-	return may_restart(cpu) ? registers.pc : locate_through_door(&anywhere, registers.pc, code);
+	return may_restart(cpu) ? cpu_pc(cpu) : locate_through_door(&anywhere, cpu_pc(cpu), code);
 }
 
 void cpu_leave_stubs(const struct cpu *cpu, const struct departure *departure, struct cpu *settled,

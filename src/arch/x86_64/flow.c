@@ -201,6 +201,16 @@ static void add_landmarks(const struct decoder *decoder)
 	}
 }
 
+// An indirect jump in disguise: a call to the function's own code, with `pause` at the return address.
+static bool is_retpoline(const struct decoder *decoder, const struct instruction *call)
+{
+	static const uint8_t pause[] = {0xf3, 0x90};
+	uint32_t next = instruction_end(call);
+	return call->kind == KIND_CALL &&
+	       decoder_target(decoder, call) - decoder->function->address - 1 < decoder->function->size &&
+	       next + sizeof(pause) <= decoder->function->reach && !memcmp(decoder->bytes + next, pause, sizeof(pause));
+}
+
 // Data can look like an indirect jump, so where the function may hold data only the certain ones count.
 static bool has_indirect_jump(const struct decoder *decoder)
 {
@@ -210,7 +220,8 @@ static bool has_indirect_jump(const struct decoder *decoder)
 		if (instruction->traits & TRAIT_RELATIVE)
 			may_hold_data |= decoder_target(decoder, instruction) - decoder->function->address - 1 <
 					 decoder->function->size;
-		else if (instruction->kind == KIND_JUMP_INDIRECT && !(instruction->traits & TRAIT_SPECULATIVE))
+		else if ((instruction->kind == KIND_JUMP_INDIRECT && !(instruction->traits & TRAIT_SPECULATIVE)) ||
+			 is_retpoline(decoder, instruction))
 			return true;
 		else
 			doubtful_jump |= instruction->kind == KIND_JUMP_INDIRECT;

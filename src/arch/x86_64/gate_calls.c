@@ -1,5 +1,6 @@
 // Agent code: turns the registers that gate.S saved into calls of the agent's portable parts.
 #include <asm/prctl.h>
+#include <asm/resource.h>
 #include <linux/prctl.h>
 #include <linux/sched.h>
 #include <linux/seccomp.h>
@@ -33,6 +34,13 @@ static uint64_t prepare_child(struct agent_thread *thread, uint64_t clone_flags)
 	child->probe.cursor = child->probe.block = 0;
 	complete_syscall(&child->probe, 0);
 	return self;
+}
+
+static void announce_limit(struct agent_thread *thread, uint64_t resource, uint64_t limits)
+{
+	if ((uint32_t)resource == RLIMIT_AS && agent_can_read(limits, 8) &&
+	    *(const uint64_t *)limits / POOL_SHARE_OF_LIMIT < agent_state.pool_size)
+		mailbox_ask(thread, REQUEST_LIMIT_MEMORY, *(const uint64_t *)limits, 0, thread->probe.sp);
 }
 
 static uint64_t serve_syscall(struct agent_thread *thread)
@@ -69,7 +77,16 @@ static uint64_t serve_syscall(struct agent_thread *thread)
 		if ((uint32_t)probe->rdi == ARCH_SET_GS || (uint32_t)probe->rdi == ARCH_GET_GS)
 			mailbox_ask(thread, REQUEST_THREAD_REGISTER, 0, 0, probe->sp);
 		break;
+	case __NR_setrlimit:
+		announce_limit(thread, probe->rdi, probe->rsi);
+		break;
+	case __NR_prlimit64:
+		if (!(uint32_t)probe->rdi)
+			announce_limit(thread, probe->rsi, probe->rdx);
+		break;
 	case __NR_prctl:
+		if ((uint32_t)probe->rdi == PR_SET_TSC && probe->rsi == PR_TSC_SIGSEGV && !agent_state.kernel_clock)
+			mailbox_ask(thread, REQUEST_FORBID_CLOCK, 0, 0, probe->sp);
 		if ((uint32_t)probe->rdi == PR_SET_SECCOMP && (probe->rsi == SECCOMP_MODE_STRICT || probe->rdx))
 			mailbox_ask(thread, REQUEST_SECCOMP, probe->rsi == SECCOMP_MODE_STRICT ? 0 : probe->rdx, 0,
 				    probe->sp);

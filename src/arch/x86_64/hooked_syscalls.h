@@ -7,4 +7,4 @@
 #define VITAL_SYSCALLS __NR_clone, __NR_clone3, __NR_fork, __NR_vfork, __NR_rt_sigaction
 #define HOOKED_SYSCALLS                                                                                                \
 	VITAL_SYSCALLS, __NR_exit, __NR_rt_sigreturn, __NR_execve, __NR_execveat, __NR_arch_prctl, __NR_prctl,         \
-		__NR_seccomp
+		__NR_seccomp, __NR_setrlimit, __NR_prlimit64

@@ -67,8 +67,9 @@ struct survey {
 	uint8_t entry_probe;
 	bool cold;
 	// These are given, not found.
-	bool second_try; // doubtful pins may be dropped
-	bool dispatch;   // table jumps may be redirected
+	bool second_try;  // doubtful pins may be dropped
+	bool last_resort; // the entry probe may come after an instruction that can fault
+	bool dispatch;    // table jumps may be redirected
 };
 
 // Fills in `spots`. Returns why the function cannot be patched, or NULL.

@@ -77,10 +77,13 @@ static bool target_is_computed(const struct decoder *decoder, const struct instr
 		instruction_operands(at, decoder->bytes, &operands);
 		if (!operands_write(&operands, reg))
 			continue;
-		if (operands.info.mnemonic == ZYDIS_MNEMONIC_LEA)
-			return operands.items[1].mem.index != ZYDIS_REGISTER_NONE;
-		return operands.info.mnemonic == ZYDIS_MNEMONIC_ADD &&
-		       operands.items[1].type != ZYDIS_OPERAND_TYPE_IMMEDIATE;
+		ZydisMnemonic mnemonic = operands.info.mnemonic;
+		if (mnemonic == ZYDIS_MNEMONIC_LEA)
+			return !(at->traits & TRAIT_RELATIVE);
+		if (mnemonic != ZYDIS_MNEMONIC_MOV || !operand_register(&operands.items[1]))
+			return mnemonic == ZYDIS_MNEMONIC_ADD || mnemonic == ZYDIS_MNEMONIC_SUB ||
+			       mnemonic == ZYDIS_MNEMONIC_OR || mnemonic == ZYDIS_MNEMONIC_INC;
+		reg = operand_register(&operands.items[1]);
 	}
 	return false;
 }
@@ -99,7 +102,11 @@ static bool stays_inside(struct decoder *decoder, const struct instruction *jump
 	if (target->mem.base != ZYDIS_REGISTER_NONE || target->mem.scale != 8)
 		return false;
 	struct cursor table = binary_at(decoder->binary, (uint64_t)target->mem.disp.value);
-	return cursor_u64(&table) - decoder->function->address - 1 < decoder->function->size;
+	size_t cases = 0;
+	for (uint64_t address;
+	     (address = cursor_u64(&table)) - decoder->function->address - 1 < decoder->function->size; cases++)
+		bitmap_add(&decoder->landmarks->cases, address);
+	return cases > 0;
 }
 
 static void link_indirect(struct decoder *decoder, struct instruction *jump)
@@ -157,6 +164,7 @@ void links_find(struct decoder *decoder)
 		else if (instruction->kind == KIND_RETURN && i > 0 && instruction[-1].kind == KIND_CALL)
 			check_call_before_return(decoder, instruction - 1);
 	}
+	decoder->code->irregular = decoder->irregular;
 	if (decoder->irregular && decoder->code->has_indirect_jump)
 		decoder->code->problem = "mixes data with indirect jumps";
 }

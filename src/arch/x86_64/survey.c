@@ -7,6 +7,8 @@ enum {
 	MAX_LEADING = 8
 };
 
+static const char COMPUTES_TARGETS[] = "jumps to targets that it computes";
+
 static const char *link_branches(struct survey *survey, uint32_t index)
 {
 	const struct instruction *branch = &survey->instructions[index];
@@ -91,7 +93,8 @@ static bool is_cramped(const struct survey *survey, const struct landmarks *land
 static bool is_landmark(const struct survey *survey, const struct landmarks *landmarks, uint32_t index)
 {
 	uint64_t address = survey->function->address + survey->instructions[index].offset;
-	return bitmap_has(&landmarks->roots, address) || bitmap_has(&landmarks->pins, address);
+	return bitmap_has(&landmarks->roots, address) || bitmap_has(&landmarks->cases, address) ||
+	       bitmap_has(&landmarks->pins, address);
 }
 
 // A cold part's return that nothing but LINK_RETURN leads to needs no probe of its own.
@@ -100,17 +103,43 @@ static bool is_parents_return(const struct survey *survey, const struct code *co
 	return survey->instructions[index].kind == KIND_RETURN && !code->has_indirect_jump && survey->cold;
 }
 
-static const char *pin_all(struct survey *survey, const struct code *code, const struct bitmap *pins,
+static const char *pin_all(struct survey *survey, const struct code *code, const struct bitmap *pins, bool are_numbers,
 			   index_vec *pending)
 {
 	// Without an indirect jump, an address that is merely taken is data's.
 	bool are_code = code->has_indirect_jump || survey->cold;
 	const char *problem = NULL;
 	EACH_LANDMARK(survey, pins, offset) {
-		uint32_t index = pin(survey, offset, false);
+		uint32_t index = instruction_find(survey->instructions, survey->count, offset);
+		// A table of whole addresses looks like so many numbers, but its jump is being redirected.
+		if (index != NO_INDEX && survey->spots[index].dispatched && are_numbers)
+			continue;
+		index = pin(survey, offset, false);
+		// From a label, arithmetic can reach any instruction.
+		if (index != NO_INDEX && offset && offset < survey->function->size && code->has_computed_jump)
+			return COMPUTES_TARGETS;
 		if (index != NO_INDEX && are_code && offset < survey->function->size && !problem &&
 		    !is_parents_return(survey, code, index))
 			problem = reach_from(survey, index, pending);
+	}
+	return problem;
+}
+
+// A handler may step over ud2, as it does for warnings, unless what follows is referred to as data.
+static const char *reach_past_traps(struct survey *survey, index_vec *pending)
+{
+	const char *problem = NULL;
+	for (uint32_t i = 1; i < survey->count && !problem; i++) {
+		const struct instruction *next = &survey->instructions[i];
+		struct spot *spot = &survey->spots[i];
+		if (next[-1].kind != KIND_STOP || next[-1].length != 2 || !spot[-1].reached ||
+		    next->offset != instruction_end(next - 1) || next->offset >= survey->function->size)
+			continue;
+		if (!spot->reached && !spot->pinned && !spot->fixed && next->kind != KIND_PADDING &&
+		    next->kind != KIND_STOP) {
+			spot->pinned = true;
+			problem = reach_from(survey, i, pending);
+		}
 	}
 	return problem;
 }
@@ -136,19 +165,19 @@ static const char *find_reached(struct survey *survey, const struct code *code, 
 			problem = reach_from(survey, index, &pending);
 	}
 	if (!problem)
-		problem = pin_all(survey, code, &landmarks->pins, &pending);
+		problem = pin_all(survey, code, &landmarks->pins, false, &pending);
 	if (!problem)
-		problem = pin_all(survey, code, &landmarks->numbers, &pending);
-	// Only an indirect jump could use such an address, so without one a number in the prologue is only a number.
-	if (survey->second_try && !code->has_indirect_jump)
-		for (uint32_t i = 1; i < survey->count && survey->instructions[i].offset < JUMP_SIZE; i++)
+		problem = pin_all(survey, code, &landmarks->numbers, true, &pending);
+	// Only an indirect jump could use such an address, so without one a number is only a number.
+	if (survey->second_try && !code->has_indirect_jump && !survey->cold)
+		for (uint32_t i = 1; i < survey->count; i++)
 			survey->spots[i].pinned &= !survey->spots[i].reached || is_landmark(survey, landmarks, i);
 	EACH_LANDMARK(survey, &landmarks->guards, offset) {
 		uint32_t index = instruction_holding(survey, offset);
 		if (index != NO_INDEX)
 			survey->spots[index].fixed = true;
 	}
-	return problem;
+	return problem || code->irregular ? problem : reach_past_traps(survey, &pending);
 }
 
 static void note_reached(struct survey *survey, uint32_t index)
@@ -185,7 +214,7 @@ static const char *note_unreached(struct survey *survey, const struct code *code
 	if (instruction_branches(instruction))
 		pin(survey, instruction_target(instruction, survey->bytes, 0), false);
 	bool unexplained = code->has_indirect_jump && instruction->kind != KIND_STOP;
-	return unexplained && code->has_computed_jump ? "jumps to targets that it computes" : NULL;
+	return unexplained && code->has_computed_jump ? COMPUTES_TARGETS : NULL;
 }
 
 static enum site return_site(struct probe_request request)
@@ -266,6 +295,16 @@ static int stack_growth(const struct operands *operands)
 	return subtracts && operands->items[1].imm.value.u <= UINT8_MAX ? (int)operands->items[1].imm.value.u : -1;
 }
 
+// A call that faulted before its entry probe would be missing from the trace.
+static bool may_fault(const struct operands *operands)
+{
+	for (unsigned i = 0; i < operands->info.operand_count_visible; i++)
+		if (operands->items[i].type == ZYDIS_OPERAND_TYPE_MEMORY &&
+		    operands->info.mnemonic != ZYDIS_MNEMONIC_LEA)
+			return true;
+	return operands->info.mnemonic == ZYDIS_MNEMONIC_DIV || operands->info.mnemonic == ZYDIS_MNEMONIC_IDIV;
+}
+
 bool survey_leading_call(const struct survey *survey, uint32_t *index, uint8_t *sp_adjust)
 {
 	int depth = 8;
@@ -283,6 +322,8 @@ bool survey_leading_call(const struct survey *survey, uint32_t *index, uint8_t *
 			return instruction->length >= 5 &&
 			       (callee->type != ZYDIS_OPERAND_TYPE_MEMORY || callee->mem.base != ZYDIS_REGISTER_RSP);
 		}
+		if (may_fault(&operands) && !survey->last_resort)
+			return false;
 		int growth = stack_growth(&operands);
 		if (instruction->kind > KIND_PADDING || growth < 0)
 			return false;

@@ -1,4 +1,4 @@
-// Jump tables of 32-bit offsets. Tables of whole addresses need nothing here: those are the binary's code pointers.
+// Jump tables of offsets. Tables of whole addresses need nothing here: those are the binary's code pointers.
 //
 // Instead of tracking which register reaches which jump, every address that the function computes is tried as a
 // table, and read for as long as its entries make sense. Finding too many targets is harmless.
@@ -41,11 +41,12 @@ static void add_case(struct decoder *decoder, uint64_t target)
 	VEC_PUSH(&decoder->code->links, (struct link){target, own->reach, .kind = LINK_CONTINUE, .conditional = true});
 }
 
-static void read_table(struct decoder *decoder, uint64_t table, uint64_t limit, uint64_t base)
+static void read_table(struct decoder *decoder, uint64_t table, uint64_t limit, uint64_t base, size_t width)
 {
 	struct cursor entries = binary_at(decoder->binary, table);
-	for (uint64_t at = table; at + 4 <= limit; at += 4) {
-		uint64_t target = base + (uint64_t)(int64_t)(int32_t)cursor_u32(&entries);
+	for (uint64_t at = table; at + width <= limit; at += width) {
+		uint64_t target =
+			base + (width == 8 ? cursor_u64(&entries) : (uint64_t)(int64_t)(int32_t)cursor_u32(&entries));
 		if (entries.failed || !is_case(decoder, target))
 			return;
 		decoder->has_table = true;
@@ -77,8 +78,10 @@ void tables_read(struct decoder *decoder)
 		bool is_code = binary_code_range(decoder->binary, table);
 		if (table % 4 || (is_code && !decoder->code->has_indirect_jump))
 			continue;
-		read_table(decoder, table, limit, table);
+		read_table(decoder, table, limit, table, 4);
+		// The large code model's.
+		read_table(decoder, table, limit, table, 8);
 		for (size_t label = 0; !is_code && label < label_count; label++)
-			read_table(decoder, table, limit, labels[label]);
+			read_table(decoder, table, limit, labels[label], 4);
 	}
 }

@@ -282,6 +282,8 @@ const char *layout_plan(const struct binary *binary, uint32_t index, const struc
 	const char *problem = attempt(solver, code, landmarks, request, layout);
 	if (problem) {
 		solver.survey.second_try = true;
+		solver.survey.last_resort = problem != LAYOUT_NEEDS_SPARE_BYTES || code->has_hooks ||
+					    (spare->may_borrow && request.generous);
 		solver.survey.dispatch = is_self_contained(code);
 		const char *second = attempt(solver, code, landmarks, request, layout);
 		problem = second && problem == LAYOUT_NEEDS_SPARE_BYTES ? problem : second;
