@@ -12,7 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -47,35 +47,37 @@ def cpu_per_call(*command: str) -> float:
     return int(cpu_ns) / int(calls)
 
 
+def added_cost(untraced: Sequence[str], traced: Sequence[str], repeats: int) -> tuple[float, float]:
+    """Nanoseconds added to a call, and their ratio to the floor. The machine's speed drifts, so each traced run is
+    compared with floors taken just before and after it."""
+    floor = partial(wall_per_call, "./calls", "floor", str(CALLS // 4), "1")
+    base, added, ratios = wall_per_call(*untraced), [], []
+    for _ in range(repeats):
+        before = floor()
+        added.append(wall_per_call(*traced) - base)
+        ratios.append(2 * added[-1] / (before + floor()))
+    return statistics.median(added), statistics.median(ratios)
+
+
 def call_cost(score: Score) -> None:
     for mode in ("leaf", "fib"):
-        ours, theirs = (mode, str(CALLS), "1"), (mode, str(PEER_CALLS), "1")
-        ns = medians({
-            "floor": partial(wall_per_call, "./calls", "floor", *ours[1:]),
-            "untraced": partial(wall_per_call, "./calls", *ours),
-            "weft": partial(wall_per_call, *RECORD, "./calls", *ours),
-            "weft --precise": partial(wall_per_call, *RECORD, "--precise", "./calls", mode, str(CALLS // 4), "1"),
-            "uftrace": partial(wall_per_call, *UFTRACE, "./calls", *theirs),
-            "XRay": partial(wall_per_call, "./calls-xray", *theirs),
-        }, 3)
-        floor, untraced = ns.pop("floor"), ns.pop("untraced")
-        score.note(f"{mode}: floor", f"{floor:.1f} ns")
-        for tool, traced in ns.items():
-            ratio = (traced - untraced) / floor
-            figure = f"{traced - untraced:.1f} ns, {ratio:.2f} x floor"
-            if tool == "weft":
-                score.target(f"{mode}: added by weft", figure, "at most 1.25 x", ratio <= 1.25)
-            else:
-                score.note(f"{mode}: added by {tool}", figure)
+        ours, theirs = ("./calls", mode, str(CALLS), "1"), (mode, str(PEER_CALLS), "1")
+        ns, ratio = added_cost(ours, (*RECORD, *ours), 7)
+        score.target(f"{mode}: added by weft", f"{ns:.1f} ns, {ratio:.2f} x floor", "at most 1.25 x", ratio <= 1.25)
+        for tool, command in {"weft --precise": (*RECORD, "--precise", "./calls", *theirs),
+                              "uftrace": (*UFTRACE, "./calls", *theirs), "XRay": ("./calls-xray", *theirs)}.items():
+            ns, ratio = added_cost(ours, command, 3)
+            score.note(f"{mode}: added by {tool}", f"{ns:.1f} ns, {ratio:.2f} x floor")
 
 
 def threads(score: Score) -> None:
-    counts = ("1", "2", "4", "8")
-    ns = medians({count: partial(cpu_per_call, *RECORD, "./calls", "leaf", str(CALLS // 2), count) for count in counts})
-    for count in counts:
-        ratio = ns[count] / ns["1"]
-        score.target(f"threads' CPU time for a call, {count} at once", f"{ns[count]:.1f} ns, {ratio:.2f} x one thread",
-                     "within 10%", abs(ratio - 1) <= 0.1)
+    def cost(count: int) -> float:
+        return cpu_per_call(*RECORD, "./calls", "leaf", str(CALLS // 4), str(count))
+
+    for count in (2, 4, 8):
+        ratio = statistics.median(cost(count) / cost(1) for _ in range(9))
+        score.target(f"threads' CPU time for a call, {count} at once", f"{ratio:.2f} x one thread's", "within 10%",
+                     abs(ratio - 1) <= 0.1)
 
 
 def real_programs(score: Score) -> None:
@@ -166,7 +168,8 @@ def attach_cycles(score: Score, pid: int, load: subprocess.Popen[bytes]) -> None
                      f"median {statistics.median(values):.1f} ms, most {max(values):.1f} ms", "under 20 ms",
                      max(values) < 20)
     score.target("its growth in mappings and memory", f"{after[0] - before[0]} and {after[1] - before[1]} KiB",
-                 "none, and no failed request", after[0] == before[0] and after[1] - before[1] < 200 and load.poll() is None)
+                 "none, and no failed request",
+                 after[0] == before[0] and after[1] - before[1] < 200 and load.poll() is None)
 
 
 def attach(score: Score) -> None:

@@ -53,7 +53,8 @@ def test_program_without_section_headers(tmp_path):
 
 @pytest.mark.parametrize("way", ["debuglink", "build-id", "debuglink-of-another-build"])
 def test_separate_debug_file(way, tmp_path, monkeypatch):
-    program = compile_program("sample.c", tmp_path, "-g", f"-Wl,--build-id={'0xabcdef0123456789' if 'id' in way else 'none'}")
+    build_id = "0xabcdef0123456789" if "id" in way else "none"
+    program = compile_program("sample.c", tmp_path, "-g", f"-Wl,--build-id={build_id}")
     debug = tmp_path / ("store/.build-id/ab/cdef0123456789.debug" if way == "build-id" else "sample.debug")
     debug.parent.mkdir(parents=True, exist_ok=True)
     run(["objcopy", "--only-keep-debug", program, debug])
