@@ -1,5 +1,7 @@
 agent_sources = files(
   'agent/events.c',
+  'agent/go.c',
+  'agent/go_runtime.c',
   'agent/handlers.c',
   'agent/mailbox.c',
   'agent/system.c',
@@ -7,6 +9,7 @@ agent_sources = files(
   'arch/x86_64/gate.S',
   'arch/x86_64/gate_calls.c',
   'arch/x86_64/locate.c',
+  'arch/x86_64/preemption.c',
   'arch/x86_64/signal_frame.c',
 )
 
@@ -18,6 +21,8 @@ agent_elf = custom_target(
   depend_files: files(
     'agent/agent.h',
     'agent/agent.ld',
+    'agent/go_runtime.h',
+    'agent/points.h',
     'agent/pool.h',
     'agent/state.h',
     'arch/x86_64/gate.h',
@@ -51,11 +56,16 @@ agent_object = custom_target(
 )
 
 core_sources = files(
+  'agent/go_runtime.c',
   'analysis/calls.c',
+  'analysis/collector.c',
+  'analysis/crossings.c',
   'analysis/filter.c',
   'analysis/frames.c',
   'analysis/histogram.c',
+  'analysis/lives.c',
   'analysis/profile.c',
+  'analysis/scheduler.c',
   'analysis/switches.c',
   'analysis/tree.c',
   'arch/x86_64/assembler.c',
@@ -63,6 +73,7 @@ core_sources = files(
   'arch/x86_64/cpu.c',
   'arch/x86_64/emit.c',
   'arch/x86_64/flow.c',
+  'arch/x86_64/go_code.c',
   'arch/x86_64/hooks.c',
   'arch/x86_64/hops.c',
   'arch/x86_64/instruction.c',
@@ -74,6 +85,7 @@ core_sources = files(
   'arch/x86_64/templates.S',
   'arch/x86_64/windows.c',
   'base/bytes.c',
+  'base/go_names.c',
   'base/demangle.c',
   'base/error.c',
   'base/map.c',
@@ -86,6 +98,8 @@ core_sources = files(
   'binary/debug_file.c',
   'binary/eh_frame.c',
   'binary/functions.c',
+  'binary/go.c',
+  'binary/go_types.c',
   'binary/relocations.c',
   'binary/source.c',
   'binary/symbols.c',
@@ -102,6 +116,9 @@ core_sources = files(
   'inject/tracee.c',
   'inject/withdraw.c',
   'plan/decode.c',
+  'plan/go_points.c',
+  'plan/go_roles.c',
+  'plan/go_starts.c',
   'plan/image.c',
   'plan/plan.c',
   'plan/selection.c',
@@ -112,6 +129,8 @@ core_sources = files(
   'record/clock.c',
   'record/drain.c',
   'record/follow.c',
+  'record/go_census.c',
+  'record/go_events.c',
   'record/loads.c',
   'record/patching.c',
   'record/pool_reader.c',
@@ -129,9 +148,13 @@ core_sources = files(
 )
 
 cli_sources = files(
+  'cli/cgo.c',
   'cli/command.c',
   'cli/doctor.c',
   'cli/export.c',
+  'cli/gc.c',
+  'cli/goroutines.c',
+  'cli/identity.c',
   'cli/info.c',
   'cli/latency.c',
   'cli/list.c',

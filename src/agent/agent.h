@@ -6,6 +6,7 @@
 #include <linux/errno.h>
 #include <linux/fcntl.h>
 
+#include "agent/points.h"
 #include "agent/state.h"
 
 #pragma GCC visibility push(hidden)
@@ -29,6 +30,7 @@ void agent_wake(_Atomic uint32_t *word);
 // events.c
 // `value` may be NULL.
 void events_write(struct agent_thread *thread, uint32_t word, uint32_t sp, const uint64_t *value);
+void events_write_values(struct agent_thread *thread, uint32_t word, uint32_t sp, const uint64_t *values, size_t count);
 void events_publish(struct agent_thread *thread);
 // Ends the thread's stream.
 void events_close(struct agent_thread *thread);
@@ -47,6 +49,18 @@ void threads_begin_child(struct agent_thread *thread);
 // Returns whether the exiting thread should release its own area.
 bool threads_finish(struct agent_thread *thread);
 uint32_t threads_tid(struct agent_thread *thread);
+
+// go.c
+// For a point that came to the agent, with this many values in the thread's area.
+void go_serve(struct agent_thread *thread, uint32_t word, size_t count);
+// Tells the recorder which goroutine the thread runs, when it has missed the switch to it.
+void go_find_place(struct agent_thread *thread);
+// A request to preempt has interrupted code with these registers.
+void go_note_signal(struct agent_thread *thread, uint64_t pc, uint64_t sp, uint64_t frame);
+// Returns false if there is no room to remember that the goroutine has passed the entry probe where it will resume.
+bool go_note_preemption(struct agent_thread *thread, uint32_t sp, bool past_entry);
+// Also forgets it.
+bool go_was_past_entry(void);
 
 // handlers.c
 // Does what rt_sigaction does, but has the kernel call signal_entry first.

@@ -1,9 +1,9 @@
 // The slow path of writing an event: a thread's first, one that finds its block full, and the agent's own notes.
 #include "agent/agent.h"
 
-// A lost count, a stall and the event, each with a value.
+// Probes that capture values come here when fewer slots are left.
 enum {
-	MOST_SLOTS_AT_ONCE = 6
+	FEWEST_SLOTS = 16
 };
 
 static struct block_header *block_of(const struct agent_thread *thread)
@@ -35,10 +35,11 @@ static void append_slot(struct agent_thread *thread, struct slot slot)
 	*cursor += SLOT_SIZE;
 }
 
-static void append(struct agent_thread *thread, uint64_t ticks, uint32_t word, uint32_t sp, const uint64_t *value)
+static void append(struct agent_thread *thread, uint64_t ticks, uint32_t word, uint32_t sp, const uint64_t *values,
+		   size_t count)
 {
-	if (value)
-		append_slot(thread, (struct slot){*value, WORD_VALUE, 0});
+	for (size_t i = 0; i < count; i++)
+		append_slot(thread, (struct slot){values[i], WORD_VALUE, 0});
 	append_slot(thread, (struct slot){ticks, word, sp});
 }
 
@@ -133,9 +134,9 @@ static void start_discarding(struct agent_thread *thread)
 }
 
 // Returns false if the event has nowhere to go.
-static bool make_room(struct agent_thread *thread, uint32_t sp)
+static bool make_room(struct agent_thread *thread, uint32_t sp, size_t values)
 {
-	if (!thread->discarding && slots_left(thread) >= MOST_SLOTS_AT_ONCE)
+	if (!thread->discarding && slots_left(thread) >= FEWEST_SLOTS + values)
 		return true;
 	uint64_t start = agent_now();
 	leave_block(thread);
@@ -148,18 +149,28 @@ static bool make_room(struct agent_thread *thread, uint32_t sp)
 	enter_block(thread, index);
 	uint64_t now = agent_now(), stall = now - start;
 	if (thread->lost)
-		append(thread, start, WORD(WORD_NOTE, NOTE_LOST), sp, &thread->lost);
+		append(thread, start, WORD(WORD_NOTE, NOTE_LOST), sp, &thread->lost, 1);
+	bool find_place = thread->place_unknown || thread->lost;
+	thread->place_unknown = false;
 	thread->lost = 0;
-	append(thread, now, WORD(WORD_NOTE, NOTE_STALL), sp, &stall);
+	append(thread, now, WORD(WORD_NOTE, NOTE_STALL), sp, &stall, 1);
+	if (find_place)
+		go_find_place(thread);
 	return true;
+}
+
+void events_write_values(struct agent_thread *thread, uint32_t word, uint32_t sp, const uint64_t *values, size_t count)
+{
+	if (!make_room(thread, sp, count))
+		return;
+	if (!thread->probe.muted || WORD_KIND(word) >= WORD_NOTE)
+		append(thread, agent_now(), word, sp, values, count);
+	events_publish(thread);
 }
 
 void events_write(struct agent_thread *thread, uint32_t word, uint32_t sp, const uint64_t *value)
 {
-	if (!make_room(thread, sp))
-		return;
-	append(thread, agent_now(), word, sp, value);
-	events_publish(thread);
+	events_write_values(thread, word, sp, value, value != NULL);
 }
 
 void events_note_stall(struct agent_thread *thread, uint64_t start, uint32_t sp)

@@ -16,6 +16,8 @@
 #define SLOT_WORD 8
 #define SLOT_SP 12
 
+#define MAX_EVENT_VALUES 136
+
 // A slot's word is a kind in the low bits and a function id, or other detail, above.
 #define WORD_KIND_BITS 4
 #define WORD_ENTER 1
@@ -24,8 +26,9 @@
 #define WORD_TAIL_BLIND 4    // a jump to code whose exit will not
 #define WORD_TAIL_INDIRECT 5 // the value is the target
 #define WORD_SWITCH 6        // the stack pointer was replaced; the value is the new one
-#define WORD_VALUE 7         // no event: `ticks` holds a value for the event that follows
+#define WORD_VALUE 7         // no event: `ticks` holds one of the values of the event that follows
 #define WORD_NOTE 8          // written by the agent; the detail is an enum note
+#define WORD_POINT 9         // the detail is an enum point_id
 // These mark thunks that ask the agent for a service, and never appear in a block.
 #define WORD_SYSCALL 14
 #define WORD_LOADER 15

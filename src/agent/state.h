@@ -7,6 +7,8 @@
 #define AGENT_MAGIC UINT64_C(0x3174676174666577) // "weftagt1"
 #define MAX_STUB_AREAS 4096
 #define SIGNAL_COUNT 65
+#define GO_MARK_BUCKETS 16384
+#define GO_MARKS_PER_BUCKET 8
 
 // The first bytes of the agent's image. Offsets count from there.
 struct agent_header {
@@ -36,6 +38,8 @@ struct agent_thread {
 	uint64_t lost; // dropped, and not yet noted in the stream
 	uint64_t hidden_cursor;
 	uint64_t clone_flags, ticket;
+	bool place_unknown; // the recorder does not know which goroutine it runs
+	uint64_t go_task, go_foreign_depth;
 	uint64_t handlers; // the table of this thread's signal handlers: the process's, or the one below
 	_Atomic uint64_t own_handlers[SIGNAL_COUNT];
 };
@@ -52,16 +56,20 @@ struct agent_state {
 	uint64_t pool, pool_size;
 	uint64_t cookie; // tells this recording's marks in signal frames from stale ones
 	bool may_wait, kernel_clock;
+	bool gated;              // only chosen goroutines are recorded
 	bool stub_address_shown; // a signal frame may hold one, so the stubs must stay mapped for good
 	bool orphaned;           // nobody reads events any more
 	bool adopted;            // set from outside in a forked child that has been given its own pool
 	_Atomic uint32_t mailbox_lock, streams;
 	_Atomic uint64_t threads;
+	uint64_t go_tables; // or 0
+	_Atomic uint32_t go_past_entry_count;
 	_Atomic uint64_t handlers[SIGNAL_COUNT];
 	_Atomic uint64_t touched[POOL_MAX_BLOCKS / 64]; // blocks whose pages are mapped in this process
 	_Atomic uint32_t area_count;
 	struct stub_area_entry areas[MAX_STUB_AREAS];
 	uint8_t scratch[2 * BLOCK_SIZE]; // holds an aligned block for events that nobody will read
+	_Atomic uint64_t go_marks[GO_MARK_BUCKETS][GO_MARKS_PER_BUCKET];
 };
 
 // Prepares a zeroed area that is, or will be copied to, `address`.

@@ -52,7 +52,8 @@ struct agent_thread *threads_prepare_child(struct agent_thread *thread, uint64_t
 		return NULL;
 	child->tid = child->stream = child->sequence = 0;
 	child->lost = child->hidden_cursor = child->ticket = 0;
-	child->discarding = false;
+	child->discarding = child->place_unknown = false;
+	child->go_task = child->go_foreign_depth = 0;
 	child->clone_flags = clone_flags;
 	// A thread may be gone, and its area reused, by the time its parent runs again. These two cannot be.
 	child->borrowed = !(clone_flags & CLONE_VM) || (clone_flags & CLONE_VFORK);

@@ -137,9 +137,9 @@ static void walk_chunks(struct walk *walk)
 			pthread_join(helper, NULL);
 		else if (more)
 			load_chunk(next);
-		if (!sound || walk->excess) {
+		if (!sound || walk->visitor->excess) {
 			trace_mark_damaged(trace, trace->event_chunks.items[i].offset,
-					   sound ? walk->excess : "it is damaged");
+					   sound ? walk->visitor->excess : "it is damaged");
 			break;
 		}
 	}
@@ -161,7 +161,7 @@ static void apply_filter(struct walk *walk, struct filter *filter)
 		walk->rules[i] =
 			((only[i] || !filter->only.count) && !never[i] ? RULE_SHOWN : 0) | (under[i] ? RULE_UNDER : 0);
 	for (uint32_t i = 0; i < trace->threads.count; i++)
-		walk->threads[i] = (struct thread_state){.index = i, .shown = threads[i] || !filter->threads.count};
+		walk->threads[i] = (struct thread_state){.index = i, .matches = threads[i] || !filter->threads.count};
 }
 
 struct walk_summary calls_walk(struct trace *trace, struct filter *filter, struct call_visitor *visitor)
@@ -172,6 +172,7 @@ struct walk_summary calls_walk(struct trace *trace, struct filter *filter, struc
 		filter->from_ns,
 		filter->to_ns,
 		.cost = filter->raw ? 0 : (trace->start.probe_cost_ps << CLOCK_SHIFT) / 1000,
+		.filter = filter,
 		.raw = filter->raw,
 		.needs_under = filter->under.count > 0,
 		.rules = NEW_ARRAY(uint8_t, trace->functions.count),
@@ -179,6 +180,7 @@ struct walk_summary calls_walk(struct trace *trace, struct filter *filter, struc
 		.threads = NEW_ARRAY(struct thread_state, trace->threads.count),
 	};
 	apply_filter(&walk, filter);
+	scheduler_begin(&walk);
 	walk_chunks(&walk);
 	// In a trace that was cut short, threads have no end of their own.
 	for (size_t i = 0; i < trace->threads.count; i++)
@@ -186,6 +188,7 @@ struct walk_summary calls_walk(struct trace *trace, struct filter *filter, struc
 			frames_handle(&walk, &walk.threads[i],
 				      &(struct event){EVENT_END, .time_ns = walk.summary.duration_ns});
 	switches_finish(&walk);
+	scheduler_finish(&walk);
 	free(walk.rules);
 	free(walk.shared_counts);
 	free(walk.threads);

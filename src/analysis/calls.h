@@ -16,17 +16,59 @@ const char *outcome_name(enum outcome outcome);
 
 struct call {
 	uint32_t function, thread;
-	uint32_t stack; // a thread's own, or a coroutine's
+	uint32_t stack; // a thread's own, a goroutine's or a coroutine's
 	uint32_t depth;
 	uint32_t tag;   // the caller's on entry; afterwards what `enter` returned
 	bool inherited; // a forked child is inside it, but did not make it
 	bool recursive; // it is inside another call of the same function
 	uint8_t outcome;
-	uint64_t time_ns; // when it began, or ended, on the trace's timeline
-	// The rest are known at its end. Time that its coroutine spent suspended is in the duration, but not in self.
-	uint64_t duration_ns, self_ns;
+	uint64_t time_ns;      // when it began, or ended, on the trace's timeline
+	uint64_t goroutine_id; // or 0
+	// The rest are known at its end. Time that its goroutine or coroutine spent parked is in the duration, but not
+	// in self.
+	uint64_t duration_ns, self_ns, parked_ns;
 	uint64_t events, self_events; // whose cost was taken out
 };
+
+// A live one.
+struct goroutine {
+	uint64_t id;
+	uint32_t process;
+	uint32_t function, creator; // NO_INDEX if unknown
+	byte_vec labels;            // a key and a value, each with a NUL after it, and so on
+	bool from_c;                // it serves the callbacks of a thread that C started
+	bool shown;
+	uint32_t thread;     // NO_INDEX while it is parked
+	struct stack *stack; // NULL unless it is
+};
+
+static inline uint64_t goroutine_key(uint32_t process, uint64_t id)
+{
+	return (uint64_t)process << 44 ^ id;
+}
+
+static inline struct cursor goroutine_labels(const struct goroutine *goroutine)
+{
+	return cursor_over(goroutine->labels.items, goroutine->labels.count);
+}
+
+// An event of Go's runtime, or a thread's end, just after it took effect. These come in order of time.
+struct sighting {
+	const struct event *event;
+	uint32_t thread, process;
+	bool thread_matches, in_window;
+	uint64_t time_ns;                          // kept within the window
+	uint64_t clock;                            // the thread's, without the probes' cost
+	const struct goroutine *current, *subject; // what the thread runs, and what the event is about; or NULL
+};
+
+// A clock counts in fractions of a nanosecond, because a probe's cost is no whole number of them.
+#define CLOCK_SHIFT 8
+
+static inline uint64_t clock_span_ns(uint64_t from, uint64_t to)
+{
+	return (to - MIN(from, to)) >> CLOCK_SHIFT;
+}
 
 struct call_visitor;
 struct walk;
@@ -45,6 +87,11 @@ struct call_visitor {
 	// step_ordinary() with the two callbacks compiled into it, where speed matters.
 	void (*run_ordinary)(struct walk *walk, struct thread_state *thread, const struct event_chunk *chunk,
 			     struct event_run *run);
+	void (*sight)(struct call_visitor *visitor, const struct sighting *sighting);
+	// First of all, for each goroutine that was there before the recording. One may come twice.
+	void (*meet)(struct call_visitor *visitor, const struct goroutine *goroutine,
+		     const struct trace_goroutine *known);
+	const char *excess; // a limit that has been passed, which ends the walk; or NULL
 };
 
 struct walk_summary {

@@ -1,16 +1,14 @@
-// The state of a walk over calls: calls.c feeds it events in order, frames.c keeps each stack, and switches.c moves
-// threads between stacks.
+// The state of a walk over calls: calls.c feeds it events in order, frames.c keeps each stack, and switches.c and
+// scheduler.c move threads between stacks.
 #pragma once
 
 #include "analysis/calls.h"
 #include "base/map.h"
 #include "trace/decoder.h"
 
-// A stack's clock counts in fractions of a nanosecond, because a probe's cost is no whole number of them.
-#define CLOCK_SHIFT 8
-
 // A few bytes of a trace can stand for millions of events, so what they can make a reader hold and copy is limited.
 #define MAX_OPEN_CALLS (1 << 24)
+#define MAX_GOROUTINES (1 << 22)
 #define INHERITED_CALLS_AT_FIRST (1 << 25)
 #define INHERITED_CALLS_PER_SPAWN 256
 
@@ -23,7 +21,7 @@ struct open_call {
 	uint32_t function, sp;
 	uint32_t tag, depth; // what its children get
 	uint64_t start, start_events;
-	uint64_t children, children_events;
+	uint64_t children, children_events, parked_ns;
 	uint64_t tail_call_at; // on the stack's clock; 0 unless it has jumped to code whose exit should be seen
 	bool shown, under, inherited, recursive;
 	bool spans_loss;
@@ -45,14 +43,18 @@ struct stack {
 	} floor_kind;
 	uint32_t signal_top, signal_size;
 	// While it is suspended:
-	uint64_t key, sp, left_ns, left_clock, left_events;
+	uint64_t key, sp, left_ns, left_clock, left_events, left_goroutine_id;
 	uint32_t left_thread;
 };
 
 struct thread_state {
 	struct stack *stack;
 	uint32_t index;
-	bool shown;
+	bool matches; // the filter on threads
+	bool shown;   // and that on goroutines too
+	uint64_t goroutine_id;
+	struct goroutine *goroutine;   // or NULL
+	struct stack *scheduler_stack; // set aside meanwhile
 	uint64_t last_ns;
 	uint64_t debt;                    // cost that has not fitted into the latest intervals
 	uint64_t clock_base, events_base; // the thread's totals, less its stack's
@@ -73,17 +75,22 @@ struct walk {
 	struct stack *counted;
 	size_t reserved_calls; // on all stacks
 	uint64_t spawns, inherited_calls;
-	const char *excess; // the limit that ended the walk, or NULL
+
 	struct thread_state *threads;
 	uint32_t stack_count;
 	struct map parked_by_key; // suspended coroutines, and copies made for children
 	stack_vec parked;
+	struct filter *filter;
+	bool *wanted_starts;
+	VEC(struct goroutine *) goroutines;
+	struct map goroutine_by_key;
+	uint64_t *process_end_ns;
 	struct walk_summary summary;
 };
 
 static inline void walk_give_up(struct walk *walk, const char *excess)
 {
-	walk->excess = excess;
+	walk->visitor->excess = excess;
 	walk->visitor->done = true;
 }
 
@@ -105,6 +112,16 @@ bool frames_run(struct walk *walk, struct thread_state *thread, const struct eve
 		uint64_t limit_ns, struct event *held);
 void frames_handle(struct walk *walk, struct thread_state *thread, const struct event *event);
 
+// Closes a suspended stack's calls, as of when it was last seen, and destroys it. Takes NULL too.
+void stack_abandon(struct walk *walk, struct stack *stack, enum outcome outcome);
+// Time away belongs to the open calls' durations, but is not their own work.
+void stack_add_absence(struct stack *stack, uint64_t clock, uint64_t events);
+// Moves the thread to a suspended stack or, given NULL, a new one. Returns the one that it has left.
+struct stack *thread_swap_stack(struct walk *walk, struct thread_state *thread, struct stack *next);
 void switches_handle(struct walk *walk, struct thread_state *thread, const struct event *event);
 // Closes what is open on stacks that were never resumed.
 void switches_finish(struct walk *walk);
+
+void scheduler_begin(struct walk *walk);
+void scheduler_handle(struct walk *walk, struct thread_state *thread, const struct event *event);
+void scheduler_finish(struct walk *walk);

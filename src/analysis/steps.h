@@ -63,8 +63,9 @@ ALWAYS_INLINE void step_show(struct walk *walk, const struct thread_state *threa
 	call->depth = has_caller ? call[-1].depth : 0;
 	if (!call->shown)
 		return;
-	struct call entered = {call->function, thread->index,   thread->stack->id, call->depth,
-			       call->tag,      call->inherited, call->recursive,   .time_ns = time_ns};
+	struct call entered = {call->function,  thread->index,      thread->stack->id,
+			       call->depth,     call->tag,          call->inherited,
+			       call->recursive, .time_ns = time_ns, .goroutine_id = thread->goroutine_id};
 	call->tag = enter(walk->visitor, &entered);
 	call->depth++;
 }
@@ -97,8 +98,10 @@ ALWAYS_INLINE void step_close(struct walk *walk, const struct thread_state *thre
 				  call->recursive,
 				  (uint8_t)(call->spans_loss ? OUTCOME_ESTIMATED : outcome),
 				  pace.last_ns,
+				  thread->goroutine_id,
 				  duration_ns,
 				  duration_ns - call->children,
+				  call->parked_ns,
 				  events,
 				  events - call->children_events};
 	bool shown = call->shown;
@@ -106,6 +109,8 @@ ALWAYS_INLINE void step_close(struct walk *walk, const struct thread_state *thre
 	if (has_caller) {
 		call[-1].children += LIKELY(shown) ? duration_ns : call->children;
 		call[-1].children_events += LIKELY(shown) ? events : call->children_events;
+		if (UNLIKELY(left.parked_ns))
+			call[-1].parked_ns += left.parked_ns;
 	}
 	if (LIKELY(shown) && leave)
 		leave(walk->visitor, &left);

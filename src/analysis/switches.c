@@ -36,20 +36,21 @@ static struct stack *unpark(struct walk *walk, uint64_t key)
 	return stack;
 }
 
-// Its calls end when it was last seen running.
-static void abandon(struct walk *walk, struct stack *stack)
+void stack_abandon(struct walk *walk, struct stack *stack, enum outcome outcome)
 {
 	if (!stack)
 		return;
-	struct thread_state last = {stack, stack->left_thread, .last_ns = stack->left_ns};
-	stack_focus(walk, stack);
-	stack_close_to(walk, &last, 0, OUTCOME_UNFINISHED);
+	struct thread_state last = {stack, stack->left_thread, .goroutine_id = stack->left_goroutine_id,
+				    .last_ns = stack->left_ns};
+	if (stack->calls.count)
+		stack_focus(walk, stack);
+	stack_close_to(walk, &last, 0, outcome);
 	stack_destroy(walk, stack);
 }
 
 static void park(struct walk *walk, struct stack *stack, uint64_t key)
 {
-	abandon(walk, unpark(walk, key));
+	stack_abandon(walk, unpark(walk, key), OUTCOME_UNFINISHED);
 	stack->key = key;
 	map_put(&walk->parked_by_key, key, (uint32_t)walk->parked.count);
 	VEC_PUSH(&walk->parked, stack);
@@ -74,43 +75,45 @@ static struct stack *find_suspended(struct walk *walk, const struct thread_state
 	return NULL;
 }
 
-static void suspend(struct walk *walk, struct thread_state *thread)
+void stack_add_absence(struct stack *stack, uint64_t clock, uint64_t events)
 {
-	struct stack *stack = thread->stack;
-	stack->sp = thread->old_sp;
-	stack->left_ns = thread->last_ns;
-	stack->left_thread = thread->index;
-	stack->left_clock = thread->clock_base += stack->now;
-	stack->left_events = thread->events_base += stack->events;
-	if (stack->sp)
-		park(walk, stack, key_for_sp(walk, thread, stack->sp));
-	else
-		abandon(walk, stack);
-}
-
-// The time away belongs to the open calls' durations, but is not their own work.
-static void resume(struct thread_state *thread, struct stack *stack)
-{
-	bool same_thread = stack->left_thread == thread->index;
-	uint64_t away = same_thread ? thread->clock_base - stack->left_clock
-				    : (thread->last_ns - MIN(thread->last_ns, stack->left_ns)) << CLOCK_SHIFT;
-	uint64_t events = same_thread ? thread->events_base - stack->left_events : 0;
 	if (stack->calls.count) {
-		VEC_LAST(&stack->calls).children += ((stack->now + away) >> CLOCK_SHIFT) - (stack->now >> CLOCK_SHIFT);
+		uint64_t ns = ((stack->now + clock) >> CLOCK_SHIFT) - (stack->now >> CLOCK_SHIFT);
+		VEC_LAST(&stack->calls).children += ns;
+		VEC_LAST(&stack->calls).parked_ns += ns;
 		VEC_LAST(&stack->calls).children_events += events;
 	}
-	stack->now += away;
+	stack->now += clock;
 	stack->events += events;
+}
+
+struct stack *thread_swap_stack(struct walk *walk, struct thread_state *thread, struct stack *next)
+{
+	struct stack *left = thread->stack;
+	left->left_ns = thread->last_ns;
+	left->left_thread = thread->index;
+	left->left_goroutine_id = thread->goroutine_id;
+	left->left_clock = thread->clock_base += left->now;
+	left->left_events = thread->events_base += left->events;
+	if (next && next->left_thread == thread->index)
+		stack_add_absence(next, thread->clock_base - next->left_clock, thread->events_base - next->left_events);
+	else if (next)
+		stack_add_absence(next, (thread->last_ns - MIN(thread->last_ns, next->left_ns)) << CLOCK_SHIFT, 0);
+	thread->stack = next ? next : stack_create(walk);
+	thread->clock_base -= thread->stack->now;
+	thread->events_base -= thread->stack->events;
+	stack_focus(walk, thread->stack);
+	return left;
 }
 
 static void change_stack(struct walk *walk, struct thread_state *thread, struct stack *next)
 {
-	suspend(walk, thread);
-	if (next)
-		resume(thread, next);
-	thread->stack = next ? next : stack_create(walk);
-	thread->clock_base -= thread->stack->now;
-	thread->events_base -= thread->stack->events;
+	struct stack *left = thread_swap_stack(walk, thread, next);
+	left->sp = thread->old_sp;
+	if (left->sp)
+		park(walk, left, key_for_sp(walk, thread, left->sp));
+	else
+		stack_abandon(walk, left, OUTCOME_UNFINISHED);
 	stack_focus(walk, thread->stack);
 }
 
@@ -206,18 +209,19 @@ void switches_handle(struct walk *walk, struct thread_state *thread, const struc
 		break;
 	case EVENT_END:
 		stack_close_to(walk, thread, 0, OUTCOME_UNFINISHED);
+		scheduler_handle(walk, thread, event);
 		stack_destroy(walk, stack);
 		thread->stack = NULL;
 		break;
 	default:
-		break;
+		scheduler_handle(walk, thread, event);
 	}
 }
 
 void switches_finish(struct walk *walk)
 {
 	VEC_EACH(stack, &walk->parked)
-		abandon(walk, *stack);
+		stack_abandon(walk, *stack, OUTCOME_UNFINISHED);
 	VEC_FREE(&walk->parked);
 	map_deinit(&walk->parked_by_key);
 }

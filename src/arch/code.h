@@ -1,6 +1,7 @@
 // Decoding a function, choosing where its probes go, and writing them. The architecture's folder implements this.
 // Nothing here has shared state but the landmarks, so different functions may be worked on in parallel.
 #pragma once
+#include "arch/machine.h"
 
 #include "base/bitmap.h"
 #include "base/bytes.h"
@@ -46,6 +47,7 @@ struct code {
 	bool has_hooks;      // system calls or stack switches that the agent must see, traced or not
 	bool has_vital_hooks;
 	bool irregular; // some of its bytes are not instructions
+	uint32_t entry; // the offset at which a call has begun for good: in Go, after the stack check
 	bool has_indirect_jump, has_indirect_tail, has_computed_jump;
 	bool uses_thread_register; // it touches the register that probes find their thread by
 };
@@ -56,6 +58,11 @@ void code_deinit(struct code *code);
 // Appends the addresses that the function computes: for an ifunc resolver, the candidates.
 void code_addresses_taken(const struct binary *binary, uint32_t function, const struct code *code,
 			  address_vec *addresses);
+// Appends the addresses that it reads, writes or computes.
+void code_variables(const struct binary *binary, uint32_t function, const struct code *code, address_vec *addresses);
+// Appends, in the order of the code, the targets of its direct calls and the constants that may be addresses.
+void code_calls_and_constants(const struct binary *binary, uint32_t function, const struct code *code,
+			      address_vec *calls, address_vec *constants);
 
 // These look at bytes without decoding, to spare decoding a whole module. They may report too much, never too little.
 // Appends the addresses of what may be instructions that need hooks.
@@ -87,7 +94,36 @@ enum hook_mode {
 	HOOKS_ALL,
 };
 
+// A value for a probe to record: a register, by its number in DWARF, and then loads through it that cannot fault.
+struct capture {
+	uint8_t reg, load_count;
+	int32_t offsets[3];
+};
+
+static inline struct capture capture_load(struct capture from, uint32_t offset)
+{
+	from.offsets[from.load_count++] = (int32_t)offset;
+	return from;
+}
+
+enum point_place {
+	POINT_AT_ENTRY, // before the entry probe
+	POINT_AT_RETURNS,
+	POINT_AT_OFFSET,
+};
+
+// A probe that writes an event of its own, whether or not its function is traced.
+struct point {
+	uint32_t word, offset;
+	uint8_t place, value_count;
+	bool in_agent; // the agent takes the values, which is far slower
+	struct capture values[PROBE_MAX_VALUES];
+};
+
+typedef VEC(struct point) point_vec;
+
 struct probe_request {
+	const point_vec *points; // or NULL
 	bool entry;
 	bool cold;     // it is part of another function
 	bool loader;   // the loader calls this function when its list of libraries changes
@@ -100,7 +136,9 @@ struct move;
 // Which instructions move to stubs, and how control reaches them. It holds no addresses, so it serves every process.
 struct layout {
 	struct move *moves;
+	const point_vec *points;
 	uint32_t move_count, stub_size, run_count;
+	uint32_t entry_size; // of the probes at the entry
 };
 
 // Bytes that earlier layouts left unused and that a neighbour may borrow.
@@ -139,10 +177,15 @@ struct stub_writer {
 	patch_vec patches;
 };
 
+enum probe_style {
+	PROBES_FENCED = 1, // no work overlaps the clock
+	PROBES_GATED = 2,  // the agent can mute a thread's calls
+};
+
 // The size of an area that holds these stubs and runs.
-uint64_t stub_area_size(bool precise, uint64_t stub_size, uint64_t run_count);
+uint64_t stub_area_size(enum probe_style style, uint64_t stub_size, uint64_t run_count);
 // `writer->bytes` has that size.
-void stub_writer_begin(struct stub_writer *writer, bool precise, uint32_t stub_size, uint32_t run_count);
+void stub_writer_begin(struct stub_writer *writer, enum probe_style style, uint32_t stub_size, uint32_t run_count);
 // Functions must come in the order of their addresses.
 void stub_writer_add(struct stub_writer *writer, uint32_t function, uint32_t function_id, const struct code *code,
 		     const struct layout *layout);

@@ -7,6 +7,7 @@
 
 #include "arch/machine.h"
 #include "binary/eh_frame.h"
+#include "binary/go.h"
 
 static struct error *check_header(const struct binary *binary)
 {
@@ -128,7 +129,7 @@ static struct error *read_code_ranges(struct binary *binary)
 			gelf_getshdr(section, &header) ? elf_strptr(binary->elf, names, header.sh_name) : NULL;
 		if (!name)
 			continue;
-		binary->go |= !strcmp(name, ".go.buildinfo") || !strcmp(name, ".gopclntab");
+
 		if (header.sh_type == SHT_PROGBITS && (header.sh_flags & SHF_EXECINSTR))
 			add_code_range(binary, header.sh_addr, header.sh_size,
 				       !strncmp(name, ".plt", 4) || !strcmp(name, ".iplt"));
@@ -191,6 +192,8 @@ void binary_destroy(struct binary *binary)
 	VEC_FREE(&binary->functions);
 	VEC_FREE(&binary->imports);
 	VEC_FREE(&binary->code_pointers);
+	VEC_FREE(&binary->pointers);
+	go_module_destroy(binary->go);
 	free(binary->build_id);
 	free(binary->root);
 	free(binary->path);

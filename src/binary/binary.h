@@ -34,19 +34,21 @@ struct symbol {
 	const char *name;
 	uint32_t size;
 	uint8_t kind;
-	bool exported, local;
+	bool exported, local, from_go;
 };
 
 struct function {
 	uint64_t address;
 	uint32_t size;
-	uint32_t reach;  // bytes up to the next function or the end of the section
-	uint32_t symbol; // the preferred name, with aliases after it; or NO_INDEX
-	uint32_t frame;  // into `frames`, or NO_INDEX
-	bool fragment;   // never called: a cold part, or code that continues another function's frame
-	bool in_blob;    // part of a block that the program may copy elsewhere and run, where a patch's jump would go
-			 // astray
-	bool uncharted;  // a fragment with neither symbol nor unwind entry, which may hold many functions
+	uint32_t reach;     // bytes up to the next function or the end of the section
+	uint32_t symbol;    // the preferred name, with aliases after it; or NO_INDEX
+	uint32_t frame;     // into `frames`, or NO_INDEX
+	uint32_t go_record; // 0 unless it is in Go's table of functions
+	bool adapter;       // it only changes the calling convention for the Go function of the same name
+	bool fragment;      // never called: a cold part, or code that continues another function's frame
+	bool in_blob;   // part of a block that the program may copy elsewhere and run, where a patch's jump would go
+			// astray
+	bool uncharted; // a fragment with neither symbol nor unwind entry, which may hold many functions
 };
 
 // One entry of .eh_frame. They keep the section's order, in which a cold part follows its parent.
@@ -61,6 +63,13 @@ struct import {
 	const char *name;  // NULL for an ifunc of this file
 	uint64_t resolver; // that ifunc
 };
+
+// A word that the loader sets to an address in the same file.
+struct pointer {
+	uint64_t slot, target;
+};
+
+struct go_module;
 
 struct binary {
 	char *path;
@@ -77,7 +86,8 @@ struct binary {
 	uint64_t entry, start, end; // `start` and `end` span the segments
 	uint64_t code_start, code_end;
 	uint64_t dynamic_address, eh_frame_address, eh_frame_size;
-	bool fixed_address, has_sections, text_relocations, go;
+	bool fixed_address, has_sections, text_relocations;
+	struct go_module *go; // NULL without Go code
 
 	VEC(struct segment) segments;
 	VEC(struct code_range) code;
@@ -87,6 +97,7 @@ struct binary {
 	VEC(struct function) functions; // by address, disjoint
 	VEC(struct import) imports;     // by slot
 	address_vec code_pointers;      // addresses in code that data refers to
+	VEC(struct pointer) pointers;   // by slot; empty until binary_load_pointers()
 };
 
 // Takes over `fd`. Refuses anything but an executable or shared library for this architecture.
@@ -100,6 +111,11 @@ void binary_add_uncharted(struct binary *binary, uint64_t start);
 
 // The file's bytes from `address` to the end of its segment.
 struct cursor binary_at(const struct binary *binary, uint64_t address);
+void binary_load_pointers(struct binary *binary);
+// The word at `address` once the file is relocated, less the load bias; 0 outside the file.
+uint64_t binary_pointer_at(const struct binary *binary, uint64_t address);
+// The items that a pointer at `address` and the count after it describe.
+struct cursor binary_slice_at(const struct binary *binary, uint64_t address, size_t item_size);
 uint64_t binary_dynamic_value(const struct binary *binary, uint64_t tag, uint64_t absent);
 const struct code_range *binary_code_range(const struct binary *binary, uint64_t address);
 // The function whose reach includes `address`, or NO_INDEX.

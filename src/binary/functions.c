@@ -1,6 +1,7 @@
 // Merges symbols and unwind entries into one list of disjoint functions.
 #include "arch/machine.h"
 #include "binary/eh_frame.h"
+#include "binary/go.h"
 #include "binary/load.h"
 
 static int compare_functions(const void *left, const void *right)
@@ -111,6 +112,7 @@ void binary_load_functions(struct binary *binary, bool use_debug_file)
 {
 	if (use_debug_file)
 		debug_file_load(binary);
+	go_load(binary);
 	symbols_load(binary);
 	frames_load(binary);
 	relocations_load(binary);
@@ -118,6 +120,7 @@ void binary_load_functions(struct binary *binary, bool use_debug_file)
 	merge_starts(binary);
 	measure(binary);
 	find_blobs(binary);
+	go_mark_functions(binary);
 }
 
 void binary_add_uncharted(struct binary *binary, uint64_t start)

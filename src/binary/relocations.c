@@ -104,3 +104,43 @@ const struct import *binary_import_at(const struct binary *binary, uint64_t slot
 	size_t before = COUNT_UP_TO(binary->imports.items, binary->imports.count, slot, slot);
 	return before && binary->imports.items[before - 1].slot == slot ? &binary->imports.items[before - 1] : NULL;
 }
+
+static int compare_pointers(const void *a, const void *b)
+{
+	return COMPARE(((const struct pointer *)a)->slot, ((const struct pointer *)b)->slot);
+}
+
+void binary_load_pointers(struct binary *binary)
+{
+	struct dynamic_table table = dynamic_table_of(binary);
+	struct cursor entries = table_at(binary, DT_RELA, DT_RELASZ);
+	bool sorted = true;
+	while (cursor_left(&entries) >= sizeof(Elf64_Rela)) {
+		uint64_t slot = cursor_u64(&entries), info = cursor_u64(&entries), addend = cursor_u64(&entries);
+		Elf64_Sym symbol = {0};
+		if (ELF64_R_TYPE(info) != MACHINE_RELOCATION_RELATIVE &&
+		    (ELF64_R_TYPE(info) != MACHINE_RELOCATION_ADDRESS ||
+		     !dynamic_table_get(table, ELF64_R_SYM(info), &symbol) || symbol.st_shndx == SHN_UNDEF))
+			continue;
+		sorted &= !binary->pointers.count || VEC_LAST(&binary->pointers).slot <= slot;
+		VEC_PUSH(&binary->pointers, (struct pointer){slot, symbol.st_value + addend});
+	}
+	if (!sorted)
+		VEC_SORT(&binary->pointers, compare_pointers);
+}
+
+uint64_t binary_pointer_at(const struct binary *binary, uint64_t address)
+{
+	size_t before = COUNT_UP_TO(binary->pointers.items, binary->pointers.count, slot, address);
+	if (before && binary->pointers.items[before - 1].slot == address)
+		return binary->pointers.items[before - 1].target;
+	struct cursor word = binary_at(binary, address);
+	return cursor_u64(&word);
+}
+
+struct cursor binary_slice_at(const struct binary *binary, uint64_t address, size_t item_size)
+{
+	struct cursor items = binary_at(binary, binary_pointer_at(binary, address));
+	uint64_t count = binary_pointer_at(binary, address + 8);
+	return cursor_slice(&items, MIN(count, UINT32_MAX) * item_size);
+}

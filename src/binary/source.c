@@ -1,5 +1,6 @@
 #include "binary/source.h"
 
+#include "binary/go.h"
 #include <elfutils/libdw.h>
 
 struct unit_range {
@@ -8,6 +9,8 @@ struct unit_range {
 };
 
 struct sources {
+	const struct binary *binary;
+	bool dwarf_tried;
 	Dwarf *dwarf;
 	VEC(struct unit_range) ranges; // our own index, since clang writes no .debug_aranges
 };
@@ -24,13 +27,13 @@ static Dwarf *open_dwarf(const struct binary *binary)
 	return dwarf ? dwarf : dwarf_begin(binary->fd, DWARF_C_READ);
 }
 
-struct sources *sources_create(const struct binary *binary)
+static void index_units(struct sources *sources)
 {
-	Dwarf *dwarf = open_dwarf(binary);
+	const struct binary *binary = sources->binary;
+	Dwarf *dwarf = sources->dwarf = open_dwarf(binary);
+	sources->dwarf_tried = true;
 	if (!dwarf)
-		return NULL;
-	struct sources *sources = NEW(struct sources);
-	sources->dwarf = dwarf;
+		return;
 	Dwarf_Die die;
 	uint8_t type;
 	for (Dwarf_CU *unit = NULL; !dwarf_get_units(dwarf, unit, &unit, NULL, &type, &die, NULL);) {
@@ -40,6 +43,12 @@ struct sources *sources_create(const struct binary *binary)
 				VEC_PUSH(&sources->ranges, (struct unit_range){start, end, die});
 	}
 	VEC_SORT(&sources->ranges, compare_ranges);
+}
+
+struct sources *sources_create(const struct binary *binary)
+{
+	struct sources *sources = NEW(struct sources);
+	sources->binary = binary;
 	return sources;
 }
 
@@ -80,6 +89,12 @@ static Dwarf_Line *first_row_at(Dwarf_Die *unit, uint64_t address)
 
 const char *sources_find(struct sources *sources, uint64_t address, uint32_t *line)
 {
+	const struct binary *binary = sources->binary;
+	uint32_t index = binary_function_at(binary, address);
+	if (index != NO_INDEX && binary->functions.items[index].go_record)
+		return go_source(binary, &binary->functions.items[index], line);
+	if (!sources->dwarf_tried)
+		index_units(sources);
 	size_t before = COUNT_UP_TO(sources->ranges.items, sources->ranges.count, start, address);
 	if (!before || address >= sources->ranges.items[before - 1].end)
 		return NULL;

@@ -1,12 +1,11 @@
-// Source positions from DWARF. One thread at a time may use a `struct sources`.
+// Source positions from DWARF or Go's tables. One thread at a time may use a `struct sources`.
 #pragma once
 
 #include "binary/binary.h"
 
 struct sources;
 
-// Returns NULL if the binary has no DWARF.
 struct sources *sources_create(const struct binary *binary);
 void sources_destroy(struct sources *sources);
-// Returns the file, which lives as long as `sources`, or NULL.
+// `address` is a function's. Returns the file, which lives as long as `sources`, or NULL.
 const char *sources_find(struct sources *sources, uint64_t address, uint32_t *line);

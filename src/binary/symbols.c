@@ -26,6 +26,9 @@ static void add_symbol(struct binary *binary, const GElf_Sym *symbol, const char
 	if (kind < 0 || !name || !*name || symbol->st_shndx == SHN_UNDEF || symbol->st_shndx == SHN_ABS ||
 	    !binary_code_range(binary, symbol->st_value))
 		return;
+	// Go's linker marks the end of its code with a function symbol.
+	if (!symbol->st_size && !strcmp(name, "runtime.etext"))
+		return;
 	const char *version = strchr(name + 1, '@');
 	if (version) {
 		VEC_PUSH(&binary->owned_names, must_strndup(name, (size_t)(version - name)));
@@ -107,6 +110,8 @@ static int compare_symbols(const void *left, const void *right)
 	const struct symbol *a = left, *b = right;
 	if (a->address != b->address)
 		return COMPARE(a->address, b->address);
+	if (a->from_go != b->from_go)
+		return COMPARE(b->from_go, a->from_go);
 	if (a->kind != b->kind)
 		return COMPARE(a->kind, b->kind);
 	if (a->exported != b->exported)
@@ -124,7 +129,7 @@ static bool repeats_earlier(const struct symbol *kept, size_t count, const struc
 {
 	// Identical code folding can put thousands of names at one address; a repeat that slips through is harmless.
 	for (size_t i = count; i > 0 && count - i < 32 && kept[i - 1].address == symbol->address; i--)
-		if (!strcmp(kept[i - 1].name, symbol->name))
+		if (kept[i - 1].from_go ? !symbol->exported : !strcmp(kept[i - 1].name, symbol->name))
 			return true;
 	return false;
 }

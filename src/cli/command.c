@@ -35,6 +35,13 @@ struct error *option_pattern(const char *value, void *target)
 	return NULL;
 }
 
+struct error *option_label(const char *value, void *target)
+{
+	if (!strchr(value, '=') || *value == '=')
+		return error_create("'%s' is not a label; write KEY=VALUE, as in role=server", value);
+	return option_pattern(value, target);
+}
+
 struct error *option_duration(const char *value, void *target)
 {
 	return parse_duration(value, target);

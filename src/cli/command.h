@@ -23,8 +23,8 @@ struct option_spec {
 	const char *const *choices; // for option_choice; ends with NULL
 };
 
-// The targets are a bool, a const char *, a pattern_vec, two uint64_t, and an int that gets the choice's index.
-option_parser option_flag, option_text, option_pattern, option_duration, option_count;
+// The targets are a bool, a const char *, two pattern_vec, two uint64_t, and an int that gets the choice's index.
+option_parser option_flag, option_text, option_pattern, option_label, option_duration, option_count;
 #define OPTION_CHOICE(letter, name, argument, help, target, choices)                                                   \
 	{                                                                                                              \
 		letter, name, argument, help, NULL, target, choices                                                    \
@@ -36,7 +36,7 @@ struct command {
 };
 
 extern const struct command record_command, detach_command, doctor_command, list_command, info_command, report_command,
-	tree_command, replay_command, export_command;
+	tree_command, replay_command, export_command, goroutines_command, gc_command, cgo_command;
 
 // Each group of options ends with a zeroed one, and the groups with NULL. Handles --help and mistakes by exiting.
 // Returns the index of the first operand. With `stop_at_operand`, what follows that is not looked at.

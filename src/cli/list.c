@@ -38,7 +38,7 @@ static void add_row(struct table *table, const struct plan *plan, uint32_t index
 	AUTO_FREE char *name = demangle_name(symbols.items[0]);
 	AUTO_FREE char *short_name = demangle_shorten(name);
 	uint32_t line = 0;
-	const char *file = sources ? sources_find(sources, function->address, &line) : NULL;
+	const char *file = sources_find(sources, function->address, &line);
 	AUTO_FREE char *source = file ? must_format("%s:%u", basename(file), line) : NULL;
 	bool traceable = plan_traces(plan, index);
 	table_text(table, name);
@@ -72,7 +72,7 @@ static void print_functions(const struct plan *plan, enum output_format format, 
 	}
 	table_end(&table);
 	sources_destroy(sources);
-	uint64_t added = image_size(plan, false);
+	uint64_t added = image_size(plan, 0);
 	if (format == OUTPUT_JSON) {
 		json_number(&json, "added_bytes", added);
 		json_string(&json, "hazard", plan->hazard);
@@ -85,7 +85,7 @@ static void print_functions(const struct plan *plan, enum output_format format, 
 
 static int run(const struct command *command, int argc, char **argv)
 {
-	AUTO(selection_deinit) struct selection selection = {0};
+	AUTO(selection_deinit) struct selection selection = {.whole = true};
 	bool json = false, csv = false, only_skipped = false;
 	uint64_t limit = UINT64_MAX;
 	const struct option_spec options[] = {
@@ -105,12 +105,14 @@ static int run(const struct command *command, int argc, char **argv)
 	struct error *error = open_binary(argv[first], &binary);
 	if (error)
 		return conclude(error, EXIT_FAILURE);
-	struct plan *plan = plan_create(binary);
+	struct plan *plan = plan_create(binary, NULL);
 	selection_apply(&selection, &plan, 1);
 	plan_solve(&(struct plan_member){plan}, 1);
 	print_functions(plan, format, only_skipped, limit);
 	say_misses(&selection.only, "-F", "function");
 	say_misses(&selection.never, "-N", "function");
+	for (size_t i = 0; plan->go && i < plan->go->warnings.count; i++)
+		say("%s", plan->go->warnings.items[i]);
 	if (plan->hazard)
 		say("a process that loads this file cannot be traced: %s", plan->hazard);
 	plan_destroy(plan);

@@ -5,8 +5,8 @@
 #include "cli/command.h"
 
 static const struct command *const COMMANDS[] = {
-	&record_command, &report_command, &tree_command,   &replay_command, &export_command,
-	&info_command,   &list_command,   &doctor_command, &detach_command,
+	&record_command, &report_command, &tree_command, &replay_command, &goroutines_command, &gc_command,
+	&cgo_command,    &export_command, &info_command, &list_command,   &doctor_command,     &detach_command,
 };
 
 static void print_overview(FILE *out)
@@ -16,7 +16,7 @@ static void print_overview(FILE *out)
 	      "  weft report\n\nCommands:\n",
 	      out);
 	for (size_t i = 0; i < ARRAY_SIZE(COMMANDS); i++)
-		fprintf(out, "  %-8s %s\n", COMMANDS[i]->name, COMMANDS[i]->summary);
+		fprintf(out, "  %-11s %s\n", COMMANDS[i]->name, COMMANDS[i]->summary);
 	fputs("\n'weft COMMAND --help' lists a command's options.\n", out);
 }
 

@@ -23,20 +23,26 @@ struct error *reading_init(struct reading *reading, const struct command *comman
 		 &filter->never},
 		{0, "under", "GLOB", "Only these functions and the calls inside them", option_pattern, &filter->under},
 		{0, "thread", "ID|GLOB", "Only the threads with this id or name", option_pattern, &filter->threads},
+		{0, "goroutine", "GLOB|ID", "Only the goroutines with this start function or id", option_pattern,
+		 &filter->goroutines},
+		{0, "label", "KEY=VALUE", "Only goroutines while they have this pprof label", option_label,
+		 &filter->labels},
 		{0, "from", "TIME", "Only what happened after this time, as in 250ms", option_duration,
 		 &filter->from_ns},
 		{0, "to", "TIME", "Only what happened before this time", option_duration, &filter->to_ns},
 		{0, "raw", NULL, "Leave the probes' own cost in the times", option_flag, &filter->raw},
 		{0},
 	};
-	const struct option_spec tables[] = {
-		{0, "limit", "N", "At most this many rows", option_count, &reading->limit},
-		{0, "csv", NULL, "Print CSV", option_flag, &csv},
-		{0},
-	};
+	const struct option_spec limits[] = {{0, "limit", "N", "At most this many rows", option_count, &reading->limit},
+					     {0}};
+	const struct option_spec tables[] = {{0, "csv", NULL, "Print CSV", option_flag, &csv}, {0}};
 	const struct option_spec always[] = {{0, "json", NULL, "Print JSON", option_flag, &json}, {0}};
-	const struct option_spec *groups[] = {own ? own : none, features & READ_FILTERS ? filters : none,
-					      features & READ_TABLE ? tables : none, always, NULL};
+	const struct option_spec *groups[] = {own ? own : none,
+					      features & READ_FILTERS ? filters : none,
+					      features & READ_LIMIT ? limits : none,
+					      features & READ_CSV ? tables : none,
+					      always,
+					      NULL};
 	int first = command_parse(command, argc, argv, groups, false);
 	if (argc - first > 1)
 		command_misuse(command, "%s reads one trace, but was given both %s and %s", command->name, argv[first],
@@ -97,11 +103,29 @@ void reading_end(struct reading *reading, const struct walk_summary *summary)
 	say_misses(&reading->filter.never, "-N", "function that ran");
 	say_misses(&reading->filter.under, "--under", "function that ran");
 	say_misses(&reading->filter.threads, "--thread", "thread");
+	say_misses(&reading->filter.goroutines, "--goroutine", "goroutine");
+	say_misses(&reading->filter.labels, "--label", "goroutine");
 	if (reading->filter.from_ns > summary->duration_ns)
 		say("--from is past the end of the trace, which lasts %s", label_duration(summary->duration_ns).text);
 	AUTO_FREE char *shortfall = reading_shortfall(reading->trace, summary);
 	if (shortfall)
 		say("%s is incomplete: %s", reading->trace->path, shortfall);
+}
+
+uint64_t reading_row_limit(const struct reading *reading)
+{
+	enum {
+		TERMINAL_ROWS = 30
+	};
+	bool for_terminal = reading->format == OUTPUT_TEXT && reading->limit == UINT64_MAX && isatty(STDOUT_FILENO);
+	return for_terminal ? TERMINAL_ROWS : reading->limit;
+}
+
+void reading_print_cut(uint64_t shown, uint64_t count, const char *order)
+{
+	if (shown < count)
+		printf("%s of %s rows, by %s; --limit N shows more.\n", label_count(shown).text,
+		       label_count(count).text, order);
 }
 
 void reading_print_accuracy(const struct reading *reading)

@@ -7,7 +7,9 @@
 
 enum reading_features {
 	READ_FILTERS = 1,
-	READ_TABLE = 2
+	READ_LIMIT = 2,
+	READ_CSV = 4,
+	READ_TABLE = READ_LIMIT | READ_CSV,
 };
 
 struct reading {
@@ -28,6 +30,10 @@ void reading_begin(struct reading *reading, FILE *out);
 void reading_end(struct reading *reading, const struct walk_summary *summary);
 // Why the trace is not complete, or NULL. The caller frees it.
 char *reading_shortfall(const struct trace *trace, const struct walk_summary *summary);
+// What was asked for, or else a screenful on a terminal.
+uint64_t reading_row_limit(const struct reading *reading);
+// Says so if rows were left out.
+void reading_print_cut(uint64_t shown, uint64_t count, const char *order);
 // A line for people on how times were corrected.
 void reading_print_accuracy(const struct reading *reading);
 // The short form, for text. The caller frees it.

@@ -83,6 +83,12 @@ static int run_record(const struct command *command, int argc, char **argv)
 		{'N', NULL, "GLOB", "Never these functions", option_pattern, &options.selection.never},
 		{'L', NULL, "GLOB", "Only these modules, by file name; '*' includes libc", option_pattern,
 		 &options.selection.modules},
+		{0, "goroutine", "GLOB|ID", "Only the goroutines with this start function or id", option_pattern,
+		 &options.selection.choice.goroutines},
+		{0, "label", "KEY=VALUE", "Only goroutines while they have this pprof label", option_label,
+		 &options.selection.choice.labels},
+		{0, "cgo", NULL, "Time the stages of cgo calls; implies --precise", option_flag,
+		 &options.selection.cgo},
 		{0, "duration", "TIME", "Restore the program and stop after this long", option_limit,
 		 &options.duration_ns},
 		{0, "precise", NULL, "Fence the clock: slower, but right for tiny functions", option_flag,
@@ -98,6 +104,7 @@ static int run_record(const struct command *command, int argc, char **argv)
 						    : "record needs a command, as in 'weft record -- ls', or -p PID");
 	options.command = options.pid ? NULL : argv + first;
 	options.clock = (enum clock_choice)clock;
+	options.precise |= options.selection.cgo;
 	options.on_started = options.pid ? say_attached : NULL;
 
 	struct record_result result;

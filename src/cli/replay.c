@@ -12,7 +12,12 @@ static const struct column_spec COLUMNS[] = {
 	{"time_ns", NULL, CELL_ID}, {"type", NULL, CELL_TEXT},      {"pid", NULL, CELL_ID},
 	{"tid", NULL, CELL_ID},     {"stack", NULL, CELL_ID},       {"depth", NULL, CELL_ID},
 	{"name", NULL, CELL_TEXT},  {"duration_ns", NULL, CELL_ID}, {"outcome", NULL, CELL_TEXT},
-	{"lost", NULL, CELL_COUNT},
+	{"lost", NULL, CELL_COUNT}, {"goroutine", NULL, CELL_ID},   {"parked_ns", NULL, CELL_ID},
+};
+
+struct whereabouts {
+	uint32_t stack; // plus one
+	uint64_t goroutine_id;
 };
 
 struct replay {
@@ -23,7 +28,7 @@ struct replay {
 	char **names;        // short and escaped, once needed
 	struct call entered; // held back: if it ends next, it gets one line
 	bool holding;
-	uint32_t *stack_by_thread; // plus one
+	struct whereabouts *whereabouts; // of each thread
 };
 
 static bool take_row(struct replay *replay)
@@ -50,6 +55,8 @@ static void add_row(struct replay *replay, const char *type, const struct call *
 	table_number(&replay->table, is_exit ? call->duration_ns : CELL_NULL);
 	table_text(&replay->table, is_exit ? outcome_name(call->outcome) : NULL);
 	table_number(&replay->table, lost ? lost : CELL_NULL);
+	table_number(&replay->table, call->goroutine_id ? call->goroutine_id : CELL_NULL);
+	table_number(&replay->table, is_exit ? call->parked_ns : CELL_NULL);
 }
 
 static uint32_t row_for_entry(struct call_visitor *visitor, const struct call *call)
@@ -83,23 +90,34 @@ static void print_margin(const struct replay *replay, uint32_t thread, uint64_t 
 	       replay->reading->trace->threads.items[thread].tid, duration);
 }
 
+static void print_change_of_stack(struct replay *replay, const struct call *call)
+{
+	struct whereabouts *last = &replay->whereabouts[call->thread];
+	bool new_goroutine = call->goroutine_id && call->goroutine_id != last->goroutine_id;
+	if (new_goroutine || (last->stack && last->stack != call->stack + 1)) {
+		print_margin(replay, call->thread, call->time_ns, "");
+		if (new_goroutine)
+			printf("-- in goroutine %" PRIu64 "\n", call->goroutine_id);
+		else
+			printf("-- on stack %u\n", call->stack);
+	}
+	*last = (struct whereabouts){call->stack + 1, call->goroutine_id};
+}
+
 // `ending` is the call's end, if this line shows it.
 static void print_line(struct replay *replay, const struct call *call, const struct call *ending, const char *before,
 		       const char *after)
 {
 	if (!take_row(replay))
 		return;
-	uint32_t *stack = &replay->stack_by_thread[call->thread];
-	if (*stack && *stack != call->stack + 1) {
-		print_margin(replay, call->thread, call->time_ns, "");
-		printf("-- on stack %u\n", call->stack);
-	}
-	*stack = call->stack + 1;
+	print_change_of_stack(replay, call);
 	struct label duration = ending ? label_duration(ending->duration_ns) : (struct label){""};
 	print_margin(replay, call->thread, call->time_ns, duration.text);
 	printf("%*s%s%s%s", 2 * (int)MIN(call->depth, MAX_INDENT), "", before, name_of(replay, call->function), after);
 	if (ending && ending->outcome != OUTCOME_RETURNED)
 		printf("  [%s]", outcome_name(ending->outcome));
+	if (ending && ending->parked_ns)
+		printf("  [parked %s]", label_duration(ending->parked_ns).text);
 	puts(call->inherited ? "  [inherited]" : "");
 }
 
@@ -149,12 +167,12 @@ static int run(const struct command *command, int argc, char **argv)
 		return conclude(error, EXIT_FAILURE);
 	bool text = reading.format == OUTPUT_TEXT;
 	AUTO(strings_deinit) string_vec names = {0};
-	AUTO_FREE uint32_t *stack_by_thread = NEW_ARRAY(uint32_t, reading.trace->threads.count);
+	AUTO_FREE struct whereabouts *whereabouts = NEW_ARRAY(struct whereabouts, reading.trace->threads.count);
 	VEC_EXTEND_TO(&names, reading.trace->functions.count);
 	struct replay replay = {{row_for_entry, row_for_exit, row_for_loss, true},
 				&reading,
 				.names = names.items,
-				.stack_by_thread = stack_by_thread};
+				.whereabouts = whereabouts};
 	reading_begin(&reading, stdout);
 	if (text) {
 		replay.visitor = (struct call_visitor){line_for_entry, line_for_exit, line_for_loss, true};

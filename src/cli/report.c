@@ -19,10 +19,6 @@ enum sort_key {
 static const char *const SORT_KEYS[] = {"self", "total", "calls", "mean", "min", "p50",
 					"p90",  "p99",   "max",   "name", NULL};
 
-enum {
-	TERMINAL_ROWS = 30
-};
-
 static const struct column_spec COLUMNS[] = {
 	{"pid", NULL, CELL_ID},
 	{"tid", "Thread", CELL_ID},
@@ -35,6 +31,8 @@ static const struct column_spec COLUMNS[] = {
 	{"error_ns", "±", CELL_DURATION},
 	{"self_ns", "Self", CELL_DURATION},
 	{"self_error_ns", NULL, CELL_DURATION},
+	{"parked_ns", NULL, CELL_DURATION},
+	{NULL, "Parked", CELL_DURATION},
 	{"min_ns", NULL, CELL_DURATION},
 	{"p50_ns", "p50", CELL_DURATION},
 	{"p90_ns", NULL, CELL_DURATION},
@@ -148,6 +146,8 @@ static void add_row(struct table *table, const struct reading *reading, const st
 	table_number(table, calls_error_ns(trace, &reading->filter, totals->events));
 	table_number(table, totals->self_ns);
 	table_number(table, calls_error_ns(trace, &reading->filter, totals->self_events));
+	table_number(table, totals->parked_ns);
+	table_number(table, totals->parked_ns ? totals->parked_ns : CELL_NULL);
 	static const unsigned percents[] = {0, 50, 90, 99, 100};
 	for (size_t i = 0; i < ARRAY_SIZE(percents); i++)
 		table_number(table, percentile_or_null(totals, percents[i]));
@@ -163,8 +163,7 @@ static void print_functions(struct reading *reading, const struct profile *profi
 		VEC_PUSH(&rows, (struct row){totals, trace_function_name(reading->trace, totals->function),
 					     rank_of(totals, key)});
 	VEC_SORT(&rows, compare_rows);
-	bool for_terminal = reading->format == OUTPUT_TEXT && reading->limit == UINT64_MAX && isatty(STDOUT_FILENO);
-	uint64_t limit = for_terminal ? TERMINAL_ROWS : reading->limit, shown = 0, in_thread = 0;
+	uint64_t limit = reading_row_limit(reading), shown = 0, in_thread = 0;
 	size_t skipped_columns = by_thread ? 0 : THREAD_COLUMNS;
 	struct table table;
 	table_begin(&table, reading->format, &reading->json, "functions", COLUMNS + skipped_columns,
@@ -183,9 +182,7 @@ static void print_functions(struct reading *reading, const struct profile *profi
 		return;
 	}
 	putchar('\n');
-	if (shown < rows.count)
-		printf("%s of %s rows, by %s; --limit N shows more.\n", label_count(shown).text,
-		       label_count(rows.count).text, SORT_KEYS[key]);
+	reading_print_cut(shown, rows.count, SORT_KEYS[key]);
 	reading_print_accuracy(reading);
 }
 

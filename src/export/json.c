@@ -57,6 +57,14 @@ void json_number(struct json *json, const char *key, uint64_t number)
 	fprintf(json->out, "%" PRIu64, number);
 }
 
+void json_optional(struct json *json, const char *key, uint64_t number)
+{
+	if (number == JSON_NULL)
+		json_string(json, key, NULL);
+	else
+		json_number(json, key, number);
+}
+
 void json_decimal(struct json *json, const char *key, double number)
 {
 	begin_item(json, key);

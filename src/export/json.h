@@ -17,6 +17,8 @@ void json_close(struct json *json, char bracket);
 // NULL gives null.
 void json_string(struct json *json, const char *key, const char *text);
 void json_number(struct json *json, const char *key, uint64_t number);
+#define JSON_NULL UINT64_MAX
+void json_optional(struct json *json, const char *key, uint64_t number);
 void json_decimal(struct json *json, const char *key, double number);
 void json_address(struct json *json, const char *key, uint64_t address);
 void json_bool(struct json *json, const char *key, bool value);

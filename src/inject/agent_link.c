@@ -30,6 +30,7 @@ static struct error *write_image(struct agent_link *link, const struct remote *r
 	state->cookie = monotonic_ns() << 8 | 0x8000000000000001;
 	state->may_wait = settings.may_wait;
 	state->kernel_clock = settings.kernel_clock;
+	state->gated = settings.gated;
 	state->orphaned = true;
 	return remote_write(remote, AGENT_FIELD(link, pool), state, offsetof(struct agent_state, handlers));
 }
@@ -121,7 +122,8 @@ struct error *agent_link_add_threads(const struct agent_link *link, const struct
 	TRY(REMOTE_CALL(caller, first, mmap, 0, count * PROBE_AREA_SIZE, PROT_READ | PROT_WRITE, ANONYMOUS, NO_FD));
 	for (size_t i = 0; i < count; i++) {
 		uint64_t address = *first + i * PROBE_AREA_SIZE;
-		struct agent_thread thread = {.next = i + 1 < count ? address + PROBE_AREA_SIZE : 0};
+		struct agent_thread thread = {.next = i + 1 < count ? address + PROBE_AREA_SIZE : 0,
+					      .place_unknown = true};
 		agent_thread_init(&thread, address, link->start + link->header.gate, AGENT_FIELD(link, handlers));
 		TRY(remote_write(remote, address, &thread, sizeof(thread)));
 	}

@@ -38,6 +38,7 @@ static const struct needed_call {
 	{"mremap", false, SYS_mremap, {POINTER, 4096, 4096, MREMAP_MAYMOVE | MREMAP_DONTUNMAP}},
 	{"madvise", false, SYS_madvise, {POINTER, 4096, MADV_DONTNEED}},
 	{"arch_prctl", false, MACHINE_SET_THREAD_REGISTER, {MACHINE_THREAD_REGISTER_CODE, POINTER}},
+	{"arch_prctl", false, MACHINE_SET_THREAD_REGISTER, {MACHINE_THREAD_POINTER_CODE, POINTER}},
 	{"memfd_create", true, SYS_memfd_create, {POINTER, MFD_CLOEXEC | MFD_ALLOW_SEALING}},
 	{"mmap of shared memory",
 	 true,

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "plan/decode.h"
+#include "plan/go.h"
 
 static void add_known_landmarks(struct plan *plan)
 {
@@ -51,7 +52,7 @@ static void chart_around(struct binary *binary, uint64_t address)
 		binary_add_uncharted(binary, start);
 }
 
-struct plan *plan_create(struct binary *binary)
+struct plan *plan_create(struct binary *binary, struct goroutine_choice *choice)
 {
 	AUTO_VEC address_vec candidates = {0};
 	code_scan_hooks(binary, &candidates);
@@ -75,6 +76,10 @@ struct plan *plan_create(struct binary *binary)
 	}
 	add_known_landmarks(plan);
 	find_hooks(plan, &candidates);
+	if (binary->text_relocations)
+		plan->untraceable = "is in a file whose code the loader rewrites";
+	else if (binary->go)
+		go_plan_create(plan, choice);
 
 	// Loaders call this empty function so that debuggers can watch libraries come and go.
 	uint64_t hook = binary_dynamic_symbol(binary, "_dl_debug_state");
@@ -99,6 +104,9 @@ void plan_destroy(struct plan *plan)
 		code_deinit(&plan->functions[i].code);
 		layout_deinit(&plan->functions[i].layout);
 		free(plan->functions[i].shown_name);
+		if (plan->functions[i].points)
+			VEC_FREE(plan->functions[i].points);
+		free(plan->functions[i].points);
 	}
 	bitmap_deinit(&plan->landmarks.roots);
 	bitmap_deinit(&plan->landmarks.cases);
@@ -110,6 +118,7 @@ void plan_destroy(struct plan *plan)
 	VEC_FREE(&plan->undecoded);
 	VEC_FREE(&plan->ifunc_names);
 	VEC_FREE(&plan->exports);
+	go_plan_destroy(plan->go);
 	free(plan->functions);
 	free(plan->hazard);
 	free(plan);
@@ -118,15 +127,26 @@ void plan_destroy(struct plan *plan)
 void plan_select(struct plan *plan, uint32_t index)
 {
 	struct function_plan *function = &plan->functions[index];
-	if (function->selected)
+	if (function->selected || plan->binary->functions.items[index].adapter)
 		return;
 	function->selected = true;
-	if (plan->binary->text_relocations)
-		function->problem = "is in a file whose code the loader rewrites";
-	else if (plan->binary->go)
-		function->problem = "is in a Go program";
+	if (plan->untraceable)
+		function->problem = plan->untraceable;
 	else
 		plan_want(plan, index);
+}
+
+void plan_add_point(struct plan *plan, uint32_t index, struct point point, bool vital)
+{
+	struct function_plan *function = &plan->functions[index];
+	plan_want(plan, index);
+	plan_decode(plan);
+	if (!function->points)
+		function->points = NEW(point_vec);
+	VEC_PUSH(function->points, point);
+	function->stale = function->code.has_hooks = true;
+	function->code.has_vital_hooks |= vital;
+	plan->has_vital_hooks |= vital;
 }
 
 void plan_exclude(struct plan *plan, uint32_t index, const char *reason)

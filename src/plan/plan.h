@@ -7,16 +7,18 @@
 struct function_plan {
 	struct code code;
 	struct layout layout;
+	point_vec *points;   // or NULL
 	const char *problem; // why it could not be given the probes that it should have
 	char *shown_name;    // the alias that the user asked for, or NULL
 	uint8_t exits;       // enum exit_mode
 	bool selected, fragment;
 	bool wanted, decoded;
-	bool stale;    // its layout does not match what is asked of it
-	bool blind;    // control can leave it without an event
-	bool generous; // a neighbour needs spare bytes from it
-	bool asked;    // its neighbours have been made generous
-	bool borrowed; // its layout uses a neighbour's spare bytes
+	bool stale;       // its layout does not match what is asked of it
+	bool blind;       // control can leave it without an event
+	bool generous;    // a neighbour needs spare bytes from it
+	bool asked;       // its neighbours have been made generous
+	bool borrowed;    // its layout uses a neighbour's spare bytes
+	bool points_lost; // there was no room for them
 };
 
 struct ifunc_name {
@@ -27,6 +29,9 @@ struct exported_name {
 	uint64_t name_hash;
 	uint32_t symbol;
 };
+
+struct go_plan;
+struct goroutine_choice;
 
 struct plan {
 	const struct binary *binary;
@@ -40,7 +45,9 @@ struct plan {
 	VEC(struct ifunc_name) ifunc_names; // by function
 	VEC(struct exported_name) exports;  // by hash
 	bool indexed, has_vital_hooks;
-	char *hazard; // why no process that loads this file can be traced, or NULL
+	char *hazard;            // why no process that loads this file can be traced, or NULL
+	const char *untraceable; // why none of its functions can be, or NULL
+	struct go_plan *go;      // NULL without Go code
 };
 
 // A module as one process has it.
@@ -50,11 +57,13 @@ struct plan_member {
 	const struct bitmap *coverage;
 };
 
-// The binary must outlive the plan. It may gain fragments.
-struct plan *plan_create(struct binary *binary);
+// The binary must outlive the plan. It may gain fragments. `choice` may be NULL.
+struct plan *plan_create(struct binary *binary, struct goroutine_choice *choice);
 void plan_destroy(struct plan *plan);
 // Asks for a function's calls to be recorded.
 void plan_select(struct plan *plan, uint32_t function);
+// Without a `vital` point, the module's other probes would be unsafe or misleading.
+void plan_add_point(struct plan *plan, uint32_t function, struct point point, bool vital);
 // Leaves a function alone, for a reason that the file does not show.
 void plan_exclude(struct plan *plan, uint32_t function, const char *reason);
 // Places the probes of a process's modules. They are solved together, since tail calls cross between them.
@@ -74,11 +83,13 @@ void plan_function_names(const struct plan *plan, uint32_t function, string_vec 
 struct image {
 	uint8_t *stubs;
 	uint64_t size;
+	uint64_t go_tables; // their offset, or 0
 	patch_vec patches;
 };
 
 // 0 if the module needs no probes.
-uint64_t image_size(const struct plan *plan, bool precise);
+uint64_t image_size(const struct plan *plan, enum probe_style style);
 // `address` is the stub area's, less the load bias. Function n's events carry the id `first_id + n`.
-void image_init(struct image *image, const struct plan *plan, bool precise, uint64_t address, uint32_t first_id);
+void image_init(struct image *image, const struct plan *plan, enum probe_style style, uint64_t address,
+		uint32_t first_id);
 void image_deinit(struct image *image);

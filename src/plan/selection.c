@@ -9,6 +9,8 @@ void selection_deinit(struct selection *selection)
 	patterns_deinit(&selection->only);
 	patterns_deinit(&selection->never);
 	patterns_deinit(&selection->modules);
+	patterns_deinit(&selection->choice.goroutines);
+	patterns_deinit(&selection->choice.labels);
 }
 
 static bool is_toolchain_runtime(const struct binary *binary)
@@ -53,12 +55,21 @@ static void visit_function(struct selection *selection, struct plan *plan, uint3
 		plan->functions[index].shown_name = must_strdup(*asked_for);
 }
 
+static bool wants_go_runtime(const struct selection *selection)
+{
+	VEC_EACH(pattern, &selection->modules)
+		if (!strcmp(pattern->text, "*"))
+			return true;
+	return selection->only.count || selection->whole;
+}
+
 static void visit_all(struct selection *selection, struct plan *const *plans, size_t count, enum pattern_pass pass)
 {
 	bool filtered = selection->only.count || selection->never.count;
 	for (size_t i = 0; i < count; i++) {
 		for (uint32_t index = 0; index < plans[i]->binary->functions.count; index++) {
-			if (plans[i]->functions[index].fragment)
+			if (plans[i]->functions[index].fragment ||
+			    (plans[i]->go && !wants_go_runtime(selection) && go_is_runtime(plans[i], index)))
 				continue;
 			if (filtered)
 				visit_function(selection, plans[i], index, pass);
@@ -76,4 +87,7 @@ void selection_apply(struct selection *selection, struct plan *const *plans, siz
 		if (pass == PASS_MATCH || patterns_need_pass(&selection->only, pass) ||
 		    patterns_need_pass(&selection->never, pass))
 			visit_all(selection, plans, count, pass);
+	for (size_t i = 0; i < count; i++)
+		if (selection->cgo && plans[i]->go)
+			go_select_cgo(plans[i]);
 }

@@ -1,11 +1,13 @@
 // Which functions the user asked for.
 #pragma once
 
-#include "base/pattern.h"
-#include "plan/plan.h"
+#include "plan/go.h"
 
 struct selection {
 	pattern_vec only, never, modules; // -F, -N and -L
+	struct goroutine_choice choice;
+	bool cgo;   // the stages of cgo calls too, whatever the rest says
+	bool whole; // a Go module's runtime too
 };
 
 void selection_deinit(struct selection *selection);

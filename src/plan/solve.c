@@ -109,8 +109,8 @@ static void raise_exits(struct solver *solver, struct target target, enum exit_m
 	struct function_plan *function = plan_of(target);
 	if (target.member->coverage || function->exits >= exits)
 		return;
-	if (!function->problem && (target.member->plan->binary->text_relocations || target.member->plan->binary->go))
-		function->problem = "is in a file that cannot be patched";
+	if (!function->problem)
+		function->problem = target.member->plan->untraceable;
 	function->exits = (uint8_t)exits;
 	function->stale = solver->changed = true;
 	plan_want(target.member->plan, target.function);
@@ -181,7 +181,8 @@ static const char *lay_out(struct plan *plan, uint32_t index, struct probe_reque
 
 static struct probe_request full_request(const struct function_plan *function)
 {
-	return (struct probe_request){.entry = function->selected && !function->fragment,
+	return (struct probe_request){.points = function->points,
+				      .entry = function->selected && !function->fragment,
 				      .cold = function->fragment,
 				      .generous = function->generous,
 				      .exits = function->exits,
@@ -192,7 +193,8 @@ static struct probe_request full_request(const struct function_plan *function)
 static bool lay_out_hooks(struct plan *plan, uint32_t index)
 {
 	struct function_plan *function = &plan->functions[index];
-	struct probe_request request = {.cold = function->fragment,
+	struct probe_request request = {.points = function->points,
+					.cold = function->fragment,
 					.loader = index == plan->loader_hook,
 					.generous = function->generous && !can_borrow(function),
 					.hooks = HOOKS_ALL};
@@ -207,7 +209,9 @@ static bool lay_out_hooks(struct plan *plan, uint32_t index)
 	if (!lay_out(plan, index, request))
 		return true;
 	request.hooks = HOOKS_VITAL;
-	return !lay_out(plan, index, request) || (!function->code.has_vital_hooks && !request.loader);
+	bool placed = !lay_out(plan, index, request);
+	function->points_lost = !placed && function->points;
+	return placed || (!function->code.has_vital_hooks && !request.loader);
 }
 
 struct batch {
@@ -256,7 +260,8 @@ static void lay_out_stale(struct solver *solver, struct plan *plan)
 	parallel_for(batch.functions.count, lay_out_range, &batch);
 	if (batch.unhooked != NO_INDEX)
 		note_hazard(plan, batch.unhooked,
-			    "starts threads, sets signal handlers or loads libraries, and cannot be hooked");
+			    "starts threads, sets signal handlers, loads libraries or switches goroutines, and cannot "
+			    "be hooked");
 	solver->changed |= batch.any_failed;
 	VEC_FREE(&batch.functions);
 }

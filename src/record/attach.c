@@ -71,9 +71,15 @@ static struct error *attach(struct process *process, pid_t tid, uint64_t *paused
 	TRY(loads_plan(process, tid, false));
 	TRY(pause_for(process, map_memory, paused_ns));
 	struct error *error = fill_memory(process, tid);
-	if (error)
+	if (error) {
 		error_discard(pause_for(process, undo, paused_ns));
-	return error ? error : pause_for(process, switch_code, paused_ns);
+		return error;
+	}
+	// A goroutine may end before the later look, or begin after the earlier one.
+	go_take_census(process, false);
+	TRY(pause_for(process, switch_code, paused_ns));
+	go_take_census(process, true);
+	return NULL;
 }
 
 // A main thread that has exited has no memory to show.

@@ -39,7 +39,7 @@ struct error *catalog_add(struct catalog *catalog, int fd, const char *path, con
 	TRY(binary_open(fd, path, root, &binary));
 	bool in_scope = selection_has_module(catalog->selection, binary);
 	binary_load_functions(binary, in_scope);
-	struct plan *plan = plan_create(binary);
+	struct plan *plan = plan_create(binary, &catalog->selection->choice);
 	if (binary->functions.count > MAX_FUNCTION_IDS - catalog->next_id) {
 		plan_destroy(plan);
 		binary_destroy(binary);

@@ -1,4 +1,5 @@
 // Keeps track of the modules in a process, and plans them as they appear.
+#include <fcntl.h>
 #include <link.h>
 
 #include "record/process.h"
@@ -160,7 +161,35 @@ static struct error *exclude_changed_code(struct process *process, struct load *
 	return NULL;
 }
 
-static struct error *solve(struct process *process)
+const struct load *loads_go_runtime(const struct process *process)
+{
+	VEC_EACH(load, &process->loads)
+		if ((*load)->go_runtime)
+			return *load;
+	return NULL;
+}
+
+// A plugin has a copy of the runtime too, but runs on its host's.
+static void admit_go(struct process *process, pid_t tid, struct load *load)
+{
+	const struct binary *binary = load->module->binary;
+	AUTO_VEC byte_vec environment = {0};
+	AUTO_CLOSE int fd = procfs_open(tid, "environ", O_RDONLY);
+	bool known = fd >= 0 && bytes_read_all(&environment, fd);
+	go_exclude_checksummed(load->module->plan, known ? cursor_over(environment.items, environment.count)
+							 : (struct cursor){.failed = true});
+	if (binary_dynamic_symbol(binary, "go:plugin.tabs") || binary_dynamic_symbol(binary, "go.plugin.tabs"))
+		return;
+	if (loads_go_runtime(process))
+		session_notice(process->session,
+			       "%s is a second Go runtime in its process, so goroutines that have the same id are "
+			       "taken for one",
+			       binary->name);
+	else
+		load->go_runtime = true;
+}
+
+static struct error *solve(struct process *process, pid_t tid)
 {
 	AUTO_VEC VEC(struct module *) fresh = {0};
 	AUTO_VEC VEC(struct plan_member) members = {0};
@@ -171,6 +200,8 @@ static struct error *solve(struct process *process)
 			(*load)->stage = LOAD_PLANNED;
 			VEC_PUSH(&fresh, (*load)->module);
 			TRY(exclude_changed_code(process, *load));
+			if ((*load)->module->plan->go && !(*load)->module->plan->untraceable)
+				admit_go(process, tid, *load);
 		}
 	}
 	if (!fresh.count)
@@ -205,5 +236,5 @@ struct error *loads_plan(struct process *process, pid_t tid, bool only_loader)
 
 	TRY(find_new_loads(process, tid, only_loader));
 	TRY(find_loader(process));
-	return solve(process);
+	return solve(process, tid);
 }

@@ -17,6 +17,8 @@ static void publish_views(struct process *process)
 	struct code_views *code = &process->pool->code;
 	code->views.count = 0;
 	memset(code->cache, 0, sizeof(code->cache));
+	const struct load *runtime = loads_go_runtime(process);
+	code->go = runtime ? runtime->module->binary->go : NULL;
 	VEC_EACH(load, &process->loads)
 		if ((*load)->coverage.words)
 			VEC_PUSH(&code->views, (struct code_view){(*load)->bias, (*load)->module, &(*load)->coverage});
@@ -105,9 +107,16 @@ static void announce(struct process *process)
 	publish_views(process);
 }
 
+static enum probe_style style_of(const struct process *process)
+{
+	const struct record_options *options = process->session->options;
+	return (options->precise ? PROBES_FENCED : 0) |
+	       (goroutine_choice_is_made(&options->selection.choice) ? PROBES_GATED : 0);
+}
+
 static struct error *reserve_area(struct process *process, struct caller *caller, struct load *load)
 {
-	uint64_t size = align_up(image_size(load->module->plan, process->session->options->precise), MACHINE_PAGE_SIZE);
+	uint64_t size = align_up(image_size(load->module->plan, style_of(process)), MACHINE_PAGE_SIZE);
 	if (!size)
 		return NULL;
 	TRY(take_slot(process, load));
@@ -152,9 +161,15 @@ struct error *loads_fill(struct process *process)
 		load->stage = LOAD_FILLED;
 		if (!load->area.size)
 			continue;
-		image_init(&load->image, load->module->plan, process->session->options->precise,
-			   load->area.start - load->bias, load->module->first_id);
+		image_init(&load->image, load->module->plan, style_of(process), load->area.start - load->bias,
+			   load->module->first_id);
+		if (load->image.go_tables)
+			((struct go_tables *)(load->image.stubs + load->image.go_tables))->bias = load->bias;
 		TRY(remote_write(&process->remote, load->area.start, load->image.stubs, load->image.size));
+		uint64_t go_tables = load->area.start + load->image.go_tables;
+		if (load == loads_go_runtime(process))
+			TRY(remote_write(&process->remote, AGENT_FIELD(&process->agent, go_tables), &go_tables,
+					 sizeof(go_tables)));
 		TRY(text_patch_twins(&process->remote, load_placement(load), &load->twins, &load->image.patches));
 	}
 	return NULL;

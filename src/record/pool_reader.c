@@ -89,6 +89,7 @@ struct error *pool_reader_create(int fd, uint64_t size, pid_t pid, bool may_wait
 static void stream_destroy(struct stream *stream)
 {
 	VEC_FREE(&stream->queue);
+	VEC_FREE(&stream->transcript.go.callbacks);
 	free(stream->name);
 	free(stream);
 }

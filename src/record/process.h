@@ -23,6 +23,7 @@ struct load {
 		LOAD_PATCHED
 	} stage;
 	struct twins twins;
+	bool go_runtime;    // the one whose goroutines are followed
 	struct image image; // once patched, only its patches are kept, and only if the code has foreign changes
 };
 
@@ -103,8 +104,14 @@ struct error *loads_apply(struct process *process, struct caller *caller, struct
 void loads_abandon(struct process *process, struct caller *caller);
 // According to the map as it was last read.
 bool load_is_mapped(const struct process *process, const struct load *load);
+// NULL if there is none.
+const struct load *loads_go_runtime(const struct process *process);
 void loads_inherit(struct process *child, const struct process *parent);
 void load_destroy(struct load *load);
+
+// go_census.c: writes the process's goroutines to the trace; with their states if it is `traced` by now. The catalog's
+// lock is held.
+void go_take_census(struct process *process, bool traced);
 
 // server.c
 // Returns once the agent can see that it has a recorder. Requests are served only after server_release().

@@ -44,7 +44,8 @@ static void write_start(struct session *session, struct probe_cost cost)
 				    cost.error_ps,
 				    WEFT_VERSION,
 				    host.nodename,
-				    command};
+				    command,
+				    options->selection.cgo};
 	trace_write_start(session->drain.sink.writer, &start);
 	trace_writer_flush(session->drain.sink.writer);
 }
@@ -139,6 +140,13 @@ static void finish_trace(struct session *session, struct record_result *result)
 	note_misses(session, &selection->modules, "-L", "module");
 	note_misses(session, &selection->only, "-F", "function");
 	note_misses(session, &selection->never, "-N", "function");
+	note_misses(session, &selection->choice.goroutines, "--goroutine", "Go function");
+	bool has_go = false;
+	VEC_EACH(module, &session->catalog.modules)
+		has_go |= (*module)->plan->go != NULL;
+	if (!has_go && (selection->cgo || goroutine_choice_is_made(&selection->choice)))
+		sink_notice(sink,
+			    "the program has no Go code, so --goroutine, --label and --cgo found nothing to record");
 	sink_write_sources(sink);
 	trace_write_end(sink->writer, &(struct trace_end){clock_latest_ns(&sink->clock), sink->events, sink->calls,
 							  sink->lost_events, atomic_load(&session->failed)});

@@ -17,6 +17,9 @@ void sink_deinit(struct sink *sink)
 {
 	encoder_deinit(&sink->encoder);
 	map_deinit(&sink->function_by_id);
+	map_deinit(&sink->start_by_id);
+	map_deinit(&sink->text_by_hash);
+	VEC_FREE(&sink->more);
 	VEC_FREE(&sink->modules);
 	VEC_FREE(&sink->functions);
 	strings_deinit(&sink->notices);
@@ -38,19 +41,36 @@ static void describe_skipped(struct sink *sink, struct module *module, uint32_t 
 			    names.items[0], module->plan->functions[index].problem);
 }
 
+void sink_add_module(struct sink *sink, struct module *module)
+{
+	if (module->trace_index != NO_INDEX)
+		return;
+	module->trace_index = trace_write_module(sink->writer, module->binary->path, module->binary->build_id);
+	VEC_PUSH(&sink->modules, module);
+	VEC_SORT(&sink->modules, compare_modules);
+}
+
+static void describe_missing_points(struct sink *sink, const struct plan *plan)
+{
+	VEC_EACH(warning, &plan->go->warnings)
+		sink_notice(sink, *warning);
+	for (uint32_t i = 0; i < plan->binary->functions.count; i++) {
+		if (!plan->functions[i].points_lost)
+			continue;
+		AUTO_FREE char *name = binary_function_symbol(plan->binary, &plan->binary->functions.items[i]);
+		AUTO_FREE char *notice =
+			must_format("%s has no room for a probe, so what weft learns from it is missing", name);
+		sink_notice(sink, notice);
+	}
+}
+
 void sink_describe_module(struct sink *sink, struct module *module)
 {
+	if (module->plan->go)
+		describe_missing_points(sink, module->plan);
 	if (!module->in_scope)
 		return;
-	if (module->trace_index == NO_INDEX) {
-		module->trace_index = trace_write_module(sink->writer, module->binary->path, module->binary->build_id);
-		VEC_PUSH(&sink->modules, module);
-		VEC_SORT(&sink->modules, compare_modules);
-		AUTO_FREE char *notice =
-			must_format("%s holds Go code, so its functions are not traced", module->binary->name);
-		if (module->binary->go)
-			sink_notice(sink, notice);
-	}
+	sink_add_module(sink, module);
 	uint64_t selected = 0, traced = 0;
 	for (uint32_t i = 0; i < module->binary->functions.count; i++) {
 		const struct function_plan *function = &module->plan->functions[i];
@@ -89,6 +109,15 @@ uint32_t sink_function(struct sink *sink, uint32_t id)
 	return number;
 }
 
+uint32_t sink_text(struct sink *sink, const char *text)
+{
+	uint64_t hash = hash_string(text);
+	uint32_t number = map_get(&sink->text_by_hash, hash);
+	if (number == NO_INDEX)
+		map_put(&sink->text_by_hash, hash, number = trace_write_text(sink->writer, text));
+	return number;
+}
+
 void sink_notice(struct sink *sink, const char *text)
 {
 	if (sink->notices.count > MAX_NOTICES)
@@ -103,13 +132,12 @@ void sink_notice(struct sink *sink, const char *text)
 
 static void write_module_sources(struct sink *sink, const struct module *module)
 {
-	struct sources *sources = NULL;
+	struct sources *sources = sources_create(module->binary);
 	for (uint32_t i = 0; i < sink->functions.count; i++) {
 		const struct ran_function *function = &sink->functions.items[i];
 		if (function->module != module)
 			continue;
-		if (!sources && !(sources = sources_create(module->binary)))
-			return;
+
 		uint32_t line;
 		const char *file =
 			sources_find(sources, module->binary->functions.items[function->index].address, &line);

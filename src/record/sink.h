@@ -16,8 +16,9 @@ struct sink {
 	struct encoder encoder;
 	struct clock clock;
 	uint64_t probe_cost_ps;
-	VEC(struct module *) modules; // those with selected functions, by first id
-	struct map function_by_id;
+	VEC(struct module *) modules; // those that the trace knows of, by first id
+	struct map function_by_id, start_by_id, text_by_hash;
+	byte_vec more;                      // of the event in hand
 	VEC(struct ran_function) functions; // as the trace numbers them
 	uint64_t events, calls, lost_events;
 	struct overhead busiest;
@@ -26,10 +27,14 @@ struct sink {
 
 void sink_init(struct sink *sink, struct trace_writer *writer, bool kernel_clock, uint64_t probe_cost_ps);
 void sink_deinit(struct sink *sink);
+// Makes its functions known to sink_function().
+void sink_add_module(struct sink *sink, struct module *module);
 // Records how many of a module's functions are traced, and why the others are not. The catalog's lock is held too.
 void sink_describe_module(struct sink *sink, struct module *module);
 // The trace's number for the function with this id, or NO_INDEX if there is none.
 uint32_t sink_function(struct sink *sink, uint32_t id);
+// The trace's number for a text that events refer to.
+uint32_t sink_text(struct sink *sink, const char *text);
 // Something that the user should know about this recording. Repeats are dropped.
 void sink_notice(struct sink *sink, const char *text);
 // Looks up the source positions of the functions that ran.

@@ -5,12 +5,9 @@ static bool target_is_covered(struct code_views *code, uint64_t target)
 	uint64_t *cached = &code->cache[hash_u64(target) % TARGET_CACHE_SIZE];
 	if (*cached >> 1 == target)
 		return *cached & 1;
-	bool covered = false;
-	VEC_EACH(view, &code->views) {
-		const struct binary *binary = view->module->binary;
-		if (target - view->bias - binary->code_start < binary->code_end - binary->code_start)
-			covered = bitmap_has(view->coverage, binary_function_at(binary, target - view->bias));
-	}
+	const struct code_view *view = code_views_find(code, target);
+	bool covered =
+		view && bitmap_has(view->coverage, binary_function_at(view->module->binary, target - view->bias));
 	*cached = target << 1 | covered;
 	return covered;
 }
@@ -56,13 +53,45 @@ static inline uint64_t key_of(uint32_t word, uint32_t sp_change)
 
 static uint64_t value_of(struct sink *sink, struct thread_transcript *thread, uint32_t word)
 {
+	uint64_t value = thread->values[0];
 	if (word == WORD(WORD_NOTE, NOTE_STALL)) {
-		uint64_t stall_ns = MIN(clock_duration_ns(&sink->clock, thread->value), clock_latest_ns(&sink->clock));
+		uint64_t stall_ns = MIN(clock_duration_ns(&sink->clock, value), clock_latest_ns(&sink->clock));
 		thread->stalled_ns += stall_ns;
 		return stall_ns;
 	}
 	thread->ended |= word == WORD(WORD_NOTE, NOTE_END);
-	return thread->value;
+	return WORD_KIND(word) == WORD_SWITCH ? value + (uint64_t)(int64_t)(int32_t)thread->go.shift : value;
+}
+
+static void add_event(struct sink *sink, struct thread_transcript *thread, uint32_t symbol, uint32_t sp,
+		      uint64_t time_ns)
+{
+	time_ns = MAX(time_ns, thread->time_ns);
+	encoder_add(&sink->encoder, symbol, time_ns - thread->time_ns);
+	thread->time_ns = time_ns;
+	thread->sp = sp;
+}
+
+static bool transcribe_point(struct sink *sink, struct code_views *code, struct thread_transcript *thread,
+			     struct raw_point point, uint64_t time_ns)
+{
+	enum {
+		KIND_BITS = 7
+	};
+	sink->more.count = 0;
+	struct point_event event = {EVENT_PROBE, .sp = thread->sp, .more = &sink->more};
+	if (!go_translate(sink, code, &thread->go, point, &event))
+		return false;
+	struct shape shape = {event.kind, event.detail, event.sp - thread->sp};
+	uint64_t key = key_of(WORD(WORD_POINT, shape.detail << KIND_BITS | shape.kind), shape.sp_change);
+	uint32_t symbol = encoder_find(&sink->encoder, key);
+	add_event(sink, thread, symbol == NO_INDEX ? encoder_define(&sink->encoder, key, shape) : symbol, event.sp,
+		  time_ns);
+	if (event.kind >= FIRST_EVENT_WITH_VALUE)
+		encoder_add_value(&sink->encoder, event.value);
+	if (event.kind >= FIRST_EVENT_WITH_MORE)
+		encoder_add_more(&sink->encoder, event.more);
+	return true;
 }
 
 // Handles any slot. Returns false if it makes no sense.
@@ -70,12 +99,17 @@ static bool transcribe_slot(struct sink *sink, struct code_views *code, struct t
 			    struct slot slot, uint64_t time_ns)
 {
 	if (slot.word == WORD_VALUE) {
-		thread->value = slot.ticks;
+		thread->value_count %= MAX_EVENT_VALUES;
+		thread->values[thread->value_count++] = slot.ticks;
 		return true;
 	}
+	struct raw_point point = {WORD_DETAIL(slot.word), slot.sp, thread->values, thread->value_count};
+	thread->value_count = 0;
+	if (WORD_KIND(slot.word) == WORD_POINT)
+		return transcribe_point(sink, code, thread, point, time_ns);
 	if (slot.word == WORD_TAIL_INDIRECT)
-		slot.word = target_is_covered(code, thread->value) ? WORD_TAIL : WORD_TAIL_BLIND;
-	struct shape shape = {.sp_change = slot.sp - thread->sp};
+		slot.word = target_is_covered(code, thread->values[0]) ? WORD_TAIL : WORD_TAIL_BLIND;
+	struct shape shape = {.sp_change = slot.sp + thread->go.shift - thread->sp};
 	uint64_t key = key_of(slot.word, shape.sp_change);
 	uint32_t symbol = encoder_find(&sink->encoder, key);
 	if (symbol == NO_INDEX) {
@@ -83,13 +117,10 @@ static bool transcribe_slot(struct sink *sink, struct code_views *code, struct t
 			return false;
 		symbol = encoder_define(&sink->encoder, key, shape);
 	}
-	time_ns = MAX(time_ns, thread->time_ns);
-	encoder_add(&sink->encoder, symbol, time_ns - thread->time_ns);
+	add_event(sink, thread, symbol, slot.sp + thread->go.shift, time_ns);
 	if (WORD_KIND(slot.word) > WORD_TAIL_BLIND)
 		encoder_add_value(&sink->encoder, value_of(sink, thread, slot.word));
 	sink->calls += WORD_KIND(slot.word) == WORD_ENTER;
-	thread->time_ns = time_ns;
-	thread->sp = slot.sp;
 	return true;
 }
 
@@ -103,7 +134,7 @@ static size_t transcribe_ordinary(struct sink *sink, struct thread_transcript *t
 	uint16_t *symbols = sink->encoder.symbols + sink->encoder.count;
 	uint8_t *deltas = sink->encoder.deltas + sink->encoder.count;
 	uint64_t last_ns = thread->time_ns, calls = 0;
-	uint32_t last_sp = thread->sp;
+	uint32_t last_sp = thread->sp - thread->go.shift;
 	size_t done = 0;
 	for (; done < count; done++) {
 		uint32_t word = slots[done].word, sp = slots[done].sp;
@@ -121,22 +152,23 @@ static size_t transcribe_ordinary(struct sink *sink, struct thread_transcript *t
 	sink->encoder.count += done;
 	sink->calls += calls;
 	thread->time_ns = last_ns;
-	thread->sp = last_sp;
+	thread->sp = last_sp + thread->go.shift;
 	return done;
 }
 
-static void end_run(struct sink *sink, struct thread_transcript *thread, const struct thread_transcript *before)
+static void end_run(struct sink *sink, struct thread_transcript *thread, uint64_t start_ns, uint32_t start_sp)
 {
 	uint64_t events = sink->encoder.count - sink->encoder.run_start;
 	thread->events += events;
 	sink->events += events;
-	encoder_end_run(&sink->encoder, thread->thread, before->time_ns, before->sp);
+	encoder_end_run(&sink->encoder, thread->thread, start_ns, start_sp);
 }
 
 size_t transcribe(struct sink *sink, struct code_views *code, struct thread_transcript *thread,
 		  const volatile struct slot *slots, size_t count)
 {
-	const struct thread_transcript before = *thread;
+	uint64_t start_ns = thread->time_ns;
+	uint32_t start_sp = thread->sp;
 	size_t senseless = 0;
 	encoder_begin_run(&sink->encoder);
 	for (size_t at = 0; (at += transcribe_ordinary(sink, thread, slots + at, count - at)) < count; at++) {
@@ -145,7 +177,7 @@ size_t transcribe(struct sink *sink, struct code_views *code, struct thread_tran
 		if (!thread->first_ns)
 			thread->first_ns = thread->time_ns;
 	}
-	end_run(sink, thread, &before);
+	end_run(sink, thread, start_ns, start_sp);
 	return senseless;
 }
 
@@ -158,10 +190,11 @@ void transcribe_end(struct sink *sink, struct thread_transcript *thread, enum en
 		sink->busiest = overhead;
 	if (thread->ended)
 		return;
-	const struct thread_transcript before = *thread;
+	uint64_t start_ns = thread->time_ns;
+	uint32_t start_sp = thread->sp;
 	encoder_begin_run(&sink->encoder);
-	thread->value = reason;
-	transcribe_slot(sink, NULL, thread, (struct slot){0, WORD(WORD_NOTE, NOTE_END), thread->sp},
+	thread->values[0] = reason;
+	transcribe_slot(sink, NULL, thread, (struct slot){0, WORD(WORD_NOTE, NOTE_END), thread->sp - thread->go.shift},
 			clock_latest_ns(&sink->clock));
-	end_run(sink, thread, &before);
+	end_run(sink, thread, start_ns, start_sp);
 }

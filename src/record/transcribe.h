@@ -2,30 +2,15 @@
 #pragma once
 
 #include "agent/pool.h"
-#include "record/sink.h"
-
-// A module's code in one process.
-struct code_view {
-	uint64_t bias;
-	const struct module *module;
-	const struct bitmap *coverage;
-};
-
-enum {
-	TARGET_CACHE_SIZE = 256
-};
-
-// Answers whether an indirect tail call's target will report its exit.
-struct code_views {
-	VEC(struct code_view) views;
-	uint64_t cache[TARGET_CACHE_SIZE]; // a target, shifted left, and the answer
-};
+#include "record/go_events.h"
 
 struct thread_transcript {
 	uint32_t thread; // the trace's number
-	uint32_t sp;
+	uint32_t sp;     // of its last event, shifted
 	uint64_t time_ns, first_ns;
-	uint64_t value; // for the next event
+	uint64_t values[MAX_EVENT_VALUES]; // for the next event
+	size_t value_count;
+	struct go_thread go;
 	uint64_t events, stalled_ns;
 	bool ended;
 };

@@ -59,3 +59,10 @@ static inline void encoder_add_value(struct encoder *encoder, uint64_t value)
 {
 	bytes_uleb(&encoder->extras, value);
 }
+
+// Follows the value, for a kind that has more.
+static inline void encoder_add_more(struct encoder *encoder, const byte_vec *more)
+{
+	bytes_uleb(&encoder->extras, more->count);
+	bytes_append(&encoder->extras, more->items, more->count);
+}

@@ -1,7 +1,7 @@
 // The trace file. docs/trace-format.md describes it. Every number here is permanent: add, but never reuse or change.
 #pragma once
 
-#include "base/util.h"
+#include "base/cursor.h"
 
 #define TRACE_MAGIC "\x89weft\r\n\x1a"
 #define TRACE_VERSION 1
@@ -39,6 +39,8 @@ enum record_type {
 	RECORD_FUNCTION = 9,
 	RECORD_SOURCE = 10,
 	RECORD_NOTICE = 11,
+	RECORD_TEXT = 12,
+	RECORD_GOROUTINE = 13,
 };
 
 enum clock_kind {
@@ -72,13 +74,60 @@ enum event_kind {
 	EVENT_SIGNAL_STACK = 19,
 	EVENT_SPAWN = 20,
 	EVENT_BORN = 21,
-	EVENT_END = 22,     // an enum end_reason
-	EVENT_SUSPEND = 23, // the stack pointer that a switch is about to replace
+	EVENT_END = 22,        // an enum end_reason
+	EVENT_SUSPEND = 23,    // the stack pointer that a switch is about to replace
+	EVENT_GO_RUN = 24,     // the goroutine's id, as for the next two
+	EVENT_GO_BORROW = 25,  // it runs a callback on the stack of a thread that has no goroutine
+	EVENT_GO_STATE = 26,   // the detail is a GO_STATE_CHANGE
+	EVENT_GO_RELEASE = 27, // that callback is over
+	EVENT_GO_LEAVE = 28,   // the thread leaves its goroutine; the detail may be GO_LEAVE_STOPPED
+	EVENT_GO_IN_C = 29,
+	EVENT_GC = 30, // the detail is an enum gc_step
+	// The rest carry more bytes after their value.
+	EVENT_GO_CREATE = 64, // the id; then the start and creating functions, each plus one, and the labels
+	EVENT_GO_LABELS = 65, // whether the goroutine's calls go unrecorded from here; then the labels
+	EVENT_GO_SIGNAL =
+		66, // a request to preempt. 0; then the functions that it interrupted, innermost first, each plus one
 };
 
 #define FIRST_EVENT_WITH_VALUE 16
+#define FIRST_EVENT_WITH_MORE 64
 #define EVENT_SWITCH_RETURNS 1
 #define EVENT_SWITCH_SAVES 2
+
+enum goroutine_state {
+	GOROUTINE_DEAD = 0,
+	GOROUTINE_RUNNABLE = 1,
+	GOROUTINE_RUNNING = 2,
+	GOROUTINE_IN_SYSCALL = 3,
+	GOROUTINE_WAITING = 4,
+	GOROUTINE_STOPPED = 5, // for the collector
+};
+
+// `reason` is the number of a text, plus one; or 0.
+#define GO_STATE_CHANGE(from, to, reason) ((uint32_t)(from) | (uint32_t)(to) << 4 | (uint32_t)(reason) << 8)
+#define GO_STATE_FROM(change) ((change)&15)
+#define GO_STATE_TO(change) ((change) >> 4 & 15)
+#define GO_STATE_REASON(change) ((change) >> 8)
+#define GO_LEAVE_STOPPED 1
+
+enum gc_step {
+	GC_CYCLE_BEGIN = 0,
+	GC_MARKED = 1,
+	GC_SWEPT = 2,
+	GC_STOP_WORLD = 3,
+	GC_WORLD_STOPPED = 4,
+	GC_WORLD_STARTED = 5,
+	GC_ASSIST_BEGIN = 6,
+	GC_ASSIST_END = 7,
+	GC_SUSPEND_BEGIN = 8, // the value is the goroutine's id
+	GC_SUSPEND_END = 9,
+	GC_SIGNAL_SENT = 10,
+	GC_SCAN_BEGIN = 11, // likewise
+	GC_SCAN_FRAME = 12,
+	GC_SCAN_END = 13,
+	GC_PREEMPTED = 14, // by the last EVENT_GO_SIGNAL
+};
 
 enum end_reason {
 	END_THREAD = 0,
@@ -97,9 +146,18 @@ struct trace_start {
 	uint64_t clock, precise, attached;
 	uint64_t probe_cost_ps, probe_error_ps; // for each event
 	const char *version, *host, *command;
+	uint64_t cgo; // the stages of cgo calls are traced
 };
 
 struct trace_end {
 	uint64_t duration_ns, events, calls, lost_events;
 	uint64_t failed; // some process could not be followed to its end
+};
+
+// One that was there before the recording began. NO_INDEX stands for what is unknown.
+struct trace_goroutine {
+	uint64_t id;
+	uint32_t process, function, creator;
+	uint32_t state, reason; // GOROUTINE_DEAD if it may have ended since
+	struct cursor labels;   // a key and a value, each with a NUL after it, and so on
 };

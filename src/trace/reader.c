@@ -59,7 +59,8 @@ void chunk_columns_deinit(struct chunk_columns *columns)
 static void read_start(struct trace *trace, struct fields *fields)
 {
 	const uint64_t *n = fields->numbers;
-	trace->start = (struct trace_start){n[0], n[1], n[2], n[3], MIN(n[4], UINT32_MAX), MIN(n[5], UINT32_MAX)};
+	trace->start =
+		(struct trace_start){n[0], n[1], n[2], n[3], MIN(n[4], UINT32_MAX), MIN(n[5], UINT32_MAX), .cgo = n[6]};
 	trace->start.version = cursor_string(&fields->strings);
 	trace->start.host = cursor_string(&fields->strings);
 	trace->start.command = cursor_string(&fields->strings);
@@ -75,6 +76,18 @@ static bool read_function(struct trace *trace, struct fields *fields)
 	if (fields->numbers[0] >= trace->modules.count || !function.symbol_count || fields->strings.failed)
 		return false;
 	VEC_PUSH(&trace->functions, function);
+	return true;
+}
+
+static bool read_goroutine(struct trace *trace, const struct fields *fields)
+{
+	const uint64_t *n = fields->numbers;
+	if (n[0] >= trace->processes.count || MAX(n[2], n[3]) > trace->functions.count || n[4] > GOROUTINE_STOPPED ||
+	    n[5] > trace->texts.count)
+		return false;
+	VEC_PUSH(&trace->goroutines,
+		 (struct trace_goroutine){n[1], (uint32_t)n[0], (uint32_t)n[2] - 1, (uint32_t)n[3] - 1, (uint32_t)n[4],
+					  (uint32_t)n[5] - 1, fields->strings});
 	return true;
 }
 
@@ -123,6 +136,11 @@ static bool read_record(struct trace *trace, uint64_t type, struct fields *field
 		trace->functions.items[n[0]].file = first;
 		trace->functions.items[n[0]].line = (uint32_t)n[1];
 		return true;
+	case RECORD_TEXT:
+		VEC_PUSH(&trace->texts, first);
+		return true;
+	case RECORD_GOROUTINE:
+		return read_goroutine(trace, fields);
 	case RECORD_NOTICE:
 		VEC_PUSH(&trace->notices, first);
 		return true;
@@ -241,6 +259,8 @@ void trace_destroy(struct trace *trace)
 	VEC_FREE(&trace->functions);
 	VEC_FREE(&trace->skipped);
 	VEC_FREE(&trace->notices);
+	VEC_FREE(&trace->texts);
+	VEC_FREE(&trace->goroutines);
 	VEC_FREE(&trace->event_chunks);
 	VEC_FREE(&trace->record_bytes);
 	free(trace->damage);

@@ -20,7 +20,7 @@ struct trace_module {
 	uint64_t selected, traced;
 };
 
-// Only functions that ran are in a trace.
+// Only functions that ran, or that some event names, are in a trace.
 struct trace_function {
 	uint32_t module, line;
 	uint64_t address;
@@ -56,6 +56,8 @@ struct trace {
 	VEC(struct trace_function) functions;
 	VEC(struct trace_skipped) skipped;
 	VEC(const char *) notices;
+	VEC(const char *) texts;
+	VEC(struct trace_goroutine) goroutines;
 	VEC(struct chunk_place) event_chunks;
 	VEC(uint8_t *) record_bytes; // what the strings above point into
 };

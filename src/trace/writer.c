@@ -19,7 +19,7 @@ struct trace_writer {
 	uint64_t size;
 	ZSTD_CCtx *compressor, *entropy_coder;
 	byte_vec records, fields, chunk;
-	uint32_t processes, threads, modules, functions;
+	uint32_t processes, threads, modules, functions, texts;
 };
 
 static void write_bytes(struct trace_writer *writer, const void *bytes, size_t size)
@@ -193,7 +193,7 @@ void trace_write_start(struct trace_writer *writer, const struct trace_start *st
 {
 	write_record(writer, RECORD_START,
 		     NUMBERS(start->wall_ns, start->clock, start->precise, start->attached, start->probe_cost_ps,
-			     start->probe_error_ps),
+			     start->probe_error_ps, start->cgo),
 		     STRINGS(start->version, start->host, start->command));
 }
 
@@ -242,6 +242,23 @@ void trace_write_skipped(struct trace_writer *writer, uint32_t module, uint64_t 
 			 const char *reason)
 {
 	write_record(writer, RECORD_SKIPPED, NUMBERS(module, address), STRINGS(symbol, reason));
+}
+
+uint32_t trace_write_text(struct trace_writer *writer, const char *text)
+{
+	write_record(writer, RECORD_TEXT, NONE, STRINGS(text));
+	return writer->texts++;
+}
+
+void trace_write_goroutine(struct trace_writer *writer, const struct trace_goroutine *goroutine)
+{
+	AUTO_VEC VEC(const char *) strings = {0};
+	for (struct cursor labels = goroutine->labels; cursor_left(&labels);)
+		VEC_PUSH(&strings, cursor_string(&labels));
+	write_record(writer, RECORD_GOROUTINE,
+		     NUMBERS(goroutine->process, goroutine->id, goroutine->function + 1, goroutine->creator + 1,
+			     goroutine->state, goroutine->reason + 1),
+		     strings.items, strings.count);
 }
 
 void trace_write_source(struct trace_writer *writer, uint32_t function, const char *file, uint32_t line)

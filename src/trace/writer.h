@@ -22,6 +22,8 @@ uint32_t trace_write_thread(struct trace_writer *writer, uint32_t process, uint3
 uint32_t trace_write_module(struct trace_writer *writer, const char *path, const char *build_id);
 uint32_t trace_write_function(struct trace_writer *writer, uint32_t module, uint64_t address,
 			      const string_vec *symbols);
+uint32_t trace_write_text(struct trace_writer *writer, const char *text);
+void trace_write_goroutine(struct trace_writer *writer, const struct trace_goroutine *goroutine);
 void trace_write_thread_name(struct trace_writer *writer, uint32_t thread, const char *name);
 void trace_write_module_counts(struct trace_writer *writer, uint32_t module, uint64_t selected, uint64_t traced);
 void trace_write_skipped(struct trace_writer *writer, uint32_t module, uint64_t address, const char *symbol,

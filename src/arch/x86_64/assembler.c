@@ -28,7 +28,8 @@ enum {
 	MODRM_REGISTER_FIELD = 0x38,
 	MODRM_INDIRECT_JUMP = 4 << 3,
 	MODRM_RAX_AND_SIB = 0x04,
-	MODRM_RSP_TO_RAX = 0xe0,
+	MODRM_REGISTER_TO_RAX = 0xc0,
+	MODRM_RAX_AND_WORD = 0x80,
 	MODRM_RCX_FROM_RIP = 0x0d,
 	MODRM_NOT_RCX = 0xd1,
 	MODRM_RCX_SIB_AND_BYTE = 0x4c,
@@ -137,9 +138,16 @@ void assemble_skip_unless_rax_is(struct assembler *out, uint64_t address, int8_t
 	assemble_short_jump(out, distance);
 }
 
-void assemble_load_sp(struct assembler *out)
+void assemble_load_register(struct assembler *out, uint8_t reg)
 {
-	ASSEMBLE(out, OP_REX_W, OP_STORE, MODRM_RSP_TO_RAX);
+	static const uint8_t encodings[8] = {0, 2, 1, 3, 6, 7, 5, 4};
+	ASSEMBLE(out, OP_REX_W | reg >> 3, OP_LOAD, MODRM_REGISTER_TO_RAX | (reg < 8 ? encodings[reg] : reg & 7));
+}
+
+void assemble_load_through_rax(struct assembler *out, int32_t offset)
+{
+	ASSEMBLE(out, OP_REX_W, OP_LOAD, MODRM_RAX_AND_WORD);
+	assemble_u32(out, (uint32_t)offset);
 }
 
 // Keeps the operand and the prefixes that affect its address, under a new opcode and register field.

@@ -35,8 +35,14 @@ void assemble_spill(struct assembler *out, enum scratch_register reg, uint32_t o
 void assemble_reload(struct assembler *out, enum scratch_register reg, uint32_t offset);
 // Overwrites rcx, but not the flags.
 void assemble_skip_unless_rax_is(struct assembler *out, uint64_t address, int8_t distance);
-// mov %rsp, %rax
-void assemble_load_sp(struct assembler *out);
+enum {
+	DWARF_RAX = 0
+};
+
+// mov %reg, %rax, by the register's number in DWARF
+void assemble_load_register(struct assembler *out, uint8_t reg);
+// mov offset(%rax), %rax
+void assemble_load_through_rax(struct assembler *out, int32_t offset);
 // These two rewrite an indirect jump or call; `bytes` and `address` are its function's.
 // mov <operand>, %rax
 void assemble_load_destination(struct assembler *out, const struct instruction *jump, const uint8_t *bytes,

@@ -70,13 +70,17 @@
 .endm
 
 // Writes the event that the thunk at rdx describes to the slot at rax, and continues after the thunk.
-.macro finish_thunk fenced, committed
+.macro finish_thunk fenced, committed, adjusted=1
 	mov %rax, %rcx
 	mov -THUNK_WORD_BACK(%rdx), %eax
 	mov %eax, SLOT_WORD(%rcx)
+	.if \adjusted
 	movzbl -THUNK_ADJUST_BACK(%rdx), %eax
 	lea (%rsp,%rax), %eax
 	mov %eax, SLOT_SP(%rcx)
+	.else
+	mov %esp, SLOT_SP(%rcx)
+	.endif
 	finish_slot \fenced, \committed
 	reload
 	jmp *%gs:PROBE_RESUME
@@ -89,14 +93,24 @@
 	finish_slot \fenced, \committed
 .endm
 
+.macro unless_muted gated, leave:vararg
+	.if \gated
+	mov %gs:PROBE_MUTED, %ecx
+	jrcxz .Lheard\@
+	reload
+	\leave
+.Lheard\@:
+	.endif
+.endm
+
 .macro marks area, body
 	.long \area\()_\body - \area, \area\()_\body\()_spilled - \area
 	.long \area\()_\body\()_committed - \area, \area\()_\body\()_end - \area
 	.long \area\()_\body\()_limit - \area
 .endm
 
-// The start of a stub area. `fenced` keeps work from overlapping the clock.
-.macro bodies area, fenced
+// The start of a stub area. `fenced` and `gated` are the flags of enum probe_style.
+.macro bodies area, fenced, gated
 	.balign 64
 \area:
 	// struct stub_area_header
@@ -104,6 +118,7 @@
 	marks \area, event
 	marks \area, tail
 	marks \area, value
+	marks \area, point
 	marks \area, syscall
 	marks \area, service
 	marks \area, return
@@ -129,6 +144,7 @@
 	spill
 \area\()_event_spilled:
 	find_continuation \area
+	unless_muted \gated, jmp *%gs:PROBE_RESUME
 	need_slot \area\()_event_end
 	finish_thunk \fenced, \area\()_event_committed
 \area\()_event_end:
@@ -140,6 +156,7 @@
 	spill
 \area\()_tail_spilled:
 	find_continuation \area
+	unless_muted \gated, jmp *%gs:PROBE_RESUME
 	mark_depth 1
 	need_slot \area\()_tail_end
 	finish_thunk \fenced, \area\()_tail_committed
@@ -153,6 +170,7 @@
 \area\()_value_spilled:
 	mov %rax, %gs:PROBE_VALUE
 	find_continuation \area
+	unless_muted \gated, jmp *%gs:PROBE_RESUME
 	mark_depth 1
 	need_slot 1f
 	lea SLOT_SIZE(%rax), %rax
@@ -166,6 +184,32 @@
 	finish_thunk \fenced, \area\()_value_committed
 \area\()_value_end:
 \area\()_value_limit:
+
+	// It fills as many slots as any point needs, and then steps over only those that this one does.
+	.balign 64
+\area\()_point:
+	spill_rcx_rdx
+\area\()_point_spilled:
+	find_continuation \area
+	mov %gs:PROBE_CURSOR, %rax
+	// Zero unless the block has 256 bytes left.
+	lea 255(%rax), %ecx
+	movzbl %ch, %ecx
+	jrcxz 1f
+	jmp 2f
+1:	jmp *%gs:PROBE_GATE
+2:	.set .Lvalue, 0
+	.rept PROBE_MAX_VALUES
+	mov %gs:PROBE_VALUES+8*.Lvalue, %rcx
+	mov %rcx, SLOT_SIZE*.Lvalue+SLOT_TICKS(%rax)
+	movl $WORD_VALUE, SLOT_SIZE*.Lvalue+SLOT_WORD(%rax)
+	.set .Lvalue, .Lvalue + 1
+	.endr
+	movzbl -THUNK_ADJUST_BACK(%rdx), %ecx
+	lea (%rax,%rcx), %rax
+	finish_thunk \fenced, \area\()_point_committed, 0
+\area\()_point_end:
+\area\()_point_limit:
 
 	.balign 64
 \area\()_syscall:
@@ -196,6 +240,7 @@
 \area\()_return:
 	spill
 \area\()_return_spilled:
+	unless_muted \gated, ret
 	need_slot \area\()_return_end
 	finish_return \fenced, \area\()_return_committed
 	reload
@@ -210,6 +255,7 @@
 \area\()_silent:
 	spill
 \area\()_silent_spilled:
+	unless_muted \gated, ret
 	movzwl %sp, %ecx
 	movzbl %gs:PROBE_MARKS(%rcx), %ecx
 	jrcxz 2f

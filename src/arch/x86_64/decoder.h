@@ -32,5 +32,7 @@ bool links_jump_returns(const struct decoder *decoder, const struct instruction 
 void tables_read(struct decoder *decoder);
 // Marks system calls and changes of stack.
 void hooks_mark(struct decoder *decoder);
+// Sets the entry of a Go function that checks its stack.
+void go_code_find_entry(struct decoder *decoder);
 // Finds the jumps that leave the function.
 void links_find(struct decoder *decoder);

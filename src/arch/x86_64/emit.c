@@ -14,13 +14,15 @@ struct emitter {
 	const uint8_t *bytes;
 	uint64_t function_address;
 	uint32_t function_id;
-	uint32_t run_count;
+	uint32_t run_count, entry_size;
 	uint32_t run_end; // where the open run's next instruction would be in the function, or NO_INDEX
 };
 
-static const struct stub_area_header *template_for(bool precise)
+static const struct stub_area_header *template_for(enum probe_style style)
 {
-	return precise ? &fenced_template : &plain_template;
+	if (style & PROBES_GATED)
+		return style & PROBES_FENCED ? &gated_fenced_template : &gated_template;
+	return style & PROBES_FENCED ? &fenced_template : &plain_template;
 }
 
 static const struct stub_area_header *header_of(const struct stub_writer *writer)
@@ -78,7 +80,7 @@ static bool returns(const struct move *move)
 
 static bool is_plain_return(const struct move *move)
 {
-	return returns(move) && move->instruction.kind == KIND_RETURN && !move->entry;
+	return returns(move) && move->instruction.kind == KIND_RETURN && !move->entry && !move->pointed;
 }
 
 static enum body return_body(const struct move *move)
@@ -100,10 +102,11 @@ static uint64_t branch_destination(const struct emitter *emitter, const struct i
 	const struct layout *layout = emitter->layout;
 	size_t before = COUNT_UP_TO(layout->moves, layout->move_count, instruction.offset, offset);
 	const struct move *move = &layout->moves[before ? before - 1 : 0];
-	bool to_marker = offset == 0 && move->entry; // the entry probe may come after an endbr64
+	// The entry probe may come after an endbr64.
+	bool to_marker = offset == 0 && move->entry && move->instruction.offset > emitter->code->entry;
 	if (!is_moved(move) || (move->instruction.offset != offset && !to_marker))
 		return emitter->function_address + offset;
-	return stub_address(emitter, move) + (move->entry ? THUNK_SIZE : 0);
+	return stub_address(emitter, move) + (move->entry ? layout->entry_size : 0);
 }
 
 static void emit_copy(struct emitter *emitter, const struct instruction *instruction)
@@ -118,9 +121,8 @@ static void emit_copy(struct emitter *emitter, const struct instruction *instruc
 static void emit_tail_thunk(struct emitter *emitter, const struct instruction *jump)
 {
 	bool followed = false;
-	if (emitter->code)
-		VEC_EACH(link, &emitter->code->links)
-			followed |= link->offset == jump->offset && link->probe == LINK_FOLLOWED;
+	VEC_EACH(link, &emitter->code->links)
+		followed |= link->offset == jump->offset && link->probe == LINK_FOLLOWED;
 	emit_thunk(emitter, followed ? BODY_TAIL : BODY_EVENT, followed ? WORD_TAIL : WORD_TAIL_BLIND, 0);
 }
 
@@ -143,7 +145,7 @@ static void emit_capture(struct emitter *emitter, const struct move *move)
 	if (move->site == SITE_SWITCH) {
 		unsigned details = (instruction->kind == KIND_RETURN ? SWITCH_RETURNS : 0) |
 				   (instruction->traits & TRAIT_STRONG ? SWITCH_SAVES : 0);
-		assemble_load_sp(&emitter->out);
+		assemble_load_register(&emitter->out, MACHINE_DWARF_SP);
 		emit_thunk(emitter, BODY_VALUE,
 			   WORD(WORD_SWITCH, instruction->traits & TRAIT_SP_LOAD ? SWITCH_BEGINS : details), 0);
 	} else {
@@ -185,15 +187,52 @@ static void emit_dispatch(struct emitter *emitter, const struct instruction *jum
 	}
 }
 
-static void emit_probes(struct emitter *emitter, const struct move *move)
+static void emit_point(struct emitter *emitter, const struct point *point, uint32_t offset)
 {
-	uint32_t offset = move->instruction.offset;
-	if (move->entry) {
+	struct assembler *out = &emitter->out;
+	begin_run(emitter, RUN_CAPTURE, offset);
+	assemble_spill(out, REGISTER_RAX, PROBE_RAX);
+	for (uint32_t i = 0; i < point->value_count; i++) {
+		const struct capture *value = &point->values[i];
+		if (value->reg != DWARF_RAX)
+			assemble_load_register(out, value->reg);
+		else if (i)
+			assemble_reload(out, REGISTER_RAX, PROBE_RAX);
+		for (unsigned load = 0; load < value->load_count; load++)
+			assemble_load_through_rax(out, value->offsets[load]);
+		assemble_spill(out, REGISTER_RAX, PROBE_VALUES + 8 * i);
+	}
+	if (point->in_agent)
+		assemble_reload(out, REGISTER_RAX, PROBE_RAX);
+	emit_thunk(emitter, point->in_agent ? BODY_SERVICE : BODY_POINT, point->word, point->value_count * SLOT_SIZE);
+	emitter->run_end = NO_INDEX;
+}
+
+static void emit_entry(struct emitter *emitter, const struct move *move)
+{
+	uint32_t offset = move->instruction.offset, start = emitter->out.size;
+	if (emitter->layout->points)
+		VEC_EACH(point, emitter->layout->points)
+			if (point->place == POINT_AT_ENTRY)
+				emit_point(emitter, point, offset);
+	if (move->entry != ENTRY_POINTS) {
 		bool traced = move->entry == ENTRY_TRACE;
 		begin_run(emitter, RUN_PROBED, offset);
 		emit_thunk(emitter, traced ? BODY_EVENT : BODY_SERVICE,
 			   traced ? WORD(WORD_ENTER, emitter->function_id) : WORD_LOADER, 0);
 	}
+	emitter->entry_size = emitter->out.size - start;
+}
+
+static void emit_probes(struct emitter *emitter, const struct move *move)
+{
+	uint32_t offset = move->instruction.offset;
+	if (move->entry)
+		emit_entry(emitter, move);
+	if (move->pointed)
+		VEC_EACH(point, emitter->layout->points)
+			if (point_is_at(point, &move->instruction))
+				emit_point(emitter, point, offset);
 	if (move->instruction.kind == KIND_JUMP_INDIRECT)
 		emit_dispatch(emitter, &move->instruction);
 	if (move->site == SITE_SYSCALL) {
@@ -267,24 +306,27 @@ static void emit_move(struct emitter *emitter, uint32_t index)
 	emitter->run_end = NO_INDEX;
 }
 
-static struct emitter emitter_for(const struct binary *binary, uint32_t function, const struct layout *layout)
+static struct emitter emitter_for(const struct binary *binary, uint32_t function, const struct code *code,
+				  const struct layout *layout)
 {
 	uint64_t address = binary->functions.items[function].address;
-	return (struct emitter){.layout = layout,
+	return (struct emitter){.code = code,
+				.layout = layout,
 				.bytes = binary_at(binary, address).at,
 				.function_address = address,
 				.run_end = NO_INDEX};
 }
 
-void layout_measure(struct layout *layout, const struct binary *binary, uint32_t function)
+void layout_measure(struct layout *layout, const struct binary *binary, uint32_t function, const struct code *code)
 {
-	struct emitter emitter = emitter_for(binary, function, layout);
+	struct emitter emitter = emitter_for(binary, function, code, layout);
 	for (uint32_t i = 0; i < layout->move_count; i++) {
 		layout->moves[i].stub_offset = emitter.out.size;
 		emit_move(&emitter, i);
 	}
 	layout->stub_size = emitter.out.size;
 	layout->run_count = emitter.run_count;
+	layout->entry_size = emitter.entry_size;
 }
 
 static struct assembler begin_patch(struct stub_writer *writer, uint64_t address)
@@ -328,21 +370,21 @@ static void emit_patch(const struct emitter *emitter, const struct move *move)
 	end_patch(emitter->writer, &patch);
 }
 
-static uint64_t runs_offset(bool precise, uint64_t stub_size)
+static uint64_t runs_offset(enum probe_style style, uint64_t stub_size)
 {
-	return align_up(template_for(precise)->bodies_end + stub_size, sizeof(struct run));
+	return align_up(template_for(style)->bodies_end + stub_size, sizeof(struct run));
 }
 
-uint64_t stub_area_size(bool precise, uint64_t stub_size, uint64_t run_count)
+uint64_t stub_area_size(enum probe_style style, uint64_t stub_size, uint64_t run_count)
 {
-	return runs_offset(precise, stub_size) + (run_count + 1) * sizeof(struct run);
+	return runs_offset(style, stub_size) + (run_count + 1) * sizeof(struct run);
 }
 
-void stub_writer_begin(struct stub_writer *writer, bool precise, uint32_t stub_size, uint32_t run_count)
+void stub_writer_begin(struct stub_writer *writer, enum probe_style style, uint32_t stub_size, uint32_t run_count)
 {
-	const struct stub_area_header *template = template_for(precise);
+	const struct stub_area_header *template = template_for(style);
 	struct stub_area_header *header = memcpy(writer->bytes, template, template->bodies_end);
-	header->runs = (uint32_t)runs_offset(precise, stub_size);
+	header->runs = (uint32_t)runs_offset(style, stub_size);
 	header->run_count = run_count;
 	writer->stub_offset = header->bodies_end;
 	writer->run_index = 0;
@@ -352,10 +394,9 @@ void stub_writer_begin(struct stub_writer *writer, bool precise, uint32_t stub_s
 void stub_writer_add(struct stub_writer *writer, uint32_t function, uint32_t function_id, const struct code *code,
 		     const struct layout *layout)
 {
-	struct emitter emitter = emitter_for(writer->binary, function, layout);
+	struct emitter emitter = emitter_for(writer->binary, function, code, layout);
 	emitter.out = (struct assembler){writer->bytes + writer->stub_offset, writer->address + writer->stub_offset, 0};
 	emitter.writer = writer;
-	emitter.code = code;
 	emitter.function_id = function_id;
 	for (uint32_t i = 0; i < layout->move_count; i++) {
 		emit_move(&emitter, i);

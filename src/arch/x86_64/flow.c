@@ -1,6 +1,7 @@
 // Finds a function's instructions by following control flow, since code sections hold data too.
 #include "arch/x86_64/decoder.h"
 #include "binary/eh_frame.h"
+#include "binary/go.h"
 
 enum {
 	UNSEEN,
@@ -99,6 +100,10 @@ static void follow_all(struct walk *walk)
 	AUTO_VEC address_vec pads = {0};
 	if (!eh_frame_landing_pads(decoder->binary, decoder->function, &pads))
 		decoder->code->problem = "has an unreadable exception table";
+	uint32_t recovery =
+		decoder->function->go_record ? go_function_of(decoder->binary, decoder->function).recovery : 0;
+	if (recovery)
+		VEC_PUSH(&pads, decoder->function->address + recovery);
 	VEC_EACH(pad, &pads) {
 		bitmap_add(&decoder->landmarks->roots, *pad);
 		if (*pad - decoder->function->address < decoder->function->reach)
@@ -253,6 +258,8 @@ void code_decode(const struct binary *binary, uint32_t index, struct landmarks *
 	tables_read(&decoder);
 	hooks_mark(&decoder);
 	links_find(&decoder);
+	if (function->go_record)
+		go_code_find_entry(&decoder);
 }
 
 void code_deinit(struct code *code)
@@ -273,11 +280,39 @@ bool code_covers(const struct code *code, uint64_t offset)
 	return before && offset < instruction_end(&code->instructions[before - 1]);
 }
 
-void code_addresses_taken(const struct binary *binary, uint32_t index, const struct code *code, address_vec *addresses)
+static void add_targets(const struct binary *binary, uint32_t index, const struct code *code,
+			enum instruction_trait trait, address_vec *addresses)
 {
 	uint64_t address = binary->functions.items[index].address;
 	const uint8_t *bytes = binary_at(binary, address).at;
 	for (uint32_t i = 0; i < code->instruction_count; i++)
-		if (code->instructions[i].traits & TRAIT_LEA)
+		if (code->instructions[i].traits & trait)
 			VEC_PUSH(addresses, instruction_target(&code->instructions[i], bytes, address));
+}
+
+void code_addresses_taken(const struct binary *binary, uint32_t index, const struct code *code, address_vec *addresses)
+{
+	add_targets(binary, index, code, TRAIT_LEA, addresses);
+}
+
+void code_variables(const struct binary *binary, uint32_t index, const struct code *code, address_vec *addresses)
+{
+	add_targets(binary, index, code, TRAIT_RELATIVE, addresses);
+}
+
+void code_calls_and_constants(const struct binary *binary, uint32_t index, const struct code *code, address_vec *calls,
+			      address_vec *constants)
+{
+	uint64_t address = binary->functions.items[index].address;
+	const uint8_t *bytes = binary_at(binary, address).at;
+	code_addresses_taken(binary, index, code, constants);
+	for (const struct instruction *at = code->instructions; at < code->instructions + code->instruction_count;
+	     at++) {
+		struct instruction again;
+		struct instruction_extras extras;
+		if (at->kind == KIND_CALL)
+			VEC_PUSH(calls, instruction_target(at, bytes, address));
+		else if (instruction_decode(bytes + at->offset, at->length, &again, &extras) && extras.constants[0])
+			VEC_PUSH(constants, extras.constants[0]);
+	}
 }

@@ -32,6 +32,7 @@ static uint64_t prepare_child(struct agent_thread *thread, uint64_t clone_flags)
 	child->probe = thread->probe;
 	child->probe.self = self;
 	child->probe.cursor = child->probe.block = 0;
+	child->probe.muted = agent_state.gated;
 	complete_syscall(&child->probe, 0);
 	return self;
 }
@@ -65,7 +66,7 @@ static uint64_t serve_syscall(struct agent_thread *thread)
 		complete_syscall(probe, handlers_exchange(thread, (int)probe->rdi, probe->rsi, probe->rdx, probe->r10));
 		break;
 	case __NR_rt_sigreturn:
-		gate_restore_frame(probe->sp);
+		gate_restore_frame(thread, probe->sp);
 		return GATE_SIGRETURN;
 	case __NR_execve:
 		mailbox_ask(thread, REQUEST_EXEC, (uint64_t)AT_FDCWD, probe->rdi, probe->sp);
@@ -114,6 +115,12 @@ uint64_t gate_serve(struct agent_thread *thread)
 		return serve_syscall(thread);
 	case WORD_LOADER:
 		mailbox_ask(thread, REQUEST_LOADER, 0, 0, probe->sp);
+		break;
+	case WORD_POINT:
+		if (WORD_DETAIL(word) == POINT_GO_RESUME)
+			gate_resume_preempted(thread);
+		else
+			go_serve(thread, word, continuation[-THUNK_ADJUST_BACK] / SLOT_SIZE);
 		break;
 	case WORD_TAIL_INDIRECT:
 	case WORD_SWITCH:

@@ -90,10 +90,10 @@ static enum interest interest_in_syscall(const struct decoder *decoder, const st
 static void mark_syscall(struct decoder *decoder, struct instruction *syscall)
 {
 	enum interest interest = interest_in_syscall(decoder, syscall);
-	// A signal return without an unwind entry is recognised by its bytes, so those must stay.
+	// A signal return without an unwind entry is recognised by its bytes, so those must stay. Go's is not.
 	bool bare_restorer = interest == INTEREST_HOOKED && decoder->function->frame == NO_INDEX &&
-			     syscall > decoder->code->instructions && syscall[-1].length == 7 &&
-			     decoder->bytes[syscall[-1].offset + 3] == __NR_rt_sigreturn;
+			     !decoder->function->go_record && syscall > decoder->code->instructions &&
+			     syscall[-1].length == 7 && decoder->bytes[syscall[-1].offset + 3] == __NR_rt_sigreturn;
 	if (interest == INTEREST_NONE || bare_restorer ||
 	    (interest == INTEREST_UNKNOWN && decoder->function->uncharted))
 		return;
@@ -179,7 +179,8 @@ void hooks_mark(struct decoder *decoder)
 		unsigned budget = 4 * MAX_SWITCH_LENGTH;
 		if (instruction->kind == KIND_SYSCALL)
 			mark_syscall(decoder, instruction);
-		else if ((instruction->traits & TRAIT_SP_LOAD) && !decoder->function->uncharted)
+		else if ((instruction->traits & TRAIT_SP_LOAD) && !decoder->function->uncharted &&
+			 !decoder->function->go_record)
 			follow_load(decoder, instruction, i + 1, &budget);
 	}
 }

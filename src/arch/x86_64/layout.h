@@ -32,13 +32,14 @@ enum entry_probe {
 	ENTRY_NONE,
 	ENTRY_TRACE,
 	ENTRY_LOADER,
+	ENTRY_POINTS, // only those
 };
 
 struct move {
 	struct instruction instruction;
 	uint32_t stub_offset; // within the function's stubs
 	uint8_t site, door, entry : 2;
-	uint8_t dispatched : 1;
+	uint8_t dispatched : 1, pointed : 1;
 	union {
 		int8_t hop;        // DOOR_SHORT, and DOOR_BRANCH for a short branch: where the long jump is
 		uint8_t sp_adjust; // DOOR_CALL: how far the stack has grown since the function's entry
@@ -53,6 +54,7 @@ struct spot {
 	uint8_t site;
 	int8_t hop;
 	bool reached, pinned, fixed, spare, moved;
+	bool pointed;    // a point probe comes before it
 	bool dispatched; // a case of a jump table that is too cramped for a door
 	bool hops;       // a door with room for a short jump only, or a short branch that goes by way of a long jump
 };
@@ -65,12 +67,20 @@ struct survey {
 	uint32_t count;
 	uint32_t entry; // the instruction that the entry probe comes before, or NO_INDEX
 	uint8_t entry_probe;
-	bool cold;
-	// These are given, not found.
-	bool second_try;  // doubtful pins may be dropped
-	bool last_resort; // the entry probe may come after an instruction that can fault
-	bool dispatch;    // table jumps may be redirected
+	bool cold, has_entry_points;
+	bool checks_stack; // the entry is further in, after instructions that may move too
+			   // These are given, not found.
+	bool second_try;   // doubtful pins may be dropped
+	bool last_resort;  // the entry probe may come after an instruction that can fault
+	bool dispatch;     // table jumps may be redirected
 };
+
+static inline bool point_is_at(const struct point *point, const struct instruction *instruction)
+{
+	return point->place == POINT_AT_RETURNS
+		       ? instruction->kind == KIND_RETURN
+		       : point->place == POINT_AT_OFFSET && point->offset == instruction->offset;
+}
 
 // Fills in `spots`. Returns why the function cannot be patched, or NULL.
 const char *survey_function(struct survey *survey, const struct code *code, const struct landmarks *landmarks,
@@ -78,4 +88,4 @@ const char *survey_function(struct survey *survey, const struct code *code, cons
 // Finds a call in the function's first few instructions that could carry the entry probe.
 bool survey_leading_call(const struct survey *survey, uint32_t *index, uint8_t *sp_adjust);
 // Sets the stub offsets and sizes.
-void layout_measure(struct layout *layout, const struct binary *binary, uint32_t function);
+void layout_measure(struct layout *layout, const struct binary *binary, uint32_t function, const struct code *code);

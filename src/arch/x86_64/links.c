@@ -1,6 +1,7 @@
 // Tells the jumps that leave a function from those that stay in it.
 #include "arch/x86_64/decoder.h"
 #include "binary/eh_frame.h"
+#include "binary/go.h"
 
 enum {
 	LOOK_BACK = 12
@@ -25,8 +26,10 @@ static uint64_t linkage_slot(const struct binary *binary, uint64_t address)
 
 static bool frame_may_be_empty(const struct decoder *decoder, const struct instruction *instruction)
 {
-	enum frame_shape shape =
-		eh_frame_shape(decoder->binary, decoder->function, decoder->function->address + instruction->offset);
+	uint64_t address = decoder->function->address + instruction->offset;
+	if (decoder->function->go_record)
+		return go_frame_size(decoder->binary, decoder->function, address) <= 0;
+	enum frame_shape shape = eh_frame_shape(decoder->binary, decoder->function, address);
 	return shape == FRAME_EMPTY || shape == FRAME_UNKNOWN;
 }
 
@@ -99,6 +102,8 @@ static bool stays_inside(struct decoder *decoder, const struct instruction *jump
 		decoder->code->has_computed_jump |= !decoder->has_table;
 		return decoder->has_table;
 	}
+	if (decoder->function->go_record)
+		return decoder->has_table && target->mem.scale == 8;
 	if (target->mem.base != ZYDIS_REGISTER_NONE || target->mem.scale != 8)
 		return false;
 	struct cursor table = binary_at(decoder->binary, (uint64_t)target->mem.disp.value);

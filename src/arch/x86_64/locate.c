@@ -141,8 +141,11 @@ uint64_t locate_in_stubs(const struct area_view *area, uint64_t pc, bool entry_r
 		// One instruction may have several runs: its probes, and then itself.
 		while (run > runs_of(area) && run[-1].code_offset == run->code_offset)
 			run--;
-		bool skip = entry_recorded && run->kind == RUN_PROBED && thunk_kind(area, run) == WORD_ENTER;
-		return area->start + run->stub_offset + (skip ? THUNK_SIZE : 0);
+		const struct run *entry = run;
+		while (entry->kind == RUN_CAPTURE && entry[1].code_offset == run->code_offset)
+			entry++;
+		bool skip = entry_recorded && entry->kind == RUN_PROBED && thunk_kind(area, entry) == WORD_ENTER;
+		return area->start + (skip ? entry->stub_offset + THUNK_SIZE : run->stub_offset);
 	}
 	uint64_t offset = run->stub_offset + distance + (run->kind == RUN_PROBED ? THUNK_SIZE : 0);
 	return offset + (run->continued ? 1 : JUMP_SIZE) <= run[1].stub_offset ? area->start + offset : pc;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <asm/unistd.h>
 #include <stdint.h>
 
 #define MACHINE_NAME "x86-64"
@@ -7,12 +8,14 @@
 #define MACHINE_AUDIT_ARCH AUDIT_ARCH_X86_64
 #define MACHINE_SET_THREAD_REGISTER __NR_arch_prctl
 #define MACHINE_THREAD_REGISTER_CODE 0x1001 // ARCH_SET_GS
+#define MACHINE_THREAD_POINTER_CODE 0x1003  // ARCH_GET_FS
 #define MACHINE_SPAWN_SYSCALLS __NR_clone, __NR_clone3, __NR_fork, __NR_vfork
 #define MACHINE_PAGE_SIZE 4096
 #define MACHINE_ADDRESS_LIMIT (UINT64_C(1) << 47)
 #define MACHINE_JUMP_REACH ((UINT64_C(1) << 31) - MACHINE_PAGE_SIZE)
 
 #define MACHINE_RELOCATION_RELATIVE R_X86_64_RELATIVE
+#define MACHINE_RELOCATION_ADDRESS R_X86_64_64
 #define MACHINE_RELOCATION_IFUNC R_X86_64_IRELATIVE
 #define MACHINE_RELOCATION_JUMP_SLOT R_X86_64_JUMP_SLOT
 #define MACHINE_RELOCATION_GOT R_X86_64_GLOB_DAT
@@ -38,4 +41,12 @@ static inline long machine_syscall(long number, uint64_t a, uint64_t b, uint64_t
 			 : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
 			 : "rcx", "r11", "memory");
 	return number;
+}
+
+// The base of the thread's own storage, or 0. The instruction that reads it is not enabled in older kernels.
+static inline uint64_t machine_thread_pointer(void)
+{
+	uint64_t base = 0;
+	machine_syscall(MACHINE_SET_THREAD_REGISTER, MACHINE_THREAD_POINTER_CODE, (uint64_t)&base, 0, 0, 0, 0);
+	return base;
 }

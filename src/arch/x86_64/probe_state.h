@@ -21,6 +21,9 @@
 #define PROBE_R9 128
 #define PROBE_SP 136
 #define PROBE_FLAGS 144
+#define PROBE_MUTED 152
+#define PROBE_VALUES 160
+#define PROBE_MAX_VALUES 4
 
 // The agent's stack grows down from here. Above it is one byte for each value of the stack pointer's low 16 bits:
 // a tail call sets its own, and only then does a silent exit at that depth write an event.
@@ -41,6 +44,8 @@ struct probe_state {
 	uint64_t gate, self;
 	uint64_t mask; // the program's signal mask while the agent runs
 	uint64_t rdi, rsi, r10, r11, r8, r9, sp, flags;
+	uint64_t muted;                    // gated probes record no calls
+	uint64_t values[PROBE_MAX_VALUES]; // what a point captured
 };
 
 #define PROBE_OFFSET_IS(field, offset)                                                                                 \
@@ -64,4 +69,6 @@ PROBE_OFFSET_IS(r8, PROBE_R8);
 PROBE_OFFSET_IS(r9, PROBE_R9);
 PROBE_OFFSET_IS(sp, PROBE_SP);
 PROBE_OFFSET_IS(flags, PROBE_FLAGS);
+PROBE_OFFSET_IS(muted, PROBE_MUTED);
+PROBE_OFFSET_IS(values, PROBE_VALUES);
 #endif

@@ -6,7 +6,6 @@
 
 #include "agent/agent.h"
 #include "arch/x86_64/gate.h"
-#include "arch/x86_64/locate.h"
 
 struct signal_frame {
 	uint64_t restorer;
@@ -20,7 +19,9 @@ enum {
 	KEPT_SHOWN_PC,
 	KEPT_SHOWN_SP,
 	KEPT_REAL_PC,
-	KEPT_REAL_SP
+	KEPT_REAL_SP,
+	KEPT_MAY_PREEMPT,
+	KEPT_STACK_TOP, // the word that a call from the shown place would overwrite
 };
 
 // Every C library's restorer is `mov $15, %rax; syscall`.
@@ -28,7 +29,7 @@ enum {
 	RESTORER_SYSCALL_OFFSET = 7
 };
 
-static bool find_area(uint64_t address, bool in_code, struct area_view *view)
+bool gate_find_area(uint64_t address, bool in_code, struct area_view *view)
 {
 	// Acquire: the recorder writes an entry before its `live` byte, and both before the count.
 	for (uint32_t i = 0, count = atomic_load_explicit(&agent_state.area_count, memory_order_acquire); i < count;
@@ -50,12 +51,13 @@ static bool restorer_is_hooked(uint64_t restorer)
 {
 	struct area_view area;
 	uint64_t syscall = restorer + RESTORER_SYSCALL_OFFSET;
-	return find_area(syscall, true, &area) && locate_in_stubs(&area, syscall, false) != syscall;
+	return gate_find_area(syscall, true, &area) && locate_in_stubs(&area, syscall, false) != syscall;
 }
 
 static void keep_place(struct sigcontext *context, uint64_t shown_pc, uint64_t shown_sp)
 {
 	context->reserved1[KEPT_COOKIE] = agent_state.cookie;
+	context->reserved1[KEPT_MAY_PREEMPT] = false;
 	context->reserved1[KEPT_REAL_PC] = context->rip;
 	context->reserved1[KEPT_REAL_SP] = context->rsp;
 	context->reserved1[KEPT_SHOWN_PC] = context->rip = shown_pc;
@@ -85,9 +87,9 @@ static void hide_probes(struct agent_thread *thread, struct signal_frame *frame,
 	// Halfway through a hop, the address is one that the original code may use for something else.
 	bool fetch_failed =
 		(signal == SIGSEGV || signal == SIGBUS) && (uint64_t)frame->info.si_addr - interrupted < JUMP_SIZE;
-	if (!fetch_failed && find_area(registers.pc, true, &area))
+	if (!fetch_failed && gate_find_area(registers.pc, true, &area))
 		registers.pc = locate_through_door(&area, registers.pc, (const uint8_t *)registers.pc);
-	bool in_stubs = find_area(registers.pc, false, &area);
+	bool in_stubs = gate_find_area(registers.pc, false, &area);
 	if (!in_stubs && gate == GATE_NOT_INSIDE)
 		return;
 	struct place place = {.published = true};
@@ -111,6 +113,15 @@ static void note_signal_stack(struct agent_thread *thread, const struct signal_f
 	uint64_t base = (uint64_t)frame->context.uc_stack.ss_sp, size = frame->context.uc_stack.ss_size;
 	if ((uint64_t)frame - base < size && interrupted_sp - base >= size)
 		events_write(thread, WORD(WORD_NOTE, NOTE_SIGNAL_STACK), (uint32_t)(base + size), &size);
+}
+
+static void note_request_to_preempt(struct agent_thread *thread, struct sigcontext *context)
+{
+	__u64 *kept = context->reserved1;
+	kept[KEPT_MAY_PREEMPT] = true;
+	if (kept[KEPT_REAL_SP] != context->rsp)
+		kept[KEPT_STACK_TOP] = *(const uint64_t *)kept[KEPT_REAL_SP];
+	go_note_signal(thread, context->rip, context->rsp, context->rbp);
 }
 
 // A signal can arrive before signal_entry has blocked it. The frame then gets what signal_entry was about to do.
@@ -141,9 +152,11 @@ void gate_dispatch_signal(struct agent_thread *thread, int signal, uint64_t fram
 		first = at;
 	}
 	hide_probes(thread, first, first_signal);
-	note_signal_stack(thread, frame, first->context.uc_mcontext.rsp);
-
 	struct probe_state *probe = &thread->probe;
+	probe->sp = first->context.uc_mcontext.rsp;
+	if (first_signal == SIGURG && agent_state.go_tables)
+		note_request_to_preempt(thread, &first->context.uc_mcontext);
+	note_signal_stack(thread, frame, probe->sp);
 	probe->mask = ((const uint64_t *)frame_address)[-1]; // where signal_entry left it
 	probe->sp = frame_address;
 	probe->resume = handlers_get(thread, signal);
@@ -153,19 +166,39 @@ void gate_dispatch_signal(struct agent_thread *thread, int signal, uint64_t fram
 	probe->rax = 0;
 }
 
-void gate_restore_frame(uint64_t sp)
+static void check_preemption(struct agent_thread *thread, struct sigcontext *context)
+{
+	const __u64 *kept = context->reserved1;
+	struct interruption interruption = {kept[KEPT_REAL_PC], kept[KEPT_REAL_SP], kept[KEPT_SHOWN_PC],
+					    kept[KEPT_SHOWN_SP]};
+	if (context->rsp != interruption.shown_sp - MACHINE_CALL_FRAME_SIZE ||
+	    *(const uint64_t *)context->rsp != interruption.shown_pc)
+		return;
+	thread->probe.sp = interruption.real_sp;
+	if (gate_allow_preemption(thread, &interruption))
+		return;
+	if (interruption.real_sp != interruption.shown_sp)
+		*(uint64_t *)interruption.real_sp = kept[KEPT_STACK_TOP];
+	context->rip = interruption.shown_pc;
+	context->rsp = interruption.shown_sp;
+}
+
+void gate_restore_frame(struct agent_thread *thread, uint64_t sp)
 {
 	if (!agent_can_read(sp, sizeof(struct ucontext)))
 		return;
 	struct sigcontext *context = &((struct ucontext *)sp)->uc_mcontext;
 	__u64 *kept = context->reserved1;
+	if (kept[KEPT_COOKIE] == agent_state.cookie && kept[KEPT_MAY_PREEMPT])
+		check_preemption(thread, context);
+	thread->probe.sp = sp;
 	bool shown = kept[KEPT_COOKIE] == agent_state.cookie && context->rip == kept[KEPT_SHOWN_PC];
 	kept[KEPT_COOKIE] = 0;
 	struct area_view area;
 	if (shown && context->rsp == kept[KEPT_SHOWN_SP]) {
 		context->rip = kept[KEPT_REAL_PC];
 		context->rsp = kept[KEPT_REAL_SP];
-	} else if (find_area(context->rip, true, &area)) {
+	} else if (gate_find_area(context->rip, true, &area)) {
 		context->rip = locate_in_stubs(&area, context->rip, false);
 	}
 }

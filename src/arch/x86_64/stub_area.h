@@ -3,6 +3,7 @@
 #pragma once
 
 // A thunk is `movl $continuation, %gs:site; jmp body`, then a byte to add to the stack pointer, then the slot's word.
+// For a point, the byte is instead the size of its values' slots.
 #define THUNK_SIZE 22
 #define THUNK_JUMP_BACK 10 // from the continuation back to the jump
 #define THUNK_ADJUST_BACK 5
@@ -20,6 +21,7 @@ enum body {
 	BODY_EVENT,
 	BODY_TAIL,
 	BODY_VALUE, // entered with rax already spilled, and the captured value in it
+	BODY_POINT, // entered likewise, with the values in the thread's area
 	BODY_SYSCALL,
 	BODY_SERVICE,
 	BODY_RETURN, // these two have no thunk, and end with the function's own return
@@ -45,7 +47,7 @@ struct stub_area_header {
 enum run_kind {
 	RUN_COPY,     // instructions at the same distances as in the original
 	RUN_PROBED,   // a thunk, then such a copy
-	RUN_CAPTURE,  // a thunk that first loads a value into rax
+	RUN_CAPTURE,  // a thunk that first spills rax, and loads values through it
 	RUN_CALLED,   // a thunk reached by the original call, whose return address is already pushed
 	RUN_DISPATCH, // spills rax and rcx, and then picks a stub for a table jump
 };

@@ -191,7 +191,7 @@ static void note_reached(struct survey *survey, uint32_t index)
 	if (spot->target == NO_INDEX)
 		return;
 	// A loop back to endbr64 is a loop to the instruction after it.
-	if (spot->target == 0 && survey->entry == 1)
+	if (spot->target == 0 && survey->entry == 1 && !survey->checks_stack)
 		spot->target = 1;
 	struct spot *target = &survey->spots[spot->target];
 	target->pinned |= spot->fixed;
@@ -261,6 +261,34 @@ static void find_sites(struct survey *survey, const struct code *code, struct pr
 	}
 }
 
+static const char *find_points(struct survey *survey, const point_vec *points)
+{
+	for (size_t i = 0; points && i < points->count; i++) {
+		bool placed = points->items[i].place != POINT_AT_OFFSET;
+		for (uint32_t at = 0; at < survey->count; at++)
+			if (survey->spots[at].reached && point_is_at(&points->items[i], &survey->instructions[at]))
+				survey->spots[at].pointed = placed = true;
+		if (!placed)
+			return "has a probe where no known path leads";
+	}
+	return NULL;
+}
+
+static void find_entry(struct survey *survey, const struct code *code, struct probe_request request)
+{
+	for (size_t i = 0; request.points && i < request.points->count; i++)
+		survey->has_entry_points |= request.points->items[i].place == POINT_AT_ENTRY;
+	survey->entry_probe = request.loader             ? ENTRY_LOADER
+			      : request.entry            ? ENTRY_TRACE
+			      : survey->has_entry_points ? ENTRY_POINTS
+							 : ENTRY_NONE;
+	survey->checks_stack = code->entry > 0;
+	bool marked = survey->instructions[0].kind == KIND_FIXED && falls_into_next(survey, 0);
+	survey->entry = !survey->entry_probe ? NO_INDEX
+			: code->entry        ? instruction_find(survey->instructions, survey->count, code->entry)
+					     : marked;
+}
+
 const char *survey_function(struct survey *survey, const struct code *code, const struct landmarks *landmarks,
 			    struct probe_request request)
 {
@@ -269,9 +297,7 @@ const char *survey_function(struct survey *survey, const struct code *code, cons
 	for (uint32_t i = 0; i < survey->count; i++)
 		survey->spots[i] = (struct spot){.target = NO_INDEX, .first_branch = NO_INDEX, .next_branch = NO_INDEX};
 	survey->cold = request.cold;
-	survey->entry_probe = request.loader ? ENTRY_LOADER : request.entry ? ENTRY_TRACE : ENTRY_NONE;
-	bool marked = survey->instructions[0].kind == KIND_FIXED && falls_into_next(survey, 0);
-	survey->entry = survey->entry_probe ? marked : NO_INDEX;
+	find_entry(survey, code, request);
 	const char *problem = find_reached(survey, code, landmarks);
 	for (uint32_t i = 0; i < survey->count && !problem; i++) {
 		if (survey->spots[i].reached)
@@ -280,7 +306,7 @@ const char *survey_function(struct survey *survey, const struct code *code, cons
 			problem = note_unreached(survey, code, i);
 	}
 	find_sites(survey, code, request);
-	return problem;
+	return problem ? problem : find_points(survey, request.points);
 }
 
 // How far the instruction moves the stack pointer down, or -1 if that is unknown.
@@ -311,7 +337,7 @@ bool survey_leading_call(const struct survey *survey, uint32_t *index, uint8_t *
 	for (uint32_t i = survey->entry; i < survey->count && i < MAX_LEADING && depth <= UINT8_MAX; i++) {
 		const struct instruction *instruction = &survey->instructions[i];
 		const struct spot *spot = &survey->spots[i];
-		if (spot->first_branch != NO_INDEX || (i > 0 && spot->pinned) || spot->site)
+		if (spot->first_branch != NO_INDEX || (i > 0 && spot->pinned) || spot->site || spot->pointed)
 			return false;
 		struct operands operands;
 		instruction_operands(instruction, survey->bytes, &operands);

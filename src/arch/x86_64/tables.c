@@ -54,6 +54,21 @@ static void read_table(struct decoder *decoder, uint64_t table, uint64_t limit, 
 	}
 }
 
+// Go's hold whole addresses too, but its jumps are told from tail calls by them.
+static void read_go_tables(struct decoder *decoder, const address_vec *taken)
+{
+	const struct function *function = decoder->function;
+	VEC_EACH(table, taken) {
+		for (uint64_t at = *table, target; decoder->code->has_indirect_jump && at % 8 == 0; at += 8) {
+			target = binary_pointer_at(decoder->binary, at);
+			if (target - function->address - 1 >= function->size - 1U)
+				break;
+			decoder->has_table = true;
+			add_case(decoder, target);
+		}
+	}
+}
+
 static int compare_addresses(const void *a, const void *b)
 {
 	return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
@@ -64,6 +79,10 @@ void tables_read(struct decoder *decoder)
 	AUTO_VEC address_vec taken = {0};
 	code_addresses_taken(decoder->binary, (uint32_t)(decoder->function - decoder->binary->functions.items),
 			     decoder->code, &taken);
+	if (decoder->function->go_record) {
+		read_go_tables(decoder, &taken);
+		return;
+	}
 	VEC_SORT(&taken, compare_addresses);
 	// Code that subtracts labels stores offsets from one of them, and not from the table.
 	uint64_t labels[MAX_LABEL_BASES];

@@ -31,8 +31,13 @@
 
 	.text
 	.globl plain_template, fenced_template, untraced_empty_sample, untraced_working_sample
-	bodies .Lplain, 0
-	bodies .Lfenced, 1
+	.globl gated_template, gated_fenced_template
+	bodies .Lplain, 0, 0
+	bodies .Lfenced, 1, 0
+	bodies .Lgated, 0, 1
+	bodies .Lgated_fenced, 1, 1
+	.set gated_template, .Lgated
+	.set gated_fenced_template, .Lgated_fenced
 	.set plain_template, .Lplain
 	.set fenced_template, .Lfenced
 	samples plain, .Lplain

@@ -4,7 +4,7 @@
 #include "arch/x86_64/stub_area.h"
 
 // Each is followed by its bodies.
-extern const struct stub_area_header plain_template, fenced_template;
+extern const struct stub_area_header plain_template, fenced_template, gated_template, gated_fenced_template;
 
 typedef uint64_t sample_function(uint64_t);
 sample_function untraced_empty_sample, plain_empty_sample, fenced_empty_sample;

@@ -129,8 +129,8 @@ static bool apply_remedy(struct solver *solver, uint32_t door, enum remedy remed
 		return limit != NO_INDEX && !survey->spots[limit].moved && !survey->spots[limit].pinned &&
 		       solver_move(solver, limit);
 	case GROW_BACKWARD:
-		return !spot->pinned && door != survey->entry && falls_in(survey, door) && !spot[-1].moved &&
-		       solver_move(solver, door - 1);
+		return !spot->pinned && (door != survey->entry || survey->checks_stack) && falls_in(survey, door) &&
+		       !spot[-1].moved && solver_move(solver, door - 1);
 	case MOVE_BRANCHES:
 		return !entered_directly(survey, door) && move_branches_to(solver, door);
 	default:
@@ -193,7 +193,7 @@ static bool place_entry(struct solver *solver)
 	struct survey *survey = &solver->survey;
 	if (survey->entry == NO_INDEX || try_to_move(solver, survey->entry, false))
 		return true;
-	if (survey->entry_probe == ENTRY_TRACE &&
+	if (survey->entry_probe == ENTRY_TRACE && !survey->has_entry_points &&
 	    survey_leading_call(survey, &solver->leading_call, &solver->sp_adjust)) {
 		survey->entry = NO_INDEX;
 		return true;
@@ -209,7 +209,7 @@ static const char *solve(struct solver *solver, bool generous)
 		return "has no room for a jump at its entry";
 	bool any_hops = solver->may_hop;
 	for (uint32_t i = 0; i < survey->count; i++) {
-		if (survey->spots[i].site && !place_site(solver, i))
+		if ((survey->spots[i].site || survey->spots[i].pointed) && !place_site(solver, i))
 			return "has no room for a jump at an exit";
 		any_hops |= solver->may_hop || survey->spots[i].hops;
 	}
@@ -226,6 +226,7 @@ static void collect_moves(const struct solver *solver, struct layout *layout)
 				    .door = (uint8_t)solver_door(survey, i), .hop = spot->hop};
 		move.entry = (i == survey->entry || i == solver->leading_call ? survey->entry_probe : ENTRY_NONE) & 3;
 		move.dispatched = spot->dispatched && spot->moved;
+		move.pointed = spot->pointed;
 		if (i == solver->leading_call) {
 			move.door = DOOR_CALL;
 			move.sp_adjust = solver->sp_adjust;
@@ -288,9 +289,11 @@ const char *layout_plan(const struct binary *binary, uint32_t index, const struc
 		const char *second = attempt(solver, code, landmarks, request, layout);
 		problem = second && problem == LAYOUT_NEEDS_SPARE_BYTES ? problem : second;
 	}
-	if (!problem)
-		layout_measure(layout, binary, index);
-	return problem;
+	if (problem)
+		return problem;
+	layout->points = request.points;
+	layout_measure(layout, binary, index, code);
+	return NULL;
 }
 
 void layout_deinit(struct layout *layout)

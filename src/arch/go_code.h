@@ -1,0 +1,28 @@
+// What only the machine code of a Go program can tell. The architecture's folder implements this.
+#pragma once
+
+#include "agent/go_runtime.h"
+#include "arch/code.h"
+
+// Where a function finds its `index`th word-sized argument, or leaves its result, while its frame is empty.
+// Before Go 1.17 all were on the stack, `offset` bytes into the arguments.
+struct capture go_code_argument(const struct binary *binary, unsigned index, unsigned offset);
+
+// An instruction that replaces the stack pointer, and what can be captured just before it.
+struct go_switch {
+	uint32_t offset;
+	struct capture new_sp, new_task;
+	bool changes_task; // the runtime has just set the current g
+	bool has_task;     // and `new_task` still holds it
+};
+
+// Returns how many the function has, which may be more than were stored.
+size_t go_code_switches(const struct binary *binary, uint32_t function, const struct code *code,
+			struct go_switch *switches, size_t capacity);
+// Fills in where the current g is kept, from a function that sets it. Returns false if it does not.
+bool go_code_task_place(const struct binary *binary, uint32_t function, const struct code *code,
+			struct go_tables *tables);
+
+// Follows a wrapper to the call that it exists for. Returns that call's target if it is fixed. Else returns 0, and
+// sets `indirect->count` if the target is loaded from the wrapper's closure. Needs no decoded code.
+uint64_t go_code_callee(const struct binary *binary, uint32_t function, struct go_indirect_start *indirect);

@@ -1,0 +1,52 @@
+// What a Go binary says about itself: its function table, and the layout of its runtime's structures.
+// All of it survives stripping.
+#pragma once
+
+#include "agent/go_runtime.h"
+#include "binary/binary.h"
+
+// The releases whose runtime functions are known to take the arguments that weft's probes read.
+enum {
+	OLDEST_GO = 16,
+	NEWEST_GO = 26
+};
+
+struct go_module {
+	char version[32];    // as in "go1.22.12"; "" if it cannot be read
+	unsigned release;    // the 22 of that, or 0
+	const char *problem; // why nothing below is known, or NULL
+
+	uint64_t text, types, types_end, function_data;
+	uint64_t table; // of functions
+	uint32_t function_count;
+	unsigned entry_size;  // of the address that begins a function's record
+	unsigned record_size; // without the arrays that follow it
+	uint8_t wrapper_id;
+	struct cursor names, units, files, values, records;
+
+	bool register_arguments;
+	struct go_layout layout;
+	bool has_layout;
+	string_vec wait_reasons; // by the runtime's own numbers
+};
+
+struct go_function {
+	const char *name;
+	uint32_t recovery; // the offset at which a recovered panic resumes, or 0
+	bool wrapper;      // the compiler wrote it
+	uint64_t wrapped;  // the function that such a wrapper calls, if the table says; else 0
+};
+
+// Steps of binary_load_functions(). The first adds symbols, and the second corrects the functions made from them.
+void go_load(struct binary *binary);
+void go_mark_functions(struct binary *binary);
+void go_module_destroy(struct go_module *go);
+// Fills in the layout and the wait reasons, as far as they can be found.
+void go_types_load(const struct binary *binary, struct go_module *go);
+
+// The rest take a function whose `go_record` is set.
+struct go_function go_function_of(const struct binary *binary, const struct function *function);
+// The bytes that the function has put on the stack when it is at `address`, or -1.
+int go_frame_size(const struct binary *binary, const struct function *function, uint64_t address);
+// The file where it begins, or NULL.
+const char *go_source(const struct binary *binary, const struct function *function, uint32_t *line);

@@ -1,0 +1,160 @@
+// Go functions that are chosen, or left alone, for what they are.
+#include "base/go_names.h"
+#include "binary/go.h"
+#include "plan/decode.h"
+#include "plan/go.h"
+
+static const char *name_of(const struct plan *plan, uint32_t index)
+{
+	const struct function *function = &plan->binary->functions.items[index];
+	return function->symbol == NO_INDEX ? "" : plan->binary->symbols.items[function->symbol].name;
+}
+
+static bool starts_with_any(const char *name, const char *const *prefixes, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		if (!strncmp(name, prefixes[i], strlen(prefixes[i])))
+			return true;
+	return false;
+}
+
+static bool is_any(const char *name, const char *const *names, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		if (!strcmp(name, names[i]))
+			return true;
+	return false;
+}
+
+bool go_is_runtime(const struct plan *plan, uint32_t index)
+{
+
+	// The C parts: the race detector, which gets to the system stack unseen, and cgo's.
+	static const char *const native[] = {"__tsan", "_ZN6__tsan", "_ZN11__sanitizer", "__sanitizer", "x_cgo_",
+					     "_cgo_",  "crosscall",  "threadentry",      "setg_gcc"};
+	const char *name = name_of(plan, index);
+	if (!plan->binary->functions.items[index].go_record)
+		return starts_with_any(name, native, ARRAY_SIZE(native)) && !cgo_callee_name(name);
+	return go_name_is_runtime(name);
+}
+
+void go_exclude_special(struct plan *plan)
+{
+	static const char *const switching[] = {"runtime.gogo",
+						"gogo",
+						"runtime.mcall",
+						"runtime.morestack",
+						"runtime.morestack_noctxt",
+						"runtime.jmpdefer",
+						"runtime.clone",
+						"syscall.rawVforkSyscall",
+						"runtime.asyncPreempt"};
+	static const char *const uncalled[] = {
+		"runtime.goexit",   "runtime.sigreturn", "runtime.sigreturn__sigaction", "runtime.systemstack_switch",
+		"runtime.duffzero", "runtime.duffcopy"};
+	for (uint32_t i = 0; i < plan->binary->functions.count; i++) {
+		const char *name = plan->binary->functions.items[i].go_record ? name_of(plan, i) : "";
+		if (is_any(name, switching, ARRAY_SIZE(switching)))
+			plan->functions[i].problem =
+				"switches stacks for the Go runtime, and does not return as others do";
+		else if (is_any(name, uncalled, ARRAY_SIZE(uncalled)))
+			plan->functions[i].problem = "is never called at its start";
+	}
+}
+
+// What cannot be read may ask for it too.
+static bool asks_for_fips(struct cursor settings)
+{
+	const void *text = settings.at;
+	size_t size = cursor_left(&settings);
+	if (!size)
+		return settings.failed;
+	return memmem(text, size, "fips140=on", strlen("fips140=on")) ||
+	       memmem(text, size, "fips140=debug", strlen("fips140=debug"));
+}
+
+void go_exclude_checksummed(struct plan *plan, struct cursor environment)
+{
+	uint32_t first = go_plan_find(plan, "go:textfipsstart"), last = go_plan_find(plan, "go:textfipsend");
+	uint64_t address;
+	// The build's own settings, its default GODEBUG among them.
+	struct cursor settings = elf_section_named(plan->binary->elf, ".go.buildinfo", &address);
+	if (first == NO_INDEX || last == NO_INDEX || !(asks_for_fips(environment) || asks_for_fips(settings)))
+		return;
+	for (uint32_t i = first; i <= last; i++)
+		plan_want(plan, i);
+	for (uint32_t i = first; i <= last; i++)
+		plan_exclude(plan, i, "is in the FIPS module, whose code Go checksums");
+}
+
+static void give_name(struct plan *plan, uint32_t index, const char *name)
+{
+	if (index != NO_INDEX && !*name_of(plan, index) && !plan->functions[index].shown_name) {
+		plan->functions[index].shown_name = must_strdup(name);
+		plan_select(plan, index);
+	}
+}
+
+// An export's C side first waits for the runtime, and then hands its Go side to crosscall2.
+static void name_export(struct plan *plan, uint32_t index)
+{
+	const struct binary *binary = plan->binary;
+	AUTO_VEC address_vec calls = {0};
+	AUTO_VEC address_vec constants = {0};
+	code_calls_and_constants(binary, index, &plan->functions[index].code, &calls, &constants);
+	VEC_EACH(constant, &constants) {
+		uint32_t target = binary_function_at(binary, *constant);
+		const char *name = target == NO_INDEX ? NULL : cgo_exported_name(name_of(plan, target));
+		if (name && calls.count > 1 && binary->functions.items[target].address == *constant) {
+			give_name(plan, index, name);
+			give_name(plan, binary_function_at(binary, calls.items[0]), "_cgo_wait_runtime_init_done");
+		}
+	}
+}
+
+static void name_stripped_exports(struct plan *plan)
+{
+	for (uint32_t i = 0; i < plan->binary->functions.count; i++)
+		if (!*name_of(plan, i))
+			plan_want(plan, i);
+	plan_decode(plan);
+	for (uint32_t i = 0; i < plan->binary->functions.count; i++)
+		if (!*name_of(plan, i))
+			name_export(plan, i);
+}
+
+void go_select_cgo(struct plan *plan)
+{
+	static const char *const stages[] = {"_cgo_wait_runtime_init_done",
+					     "crosscall2",
+					     "runtime.cgocallback",
+					     "runtime.needm",
+					     "runtime.cgocallbackg",
+					     "runtime.callbackUpdateSystemStack",
+					     "x_cgo_getstackbound",
+					     "runtime.cgocallbackg1",
+					     "runtime.dropm",
+					     "runtime.cgocall",
+					     "runtime.entersyscall",
+					     "runtime.asmcgocall",
+					     "runtime.exitsyscall"};
+	AUTO(map_deinit) struct map crossing = {0};
+	for (uint32_t i = 0; i < plan->binary->functions.count; i++) {
+		const char *symbol = name_of(plan, i), *name = cgo_exported_name(symbol);
+		name = name ? name : cgo_called_name(symbol);
+		if (name)
+			map_put(&crossing, hash_string(name), i);
+		if (name || cgo_callee_name(symbol) || is_any(symbol, stages, ARRAY_SIZE(stages)))
+			plan_select(plan, i);
+	}
+	for (uint32_t i = 0; crossing.count && i < plan->binary->functions.count; i++) {
+		const char *symbol = name_of(plan, i), *dot = strrchr(symbol, '.');
+		uint32_t partner = map_get(&crossing, hash_string(dot ? dot + 1 : symbol));
+		// An exported function lies near the code that cgo made for its package, but has no surer mark.
+		if (partner != NO_INDEX &&
+		    (!dot || (cgo_exported_name(name_of(plan, partner)) && !go_is_runtime(plan, i))))
+			plan_select(plan, i);
+	}
+	if (crossing.count)
+		name_stripped_exports(plan);
+}

@@ -1,0 +1,30 @@
+// The code of one process, as the drain needs to know it. The drain's lock is held.
+#pragma once
+
+#include "record/catalog.h"
+
+struct code_view {
+	uint64_t bias;
+	struct module *module;
+	const struct bitmap *coverage;
+};
+
+enum {
+	TARGET_CACHE_SIZE = 256
+};
+
+struct code_views {
+	VEC(struct code_view) views;
+	const struct go_module *go;        // the Go runtime that is followed, or NULL
+	uint64_t cache[TARGET_CACHE_SIZE]; // a tail call's target, shifted left, and whether it will report its exit
+};
+
+static inline const struct code_view *code_views_find(const struct code_views *code, uint64_t address)
+{
+	VEC_EACH(view, &code->views) {
+		const struct binary *binary = view->module->binary;
+		if (address - view->bias - binary->code_start < binary->code_end - binary->code_start)
+			return view;
+	}
+	return NULL;
+}

@@ -1,0 +1,265 @@
+#include "record/go_events.h"
+
+#include "agent/points.h"
+#include "binary/go.h"
+#include "plan/go.h"
+
+enum {
+	// Between the frames of two stacks.
+	GAP = 16,
+	MAX_CALLBACKS = 1 << 20,
+};
+
+enum goroutine_state go_state_of(uint64_t status)
+{
+	switch (status & GO_STATUS_MASK) {
+	case GO_STATUS_RUNNABLE:
+		return GOROUTINE_RUNNABLE;
+	case GO_STATUS_RUNNING:
+	case GO_STATUS_COPYING_STACK:
+		return GOROUTINE_RUNNING;
+	case GO_STATUS_SYSCALL:
+		return GOROUTINE_IN_SYSCALL;
+	case GO_STATUS_WAITING:
+	case GO_STATUS_LEAKED:
+		return GOROUTINE_WAITING;
+	case GO_STATUS_PREEMPTED:
+		return GOROUTINE_STOPPED;
+	default:
+		return GOROUTINE_DEAD;
+	}
+}
+
+uint32_t go_wait_reason(struct sink *sink, const struct code_views *code, uint64_t reason)
+{
+	const string_vec *reasons = code->go ? &code->go->wait_reasons : NULL;
+	reason &= UINT8_MAX;
+	return reasons && reason && reason < reasons->count ? sink_text(sink, reasons->items[reason]) + 1 : 0;
+}
+
+uint32_t go_function_number(struct sink *sink, const struct code_views *code, uint64_t pc, bool start)
+{
+	const struct code_view *view = code_views_find(code, pc);
+	uint32_t index = view ? binary_function_at(view->module->binary, pc - view->bias) : NO_INDEX;
+	if (index == NO_INDEX)
+		return 0;
+	uint32_t id = view->module->first_id + index, known = start ? map_get(&sink->start_by_id, id) : NO_INDEX;
+	if (known != NO_INDEX)
+		return known + 1;
+	sink_add_module(sink, view->module);
+	if (!start || !view->module->plan->go)
+		return sink_function(sink, id) + 1;
+	known = sink_function(sink, view->module->first_id + go_start_function(view->module->plan, index));
+	map_put(&sink->start_by_id, id, known);
+	return known + 1;
+}
+
+static int compare_labels(const void *a, const void *b)
+{
+	return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+void go_append_labels(byte_vec *out, const char *text, size_t size)
+{
+	AUTO_VEC VEC(const char *) keys = {0};
+	struct cursor rest = cursor_over(text, size);
+	for (const char *key; *(key = cursor_string(&rest));) {
+		cursor_string(&rest);
+		if (!rest.failed)
+			VEC_PUSH(&keys, key);
+	}
+	VEC_SORT(&keys, compare_labels);
+	VEC_EACH(key, &keys) {
+		bytes_string(out, *key);
+		bytes_string(out, *key + strlen(*key) + 1);
+	}
+}
+
+static void become(struct point_event *event, enum event_kind kind, uint64_t value)
+{
+	event->kind = kind;
+	event->value = value;
+}
+
+static void leave(struct go_thread *thread, struct raw_point point, uint32_t detail, struct point_event *event)
+{
+	event->sp = thread->on_system_stack ? thread->left_at : point.sp + thread->shift;
+	event->detail = detail;
+	event->kind = thread->id || detail ? EVENT_GO_LEAVE : EVENT_PROBE;
+	thread->id = thread->shift = 0;
+	thread->on_system_stack = false;
+}
+
+// A recovered panic may have left callbacks behind.
+static void enter_goroutine(struct go_thread *thread, struct raw_point point, struct point_event *event)
+{
+	uint64_t id = point.values[SWITCHED_ID], top = point.values[SWITCHED_STACK_TOP], sp = point.values[SWITCHED_SP];
+	while (thread->callbacks.count &&
+	       (VEC_LAST(&thread->callbacks).id != id || VEC_LAST(&thread->callbacks).depth > top - sp))
+		thread->callbacks.count--;
+	// A thread that is about to end resumes its system stack, whose id is 0.
+	if (!id) {
+		leave(thread, point, 0, event);
+		return;
+	}
+	if (point.id == POINT_GO_RUN || id != thread->id)
+		become(event, EVENT_GO_RUN, id);
+	thread->id = id;
+	thread->on_system_stack = false;
+	thread->shift = (thread->callbacks.count ? VEC_LAST(&thread->callbacks).offset : 0) - (uint32_t)top;
+	event->sp = (uint32_t)sp + thread->shift;
+}
+
+// The next frames continue just below the last.
+static void continue_elsewhere(struct go_thread *thread, struct raw_point point, struct point_event *event)
+{
+	event->sp = thread->left_at = point.sp + thread->shift;
+	thread->shift = event->sp - GAP - (uint32_t)point.values[SWITCHED_SP];
+	thread->on_system_stack = point.id != POINT_GO_CALLBACK;
+}
+
+static void begin_callback(struct go_thread *thread, struct raw_point point, struct point_event *event)
+{
+	uint64_t id = point.values[SWITCHED_ID], top = point.values[SWITCHED_STACK_TOP];
+	struct go_callback callback = {id, thread->id, top - point.values[SWITCHED_SP], .outer_shift = thread->shift};
+	continue_elsewhere(thread, point, event);
+	callback.offset = thread->shift + (uint32_t)top;
+	if (thread->callbacks.count < MAX_CALLBACKS)
+		VEC_PUSH(&thread->callbacks, callback);
+	if (id != thread->id)
+		become(event, EVENT_GO_BORROW, id);
+	thread->id = id;
+}
+
+static void end_callback(struct go_thread *thread, struct raw_point point, struct point_event *event)
+{
+	event->kind = EVENT_GO_IN_C;
+	// It began before the recording.
+	if (!thread->callbacks.count) {
+		continue_elsewhere(thread, point, event);
+		return;
+	}
+	struct go_callback callback = VEC_POP(&thread->callbacks);
+	if (callback.outer_id != callback.id)
+		event->kind = EVENT_GO_RELEASE;
+	thread->id = callback.outer_id;
+	thread->shift = callback.outer_shift;
+	thread->on_system_stack = thread->id != 0;
+	event->sp = thread->left_at = (uint32_t)point.values[SWITCHED_SP] + thread->shift;
+}
+
+static void change_state(struct point_event *event, uint64_t id, enum goroutine_state from, enum goroutine_state to,
+			 uint32_t reason)
+{
+	// EVENT_GO_CREATE says more than a change from the dead does.
+	if (from == to || from == GOROUTINE_DEAD || !id)
+		return;
+	become(event, EVENT_GO_STATE, id);
+	event->detail = GO_STATE_CHANGE(from, to, reason);
+}
+
+static void translate_status(struct sink *sink, const struct code_views *code, const uint64_t *values,
+			     struct point_event *event)
+{
+	enum goroutine_state from = go_state_of(values[1]), to = go_state_of(values[2]);
+	bool waits = from == GOROUTINE_WAITING || to == GOROUTINE_WAITING;
+	change_state(event, values[0], from, to, waits ? go_wait_reason(sink, code, values[3]) : 0);
+}
+
+static void translate_description(struct sink *sink, const struct code_views *code, struct raw_point point,
+				  size_t numbers, struct point_event *event)
+{
+	become(event, point.id == POINT_GO_CREATE ? EVENT_GO_CREATE : EVENT_GO_LABELS, point.values[0]);
+	if (point.id == POINT_GO_CREATE) {
+		bytes_uleb(event->more, go_function_number(sink, code, point.values[1], true));
+		// That is a return address.
+		bytes_uleb(event->more, go_function_number(sink, code, point.values[2] - 1, false));
+	}
+	go_append_labels(event->more, (const char *)(point.values + numbers),
+			 (point.count - numbers) * sizeof(uint64_t));
+}
+
+static void translate_signal(struct sink *sink, const struct code_views *code, struct raw_point point,
+			     struct point_event *event)
+{
+	uint64_t pc = point.values[0];
+	const struct code_view *view = code_views_find(code, pc);
+	const struct binary *binary = view ? view->module->binary : NULL;
+	uint32_t index = view ? binary_function_at(binary, pc - view->bias) : NO_INDEX;
+	const struct function *function = index == NO_INDEX ? NULL : &binary->functions.items[index];
+	become(event, EVENT_GO_SIGNAL, 0);
+	bytes_uleb(event->more, go_function_number(sink, code, pc, false));
+	// Other code may use the frame pointer for anything. Without a frame of its own, a function's caller is at the
+	// sp.
+	if (function && function->go_record)
+		for (size_t i = go_frame_size(binary, function, pc - view->bias) ? 2 : 1; i < point.count; i++)
+			bytes_uleb(event->more, go_function_number(sink, code, point.values[i] - 1, false));
+}
+
+static void collector_step(struct point_event *event, uint32_t step, uint64_t value)
+{
+	become(event, EVENT_GC, value);
+	event->detail = step;
+}
+
+bool go_translate(struct sink *sink, const struct code_views *code, struct go_thread *thread, struct raw_point point,
+		  struct point_event *event)
+{
+	static const uint8_t fewest_values[POINT_GC] = {
+		[POINT_GO_RUN] = 3,    [POINT_GO_BACK] = 3,   [POINT_GO_CALLBACK] = 3, [POINT_GO_CALLBACK_END] = 1,
+		[POINT_GO_CALL_C] = 1, [POINT_GO_SYSTEM] = 1, [POINT_GO_STATUS] = 4,   [POINT_GO_CREATE] = 3,
+		[POINT_GO_LABELS] = 1, [POINT_GO_SIGNAL] = 2};
+	if (point.id >= POINT_GC) {
+		collector_step(event, point.id - POINT_GC, point.count ? point.values[0] : 0);
+		return event->detail < GC_PREEMPTED;
+	}
+	if (point.count < fewest_values[point.id])
+		return false;
+	switch ((enum point_id)point.id) {
+	case POINT_GO_RUN:
+	case POINT_GO_BACK:
+		enter_goroutine(thread, point, event);
+		break;
+	case POINT_GO_CALLBACK:
+		begin_callback(thread, point, event);
+		break;
+	case POINT_GO_CALLBACK_END:
+		end_callback(thread, point, event);
+		break;
+	case POINT_GO_CALL_C:
+	case POINT_GO_SYSTEM:
+		event->kind = point.id == POINT_GO_CALL_C ? EVENT_GO_IN_C : EVENT_PROBE;
+		continue_elsewhere(thread, point, event);
+		break;
+	case POINT_GO_LEAVE:
+	case POINT_GO_STOPPED:
+		leave(thread, point, point.id == POINT_GO_STOPPED ? GO_LEAVE_STOPPED : 0, event);
+		break;
+	case POINT_GO_STATUS:
+		translate_status(sink, code, point.values, event);
+		break;
+	case POINT_GO_SYSCALL:
+		change_state(event, thread->id, GOROUTINE_RUNNING, GOROUTINE_IN_SYSCALL, 0);
+		break;
+	case POINT_GO_SYSCALL_END:
+		change_state(event, thread->id, GOROUTINE_IN_SYSCALL, GOROUTINE_RUNNING, 0);
+		break;
+	case POINT_GO_CREATE:
+	case POINT_GO_LABELS:
+		translate_description(sink, code, point, fewest_values[point.id], event);
+		break;
+	case POINT_GO_TOO_MANY:
+		sink_notice(sink, "too many goroutines were chosen at once, and some that were started through a "
+				  "variable are not recorded");
+		break;
+	case POINT_GO_SIGNAL:
+		translate_signal(sink, code, point, event);
+		break;
+	case POINT_GO_PREEMPTED:
+		collector_step(event, GC_PREEMPTED, 0);
+		break;
+	default:
+		break;
+	}
+	return true;
+}
