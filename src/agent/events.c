@@ -1,9 +1,9 @@
 // The slow path of writing an event: a thread's first, one that finds its block full, and the agent's own notes.
 #include "agent/agent.h"
 
-// Probes that capture values come here when fewer slots are left.
 enum {
-	FEWEST_SLOTS = 16
+	FEWEST_SLOTS = 16, // probes that capture values come here when fewer are left
+	SAMPLED_EVENTS = 96,
 };
 
 static struct block_header *block_of(const struct agent_thread *thread)
@@ -121,6 +121,11 @@ static void enter_block(struct agent_thread *thread, uint32_t index)
 	header->sequence = thread->sequence++;
 	header->tid = threads_tid(thread);
 	header->guest = thread->guest;
+	// A core's speed drifts, so precise times need the cost as it is on this one, now.
+	header->probe_cost = agent_state.sample
+				     ? (uint32_t)sample_probe_cost(&thread->probe, agent_state.sample,
+								   thread->probe.block + BLOCK_SIZE / 2, SAMPLED_EVENTS)
+				     : 0;
 	events_publish(thread);
 	// Release: pool_reader's collect_taken() acquires this, so it sees the header.
 	atomic_fetch_or_explicit(&agent_control()->taken[index / 64], UINT64_C(1) << index % 64, memory_order_release);

@@ -69,8 +69,9 @@ struct block_header {
 	_Atomic uint32_t head; // the low half of the writer's cursor
 	_Atomic uint32_t sealed;
 	uint32_t stream, sequence;
-	uint32_t tid;   // as the thread's own namespace numbers it
-	uint32_t guest; // the ticket of a child that shares this memory without being a thread; else 0
+	uint32_t tid;        // as the thread's own namespace numbers it
+	uint32_t probe_cost; // from sample_probe_cost() when the block was taken, or 0
+	uint32_t guest;      // the ticket of a child that shares this memory without being a thread; else 0
 };
 
 enum request {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "agent/pool.h"
-#include "arch/machine.h"
+#include "arch/sample.h"
 
 #define AGENT_MAGIC UINT64_C(0x3174676174666577) // "weftagt1"
 #define MAX_STUB_AREAS 4096
@@ -57,6 +57,7 @@ struct agent_state {
 	uint64_t cookie; // tells this recording's marks in signal frames from stale ones
 	bool may_wait, kernel_clock;
 	bool gated;              // only chosen goroutines are recorded
+	uint8_t sample;          // by which each block measures the probes' cost
 	bool stub_address_shown; // a signal frame may hold one, so the stubs must stay mapped for good
 	bool orphaned;           // nobody reads events any more
 	bool adopted;            // set from outside in a forked child that has been given its own pool

@@ -2,12 +2,17 @@
 
 #include "base/go_names.h"
 
+enum {
+	TIME_BITS = 65
+};
+
 // A call's tag is its node, shifted left, and whether its crossing is the first on its thread.
 struct stage_node {
 	uint32_t function, parent, crossing;
 	uint32_t first_child, last_child, next;
 	struct stage_cost all, first; // with its children
 	bool is_target, calls_target;
+	struct stage_cost *later; // its own, after the first crossings, by the number of bits in a call's time
 };
 
 struct thread_share {
@@ -98,6 +103,24 @@ static void add_cost(struct stage_cost *total, struct stage_cost cost)
 	*total = (struct stage_cost){total->calls + cost.calls, total->ns + cost.ns, total->events + cost.events};
 }
 
+static void add_later(struct stage_node *node, struct stage_cost cost)
+{
+	if (!node->later)
+		node->later = NEW_ARRAY(struct stage_cost, TIME_BITS);
+	add_cost(&node->later[cost.ns ? 64 - __builtin_clzll(cost.ns) : 0], cost);
+}
+
+static struct stage_cost usual_cost(const struct stage_node *node)
+{
+	uint64_t calls = node->all.calls - node->first.calls;
+	struct stage_cost kept = {0};
+	for (size_t bits = 0; node->later && bits < TIME_BITS && kept.calls < calls - calls / 100; bits++)
+		add_cost(&kept, node->later[bits]);
+	double scale = (double)calls / (double)MAX(kept.calls, 1);
+	return (struct stage_cost){calls, (uint64_t)MIN((double)kept.ns * scale, 0x1p63),
+				   (uint64_t)MIN((double)kept.events * scale, 0x1p63)};
+}
+
 static void leave(struct call_visitor *visitor, const struct call *call)
 {
 	struct crossings *crossings = (struct crossings *)visitor;
@@ -108,6 +131,8 @@ static void leave(struct call_visitor *visitor, const struct call *call)
 	add_cost(&node->all, cost);
 	if (call->tag & 1)
 		add_cost(&node->first, cost);
+	else
+		add_later(node, node->is_target ? cost : (struct stage_cost){1, call->self_ns, call->self_events});
 	// A goroutine may come back from C on another thread.
 	uint32_t share =
 		node->parent != NO_INDEX || (call->tag & 1)
@@ -128,7 +153,7 @@ static void take_out(struct stage_cost *total, struct stage_cost part)
 static void add_stage(struct crossings *crossings, struct crossing *crossing, const struct stage_node *node,
 		      uint32_t depth, struct map *stage_by_function)
 {
-	struct stage own = {node->function, depth, node->all, node->first, node->is_target};
+	struct stage own = {node->function, depth, node->all, node->first, usual_cost(node), node->is_target};
 	for (uint32_t child = node->first_child; child != NO_INDEX; child = crossings->nodes.items[child].next) {
 		take_out(&own.all, crossings->nodes.items[child].all);
 		take_out(&own.first, crossings->nodes.items[child].first);
@@ -140,6 +165,7 @@ static void add_stage(struct crossings *crossings, struct crossing *crossing, co
 	} else {
 		add_cost(&crossing->stages.items[index].all, own.all);
 		add_cost(&crossing->stages.items[index].first, own.first);
+		add_cost(&crossing->stages.items[index].usual, own.usual);
 	}
 	if (node->is_target && crossing->to_go)
 		crossing->name = symbol_of(crossings, node->function);
@@ -222,6 +248,8 @@ void crossings_deinit(struct crossings *crossings)
 	VEC_EACH(crossing, &crossings->crossings)
 		VEC_FREE(&crossing->stages);
 	VEC_FREE(&crossings->crossings);
+	VEC_EACH(node, &crossings->nodes)
+		free(node->later);
 	VEC_FREE(&crossings->nodes);
 	VEC_FREE(&crossings->shares);
 	map_deinit(&crossings->node_by_key);

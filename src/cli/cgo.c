@@ -11,33 +11,42 @@ enum {
 };
 
 static const struct column_spec COLUMNS[] = {
-	{"name", NULL, CELL_TEXT},        {"depth", NULL, CELL_ID},          {"calls", "Calls", CELL_COUNT},
-	{"self_ns", NULL, CELL_DURATION}, {"error_ns", NULL, CELL_DURATION}, {"first_ns", NULL, CELL_DURATION},
-	{NULL, "Each", CELL_DURATION},    {NULL, "±", CELL_DURATION},        {NULL, "Waterfall", CELL_TEXT},
+	{"name", NULL, CELL_TEXT},
+	{"depth", NULL, CELL_ID},
+	{"calls", "Calls", CELL_COUNT},
+	{"self_ns", "Total", CELL_DURATION},
+	{"error_ns", NULL, CELL_DURATION},
+	{"first_ns", NULL, CELL_DURATION},
+	{"usual_ns", "Usually", CELL_DURATION},
+	{"usual_error_ns", "±", CELL_DURATION},
+	{NULL, "Waterfall", CELL_TEXT},
 	{NULL, "Stage", CELL_TEXT},
 };
 
-// Text leaves each thread's first crossing out of the averages, unless there are no others.
+// Sums over the stages.
 struct averages {
-	bool without_first;
+	bool usual; // false where there are only first crossings
 	uint64_t crossings, ns, events;
+	struct stage_cost all;
+	uint64_t first_ns;
 };
 
 static struct stage_cost counted(const struct averages *averages, const struct stage *stage)
 {
-	struct stage_cost all = stage->all, first = averages->without_first ? stage->first : (struct stage_cost){0};
-	return (struct stage_cost){all.calls - first.calls, all.ns - MIN(first.ns, all.ns),
-				   all.events - MIN(first.events, all.events)};
+	return averages->usual ? stage->usual : stage->all;
 }
 
-static struct averages averages_of(const struct crossing *crossing, bool for_people)
+static struct averages averages_of(const struct crossing *crossing)
 {
 	const struct stage *root = crossing->stages.items;
-	struct averages averages = {for_people && root->first.calls && root->all.calls > root->first.calls};
+	struct averages averages = {root->usual.calls > 0};
 	averages.crossings = MAX(counted(&averages, root).calls, 1);
 	VEC_EACH(stage, &crossing->stages) {
 		averages.ns += counted(&averages, stage).ns;
 		averages.events += counted(&averages, stage).events;
+		averages.all.ns += stage->all.ns;
+		averages.all.events += stage->all.events;
+		averages.first_ns += stage->first.ns;
 	}
 	return averages;
 }
@@ -93,20 +102,20 @@ static uint32_t tid_of(const struct reading *reading, uint32_t thread)
 
 static void print_text(struct reading *reading, const struct crossing *crossing)
 {
-	struct averages averages = averages_of(crossing, true);
+	struct averages averages = averages_of(crossing);
 	const struct stage *root = crossing->stages.items;
 	fputs(crossing->to_go ? "C to Go: " : "Go to C: ", stdout);
 	escape_print(stdout, crossing->name);
 	if (crossing->thread != NO_INDEX)
 		printf(" on thread %u", tid_of(reading, crossing->thread));
-	printf(", %s calls of %s ± %s\n", label_count(root->all.calls).text,
+	printf(", %s calls, usually of %s ± %s\n", label_count(root->all.calls).text,
 	       label_duration(each(&averages, averages.ns)).text,
 	       label_duration(each(&averages, calls_error_ns(reading->trace, &reading->filter, averages.events))).text);
 	print_stages(reading, crossing, &averages);
-	if (averages.without_first)
-		printf("The averages leave out each thread's first call; %s took %s in all.\n",
-		       root->first.calls > 1 ? "those" : "that",
-		       label_duration(averages_of(crossing, false).ns - averages.ns).text);
+	printf("In all %s", label_duration(averages.all.ns).text);
+	if (root->first.calls)
+		printf(", of which %s in each thread's first call", label_duration(averages.first_ns).text);
+	puts(".");
 	if (crossing->slowest != NO_INDEX && crossing->slowest_ns / NOTABLE_RATIO > crossing->fastest_ns)
 		printf("A call takes %s on thread %u, but %s on thread %u; --by-thread shows why.\n",
 		       label_duration(crossing->slowest_ns).text, tid_of(reading, crossing->slowest),
@@ -117,15 +126,18 @@ static void print_text(struct reading *reading, const struct crossing *crossing)
 static void write_json(struct reading *reading, const struct crossing *crossing)
 {
 	struct json *json = &reading->json;
-	struct averages averages = averages_of(crossing, false);
+	struct averages averages = averages_of(crossing);
 	json_open(json, NULL, '{');
 	json_string(json, "direction", crossing->to_go ? "c-to-go" : "go-to-c");
 	json_string(json, "function", crossing->name);
 	json_optional(json, "tid", crossing->thread == NO_INDEX ? JSON_NULL : tid_of(reading, crossing->thread));
 	json_number(json, "calls", crossing->stages.items->all.calls);
 	json_number(json, "first_calls", crossing->stages.items->first.calls);
-	json_number(json, "total_ns", averages.ns);
-	json_number(json, "error_ns", calls_error_ns(reading->trace, &reading->filter, averages.events));
+	json_number(json, "total_ns", averages.all.ns);
+	json_number(json, "error_ns", calls_error_ns(reading->trace, &reading->filter, averages.all.events));
+	json_number(json, "usual_ns", each(&averages, averages.ns));
+	json_number(json, "usual_error_ns",
+		    each(&averages, calls_error_ns(reading->trace, &reading->filter, averages.events)));
 	print_stages(reading, crossing, &averages);
 	json_close(json, '}');
 }
@@ -155,6 +167,7 @@ static int run(const struct command *command, int argc, char **argv)
 		json_close(&reading.json, ']');
 	} else if (count) {
 		reading_print_cut(shown, count, "total time");
+		puts("The usual time leaves out first calls from C, and each stage's slowest hundredth.");
 		reading_print_accuracy(&reading);
 	} else {
 		puts("No calls between Go and C.");

@@ -14,6 +14,7 @@ struct agent_link {
 
 struct agent_settings {
 	bool may_wait, kernel_clock, gated;
+	enum sample sample;
 };
 
 // Maps the agent. On failure, what was mapped is gone again.

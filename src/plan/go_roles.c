@@ -130,7 +130,7 @@ void go_select_cgo(struct plan *plan)
 					     "runtime.cgocallback",
 					     "runtime.needm",
 					     "runtime.cgocallbackg",
-					     "runtime.callbackUpdateSystemStack",
+
 					     "x_cgo_getstackbound",
 					     "runtime.cgocallbackg1",
 					     "runtime.dropm",

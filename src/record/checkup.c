@@ -82,7 +82,7 @@ static struct error *try_shared_memory(void)
 static void check_clock(finding_vec *findings)
 {
 	bool steady = machine_clock_is_steady();
-	struct probe_cost cost = calibrate_probes(false, !steady);
+	struct probe_cost cost = calibrate_probes(SAMPLE_PLAIN_ALONE, !steady);
 	char *detail = must_format("%s; a traced call costs about %.0f ns",
 				   steady ? "the TSC is steady" : "the kernel does not trust the TSC",
 				   (double)cost.typical_ps / 500);

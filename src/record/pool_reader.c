@@ -161,6 +161,7 @@ static void enqueue(struct pool_reader *reader, struct sink *sink, uint32_t inde
 	const volatile struct block_header *header = (const struct block_header *)block_at(reader, index);
 	struct stream *stream = stream_for(reader, sink, header);
 	struct queued_block block = {index, header->sequence};
+	sink_note_probe_cost(sink, header->probe_cost);
 	VEC_PUSH(&stream->queue, block);
 	size_t at = stream->queue.count - 1;
 	for (; at && (int32_t)(stream->queue.items[at - 1].sequence - block.sequence) > 0; at--)

@@ -122,7 +122,10 @@ struct error *process_prepare(struct process *process, pid_t tid)
 	struct borrowed_thread thread;
 	borrowed_thread_init(&thread, &process->remote, tid, process->code_room);
 	struct agent_settings settings = {process->may_wait, process->session->kernel_clock,
-					  goroutine_choice_is_made(&process->session->options->selection.choice)};
+					  goroutine_choice_is_made(&process->session->options->selection.choice),
+					  process->session->options->precise && !process->session->kernel_clock
+						  ? process->session->sample
+						  : SAMPLE_NONE};
 	struct error *error = agent_link_install(&process->agent, &process->remote, &thread.caller, settings);
 	if (!error)
 		error = share_pool(process, &thread);

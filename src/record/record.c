@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+
 #include <sys/eventfd.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -148,8 +149,11 @@ static void finish_trace(struct session *session, struct record_result *result)
 		sink_notice(sink,
 			    "the program has no Go code, so --goroutine, --label and --cgo found nothing to record");
 	sink_write_sources(sink);
-	trace_write_end(sink->writer, &(struct trace_end){clock_latest_ns(&sink->clock), sink->events, sink->calls,
-							  sink->lost_events, atomic_load(&session->failed)});
+	struct probe_cost cost = sink_probe_cost(sink);
+
+	trace_write_end(sink->writer,
+			&(struct trace_end){clock_latest_ns(&sink->clock), sink->events, sink->calls, sink->lost_events,
+					    atomic_load(&session->failed), cost.typical_ps, cost.error_ps});
 	VEC_EACH(module, &session->catalog.modules) {
 		result->functions_selected += (*module)->selected_count;
 		result->functions_traced += (*module)->traced_count;
@@ -222,9 +226,12 @@ struct error *record_run(struct record_options *options, struct record_result *r
 	struct session session = {options, .wake_fd = wake_fd, .lock = PTHREAD_MUTEX_INITIALIZER};
 	session.kernel_clock = options->clock == CLOCK_CHOICE_AUTO ? !machine_clock_is_steady()
 								   : options->clock == CLOCK_CHOICE_KERNEL;
-	struct probe_cost cost = calibrate_probes(options->precise, session.kernel_clock);
+	session.sample = options->selection.cgo ? SAMPLE_FENCED_AMID_GLUE
+			 : options->precise     ? SAMPLE_FENCED_AMID_WORK
+						: SAMPLE_PLAIN_ALONE;
+	struct probe_cost cost = calibrate_probes(session.sample, session.kernel_clock);
 	catalog_init(&session.catalog, &options->selection);
-	sink_init(&session.drain.sink, writer, session.kernel_clock, cost.typical_ps);
+	sink_init(&session.drain.sink, writer, session.kernel_clock, cost);
 	write_start(&session, cost);
 	if (session.kernel_clock && options->clock == CLOCK_CHOICE_AUTO)
 		sink_notice(&session.drain.sink,

@@ -12,6 +12,7 @@ struct process;
 struct session {
 	const struct record_options *options;
 	bool kernel_clock;
+	enum sample sample; // that stands for the program, in measuring the probes
 	struct catalog catalog;
 	struct drain drain;
 	_Atomic uint32_t tickets;

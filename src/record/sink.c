@@ -6,9 +6,9 @@ enum {
 	MAX_NOTICES = 100
 };
 
-void sink_init(struct sink *sink, struct trace_writer *writer, bool kernel_clock, uint64_t probe_cost_ps)
+void sink_init(struct sink *sink, struct trace_writer *writer, bool kernel_clock, struct probe_cost calibrated)
 {
-	*sink = (struct sink){writer, .probe_cost_ps = probe_cost_ps};
+	*sink = (struct sink){writer, .calibrated = calibrated};
 	encoder_init(&sink->encoder, writer);
 	clock_init(&sink->clock, kernel_clock);
 }
@@ -23,6 +23,23 @@ void sink_deinit(struct sink *sink)
 	VEC_FREE(&sink->modules);
 	VEC_FREE(&sink->functions);
 	strings_deinit(&sink->notices);
+}
+
+void sink_note_probe_cost(struct sink *sink, uint32_t sampled)
+{
+	uint64_t ps = clock_duration_ns(&sink->clock, (uint64_t)sampled * 1000) >> SAMPLE_SHIFT;
+	// Anything further off met an interrupt, or is nonsense.
+	if (ps <= sink->calibrated.typical_ps / 2 || ps > 2 * sink->calibrated.typical_ps)
+		return;
+	sink->sampled_ps += ps;
+	sink->samples++;
+}
+
+struct probe_cost sink_probe_cost(const struct sink *sink)
+{
+	struct probe_cost cost = sink->calibrated;
+	uint64_t typical_ps = (cost.typical_ps + sink->sampled_ps) / (1 + sink->samples);
+	return (struct probe_cost){typical_ps, cost.error_ps * typical_ps / MAX(cost.typical_ps, 1)};
 }
 
 static int compare_modules(const void *a, const void *b)

@@ -1,6 +1,7 @@
 // Where events and everything else about a recording go. Whoever holds the drain's lock may use it.
 #pragma once
 
+#include "arch/calibrate.h"
 #include "record/catalog.h"
 #include "record/clock.h"
 #include "record/record.h"
@@ -15,7 +16,8 @@ struct sink {
 	struct trace_writer *writer;
 	struct encoder encoder;
 	struct clock clock;
-	uint64_t probe_cost_ps;
+	struct probe_cost calibrated;
+	uint64_t sampled_ps, samples; // of the same cost, by the program's own threads
 	VEC(struct module *) modules; // those that the trace knows of, by first id
 	struct map function_by_id, start_by_id, text_by_hash;
 	byte_vec more;                      // of the event in hand
@@ -25,8 +27,11 @@ struct sink {
 	string_vec notices;
 };
 
-void sink_init(struct sink *sink, struct trace_writer *writer, bool kernel_clock, uint64_t probe_cost_ps);
+void sink_init(struct sink *sink, struct trace_writer *writer, bool kernel_clock, struct probe_cost calibrated);
 void sink_deinit(struct sink *sink);
+void sink_note_probe_cost(struct sink *sink, uint32_t sampled);
+// The best figure so far.
+struct probe_cost sink_probe_cost(const struct sink *sink);
 // Makes its functions known to sink_function().
 void sink_add_module(struct sink *sink, struct module *module);
 // Records how many of a module's functions are traced, and why the others are not. The catalog's lock is held too.

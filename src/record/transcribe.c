@@ -185,7 +185,7 @@ void transcribe_end(struct sink *sink, struct thread_transcript *thread, enum en
 {
 	struct overhead overhead = {(thread->ended ? thread->time_ns : clock_latest_ns(&sink->clock)) -
 					    thread->first_ns,
-				    thread->events * sink->probe_cost_ps / 1000, thread->stalled_ns};
+				    thread->events * sink_probe_cost(sink).typical_ps / 1000, thread->stalled_ns};
 	if (overhead.probes_ns + overhead.waiting_ns > sink->busiest.probes_ns + sink->busiest.waiting_ns)
 		sink->busiest = overhead;
 	if (thread->ended)

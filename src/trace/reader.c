@@ -102,7 +102,12 @@ static bool read_record(struct trace *trace, uint64_t type, struct fields *field
 		read_start(trace, fields);
 		return true;
 	case RECORD_END:
-		trace->end = (struct trace_end){n[0], n[1], n[2], n[3], n[4]};
+		trace->end =
+			(struct trace_end){n[0], n[1], n[2], n[3], n[4], MIN(n[5], UINT32_MAX), MIN(n[6], UINT32_MAX)};
+		if (trace->end.probe_cost_ps) {
+			trace->start.probe_cost_ps = trace->end.probe_cost_ps;
+			trace->start.probe_error_ps = trace->end.probe_error_ps;
+		}
 		return trace->has_end = true;
 	case RECORD_PROCESS:
 		VEC_PUSH(&trace->processes, (struct trace_process){(uint32_t)n[0], (uint32_t)n[1], first});

@@ -200,7 +200,9 @@ void trace_write_start(struct trace_writer *writer, const struct trace_start *st
 void trace_write_end(struct trace_writer *writer, const struct trace_end *end)
 {
 	write_record(writer, RECORD_END,
-		     NUMBERS(end->duration_ns, end->events, end->calls, end->lost_events, end->failed), NONE);
+		     NUMBERS(end->duration_ns, end->events, end->calls, end->lost_events, end->failed,
+			     end->probe_cost_ps, end->probe_error_ps),
+		     NONE);
 }
 
 uint32_t trace_write_process(struct trace_writer *writer, uint32_t pid, uint32_t parent_pid, const char *command)

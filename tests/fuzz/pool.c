@@ -128,7 +128,7 @@ static void play(struct pool_reader *reader, struct sink *sink, struct cursor sc
 static struct trace_end record(struct trace_writer *writer, struct cursor script)
 {
 	AUTO(sink_deinit) struct sink sink;
-	sink_init(&sink, writer, false, 1000);
+	sink_init(&sink, writer, false, (struct probe_cost){1000});
 	sink.clock = (struct clock){0};
 	struct module *module = sample_module();
 	sink_describe_module(&sink, module);

@@ -7,14 +7,13 @@
 #include <time.h>
 
 #include "agent/pool.h"
-#include "arch/machine.h"
-#include "arch/x86_64/templates.h"
 #include "base/bytes.h"
 #include "base/units.h"
 
 // One trial's events fit in one block, so the agent is never needed.
 enum {
-	CALLS = 1000,
+	EVENTS = 1200,
+	KERNEL_CLOCK_EVENTS = 100,
 	TRIALS = 9
 };
 
@@ -38,56 +37,53 @@ static int compare_times(const void *a, const void *b)
 	return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
 }
 
-// The median time of one call, in picoseconds.
-static uint64_t time_sample(sample_function *sample, struct probe_state *probe, unsigned calls)
+static uint64_t median(uint64_t values[TRIALS])
 {
-	uint64_t times[TRIALS], chain = 3;
-	for (size_t trial = 0; trial < TRIALS; trial++) {
-		probe->cursor = probe->block + BLOCK_HEADER_SIZE;
-		uint64_t start = monotonic_ns();
-		for (unsigned i = 0; i < calls; i++)
-			chain = sample(chain);
-		times[trial] = (monotonic_ns() - start) * 1000 / calls;
-	}
-	qsort(times, TRIALS, sizeof(*times), compare_times);
-	return times[TRIALS / 2];
-}
-
-static uint64_t added_per_event(sample_function *traced, sample_function *untraced, struct probe_state *probe)
-{
-	uint64_t with = time_sample(traced, probe, CALLS), without = time_sample(untraced, probe, CALLS);
-	return with > without ? (with - without) / 2 : 0;
+	qsort(values, TRIALS, sizeof(*values), compare_times);
+	return values[TRIALS / 2];
 }
 
 // The system calls that each event makes when it has to ask the kernel for the time.
-static uint64_t kernel_clock_sample(uint64_t chain)
+static uint64_t kernel_clock_cost_ps(void)
 {
-	uint64_t all = UINT64_MAX, before;
+	uint64_t times[TRIALS], all = UINT64_MAX, before;
 	struct timespec now;
-	syscall(SYS_rt_sigprocmask, SIG_SETMASK, &all, &before, sizeof(all));
-	syscall(SYS_clock_gettime, CLOCK_MONOTONIC, &now);
-	syscall(SYS_rt_sigprocmask, SIG_SETMASK, &before, NULL, sizeof(all));
-	return chain;
+	for (size_t trial = 0; trial < TRIALS; trial++) {
+		uint64_t start_ns = monotonic_ns();
+		for (unsigned i = 0; i < KERNEL_CLOCK_EVENTS; i++) {
+			syscall(SYS_rt_sigprocmask, SIG_SETMASK, &all, &before, sizeof(all));
+			syscall(SYS_clock_gettime, CLOCK_MONOTONIC, &now);
+			syscall(SYS_rt_sigprocmask, SIG_SETMASK, &before, NULL, sizeof(all));
+		}
+		times[trial] = (monotonic_ns() - start_ns) * 1000 / KERNEL_CLOCK_EVENTS;
+	}
+	return median(times);
 }
 
-struct probe_cost calibrate_probes(bool precise, bool kernel_clock)
+struct probe_cost calibrate_probes(enum sample sample, bool kernel_clock)
 {
-	struct probe_state probe = {0};
 	if (kernel_clock) {
-		uint64_t cost = time_sample(kernel_clock_sample, &probe, CALLS / 10);
+		uint64_t cost = kernel_clock_cost_ps();
 		return (struct probe_cost){cost, cost / 2};
 	}
+	struct probe_state probe = {0};
 	AUTO_FREE uint8_t *memory = must_calloc(2, BLOCK_SIZE);
-	probe.block = align_up((uint64_t)memory, BLOCK_SIZE);
+	uint64_t slots = align_up((uint64_t)memory, BLOCK_SIZE) + BLOCK_HEADER_SIZE, costs[TRIALS], others[TRIALS];
 	if (syscall(SYS_arch_prctl, ARCH_SET_GS, &probe))
 		return (struct probe_cost){0};
-	uint64_t alone =
-		added_per_event(precise ? fenced_empty_sample : plain_empty_sample, untraced_empty_sample, &probe);
-	uint64_t amid_work = added_per_event(precise ? fenced_working_sample : plain_working_sample,
-					     untraced_working_sample, &probe);
+	enum sample other = sample == SAMPLE_FENCED_AMID_WORK ? SAMPLE_FENCED_ALONE : SAMPLE_FENCED_AMID_WORK;
+	uint64_t start_ns = monotonic_ns(), start_ticks = machine_ticks();
+	for (size_t trial = 0; trial < TRIALS; trial++) {
+		costs[trial] = sample_probe_cost(&probe, sample, slots, EVENTS);
+		others[trial] = sample == SAMPLE_PLAIN_ALONE ? 0 : sample_probe_cost(&probe, other, slots, EVENTS);
+	}
+	uint64_t span_ps = 1000 * (monotonic_ns() - start_ns), span_ticks = machine_ticks() - start_ticks + 1;
 	syscall(SYS_arch_prctl, ARCH_SET_GS, 0);
+	uint64_t cost = median(costs) * span_ps / span_ticks >> SAMPLE_SHIFT,
+		 other_cost = median(others) * span_ps / span_ticks >> SAMPLE_SHIFT;
+	uint64_t spread = MAX(cost, other_cost) - MIN(cost, other_cost);
 	// Without fences the program's own work can hide any part of a probe, up to all of it.
-	if (!precise)
-		return (struct probe_cost){alone, alone};
-	return (struct probe_cost){amid_work, MAX(alone, amid_work) - MIN(alone, amid_work) + amid_work / 4};
+	return (struct probe_cost){cost, sample == SAMPLE_PLAIN_ALONE        ? cost
+					 : sample == SAMPLE_FENCED_AMID_GLUE ? MAX(spread, cost / 10)
+									     : spread + cost / 4};
 }

@@ -13,6 +13,7 @@
 #define SHORT_JUMP_SIZE 2
 #define SYSCALL_SIZE 2
 #define SPILL_SIZE 9
+#define GLUE_DEPTH 6 // the calls that one glue sample makes
 
 #ifndef __ASSEMBLER__
 #include "base/util.h"

@@ -1,57 +1,16 @@
-// The probe bodies that are copied to the start of each stub area, and traced functions for measuring their cost.
+// The probe bodies that are copied to the start of each stub area.
 #include "arch/x86_64/bodies.inc"
 
-// A multiplication chain, as a function's body: it cannot overlap itself, so only the probes add to its time.
-.macro work
-	.rept 24
-	imul %rdi, %rdi
-	.endr
-	mov %rdi, %rax
-.endm
-
-.macro samples name, area
-	.globl \name\()_empty_sample, \name\()_working_sample
-	.balign 64
-\name\()_empty_sample:
-	{disp32} jmp 1f
-	.balign 64
-1:	thunk \area, \area\()_event, WORD_ENTER
-	mov %rdi, %rax
-	{disp32} jmp \area\()_return
-
-	.balign 64
-\name\()_working_sample:
-	{disp32} jmp 1f
-2:	work
-	{disp32} jmp \area\()_return
-	.balign 64
-1:	thunk \area, \area\()_event, WORD_ENTER
-	{disp32} jmp 2b
-.endm
-
 	.text
-	.globl plain_template, fenced_template, untraced_empty_sample, untraced_working_sample
-	.globl gated_template, gated_fenced_template
+	.globl plain_template, fenced_template, gated_template, gated_fenced_template
 	bodies .Lplain, 0, 0
 	bodies .Lfenced, 1, 0
 	bodies .Lgated, 0, 1
 	bodies .Lgated_fenced, 1, 1
-	.set gated_template, .Lgated
-	.set gated_fenced_template, .Lgated_fenced
 	.set plain_template, .Lplain
 	.set fenced_template, .Lfenced
-	samples plain, .Lplain
-	samples fenced, .Lfenced
-
-	.balign 64
-untraced_empty_sample:
-	mov %rdi, %rax
-	ret
-
-	.balign 64
-untraced_working_sample:
-	work
-	ret
+	.set gated_template, .Lgated
+	.set gated_fenced_template, .Lgated_fenced
 
 // What a stopped thread runs to make one system call for the recorder. If the recorder dies at any point, the thread
 // runs on from here and puts itself back as it was. struct borrowed_call is the data.

@@ -6,10 +6,6 @@
 // Each is followed by its bodies.
 extern const struct stub_area_header plain_template, fenced_template, gated_template, gated_fenced_template;
 
-typedef uint64_t sample_function(uint64_t);
-sample_function untraced_empty_sample, plain_empty_sample, fenced_empty_sample;
-sample_function untraced_working_sample, plain_working_sample, fenced_working_sample;
-
 extern const uint8_t borrowed_call_code[];
 extern const uint64_t borrowed_call_size;
 
