@@ -3,6 +3,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
+import golang
 import pytest
 from harness import WEFT, compile_program, record
 
@@ -46,3 +47,8 @@ class OrdinaryUser:
 def user():
     with tempfile.TemporaryDirectory() as folder:
         yield OrdinaryUser(Path(folder))
+
+
+@pytest.fixture(scope="session", params=range(len(golang.COMMANDS)), ids=lambda index: f"go{index}")
+def go(request, tmp_path_factory):
+    return golang.Toolchain(golang.COMMANDS[request.param], tmp_path_factory.mktemp("go"))

@@ -97,7 +97,7 @@ static void add_list(struct label_writer *writer, uint64_t labels)
 size_t go_read_labels(struct go_memory *memory, enum go_labels_format format, uint64_t labels,
 		      char text[GO_MAX_LABELS_SIZE])
 {
-	struct label_writer writer = {memory};
+	struct label_writer writer = {.memory = memory};
 	writer.text = text;
 	if (labels && format == GO_LABELS_MAP)
 		add_map(&writer, labels);

@@ -19,6 +19,17 @@ struct go_switch {
 // Returns how many the function has, which may be more than were stored.
 size_t go_code_switches(const struct binary *binary, uint32_t function, const struct code *code,
 			struct go_switch *switches, size_t capacity);
+// An atomic exchange of a 32-bit word, and what can be captured just before it.
+struct go_exchange {
+	uint32_t offset;
+	struct capture base, expected, desired;
+	int32_t displacement; // of the word from `base`
+};
+
+typedef VEC(struct go_exchange) go_exchange_vec;
+
+void go_code_exchanges(const struct binary *binary, uint32_t function, const struct code *code,
+		       go_exchange_vec *exchanges);
 // Fills in where the current g is kept, from a function that sets it. Returns false if it does not.
 bool go_code_task_place(const struct binary *binary, uint32_t function, const struct code *code,
 			struct go_tables *tables);

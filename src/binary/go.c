@@ -38,7 +38,12 @@ enum {
 };
 
 enum {
+	VALUES_INLINED = 2,
+	DATA_INLINED = 3,
 	DATA_WRAPPED = 7,
+	INLINED_NAME = 4,
+	INLINED_CALLER = 8,
+	INLINED_CALL_SIZE = 16,
 	BUILD_INFO_INLINE = 2,
 	BUILD_INFO_HEADER_SIZE = 32
 };
@@ -159,35 +164,52 @@ static uint32_t last_word_of(const struct go_module *go, uint32_t record)
 }
 
 // A table of values is a list of changes, each with the number of bytes for which it holds.
+struct steps {
+	struct cursor changes;
+	uint32_t value;
+	uint64_t end; // the offset at which the value stops holding
+};
+
+static struct steps steps_of(const struct go_module *go, uint32_t table)
+{
+	return (struct steps){table ? skip(go->values, table) : (struct cursor){0}, UINT32_MAX};
+}
+
+static bool step(struct steps *steps)
+{
+	uint32_t change = (uint32_t)cursor_uleb(&steps->changes);
+	uint64_t length = change || !steps->end ? cursor_uleb(&steps->changes) : 0;
+	if (!length || length > MAX_CODE_SPAN - steps->end)
+		return false;
+	steps->value += change >> 1 ^ -(change & 1);
+	steps->end += length;
+	return true;
+}
+
 // Returns the value at `offset`, or -1 past the end. `*end` is where it stops holding.
 static int32_t value_at(const struct go_module *go, uint32_t record, unsigned field, uint64_t offset, uint64_t *end)
 {
-	uint32_t table = field_of(go, record, field), value = UINT32_MAX;
-	struct cursor changes = skip(go->values, table);
-	for (*end = 0; table && *end < MAX_CODE_SPAN;) {
-		uint32_t change = (uint32_t)cursor_uleb(&changes);
-		if (!change && *end)
-			break;
-		uint64_t length = cursor_uleb(&changes);
-		if (!length || length > MAX_CODE_SPAN)
-			break;
-		value += change >> 1 ^ -(change & 1);
-		*end += length;
-		if (offset < *end)
-			return (int32_t)value;
-	}
-	return -1;
+	struct steps steps = steps_of(go, field_of(go, record, field));
+	while (offset >= steps.end && step(&steps))
+		continue;
+	*end = steps.end;
+	return offset < steps.end ? (int32_t)steps.value : -1;
 }
 
-// Returns the record, or 0 for code that the linker took from a C object.
+// Returns the record.
 static uint32_t table_entry(const struct binary *binary, uint32_t index, uint64_t *address)
 {
 	const struct go_module *go = binary->go;
 	uint64_t place = go->table + 2 * (uint64_t)go->entry_size * index;
 	struct cursor entry = binary_at(binary, place);
 	*address = go->entry_size == 8 ? binary_pointer_at(binary, place) : go->text + word_in(entry, 0);
-	uint32_t record = word_in(entry, go->entry_size);
-	return field_of(go, record, RECORD_FRAME_SIZES) && binary_code_range(binary, *address) ? record : 0;
+	return word_in(entry, go->entry_size);
+}
+
+// The table also lists markers, and code that the linker took from C objects.
+static bool is_go_code(const struct binary *binary, uint32_t record, uint64_t address)
+{
+	return record && field_of(binary->go, record, RECORD_FRAME_SIZES) && binary_code_range(binary, address);
 }
 
 static void add_symbols(struct binary *binary)
@@ -198,7 +220,11 @@ static void add_symbols(struct binary *binary)
 		uint64_t address;
 		uint32_t record = table_entry(binary, i, &address);
 		const char *name = string_in(go->names, field_of(go, record, RECORD_NAME));
-		if (!record || !*name)
+		if (!strcmp(name, "go:textfipsstart"))
+			go->fips_start = address;
+		else if (!strcmp(name, "go:textfipsend"))
+			go->fips_end = address;
+		if (!is_go_code(binary, record, address) || !*name)
 			continue;
 		VEC_PUSH(&binary->symbols, (struct symbol){address, name, 0, SYMBOL_FUNCTION, .from_go = true});
 		// The kinds are renumbered in most releases. All but the wrappers' belong to a function or two.
@@ -216,6 +242,7 @@ void go_load(struct binary *binary)
 	struct go_module *go = binary->go = NEW(struct go_module);
 	binary_load_pointers(binary);
 	read_version(binary, build_info, go);
+	go->build_info = build_info;
 	if (!find_module(binary, go)) {
 		go->function_count = 0;
 		go->problem = "its table of functions has a format that weft does not know";
@@ -256,7 +283,8 @@ void go_mark_functions(struct binary *binary)
 		uint64_t address, size;
 		uint32_t record = table_entry(binary, i, &address), index = binary_function_at(binary, address);
 		struct function *function = index == NO_INDEX ? NULL : &binary->functions.items[index];
-		if (!record || !function || function->address != address || function->go_record)
+		if (!is_go_code(binary, record, address) || !function || function->address != address ||
+		    function->go_record)
 			continue;
 		value_at(binary->go, record, RECORD_FRAME_SIZES, function->reach, &size);
 		function->size = (uint32_t)MIN(size, function->reach);
@@ -267,6 +295,14 @@ void go_mark_functions(struct binary *binary)
 		mark_adapters(binary);
 }
 
+bool go_was_built_with(const struct binary *binary, const char *setting)
+{
+	struct cursor info = binary_at(binary, binary->go->build_info + BUILD_INFO_HEADER_SIZE);
+	cursor_take(&info, cursor_uleb(&info));
+	struct cursor settings = cursor_slice(&info, cursor_uleb(&info));
+	return cursor_left(&settings) && memmem(settings.at, cursor_left(&settings), setting, strlen(setting));
+}
+
 void go_module_destroy(struct go_module *go)
 {
 	if (go)
@@ -274,14 +310,59 @@ void go_module_destroy(struct go_module *go)
 	free(go);
 }
 
-static uint64_t find_wrapped(const struct binary *binary, uint32_t record)
+// A record is followed by its tables of values, and then by its data.
+static uint32_t trailing_word(const struct go_module *go, uint32_t record, uint64_t index)
+{
+	return word_in(go->records, record + go->record_size + 4 * index);
+}
+
+static struct cursor data_of(const struct binary *binary, uint32_t record, unsigned index)
 {
 	const struct go_module *go = binary->go;
-	uint64_t slot = (uint64_t)field_of(go, record, RECORD_VALUE_COUNT) + DATA_WRAPPED;
-	uint32_t offset = word_in(go->records, record + go->record_size + 4 * slot);
-	if (!go->function_data || last_word_of(go, record) >> 24 <= DATA_WRAPPED || offset == UINT32_MAX)
-		return 0;
-	return go->text + word_in(binary_at(binary, go->function_data), offset);
+	uint32_t offset = trailing_word(go, record, (uint64_t)field_of(go, record, RECORD_VALUE_COUNT) + index);
+	if (!go->function_data || last_word_of(go, record) >> 24 <= index || offset == UINT32_MAX)
+		return (struct cursor){0};
+	return binary_at(binary, go->function_data + offset);
+}
+
+static uint64_t find_wrapped(const struct binary *binary, uint32_t record)
+{
+	struct cursor data = data_of(binary, record, DATA_WRAPPED);
+	return cursor_left(&data) ? binary->go->text + cursor_u32(&data) : 0;
+}
+
+static struct steps inlining_of(const struct go_module *go, uint32_t record)
+{
+	return steps_of(go, field_of(go, record, RECORD_VALUE_COUNT) > VALUES_INLINED
+				    ? trailing_word(go, record, VALUES_INLINED)
+				    : 0);
+}
+
+static const char *inlined_name(const struct go_module *go, struct cursor calls, uint32_t index)
+{
+	return string_in(go->names, word_in(calls, (uint64_t)index * INLINED_CALL_SIZE + INLINED_NAME));
+}
+
+void go_inlined_names(const struct binary *binary, const struct function *function, name_vec *names)
+{
+	struct cursor calls = data_of(binary, function->go_record, DATA_INLINED);
+	for (struct steps steps = inlining_of(binary->go, function->go_record);
+	     steps.end < function->size && step(&steps);)
+		if (steps.value != UINT32_MAX)
+			VEC_PUSH(names, inlined_name(binary->go, calls, steps.value));
+}
+
+const char *go_inlined_at(const struct binary *binary, const struct function *function, uint32_t *offset)
+{
+	struct cursor calls = data_of(binary, function->go_record, DATA_INLINED);
+	struct steps steps = inlining_of(binary->go, function->go_record);
+	while (*offset >= steps.end)
+		if (!step(&steps))
+			return NULL;
+	if (steps.value == UINT32_MAX)
+		return NULL;
+	*offset = word_in(calls, (uint64_t)steps.value * INLINED_CALL_SIZE + INLINED_CALLER);
+	return inlined_name(binary->go, calls, steps.value);
 }
 
 struct go_function go_function_of(const struct binary *binary, const struct function *function)

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "agent/go_runtime.h"
+
 #include "binary/binary.h"
 
 // The releases whose runtime functions are known to take the arguments that weft's probes read.
@@ -16,8 +17,9 @@ struct go_module {
 	unsigned release;    // the 22 of that, or 0
 	const char *problem; // why nothing below is known, or NULL
 
-	uint64_t text, types, types_end, function_data;
-	uint64_t table; // of functions
+	uint64_t build_info, text, types, types_end, function_data;
+	uint64_t fips_start, fips_end; // the code that may be checksummed; 0 without any
+	uint64_t table;                // of functions
 	uint32_t function_count;
 	unsigned entry_size;  // of the address that begins a function's record
 	unsigned record_size; // without the arrays that follow it
@@ -44,9 +46,19 @@ void go_module_destroy(struct go_module *go);
 // Fills in the layout and the wait reasons, as far as they can be found.
 void go_types_load(const struct binary *binary, struct go_module *go);
 
+// Looks for the text in the build's flags and default settings, which Go 1.18 and later keep.
+bool go_was_built_with(const struct binary *binary, const char *setting);
+
 // The rest take a function whose `go_record` is set.
 struct go_function go_function_of(const struct binary *binary, const struct function *function);
 // The bytes that the function has put on the stack when it is at `address`, or -1.
 int go_frame_size(const struct binary *binary, const struct function *function, uint64_t address);
 // The file where it begins, or NULL.
 const char *go_source(const struct binary *binary, const struct function *function, uint32_t *line);
+
+typedef VEC(const char *) name_vec;
+
+// These two need Go 1.20. Appends the functions that are inlined in it, with repeats.
+void go_inlined_names(const struct binary *binary, const struct function *function, name_vec *names);
+// The innermost function that is inlined at `*offset`, or NULL. Moves `*offset` to where that was called.
+const char *go_inlined_at(const struct binary *binary, const struct function *function, uint32_t *offset);

@@ -26,8 +26,8 @@ static void add_symbol(struct binary *binary, const GElf_Sym *symbol, const char
 	if (kind < 0 || !name || !*name || symbol->st_shndx == SHN_UNDEF || symbol->st_shndx == SHN_ABS ||
 	    !binary_code_range(binary, symbol->st_value))
 		return;
-	// Go's linker marks the end of its code with a function symbol.
-	if (!symbol->st_size && !strcmp(name, "runtime.etext"))
+	// Go's linker marks places in its code with function symbols.
+	if (binary->go && (!strcmp(name, "runtime.etext") || !strncmp(name, "go:textfips", strlen("go:textfips"))))
 		return;
 	const char *version = strchr(name + 1, '@');
 	if (version) {

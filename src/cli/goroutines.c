@@ -111,7 +111,8 @@ static void print_table(struct reading *reading, const group_vec *groups, bool e
 	struct table table;
 	uint64_t limit = reading_row_limit(reading);
 	table_begin(&table, reading->format, NULL, NULL, COLUMNS, ARRAY_SIZE(COLUMNS));
-	for (const struct group *group = groups->items; group < groups->items + MIN(groups->count, limit); group++) {
+	for (size_t i = 0; i < MIN(groups->count, limit); i++) {
+		const struct group *group = &groups->items[i];
 		const struct identity *who = &group->first->who;
 		AUTO_FREE char *labels = identity_labels(who);
 		table_number(&table, group->count == 1 ? who->id : CELL_NULL);
@@ -148,7 +149,8 @@ static void print_waits(struct reading *reading, const struct lives *lives, cons
 	size_t shown = MIN(waits.count, reading->limit == UINT64_MAX ? DETAIL_ROWS : reading->limit);
 	struct table table;
 	table_begin(&table, OUTPUT_TEXT, NULL, NULL, WAIT_COLUMNS, ARRAY_SIZE(WAIT_COLUMNS));
-	for (const struct wait *wait = waits.items; wait < waits.items + shown; wait++) {
+	for (size_t i = 0; i < shown; i++) {
+		const struct wait *wait = &waits.items[i];
 		AUTO_FREE char *waker = wait->waker == NO_INDEX
 						? NULL
 						: identity_describe(reading, &lives->lives.items[wait->waker].who);
@@ -228,8 +230,8 @@ static void write_json(struct reading *reading, const struct lives *lives, const
 {
 	struct json *json = &reading->json;
 	json_open(json, "goroutines", '[');
-	for (const struct group *single = singles->items; single < singles->items + MIN(singles->count, reading->limit);
-	     single++) {
+	for (size_t i = 0; i < MIN(singles->count, reading->limit); i++) {
+		const struct group *single = &singles->items[i];
 		const struct life *life = single->first;
 		json_open(json, NULL, '{');
 		identity_json(reading, &life->who);
@@ -243,8 +245,8 @@ static void write_json(struct reading *reading, const struct lives *lives, const
 	}
 	json_close(json, ']');
 	json_open(json, "groups", '[');
-	for (const struct group *group = groups->items; group < groups->items + MIN(groups->count, reading->limit);
-	     group++) {
+	for (size_t i = 0; i < MIN(groups->count, reading->limit); i++) {
+		const struct group *group = &groups->items[i];
 		json_open(json, NULL, '{');
 		json_string(json, "function",
 			    group->first->who.from_c ? NULL

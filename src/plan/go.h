@@ -21,6 +21,7 @@ struct go_plan {
 	struct go_tables header;
 	byte_vec tables;     // for the agent: that header, with its arrays
 	struct map by_name;  // the functions, without adapters, by the hash of their names
+	struct map inlined;  // likewise, where that could include large ones
 	string_vec warnings; // what is turned off, and why
 };
 

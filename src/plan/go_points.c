@@ -14,6 +14,8 @@ enum {
 	GO_WITH_LISTED_LABELS = 24,
 };
 
+static const char CHANGE_STATUS[] = "runtime.casgstatus";
+
 uint32_t go_plan_find(const struct plan *plan, const char *name)
 {
 	return map_get(&plan->go->by_name, hash_string(name));
@@ -110,15 +112,67 @@ static void add(struct plan *plan, const char *name, struct point point)
 	uint32_t index = go_plan_find(plan, name);
 	if (index != NO_INDEX)
 		plan_add_point(plan, index, point, false);
-	else
+	if (index == NO_INDEX || map_get(&plan->go->inlined, hash_string(name)) != NO_INDEX)
 		VEC_PUSH(&plan->go->warnings,
-			 must_format("%s has no %s, so what weft learns from it is missing", plan->binary->name, name));
+			 must_format("%s has %s inlined or left out, so some of what weft learns from it is missing",
+				     plan->binary->name, name));
 }
 
 static void add_span(struct plan *plan, const char *name, struct point begin, enum gc_step end)
 {
 	add(plan, name, begin);
 	add(plan, name, point_of(POINT_GC + end, POINT_AT_RETURNS));
+}
+
+// Returns whether any was found. The exchange itself lies in the atomic package's functions, inlined in turn.
+static bool add_inlined_status_changes(struct plan *plan, uint32_t index)
+{
+	const struct function *function = &plan->binary->functions.items[index];
+	const struct go_layout *layout = &plan->binary->go->layout;
+	AUTO_VEC go_exchange_vec exchanges = {0};
+	bool any = false;
+	plan_want(plan, index);
+	plan_decode(plan);
+	go_code_exchanges(plan->binary, index, &plan->functions[index].code, &exchanges);
+	VEC_EACH(exchange, &exchanges) {
+		uint32_t offset = exchange->offset, task = (uint32_t)exchange->displacement - layout->status;
+		const char *name = go_inlined_at(plan->binary, function, &offset);
+		if (name && strstr(name, "/atomic."))
+			name = go_inlined_at(plan->binary, function, &offset);
+		if (!name || strcmp(name, CHANGE_STATUS) != 0)
+			continue;
+		struct point point = with(point_of(POINT_GO_STATUS, POINT_AT_OFFSET),
+					  capture_load(exchange->base, task + layout->id));
+		point.offset = exchange->offset;
+		plan_add_point(plan, index,
+			       with(with(with(point, exchange->expected), exchange->desired),
+				    capture_load(exchange->base, task + layout->wait_reason)),
+			       false);
+		any = true;
+	}
+	return any;
+}
+
+// Given a profile, the compiler inlines functions of any size.
+static void find_inlined(struct plan *plan)
+{
+	AUTO_VEC name_vec names = {0};
+	for (uint32_t i = 0; i < plan->binary->functions.count; i++) {
+		const struct function *function = &plan->binary->functions.items[i];
+		if (!function->go_record || !go_is_runtime(plan, i))
+			continue;
+		bool changes_status = false;
+		names.count = 0;
+		go_inlined_names(plan->binary, function, &names);
+		VEC_EACH(name, &names) {
+			if (!strcmp(*name, CHANGE_STATUS))
+				changes_status = true;
+			else
+				map_put(&plan->go->inlined, hash_string(*name), i);
+		}
+		if (changes_status && !add_inlined_status_changes(plan, i))
+			map_put(&plan->go->inlined, hash_string(CHANGE_STATUS), i);
+	}
 }
 
 static void add_goroutine_points(struct plan *plan)
@@ -128,7 +182,7 @@ static void add_goroutine_points(struct plan *plan)
 	struct capture task = go_code_argument(binary, 0, 0);
 	struct point status = with(point_of(POINT_GO_STATUS, POINT_AT_ENTRY), capture_load(task, layout->id));
 	status = with(with(status, go_code_argument(binary, 1, 8)), go_code_argument(binary, 2, 12));
-	add(plan, "runtime.casgstatus", with(status, capture_load(task, layout->wait_reason)));
+	add(plan, CHANGE_STATUS, with(status, capture_load(task, layout->wait_reason)));
 	add(plan, "runtime.newproc1",
 	    in_agent(with(point_of(POINT_GO_CREATE, POINT_AT_RETURNS), go_code_argument(binary, 0, 40)), true));
 	if (binary->go->release >= GO_WITH_QUICK_SYSCALLS) {
@@ -157,7 +211,7 @@ static void add_collector_points(struct plan *plan)
 	add(plan, "runtime.startTheWorldWithSema", point_of(POINT_GC + GC_WORLD_STARTED, POINT_AT_RETURNS));
 	add_span(plan, "runtime.gcAssistAlloc", gc_point(GC_ASSIST_BEGIN), GC_ASSIST_END);
 	add_span(plan, "runtime.suspendG", with(gc_point(GC_SUSPEND_BEGIN), target), GC_SUSPEND_END);
-	add(plan, "runtime.signalM", gc_point(GC_SIGNAL_SENT));
+	add(plan, "runtime.tgkill", gc_point(GC_SIGNAL_SENT));
 	add_span(plan, "runtime.scanstack", with(gc_point(GC_SCAN_BEGIN), target), GC_SCAN_END);
 	add(plan, "runtime.scanframeworker", gc_point(GC_SCAN_FRAME));
 }
@@ -192,6 +246,7 @@ void go_plan_create(struct plan *plan, struct goroutine_choice *choice)
 	const char *version = *module->version ? module->version : "an unknown Go";
 	plan->go = NEW(struct go_plan);
 	index_names(plan);
+
 	AUTO_FREE char *problem = module->problem       ? must_strdup(module->problem)
 				  : !module->has_layout ? must_strdup("the layout of its goroutines cannot be found")
 							: add_scheduler_points(plan, goroutine_choice_is_made(choice));
@@ -203,6 +258,8 @@ void go_plan_create(struct plan *plan, struct goroutine_choice *choice)
 		return;
 	}
 	if (module->release >= OLDEST_GO && module->release <= NEWEST_GO) {
+		if (go_was_built_with(plan->binary, "-pgo="))
+			find_inlined(plan);
 		add_goroutine_points(plan);
 		add_collector_points(plan);
 	} else {
@@ -221,6 +278,7 @@ void go_plan_destroy(struct go_plan *go)
 		return;
 	VEC_FREE(&go->tables);
 	map_deinit(&go->by_name);
+	map_deinit(&go->inlined);
 	strings_deinit(&go->warnings);
 	free(go);
 }

@@ -26,15 +26,21 @@ static bool is_any(const char *name, const char *const *names, size_t count)
 	return false;
 }
 
+static bool is_race_detector(const char *name)
+{
+	return strstr(name, "__tsan") || strstr(name, "__sanitizer") ||
+	       !strncmp(name, "runtime/race", strlen("runtime/race"));
+}
+
 bool go_is_runtime(const struct plan *plan, uint32_t index)
 {
 
-	// The C parts: the race detector, which gets to the system stack unseen, and cgo's.
-	static const char *const native[] = {"__tsan", "_ZN6__tsan", "_ZN11__sanitizer", "__sanitizer", "x_cgo_",
-					     "_cgo_",  "crosscall",  "threadentry",      "setg_gcc"};
+	// Its parts in C.
+	static const char *const native[] = {"runtime/cgo(", "x_cgo_", "_cgo_", "crosscall", "threadentry", "setg_gcc"};
 	const char *name = name_of(plan, index);
 	if (!plan->binary->functions.items[index].go_record)
-		return starts_with_any(name, native, ARRAY_SIZE(native)) && !cgo_callee_name(name);
+		return (starts_with_any(name, native, ARRAY_SIZE(native)) && !cgo_callee_name(name)) ||
+		       is_race_detector(name);
 	return go_name_is_runtime(name);
 }
 
@@ -59,32 +65,36 @@ void go_exclude_special(struct plan *plan)
 				"switches stacks for the Go runtime, and does not return as others do";
 		else if (is_any(name, uncalled, ARRAY_SIZE(uncalled)))
 			plan->functions[i].problem = "is never called at its start";
+		else if (!*name && is_race_detector(name_of(plan, i)))
+			plan->functions[i].problem =
+				"is the race detector's, and runs on a stack that Go switches to unseen";
 	}
 }
 
-// What cannot be read may ask for it too.
-static bool asks_for_fips(struct cursor settings)
+static bool uses_fips(const struct binary *binary, struct cursor environment)
 {
-	const void *text = settings.at;
-	size_t size = cursor_left(&settings);
-	if (!size)
-		return settings.failed;
-	return memmem(text, size, "fips140=on", strlen("fips140=on")) ||
-	       memmem(text, size, "fips140=debug", strlen("fips140=debug"));
+	static const char *const settings[] = {"fips140=on", "fips140=debug"};
+	// An environment that cannot be read may ask for it too.
+	bool found = environment.failed;
+	for (size_t i = 0; i < ARRAY_SIZE(settings); i++)
+		found |= go_was_built_with(binary, settings[i]) ||
+			 (cursor_left(&environment) &&
+			  memmem(environment.at, cursor_left(&environment), settings[i], strlen(settings[i])));
+	return found;
 }
 
 void go_exclude_checksummed(struct plan *plan, struct cursor environment)
 {
-	uint32_t first = go_plan_find(plan, "go:textfipsstart"), last = go_plan_find(plan, "go:textfipsend");
-	uint64_t address;
-	// The build's own settings, its default GODEBUG among them.
-	struct cursor settings = elf_section_named(plan->binary->elf, ".go.buildinfo", &address);
-	if (first == NO_INDEX || last == NO_INDEX || !(asks_for_fips(environment) || asks_for_fips(settings)))
+	const struct binary *binary = plan->binary;
+	if (!binary->go->fips_end || !uses_fips(binary, environment))
 		return;
-	for (uint32_t i = first; i <= last; i++)
-		plan_want(plan, i);
-	for (uint32_t i = first; i <= last; i++)
-		plan_exclude(plan, i, "is in the FIPS module, whose code Go checksums");
+	// The function before may count the first marker as its padding.
+	for (uint32_t i = 0; i < binary->functions.count; i++) {
+		const struct function *function = &binary->functions.items[i];
+		if (function->address + function->reach > binary->go->fips_start &&
+		    function->address <= binary->go->fips_end)
+			plan_exclude(plan, i, "is in the FIPS module, whose code Go checksums");
+	}
 }
 
 static void give_name(struct plan *plan, uint32_t index, const char *name)

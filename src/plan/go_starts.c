@@ -1,4 +1,6 @@
 // Which function a goroutine was started for, and the tables by which the agent picks goroutines.
+#include <ctype.h>
+
 #include "arch/go_code.h"
 #include "base/go_names.h"
 #include "base/units.h"
@@ -15,7 +17,7 @@ static bool wraps_call(const struct go_function *function)
 	const char *last = strrchr(function->name, '.');
 	return function->wrapper && last &&
 	       (!strncmp(last, ".gowrap", strlen(".gowrap")) || !strncmp(last, ".func", strlen(".func")) ||
-		strstr(last, "·dwrap·"));
+		isdigit((unsigned char)last[1]) || strstr(last, "·dwrap·"));
 }
 
 static uint32_t unwrap(const struct plan *plan, uint32_t index)

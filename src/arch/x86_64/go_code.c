@@ -119,6 +119,24 @@ size_t go_code_switches(const struct binary *binary, uint32_t function, const st
 	return count;
 }
 
+void go_code_exchanges(const struct binary *binary, uint32_t function, const struct code *code,
+		       go_exchange_vec *exchanges)
+{
+	const uint8_t *bytes = binary_at(binary, binary->functions.items[function].address).at;
+	for (uint32_t i = 0; i < code->instruction_count; i++) {
+		struct operands operands;
+		instruction_operands(&code->instructions[i], bytes, &operands);
+		const ZydisDecodedOperand *word = &operands.items[0];
+		if (operands.info.mnemonic == ZYDIS_MNEMONIC_CMPXCHG && operands.info.operand_width == 32 &&
+		    is_plain_memory(word))
+			VEC_PUSH(exchanges, (struct go_exchange){code->instructions[i].offset,
+								 {dwarf_number(word->mem.base)},
+								 {dwarf_number(ZYDIS_REGISTER_RAX)},
+								 {dwarf_number(operand_register(&operands.items[1]))},
+								 (int32_t)word->mem.disp.value});
+	}
+}
+
 // In a library the offset comes from the loader, and a linker may have turned that load into a constant.
 static bool find_offset(const struct binary *binary, uint64_t address, const struct code *code,
 			const struct instruction *store, ZydisRegister base, struct go_tables *tables)

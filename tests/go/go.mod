@@ -1,0 +1,3 @@
+module weft/tests
+
+go 1.16

@@ -1,0 +1,50 @@
+// Tight loops that only a signal can preempt, under the profiler and frequent collections. It writes the profile to
+// the file that is its argument, and prints how many calls it made.
+package main
+
+import (
+	"fmt"
+	"os"
+	"runtime"
+	"runtime/pprof"
+	"sync/atomic"
+	"time"
+)
+
+var stop int32
+
+// Neither has a frame, so neither checks for a request to yield.
+//
+//go:noinline
+func leaf(x int) int { return x + 1 }
+
+//go:noinline
+func idle() {
+	for atomic.LoadInt32(&stop) == 0 {
+	}
+}
+
+//go:noinline
+func spin(calls chan int) {
+	n := 0
+	for atomic.LoadInt32(&stop) == 0 {
+		n = leaf(n)
+	}
+	calls <- n
+}
+
+func main() {
+	runtime.GOMAXPROCS(4)
+	profile, _ := os.Create(os.Args[1])
+	pprof.StartCPUProfile(profile)
+	calls := make(chan int)
+	go spin(calls)
+	go func() { idle(); calls <- 0 }()
+	for i := 0; i < 40; i++ {
+		time.Sleep(2 * time.Millisecond)
+		runtime.GC()
+	}
+	atomic.StoreInt32(&stop, 1)
+	fmt.Println(<-calls + <-calls)
+	pprof.StopCPUProfile()
+}

@@ -1,0 +1,75 @@
+// Starts goroutines in every way that hides their function behind a wrapper, and has them wait for known things.
+package main
+
+import (
+	"context"
+	"fmt"
+	"runtime/pprof"
+	"sync"
+	"time"
+)
+
+var group sync.WaitGroup
+
+type server struct{ port int }
+type handler interface{ handle(n int) }
+
+//go:noinline
+func step(n int) int { return n + 1 }
+
+//go:noinline
+func steps(n int) {
+	for i := 0; i < n; i++ {
+		step(i)
+	}
+}
+
+func bare()                    { steps(1); group.Done() }
+func direct(n int, _ string)   { steps(n); group.Done() }
+func variable(n int)           { steps(n); group.Done() }
+func (s *server) method(n int) { steps(n); group.Done() }
+func (s *server) value(n int)  { steps(n); group.Done() }
+func (s *server) handle(n int) { steps(n); group.Done() }
+func inheritor(n int)          { steps(n); group.Done() }
+
+var hidden = variable
+var anyHandler handler = &server{}
+var bound = (&server{}).value
+
+// Enough labels to outgrow a map's first bucket.
+func labelled() {
+	steps(64)
+	labels := []string{"role", "worker"}
+	for i := 0; i < 11; i++ {
+		labels = append(labels, fmt.Sprint("key", i), fmt.Sprint("value ", i))
+	}
+	pprof.Do(context.Background(), pprof.Labels(labels...), func(context.Context) {
+		steps(128)
+		go inheritor(256)
+		time.Sleep(time.Millisecond)
+		steps(512)
+	})
+	steps(1024)
+	group.Done()
+}
+
+//go:noinline
+func receive(c chan int) int { return <-c }
+
+func receiver(c chan int) { receive(c); group.Done() }
+func sender(c chan int)   { time.Sleep(50 * time.Millisecond); c <- 1; group.Done() }
+
+func main() {
+	group.Add(10)
+	go bare()
+	go direct(2, "two")
+	go hidden(4)
+	go (&server{}).method(8)
+	go bound(16)
+	go anyHandler.handle(32)
+	go labelled()
+	c := make(chan int)
+	go receiver(c)
+	go sender(c)
+	group.Wait()
+}

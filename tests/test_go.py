@@ -1,0 +1,173 @@
+"""Go programs behave the same when traced, and their calls are counted and nested rightly."""
+
+import json
+import os
+import re
+from pathlib import Path
+
+import pytest
+from golang import SOURCES
+from harness import WEFT, Trace, ending_in, may_attach, read, record, record_unchanged, run
+from live import busy_process, code_of
+
+STRIPPED = "-ldflags=-s -w"
+ALL = ("-L", "*")
+STRESS_CALLS = {"main.work": 8, "main.quit": 2400, "main.survive": 2400, "main.load": 1200, "main.await": 1,
+                "main.choose": 2400 * 2001, "main.descend": 8 * sum(i * 5 % 700 + 1 for i in range(300))}
+
+
+def check_calls(trace, expected, *flags):
+    calls = trace.calls(*flags)
+    assert {name: calls[name] for name in expected} == expected
+
+
+def check_stacks(trace, expected, *flags):
+    stacks = trace.stacks(*flags)
+    assert {suffix: ending_in(stacks, suffix) for suffix in expected} == expected
+
+
+@pytest.mark.parametrize("flags", [(), ALL], ids=["default", "runtime"])
+@pytest.mark.parametrize("name", sorted(path.parent.name for path in SOURCES.glob("*/case.json")))
+def test_case(go, name, flags, tmp_path):
+    case = json.loads((SOURCES / name / "case.json").read_text())
+    trace = record_unchanged(tmp_path, [go.build(name, *[STRIPPED] * (name == "strip"))], *flags)
+    check_calls(trace, case["calls"])
+    check_stacks(trace, case["stacks"], "-N", "runtime.*")
+    assert trace.json("info")["complete"]
+    assert any(name.startswith("runtime.") for name in trace.calls()) == bool(flags)
+
+
+@pytest.mark.parametrize("build, flags", [
+    ((), ()), ((STRIPPED,), ALL), (("-buildmode=pie", STRIPPED), ALL), (("-ldflags=-linkmode=external",), ALL),
+    (("-buildmode=pie", "-ldflags=-linkmode=external -s -w"), ("--precise",)), (("-gcflags=all=-N -l",), ()),
+    ((), ("--goroutine", "main.work", "--goroutine", "main.quit", "--goroutine", "main.main.*", *ALL)),
+], ids=["plain", "stripped", "pie", "external", "external-pie", "unoptimised", "chosen"])
+def test_everything_at_once(go, build, flags, tmp_path):
+    trace = record_unchanged(tmp_path, [go.build("stress", *build)], *flags)
+    check_calls(trace, STRESS_CALLS)
+    check_stacks(trace, {"main.work;main.choose": 2400 * 2001, "main.work;main.descend": 2400,
+                         "main.work;main.survive;main.load": 1200}, "-F", "main.*")
+    functions = trace.functions("-F", "main.*")
+    unwound = {name: functions[name]["unwound"] for name in ("main.quit", "main.load", "main.work", "main.descend")}
+    assert unwound == {"main.quit": 2400, "main.load": 1200, "main.work": 0, "main.descend": 0}
+
+
+def test_race_detector_build(go, tmp_path):
+    trace = record_unchanged(tmp_path, [go.build("panic", "-race")])
+    check_stacks(trace, {"main.main;main.attempt;main.middle;main.inner": 300})
+
+
+@pytest.mark.parametrize("flags", [(), ALL, ("--clock", "kernel")], ids=["default", "runtime", "kernel-clock"])
+def test_one_stack_runs_through_go_and_c(go, flags, tmp_path):
+    trace = record_unchanged(tmp_path, [go.build("crossing")], *flags)
+    names = ("main.main", "main.attempt", "main.goDown", "main.grow", "main.after", "c_down", "c_after", "c_thread")
+    only = [word for name in names for word in ("-F", name)]
+    down = "c_down;main.goDown"
+    check_stacks(trace, {f"main.main;main.attempt;{down};{down};{down};main.grow": 6, "main.main;main.after": 6,
+                         "main.main;main.attempt;c_down;c_after": 3, f"c_thread;{down};{down};main.grow": 3,
+                         "c_thread;c_down;c_after": 3}, *only)
+    assert trace.functions()["c_down"]["unwound"] == 9
+    assert trace.calls("--goroutine", "main.main")["main.goDown"] == 18
+
+
+def test_coroutines_have_their_own_stacks(go, tmp_path):
+    if go.release < 23:
+        pytest.skip("iter.Pull came with Go 1.23")
+    trace = record_unchanged(tmp_path, [go.build("iterate")])
+    check_stacks(trace, {"main.main;main.consume": 100, "main.squares;main.produce": 100, "main.main;main.squares": 0},
+                 "-F", "main.*")
+    main, = trace.json("goroutines", "--goroutine", "1")["goroutines"]
+    assert {wait["reason"]: wait["count"] for wait in main["blocked"]}["coroutine"] == 101
+
+
+@pytest.mark.parametrize("way", ["load", "store", "divide", "index", "panic"])
+def test_tracebacks_are_identical(go, way, tmp_path):
+    def traceback(text):
+        # Arguments that were in registers are printed from whatever the stack held.
+        return re.sub(r"\(.*0x.*\)$", "", text.split("weft: ")[0], flags=re.M)
+
+    command = [go.build("crash"), way]
+    untraced = traceback(run(command, 2).stderr)
+    assert "main.fail" in untraced and "+0x" in untraced
+    assert traceback(record(tmp_path, command, *ALL, status=2).recording.stderr) == untraced
+
+
+def test_tight_loops_are_preempted_profiled_and_counted(go, tmp_path):
+    trace = record(tmp_path, [go.build("spin"), "cpu.prof"])
+    check_calls(trace, {"main.leaf": int(trace.recording.stdout), "main.idle": 1})
+    for row in trace.json("gc")["goroutines"]:
+        signalled = [wait["signals"] for wait in row["waits"] if wait["signals"]]
+        assert sum(signalled) <= 1.5 * len(signalled) + 3 or not row["function"].startswith("main.")
+    top = go.run("tool", "pprof", "-top", "-symbolize=none", tmp_path / "cpu.prof")
+    assert "ExternalCode" not in top and {"main.spin", "main.leaf", "main.idle"} <= set(top.split())
+
+
+def test_gofmt_and_the_compiler(go, tmp_path):
+    package = go.path("GOROOT") / "src" / "unicode"
+    trace = record_unchanged(tmp_path, [Path(go.command).with_name("gofmt"), package], *ALL)
+    assert trace.json("info")["complete"] and trace.calls()["runtime.main"] == 1
+
+    sources = [path for path in package.glob("*.go") if not path.name.endswith("_test.go")]
+    command = [go.path("GOTOOLDIR") / "compile", "-c=4", "-p", "unicode", "-std", "-o", "out.o", *sorted(sources)]
+    run(command, cwd=tmp_path)
+    untraced = (tmp_path / "out.o").read_bytes()
+    (tmp_path / "out.o").unlink()
+    trace = record(tmp_path, command, *ALL)
+    info = trace.json("info")
+    assert (tmp_path / "out.o").read_bytes() == untraced
+    assert info["complete"] and info["functions_traced"] >= 0.998 * info["functions_selected"] > 8000
+    assert not info["notices"]
+
+
+def test_fips_self_check_passes(go, tmp_path):
+    if go.release < 24:
+        pytest.skip("the FIPS module came with Go 1.24")
+    trace = record(tmp_path, [go.build("server")], *ALL, env={**os.environ, "GODEBUG": "fips140=on"})
+    assert trace.recording.stdout.startswith("ready")
+    assert any("FIPS" in row["reason"] for row in trace.json("info")["skipped"])
+
+
+def altered(program, folder, old, new):
+    copy = folder / "altered"
+    copy.write_bytes(program.read_bytes().replace(old, new))
+    copy.chmod(0o755)
+    return copy
+
+
+def test_unknown_release_keeps_calls_and_says_what_is_off(go, tmp_path):
+    program = altered(go.build("panic"), tmp_path, b"go1.%d" % go.release, b"go1.99")
+    trace = record_unchanged(tmp_path, [program])
+    assert "go1.99" in trace.recording.stderr and "not start functions" in trace.recording.stderr
+    check_stacks(trace, {"main.main;main.finished": 300})
+    assert trace.json("gc")["cycles"] == []
+
+
+def test_unknown_layout_leaves_the_program_alone(go, tmp_path):
+    trace = record_unchanged(tmp_path, [altered(go.build("panic"), tmp_path, b"\x04goid", b"\x04GOID")])
+    assert "layout of its goroutines" in trace.recording.stderr and not trace.calls()
+
+
+def test_list_has_sources_without_symbols(go):
+    rows = json.loads(read("list", "--json", go.build("strip", STRIPPED)).stdout)["functions"]
+    weight, = (row for row in rows if row["name"] == "main.weight")
+    assert weight["traceable"] and weight["file"].endswith("strip/main.go") and weight["line"] == 20
+    assert [row["name"] for row in rows].count("runtime.asmcgocall") == 1
+
+
+@may_attach
+def test_attach_to_a_busy_server(go, tmp_path):
+    path = tmp_path / "test.trace"
+    with busy_process([go.build("server", STRIPPED)]) as server:
+        before = code_of(server.pid)
+        for cycle in range(int(os.environ.get("WEFT_CYCLES", 12))):
+            flags = [ALL, (), ("--goroutine", "main.cruncher")][cycle % 3]
+            run([WEFT, "record", "-o", path, "-p", server.pid, "--duration", "30ms", *flags])
+        run([WEFT, "record", "-o", path, "-p", server.pid, "--duration", "500ms", "-N", "main.mix"])
+        assert code_of(server.pid) == before
+    trace = Trace(path)
+    goroutines = trace.json("goroutines")["goroutines"]
+    sleeper, = (row for row in goroutines if row["function"] == "main.sleeper")
+    assert sleeper["labels"] == {"role": "idle"} and sleeper["blocked"][0]["reason"] == "chan receive"
+    assert sleeper["blocked_ns"] > 400_000_000 and sleeper["start_ns"] is None
+    assert [row["function"] for row in goroutines].count("main.cruncher") == 3
+    assert trace.calls("--goroutine", "main.cruncher").keys() == {"main.compute"}
