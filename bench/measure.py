@@ -1,18 +1,22 @@
 """Runs commands for the benchmarks, and keeps score."""
 
 import json
+import shutil
 import statistics
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 BENCH = Path(__file__).resolve().parent
 WEFT = str(BENCH.parent / "build" / "weft")
+RECORD = (WEFT, "record")
 REPEATS = 5
+CALLS = 100_000_000
 
 
 @dataclass
@@ -44,6 +48,30 @@ def medians(trials: dict[str, Callable[[], float]], repeats: int = REPEATS) -> d
     """The trials take turns, so that a noisy spell falls on all of them."""
     rounds = [{name: trial() for name, trial in trials.items()} for _ in range(repeats)]
     return {name: statistics.median(results[name] for results in rounds) for name in trials}
+
+
+def clear_traces() -> None:
+    for path in [*Path().glob("weft.trace*"), *Path().glob("xray-log.*")]:
+        path.unlink()
+    shutil.rmtree("uftrace.data", ignore_errors=True)
+
+
+def wall_per_call(*command: str) -> float:
+    clear_traces()
+    result = run(*command)
+    return result.wall_ns / int(result.stdout.split()[0])
+
+
+def added_cost(untraced: Sequence[str], traced: Sequence[str], repeats: int) -> tuple[float, float]:
+    """Nanoseconds added to a call, and their ratio to the floor. The machine's speed drifts, so each traced run is
+    compared with floors taken just before and after it."""
+    floor = partial(wall_per_call, "./calls", "floor", str(CALLS // 4), "1")
+    base, added, ratios = wall_per_call(*untraced), [], []
+    for _ in range(repeats):
+        before = floor()
+        added.append(wall_per_call(*traced) - base)
+        ratios.append(2 * added[-1] / (before + floor()))
+    return statistics.median(added), statistics.median(ratios)
 
 
 class Score:

@@ -5,22 +5,20 @@ Usage: run.py [NAME...]
 
 import os
 import re
-import shutil
 import socket
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable
 from pathlib import Path
 
-from measure import BENCH, WEFT, Score, medians, read, run
+import golang
+from measure import BENCH, CALLS, RECORD, WEFT, Score, added_cost, clear_traces, medians, read, run
 
-RECORD = (WEFT, "record")
 UFTRACE = ("uftrace", "record", "-P.", "--no-libcall", "--no-event")
-CALLS, PEER_CALLS = 100_000_000, 10_000_000
+PEER_CALLS = 10_000_000
 
 
 def build_programs() -> None:
@@ -30,33 +28,9 @@ def build_programs() -> None:
         str(BENCH / "calls.c"), "-o", "calls-xray")
 
 
-def clear_traces() -> None:
-    for path in [*Path().glob("weft.trace*"), *Path().glob("xray-log.*")]:
-        path.unlink()
-    shutil.rmtree("uftrace.data", ignore_errors=True)
-
-
-def wall_per_call(*command: str) -> float:
-    clear_traces()
-    result = run(*command)
-    return result.wall_ns / int(result.stdout.split()[0])
-
-
 def cpu_per_call(*command: str) -> float:
     calls, cpu_ns = run(*command).stdout.split()
     return int(cpu_ns) / int(calls)
-
-
-def added_cost(untraced: Sequence[str], traced: Sequence[str], repeats: int) -> tuple[float, float]:
-    """Nanoseconds added to a call, and their ratio to the floor. The machine's speed drifts, so each traced run is
-    compared with floors taken just before and after it."""
-    floor = partial(wall_per_call, "./calls", "floor", str(CALLS // 4), "1")
-    base, added, ratios = wall_per_call(*untraced), [], []
-    for _ in range(repeats):
-        before = floor()
-        added.append(wall_per_call(*traced) - base)
-        ratios.append(2 * added[-1] / (before + floor()))
-    return statistics.median(added), statistics.median(ratios)
 
 
 def call_cost(score: Score) -> None:
@@ -130,18 +104,17 @@ def untraced_parent_ns(steps: int) -> float:
 def accuracy(score: Score) -> None:
     steps = round(200 * 200 * 100_000 / untraced_parent_ns(200))
     for flags in ((), ("--precise",)):
-        bounds = []
-
-        def traced() -> float:
+        offs, bounds = [], []
+        for _ in range(9):
+            before = untraced_parent_ns(steps)
             run(*RECORD, *flags, "./accuracy", str(steps))
+            untraced = (before + untraced_parent_ns(steps)) / 2
             row, = (row for row in read("report")["functions"] if row["name"] == "parent")
-            bounds.append(row["error_ns"] / row["calls"])
             exits = [event for event in read("replay", "-F", "parent")["events"] if event["type"] == "exit"]
-            return float(statistics.median(event["duration_ns"] for event in exits))
-
-        ns = medians({"untraced": partial(untraced_parent_ns, steps), "traced": traced})
-        off, bound = ns["traced"] / ns["untraced"] - 1, statistics.median(bounds) / ns["untraced"]
-        score.target(f"parent of 100,000 calls of {ns['untraced'] / 1e5:.0f} ns {' '.join(flags)}",
+            offs.append(statistics.median(event["duration_ns"] for event in exits) / untraced - 1)
+            bounds.append(row["error_ns"] / row["calls"] / untraced)
+        off, bound = statistics.median(offs), statistics.median(bounds)
+        score.target(f"parent of 100,000 calls of {untraced / 1e5:.0f} ns {' '.join(flags)}",
                      f"{off:+.1%}, stated error {bound:.1%}", "within 5%" if flags else "within the stated error",
                      abs(off) <= (min(bound, 0.05) if flags else bound))
 
@@ -191,7 +164,7 @@ def attach(score: Score) -> None:
 
 BENCHMARKS: dict[str, Callable[[Score], None]] = {
     "calls": call_cost, "threads": threads, "programs": real_programs, "report": report, "startup": startup,
-    "accuracy": accuracy, "attach": attach,
+    "accuracy": accuracy, "attach": attach, "go": golang.calls, "cgo": golang.stages,
 }
 
 
@@ -207,6 +180,9 @@ def main() -> int:
         build_programs()
         for name in names:
             print(name)
+            # Or the last benchmark's traces would be written out during this one.
+            clear_traces()
+            os.sync()
             BENCHMARKS[name](score)
     print(f"{score.missed} targets missed")
     return 1 if score.missed else 0

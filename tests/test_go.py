@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 import re
 from pathlib import Path
 
@@ -171,3 +172,18 @@ def test_attach_to_a_busy_server(go, tmp_path):
     assert sleeper["blocked_ns"] > 400_000_000 and sleeper["start_ns"] is None
     assert [row["function"] for row in goroutines].count("main.cruncher") == 3
     assert trace.calls("--goroutine", "main.cruncher").keys() == {"main.compute"}
+
+
+def test_damaged_tables_do_no_harm(go, tmp_path):
+    program = go.build("strip", STRIPPED)
+    data, generator = program.read_bytes(), random.Random(1)
+    sections = re.findall(r"\.(?:gopclntab|noptrdata|rodata|go\.\w+) +\w+ +\w+ (\w+) (\w+)",
+                          run(["readelf", "-SW", program]).stdout)
+    assert len(sections) >= 4
+    for start, size in ((int(start, 16), int(size, 16)) for start, size in sections):
+        for rate in (0.0005, 0.02):
+            damaged = bytearray(data)
+            for _ in range(int(size * rate) + 1):
+                damaged[start + generator.randrange(size)] = generator.choice([0, 1, 0x7f, 0xff])
+            (tmp_path / "damaged").write_bytes(damaged)
+            assert "functions can be traced" in read("list", "--limit", "3000", tmp_path / "damaged").stdout

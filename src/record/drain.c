@@ -3,7 +3,7 @@
 #include <sys/eventfd.h>
 
 enum {
-	CHUNK_TARGET_EVENTS = 1 << 20,
+
 	BUSY_BLOCKS = 64
 };
 
@@ -11,14 +11,38 @@ enum {
 static const uint64_t FLUSH_INTERVAL_NS = 250 * NS_PER_MS;
 static const uint64_t BUSY_PAUSE_NS = 20 * NS_PER_US, ACTIVE_PAUSE_NS = 500 * NS_PER_US, IDLE_PAUSE_NS = 8 * NS_PER_MS;
 
-static size_t read_all(struct drain *drain)
+static size_t read_round(struct drain *drain, uint64_t until_ticks)
 {
 	size_t emptied = 0;
-	clock_advance(&drain->sink.clock);
 	encoder_begin_round(&drain->sink.encoder);
 	VEC_EACH(reader, &drain->readers)
-		emptied += pool_reader_drain(*reader, &drain->sink);
+		emptied += pool_reader_drain(*reader, &drain->sink, until_ticks);
 	return emptied;
+}
+
+static int compare_unread(const void *a, const void *b)
+{
+	return COMPARE(((const struct unread *)a)->first_ticks, ((const struct unread *)b)->first_ticks);
+}
+
+// Readers put threads in order only within a round, and a round must lie in one chunk. So a backlog makes several.
+static size_t read_all(struct drain *drain)
+{
+	size_t emptied = 0, slots = 0;
+	AUTO_VEC unread_vec unread = {0};
+	clock_advance(&drain->sink.clock);
+	uint64_t latest_ticks = drain->sink.clock.latest.ticks;
+	VEC_EACH(reader, &drain->readers)
+		pool_reader_collect(*reader, &drain->sink, &unread);
+	VEC_SORT(&unread, compare_unread);
+	VEC_EACH(block, &unread) {
+		if ((slots += block->slots) <= ENCODER_USUAL_ROUND || block->first_ticks > latest_ticks ||
+		    !block->first_ticks)
+			continue;
+		emptied += read_round(drain, block->first_ticks - 1);
+		slots = block->slots;
+	}
+	return emptied + read_round(drain, latest_ticks);
 }
 
 void drain_round(struct drain *drain)
@@ -32,7 +56,7 @@ static size_t work(struct drain *drain)
 	struct sink *sink = &drain->sink;
 	size_t emptied = read_all(drain);
 	uint64_t now_ns = clock_latest_ns(&sink->clock);
-	if (sink->encoder.count >= CHUNK_TARGET_EVENTS || now_ns - drain->flushed_ns >= FLUSH_INTERVAL_NS) {
+	if (now_ns - drain->flushed_ns >= FLUSH_INTERVAL_NS) {
 		encoder_flush(&sink->encoder);
 		trace_writer_flush(sink->writer);
 		drain->flushed_ns = now_ns;

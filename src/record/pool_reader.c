@@ -182,37 +182,63 @@ static void collect_taken(struct pool_reader *reader, struct sink *sink)
 	}
 }
 
-// Events after the clock's sample wait for the next round. A time far in the future is nonsense, and does not.
-static size_t count_due(const struct clock *clock, const volatile struct slot *slots, size_t count)
+// The slots from `offset` on that have been published.
+static size_t count_published(struct block_header *header, uint32_t offset)
 {
-	const uint64_t far_ticks = UINT64_C(1) << 33;
-	while (count &&
-	       (slots[count - 1].word == WORD_VALUE || slots[count - 1].ticks - clock->latest.ticks - 1 < far_ticks))
+	// Acquire: probes publish after each event.
+	uint32_t head = (atomic_load_explicit(&header->head, memory_order_acquire) - 1) % BLOCK_SIZE + 1;
+	return head > offset ? (head - offset) / SLOT_SIZE : 0;
+}
+
+void pool_reader_collect(struct pool_reader *reader, struct sink *sink, unread_vec *unread)
+{
+	collect_taken(reader, sink);
+	VEC_EACH(stream, &reader->streams) {
+		VEC_EACH(block, &(*stream)->queue) {
+			uint32_t offset = block == (*stream)->queue.items ? (*stream)->offset : BLOCK_HEADER_SIZE;
+			size_t count = count_published((struct block_header *)block_at(reader, block->index), offset),
+			       first = 0;
+			const volatile struct slot *slots =
+				(const struct slot *)(block_at(reader, block->index) + offset);
+			while (first < count && slots[first].word == WORD_VALUE)
+				first++;
+			if (first < count)
+				VEC_PUSH(unread, (struct unread){slots[first].ticks, count});
+		}
+	}
+}
+
+// Later events wait for the next round. A time far in the future is nonsense, and does not.
+static size_t count_due(const struct clock *clock, uint64_t until_ticks, const volatile struct slot *slots,
+			size_t count)
+{
+	const uint64_t far_ticks = clock->latest.ticks - until_ticks + (UINT64_C(1) << 33);
+	while (count && (slots[count - 1].word == WORD_VALUE || slots[count - 1].ticks - until_ticks - 1 < far_ticks))
 		count--;
 	return count;
 }
 
 // Returns whether the block is finished.
-static bool read_block(struct pool_reader *reader, struct sink *sink, struct stream *stream, uint32_t index)
+static bool read_block(struct pool_reader *reader, struct sink *sink, struct stream *stream, uint32_t index,
+		       uint64_t until_ticks)
 {
 	struct block_header *header = (struct block_header *)block_at(reader, index);
-	// Acquire, both: the agent's leave_block() seals after the last head, and probes publish after each event.
+	// Acquire: the agent's leave_block() seals after the last head.
 	bool sealed = atomic_load_explicit(&header->sealed, memory_order_acquire);
-	uint32_t head = (atomic_load_explicit(&header->head, memory_order_acquire) - 1) % BLOCK_SIZE + 1;
-	size_t count = head > stream->offset ? (head - stream->offset) / SLOT_SIZE : 0;
+	size_t count = count_published(header, stream->offset);
 	const volatile struct slot *slots = (const struct slot *)((uint8_t *)header + stream->offset);
-	size_t due = count_due(&sink->clock, slots, count);
+	size_t due = count_due(&sink->clock, until_ticks, slots, count);
 	if (due)
 		reader->senseless += transcribe(sink, &reader->code, &stream->transcript, slots, due);
 	stream->offset += (uint32_t)due * SLOT_SIZE;
 	return sealed && due == count;
 }
 
-static size_t read_stream(struct pool_reader *reader, struct sink *sink, struct stream *stream)
+static size_t read_stream(struct pool_reader *reader, struct sink *sink, struct stream *stream, uint64_t until_ticks)
 {
 	size_t done = 0;
 	for (; done < stream->queue.count && stream->queue.items[done].sequence == stream->next_sequence; done++) {
-		if (!read_block(reader, sink, stream, stream->queue.items[done].index))
+		if (!read_block(reader, sink, stream, stream->queue.items[done].index, until_ticks))
 			break;
 		release_block(reader, stream->queue.items[done].index);
 		stream->next_sequence++;
@@ -261,13 +287,12 @@ static void resupply(struct pool_reader *reader, size_t emptied)
 	}
 }
 
-size_t pool_reader_drain(struct pool_reader *reader, struct sink *sink)
+size_t pool_reader_drain(struct pool_reader *reader, struct sink *sink, uint64_t until_ticks)
 {
-	collect_taken(reader, sink);
 	size_t emptied = 0, kept = 0;
 	VEC_EACH(entry, &reader->streams) {
 		struct stream *stream = *entry;
-		emptied += read_stream(reader, sink, stream);
+		emptied += read_stream(reader, sink, stream, until_ticks);
 		if (stream->transcript.ended && !stream->queue.count) {
 			transcribe_end(sink, &stream->transcript, END_THREAD);
 			stream_destroy(stream);

@@ -32,8 +32,18 @@ struct pool_reader {
 // Takes over `fd`. Needs no lock.
 struct error *pool_reader_create(int fd, uint64_t size, pid_t pid, bool may_wait, struct pool_reader **out);
 void pool_reader_destroy(struct pool_reader *reader);
-// Reads the events up to the clock's latest sample. Returns how many blocks that emptied.
-size_t pool_reader_drain(struct pool_reader *reader, struct sink *sink);
+// The part of a block that has not been read.
+struct unread {
+	uint64_t first_ticks, slots;
+};
+
+typedef VEC(struct unread) unread_vec;
+
+// Takes note of the blocks that threads have begun, and appends what waits in all of them.
+void pool_reader_collect(struct pool_reader *reader, struct sink *sink, unread_vec *unread);
+// Reads their events up to `until_ticks`, which is not after the clock's latest sample. Returns how many blocks that
+// emptied.
+size_t pool_reader_drain(struct pool_reader *reader, struct sink *sink, uint64_t until_ticks);
 // Lets the pool grow to no more than `size`, or what it has already. Returns that size.
 uint64_t pool_reader_limit(struct pool_reader *reader, uint64_t size);
 // After the last drain.

@@ -36,6 +36,14 @@ void encoder_flush(struct encoder *encoder)
 	encoder->count = encoder->runs.count = encoder->shapes.count = encoder->extras.count = encoder->shape_count = 0;
 }
 
+void encoder_begin_round(struct encoder *encoder)
+{
+	if (encoder->count + ENCODER_USUAL_ROUND > MAX_CHUNK_EVENTS / 2 ||
+	    MAX(encoder->extras.count, encoder->runs.count) > MAX_SIDE_COLUMN_SIZE / 4)
+		encoder_flush(encoder);
+	encoder->new_round = true;
+}
+
 void encoder_begin_run(struct encoder *encoder)
 {
 	if (encoder->count + ENCODER_MAX_RUN > MAX_CHUNK_EVENTS || encoder->extras.count > MAX_SIDE_COLUMN_SIZE ||

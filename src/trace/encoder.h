@@ -21,16 +21,15 @@ struct encoder {
 
 // The longest run.
 #define ENCODER_MAX_RUN 4096
+#define ENCODER_USUAL_ROUND (1U << 18)
 
 void encoder_init(struct encoder *encoder, struct trace_writer *writer);
 void encoder_deinit(struct encoder *encoder);
 // Writes a chunk, unless it would be empty.
 void encoder_flush(struct encoder *encoder);
 
-static inline void encoder_begin_round(struct encoder *encoder)
-{
-	encoder->new_round = true;
-}
+// Ends the chunk if it is nearly full, so that a round of about the usual size lies in one.
+void encoder_begin_round(struct encoder *encoder);
 
 void encoder_begin_run(struct encoder *encoder);
 // `start_ns` and `start_sp` are what the run's first delta and first change of sp count from.

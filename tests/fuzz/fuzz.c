@@ -2,6 +2,8 @@
 
 #include <sys/mman.h>
 
+#include "analysis/collector.h"
+#include "analysis/crossings.h"
 #include "analysis/profile.h"
 #include "base/demangle.h"
 #include "export/folded.h"
@@ -14,6 +16,7 @@ enum option {
 	OPTION_UNDER = 16,
 	OPTION_THREAD = 32,
 	OPTION_BY_THREAD = 64,
+	OPTION_GOROUTINE = 128,
 };
 
 void fuzz_fail(const char *file, int line, const char *condition)
@@ -46,6 +49,8 @@ static struct filter filter_for(uint8_t options)
 		patterns_add(&filter.under, "*2");
 	if (options & OPTION_THREAD)
 		patterns_add(&filter.threads, "*[02]");
+	if (options & OPTION_GOROUTINE)
+		patterns_add(&filter.goroutines, "1");
 	return filter;
 }
 
@@ -111,11 +116,25 @@ static void count_exit(struct call_visitor *visitor, const struct call *call)
 	balance->open--;
 }
 
+static void read_go(struct trace *trace, struct filter *filter, bool by_thread)
+{
+	AUTO(lives_deinit) struct lives lives;
+	AUTO(collector_deinit) struct collector collector;
+	AUTO(crossings_deinit) struct crossings crossings;
+	lives_init(&lives, trace, filter);
+	VEC_EACH(wait, &lives.waits)
+		REQUIRE(wait_cause_name(trace, wait->cause) &&
+			(wait->waker == NO_INDEX || wait->waker < lives.lives.count));
+	collector_init(&collector, trace, filter);
+	crossings_init(&crossings, trace, filter, by_thread);
+}
+
 struct walk_summary fuzz_read_trace(struct trace *trace, uint8_t options)
 {
 	AUTO(filter_deinit) struct filter filter = filter_for(options);
 	uint64_t calls = read_profile(trace, &filter, options & OPTION_BY_THREAD);
 	REQUIRE(read_tree(trace, &filter) == calls);
+	read_go(trace, &filter, options & OPTION_BY_THREAD);
 	struct balance balance = {{count_entry, count_exit, .in_time_order = true}, trace};
 	struct walk_summary summary = calls_walk(trace, &filter, &balance.visitor);
 	REQUIRE(!balance.open && !(summary.complete && trace->damage));

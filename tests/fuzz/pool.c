@@ -58,7 +58,9 @@ static void run_round(struct pool_reader *reader, struct sink *sink, uint64_t ns
 	clock->latest = (struct clock_sample){clock->latest.ticks + 2 * ns, clock->latest.ns + ns};
 	clock->rate = clock->average_rate = INT64_C(1) << 31;
 	encoder_begin_round(&sink->encoder);
-	pool_reader_drain(reader, sink);
+	AUTO_VEC unread_vec unread = {0};
+	pool_reader_collect(reader, sink, &unread);
+	pool_reader_drain(reader, sink, clock->latest.ticks);
 	REQUIRE(reader->free_count < reader->allocated && reader->allocated <= reader->capacity);
 }
 
@@ -74,7 +76,8 @@ static void append_slots(struct block_header *header, uint64_t ticks, struct cur
 	for (unsigned count = cursor_u8(script) % 16 + 1; count--;) {
 		uint32_t offset = header->head % BLOCK_SIZE / SLOT_SIZE * SLOT_SIZE;
 		uint8_t word = cursor_u8(script), later = cursor_u8(script);
-		struct slot slot = {word == WORD_VALUE ? later : ticks + later, word, 8U * cursor_u8(script)};
+		struct slot slot = {word == WORD_VALUE ? later : ticks + later,
+				    word & 0x80 ? WORD(WORD_POINT, word % 64) : word, 8U * cursor_u8(script)};
 		memcpy((uint8_t *)header + offset, &slot, sizeof(slot));
 		header->head = offset + SLOT_SIZE;
 	}

@@ -78,7 +78,8 @@ static void append_preamble(byte_vec *file)
 		APPEND_RECORD(&records, RECORD_THREAD, 2, i / 2, i);
 	}
 	for (unsigned i = 0; i < FUNCTIONS; i++)
-		APPEND_RECORD(&records, RECORD_FUNCTION, 2, 0, i, 'f', '0' + i, 0);
+		APPEND_RECORD(&records, RECORD_FUNCTION, 2, 0, i, '.', '_', i % 2 ? 'C' : 'c', 'f', 'u', 'n', 'c', '_',
+			      '0' + i, 0);
 	append_chunk(file, CHUNK_RECORDS, &records);
 }
 
@@ -95,17 +96,30 @@ static void add_event(byte_vec *columns, struct cursor *script)
 					  EVENT_EXIT,   EVENT_PROBE, EVENT_TAIL,  EVENT_TAIL_BLIND,
 					  EVENT_SWITCH, EVENT_STALL, EVENT_LOST,  EVENT_SIGNAL_STACK,
 					  EVENT_SPAWN,  EVENT_BORN,  EVENT_END,   EVENT_SUSPEND};
-	uint8_t choice = cursor_u8(script), kind = kinds[choice % 16], delta = cursor_u8(script);
+	static const uint8_t go_kinds[16] = {EVENT_GO_RUN,     EVENT_GO_RUN,    EVENT_GO_LEAVE,  EVENT_GO_LEAVE,
+					     EVENT_GO_STATE,   EVENT_GO_STATE,  EVENT_GO_STATE,  EVENT_GO_BORROW,
+					     EVENT_GO_RELEASE, EVENT_GO_IN_C,   EVENT_GC,        EVENT_GC,
+					     EVENT_GC,         EVENT_GO_CREATE, EVENT_GO_LABELS, EVENT_GO_SIGNAL};
+	uint8_t choice = cursor_u8(script), delta = cursor_u8(script);
+	bool go = delta % 4 == 1;
+	uint8_t kind = (go ? go_kinds : kinds)[choice % 16];
 	uint16_t symbol = (uint16_t)columns[COLUMN_DELTAS].count;
 	bytes_uleb(&columns[COLUMN_SHAPES], kind);
-	bytes_uleb(&columns[COLUMN_SHAPES], choice / 16 % FUNCTIONS);
+	bytes_uleb(&columns[COLUMN_SHAPES], kind == EVENT_GC ? choice / 16
+					    : go             ? cursor_u8(script)
+							     : choice / 16 % FUNCTIONS);
 	bytes_sleb(&columns[COLUMN_SHAPES], choice / 64 == 3 ? (int32_t)take_number(script) : 8 * (choice / 64 - 1));
 	bytes_append(&columns[COLUMN_SYMBOLS], &symbol, sizeof(symbol));
 	bytes_append(&columns[COLUMN_DELTAS], &delta, 1);
 	if (delta == DELTA_ESCAPE)
 		bytes_uleb(&columns[COLUMN_EXTRAS], take_number(script));
 	if (kind >= FIRST_EVENT_WITH_VALUE)
-		bytes_uleb(&columns[COLUMN_EXTRAS], take_number(script));
+		bytes_uleb(&columns[COLUMN_EXTRAS], go ? delta / 64 : take_number(script));
+	if (kind < FIRST_EVENT_WITH_MORE)
+		return;
+	VEC_PUSH(&columns[COLUMN_EXTRAS], choice / 32);
+	for (unsigned i = 0; i < choice / 32; i++)
+		VEC_PUSH(&columns[COLUMN_EXTRAS], cursor_u8(script) % 8);
 }
 
 static void add_run(byte_vec *columns, struct cursor *script)

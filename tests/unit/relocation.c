@@ -69,7 +69,7 @@ static void program_init(struct program *program, struct bench *bench, struct ra
 		program->weights[i] = select_all || random_below(random, 2) ? 1 + random_below(random, 1000) : 0;
 	random_code_init(&program->code, random, program->weights);
 	describe_binary(&program->binary, &program->code);
-	program->plan = plan_create(&program->binary);
+	program->plan = plan_create(&program->binary, NULL);
 	for (uint32_t i = 0; i < FUNCTION_COUNT; i++)
 		if (program->weights[i])
 			plan_select(program->plan, i);
