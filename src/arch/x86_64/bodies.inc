@@ -59,8 +59,6 @@
 	.endif
 	mov %eax, SLOT_TICKS(%rcx)
 	mov %edx, SLOT_TICKS+4(%rcx)
-	// The recorder's core last had these lines, and getting one back can take as long as a dozen events.
-	prefetchw 1024(%rcx)
 	lea SLOT_SIZE(%rcx), %rcx
 	mov %rcx, %gs:PROBE_CURSOR
 \committed:
@@ -70,8 +68,10 @@
 .endm
 
 // Writes the event that the thunk at rdx describes to the slot at rax, and continues after the thunk.
-.macro finish_thunk fenced, committed, adjusted=1
+.macro finish_thunk fenced, committed, adjusted=0
 	mov %rax, %rcx
+	// The recorder's core last had these lines, and getting one back can take as long as a dozen events.
+	prefetchw 1024(%rcx)
 	mov -THUNK_WORD_BACK(%rdx), %eax
 	mov %eax, SLOT_WORD(%rcx)
 	.if \adjusted
@@ -103,6 +103,20 @@
 	.endif
 .endm
 
+.macro event_body area, name, fenced, gated, adjusted
+	.balign 64
+\area\()_\name:
+	spill
+\area\()_\name\()_spilled:
+	find_continuation \area
+	unless_muted \gated, jmp *%gs:PROBE_RESUME
+	need_slot \area\()_\name\()_end
+	finish_thunk \fenced, \area\()_\name\()_committed, \adjusted
+\area\()_\name\()_end:
+	jmp *%gs:PROBE_GATE
+\area\()_\name\()_limit:
+.endm
+
 .macro marks area, body
 	.long \area\()_\body - \area, \area\()_\body\()_spilled - \area
 	.long \area\()_\body\()_committed - \area, \area\()_\body\()_end - \area
@@ -116,6 +130,7 @@
 	// struct stub_area_header
 	.long 0, 0, \area\()_bare_return - \area, \area\()_end - \area
 	marks \area, event
+	marks \area, called
 	marks \area, tail
 	marks \area, value
 	marks \area, point
@@ -139,17 +154,8 @@
 	.set .Lnumber, .Lnumber + 1
 	.endr
 
-	.balign 64
-\area\()_event:
-	spill
-\area\()_event_spilled:
-	find_continuation \area
-	unless_muted \gated, jmp *%gs:PROBE_RESUME
-	need_slot \area\()_event_end
-	finish_thunk \fenced, \area\()_event_committed
-\area\()_event_end:
-	jmp *%gs:PROBE_GATE
-\area\()_event_limit:
+	event_body \area, event, \fenced, \gated, 0
+	event_body \area, called, \fenced, \gated, 1
 
 	.balign 64
 \area\()_tail:
@@ -207,7 +213,7 @@
 	.endr
 	movzbl -THUNK_ADJUST_BACK(%rdx), %ecx
 	lea (%rax,%rcx), %rax
-	finish_thunk \fenced, \area\()_point_committed, 0
+	finish_thunk \fenced, \area\()_point_committed
 \area\()_point_end:
 \area\()_point_limit:
 

@@ -278,7 +278,7 @@ static void emit_leading_call(struct emitter *emitter, const struct move *move)
 {
 	const struct instruction *call = &move->instruction;
 	begin_run(emitter, RUN_CALLED, call->offset);
-	emit_thunk(emitter, BODY_EVENT, WORD(WORD_ENTER, emitter->function_id), move->sp_adjust);
+	emit_thunk(emitter, BODY_CALLED, WORD(WORD_ENTER, emitter->function_id), move->sp_adjust);
 	if (call->kind == KIND_CALL)
 		assemble_jump(&emitter->out, instruction_target(call, emitter->bytes, emitter->function_address));
 	else

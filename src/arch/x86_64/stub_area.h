@@ -20,6 +20,7 @@
 
 enum body {
 	BODY_EVENT,
+	BODY_CALLED, // the only one that adds the thunk's byte to the stack pointer
 	BODY_TAIL,
 	BODY_VALUE, // entered with rax already spilled, and the captured value in it
 	BODY_POINT, // entered likewise, with the values in the thread's area
