@@ -24,6 +24,7 @@ warnings = cc.get_supported_arguments(
 add_project_arguments(warnings, '-D_GNU_SOURCE', '-DWEFT_VERSION="@0@"'.format(meson.project_version()), language: 'c')
 
 dependencies = [
+  dependency('libbpf'),
   dependency('libelf'),
   dependency('libdw'),
   dependency('libzstd'),

@@ -6,6 +6,7 @@ agent_sources = files(
   'agent/mailbox.c',
   'agent/system.c',
   'agent/threads.c',
+  'agent/waits.c',
   'arch/x86_64/gate.S',
   'arch/x86_64/gate_calls.c',
   'arch/x86_64/locate.c',
@@ -13,6 +14,7 @@ agent_sources = files(
   'arch/x86_64/sample.c',
   'arch/x86_64/samples.S',
   'arch/x86_64/signal_frame.c',
+  'arch/x86_64/unwind.c',
 )
 
 # The agent is built apart from everything else, so that no sanitizer, hardening or profiling flag reaches it.
@@ -23,11 +25,13 @@ agent_elf = custom_target(
   depend_files: files(
     'agent/agent.h',
     'agent/agent.ld',
+    'agent/blocking_calls.h',
     'agent/go_runtime.h',
     'agent/points.h',
     'agent/pool.h',
     'agent/state.h',
     'arch/sample.h',
+    'arch/unwind.h',
     'arch/x86_64/bodies.inc',
     'arch/x86_64/gate.h',
     'arch/x86_64/locate.h',
@@ -53,24 +57,47 @@ agent_bin = custom_target(
   output: 'agent.bin',
   command: [find_program('objcopy'), '-O', 'binary', '-j', '.image', '@INPUT@', '@OUTPUT@'],
 )
-agent_object = custom_target(
-  'image.o',
-  input: ['agent/image.S', agent_bin],
-  output: 'image.o',
-  command: [cc.cmd_array(), '-c', '-DAGENT_IMAGE="@INPUT1@"', '@INPUT0@', '-o', '@OUTPUT@'],
+bpf_bin = custom_target(
+  'scheduler.bpf.o',
+  input: 'kernel/scheduler.bpf.c',
+  output: 'scheduler.bpf.o',
+  depend_files: files('kernel/switch_event.h'),
+  command: [
+    find_program('clang'),
+    ['-target', 'bpf', '-O2', '-g', '-Wall', get_option('werror') ? '-Werror' : '-Wno-error'],
+    # Debian keeps the kernel's <asm> headers in a folder for each architecture.
+    ['-idirafter', '/usr/include' / host_machine.cpu_family() + '-linux-gnu'],
+    ['-I', meson.current_source_dir(), '-c', '@INPUT@', '-o', '@OUTPUT@'],
+  ],
 )
+images = []
+foreach name, file : {'agent': agent_bin, 'bpf': bpf_bin}
+  images += custom_target(
+    name + '_image.o',
+    input: ['base/image.S', file],
+    output: name + '_image.o',
+    command: [
+      cc.cmd_array(),
+      ['-DIMAGE=' + name + '_image', '-DIMAGE_SIZE=' + name + '_image_size', '-DIMAGE_FILE="@INPUT1@"'],
+      ['-c', '@INPUT0@', '-o', '@OUTPUT@'],
+    ],
+  )
+endforeach
 
 core_sources = files(
   'agent/go_runtime.c',
   'analysis/calls.c',
   'analysis/collector.c',
   'analysis/crossings.c',
+  'analysis/cycles.c',
   'analysis/filter.c',
   'analysis/frames.c',
   'analysis/histogram.c',
   'analysis/lives.c',
+  'analysis/locks.c',
   'analysis/profile.c',
   'analysis/scheduler.c',
+  'analysis/sleeps.c',
   'analysis/switches.c',
   'analysis/tree.c',
   'arch/x86_64/assembler.c',
@@ -90,6 +117,7 @@ core_sources = files(
   'arch/x86_64/survey.c',
   'arch/x86_64/tables.c',
   'arch/x86_64/templates.S',
+  'arch/x86_64/unwind.c',
   'arch/x86_64/windows.c',
   'base/bytes.c',
   'base/demangle.c',
@@ -110,6 +138,8 @@ core_sources = files(
   'binary/relocations.c',
   'binary/source.c',
   'binary/symbols.c',
+  'binary/unwind_table.c',
+  'binary/variables.c',
   'export/escape.c',
   'export/folded.c',
   'export/json.c',
@@ -122,6 +152,8 @@ core_sources = files(
   'inject/text.c',
   'inject/tracee.c',
   'inject/withdraw.c',
+  'kernel/bpf.c',
+  'kernel/perf.c',
   'plan/decode.c',
   'plan/go_points.c',
   'plan/go_roles.c',
@@ -130,6 +162,7 @@ core_sources = files(
   'plan/plan.c',
   'plan/selection.c',
   'plan/solve.c',
+  'plan/waits.c',
   'record/attach.c',
   'record/catalog.c',
   'record/checkup.c',
@@ -139,6 +172,8 @@ core_sources = files(
   'record/go_census.c',
   'record/go_events.c',
   'record/loads.c',
+  'record/locks.c',
+  'record/off_cpu.c',
   'record/patching.c',
   'record/pool_reader.c',
   'record/process.c',
@@ -148,6 +183,7 @@ core_sources = files(
   'record/sink.c',
   'record/supervise.c',
   'record/transcribe.c',
+  'record/wait_events.c',
   'trace/decoder.c',
   'trace/encoder.c',
   'trace/reader.c',
@@ -165,15 +201,18 @@ cli_sources = files(
   'cli/info.c',
   'cli/latency.c',
   'cli/list.c',
+  'cli/locks.c',
   'cli/main.c',
   'cli/reading.c',
   'cli/record.c',
   'cli/replay.c',
   'cli/report.c',
+  'cli/sched.c',
+  'cli/stacks.c',
   'cli/table.c',
   'cli/tree.c',
 )
 
 includes = include_directories('.')
-core = static_library('weft', core_sources, agent_object, include_directories: includes, dependencies: dependencies)
+core = static_library('weft', core_sources, images, include_directories: includes, dependencies: dependencies)
 weft_core = declare_dependency(link_with: core, include_directories: includes, dependencies: dependencies)

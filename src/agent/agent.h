@@ -26,11 +26,16 @@ bool agent_has_recorder(void);
 // Sleeps while `*word` is `value`, but never for long, so that the caller can check on the recorder.
 void agent_wait(_Atomic uint32_t *word, uint32_t value);
 void agent_wake(_Atomic uint32_t *word);
+// The stub area that holds the address or, with `in_code`, that serves the code at it; or NULL.
+const struct stub_area_entry *agent_find_area(uint64_t address, bool in_code);
 
 // events.c
 // `value` may be NULL.
 void events_write(struct agent_thread *thread, uint32_t word, uint32_t sp, const uint64_t *value);
 void events_write_values(struct agent_thread *thread, uint32_t word, uint32_t sp, const uint64_t *values, size_t count);
+// Does now any waiting that an event with so many values would.
+void events_reserve(struct agent_thread *thread, uint32_t sp, size_t values);
+void events_write_lock(struct agent_thread *thread, struct slot lock, struct slot event);
 void events_publish(struct agent_thread *thread);
 // Ends the thread's stream.
 void events_close(struct agent_thread *thread);
@@ -61,6 +66,10 @@ void go_note_signal(struct agent_thread *thread, uint64_t pc, uint64_t sp, uint6
 bool go_note_preemption(struct agent_thread *thread, uint32_t sp, bool past_entry);
 // Also forgets it.
 bool go_was_past_entry(void);
+
+// waits.c
+// Like go_serve(). `pc` is the point's address in the program's code.
+void waits_serve(struct agent_thread *thread, uint32_t word, size_t count, uint64_t pc);
 
 // handlers.c
 // Does what rt_sigaction does, but has the kernel call signal_entry first.

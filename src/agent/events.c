@@ -152,7 +152,7 @@ static bool make_room(struct agent_thread *thread, uint32_t sp, size_t values)
 		return false;
 	}
 	enter_block(thread, index);
-	uint64_t now = agent_now(), stall = now - start;
+	uint64_t now = thread->stalled_until = agent_now(), stall = now - start;
 	if (thread->lost)
 		append(thread, start, WORD(WORD_NOTE, NOTE_LOST), sp, &thread->lost, 1);
 	bool find_place = thread->place_unknown || thread->lost;
@@ -176,6 +176,21 @@ void events_write_values(struct agent_thread *thread, uint32_t word, uint32_t sp
 void events_write(struct agent_thread *thread, uint32_t word, uint32_t sp, const uint64_t *value)
 {
 	events_write_values(thread, word, sp, value, value != NULL);
+}
+
+void events_reserve(struct agent_thread *thread, uint32_t sp, size_t values)
+{
+	if (!thread->discarding && make_room(thread, sp, values))
+		events_publish(thread);
+}
+
+void events_write_lock(struct agent_thread *thread, struct slot lock, struct slot event)
+{
+	if (!make_room(thread, event.sp, 1))
+		return;
+	append_slot(thread, lock);
+	append_slot(thread, event);
+	events_publish(thread);
 }
 
 void events_note_stall(struct agent_thread *thread, uint64_t start, uint32_t sp)

@@ -17,6 +17,7 @@
 #define SLOT_SP 12
 
 #define MAX_EVENT_VALUES 136
+#define MAX_STACK_FRAMES 128
 
 // A slot's word is a kind in the low bits and a function id, or other detail, above.
 #define WORD_KIND_BITS 4
@@ -29,6 +30,9 @@
 #define WORD_VALUE 7         // no event: `ticks` holds one of the values of the event that follows
 #define WORD_NOTE 8          // written by the agent; the detail is an enum note
 #define WORD_POINT 9         // the detail is an enum point_id
+// A lock is about to be taken, and the detail is an enum lock_operation. There is no time: `ticks` is the return
+// address. The value is the lock, and that slot's `sp` the lock's first word.
+#define WORD_LOCK 10
 // These mark thunks that ask the agent for a service, and never appear in a block.
 #define WORD_SYSCALL 14
 #define WORD_LOADER 15

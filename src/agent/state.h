@@ -40,14 +40,20 @@ struct agent_thread {
 	uint64_t clone_flags, ticket;
 	bool place_unknown; // the recorder does not know which goroutine it runs
 	uint64_t go_task, go_foreign_depth;
+	uint64_t stack_start, stack_end; // known to be readable
+	uint64_t stalled_until;
+	uint32_t open_syscalls;
 	uint64_t handlers; // the table of this thread's signal handlers: the process's, or the one below
 	_Atomic uint64_t own_handlers[SIGNAL_COUNT];
 };
+
+_Static_assert(sizeof(struct agent_thread) <= PROBE_CONTEXTS, "the contexts follow it");
 
 struct stub_area_entry {
 	uint64_t start, size;
 	uint64_t code_start, code_size; // the module's
 	uint64_t inode;                 // its file's
+	uint64_t unwind_table;          // its offset in the area, or 0
 	bool foreign_changes;           // its code differed from the file before it was patched
 	_Atomic uint8_t live;           // written last
 };
@@ -57,6 +63,7 @@ struct agent_state {
 	uint64_t cookie; // tells this recording's marks in signal frames from stale ones
 	bool may_wait, kernel_clock;
 	bool gated;              // only chosen goroutines are recorded
+	bool follows_switches;   // so every thread needs a stream, to hold them
 	uint8_t sample;          // by which each block measures the probes' cost
 	bool stub_address_shown; // a signal frame may hold one, so the stubs must stay mapped for good
 	bool orphaned;           // nobody reads events any more

@@ -66,3 +66,16 @@ void agent_wake(_Atomic uint32_t *word)
 {
 	machine_syscall(__NR_futex, (uint64_t)word, FUTEX_WAKE, INT32_MAX, 0, 0, 0);
 }
+
+const struct stub_area_entry *agent_find_area(uint64_t address, bool in_code)
+{
+	// Acquire: the recorder writes an entry before its `live` byte, and both before the count.
+	for (uint32_t i = 0, count = atomic_load_explicit(&agent_state.area_count, memory_order_acquire); i < count;
+	     i++) {
+		const struct stub_area_entry *entry = &agent_state.areas[i];
+		if (atomic_load_explicit(&entry->live, memory_order_acquire) &&
+		    (in_code ? address - entry->code_start < entry->code_size : address - entry->start < entry->size))
+			return entry;
+	}
+	return NULL;
+}

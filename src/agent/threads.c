@@ -53,7 +53,8 @@ struct agent_thread *threads_prepare_child(struct agent_thread *thread, uint64_t
 	child->tid = child->stream = child->sequence = 0;
 	child->lost = child->hidden_cursor = child->ticket = 0;
 	child->discarding = child->place_unknown = false;
-	child->go_task = child->go_foreign_depth = 0;
+	child->go_task = child->go_foreign_depth = child->stack_start = child->stack_end = 0;
+	child->open_syscalls = 0;
 	child->clone_flags = clone_flags;
 	// A thread may be gone, and its area reused, by the time its parent runs again. These two cannot be.
 	child->borrowed = !(clone_flags & CLONE_VM) || (clone_flags & CLONE_VFORK);
@@ -107,6 +108,8 @@ void threads_begin_child(struct agent_thread *thread)
 		begin_process(thread);
 	if (thread->ticket)
 		events_write(thread, WORD(WORD_NOTE, NOTE_BORN), (uint32_t)thread->probe.sp, &thread->ticket);
+	else if (agent_state.follows_switches)
+		events_reserve(thread, (uint32_t)thread->probe.sp, 0);
 }
 
 bool threads_finish(struct agent_thread *thread)

@@ -27,6 +27,7 @@ struct call {
 	// The rest are known at its end. Time that its goroutine or coroutine spent parked is in the duration, but not
 	// in self.
 	uint64_t duration_ns, self_ns, parked_ns;
+	uint64_t off_cpu_ns;          // part of the duration, and apart from what was parked
 	uint64_t events, self_events; // whose cost was taken out
 };
 
@@ -52,7 +53,8 @@ static inline struct cursor goroutine_labels(const struct goroutine *goroutine)
 	return cursor_over(goroutine->labels.items, goroutine->labels.count);
 }
 
-// An event of Go's runtime, or a thread's end, just after it took effect. These come in order of time.
+// An event of Go's runtime, a lock or the scheduler, or a thread's end, just after it took effect. These come in order
+// of time.
 struct sighting {
 	const struct event *event;
 	uint32_t thread, process;
@@ -60,6 +62,9 @@ struct sighting {
 	uint64_t time_ns;                          // kept within the window
 	uint64_t clock;                            // the thread's, without the probes' cost
 	const struct goroutine *current, *subject; // what the thread runs, and what the event is about; or NULL
+	bool shown;                                // the thread and its goroutine pass the filters
+	uint32_t tag;                              // of the innermost call
+	uint64_t off_cpu_ns;                       // that has just ended
 };
 
 // A clock counts in fractions of a nanosecond, because a probe's cost is no whole number of them.

@@ -183,6 +183,20 @@ static void note_loss(struct walk *walk, struct thread_state *thread, const stru
 		walk->visitor->lost(walk->visitor, thread->index, event->time_ns, event->value);
 }
 
+// Without the kernel's events, all of a system call that slept is taken for sleep.
+static void note_off_cpu(const struct walk *walk, struct thread_state *thread, const struct event *event,
+			 uint64_t elapsed_ns)
+{
+	bool slept =
+		(event->kind == EVENT_SYSCALL_END && event->value) || (event->kind == EVENT_END && thread->in_syscall);
+	thread->off_cpu_ns = event->kind == EVENT_OFF_CPU                        ? MIN(event->value, elapsed_ns)
+			     : slept && walk->trace->start.kernel == KERNEL_NONE ? elapsed_ns
+										 : 0;
+	thread->in_syscall = event->kind == EVENT_SYSCALL;
+	if (thread->stack->calls.count)
+		VEC_LAST(&thread->stack->calls).off_cpu_ns += thread->off_cpu_ns;
+}
+
 static void begin_thread(struct walk *walk, struct thread_state *thread, const struct event *event)
 {
 	thread->stack = stack_create(walk);
@@ -202,6 +216,7 @@ void frames_handle(struct walk *walk, struct thread_state *thread, const struct 
 	if (stack->floor_kind && event->kind != EVENT_SIGNAL_STACK)
 		check_floor(walk, thread, event);
 	if (event->kind >= FIRST_EVENT_WITH_VALUE) {
+		note_off_cpu(walk, thread, event, to_ns(stack->now) - to_ns(before));
 		if (event->kind == EVENT_LOST)
 			note_loss(walk, thread, event, before);
 		else

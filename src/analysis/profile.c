@@ -7,8 +7,10 @@ ALWAYS_INLINE void add_call(struct function_totals *totals, const struct call *c
 	if (!call->recursive) {
 		totals->total_ns += call->duration_ns;
 		totals->events += call->events;
-		if (UNLIKELY(call->parked_ns))
+		if (UNLIKELY(call->parked_ns | call->off_cpu_ns)) {
 			totals->parked_ns += call->parked_ns;
+			totals->off_cpu_ns += call->off_cpu_ns;
+		}
 	}
 	totals->self_ns += call->self_ns;
 	totals->self_events += call->self_events;

@@ -6,7 +6,7 @@
 #include "base/map.h"
 
 struct function_totals {
-	uint64_t total_ns, self_ns, parked_ns, min_ns, max_ns;
+	uint64_t total_ns, self_ns, parked_ns, off_cpu_ns, min_ns, max_ns;
 	uint64_t events, self_events;
 	struct histogram durations;
 	uint64_t outcomes[OUTCOME_COUNT];

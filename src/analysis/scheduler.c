@@ -173,7 +173,12 @@ void scheduler_handle(struct walk *walk, struct thread_state *thread, const stru
 					    thread->last_ns,
 					    thread->clock_base + thread->stack->now,
 					    thread->goroutine,
-					    subject};
+					    subject,
+					    thread->shown,
+					    thread->stack->calls.count && walk->visitor->enter
+						    ? VEC_LAST(&thread->stack->calls).tag
+						    : NO_INDEX,
+					    thread->off_cpu_ns};
 		walk->visitor->sight(walk->visitor, &sighting);
 	}
 	if (event->kind == EVENT_GO_STATE && GO_STATE_TO(event->detail) == GOROUTINE_DEAD)

@@ -21,7 +21,7 @@ struct open_call {
 	uint32_t function, sp;
 	uint32_t tag, depth; // what its children get
 	uint64_t start, start_events;
-	uint64_t children, children_events, parked_ns;
+	uint64_t children, children_events, parked_ns, off_cpu_ns;
 	uint64_t tail_call_at; // on the stack's clock; 0 unless it has jumped to code whose exit should be seen
 	bool shown, under, inherited, recursive;
 	bool spans_loss;
@@ -58,7 +58,9 @@ struct thread_state {
 	uint64_t last_ns;
 	uint64_t debt;                    // cost that has not fitted into the latest intervals
 	uint64_t clock_base, events_base; // the thread's totals, less its stack's
-	uint64_t old_sp;                  // from EVENT_SUSPEND; 0 if unknown
+	uint64_t off_cpu_ns;              // before the event in hand
+	bool in_syscall;
+	uint64_t old_sp; // from EVENT_SUSPEND; 0 if unknown
 };
 
 typedef VEC(struct stack *) stack_vec;

@@ -102,6 +102,7 @@ ALWAYS_INLINE void step_close(struct walk *walk, const struct thread_state *thre
 				  duration_ns,
 				  duration_ns - call->children,
 				  call->parked_ns,
+				  call->off_cpu_ns,
 				  events,
 				  events - call->children_events};
 	bool shown = call->shown;
@@ -109,8 +110,10 @@ ALWAYS_INLINE void step_close(struct walk *walk, const struct thread_state *thre
 	if (has_caller) {
 		call[-1].children += LIKELY(shown) ? duration_ns : call->children;
 		call[-1].children_events += LIKELY(shown) ? events : call->children_events;
-		if (UNLIKELY(left.parked_ns))
+		if (UNLIKELY(left.parked_ns | left.off_cpu_ns)) {
 			call[-1].parked_ns += left.parked_ns;
+			call[-1].off_cpu_ns += left.off_cpu_ns;
+		}
 	}
 	if (LIKELY(shown) && leave)
 		leave(walk->visitor, &left);

@@ -58,6 +58,14 @@ void code_deinit(struct code *code);
 // Appends the addresses that the function computes: for an ifunc resolver, the candidates.
 void code_addresses_taken(const struct binary *binary, uint32_t function, const struct code *code,
 			  address_vec *addresses);
+struct syscall_site {
+	uint32_t offset;
+	int number; // -1 if it is not a constant
+};
+
+typedef VEC(struct syscall_site) syscall_site_vec;
+
+void code_syscalls(const struct binary *binary, uint32_t function, const struct code *code, syscall_site_vec *sites);
 // Appends the addresses that it reads, writes or computes.
 void code_variables(const struct binary *binary, uint32_t function, const struct code *code, address_vec *addresses);
 // Appends, in the order of the code, the targets of its direct calls and the constants that may be addresses.
@@ -110,13 +118,15 @@ enum point_place {
 	POINT_AT_ENTRY, // before the entry probe
 	POINT_AT_RETURNS,
 	POINT_AT_OFFSET,
+	POINT_AFTER_OFFSET,
 };
 
 // A probe that writes an event of its own, whether or not its function is traced.
 struct point {
 	uint32_t word, offset;
 	uint8_t place, value_count;
-	bool in_agent; // the agent takes the values, which is far slower
+	bool in_agent;     // the agent takes the values, which is far slower
+	bool ends_nesting; // the next lock is not taken straight after another
 	struct capture values[PROBE_MAX_VALUES];
 };
 

@@ -4,6 +4,7 @@
 
 #include "arch/machine.h"
 #include "binary/load.h"
+#include "binary/unwind_table.h"
 
 // A cursor that knows its address, as relative pointers need.
 struct reader {
@@ -143,12 +144,13 @@ void frames_load(struct binary *binary)
 
 enum {
 	EXPRESSION = UINT16_MAX,
+	SAVED_BELOW_FP = UINT16_MAX - 1, // the one expression that compilers write, after realigning the stack
 	MAX_REMEMBERED = 16
 };
 
-// The part of an unwind table's row that says where the frame begins.
+// The part of an unwind table's row that says where the frame begins, and where the frame pointer was saved.
 struct row {
-	uint64_t base_register, offset;
+	uint64_t base_register, offset, fp_offset;
 	bool outermost;
 };
 
@@ -188,6 +190,15 @@ static void skip_register_rule(uint8_t operation, struct cursor *program)
 	}
 }
 
+static void read_expression(struct row *row, struct cursor expression)
+{
+	bool from_fp = cursor_u8(&expression) == DW_OP_breg0 + MACHINE_DWARF_FP;
+	row->offset = (uint64_t)-cursor_sleb(&expression);
+	row->base_register = from_fp && cursor_u8(&expression) == DW_OP_deref && !cursor_left(&expression)
+				     ? SAVED_BELOW_FP
+				     : EXPRESSION;
+}
+
 static void step_extended(struct interpreter *state, uint8_t operation, struct cursor *program)
 {
 	switch (operation) {
@@ -214,8 +225,7 @@ static void step_extended(struct interpreter *state, uint8_t operation, struct c
 		state->row.offset = cursor_uleb(program);
 		break;
 	case DW_CFA_def_cfa_expression:
-		cursor_take(program, cursor_uleb(program));
-		state->row.base_register = EXPRESSION;
+		read_expression(&state->row, cursor_slice(program, cursor_uleb(program)));
 		break;
 	case DW_CFA_undefined:
 		state->row.outermost |= cursor_uleb(program) == state->common->return_register;
@@ -235,18 +245,57 @@ static void step_extended(struct interpreter *state, uint8_t operation, struct c
 	}
 }
 
+static void step(struct interpreter *state, struct cursor *program)
+{
+	uint8_t operation = cursor_u8(program), operand = operation & 0x3f;
+	uint64_t offset = (operation & 0xc0) == DW_CFA_offset ? cursor_uleb(program) : 0;
+	if ((operation & 0xc0) == DW_CFA_advance_loc)
+		state->address += operand * state->common->code_alignment;
+	else if (!(operation & 0xc0))
+		step_extended(state, operation, program);
+	else if (operand == MACHINE_DWARF_FP)
+		state->row.fp_offset = -(offset * (uint64_t)state->common->data_alignment);
+}
+
 static bool run_until(struct interpreter *state, struct cursor program, uint64_t address)
 {
-	while (cursor_left(&program) && state->address <= address) {
-		uint8_t operation = cursor_u8(&program);
-		if ((operation & 0xc0) == DW_CFA_advance_loc)
-			state->address += (operation & 0x3f) * state->common->code_alignment;
-		else if ((operation & 0xc0) == DW_CFA_offset)
-			cursor_uleb(&program);
-		else if ((operation & 0xc0) != DW_CFA_restore)
-			step_extended(state, operation, &program);
-	}
+	while (cursor_left(&program) && state->address <= address)
+		step(state, &program);
 	return !program.failed;
+}
+
+static struct unwind_row compile_row(const struct interpreter *state, uint32_t start)
+{
+	const struct row *row = &state->row;
+	if (state->common->signal)
+		return (struct unwind_row){start, UNWIND_SIGNAL};
+	enum unwind_kind kind = row->base_register == MACHINE_DWARF_SP   ? UNWIND_SP
+				: row->base_register == MACHINE_DWARF_FP ? UNWIND_FP
+				: row->base_register == SAVED_BELOW_FP   ? UNWIND_SAVED
+									 : UNWIND_END;
+	if (row->outermost || !kind || row->offset > UNWIND_MAX_OFFSET)
+		return (struct unwind_row){start, UNWIND_END};
+	uint64_t slot = kind != UNWIND_SAVED && row->fp_offset / 8 <= UNWIND_MAX_SLOT ? row->fp_offset / 8 : 0;
+	return (struct unwind_row){start, kind & 7, slot & UNWIND_MAX_SLOT, row->offset & UNWIND_MAX_OFFSET};
+}
+
+void eh_frame_rows(const struct binary *binary, const struct frame *frame, unwind_row_vec *rows)
+{
+	struct frame_entry entry;
+	if (!read_frame_entry(binary, frame->offset, &entry))
+		return;
+	struct interpreter state = {.common = &entry.common, .address = entry.address};
+	run_until(&state, entry.common.program, UINT64_MAX);
+	uint64_t end = frame->address + frame->size;
+	for (uint64_t at = frame->address; at < end && state.address >= at;
+	     at = state.address > at ? state.address : end) {
+		while (cursor_left(&entry.program) && state.address <= at)
+			step(&state, &entry.program);
+		if (entry.program.failed)
+			state.row.outermost = true;
+		VEC_PUSH(rows, compile_row(&state, (uint32_t)(at - binary->code_start)));
+	}
+	VEC_PUSH(rows, (struct unwind_row){(uint32_t)(end - binary->code_start), UNWIND_END});
 }
 
 static bool entry_of(const struct binary *binary, const struct function *function, struct frame_entry *entry)

@@ -3,7 +3,9 @@
 
 #include <stdio.h>
 
+#include "arch/machine.h"
 #include "base/map.h"
+#include "binary/unwind_table.h"
 
 enum table_magic {
 	MAGIC_1_20 = -15,
@@ -379,6 +381,25 @@ int go_frame_size(const struct binary *binary, const struct function *function, 
 {
 	uint64_t end;
 	return value_at(binary->go, function->go_record, RECORD_FRAME_SIZES, address - function->address, &end);
+}
+
+void go_frame_rows(const struct binary *binary, const struct function *function, unwind_row_vec *rows)
+{
+	// Below these lies another stack, or nothing.
+	static const char *const roots[] = {"runtime.goexit",      "runtime.mstart",      "runtime.mcall",
+					    "runtime.morestack",   "runtime.systemstack", "runtime.asmcgocall",
+					    "runtime.cgocallback", "runtime.rt0_go",      "runtime.clone"};
+	uint32_t start = (uint32_t)(function->address - binary->code_start), at = 0;
+	bool is_root = false;
+	for (size_t i = 0; i < ARRAY_SIZE(roots); i++)
+		is_root |= !strcmp(go_function_of(binary, function).name, roots[i]);
+	for (struct steps steps = steps_of(binary->go, field_of(binary->go, function->go_record, RECORD_FRAME_SIZES));
+	     !is_root && at < function->size && step(&steps) &&
+	     steps.value < UNWIND_MAX_OFFSET - MACHINE_CALL_FRAME_SIZE;
+	     at = (uint32_t)steps.end)
+		VEC_PUSH(rows, (struct unwind_row){start + at, UNWIND_SP, 0,
+						   (steps.value + MACHINE_CALL_FRAME_SIZE) & UNWIND_MAX_OFFSET});
+	VEC_PUSH(rows, (struct unwind_row){start + MIN(at, function->size), UNWIND_END});
 }
 
 const char *go_source(const struct binary *binary, const struct function *function, uint32_t *line)

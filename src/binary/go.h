@@ -29,6 +29,7 @@ struct go_module {
 	bool register_arguments;
 	struct go_layout layout;
 	bool has_layout;
+	uint32_t channel_lock;   // its offset in a channel, or 0
 	string_vec wait_reasons; // by the runtime's own numbers
 };
 

@@ -98,6 +98,8 @@ static void read_layout(const struct binary *binary, struct go_module *go)
 		.labels = field_named(&types, g, "labels").offset,
 		.current = field_named(&types, binary_pointer_at(binary, thread.type + TYPE_ELEMENT), "curg").offset,
 	};
+	struct types channels = {binary, types.offset_shift};
+	go->channel_lock = field_named(&channels, find_structure(binary, go, "*runtime.hchan"), "lock").offset;
 	const struct go_layout *layout = &go->layout;
 	uint32_t furthest = MAX(MAX(layout->stack_top, layout->closure), layout->saved_sp);
 	go->has_layout =

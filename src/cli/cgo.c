@@ -149,7 +149,7 @@ static int run(const struct command *command, int argc, char **argv)
 		{0, "by-thread", NULL, "A waterfall for each thread", option_flag, &by_thread}, {0}};
 	AUTO(reading_deinit) struct reading reading;
 	struct error *error = reading_init(&reading, command, argc, argv, options, READ_FILTERS | READ_LIMIT);
-	if (!error && !reading.trace->start.cgo)
+	if (!error && !(reading.trace->start.features & FEATURE_CGO))
 		error = error_create(
 			"%s does not have the stages of cgo calls; record it again with 'weft record --cgo'",
 			reading.trace->path);

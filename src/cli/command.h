@@ -36,7 +36,10 @@ struct command {
 };
 
 extern const struct command record_command, detach_command, doctor_command, list_command, info_command, report_command,
-	tree_command, replay_command, export_command, goroutines_command, gc_command, cgo_command;
+	tree_command, replay_command, export_command, goroutines_command, gc_command, cgo_command, locks_command,
+	sched_command;
+// By enum kernel_kind, with NULL after them.
+extern const char *const KERNEL_NAMES[];
 
 // Each group of options ends with a zeroed one, and the groups with NULL. Handles --help and mistakes by exiting.
 // Returns the index of the first operand. With `stop_at_operand`, what follows that is not looked at.

@@ -1,6 +1,7 @@
 #include <inttypes.h>
 #include <time.h>
 
+#include "analysis/profile.h"
 #include "base/demangle.h"
 #include "base/units.h"
 #include "cli/reading.h"
@@ -97,7 +98,7 @@ static void print_tables(struct reading *reading)
 
 struct facts {
 	struct walk_summary summary;
-	uint64_t selected, traced;
+	uint64_t selected, traced, called;
 	char started[40];
 	const char *clock;
 };
@@ -105,7 +106,9 @@ struct facts {
 static struct facts gather_facts(struct reading *reading)
 {
 	struct trace *trace = reading->trace;
-	struct facts facts = {calls_walk(trace, &reading->filter, &(struct call_visitor){0}),
+	AUTO(profile_deinit) struct profile profile;
+	profile_init(&profile, trace, &reading->filter, false);
+	struct facts facts = {profile.summary, .called = profile.rows.count,
 			      .clock = trace->start.clock == CLOCK_KIND_TSC ? "tsc" : "kernel"};
 	VEC_EACH(module, &trace->modules) {
 		facts.selected += module->selected;
@@ -133,9 +136,10 @@ static void print_json(struct json *json, const struct trace *trace, const struc
 	json_number(json, "calls", facts->summary.calls);
 	json_number(json, "functions_selected", facts->selected);
 	json_number(json, "functions_traced", facts->traced);
-	json_number(json, "functions_called", trace->functions.count);
+	json_number(json, "functions_called", facts->called);
 	json_string(json, "clock", facts->clock);
 	json_bool(json, "precise", trace->start.precise);
+	json_string(json, "kernel", trace->start.features & FEATURE_SCHED ? KERNEL_NAMES[trace->start.kernel] : NULL);
 	json_decimal(json, "probe_cost_ns", (double)trace->start.probe_cost_ps / 500);
 	json_decimal(json, "probe_error_ns", (double)trace->start.probe_error_ps / 500);
 	json_open(json, "notices", '[');
@@ -162,9 +166,8 @@ static void print_text(const struct trace *trace, const struct facts *facts)
 	print_field("Complete", shortfall ? must_format("no: %s", shortfall) : must_strdup("yes"));
 	print_field("Calls", must_format("%s, in %s events; %s events lost", label_count(summary->calls).text,
 					 label_count(summary->events).text, label_count(summary->lost_events).text));
-	print_field("Functions",
-		    must_format("%s selected, %s traced, %s called", label_count(facts->selected).text,
-				label_count(facts->traced).text, label_count(trace->functions.count).text));
+	print_field("Functions", must_format("%s selected, %s traced, %s called", label_count(facts->selected).text,
+					     label_count(facts->traced).text, label_count(facts->called).text));
 	print_field("Size", summary->calls ? must_format("%s, %.2f bytes a call", label_size(trace->size).text,
 							 (double)trace->size / (double)summary->calls)
 					   : must_strdup(label_size(trace->size).text));
@@ -172,6 +175,9 @@ static void print_text(const struct trace *trace, const struct facts *facts)
 		    must_format("%s%s; probes cost %.1f ns a call, give or take %.1f", facts->clock,
 				trace->start.precise ? ", fenced" : "", (double)trace->start.probe_cost_ps / 500,
 				(double)trace->start.probe_error_ps / 500));
+	if (trace->start.features & FEATURE_SCHED)
+		print_field("Scheduler", must_format("%s%s", KERNEL_NAMES[trace->start.kernel],
+						     trace->start.features & FEATURE_LOCKS ? ", with locks" : ""));
 	VEC_EACH(notice, &trace->notices)
 		print_field("Notice", must_strdup(*notice));
 }

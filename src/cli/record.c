@@ -7,10 +7,13 @@
 
 #include "base/units.h"
 #include "cli/command.h"
+#include "trace/format.h"
 
 static const char DEFAULT_TRACE[] = "weft.trace";
 static const char *const CLOCKS[] = {
 	[CLOCK_CHOICE_AUTO] = "auto", [CLOCK_CHOICE_TSC] = "tsc", [CLOCK_CHOICE_KERNEL] = "kernel", NULL};
+
+const char *const KERNEL_NAMES[] = {[KERNEL_NONE] = "none", [KERNEL_PERF] = "perf", [KERNEL_BPF] = "bpf", NULL};
 
 static struct error *option_pid(const char *value, void *target)
 {
@@ -74,7 +77,7 @@ static int status_of(const struct record_result *result)
 
 static int run_record(const struct command *command, int argc, char **argv)
 {
-	struct record_options options = {DEFAULT_TRACE};
+	struct record_options options = {DEFAULT_TRACE, .kernel = -1};
 	int clock = CLOCK_CHOICE_AUTO;
 	const struct option_spec specs[] = {
 		{'o', "output", "FILE", "Where to write; weft.trace by default", option_text, &options.output},
@@ -89,6 +92,11 @@ static int run_record(const struct command *command, int argc, char **argv)
 		 &options.selection.choice.labels},
 		{0, "cgo", NULL, "Time the stages of cgo calls; implies --precise", option_flag,
 		 &options.selection.cgo},
+		{0, "sched", NULL, "Record time off the CPU, and system calls that sleep", option_flag,
+		 &options.selection.sched},
+		{0, "locks", NULL, "Record locks and futexes; implies --sched", option_flag, &options.selection.locks},
+		OPTION_CHOICE(0, "kernel", "SOURCE", "Where switches come from, if not the best that is allowed",
+			      &options.kernel, KERNEL_NAMES),
 		{0, "duration", "TIME", "Restore the program and stop after this long", option_limit,
 		 &options.duration_ns},
 		{0, "precise", NULL, "Fence the clock: slower, but right for tiny functions", option_flag,
@@ -105,6 +113,7 @@ static int run_record(const struct command *command, int argc, char **argv)
 	options.command = options.pid ? NULL : argv + first;
 	options.clock = (enum clock_choice)clock;
 	options.precise |= options.selection.cgo;
+	options.selection.sched |= options.selection.locks || options.kernel > KERNEL_NONE;
 	options.on_started = options.pid ? say_attached : NULL;
 
 	struct record_result result;

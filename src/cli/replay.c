@@ -9,10 +9,11 @@ enum {
 };
 
 static const struct column_spec COLUMNS[] = {
-	{"time_ns", NULL, CELL_ID}, {"type", NULL, CELL_TEXT},      {"pid", NULL, CELL_ID},
-	{"tid", NULL, CELL_ID},     {"stack", NULL, CELL_ID},       {"depth", NULL, CELL_ID},
-	{"name", NULL, CELL_TEXT},  {"duration_ns", NULL, CELL_ID}, {"outcome", NULL, CELL_TEXT},
-	{"lost", NULL, CELL_COUNT}, {"goroutine", NULL, CELL_ID},   {"parked_ns", NULL, CELL_ID},
+	{"time_ns", NULL, CELL_ID},    {"type", NULL, CELL_TEXT},      {"pid", NULL, CELL_ID},
+	{"tid", NULL, CELL_ID},        {"stack", NULL, CELL_ID},       {"depth", NULL, CELL_ID},
+	{"name", NULL, CELL_TEXT},     {"duration_ns", NULL, CELL_ID}, {"outcome", NULL, CELL_TEXT},
+	{"lost", NULL, CELL_COUNT},    {"goroutine", NULL, CELL_ID},   {"parked_ns", NULL, CELL_ID},
+	{"off_cpu_ns", NULL, CELL_ID},
 };
 
 struct whereabouts {
@@ -57,6 +58,7 @@ static void add_row(struct replay *replay, const char *type, const struct call *
 	table_number(&replay->table, lost ? lost : CELL_NULL);
 	table_number(&replay->table, call->goroutine_id ? call->goroutine_id : CELL_NULL);
 	table_number(&replay->table, is_exit ? call->parked_ns : CELL_NULL);
+	table_number(&replay->table, is_exit && (trace->start.features & FEATURE_SCHED) ? call->off_cpu_ns : CELL_NULL);
 }
 
 static uint32_t row_for_entry(struct call_visitor *visitor, const struct call *call)
@@ -118,6 +120,8 @@ static void print_line(struct replay *replay, const struct call *call, const str
 		printf("  [%s]", outcome_name(ending->outcome));
 	if (ending && ending->parked_ns)
 		printf("  [parked %s]", label_duration(ending->parked_ns).text);
+	if (ending && ending->off_cpu_ns)
+		printf("  [off CPU %s]", label_duration(ending->off_cpu_ns).text);
 	puts(call->inherited ? "  [inherited]" : "");
 }
 

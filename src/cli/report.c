@@ -33,6 +33,8 @@ static const struct column_spec COLUMNS[] = {
 	{"self_error_ns", NULL, CELL_DURATION},
 	{"parked_ns", NULL, CELL_DURATION},
 	{NULL, "Parked", CELL_DURATION},
+	{"on_cpu_ns", "On CPU", CELL_DURATION},
+	{"off_cpu_ns", "Off CPU", CELL_DURATION},
 	{"min_ns", NULL, CELL_DURATION},
 	{"p50_ns", "p50", CELL_DURATION},
 	{"p90_ns", NULL, CELL_DURATION},
@@ -148,6 +150,10 @@ static void add_row(struct table *table, const struct reading *reading, const st
 	table_number(table, calls_error_ns(trace, &reading->filter, totals->self_events));
 	table_number(table, totals->parked_ns);
 	table_number(table, totals->parked_ns ? totals->parked_ns : CELL_NULL);
+	bool sched = trace->start.features & FEATURE_SCHED;
+	table_number(table, sched ? totals->total_ns - MIN(totals->parked_ns + totals->off_cpu_ns, totals->total_ns)
+				  : CELL_NULL);
+	table_number(table, sched ? totals->off_cpu_ns : CELL_NULL);
 	static const unsigned percents[] = {0, 50, 90, 99, 100};
 	for (size_t i = 0; i < ARRAY_SIZE(percents); i++)
 		table_number(table, percentile_or_null(totals, percents[i]));

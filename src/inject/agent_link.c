@@ -31,6 +31,7 @@ static struct error *write_image(struct agent_link *link, const struct remote *r
 	state->may_wait = settings.may_wait;
 	state->kernel_clock = settings.kernel_clock;
 	state->gated = settings.gated;
+	state->follows_switches = settings.follows_switches;
 	state->sample = (uint8_t)settings.sample;
 	state->orphaned = true;
 	return remote_write(remote, AGENT_FIELD(link, pool), state, offsetof(struct agent_state, handlers));

@@ -13,7 +13,7 @@ struct agent_link {
 #define AGENT_FIELD(link, field) ((link)->start + (link)->header.state + offsetof(struct agent_state, field))
 
 struct agent_settings {
-	bool may_wait, kernel_clock, gated;
+	bool may_wait, kernel_clock, gated, follows_switches;
 	enum sample sample;
 };
 

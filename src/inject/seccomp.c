@@ -8,6 +8,7 @@
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/ptrace.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <time.h>
 
@@ -138,6 +139,9 @@ static void judge(const struct sock_filter *program, size_t length, struct secco
 		if (!*refused && !allows(program, length, &call))
 			*refused = needed->name;
 	}
+	struct seccomp_data count_sleeps = {SYS_getrusage, MACHINE_AUDIT_ARCH, POINTER, {RUSAGE_THREAD, POINTER}};
+	if (!allows(program, length, &count_sleeps))
+		verdict->needed_for_sleeps = "getrusage";
 }
 
 void seccomp_judge_new(const struct remote *remote, uint64_t address, struct seccomp_verdict *verdict)

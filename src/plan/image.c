@@ -14,32 +14,39 @@ static struct totals totals_of(const struct plan *plan)
 	return totals;
 }
 
-static size_t tables_size(const struct plan *plan)
-{
-	return plan->go ? plan->go->tables.count : 0;
-}
-
 uint64_t image_size(const struct plan *plan, enum probe_style style)
 {
 	struct totals totals = totals_of(plan);
-	return totals.stub_size ? stub_area_size(style, totals.stub_size, totals.run_count) + tables_size(plan) : 0;
+	uint64_t tables = plan->unwind_table.count + (plan->go ? plan->go->tables.count : 0);
+	return totals.stub_size || plan->unwind_table.count
+		       ? stub_area_size(style, totals.stub_size, totals.run_count) + tables
+		       : 0;
+}
+
+uint64_t image_unwind_table(const struct plan *plan, enum probe_style style)
+{
+	struct totals totals = totals_of(plan);
+	return plan->unwind_table.count ? stub_area_size(style, totals.stub_size, totals.run_count) : 0;
 }
 
 void image_init(struct image *image, const struct plan *plan, enum probe_style style, uint64_t address,
 		uint32_t first_id)
 {
 	struct totals totals = totals_of(plan);
-	uint64_t size = stub_area_size(style, totals.stub_size, totals.run_count) + tables_size(plan);
-	struct stub_writer writer = {.binary = plan->binary, .bytes = must_calloc(size, 1), .address = address};
+	byte_vec bytes = {0};
+	VEC_EXTEND_TO(&bytes, stub_area_size(style, totals.stub_size, totals.run_count));
+	bytes_append(&bytes, plan->unwind_table.items, plan->unwind_table.count);
+	uint64_t go_tables = plan->go && plan->go->tables.count ? bytes.count : 0;
+	if (go_tables)
+		bytes_append(&bytes, plan->go->tables.items, plan->go->tables.count);
+	struct stub_writer writer = {.binary = plan->binary, .bytes = bytes.items, .address = address};
 	stub_writer_begin(&writer, style, (uint32_t)totals.stub_size, (uint32_t)totals.run_count);
 	for (uint32_t i = 0; i < plan->binary->functions.count; i++) {
 		const struct function_plan *function = &plan->functions[i];
 		if (function->layout.move_count)
 			stub_writer_add(&writer, i, first_id + i, &function->code, &function->layout);
 	}
-	*image = (struct image){writer.bytes, size, tables_size(plan) ? size - tables_size(plan) : 0, writer.patches};
-	if (image->go_tables)
-		memcpy(image->stubs + image->go_tables, plan->go->tables.items, tables_size(plan));
+	*image = (struct image){bytes.items, bytes.count, go_tables, writer.patches};
 }
 
 void image_deinit(struct image *image)

@@ -119,6 +119,7 @@ void plan_destroy(struct plan *plan)
 	VEC_FREE(&plan->ifunc_names);
 	VEC_FREE(&plan->exports);
 	go_plan_destroy(plan->go);
+	VEC_FREE(&plan->unwind_table);
 	free(plan->functions);
 	free(plan->hazard);
 	free(plan);

@@ -48,6 +48,7 @@ struct plan {
 	char *hazard;            // why no process that loads this file can be traced, or NULL
 	const char *untraceable; // why none of its functions can be, or NULL
 	struct go_plan *go;      // NULL without Go code
+	byte_vec unwind_table;   // empty unless stacks are wanted
 };
 
 // A module as one process has it.
@@ -89,6 +90,8 @@ struct image {
 
 // 0 if the module needs no probes.
 uint64_t image_size(const struct plan *plan, enum probe_style style);
+// Its offset, or 0.
+uint64_t image_unwind_table(const struct plan *plan, enum probe_style style);
 // `address` is the stub area's, less the load bias. Function n's events carry the id `first_id + n`.
 void image_init(struct image *image, const struct plan *plan, enum probe_style style, uint64_t address,
 		uint32_t first_id);

@@ -6,8 +6,9 @@
 struct selection {
 	pattern_vec only, never, modules; // -F, -N and -L
 	struct goroutine_choice choice;
-	bool cgo;   // the stages of cgo calls too, whatever the rest says
-	bool whole; // a Go module's runtime too
+	bool cgo;          // the stages of cgo calls too, whatever the rest says
+	bool sched, locks; // the points for those
+	bool whole;        // a Go module's runtime too
 };
 
 void selection_deinit(struct selection *selection);

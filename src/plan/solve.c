@@ -211,6 +211,9 @@ static bool lay_out_hooks(struct plan *plan, uint32_t index)
 	request.hooks = HOOKS_VITAL;
 	bool placed = !lay_out(plan, index, request);
 	function->points_lost = !placed && function->points;
+	// Only Go has points that are vital.
+	request.points = NULL;
+	placed = placed || (function->points_lost && !plan->go && !lay_out(plan, index, request));
 	return placed || (!function->code.has_vital_hooks && !request.loader);
 }
 

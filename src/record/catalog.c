@@ -1,6 +1,7 @@
 #include "record/catalog.h"
 
 #include "agent/pool.h"
+#include "plan/waits.h"
 
 void catalog_init(struct catalog *catalog, struct selection *selection)
 {
@@ -38,8 +39,12 @@ struct error *catalog_add(struct catalog *catalog, int fd, const char *path, con
 	struct binary *binary;
 	TRY(binary_open(fd, path, root, &binary));
 	bool in_scope = selection_has_module(catalog->selection, binary);
-	binary_load_functions(binary, in_scope);
+	binary_load_functions(binary, in_scope || catalog->selection->sched);
 	struct plan *plan = plan_create(binary, &catalog->selection->choice);
+	if (catalog->selection->sched)
+		waits_add_syscalls(plan);
+	if (catalog->selection->locks)
+		waits_add_locks(plan);
 	if (binary->functions.count > MAX_FUNCTION_IDS - catalog->next_id) {
 		plan_destroy(plan);
 		binary_destroy(binary);

@@ -8,6 +8,7 @@
 
 #include "arch/calibrate.h"
 #include "inject/tracee.h"
+#include "kernel/scheduler.h"
 
 // Takes over the error.
 static void add_trial(finding_vec *findings, const char *name, bool required, struct error *error, const char *success,
@@ -91,6 +92,16 @@ static void check_clock(finding_vec *findings)
 					    "invariant TSC, or record with --clock tsc"});
 }
 
+static void check_kernel(finding_vec *findings, const char *name, struct error *(*open_source)(struct kernel_source **),
+			 const char *success)
+{
+	struct kernel_source *source = NULL;
+	add_trial(findings, name, false, open_source(&source), success,
+		  "--sched and --locks work without it, and show less");
+	if (source)
+		source->destroy(source);
+}
+
 void checkup_run(finding_vec *findings)
 {
 	check_child(findings);
@@ -98,6 +109,8 @@ void checkup_run(finding_vec *findings)
 		  "allow memfd_create in the seccomp profile");
 	check_attach(findings);
 	check_clock(findings);
+	check_kernel(findings, "bpf", kernel_open_bpf, "--sched sees switches, wakers and time in the run queue");
+	check_kernel(findings, "perf", kernel_open_perf, "--sched sees switches");
 }
 
 void checkup_deinit(finding_vec *findings)

@@ -1,4 +1,4 @@
-// The code of one process, as the drain needs to know it. The drain's lock is held.
+// The code and locks of one process, as the drain needs to know it. The drain's lock is held.
 #pragma once
 
 #include "record/catalog.h"
@@ -15,6 +15,8 @@ enum {
 
 struct code_views {
 	VEC(struct code_view) views;
+	uint32_t trace_process;
+	struct map stack_by_hash, lock_by_address, lock_by_futex;
 	const struct go_module *go;        // the Go runtime that is followed, or NULL
 	uint64_t cache[TARGET_CACHE_SIZE]; // a tail call's target, shifted left, and whether it will report its exit
 };

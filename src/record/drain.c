@@ -31,6 +31,7 @@ static size_t read_all(struct drain *drain)
 	size_t emptied = 0, slots = 0;
 	AUTO_VEC unread_vec unread = {0};
 	clock_advance(&drain->sink.clock);
+	off_cpu_poll(&drain->sink.off_cpu, drain->sink.clock.origin.ns, drain->sink.clock.latest.ns);
 	uint64_t latest_ticks = drain->sink.clock.latest.ticks;
 	VEC_EACH(reader, &drain->readers)
 		pool_reader_collect(*reader, &drain->sink, &unread);

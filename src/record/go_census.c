@@ -71,9 +71,8 @@ static void describe(struct census *census, const uint8_t *task)
 	const struct pool_reader *pool = census->process->pool;
 	LOCK_SCOPE(&drain->lock);
 	goroutine.process = pool->trace_process;
-	goroutine.function = go_function_number(&drain->sink, &pool->code, word_in(task, layout->start_pc), true) - 1;
-	goroutine.creator =
-		go_function_number(&drain->sink, &pool->code, word_in(task, layout->creator_pc) - 1, false) - 1;
+	goroutine.function = go_start_number(&drain->sink, &pool->code, word_in(task, layout->start_pc)) - 1;
+	goroutine.creator = sink_function_at(&drain->sink, &pool->code, word_in(task, layout->creator_pc) - 1) - 1;
 	goroutine.reason = go_wait_reason(&drain->sink, &pool->code, word_in(task, layout->wait_reason)) - 1;
 	goroutine.labels = cursor_over(labels.items, labels.count);
 	trace_write_goroutine(drain->sink.writer, &goroutine);

@@ -37,21 +37,17 @@ uint32_t go_wait_reason(struct sink *sink, const struct code_views *code, uint64
 	return reasons && reason && reason < reasons->count ? sink_text(sink, reasons->items[reason]) + 1 : 0;
 }
 
-uint32_t go_function_number(struct sink *sink, const struct code_views *code, uint64_t pc, bool start)
+uint32_t go_start_number(struct sink *sink, const struct code_views *code, uint64_t pc)
 {
-	const struct code_view *view = code_views_find(code, pc);
-	uint32_t index = view ? binary_function_at(view->module->binary, pc - view->bias) : NO_INDEX;
-	if (index == NO_INDEX)
-		return 0;
-	uint32_t id = view->module->first_id + index, known = start ? map_get(&sink->start_by_id, id) : NO_INDEX;
-	if (known != NO_INDEX)
-		return known + 1;
-	sink_add_module(sink, view->module);
-	if (!start || !view->module->plan->go)
-		return sink_function(sink, id) + 1;
-	known = sink_function(sink, view->module->first_id + go_start_function(view->module->plan, index));
-	map_put(&sink->start_by_id, id, known);
-	return known + 1;
+	uint32_t outer = sink_function_at(sink, code, pc), number = map_get(&sink->start_by_function, outer);
+	const struct ran_function *function = outer ? &sink->functions.items[outer - 1] : NULL;
+	if (number != NO_INDEX || !function || !function->module->plan->go)
+		return number != NO_INDEX ? number : outer;
+	number = sink_function(sink, function->module->first_id +
+					     go_start_function(function->module->plan, function->index)) +
+		 1;
+	map_put(&sink->start_by_function, outer, number);
+	return number;
 }
 
 static int compare_labels(const void *a, const void *b)
@@ -171,9 +167,9 @@ static void translate_description(struct sink *sink, const struct code_views *co
 {
 	become(event, point.id == POINT_GO_CREATE ? EVENT_GO_CREATE : EVENT_GO_LABELS, point.values[0]);
 	if (point.id == POINT_GO_CREATE) {
-		bytes_uleb(event->more, go_function_number(sink, code, point.values[1], true));
+		bytes_uleb(event->more, go_start_number(sink, code, point.values[1]));
 		// That is a return address.
-		bytes_uleb(event->more, go_function_number(sink, code, point.values[2] - 1, false));
+		bytes_uleb(event->more, sink_function_at(sink, code, point.values[2] - 1));
 	}
 	go_append_labels(event->more, (const char *)(point.values + numbers),
 			 (point.count - numbers) * sizeof(uint64_t));
@@ -188,12 +184,12 @@ static void translate_signal(struct sink *sink, const struct code_views *code, s
 	uint32_t index = view ? binary_function_at(binary, pc - view->bias) : NO_INDEX;
 	const struct function *function = index == NO_INDEX ? NULL : &binary->functions.items[index];
 	become(event, EVENT_GO_SIGNAL, 0);
-	bytes_uleb(event->more, go_function_number(sink, code, pc, false));
+	bytes_uleb(event->more, sink_function_at(sink, code, pc));
 	// Other code may use the frame pointer for anything. Without a frame of its own, a function's caller is at the
 	// sp.
 	if (function && function->go_record)
 		for (size_t i = go_frame_size(binary, function, pc - view->bias) ? 2 : 1; i < point.count; i++)
-			bytes_uleb(event->more, go_function_number(sink, code, point.values[i] - 1, false));
+			bytes_uleb(event->more, sink_function_at(sink, code, point.values[i] - 1));
 }
 
 static void collector_step(struct point_event *event, uint32_t step, uint64_t value)

@@ -44,7 +44,7 @@ bool go_translate(struct sink *sink, const struct code_views *code, struct go_th
 enum goroutine_state go_state_of(uint64_t status);
 // The trace's number for its text, plus one; or 0.
 uint32_t go_wait_reason(struct sink *sink, const struct code_views *code, uint64_t reason);
-// The trace's number for the function at `pc`, plus one; or 0. With `start`, wrappers are seen through.
-uint32_t go_function_number(struct sink *sink, const struct code_views *code, uint64_t pc, bool start);
+// Like sink_function_at(), but it sees through the wrappers that goroutines start with.
+uint32_t go_start_number(struct sink *sink, const struct code_views *code, uint64_t pc);
 // Appends the whole labels in `text`, in order of their keys.
 void go_append_labels(byte_vec *out, const char *text, size_t size);

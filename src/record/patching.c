@@ -17,6 +17,8 @@ static void publish_views(struct process *process)
 	struct code_views *code = &process->pool->code;
 	code->views.count = 0;
 	memset(code->cache, 0, sizeof(code->cache));
+	map_clear(&code->stack_by_hash);
+	code->trace_process = process->pool->trace_process;
 	const struct load *runtime = loads_go_runtime(process);
 	code->go = runtime ? runtime->module->binary->go : NULL;
 	VEC_EACH(load, &process->loads)
@@ -121,6 +123,7 @@ static struct error *reserve_area(struct process *process, struct caller *caller
 		return NULL;
 	TRY(take_slot(process, load));
 	TRY(map_stub_area(process, caller, load, size));
+	load->area.unwind_table = image_unwind_table(load->module->plan, style_of(process));
 	return agent_link_set_area(&process->agent, &process->remote, load->slot, &load->area);
 }
 

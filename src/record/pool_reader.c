@@ -15,6 +15,7 @@ enum {
 	STARVED_ROUNDS = 50,
 };
 
+static const uint64_t SWITCH_PATIENCE_NS = 100 * NS_PER_MS;
 static const uint64_t FIRST_NAME_CHECK_NS = 4 * NS_PER_MS, LAST_NAME_CHECK_NS = 2 * NS_PER_S;
 
 struct queued_block {
@@ -90,6 +91,7 @@ static void stream_destroy(struct stream *stream)
 {
 	VEC_FREE(&stream->queue);
 	VEC_FREE(&stream->transcript.go.callbacks);
+	map_deinit(&stream->transcript.waits.stack_by_context);
 	free(stream->name);
 	free(stream);
 }
@@ -105,6 +107,9 @@ void pool_reader_destroy(struct pool_reader *reader)
 	VEC_FREE(&reader->streams);
 	VEC_FREE(&reader->guests);
 	VEC_FREE(&reader->code.views);
+	map_deinit(&reader->code.stack_by_hash);
+	map_deinit(&reader->code.lock_by_address);
+	map_deinit(&reader->code.lock_by_futex);
 	free(reader);
 }
 
@@ -144,6 +149,7 @@ static struct stream *stream_for(struct pool_reader *reader, struct sink *sink,
 	stream->transcript.thread =
 		trace_write_thread(sink->writer, guest ? guest->trace_process : reader->trace_process,
 				   stream->tid ? (uint32_t)stream->tid : inner_tid);
+	stream->transcript.tid = (uint32_t)stream->tid;
 	VEC_PUSH(&reader->streams, stream);
 	memmove(&reader->streams.items[at + 1], &reader->streams.items[at],
 		(reader->streams.count - 1 - at) * VEC_ITEM_SIZE(&reader->streams));
@@ -200,7 +206,7 @@ void pool_reader_collect(struct pool_reader *reader, struct sink *sink, unread_v
 			       first = 0;
 			const volatile struct slot *slots =
 				(const struct slot *)(block_at(reader, block->index) + offset);
-			while (first < count && slots[first].word == WORD_VALUE)
+			while (first < count && !slot_has_time(slots[first].word))
 				first++;
 			if (first < count)
 				VEC_PUSH(unread, (struct unread){slots[first].ticks, count});
@@ -213,9 +219,16 @@ static size_t count_due(const struct clock *clock, uint64_t until_ticks, const v
 			size_t count)
 {
 	const uint64_t far_ticks = clock->latest.ticks - until_ticks + (UINT64_C(1) << 33);
-	while (count && (slots[count - 1].word == WORD_VALUE || slots[count - 1].ticks - until_ticks - 1 < far_ticks))
-		count--;
-	return count;
+	size_t due = count;
+	for (size_t at = count; at-- > 0;) {
+		bool timed = slot_has_time(slots[at].word);
+		if (timed && slots[at].ticks - until_ticks - 1 >= far_ticks)
+			break;
+		// What has no time goes with the event after it, if there is one.
+		if (timed || due < count)
+			due = at;
+	}
+	return due;
 }
 
 // Returns whether the block is finished.
@@ -293,6 +306,10 @@ size_t pool_reader_drain(struct pool_reader *reader, struct sink *sink, uint64_t
 	VEC_EACH(entry, &reader->streams) {
 		struct stream *stream = *entry;
 		emptied += read_stream(reader, sink, stream, until_ticks);
+		// Those that no event follows wait a while, in case one does: it may say that the thread was waiting
+		// for weft.
+		uint64_t until_ns = clock_time_ns(&sink->clock, until_ticks);
+		transcribe_switches(sink, &stream->transcript, until_ns - MIN(until_ns, SWITCH_PATIENCE_NS));
 		if (stream->transcript.ended && !stream->queue.count) {
 			transcribe_end(sink, &stream->transcript, END_THREAD);
 			stream_destroy(stream);

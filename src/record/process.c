@@ -27,6 +27,10 @@ void process_destroy(struct process *process)
 	if (process->pool) {
 		LOCK_SCOPE(&process->session->drain.lock);
 		drain_remove(&process->session->drain, process->pool, END_PROCESS);
+		struct kernel_source *source = process->session->drain.sink.off_cpu.source;
+		// After an exec, the same number belongs to its successor.
+		if (source && procfs_has_ended(process->pid))
+			source->forget(source, process->pid);
 	}
 	pool_reader_destroy(process->pool);
 	VEC_EACH(load, &process->loads)
@@ -56,7 +60,8 @@ struct error *process_connect(struct process *process, pid_t tid)
 	LOCK_SCOPE(&drain->lock);
 	process->pool->trace_process = trace_write_process(drain->sink.writer, (uint32_t)process->pid, parent, command);
 	VEC_PUSH(&drain->readers, process->pool);
-	return NULL;
+	struct kernel_source *source = drain->sink.off_cpu.source;
+	return source ? source->watch(source, process->pid, process->pool->trace_process > 0) : NULL;
 }
 
 struct error *process_hand_over(struct process *process, struct error *error)
@@ -73,7 +78,7 @@ struct error *process_hand_over(struct process *process, struct error *error)
 static struct error *check_seccomp(const struct process *process)
 {
 	const char *refused =
-		process->seccomp.needed_always ? process->seccomp.needed_always : process->seccomp.needed_to_connect;
+		process_forbidden_call(process) ? process_forbidden_call(process) : process->seccomp.needed_to_connect;
 	return refused ? error_create("its seccomp filter forbids %s, which weft needs", refused) : NULL;
 }
 
@@ -123,6 +128,7 @@ struct error *process_prepare(struct process *process, pid_t tid)
 	borrowed_thread_init(&thread, &process->remote, tid, process->code_room);
 	struct agent_settings settings = {process->may_wait, process->session->kernel_clock,
 					  goroutine_choice_is_made(&process->session->options->selection.choice),
+					  process->session->drain.sink.off_cpu.source != NULL,
 					  process->session->options->precise && !process->session->kernel_clock
 						  ? process->session->sample
 						  : SAMPLE_NONE};

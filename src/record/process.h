@@ -55,6 +55,14 @@ struct process {
 	atomic_bool must_leave; // likewise
 };
 
+// The name of a system call that probes need and the process's seccomp filter forbids, or NULL.
+static inline const char *process_forbidden_call(const struct process *process)
+{
+	const struct seccomp_verdict *verdict = &process->seccomp;
+	return verdict->needed_always || !process->session->options->selection.sched ? verdict->needed_always
+										     : verdict->needed_for_sleeps;
+}
+
 enum server_state {
 	SERVER_STARTING,
 	SERVER_READY,

@@ -14,6 +14,7 @@
 
 #include "arch/calibrate.h"
 #include "inject/launch.h"
+#include "record/locks.h"
 #include "record/process.h"
 #include "record/supervise.h"
 
@@ -37,16 +38,19 @@ static void write_start(struct session *session, struct probe_cost cost)
 	clock_gettime(CLOCK_REALTIME, &now);
 	uname(&host);
 	AUTO_FREE char *command = describe_command(options);
-	struct trace_start start = {(uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec,
-				    session->kernel_clock ? CLOCK_KIND_KERNEL : CLOCK_KIND_TSC,
-				    options->precise,
-				    !options->command,
-				    cost.typical_ps,
-				    cost.error_ps,
-				    WEFT_VERSION,
-				    host.nodename,
-				    command,
-				    options->selection.cgo};
+	struct trace_start start = {
+		(uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec,
+		session->kernel_clock ? CLOCK_KIND_KERNEL : CLOCK_KIND_TSC,
+		options->precise,
+		!options->command,
+		cost.typical_ps,
+		cost.error_ps,
+		WEFT_VERSION,
+		host.nodename,
+		command,
+		(options->selection.cgo ? FEATURE_CGO : 0) | (options->selection.sched ? FEATURE_SCHED : 0) |
+			(options->selection.locks ? FEATURE_LOCKS : 0),
+		session->drain.sink.off_cpu.source ? session->drain.sink.off_cpu.source->kind : KERNEL_NONE};
 	trace_write_start(session->drain.sink.writer, &start);
 	trace_writer_flush(session->drain.sink.writer);
 }
@@ -149,6 +153,8 @@ static void finish_trace(struct session *session, struct record_result *result)
 		sink_notice(sink,
 			    "the program has no Go code, so --goroutine, --label and --cgo found nothing to record");
 	sink_write_sources(sink);
+	locks_write_names(sink);
+	sink->lost_events += sink->off_cpu.lost;
 	struct probe_cost cost = sink_probe_cost(sink);
 
 	trace_write_end(sink->writer,
@@ -212,6 +218,17 @@ static int take_signals(struct inheritance *inheritance)
 	return signalfd(-1, &ending, SFD_CLOEXEC | SFD_NONBLOCK);
 }
 
+static struct error *open_kernel_source(const struct record_options *options, struct kernel_source **source)
+{
+	if (options->kernel >= 0)
+		return options->kernel == KERNEL_BPF    ? kernel_open_bpf(source)
+		       : options->kernel == KERNEL_PERF ? kernel_open_perf(source)
+							: NULL;
+	if (options->selection.sched && error_discard(kernel_open_bpf(source)))
+		error_discard(kernel_open_perf(source));
+	return NULL;
+}
+
 struct error *record_run(struct record_options *options, struct record_result *result)
 {
 	*result = (struct record_result){0};
@@ -232,12 +249,13 @@ struct error *record_run(struct record_options *options, struct record_result *r
 	struct probe_cost cost = calibrate_probes(session.sample, session.kernel_clock);
 	catalog_init(&session.catalog, &options->selection);
 	sink_init(&session.drain.sink, writer, session.kernel_clock, cost);
+	struct error *error = open_kernel_source(options, &session.drain.sink.off_cpu.source);
 	write_start(&session, cost);
 	if (session.kernel_clock && options->clock == CLOCK_CHOICE_AUTO)
 		sink_notice(&session.drain.sink,
 			    "the kernel does not trust this machine's TSC, so probes ask the kernel for the time, "
 			    "which is far slower; --clock tsc overrides this");
-	struct error *error = drain_start(&session.drain, wake_fd);
+	error = error ? error : drain_start(&session.drain, wake_fd);
 	if (!error) {
 		error = run_session(&session, signal_fd, &inheritance, result);
 		drain_stop(&session.drain);

@@ -18,6 +18,7 @@ struct record_options {
 	struct selection selection;
 	uint64_t duration_ns; // 0 for no limit
 	enum clock_choice clock;
+	int kernel; // an enum kernel_kind, or -1 for the best that is allowed
 	bool precise, trust_seccomp;
 	// Called on the calling thread once the program runs traced, with the longest pause that this took.
 	void (*on_started)(const struct record_options *options, uint64_t paused_ns);

@@ -82,7 +82,7 @@ static struct error *serve_loader(struct process *process, pid_t tid)
 static struct error *serve_seccomp(struct process *process, uint64_t filter)
 {
 	seccomp_judge_new(&process->remote, filter, &process->seccomp);
-	const char *refused = process->seccomp.needed_always;
+	const char *refused = process_forbidden_call(process);
 	return refused ? error_create("it installs a seccomp filter that forbids %s, which probes need", refused)
 		       : NULL;
 }

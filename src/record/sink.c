@@ -17,8 +17,12 @@ void sink_deinit(struct sink *sink)
 {
 	encoder_deinit(&sink->encoder);
 	map_deinit(&sink->function_by_id);
-	map_deinit(&sink->start_by_id);
+	map_deinit(&sink->start_by_function);
 	map_deinit(&sink->text_by_hash);
+	map_deinit(&sink->frame_by_key);
+	VEC_FREE(&sink->lock_kinds);
+	VEC_FREE(&sink->variables);
+	off_cpu_deinit(&sink->off_cpu);
 	VEC_FREE(&sink->more);
 	VEC_FREE(&sink->modules);
 	VEC_FREE(&sink->functions);
@@ -69,8 +73,8 @@ void sink_add_module(struct sink *sink, struct module *module)
 
 static void describe_missing_points(struct sink *sink, const struct plan *plan)
 {
-	VEC_EACH(warning, &plan->go->warnings)
-		sink_notice(sink, *warning);
+	for (size_t i = 0; plan->go && i < plan->go->warnings.count; i++)
+		sink_notice(sink, plan->go->warnings.items[i]);
 	for (uint32_t i = 0; i < plan->binary->functions.count; i++) {
 		if (!plan->functions[i].points_lost)
 			continue;
@@ -83,8 +87,7 @@ static void describe_missing_points(struct sink *sink, const struct plan *plan)
 
 void sink_describe_module(struct sink *sink, struct module *module)
 {
-	if (module->plan->go)
-		describe_missing_points(sink, module->plan);
+	describe_missing_points(sink, module->plan);
 	if (!module->in_scope)
 		return;
 	sink_add_module(sink, module);
@@ -124,6 +127,16 @@ uint32_t sink_function(struct sink *sink, uint32_t id)
 		break;
 	}
 	return number;
+}
+
+uint32_t sink_function_at(struct sink *sink, const struct code_views *code, uint64_t pc)
+{
+	const struct code_view *view = code_views_find(code, pc);
+	uint32_t index = view ? binary_function_at(view->module->binary, pc - view->bias) : NO_INDEX;
+	if (index == NO_INDEX)
+		return 0;
+	sink_add_module(sink, view->module);
+	return sink_function(sink, view->module->first_id + index) + 1;
 }
 
 uint32_t sink_text(struct sink *sink, const char *text)

@@ -4,12 +4,20 @@
 #include "arch/calibrate.h"
 #include "record/catalog.h"
 #include "record/clock.h"
+#include "record/code_views.h"
+#include "record/off_cpu.h"
 #include "record/record.h"
 #include "trace/encoder.h"
 
 struct ran_function {
 	struct module *module;
 	uint32_t index;
+};
+
+struct lock_variable {
+	struct module *module;
+	uint64_t address;
+	uint32_t lock;
 };
 
 struct sink {
@@ -19,7 +27,10 @@ struct sink {
 	struct probe_cost calibrated;
 	uint64_t sampled_ps, samples; // of the same cost, by the program's own threads
 	VEC(struct module *) modules; // those that the trace knows of, by first id
-	struct map function_by_id, start_by_id, text_by_hash;
+	struct map function_by_id, start_by_function, text_by_hash, frame_by_key;
+	byte_vec lock_kinds;
+	VEC(struct lock_variable) variables;
+	struct off_cpu off_cpu;
 	byte_vec more;                      // of the event in hand
 	VEC(struct ran_function) functions; // as the trace numbers them
 	uint64_t events, calls, lost_events;
@@ -38,6 +49,8 @@ void sink_add_module(struct sink *sink, struct module *module);
 void sink_describe_module(struct sink *sink, struct module *module);
 // The trace's number for the function with this id, or NO_INDEX if there is none.
 uint32_t sink_function(struct sink *sink, uint32_t id);
+// The same for the function at `pc`, plus one; or 0.
+uint32_t sink_function_at(struct sink *sink, const struct code_views *code, uint64_t pc);
 // The trace's number for a text that events refer to.
 uint32_t sink_text(struct sink *sink, const char *text);
 // Something that the user should know about this recording. Repeats are dropped.

@@ -1,5 +1,7 @@
 #include "record/transcribe.h"
 
+#include "agent/points.h"
+
 static bool target_is_covered(struct code_views *code, uint64_t target)
 {
 	uint64_t *cached = &code->cache[hash_u64(target) % TARGET_CACHE_SIZE];
@@ -72,26 +74,34 @@ static void add_event(struct sink *sink, struct thread_transcript *thread, uint3
 	thread->sp = sp;
 }
 
-static bool transcribe_point(struct sink *sink, struct code_views *code, struct thread_transcript *thread,
-			     struct raw_point point, uint64_t time_ns)
+static void add_point_event(struct sink *sink, struct thread_transcript *thread, const struct point_event *event,
+			    uint64_t time_ns)
 {
 	enum {
 		KIND_BITS = 7
 	};
-	sink->more.count = 0;
-	struct point_event event = {EVENT_PROBE, .sp = thread->sp, .more = &sink->more};
-	if (!go_translate(sink, code, &thread->go, point, &event))
-		return false;
-	struct shape shape = {event.kind, event.detail, event.sp - thread->sp};
+	struct shape shape = {event->kind, event->detail, event->sp - thread->sp};
 	uint64_t key = key_of(WORD(WORD_POINT, shape.detail << KIND_BITS | shape.kind), shape.sp_change);
 	uint32_t symbol = encoder_find(&sink->encoder, key);
-	add_event(sink, thread, symbol == NO_INDEX ? encoder_define(&sink->encoder, key, shape) : symbol, event.sp,
+	add_event(sink, thread, symbol == NO_INDEX ? encoder_define(&sink->encoder, key, shape) : symbol, event->sp,
 		  time_ns);
-	if (event.kind >= FIRST_EVENT_WITH_VALUE)
-		encoder_add_value(&sink->encoder, event.value);
-	if (event.kind >= FIRST_EVENT_WITH_MORE)
-		encoder_add_more(&sink->encoder, event.more);
-	return true;
+	if (event->kind >= FIRST_EVENT_WITH_VALUE)
+		encoder_add_value(&sink->encoder, event->value);
+	if (event->kind >= FIRST_EVENT_WITH_MORE)
+		encoder_add_more(&sink->encoder, event->more);
+}
+
+static bool transcribe_point(struct sink *sink, struct code_views *code, struct thread_transcript *thread,
+			     struct raw_point point, uint64_t time_ns)
+{
+	sink->more.count = 0;
+	struct point_event event = {EVENT_PROBE, .sp = thread->sp, .more = &sink->more};
+	bool sound = point.id >= POINT_SYSCALL && point.id < POINT_GC
+			     ? waits_translate(sink, code, &thread->waits, point, &event)
+			     : go_translate(sink, code, &thread->go, point, &event);
+	if (sound)
+		add_point_event(sink, thread, &event, time_ns);
+	return sound;
 }
 
 // Handles any slot. Returns false if it makes no sense.
@@ -101,10 +111,15 @@ static bool transcribe_slot(struct sink *sink, struct code_views *code, struct t
 	if (slot.word == WORD_VALUE) {
 		thread->value_count %= MAX_EVENT_VALUES;
 		thread->values[thread->value_count++] = slot.ticks;
+		thread->value_sp = slot.sp;
 		return true;
 	}
 	struct raw_point point = {WORD_DETAIL(slot.word), slot.sp, thread->values, thread->value_count};
 	thread->value_count = 0;
+	if (WORD_KIND(slot.word) == WORD_LOCK) {
+		waits_begin_lock(sink, code, &thread->waits, slot, thread->values[0], thread->value_sp);
+		return true;
+	}
 	if (WORD_KIND(slot.word) == WORD_POINT)
 		return transcribe_point(sink, code, thread, point, time_ns);
 	if (slot.word == WORD_TAIL_INDIRECT)
@@ -164,21 +179,102 @@ static void end_run(struct sink *sink, struct thread_transcript *thread, uint64_
 	encoder_end_run(&sink->encoder, thread->thread, start_ns, start_sp);
 }
 
-size_t transcribe(struct sink *sink, struct code_views *code, struct thread_transcript *thread,
-		  const volatile struct slot *slots, size_t count)
+static size_t transcribe_run(struct sink *sink, struct code_views *code, struct thread_transcript *thread,
+			     const volatile struct slot *slots, size_t count)
 {
 	uint64_t start_ns = thread->time_ns;
 	uint32_t start_sp = thread->sp;
 	size_t senseless = 0;
 	encoder_begin_run(&sink->encoder);
-	for (size_t at = 0; (at += transcribe_ordinary(sink, thread, slots + at, count - at)) < count; at++) {
+	for (size_t at = 0; at < count; at++) {
+		if (WORD_KIND(slots[at].word) <= WORD_TAIL_BLIND &&
+		    (at += transcribe_ordinary(sink, thread, slots + at, count - at)) == count)
+			break;
 		struct slot slot = {slots[at].ticks, slots[at].word, slots[at].sp};
-		senseless += !transcribe_slot(sink, code, thread, slot, clock_time_ns(&sink->clock, slot.ticks));
+		senseless += !transcribe_slot(sink, code, thread, slot,
+					      slot_has_time(slot.word) ? clock_time_ns(&sink->clock, slot.ticks) : 0);
 		if (!thread->first_ns)
 			thread->first_ns = thread->time_ns;
 	}
 	end_run(sink, thread, start_ns, start_sp);
 	return senseless;
+}
+
+// Its end may be put a little earlier, since the thread's next event is by another clock.
+static void add_span(struct sink *sink, struct thread_transcript *thread, const struct off_cpu_span *span,
+		     uint64_t end_ns)
+{
+	uint64_t start_ns = thread->time_ns;
+	if (!thread->first_ns || thread->ended || span->out_ns < thread->first_ns)
+		return;
+	sink->more.count = 0;
+	bytes_uleb(&sink->more, span->woken_ns ? span->in_ns - MIN(span->woken_ns, span->in_ns) + 1 : 0);
+	bytes_uleb(&sink->more, span->has_waker ? span->waker_tid + 1 : 0);
+	bytes_uleb(&sink->more, span->has_waker && span->waker_tid ? sink_text(sink, span->waker_name) + 1 : 0);
+	encoder_begin_run(&sink->encoder);
+	add_point_event(sink, thread,
+			&(struct point_event){EVENT_OFF_CPU, span->preempted ? OFF_CPU_PREEMPTED : 0, thread->sp,
+					      span->in_ns - span->out_ns, &sink->more},
+			MIN(span->in_ns, end_ns));
+	end_run(sink, thread, start_ns, thread->sp);
+}
+
+// The first slot with a time after the span's middle, or `count`.
+static size_t find_next_event(const struct clock *clock, const struct off_cpu_span *span,
+			      const volatile struct slot *slots, size_t count)
+{
+	size_t at = 0;
+	while (at < count && (!slot_has_time(slots[at].word) ||
+			      clock_time_ns(clock, slots[at].ticks) <= (span->out_ns + span->in_ns) / 2))
+		at++;
+	return at;
+}
+
+size_t transcribe(struct sink *sink, struct code_views *code, struct thread_transcript *thread,
+		  const volatile struct slot *slots, size_t count)
+{
+	struct off_cpu_thread *switches = off_cpu_thread(&sink->off_cpu, thread->tid);
+	size_t senseless = 0;
+	for (; switches && switches->taken < switches->spans.count; switches->taken++) {
+		const struct off_cpu_span *span = &switches->spans.items[switches->taken];
+		size_t next = find_next_event(&sink->clock, span, slots, count);
+		if (next == count)
+			break;
+		senseless += transcribe_run(sink, code, thread, slots, next);
+		uint64_t next_ns = clock_time_ns(&sink->clock, slots[next].ticks);
+		// A wait for weft is already taken out.
+		bool stalled = slots[next].word == WORD(WORD_NOTE, NOTE_STALL) &&
+			       clock_duration_ns(&sink->clock, thread->values[0]) >=
+				       next_ns - (span->out_ns + span->in_ns) / 2;
+		if (!stalled)
+			add_span(sink, thread, span, next_ns);
+		slots += next;
+		count -= next;
+	}
+	return senseless + transcribe_run(sink, code, thread, slots, count);
+}
+
+void transcribe_switches(struct sink *sink, struct thread_transcript *thread, uint64_t until_ns)
+{
+	struct off_cpu_thread *switches = off_cpu_thread(&sink->off_cpu, thread->tid);
+	for (; switches && switches->taken < switches->spans.count &&
+	       switches->spans.items[switches->taken].in_ns <= until_ns;
+	     switches->taken++)
+		add_span(sink, thread, &switches->spans.items[switches->taken], until_ns);
+}
+
+// A thread that is asleep when the recording ends has been so until then.
+static void end_switches(struct sink *sink, struct thread_transcript *thread)
+{
+	struct off_cpu_thread *switches = off_cpu_thread(&sink->off_cpu, thread->tid);
+	transcribe_switches(sink, thread, UINT64_MAX);
+	if (switches && switches->open.out_ns && thread->waits.syscall_count)
+		add_span(sink, thread,
+			 &(struct off_cpu_span){switches->open.out_ns, clock_latest_ns(&sink->clock),
+						.preempted = switches->open.preempted},
+			 UINT64_MAX);
+	if (switches)
+		switches->open = (struct off_cpu_span){0};
 }
 
 void transcribe_end(struct sink *sink, struct thread_transcript *thread, enum end_reason reason)
@@ -188,6 +284,7 @@ void transcribe_end(struct sink *sink, struct thread_transcript *thread, enum en
 				    thread->events * sink_probe_cost(sink).typical_ps / 1000, thread->stalled_ns};
 	if (overhead.probes_ns + overhead.waiting_ns > sink->busiest.probes_ns + sink->busiest.waiting_ns)
 		sink->busiest = overhead;
+	end_switches(sink, thread);
 	if (thread->ended)
 		return;
 	uint64_t start_ns = thread->time_ns;

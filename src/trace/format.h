@@ -41,6 +41,9 @@ enum record_type {
 	RECORD_NOTICE = 11,
 	RECORD_TEXT = 12,
 	RECORD_GOROUTINE = 13,
+	RECORD_FRAME = 14,
+	RECORD_LOCK = 15,
+	RECORD_LOCK_NAME = 16,
 };
 
 enum clock_kind {
@@ -82,12 +85,18 @@ enum event_kind {
 	EVENT_GO_RELEASE = 27, // that callback is over
 	EVENT_GO_LEAVE = 28,   // the thread leaves its goroutine; the detail may be GO_LEAVE_STOPPED
 	EVENT_GO_IN_C = 29,
-	EVENT_GC = 30, // the detail is an enum gc_step
+	EVENT_GC = 30,          // the detail is an enum gc_step
+	EVENT_SYSCALL = 31,     // one that may sleep. The detail is its name's text, and the value a LOCK_AND_STACK
+	EVENT_SYSCALL_END = 32, // whether it slept
+	EVENT_LOCK = 33,        // the detail is an enum lock_step, and the value a LOCK_AND_STACK
 	// The rest carry more bytes after their value.
 	EVENT_GO_CREATE = 64, // the id; then the start and creating functions, each plus one, and the labels
 	EVENT_GO_LABELS = 65, // whether the goroutine's calls go unrecorded from here; then the labels
 	EVENT_GO_SIGNAL =
 		66, // a request to preempt. 0; then the functions that it interrupted, innermost first, each plus one
+	// The thread has just been off the CPU, for this long. Then, each plus one: the nanoseconds that it was ready
+	// to run, its waker's tid, and the text of that one's name.
+	EVENT_OFF_CPU = 67,
 };
 
 #define FIRST_EVENT_WITH_VALUE 16
@@ -129,6 +138,60 @@ enum gc_step {
 	GC_PREEMPTED = 14, // by the last EVENT_GO_SIGNAL
 };
 
+#define OFF_CPU_PREEMPTED 1
+
+// `lock` may be NO_INDEX. `stack` is a frame, plus one; or 0.
+#define LOCK_AND_STACK(lock, stack) ((uint64_t)(stack) << 32 | (uint32_t)((lock) + 1))
+
+enum lock_kind {
+	LOCK_MUTEX = 0,
+	LOCK_RWLOCK = 1,
+	LOCK_SEMAPHORE = 2,
+	// Only the waits for the rest can be seen.
+	LOCK_LIBC = 3,
+	LOCK_FUTEX = 4,
+	LOCK_GO_MUTEX = 5,
+	LOCK_GO_RWMUTEX = 6,
+	LOCK_GO_SEMAPHORE = 7,
+	LOCK_CHANNEL = 8,
+	LOCK_CONDITION = 9,
+	LOCK_JOIN = 10,
+	LOCK_BARRIER = 11,
+	LOCK_SELECT = 12,
+	LOCK_IDLE = 13,
+	LOCK_KIND_COUNT,
+};
+
+#define FIRST_IDLE_LOCK LOCK_CONDITION
+
+enum lock_step {
+	LOCK_ACQUIRED = 0,
+	LOCK_FAILED = 1,
+	LOCK_RELEASED = 2,
+	LOCK_WAKES = 3,
+	LOCK_GO_WAITS = 4,
+	LOCK_GO_WAITED = 5, // it names no lock, and nor does LOCK_GO_UNPARKED
+	LOCK_GO_PARKS = 6,
+	LOCK_GO_UNPARKED = 7,
+	LOCK_STEP_MASK = 15,
+	LOCK_STEP_SHARED = 16,
+	LOCK_STEP_TRIED = 32,
+	LOCK_STEP_WAS_HELD = 64,
+};
+
+enum kernel_kind {
+	KERNEL_NONE = 0,
+	KERNEL_PERF = 1,
+	KERNEL_BPF = 2,
+	KERNEL_KIND_COUNT,
+};
+
+enum trace_feature {
+	FEATURE_CGO = 1,
+	FEATURE_SCHED = 2,
+	FEATURE_LOCKS = 4,
+};
+
 enum end_reason {
 	END_THREAD = 0,
 	END_PROCESS = 1, // exit, a crash, or exec
@@ -146,7 +209,7 @@ struct trace_start {
 	uint64_t clock, precise, attached;
 	uint64_t probe_cost_ps, probe_error_ps; // for each event
 	const char *version, *host, *command;
-	uint64_t cgo; // the stages of cgo calls are traced
+	uint64_t features, kernel;
 };
 
 struct trace_end {

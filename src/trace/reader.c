@@ -59,8 +59,14 @@ void chunk_columns_deinit(struct chunk_columns *columns)
 static void read_start(struct trace *trace, struct fields *fields)
 {
 	const uint64_t *n = fields->numbers;
-	trace->start =
-		(struct trace_start){n[0], n[1], n[2], n[3], MIN(n[4], UINT32_MAX), MIN(n[5], UINT32_MAX), .cgo = n[6]};
+	trace->start = (struct trace_start){n[0],
+					    n[1],
+					    n[2],
+					    n[3],
+					    MIN(n[4], UINT32_MAX),
+					    MIN(n[5], UINT32_MAX),
+					    .features = n[6],
+					    .kernel = n[7] < KERNEL_KIND_COUNT ? n[7] : KERNEL_NONE};
 	trace->start.version = cursor_string(&fields->strings);
 	trace->start.host = cursor_string(&fields->strings);
 	trace->start.command = cursor_string(&fields->strings);
@@ -88,6 +94,21 @@ static bool read_goroutine(struct trace *trace, const struct fields *fields)
 	VEC_PUSH(&trace->goroutines,
 		 (struct trace_goroutine){n[1], (uint32_t)n[0], (uint32_t)n[2] - 1, (uint32_t)n[3] - 1, (uint32_t)n[4],
 					  (uint32_t)n[5] - 1, fields->strings});
+	return true;
+}
+
+static bool read_lock_record(struct trace *trace, uint64_t type, const uint64_t *n, const char *text)
+{
+	if (type == RECORD_FRAME && n[0] <= trace->frames.count && n[1] <= trace->functions.count)
+		VEC_PUSH(&trace->frames, (struct trace_frame){(uint32_t)n[0], (uint32_t)n[1] - 1});
+	else if (type == RECORD_LOCK && n[0] < trace->processes.count && n[3] <= trace->frames.count)
+		VEC_PUSH(&trace->locks,
+			 (struct trace_lock){n[1], (uint32_t)n[0], n[2] < LOCK_KIND_COUNT ? (uint32_t)n[2] : LOCK_FUTEX,
+					     (uint32_t)n[3]});
+	else if (type == RECORD_LOCK_NAME && n[0] < trace->locks.count)
+		trace->locks.items[n[0]].name = text;
+	else
+		return false;
 	return true;
 }
 
@@ -141,6 +162,10 @@ static bool read_record(struct trace *trace, uint64_t type, struct fields *field
 		trace->functions.items[n[0]].file = first;
 		trace->functions.items[n[0]].line = (uint32_t)n[1];
 		return true;
+	case RECORD_FRAME:
+	case RECORD_LOCK:
+	case RECORD_LOCK_NAME:
+		return read_lock_record(trace, type, n, first);
 	case RECORD_TEXT:
 		VEC_PUSH(&trace->texts, first);
 		return true;
@@ -266,6 +291,8 @@ void trace_destroy(struct trace *trace)
 	VEC_FREE(&trace->notices);
 	VEC_FREE(&trace->texts);
 	VEC_FREE(&trace->goroutines);
+	VEC_FREE(&trace->frames);
+	VEC_FREE(&trace->locks);
 	VEC_FREE(&trace->event_chunks);
 	VEC_FREE(&trace->record_bytes);
 	free(trace->damage);

@@ -36,6 +36,18 @@ struct trace_skipped {
 	const char *symbol, *reason;
 };
 
+struct trace_frame {
+	uint32_t caller;   // an earlier frame, plus one; or 0
+	uint32_t function; // NO_INDEX outside any
+};
+
+struct trace_lock {
+	uint64_t address;
+	uint32_t process, kind;
+	uint32_t stack;   // where it was first used: a frame, plus one; or 0
+	const char *name; // or NULL
+};
+
 struct chunk_place {
 	uint64_t offset;
 	struct chunk_header header;
@@ -58,6 +70,8 @@ struct trace {
 	VEC(const char *) notices;
 	VEC(const char *) texts;
 	VEC(struct trace_goroutine) goroutines;
+	VEC(struct trace_frame) frames;
+	VEC(struct trace_lock) locks;
 	VEC(struct chunk_place) event_chunks;
 	VEC(uint8_t *) record_bytes; // what the strings above point into
 };
@@ -69,6 +83,17 @@ void trace_destroy(struct trace *trace);
 const char *trace_function_name(struct trace *trace, uint32_t function);
 // Notes the first damage found.
 void trace_mark_damaged(struct trace *trace, uint64_t offset, const char *what);
+
+// The two halves of a LOCK_AND_STACK, or NO_INDEX and 0 for what the trace does not have.
+static inline uint32_t trace_lock_in(const struct trace *trace, uint64_t value)
+{
+	return (uint32_t)value <= trace->locks.count ? (uint32_t)value - 1 : NO_INDEX;
+}
+
+static inline uint32_t trace_stack_in(const struct trace *trace, uint64_t value)
+{
+	return value >> 32 <= trace->frames.count ? (uint32_t)(value >> 32) : 0;
+}
 
 // Reusable buffers for one chunk.
 struct chunk_columns {

@@ -19,7 +19,7 @@ struct trace_writer {
 	uint64_t size;
 	ZSTD_CCtx *compressor, *entropy_coder;
 	byte_vec records, fields, chunk;
-	uint32_t processes, threads, modules, functions, texts;
+	uint32_t processes, threads, modules, functions, texts, frames, locks;
 };
 
 static void write_bytes(struct trace_writer *writer, const void *bytes, size_t size)
@@ -193,7 +193,7 @@ void trace_write_start(struct trace_writer *writer, const struct trace_start *st
 {
 	write_record(writer, RECORD_START,
 		     NUMBERS(start->wall_ns, start->clock, start->precise, start->attached, start->probe_cost_ps,
-			     start->probe_error_ps, start->cgo),
+			     start->probe_error_ps, start->features, start->kernel),
 		     STRINGS(start->version, start->host, start->command));
 }
 
@@ -250,6 +250,24 @@ uint32_t trace_write_text(struct trace_writer *writer, const char *text)
 {
 	write_record(writer, RECORD_TEXT, NONE, STRINGS(text));
 	return writer->texts++;
+}
+
+uint32_t trace_write_frame(struct trace_writer *writer, uint32_t caller, uint32_t function)
+{
+	write_record(writer, RECORD_FRAME, NUMBERS(caller, function), NONE);
+	return writer->frames++;
+}
+
+uint32_t trace_write_lock(struct trace_writer *writer, uint32_t process, uint64_t address, enum lock_kind kind,
+			  uint32_t stack)
+{
+	write_record(writer, RECORD_LOCK, NUMBERS(process, address, kind, stack), NONE);
+	return writer->locks++;
+}
+
+void trace_write_lock_name(struct trace_writer *writer, uint32_t lock, const char *name)
+{
+	write_record(writer, RECORD_LOCK_NAME, NUMBERS(lock), STRINGS(name));
 }
 
 void trace_write_goroutine(struct trace_writer *writer, const struct trace_goroutine *goroutine)

@@ -23,6 +23,11 @@ uint32_t trace_write_module(struct trace_writer *writer, const char *path, const
 uint32_t trace_write_function(struct trace_writer *writer, uint32_t module, uint64_t address,
 			      const string_vec *symbols);
 uint32_t trace_write_text(struct trace_writer *writer, const char *text);
+// `caller`, `function` and `stack` are each a number plus one, or 0.
+uint32_t trace_write_frame(struct trace_writer *writer, uint32_t caller, uint32_t function);
+uint32_t trace_write_lock(struct trace_writer *writer, uint32_t process, uint64_t address, enum lock_kind kind,
+			  uint32_t stack);
+void trace_write_lock_name(struct trace_writer *writer, uint32_t lock, const char *name);
 void trace_write_goroutine(struct trace_writer *writer, const struct trace_goroutine *goroutine);
 void trace_write_thread_name(struct trace_writer *writer, uint32_t thread, const char *name);
 void trace_write_module_counts(struct trace_writer *writer, uint32_t module, uint64_t selected, uint64_t traced);

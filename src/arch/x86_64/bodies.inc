@@ -48,6 +48,18 @@
 	jrcxz \full
 .endm
 
+// The same, for up to 16 slots.
+.macro need_slots
+	mov %gs:PROBE_CURSOR, %rax
+	lea 255(%rax), %ecx
+	movzbl %ch, %ecx
+	jrcxz .Lfull\@
+	jmp .Lroom\@
+.Lfull\@:
+	jmp *%gs:PROBE_GATE
+.Lroom\@:
+.endm
+
 // Stamps the slot at rcx, and commits and publishes it.
 .macro finish_slot fenced, committed
 	.if \fenced
@@ -134,6 +146,7 @@
 	marks \area, tail
 	marks \area, value
 	marks \area, point
+	marks \area, lock
 	marks \area, syscall
 	marks \area, service
 	marks \area, return
@@ -197,14 +210,8 @@
 	spill_rcx_rdx
 \area\()_point_spilled:
 	find_continuation \area
-	mov %gs:PROBE_CURSOR, %rax
-	// Zero unless the block has 256 bytes left.
-	lea 255(%rax), %ecx
-	movzbl %ch, %ecx
-	jrcxz 1f
-	jmp 2f
-1:	jmp *%gs:PROBE_GATE
-2:	.set .Lvalue, 0
+	need_slots
+	.set .Lvalue, 0
 	.rept PROBE_MAX_VALUES
 	mov %gs:PROBE_VALUES+8*.Lvalue, %rcx
 	mov %rcx, SLOT_SIZE*.Lvalue+SLOT_TICKS(%rax)
@@ -216,6 +223,49 @@
 	finish_thunk \fenced, \area\()_point_committed
 \area\()_point_end:
 \area\()_point_limit:
+
+	// It reads no clock, and may change the flags, as the function itself will. The agent gets to see each new
+	// context once, to record its stack: the caller and depth and, for a lock straight after another, those two.
+	.balign 64
+\area\()_lock:
+	spill_rcx_rdx
+\area\()_lock_spilled:
+	find_continuation \area
+	mov %gs:PROBE_LAST_LOCK, %eax
+	test %eax, %eax
+	lea (%rdi,%rax,2), %ecx
+	cmovnz %ecx, %eax
+	add %esp, %eax
+	imul $LOCK_CONTEXT_FACTOR, %eax, %eax
+	xor (%rsp), %eax
+	imul $LOCK_CONTEXT_FACTOR, %eax, %eax
+	mov %eax, %gs:PROBE_VALUE
+	mov %eax, %ecx
+	shr $(32 - PROBE_CONTEXT_BITS), %ecx
+	cmp %eax, %gs:PROBE_CONTEXTS(,%rcx,4)
+	je 1f
+	jmp *%gs:PROBE_GATE
+1:	need_slots
+	prefetchw 1024(%rax)
+	mov %rdi, SLOT_TICKS(%rax)
+	movl $WORD_VALUE, SLOT_WORD(%rax)
+	mov (%rdi), %ecx
+	mov %ecx, SLOT_SP(%rax)
+	mov (%rsp), %rcx
+	mov %rcx, SLOT_SIZE+SLOT_TICKS(%rax)
+	mov -THUNK_WORD_BACK(%rdx), %ecx
+	mov %ecx, SLOT_SIZE+SLOT_WORD(%rax)
+	mov %esp, SLOT_SIZE+SLOT_SP(%rax)
+	lea 2*SLOT_SIZE(%rax), %rcx
+	mov %rcx, %gs:PROBE_CURSOR
+\area\()_lock_committed:
+	mov %edi, %gs:PROBE_LAST_LOCK
+	mov %gs:PROBE_BLOCK, %rax
+	mov %ecx, BLOCK_HEAD(%rax)
+	reload
+	jmp *%gs:PROBE_RESUME
+\area\()_lock_end:
+\area\()_lock_limit:
 
 	.balign 64
 \area\()_syscall:

@@ -192,6 +192,8 @@ static void emit_point(struct emitter *emitter, const struct point *point, uint3
 	struct assembler *out = &emitter->out;
 	begin_run(emitter, RUN_CAPTURE, offset);
 	assemble_spill(out, REGISTER_RAX, PROBE_RAX);
+	if (point->ends_nesting)
+		assemble_store_thread_word(out, PROBE_LAST_LOCK, 0);
 	for (uint32_t i = 0; i < point->value_count; i++) {
 		const struct capture *value = &point->values[i];
 		if (value->reg != DWARF_RAX)
@@ -204,8 +206,21 @@ static void emit_point(struct emitter *emitter, const struct point *point, uint3
 	}
 	if (point->in_agent)
 		assemble_reload(out, REGISTER_RAX, PROBE_RAX);
-	emit_thunk(emitter, point->in_agent ? BODY_SERVICE : BODY_POINT, point->word, point->value_count * SLOT_SIZE);
+	emit_thunk(emitter,
+		   point->in_agent                       ? BODY_SERVICE
+		   : WORD_KIND(point->word) == WORD_LOCK ? BODY_LOCK
+							 : BODY_POINT,
+		   point->word, point->value_count * SLOT_SIZE);
 	emitter->run_end = NO_INDEX;
+}
+
+static void emit_points(struct emitter *emitter, const struct move *move, bool after)
+{
+	const struct instruction *instruction = &move->instruction;
+	if (move->pointed)
+		VEC_EACH(point, emitter->layout->points)
+			if (point_is_at(point, instruction) && (point->place == POINT_AFTER_OFFSET) == after)
+				emit_point(emitter, point, after ? instruction_end(instruction) : instruction->offset);
 }
 
 static void emit_entry(struct emitter *emitter, const struct move *move)
@@ -229,10 +244,7 @@ static void emit_probes(struct emitter *emitter, const struct move *move)
 	uint32_t offset = move->instruction.offset;
 	if (move->entry)
 		emit_entry(emitter, move);
-	if (move->pointed)
-		VEC_EACH(point, emitter->layout->points)
-			if (point_is_at(point, &move->instruction))
-				emit_point(emitter, point, offset);
+	emit_points(emitter, move, false);
 	if (move->instruction.kind == KIND_JUMP_INDIRECT)
 		emit_dispatch(emitter, &move->instruction);
 	if (move->site == SITE_SYSCALL) {
@@ -295,6 +307,7 @@ static void emit_move(struct emitter *emitter, uint32_t index)
 		return;
 	emit_probes(emitter, move);
 	emit_instruction(emitter, move);
+	emit_points(emitter, move, true);
 	uint32_t next = instruction_end(&move->instruction);
 	bool next_moved =
 		index + 1 < emitter->layout->move_count && move[1].instruction.offset == next && is_moved(&move[1]);

@@ -61,6 +61,7 @@ gate_spilled:
 gate_masked:
 	mov %r8, %gs:PROBE_R8
 	mov %r9, %gs:PROBE_R9
+	mov %rbp, %gs:PROBE_FP
 	mov %rsp, %gs:PROBE_SP
 	use_agent_stack
 	pushfq

@@ -33,6 +33,7 @@ static uint64_t prepare_child(struct agent_thread *thread, uint64_t clone_flags)
 	child->probe.self = self;
 	child->probe.cursor = child->probe.block = 0;
 	child->probe.muted = agent_state.gated;
+	__builtin_memset((uint8_t *)child + PROBE_CONTEXTS, 0, sizeof(uint32_t) << PROBE_CONTEXT_BITS);
 	complete_syscall(&child->probe, 0);
 	return self;
 }
@@ -104,6 +105,30 @@ static uint64_t serve_syscall(struct agent_thread *thread)
 	return GATE_RESUME;
 }
 
+static uint64_t original_pc(const struct probe_state *probe)
+{
+	struct area_view area;
+	struct registers registers = {.pc = probe->resume, .sp = probe->sp};
+	return gate_find_area(probe->resume, false, &area) ? locate_settle(&area, probe, GATE_SERVED, &registers).pc
+							   : 0;
+}
+
+static void serve_lock(struct agent_thread *thread, uint32_t word)
+{
+	struct probe_state *probe = &thread->probe;
+	uint32_t context = (uint32_t)probe->value,
+		 *seen = (uint32_t *)((uint8_t *)thread + PROBE_CONTEXTS) + (context >> (32 - PROBE_CONTEXT_BITS));
+	// A bad pointer is the program's to fault on.
+	uint32_t state =
+		agent_can_read(align_down(probe->rdi, 8), 8) && probe->rdi % 4 == 0 ? *(const uint32_t *)probe->rdi : 0;
+	if (*seen != context)
+		waits_serve(thread, WORD(WORD_POINT, POINT_LOCK), 0, original_pc(probe));
+	*seen = context;
+	probe->last_lock = (uint32_t)probe->rdi;
+	events_write_lock(thread, (struct slot){probe->rdi, WORD_VALUE, state},
+			  (struct slot){*(const uint64_t *)probe->sp, word, (uint32_t)probe->sp});
+}
+
 uint64_t gate_serve(struct agent_thread *thread)
 {
 	struct probe_state *probe = &thread->probe;
@@ -116,9 +141,14 @@ uint64_t gate_serve(struct agent_thread *thread)
 	case WORD_LOADER:
 		mailbox_ask(thread, REQUEST_LOADER, 0, 0, probe->sp);
 		break;
+	case WORD_LOCK:
+		serve_lock(thread, word);
+		break;
 	case WORD_POINT:
 		if (WORD_DETAIL(word) == POINT_GO_RESUME)
 			gate_resume_preempted(thread);
+		else if (point_has_stack(WORD_DETAIL(word)) || WORD_DETAIL(word) == POINT_SYSCALL_END)
+			waits_serve(thread, word, continuation[-THUNK_ADJUST_BACK] / SLOT_SIZE, original_pc(probe));
 		else
 			go_serve(thread, word, continuation[-THUNK_ADJUST_BACK] / SLOT_SIZE);
 		break;

@@ -7,6 +7,7 @@
 #include "binary/eh_frame.h"
 
 enum {
+	UNKNOWN_NUMBER = -1,
 	LOOK_BACK = 24,
 	MAX_SWITCH_LENGTH = 64
 };
@@ -30,13 +31,13 @@ static enum interest interest_in(uint64_t number)
 	return INTEREST_NONE;
 }
 
-static enum interest interest_in_write(const struct operands *write)
+static int64_t number_in_write(const struct operands *write)
 {
 	if (write->info.mnemonic == ZYDIS_MNEMONIC_MOV && write->items[1].type == ZYDIS_OPERAND_TYPE_IMMEDIATE)
-		return interest_in(write->items[1].imm.value.u);
+		return (uint32_t)write->items[1].imm.value.u;
 	bool clears = write->info.mnemonic == ZYDIS_MNEMONIC_XOR &&
 		      operand_register(&write->items[0]) == operand_register(&write->items[1]);
-	return clears ? interest_in(0) : INTEREST_UNKNOWN;
+	return clears ? 0 : UNKNOWN_NUMBER;
 }
 
 static bool is_branch_target(const struct decoder *decoder, uint32_t from_offset, uint32_t to_offset)
@@ -53,19 +54,19 @@ static bool is_branch_target(const struct decoder *decoder, uint32_t from_offset
 }
 
 // Compilers load a loop's call number into a spare register long before.
-static enum interest interest_in_register(const struct decoder *decoder, const struct instruction *use,
-					  ZydisRegister reg)
+static int64_t number_in_register(const struct decoder *decoder, const struct instruction *use, ZydisRegister reg)
 {
 	for (const struct instruction *at = use - 1; at >= decoder->code->instructions; at--) {
 		struct operands operands;
 		instruction_operands(at, decoder->bytes, &operands);
 		if (operands_write(&operands, reg) && operands.info.mnemonic != ZYDIS_MNEMONIC_POP)
-			return interest_in_write(&operands);
+			return number_in_write(&operands);
 	}
-	return INTEREST_UNKNOWN;
+	return UNKNOWN_NUMBER;
 }
 
-static enum interest interest_in_syscall(const struct decoder *decoder, const struct instruction *syscall)
+// `*certain` is cleared if another path may bring another number.
+static int64_t number_of_syscall(const struct decoder *decoder, const struct instruction *syscall, bool *certain)
 {
 	for (const struct instruction *at = syscall - 1; at >= decoder->code->instructions && syscall - at <= LOOK_BACK;
 	     at--) {
@@ -78,13 +79,35 @@ static enum interest interest_in_syscall(const struct decoder *decoder, const st
 		ZydisRegister source = operands.info.mnemonic == ZYDIS_MNEMONIC_MOV
 					       ? operand_register(&operands.items[1])
 					       : ZYDIS_REGISTER_NONE;
-		enum interest interest =
-			source ? interest_in_register(decoder, at, source) : interest_in_write(&operands);
-		return interest == INTEREST_NONE && is_branch_target(decoder, at->offset, syscall->offset)
-			       ? INTEREST_UNKNOWN
-			       : interest;
+		*certain = !is_branch_target(decoder, at->offset, syscall->offset);
+		return source ? number_in_register(decoder, at, source) : number_in_write(&operands);
 	}
-	return INTEREST_UNKNOWN;
+	return UNKNOWN_NUMBER;
+}
+
+static enum interest interest_in_syscall(const struct decoder *decoder, const struct instruction *syscall)
+{
+	bool certain = false;
+	int64_t number = number_of_syscall(decoder, syscall, &certain);
+	enum interest interest = number == UNKNOWN_NUMBER ? INTEREST_UNKNOWN : interest_in((uint64_t)number);
+	return interest == INTEREST_NONE && !certain ? INTEREST_UNKNOWN : interest;
+}
+
+void code_syscalls(const struct binary *binary, uint32_t index, const struct code *code, syscall_site_vec *sites)
+{
+	const struct function *function = &binary->functions.items[index];
+	struct code copy = *code;
+	struct decoder decoder = {binary, function, binary_at(binary, function->address).at, .code = &copy};
+	for (uint32_t i = 0; i < code->instruction_count; i++) {
+		const struct instruction *at = &code->instructions[i];
+		if (at->kind != KIND_SYSCALL || ((at->traits & TRAIT_SPECULATIVE) && !code->has_indirect_jump))
+			continue;
+		bool certain = false;
+		int64_t number = number_of_syscall(&decoder, at, &certain);
+		// One that makes threads or ends a signal handler does nothing else, and is best left as it is.
+		certain |= number != UNKNOWN_NUMBER && interest_in((uint64_t)number) != INTEREST_NONE;
+		VEC_PUSH(sites, (struct syscall_site){at->offset, certain ? (int)number : -1});
+	}
 }
 
 static void mark_syscall(struct decoder *decoder, struct instruction *syscall)

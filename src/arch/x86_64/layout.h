@@ -79,7 +79,7 @@ static inline bool point_is_at(const struct point *point, const struct instructi
 {
 	return point->place == POINT_AT_RETURNS
 		       ? instruction->kind == KIND_RETURN
-		       : point->place == POINT_AT_OFFSET && point->offset == instruction->offset;
+		       : point->place >= POINT_AT_OFFSET && point->offset == instruction->offset;
 }
 
 // Fills in `spots`. Returns why the function cannot be patched, or NULL.

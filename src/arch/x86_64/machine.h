@@ -10,6 +10,7 @@
 #define MACHINE_THREAD_REGISTER_CODE 0x1001 // ARCH_SET_GS
 #define MACHINE_THREAD_POINTER_CODE 0x1003  // ARCH_GET_FS
 #define MACHINE_SPAWN_SYSCALLS __NR_clone, __NR_clone3, __NR_fork, __NR_vfork
+#define MACHINE_BLOCKING_CALLS(X) X(open) X(poll) X(select) X(epoll_wait) X(pause)
 #define MACHINE_PAGE_SIZE 4096
 #define MACHINE_ADDRESS_LIMIT (UINT64_C(1) << 47)
 #define MACHINE_JUMP_REACH ((UINT64_C(1) << 31) - MACHINE_PAGE_SIZE)
@@ -20,8 +21,13 @@
 #define MACHINE_RELOCATION_JUMP_SLOT R_X86_64_JUMP_SLOT
 #define MACHINE_RELOCATION_GOT R_X86_64_GLOB_DAT
 
-// The stack pointer's number in DWARF, and what a call pushes.
+// Registers by their numbers in DWARF, and what a call pushes.
 #define MACHINE_DWARF_SP 7
+#define MACHINE_DWARF_FP 6
+#define MACHINE_ARGUMENT_0 5
+#define MACHINE_ARGUMENT_1 4
+#define MACHINE_RESULT 0
+#define MACHINE_SYSCALL_NUMBER 0
 #define MACHINE_CALL_FRAME_SIZE 8
 
 // The counter that probes read, after all earlier instructions have finished.

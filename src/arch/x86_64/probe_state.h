@@ -24,6 +24,11 @@
 #define PROBE_MUTED 152
 #define PROBE_VALUES 160
 #define PROBE_MAX_VALUES 4
+#define PROBE_FP 192
+#define PROBE_LAST_LOCK 200
+// Past the rest of the thread's state: hashes of the contexts in which it has taken locks.
+#define PROBE_CONTEXTS 1024
+#define PROBE_CONTEXT_BITS 9
 
 // The agent's stack grows down from here. Above it is one byte for each value of the stack pointer's low 16 bits:
 // a tail call sets its own, and only then does a silent exit at that depth write an event.
@@ -46,6 +51,8 @@ struct probe_state {
 	uint64_t rdi, rsi, r10, r11, r8, r9, sp, flags;
 	uint64_t muted;                    // gated probes record no calls
 	uint64_t values[PROBE_MAX_VALUES]; // what a point captured
+	uint64_t fp;
+	uint32_t last_lock; // the low half of its address, or 0 after an unlock
 };
 
 #define PROBE_OFFSET_IS(field, offset)                                                                                 \
@@ -71,4 +78,6 @@ PROBE_OFFSET_IS(sp, PROBE_SP);
 PROBE_OFFSET_IS(flags, PROBE_FLAGS);
 PROBE_OFFSET_IS(muted, PROBE_MUTED);
 PROBE_OFFSET_IS(values, PROBE_VALUES);
+PROBE_OFFSET_IS(fp, PROBE_FP);
+PROBE_OFFSET_IS(last_lock, PROBE_LAST_LOCK);
 #endif

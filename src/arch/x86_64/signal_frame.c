@@ -31,19 +31,11 @@ enum {
 
 bool gate_find_area(uint64_t address, bool in_code, struct area_view *view)
 {
-	// Acquire: the recorder writes an entry before its `live` byte, and both before the count.
-	for (uint32_t i = 0, count = atomic_load_explicit(&agent_state.area_count, memory_order_acquire); i < count;
-	     i++) {
-		const struct stub_area_entry *entry = &agent_state.areas[i];
-		if (!atomic_load_explicit(&entry->live, memory_order_acquire))
-			continue;
-		if (in_code ? address - entry->code_start < entry->code_size : address - entry->start < entry->size) {
-			*view = (struct area_view){(const struct stub_area_header *)entry->start, entry->start,
-						   entry->size, entry->code_start, entry->code_size};
-			return true;
-		}
-	}
-	return false;
+	const struct stub_area_entry *entry = agent_find_area(address, in_code);
+	if (entry)
+		*view = (struct area_view){(const struct stub_area_header *)entry->start, entry->start, entry->size,
+					   entry->code_start, entry->code_size};
+	return entry;
 }
 
 // Without a hook on the way back, a thread must resume at the address that the handler sees.

@@ -13,6 +13,7 @@
 #define SHORT_JUMP_SIZE 2
 #define SYSCALL_SIZE 2
 #define SPILL_SIZE 9
+#define LOCK_CONTEXT_FACTOR 0x61c88647
 #define GLUE_DEPTH 6 // the calls that one glue sample makes
 
 #ifndef __ASSEMBLER__
@@ -24,6 +25,7 @@ enum body {
 	BODY_TAIL,
 	BODY_VALUE, // entered with rax already spilled, and the captured value in it
 	BODY_POINT, // entered likewise, with the values in the thread's area
+	BODY_LOCK,  // entered likewise, at the entry of a function that takes a lock
 	BODY_SYSCALL,
 	BODY_SERVICE,
 	BODY_RETURN, // these two have no thunk, and end with the function's own return

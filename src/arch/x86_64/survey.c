@@ -248,7 +248,8 @@ static void find_sites(struct survey *survey, const struct code *code, struct pr
 		    survey->instructions[i].kind == KIND_JUMP_INDIRECT)
 			spot->site = SITE_DISPATCH;
 		// Threads wait in system calls, and a debugger would rather find them in the program's own code.
-		spot->fixed |= survey->instructions[i].kind == KIND_SYSCALL && !spot->site && !survey->second_try;
+		spot->fixed |= survey->instructions[i].kind == KIND_SYSCALL && !spot->site && !spot->pointed &&
+			       !survey->second_try;
 	}
 	VEC_EACH(link, &code->links) {
 		uint32_t index = instruction_find(survey->instructions, survey->count, link->offset);
@@ -264,7 +265,7 @@ static void find_sites(struct survey *survey, const struct code *code, struct pr
 static const char *find_points(struct survey *survey, const point_vec *points)
 {
 	for (size_t i = 0; points && i < points->count; i++) {
-		bool placed = points->items[i].place != POINT_AT_OFFSET;
+		bool placed = points->items[i].place < POINT_AT_OFFSET;
 		for (uint32_t at = 0; at < survey->count; at++)
 			if (survey->spots[at].reached && point_is_at(&points->items[i], &survey->instructions[at]))
 				survey->spots[at].pointed = placed = true;
@@ -305,8 +306,9 @@ const char *survey_function(struct survey *survey, const struct code *code, cons
 		else
 			problem = note_unreached(survey, code, i);
 	}
+	problem = problem ? problem : find_points(survey, request.points);
 	find_sites(survey, code, request);
-	return problem ? problem : find_points(survey, request.points);
+	return problem;
 }
 
 // How far the instruction moves the stack pointer down, or -1 if that is unknown.

@@ -1,0 +1,172 @@
+#include "binary/variables.h"
+
+#include <dwarf.h>
+#include <elfutils/libdw.h>
+#include <gelf.h>
+#include <inttypes.h>
+
+#include "base/demangle.h"
+#include "binary/load.h"
+
+enum {
+	MAX_DEPTH = 16
+};
+
+struct search {
+	struct variable_query *queries;
+	size_t count;
+	uint64_t *starts; // of the symbol that each is in; 0 once its fields are known
+};
+
+static void name_by_symbols(Elf *elf, struct search *search)
+{
+	for (Elf_Scn *section = NULL; elf && (section = elf_nextscn(elf, section));) {
+		GElf_Shdr header;
+		GElf_Sym symbol;
+		bool is_table = gelf_getshdr(section, &header) &&
+				(header.sh_type == SHT_SYMTAB || header.sh_type == SHT_DYNSYM);
+		Elf_Data *data = is_table ? elf_getdata(section, NULL) : NULL;
+		for (int i = 0; data && gelf_getsym(data, i, &symbol); i++) {
+			const char *name = GELF_ST_TYPE(symbol.st_info) == STT_OBJECT && symbol.st_value
+						   ? elf_strptr(elf, header.sh_link, symbol.st_name)
+						   : NULL;
+			for (size_t at =
+				     name ? COUNT_UP_TO(search->queries, search->count, address, symbol.st_value - 1)
+					  : search->count;
+			     at < search->count && search->queries[at].address - symbol.st_value < symbol.st_size;
+			     at++) {
+				// At one address, the name that is exported has the fewest letters.
+				AUTO_FREE char *bare = must_strndup(name, strcspn(name, "@"));
+				char *plain = demangle_name(bare), **kept = &search->queries[at].name;
+				bool better = !*kept || strlen(plain) < strlen(*kept);
+				free(better ? *kept : plain);
+				*kept = better ? plain : *kept;
+				search->starts[at] = better ? symbol.st_value : search->starts[at];
+			}
+		}
+	}
+}
+
+static bool type_of(Dwarf_Die *die, Dwarf_Die *type)
+{
+	Dwarf_Attribute attribute;
+	return dwarf_formref_die(dwarf_attr_integrate(die, DW_AT_type, &attribute), type);
+}
+
+// By their own names: pthread_mutex_t, __rtld_lock_recursive_t, std::mutex, sync.RWMutex, sem_t and the like.
+static bool is_lock(Dwarf_Die *type)
+{
+	static const char *const endings[] = {"mutex",
+					      "Mutex",
+					      "mutex_t",
+					      "lock_t",
+					      "lock_recursive_t",
+					      "cond_t",
+					      "sem_t",
+					      "mtx_t",
+					      "condition_variable",
+					      "WaitGroup"};
+	const char *name = dwarf_diename(type);
+	for (size_t i = 0; name && i < ARRAY_SIZE(endings); i++)
+		if (strlen(name) >= strlen(endings[i]) && !strcmp(name + strlen(name) - strlen(endings[i]), endings[i]))
+			return true;
+	return false;
+}
+
+static void extend(char **name, char *suffix)
+{
+	char *longer = must_format("%s%s", *name, suffix);
+	free(*name);
+	free(suffix);
+	*name = longer;
+}
+
+// Replaces `*type` by that of its part at `*offset`. Returns false if it has none.
+static bool enter_part(Dwarf_Die *type, uint64_t *offset, char **name)
+{
+	Dwarf_Die member, inner;
+	Dwarf_Word size, start;
+	Dwarf_Attribute attribute;
+	int tag = dwarf_tag(type);
+	if (tag == DW_TAG_array_type) {
+		if (!type_of(type, &inner) || dwarf_aggregate_size(&inner, &size) || !size)
+			return false;
+		extend(name, must_format("[%" PRIu64 "]", *offset / size));
+		*offset %= size;
+		*type = inner;
+		return true;
+	}
+	if (tag == DW_TAG_typedef || tag == DW_TAG_const_type || tag == DW_TAG_volatile_type ||
+	    tag == DW_TAG_atomic_type)
+		return type_of(type, type);
+	for (int last = tag == DW_TAG_structure_type || tag == DW_TAG_class_type ? dwarf_child(type, &member) : 1;
+	     !last; last = dwarf_siblingof(&member, &member)) {
+		if (dwarf_formudata(dwarf_attr(&member, DW_AT_data_member_location, &attribute), &start) ||
+		    !type_of(&member, &inner) || dwarf_aggregate_size(&inner, &size) || *offset - start >= size)
+			continue;
+		if (dwarf_diename(&member))
+			extend(name, must_format(".%s", dwarf_diename(&member)));
+		*offset -= start;
+		*type = inner;
+		return true;
+	}
+	return false;
+}
+
+static void add_fields(struct search *search, Dwarf_Die *variable)
+{
+	Dwarf_Attribute attribute;
+	Dwarf_Op *location;
+	size_t length;
+	if (!dwarf_attr(variable, DW_AT_location, &attribute) || dwarf_getlocation(&attribute, &location, &length) ||
+	    length != 1)
+		return;
+	Dwarf_Addr start = location->number;
+	Dwarf_Attribute indexed;
+	if (location->atom != DW_OP_addr &&
+	    (location->atom != DW_OP_addrx || dwarf_getlocation_attr(&attribute, location, &indexed) ||
+	     dwarf_formaddr(&indexed, &start)))
+		return;
+	for (size_t at = COUNT_UP_TO(search->queries, search->count, address, start - 1);
+	     at < search->count && start && search->starts[at] == start; at++) {
+		Dwarf_Die type;
+		uint64_t offset = search->queries[at].address - start;
+		bool typed = type_of(variable, &type);
+		for (unsigned depth = 0; typed && depth < MAX_DEPTH && !is_lock(&type); depth++)
+			typed = enter_part(&type, &offset, &search->queries[at].name);
+		if (offset && !typed)
+			extend(&search->queries[at].name, must_format("+0x%" PRIx64, offset));
+		search->starts[at] = 0;
+	}
+}
+
+static void visit(struct search *search, Dwarf_Die *parent, unsigned depth)
+{
+	Dwarf_Die die;
+	for (int last = dwarf_child(parent, &die); !last && depth < MAX_DEPTH; last = dwarf_siblingof(&die, &die)) {
+		if (dwarf_tag(&die) == DW_TAG_variable)
+			add_fields(search, &die);
+		else if (dwarf_tag(&die) == DW_TAG_namespace || dwarf_tag(&die) == DW_TAG_subprogram)
+			visit(search, &die, depth + 1);
+	}
+}
+
+void variables_name(struct binary *binary, struct variable_query *queries, size_t count)
+{
+	AUTO_FREE uint64_t *starts = NEW_ARRAY(uint64_t, count);
+	struct search search = {queries, count, starts};
+	if (!binary->debug_elf)
+		debug_file_load(binary);
+	name_by_symbols(binary->elf, &search);
+	name_by_symbols(binary->debug_elf, &search);
+	Dwarf *dwarf = dwarf_begin(binary->debug_elf ? binary->debug_fd : binary->fd, DWARF_C_READ);
+	Dwarf_Die unit;
+	uint8_t type;
+	for (Dwarf_CU *at = NULL; dwarf && !dwarf_get_units(dwarf, at, &at, NULL, &type, &unit, NULL);)
+		if (type)
+			visit(&search, &unit, 0);
+	dwarf_end(dwarf);
+	for (size_t i = 0; i < count; i++)
+		if (starts[i] && starts[i] != queries[i].address)
+			extend(&queries[i].name, must_format("+0x%" PRIx64, queries[i].address - starts[i]));
+}

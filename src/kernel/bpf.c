@@ -1,0 +1,96 @@
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <errno.h>
+#include <sys/stat.h>
+
+#include "kernel/scheduler.h"
+
+extern const uint8_t bpf_image[];
+extern const uint64_t bpf_image_size;
+
+struct bpf_source {
+	struct kernel_source source;
+	struct bpf_object *object;
+	VEC(struct bpf_link *) links;
+	struct ring_buffer *ring;
+	switch_event_vec *events; // during a poll
+	uint64_t lost;
+};
+
+static int map_named(const struct kernel_source *source, const char *name)
+{
+	return bpf_object__find_map_fd_by_name(((const struct bpf_source *)source)->object, name);
+}
+
+static struct error *watch(struct kernel_source *source, pid_t pid, bool inherited)
+{
+	(void)inherited;
+	return bpf_map_update_elem(map_named(source, "watched"), &pid, &pid, BPF_ANY)
+		       ? error_from_errno("cannot have eBPF watch process %d", pid)
+		       : NULL;
+}
+
+static void forget(struct kernel_source *source, pid_t pid)
+{
+	bpf_map_delete_elem(map_named(source, "watched"), &pid);
+}
+
+static int take_event(void *context, void *event, size_t size)
+{
+	if (size == sizeof(struct switch_event))
+		VEC_PUSH(((struct bpf_source *)context)->events, *(const struct switch_event *)event);
+	return 0;
+}
+
+static uint64_t poll_ring(struct kernel_source *source, switch_event_vec *events)
+{
+	struct bpf_source *bpf = (struct bpf_source *)source;
+	uint64_t before = bpf->lost;
+	bpf->events = events;
+	ring_buffer__consume(bpf->ring);
+	bpf_map_lookup_elem(map_named(source, "lost"), &(uint32_t){0}, &bpf->lost);
+	return bpf->lost - before;
+}
+
+static void destroy(struct kernel_source *source)
+{
+	struct bpf_source *bpf = (struct bpf_source *)source;
+	VEC_EACH(link, &bpf->links)
+		bpf_link__destroy(*link);
+	VEC_FREE(&bpf->links);
+	ring_buffer__free(bpf->ring);
+	bpf_object__close(bpf->object);
+	free(bpf);
+}
+
+static struct error *load(struct bpf_source *bpf)
+{
+	const ino_t first_pid_namespace = 0xeffffffc;
+	struct stat namespace;
+	if (stat("/proc/self/ns/pid", &namespace) || namespace.st_ino != first_pid_namespace)
+		return error_create("eBPF numbers processes as the host does, and weft is in another PID namespace");
+	libbpf_set_print(NULL);
+	bpf->object = bpf_object__open_mem(bpf_image, bpf_image_size, NULL);
+	if (!bpf->object || bpf_object__load(bpf->object))
+		return error_advise(error_from_errno("cannot load weft's eBPF program"),
+				    "it needs root, or CAP_BPF and CAP_PERFMON, and a kernel with BTF");
+	for (struct bpf_program *program = NULL; (program = bpf_object__next_program(bpf->object, program));) {
+		VEC_PUSH(&bpf->links, bpf_program__attach(program));
+		if (!VEC_LAST(&bpf->links))
+			return error_from_errno("cannot attach weft's eBPF program");
+	}
+	bpf->ring = ring_buffer__new(map_named(&bpf->source, "events"), take_event, bpf, NULL);
+	return bpf->ring ? NULL : error_from_errno("cannot map the eBPF program's buffer");
+}
+
+struct error *kernel_open_bpf(struct kernel_source **out)
+{
+	struct bpf_source *bpf = NEW(struct bpf_source);
+	bpf->source = (struct kernel_source){KERNEL_BPF, watch, forget, poll_ring, destroy};
+	struct error *error = load(bpf);
+	if (error)
+		destroy(&bpf->source);
+	else
+		*out = &bpf->source;
+	return error;
+}

@@ -1,0 +1,170 @@
+#include "plan/waits.h"
+
+#include "agent/blocking_calls.h"
+#include "agent/points.h"
+#include "agent/pool.h"
+#include "arch/go_code.h"
+#include "binary/go.h"
+#include "binary/unwind_table.h"
+#include "plan/decode.h"
+#include "plan/go.h"
+
+enum {
+	MAX_TAIL_CALLS = 4
+};
+
+static void add_syscall(struct plan *plan, uint32_t function, uint32_t offset)
+{
+	struct point before = {WORD(WORD_POINT, POINT_SYSCALL),
+			       offset,
+			       POINT_AT_OFFSET,
+			       3,
+			       true,
+			       .values = {{MACHINE_SYSCALL_NUMBER}, {MACHINE_ARGUMENT_0}, {MACHINE_ARGUMENT_1}}};
+	struct point after = {WORD(WORD_POINT, POINT_SYSCALL_END), offset, POINT_AFTER_OFFSET, 1, true,
+			      .values = {{MACHINE_RESULT}}};
+	plan_add_point(plan, function, before, false);
+	plan_add_point(plan, function, after, false);
+}
+
+void waits_add_syscalls(struct plan *plan)
+{
+	unwind_table_write(plan->binary, &plan->unwind_table);
+	AUTO_VEC syscall_site_vec sites = {0};
+	// Every function that may hold a system call has been decoded, in the search for hooks.
+	for (uint32_t i = 0; !plan->untraceable && i < plan->binary->functions.count; i++) {
+		const struct function *function = &plan->binary->functions.items[i];
+		sites.count = 0;
+		if (plan->functions[i].decoded && !function->uncharted && !function->in_blob)
+			code_syscalls(plan->binary, i, &plan->functions[i].code, &sites);
+		VEC_EACH(site, &sites)
+			if (site->number < 0 || syscall_can_block((uint64_t)site->number))
+				add_syscall(plan, i, site->offset);
+	}
+}
+
+static const struct lock_function {
+	const char *name;
+	enum point_id point;
+	uint32_t operation; // for POINT_LOCK
+} FUNCTIONS[] = {
+	{"pthread_mutex_lock", POINT_LOCK, LOCK_OF_MUTEX},
+	{"pthread_mutex_timedlock", POINT_LOCK, LOCK_OF_MUTEX},
+	{"pthread_mutex_clocklock", POINT_LOCK, LOCK_OF_MUTEX},
+	{"pthread_mutex_trylock", POINT_LOCK, LOCK_OF_MUTEX | LOCK_TRIES},
+	{"pthread_rwlock_wrlock", POINT_LOCK, LOCK_OF_WRITER},
+	{"pthread_rwlock_timedwrlock", POINT_LOCK, LOCK_OF_WRITER},
+	{"pthread_rwlock_clockwrlock", POINT_LOCK, LOCK_OF_WRITER},
+	{"pthread_rwlock_trywrlock", POINT_LOCK, LOCK_OF_WRITER | LOCK_TRIES},
+	{"pthread_rwlock_rdlock", POINT_LOCK, LOCK_OF_READER},
+	{"pthread_rwlock_timedrdlock", POINT_LOCK, LOCK_OF_READER},
+	{"pthread_rwlock_clockrdlock", POINT_LOCK, LOCK_OF_READER},
+	{"pthread_rwlock_tryrdlock", POINT_LOCK, LOCK_OF_READER | LOCK_TRIES},
+	{"sem_wait", POINT_LOCK, LOCK_OF_SEMAPHORE},
+	{"sem_timedwait", POINT_LOCK, LOCK_OF_SEMAPHORE},
+	{"sem_clockwait", POINT_LOCK, LOCK_OF_SEMAPHORE},
+	{"sem_trywait", POINT_LOCK, LOCK_OF_SEMAPHORE | LOCK_TRIES},
+	{"pthread_mutex_unlock", POINT_UNLOCK},
+	{"pthread_rwlock_unlock", POINT_UNLOCK},
+	{"sem_post", POINT_UNLOCK},
+	{"pthread_cond_wait", POINT_CONDITION},
+	{"pthread_cond_timedwait", POINT_CONDITION},
+	{"pthread_cond_clockwait", POINT_CONDITION},
+	{"pthread_join", POINT_JOIN},
+	{"pthread_timedjoin_np", POINT_JOIN},
+	{"pthread_clockjoin_np", POINT_JOIN},
+	{"pthread_barrier_wait", POINT_BARRIER},
+	{"pthread_mutex_init", POINT_RENEW},
+	{"pthread_mutex_destroy", POINT_RENEW},
+	{"pthread_rwlock_init", POINT_RENEW},
+	{"pthread_rwlock_destroy", POINT_RENEW},
+	{"sem_init", POINT_RENEW},
+	{"sem_destroy", POINT_RENEW},
+};
+
+static bool has_point(const struct plan *plan, uint32_t function, struct point wanted)
+{
+	const point_vec *points = plan->functions[function].points;
+	for (size_t i = 0; points && i < points->count; i++)
+		if (points->items[i].place == wanted.place &&
+		    (wanted.place == POINT_AT_ENTRY || points->items[i].word == wanted.word))
+			return true;
+	return false;
+}
+
+// The function may leave by a tail call.
+static void add_result(struct plan *plan, uint32_t function, unsigned depth)
+{
+	struct point result = {WORD(WORD_POINT, POINT_LOCK_RESULT), .place = POINT_AT_RETURNS, 1,
+			       .values = {{MACHINE_RESULT}}};
+	if (function == NO_INDEX || depth > MAX_TAIL_CALLS || has_point(plan, function, result))
+		return;
+	plan_add_point(plan, function, result, false);
+	VEC_EACH(link, &plan->functions[function].code.links)
+		if (link->kind != LINK_IMPORT)
+			add_result(plan, binary_function_at(plan->binary, link->target), depth + 1);
+}
+
+static void add_lock_function(struct plan *plan, uint32_t function, const struct lock_function *known, bool glibc)
+{
+	struct point point = {WORD(WORD_POINT, known->point), .place = POINT_AT_ENTRY,
+			      known->point == POINT_CONDITION ? 2 : 1, .ends_nesting = known->point == POINT_UNLOCK,
+			      .values = {{MACHINE_ARGUMENT_0}, {MACHINE_ARGUMENT_1}}};
+	if (known->point == POINT_LOCK)
+		point = (struct point){
+			WORD(WORD_LOCK,
+			     known->operation | (glibc && known->operation == LOCK_OF_MUTEX ? LOCK_SHOWS_STATE : 0)),
+			.place = POINT_AT_ENTRY};
+	// Several names may share one function.
+	if (function == NO_INDEX || has_point(plan, function, point))
+		return;
+	plan_add_point(plan, function, point, false);
+	if (known->point != POINT_UNLOCK && known->point != POINT_RENEW)
+		add_result(plan, function, 0);
+}
+
+static void add_go_point(struct plan *plan, const char *name, enum point_id id, enum point_place place,
+			 unsigned argument)
+{
+	struct point point = {WORD(WORD_POINT, id), .place = (uint8_t)place, place == POINT_AT_ENTRY,
+			      place == POINT_AT_ENTRY,
+			      .values = {go_code_argument(plan->binary, argument, 8 * argument)}};
+	uint32_t function = go_plan_find(plan, name);
+	if (function != NO_INDEX)
+		plan_add_point(plan, function, point, false);
+}
+
+// Go's locks are inlined until they must wait, so only waits can be seen. A channel is known by its inner lock.
+static void add_go_locks(struct plan *plan)
+{
+	add_go_point(plan, "runtime.semacquire1", POINT_GO_ACQUIRE, POINT_AT_ENTRY, 0);
+	add_go_point(plan, "runtime.semacquire1", POINT_GO_WAIT_END, POINT_AT_RETURNS, 0);
+	add_go_point(plan, "runtime.semrelease1", POINT_GO_RELEASE, POINT_AT_ENTRY, 0);
+	add_go_point(plan, "runtime.gopark", POINT_GO_PARK, POINT_AT_ENTRY, 1);
+	add_go_point(plan, "runtime.gopark", POINT_GO_PARK_END, POINT_AT_RETURNS, 0);
+	add_go_point(plan, "runtime.send", POINT_GO_HAND_OVER, POINT_AT_ENTRY, 0);
+	add_go_point(plan, "runtime.recv", POINT_GO_HAND_OVER, POINT_AT_ENTRY, 0);
+	add_go_point(plan, "runtime.closechan", POINT_GO_HAND_OVER, POINT_AT_ENTRY, 0);
+}
+
+void waits_add_locks(struct plan *plan)
+{
+	const struct binary *binary = plan->binary;
+	if (plan->untraceable)
+		return;
+	bool glibc = false;
+	VEC_EACH(symbol, &binary->symbols)
+		glibc |= !strcmp(symbol->name, "__lll_lock_wait_private") ||
+			 !strcmp(symbol->name, "gnu_get_libc_version");
+	VEC_EACH(symbol, &binary->symbols) {
+		const char *name = symbol->name + strspn(symbol->name, "_");
+		for (size_t i = 0;
+		     symbol->kind == SYMBOL_FUNCTION && (*name == 'p' || *name == 's') && i < ARRAY_SIZE(FUNCTIONS);
+		     i++)
+			if (!strcmp(name, FUNCTIONS[i].name))
+				add_lock_function(plan, binary_function_at(binary, symbol->address), &FUNCTIONS[i],
+						  glibc);
+	}
+	if (binary->go && binary->go->release >= OLDEST_GO && binary->go->release <= NEWEST_GO)
+		add_go_locks(plan);
+}

@@ -1,0 +1,39 @@
+// Turns the points in locks and system calls into a trace's events.
+#pragma once
+
+#include "agent/pool.h"
+#include "record/go_events.h"
+
+enum {
+	MAX_NESTED_WAITS = 8
+};
+
+// A call of a function that takes a lock, or waits for something else. A signal handler may nest another.
+struct lock_call {
+	uint64_t address;
+	uint64_t mutex; // that a condition variable will take again, or 0
+	uint32_t sp, stack;
+	uint8_t kind, flags; // enum lock_kind, and the flags of an enum lock_step
+};
+
+struct open_syscall {
+	uint32_t sp;
+	uint64_t sleeps;
+	bool recorded;
+};
+
+struct wait_thread {
+	struct lock_call calls[MAX_NESTED_WAITS];
+	struct open_syscall syscalls[MAX_NESTED_WAITS];
+	uint32_t call_count, syscall_count;
+	uint32_t new_context;        // the stack of the WORD_LOCK that comes next, or 0
+	struct map stack_by_context; // by caller and stack pointer
+	uint64_t last_unlocked;
+};
+
+// For a WORD_LOCK, which writes no event of its own. `state` is the lock's first word.
+void waits_begin_lock(struct sink *sink, struct code_views *code, struct wait_thread *thread, struct slot slot,
+		      uint64_t address, uint32_t state);
+// Returns false if the point makes no sense.
+bool waits_translate(struct sink *sink, struct code_views *code, struct wait_thread *thread, struct raw_point point,
+		     struct point_event *event);
