@@ -22,7 +22,8 @@ class Toolchain:
     def build(self, name, *flags):
         if (name, flags) not in self.built:
             output = self.folder / str(len(self.built)) / name
-            cgo = bool(list((SOURCES / name).rglob("*.c"))) or any("mode=" in flag or "race" in flag for flag in flags)
+            cgo = any('import "C"' in path.read_text() for path in (SOURCES / name).glob("*.go"))
+            cgo |= any("mode=" in flag or "race" in flag for flag in flags)
             self.run("build", *["-buildvcs=false"] * (self.release >= 18), "-o", output, *flags, f"./{name}", cgo=cgo)
             self.built[name, flags] = output
         return self.built[name, flags]

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from golang import SOURCES
-from harness import WEFT, Trace, ending_in, may_attach, read, record, record_unchanged, run
+from harness import WEFT, Trace, ending_in, may_attach, read, record, record_unchanged, run, started
 from live import busy_process, code_of
 
 STRIPPED = "-ldflags=-s -w"
@@ -187,3 +187,20 @@ def test_damaged_tables_do_no_harm(go, tmp_path):
                 damaged[start + generator.randrange(size)] = generator.choice([0, 1, 0x7f, 0xff])
             (tmp_path / "damaged").write_bytes(damaged)
             assert "functions can be traced" in read("list", "--limit", "3000", tmp_path / "damaged").stdout
+
+
+def test_a_plugin_shares_its_hosts_goroutines(go, tmp_path):
+    command = [go.build("host", "-ldflags=-linkmode=external"), go.build("plugin", "-buildmode=plugin")]
+    trace = record_unchanged(tmp_path, command, "--goroutine", "*.worker")
+    deep = trace.functions()["weft/tests/plugin.deep"]
+    assert (deep["calls"], deep["unwound"]) == (3000, 0)
+    assert len(trace.json("gc")["cycles"]) == 6 and not trace.json("info")["notices"]
+
+
+@may_attach
+def test_attach_to_a_process_that_does_nothing(go, tmp_path):
+    with started([go.build("idle")]) as process:
+        process.stdout.readline()
+        run([WEFT, "record", "-o", tmp_path / "test.trace", "-p", process.pid, "--duration", "300ms"])
+    rows = {row["function"]: row for row in Trace(tmp_path / "test.trace").json("goroutines")["goroutines"]}
+    assert rows["runtime.main"]["blocked_ns"] > 250e6 and rows["main.inC"]["running_ns"] > 250e6

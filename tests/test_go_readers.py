@@ -49,6 +49,9 @@ def test_choosing_goroutines_when_reading(starts):
     assert starts.calls("--goroutine", by_function(starts, "goroutines")["main.direct"]["id"])["main.step"] == 2
     assert starts.calls("--label", "role=worker", "--label", "key3=value 3")["main.step"] == 128 + 256 + 512
     assert starts.calls("--label", "role=worker", "--goroutine", "main.inh*")["main.step"] == 256
+    whole = by_function(starts, "goroutines")["main.labelled"]
+    part = by_function(starts, "goroutines", "--label", "role=worker")["main.labelled"]
+    assert 0 < part["running_ns"] < whole["running_ns"]
     assert "matches no goroutine" in read("report", "--label", "role=boss", starts.path).stderr
     one_line(read("report", "--label", "role", starts.path, status=2), "KEY=VALUE")
 
@@ -115,6 +118,13 @@ def test_stages_from_go_to_c(go, tmp_path):
     stages = [stage["name"].removeprefix("runtime.") for stage in crossings["go-to-c", "c_each"]["stages"]]
     wanted = ["cgocall", "entersyscall", "asmcgocall", "c_each", "exitsyscall"]
     assert [name for name in stages if name in wanted] == wanted and "c_scale" not in stages
+
+
+def test_nested_crossings_and_parked_time(go, tmp_path):
+    trace = record(tmp_path, [go.build("crossing")], "--cgo", "-N", "main.goDown")
+    crossings = {row["function"]: row for row in trace.json("cgo", "-N", "main.goDown")["crossings"]}
+    assert (crossings["c_down"]["calls"], crossings["goDown"]["calls"]) == (6 * 3 + 3, 6 * 3 + 3 * 2)
+    assert crossings["goDown"]["usual_ns"] > 1_000_000
 
 
 def test_a_library_that_is_loaded_later(go, tmp_path):

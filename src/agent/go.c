@@ -103,19 +103,27 @@ static bool is_listed(const uint64_t *sorted, uint32_t count, uint64_t wanted)
 	return false;
 }
 
-static const struct go_indirect_start *indirect_starts(void)
+// A plugin has tables of its own. Returns NULL outside Go code.
+static const struct go_tables *tables_at(uint64_t pc)
 {
-	return (const struct go_indirect_start *)(tables() + 1);
+	const struct stub_area_entry *area = agent_find_area(pc, true);
+	return area && area->go_tables ? (const struct go_tables *)(area->start + area->go_tables) : NULL;
 }
 
-static const uint64_t *wanted_ids(void)
+static const struct go_indirect_start *indirect_starts(const struct go_tables *own)
 {
-	return (const uint64_t *)(indirect_starts() + tables()->indirect_count);
+	return (const struct go_indirect_start *)(own + 1);
+}
+
+static const uint64_t *wanted_ids(const struct go_tables *own)
+{
+	return (const uint64_t *)(indirect_starts(own) + own->indirect_count);
 }
 
 static bool is_wanted_start(uint64_t pc)
 {
-	return is_listed(wanted_ids() + tables()->id_count, tables()->start_count, pc - tables()->bias);
+	const struct go_tables *own = tables_at(pc);
+	return own && is_listed(wanted_ids(own) + own->id_count, own->start_count, pc - own->bias);
 }
 
 static size_t label_size(const char *label)
@@ -154,10 +162,10 @@ static bool is_chosen(uint64_t task, uint64_t labels)
 {
 	const struct go_layout *layout = &tables()->layout;
 	uint64_t id = field_of(task, layout->id), key = key_of(id, MARK_CHOSEN);
-	if (!id || (tables()->by_identity && !is_listed(wanted_ids(), tables()->id_count, id) &&
+	if (!id || (tables()->by_identity && !is_listed(wanted_ids(tables()), tables()->id_count, id) &&
 		    !is_wanted_start(field_of(task, layout->start_pc)) && !swap_mark(key, key, key)))
 		return false;
-	const char *wanted = (const char *)(wanted_ids() + tables()->id_count + tables()->start_count);
+	const char *wanted = (const char *)(wanted_ids(tables()) + tables()->id_count + tables()->start_count);
 	struct description description;
 	description.count = 0;
 	add_labels(&description, tables()->labels_size ? labels : 0);
@@ -177,11 +185,14 @@ static void switch_to(struct agent_thread *thread, uint64_t task)
 static uint64_t start_of(uint64_t task)
 {
 	uint64_t start = field_of(task, tables()->layout.start_pc);
-	const struct go_indirect_start *path = indirect_starts();
-	for (uint32_t count = tables()->indirect_count; count > 1; count -= count / 2)
-		if (path[count / 2].wrapper <= start - tables()->bias)
+	const struct go_tables *own = tables_at(start);
+	if (!own || !own->indirect_count)
+		return start;
+	const struct go_indirect_start *path = indirect_starts(own);
+	for (uint32_t count = own->indirect_count; count > 1; count -= count / 2)
+		if (path[count / 2].wrapper <= start - own->bias)
 			path += count / 2;
-	if (!tables()->indirect_count || path->wrapper != start - tables()->bias)
+	if (path->wrapper != start - own->bias)
 		return start;
 	struct go_memory *memory = OWN_MEMORY;
 	uint64_t callee = field_of(task, tables()->layout.closure);

@@ -51,11 +51,11 @@ _Static_assert(sizeof(struct agent_thread) <= PROBE_CONTEXTS, "the contexts foll
 
 struct stub_area_entry {
 	uint64_t start, size;
-	uint64_t code_start, code_size; // the module's
-	uint64_t inode;                 // its file's
-	uint64_t unwind_table;          // its offset in the area, or 0
-	bool foreign_changes;           // its code differed from the file before it was patched
-	_Atomic uint8_t live;           // written last
+	uint64_t code_start, code_size;   // the module's
+	uint64_t inode;                   // its file's
+	uint32_t unwind_table, go_tables; // their offsets in the area, or 0
+	bool foreign_changes;             // its code differed from the file before it was patched
+	_Atomic uint8_t live;             // written last
 };
 
 struct agent_state {

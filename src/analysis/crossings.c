@@ -83,11 +83,30 @@ static uint32_t enter_root(struct crossings *crossings, const struct call *call)
 	return node << 1 | (first && crossings->crossings.items[crossing].to_go);
 }
 
+// The time in the calls that the open call at this depth has made.
+static uint64_t *children_of(struct crossings *crossings, uint32_t stack, uint32_t depth)
+{
+	uint64_t key = (uint64_t)stack << 32 | depth;
+	uint32_t index = map_get(&crossings->children_by_place, key);
+	if (index == NO_INDEX) {
+		map_put(&crossings->children_by_place, key, index = (uint32_t)crossings->children_ns.count);
+		VEC_PUSH(&crossings->children_ns, 0);
+	}
+	return &crossings->children_ns.items[index];
+}
+
 static uint32_t enter(struct call_visitor *visitor, const struct call *call)
 {
 	struct crossings *crossings = (struct crossings *)visitor;
 	uint32_t parent = call->tag >> 1;
-	if (call->tag == NO_INDEX || crossings->nodes.items[parent].is_target)
+	struct stage_node *above = call->tag == NO_INDEX ? NULL : &crossings->nodes.items[parent];
+	const struct crossing *owner = above ? &crossings->crossings.items[above->crossing] : NULL;
+	// An exported function may be inlined in what cgo made for it, which then stands for it.
+	if (above && above->calls_target && owner->to_go && above->first_child == NO_INDEX)
+		above->is_target |=
+			!ends_with_name(symbol_of(crossings, call->function), crossings->short_names[owner->root]);
+
+	if (!above || above->is_target)
 		return crossings->short_names[call->function] && !call->inherited ? enter_root(crossings, call)
 										  : NO_INDEX;
 	uint64_t key = (uint64_t)parent << 32 | call->function;
@@ -128,11 +147,17 @@ static void leave(struct call_visitor *visitor, const struct call *call)
 		return;
 	struct stage_node *node = &crossings->nodes.items[call->tag >> 1];
 	struct stage_cost cost = {1, call->duration_ns, call->events};
+	// Unlike self time, a stage's own includes being parked, as when it waits for a P.
+	uint64_t *children_ns = children_of(crossings, call->stack, call->depth),
+		 own_ns = call->duration_ns - MIN(*children_ns, call->duration_ns);
+	*children_ns = 0;
+	if (node->parent != NO_INDEX)
+		*children_of(crossings, call->stack, call->depth - 1) += call->duration_ns;
 	add_cost(&node->all, cost);
 	if (call->tag & 1)
 		add_cost(&node->first, cost);
 	else
-		add_later(node, node->is_target ? cost : (struct stage_cost){1, call->self_ns, call->self_events});
+		add_later(node, node->is_target ? cost : (struct stage_cost){1, own_ns, call->self_events});
 	// A goroutine may come back from C on another thread.
 	uint32_t share =
 		node->parent != NO_INDEX || (call->tag & 1)
@@ -167,7 +192,7 @@ static void add_stage(struct crossings *crossings, struct crossing *crossing, co
 		add_cost(&crossing->stages.items[index].first, own.first);
 		add_cost(&crossing->stages.items[index].usual, own.usual);
 	}
-	if (node->is_target && crossing->to_go)
+	if (node->is_target && !node->calls_target && crossing->to_go)
 		crossing->name = symbol_of(crossings, node->function);
 }
 
@@ -254,5 +279,7 @@ void crossings_deinit(struct crossings *crossings)
 	VEC_FREE(&crossings->shares);
 	map_deinit(&crossings->node_by_key);
 	map_deinit(&crossings->share_by_key);
+	map_deinit(&crossings->children_by_place);
+	VEC_FREE(&crossings->children_ns);
 	free(crossings->short_names);
 }

@@ -39,7 +39,8 @@ struct crossings {
 	VEC(struct crossing) crossings;
 	VEC(struct stage_node) nodes;
 	VEC(struct thread_share) shares;
-	struct map node_by_key, share_by_key;
+	struct map node_by_key, share_by_key, children_by_place;
+	VEC(uint64_t) children_ns;
 	const char **short_names; // of each function that starts a crossing
 	struct walk_summary summary;
 };

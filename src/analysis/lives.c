@@ -23,7 +23,7 @@ void identity_update(struct identity *who, const struct goroutine *goroutine)
 	who->creator = goroutine->creator;
 	who->from_c |= goroutine->from_c;
 	who->shown |= goroutine->shown;
-	if (!goroutine->labels.count)
+	if (!goroutine->labels.count || (who->shown && !goroutine->shown))
 		return;
 	who->labels.count = 0;
 	bytes_append(&who->labels, goroutine->labels.items, goroutine->labels.count);
@@ -42,7 +42,8 @@ static uint32_t life_of(struct lives *lives, const struct goroutine *goroutine)
 						      .first_wait = NO_INDEX,
 						      .thread = NO_INDEX,
 						      .state = STATE_UNSEEN,
-						      .cause = WAIT_UNKNOWN});
+						      .cause = WAIT_UNKNOWN,
+						      .counts = goroutine->shown});
 	}
 	identity_update(&lives->lives.items[index].who, goroutine);
 	return index;
@@ -74,6 +75,8 @@ static void settle(struct lives *lives, struct life *life, const struct sighting
 									 : now->time_ns - MIN(since_ns, now->time_ns);
 	life->since_ns = now->time_ns;
 	life->since_clock = now->clock;
+	if (!life->counts)
+		return;
 	if (state == GOROUTINE_RUNNING) {
 		life->running_ns += wait.ns;
 	} else if (state == GOROUTINE_RUNNABLE) {
@@ -129,7 +132,7 @@ static void begin_run(struct lives *lives, uint32_t index, const struct sighting
 	else if (life->state == STATE_LEFT)
 		life->cause = lives->has_states ? WAIT_COROUTINE : WAIT_UNKNOWN;
 	settle_as_it_was(lives, life, now, GOROUTINE_RUNNING);
-	life->runs += !same_run && now->in_window;
+	life->runs += !same_run && now->in_window && life->counts;
 	life->thread = life->last_thread = now->thread;
 	life->end_ns = UINT64_MAX;
 	life->on_shown_thread |= now->thread_matches;
@@ -167,6 +170,7 @@ static void sight(struct call_visitor *visitor, const struct sighting *now)
 		life->since_ns = now->time_ns;
 		life->parent_id = now->current ? now->current->id : 0;
 		life->state = GOROUTINE_RUNNABLE;
+		life->counts = now->subject->shown;
 		break;
 	case EVENT_GO_RUN:
 	case EVENT_GO_BORROW:
@@ -180,7 +184,11 @@ static void sight(struct call_visitor *visitor, const struct sighting *now)
 	case EVENT_GO_STATE:
 		change_state(lives, index, now);
 		break;
-	// To the runtime C is a system call, but it is the goroutine's own work.
+	case EVENT_GO_LABELS:
+		settle_as_it_was(lives, life, now, life->state);
+		life->counts = now->subject->shown;
+		break;
+		// To the runtime C is a system call, but it is the goroutine's own work.
 	case EVENT_GO_IN_C:
 		life->state = GOROUTINE_RUNNING;
 		break;
@@ -196,12 +204,20 @@ static void meet(struct call_visitor *visitor, const struct goroutine *goroutine
 	struct life *life = &lives->lives.items[index];
 	life->state = known->state == GOROUTINE_DEAD ? STATE_UNSEEN : (uint8_t)known->state;
 	life->cause = (int32_t)known->reason;
+	life->counts = goroutine->shown;
+	// An idle process may have no event at all, and is traced until the recording ends.
+	if (known->state != GOROUTINE_DEAD) {
+		lives->first_ns[known->process] =
+			MIN(lives->first_ns[known->process], MAX(known->time_ns, lives->filter->from_ns));
+		lives->last_ns[known->process] = MIN(lives->trace->end.duration_ns, lives->filter->to_ns);
+	}
 }
 
 void lives_init(struct lives *lives, struct trace *trace, struct filter *filter)
 {
 	*lives = (struct lives){{.sight = sight, .meet = meet},
 				trace,
+				filter,
 				.first_ns = NEW_ARRAY(uint64_t, trace->processes.count),
 				.last_ns = NEW_ARRAY(uint64_t, trace->processes.count),
 				.last_run = NEW_ARRAY(uint32_t, trace->threads.count)};

@@ -26,7 +26,7 @@ struct wait {
 struct identity {
 	uint64_t id;
 	uint32_t process, function, creator;
-	byte_vec labels; // the last that it had
+	byte_vec labels; // the last that it had while it passed the filters
 	bool from_c, shown;
 };
 
@@ -42,12 +42,13 @@ struct life {
 	uint32_t thread, last_thread;
 	int32_t cause;
 	uint8_t state;
-	bool on_shown_thread;
+	bool on_shown_thread, counts;
 };
 
 struct lives {
 	struct call_visitor visitor;
 	const struct trace *trace;
+	const struct filter *filter;
 	VEC(struct life) lives;
 	VEC(struct wait) waits;
 	struct map life_by_key, wait_by_key;

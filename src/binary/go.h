@@ -13,7 +13,7 @@ enum {
 };
 
 struct go_module {
-	char version[32];    // as in "go1.22.12"; "" if it cannot be read
+	char version[128];   // as in "go1.22.12"; "" if it cannot be read
 	unsigned release;    // the 22 of that, or 0
 	const char *problem; // why nothing below is known, or NULL
 
@@ -26,7 +26,8 @@ struct go_module {
 	uint8_t wrapper_id;
 	struct cursor names, units, files, values, records;
 
-	bool register_arguments;
+	bool has_adapters;
+	bool has_main; // a plugin has none: its copy of the runtime works on its host's goroutines
 	struct go_layout layout;
 	bool has_layout;
 	uint32_t channel_lock;   // its offset in a channel, or 0
@@ -46,6 +47,15 @@ void go_mark_functions(struct binary *binary);
 void go_module_destroy(struct go_module *go);
 // Fills in the layout and the wait reasons, as far as they can be found.
 void go_types_load(const struct binary *binary, struct go_module *go);
+
+// An older plugin does not say its release, but Go loads it only into a host of the same.
+void go_adopt_release(struct go_module *plugin, const struct go_module *host);
+
+// Go 1.17 could be told to keep them on the stack.
+static inline bool go_has_register_arguments(const struct go_module *go)
+{
+	return go->release > 17 || (go->release == 17 && go->has_adapters && !strstr(go->version, "noregabi"));
+}
 
 // Looks for the text in the build's flags and default settings, which Go 1.18 and later keep.
 bool go_was_built_with(const struct binary *binary, const char *setting);

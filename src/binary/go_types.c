@@ -97,6 +97,7 @@ static void read_layout(const struct binary *binary, struct go_module *go)
 		.start_pc = field_named(&types, g, "startpc").offset,
 		.labels = field_named(&types, g, "labels").offset,
 		.current = field_named(&types, binary_pointer_at(binary, thread.type + TYPE_ELEMENT), "curg").offset,
+		.in_c = field_named(&types, binary_pointer_at(binary, thread.type + TYPE_ELEMENT), "incgo").offset,
 	};
 	struct types channels = {binary, types.offset_shift};
 	go->channel_lock = field_named(&channels, find_structure(binary, go, "*runtime.hchan"), "lock").offset;

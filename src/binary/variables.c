@@ -35,10 +35,10 @@ static void name_by_symbols(Elf *elf, struct search *search)
 					  : search->count;
 			     at < search->count && search->queries[at].address - symbol.st_value < symbol.st_size;
 			     at++) {
-				// At one address, the name that is exported has the fewest letters.
+				// Of aliases, the exported one is the one that people know.
 				AUTO_FREE char *bare = must_strndup(name, strcspn(name, "@"));
 				char *plain = demangle_name(bare), **kept = &search->queries[at].name;
-				bool better = !*kept || strlen(plain) < strlen(*kept);
+				bool better = !*kept || header.sh_type == SHT_DYNSYM;
 				free(better ? *kept : plain);
 				*kept = better ? plain : *kept;
 				search->starts[at] = better ? symbol.st_value : search->starts[at];

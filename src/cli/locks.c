@@ -88,27 +88,52 @@ static void add_row(struct table *table, const struct page *page, const struct l
 	table_text(table, name);
 }
 
-static void print_stacks(const struct page *page, const struct lock_totals *totals)
+struct line {
+	char *text;
+	uint64_t count, ns;
+};
+
+// Stacks that differ only in the frames that a line leaves out are added up. Returns whether there were any.
+static bool print_role(const struct page *page, const struct lock_totals *totals, enum lock_role role)
 {
 	static const char *const titles[ROLE_COUNT] = {"waited", "held", "woken"};
+	AUTO_VEC VEC(struct line) lines = {0};
+	for (size_t i = 0; i < totals->tally_count; i++) {
+		const struct stack_tally *tally = &page->locks->tallies.items[totals->first_tally + i];
+		char *text = tally->role == role
+				     ? stack_line(page->reading, page->reading->trace->frames.items, tally->stack)
+				     : NULL;
+		size_t at = 0;
+		while (text && at < lines.count && strcmp(lines.items[at].text, text) != 0)
+			at++;
+		if (text && at == lines.count && (at < USUAL_STACKS || page->names.count)) {
+			VEC_PUSH(&lines, (struct line){text, tally->count, tally->ns});
+			continue;
+		}
+		if (text && at < lines.count) {
+			lines.items[at].count += tally->count;
+			lines.items[at].ns += tally->ns;
+		}
+		free(text);
+	}
+	VEC_EACH(line, &lines) {
+		printf("  %-6s %8s %9s  %s\n", line == lines.items ? titles[role] : "", label_duration(line->ns).text,
+		       label_count(line->count).text, line->text);
+		free(line->text);
+	}
+	return lines.count > 0;
+}
+
+static void print_stacks(const struct page *page, const struct lock_totals *totals)
+{
 	AUTO_FREE char *name = lock_name(page->reading, totals->lock);
 	putchar('\n');
 	escape_print(stdout, name);
 	putchar('\n');
-	const struct stack_tally *tallies = &page->locks->tallies.items[totals->first_tally];
-	for (size_t i = 0, rank = 0; i < totals->tally_count; i++) {
-		rank = i && tallies[i].role == tallies[i - 1].role ? rank + 1 : 0;
-		// A lock's wakers are its holders over again.
-		if ((rank >= USUAL_STACKS && !page->names.count) ||
-		    (tallies[i].role == ROLE_WAKER && !rank && i && tallies[i - 1].role == ROLE_HOLDER)) {
-			if (tallies[i].role == ROLE_WAKER)
-				break;
-			continue;
-		}
-		AUTO_FREE char *line = stack_line(page->reading, page->reading->trace->frames.items, tallies[i].stack);
-		printf("  %-6s %8s %9s  %s\n", rank ? "" : titles[tallies[i].role], label_duration(tallies[i].ns).text,
-		       label_count(tallies[i].count).text, line);
-	}
+	print_role(page, totals, ROLE_WAITER);
+	// A lock's wakers are its holders over again.
+	if (!print_role(page, totals, ROLE_HOLDER))
+		print_role(page, totals, ROLE_WAKER);
 }
 
 static void print_locks(struct page *page, bool idle)

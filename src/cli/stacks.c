@@ -53,17 +53,31 @@ static uint32_t skip_library(const struct reading *reading, const struct trace_f
 	return at ? last : stack;
 }
 
+// NULL for a function that has a name of its own.
+static const char *nameless_module(const struct reading *reading, uint32_t index)
+{
+	const struct trace_function *function = index == NO_INDEX ? NULL : &reading->trace->functions.items[index];
+	const char *module = function ? reading->trace->modules.items[function->module].name : NULL;
+	return module && !strncmp(function->symbols, module, strlen(module)) && function->symbols[strlen(module)] == '+'
+		       ? module
+		       : NULL;
+}
+
 char *stack_line(const struct reading *reading, const struct trace_frame *frames, uint32_t stack)
 {
 	char *line = must_strdup(stack ? "" : "(no stack)");
 	stack = skip_library(reading, frames, stack);
 	for (unsigned shown = 0; stack && shown <= MAX_LINE_FRAMES; shown++) {
 		uint32_t function = frames[stack - 1].function, repeats = 0;
-		for (; stack && frames[stack - 1].function == function; stack = frames[stack - 1].caller)
+		const char *module = nameless_module(reading, function);
+		for (; stack && (frames[stack - 1].function == function ||
+				 (module && module == nameless_module(reading, frames[stack - 1].function)));
+		     stack = frames[stack - 1].caller)
 			repeats++;
-		AUTO_FREE char *name =
-			function == NO_INDEX ? must_strdup("(unknown)") : reading_short_name(reading, function);
-		AUTO_FREE char *times = repeats > 1 ? must_format(" (%u times)", repeats) : must_strdup("");
+		AUTO_FREE char *name = function == NO_INDEX    ? must_strdup("(unknown)")
+				       : module && repeats > 1 ? must_strdup(module)
+							       : reading_short_name(reading, function);
+		AUTO_FREE char *times = repeats > 1 ? must_format(" (%u frames)", repeats) : must_strdup("");
 		AUTO_FREE char *before = line;
 		line = shown == MAX_LINE_FRAMES ? must_format("%s < ...", before)
 						: must_format("%s%s%s%s", before, shown ? " < " : "", name, times);

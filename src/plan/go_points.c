@@ -86,7 +86,7 @@ static const char *add_switches(struct plan *plan, bool gated)
 	for (size_t i = 0; i < ARRAY_SIZE(SWITCHERS); i++) {
 		const struct switcher *switcher = &SWITCHERS[i];
 		uint32_t index = functions[i] = find_switcher(plan, switcher);
-		if (index == NO_INDEX && switcher->optional)
+		if (index == NO_INDEX && (switcher->optional || (i && !plan->binary->go->has_main)))
 			continue;
 		size_t count = index == NO_INDEX ? 0
 						 : go_code_switches(plan->binary, index, &plan->functions[index].code,
@@ -112,7 +112,9 @@ static void add(struct plan *plan, const char *name, struct point point)
 	uint32_t index = go_plan_find(plan, name);
 	if (index != NO_INDEX)
 		plan_add_point(plan, index, point, false);
-	if (index == NO_INDEX || map_get(&plan->go->inlined, hash_string(name)) != NO_INDEX)
+	// A plugin has only those parts of the runtime that it calls.
+	if ((index == NO_INDEX && plan->binary->go->has_main) ||
+	    map_get(&plan->go->inlined, hash_string(name)) != NO_INDEX)
 		VEC_PUSH(&plan->go->warnings,
 			 must_format("%s has %s inlined or left out, so some of what weft learns from it is missing",
 				     plan->binary->name, name));
@@ -220,10 +222,12 @@ static void add_collector_points(struct plan *plan)
 static char *add_scheduler_points(struct plan *plan, bool gated)
 {
 	uint32_t preempt = go_plan_find(plan, "runtime.asyncPreempt");
-	const char *unknown = preempt == NO_INDEX ? "runtime.asyncPreempt" : add_switches(plan, gated);
+	const char *unknown =
+		preempt == NO_INDEX && plan->binary->go->has_main ? "runtime.asyncPreempt" : add_switches(plan, gated);
 	if (unknown)
 		return must_format("weft does not recognise its %s", unknown);
-	plan_add_point(plan, preempt, in_agent(point_of(POINT_GO_RESUME, POINT_AT_RETURNS), true), true);
+	if (preempt != NO_INDEX)
+		plan_add_point(plan, preempt, in_agent(point_of(POINT_GO_RESUME, POINT_AT_RETURNS), true), true);
 	add(plan, "runtime.goschedImpl", in_agent(point_of(POINT_GO_LEAVE, POINT_AT_ENTRY), gated));
 	add(plan, "runtime.preemptPark", in_agent(point_of(POINT_GO_STOPPED, POINT_AT_ENTRY), gated));
 	if (gated)

@@ -23,10 +23,12 @@ uint64_t image_size(const struct plan *plan, enum probe_style style)
 		       : 0;
 }
 
-uint64_t image_unwind_table(const struct plan *plan, enum probe_style style)
+void image_find_tables(const struct plan *plan, enum probe_style style, uint32_t *unwind_table, uint32_t *go_tables)
 {
 	struct totals totals = totals_of(plan);
-	return plan->unwind_table.count ? stub_area_size(style, totals.stub_size, totals.run_count) : 0;
+	uint32_t end = (uint32_t)stub_area_size(style, totals.stub_size, totals.run_count);
+	*unwind_table = plan->unwind_table.count ? end : 0;
+	*go_tables = plan->go && plan->go->tables.count ? end + (uint32_t)plan->unwind_table.count : 0;
 }
 
 void image_init(struct image *image, const struct plan *plan, enum probe_style style, uint64_t address,
@@ -36,8 +38,7 @@ void image_init(struct image *image, const struct plan *plan, enum probe_style s
 	byte_vec bytes = {0};
 	VEC_EXTEND_TO(&bytes, stub_area_size(style, totals.stub_size, totals.run_count));
 	bytes_append(&bytes, plan->unwind_table.items, plan->unwind_table.count);
-	uint64_t go_tables = plan->go && plan->go->tables.count ? bytes.count : 0;
-	if (go_tables)
+	if (plan->go)
 		bytes_append(&bytes, plan->go->tables.items, plan->go->tables.count);
 	struct stub_writer writer = {.binary = plan->binary, .bytes = bytes.items, .address = address};
 	stub_writer_begin(&writer, style, (uint32_t)totals.stub_size, (uint32_t)totals.run_count);
@@ -46,7 +47,7 @@ void image_init(struct image *image, const struct plan *plan, enum probe_style s
 		if (function->layout.move_count)
 			stub_writer_add(&writer, i, first_id + i, &function->code, &function->layout);
 	}
-	*image = (struct image){bytes.items, bytes.count, go_tables, writer.patches};
+	*image = (struct image){bytes.items, bytes.count, writer.patches};
 }
 
 void image_deinit(struct image *image)

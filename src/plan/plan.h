@@ -84,14 +84,14 @@ void plan_function_names(const struct plan *plan, uint32_t function, string_vec 
 struct image {
 	uint8_t *stubs;
 	uint64_t size;
-	uint64_t go_tables; // their offset, or 0
+
 	patch_vec patches;
 };
 
 // 0 if the module needs no probes.
 uint64_t image_size(const struct plan *plan, enum probe_style style);
-// Its offset, or 0.
-uint64_t image_unwind_table(const struct plan *plan, enum probe_style style);
+// The offsets of what follows the stubs, or 0.
+void image_find_tables(const struct plan *plan, enum probe_style style, uint32_t *unwind_table, uint32_t *go_tables);
 // `address` is the stub area's, less the load bias. Function n's events carry the id `first_id + n`.
 void image_init(struct image *image, const struct plan *plan, enum probe_style style, uint64_t address,
 		uint32_t first_id);

@@ -1,6 +1,7 @@
 #include "record/catalog.h"
 
 #include "agent/pool.h"
+#include "binary/go.h"
 #include "plan/waits.h"
 
 void catalog_init(struct catalog *catalog, struct selection *selection)
@@ -40,6 +41,9 @@ struct error *catalog_add(struct catalog *catalog, int fd, const char *path, con
 	TRY(binary_open(fd, path, root, &binary));
 	bool in_scope = selection_has_module(catalog->selection, binary);
 	binary_load_functions(binary, in_scope || catalog->selection->sched);
+	for (size_t i = catalog->modules.count; binary->go && i-- > 0;)
+		if (catalog->modules.items[i]->binary->go)
+			go_adopt_release(binary->go, catalog->modules.items[i]->binary->go);
 	struct plan *plan = plan_create(binary, &catalog->selection->choice);
 	if (catalog->selection->sched)
 		waits_add_syscalls(plan);

@@ -1,5 +1,6 @@
 // Lists the goroutines of a process that weft has attached to. The process runs meanwhile, so what is read may be
 // stale.
+#include "base/units.h"
 #include "binary/go.h"
 #include "plan/decode.h"
 #include "plan/go.h"
@@ -14,6 +15,7 @@ struct census {
 	struct process *process;
 	const struct go_tables *tables;
 	bool traced;
+	uint64_t start_ns;
 };
 
 static bool read_remote(struct go_memory *memory, uint64_t address, void *bytes, size_t size)
@@ -60,6 +62,10 @@ static void describe(struct census *census, const uint8_t *task)
 					    .state = go_state_of(word_in(task, layout->status))};
 	if (goroutine.state == GOROUTINE_DEAD || !goroutine.id)
 		return;
+	uint8_t in_c = 0;
+	if (goroutine.state == GOROUTINE_IN_SYSCALL &&
+	    read_remote(&census->memory, word_in(task, layout->thread) + layout->in_c, &in_c, 1) && in_c)
+		goroutine.state = GOROUTINE_RUNNING;
 	// It may be gone by the time that there are probes to say so.
 	goroutine.state = census->traced ? goroutine.state : GOROUTINE_DEAD;
 	char text[GO_MAX_LABELS_SIZE];
@@ -71,6 +77,7 @@ static void describe(struct census *census, const uint8_t *task)
 	const struct pool_reader *pool = census->process->pool;
 	LOCK_SCOPE(&drain->lock);
 	goroutine.process = pool->trace_process;
+	goroutine.time_ns = census->start_ns - drain->sink.clock.origin.ns;
 	goroutine.function = go_start_number(&drain->sink, &pool->code, word_in(task, layout->start_pc)) - 1;
 	goroutine.creator = sink_function_at(&drain->sink, &pool->code, word_in(task, layout->creator_pc) - 1) - 1;
 	goroutine.reason = go_wait_reason(&drain->sink, &pool->code, word_in(task, layout->wait_reason)) - 1;
@@ -83,7 +90,7 @@ void go_take_census(struct process *process, bool traced)
 	const struct load *load = loads_go_runtime(process);
 	if (!load)
 		return;
-	struct census census = {{read_remote}, process, &load->module->plan->go->header, traced};
+	struct census census = {{read_remote}, process, &load->module->plan->go->header, traced, monotonic_ns()};
 	const struct go_layout *layout = &census.tables->layout;
 	AUTO_VEC address_vec tasks = {0};
 	if (!read_all_tasks(&census, load, &tasks)) {
@@ -94,7 +101,7 @@ void go_take_census(struct process *process, bool traced)
 	}
 	uint8_t task[GO_MAX_FIELD_END];
 	size_t size = 8 + MAX(MAX(MAX(layout->id, layout->status), MAX(layout->wait_reason, layout->labels)),
-			      MAX(layout->start_pc, layout->creator_pc));
+			      MAX(MAX(layout->start_pc, layout->creator_pc), layout->thread));
 	VEC_EACH(address, &tasks)
 		if (read_remote(&census.memory, *address, task, size))
 			describe(&census, task);

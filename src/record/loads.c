@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <link.h>
 
+#include "binary/go.h"
 #include "record/process.h"
 
 void load_destroy(struct load *load)
@@ -169,7 +170,6 @@ const struct load *loads_go_runtime(const struct process *process)
 	return NULL;
 }
 
-// A plugin has a copy of the runtime too, but runs on its host's.
 static void admit_go(struct process *process, pid_t tid, struct load *load)
 {
 	const struct binary *binary = load->module->binary;
@@ -178,7 +178,7 @@ static void admit_go(struct process *process, pid_t tid, struct load *load)
 	bool known = fd >= 0 && bytes_read_all(&environment, fd);
 	go_exclude_checksummed(load->module->plan, known ? cursor_over(environment.items, environment.count)
 							 : (struct cursor){.failed = true});
-	if (binary_dynamic_symbol(binary, "go:plugin.tabs") || binary_dynamic_symbol(binary, "go.plugin.tabs"))
+	if (!binary->go->has_main)
 		return;
 	if (loads_go_runtime(process))
 		session_notice(process->session,

@@ -123,7 +123,7 @@ static struct error *reserve_area(struct process *process, struct caller *caller
 		return NULL;
 	TRY(take_slot(process, load));
 	TRY(map_stub_area(process, caller, load, size));
-	load->area.unwind_table = image_unwind_table(load->module->plan, style_of(process));
+	image_find_tables(load->module->plan, style_of(process), &load->area.unwind_table, &load->area.go_tables);
 	return agent_link_set_area(&process->agent, &process->remote, load->slot, &load->area);
 }
 
@@ -166,10 +166,10 @@ struct error *loads_fill(struct process *process)
 			continue;
 		image_init(&load->image, load->module->plan, style_of(process), load->area.start - load->bias,
 			   load->module->first_id);
-		if (load->image.go_tables)
-			((struct go_tables *)(load->image.stubs + load->image.go_tables))->bias = load->bias;
+		if (load->area.go_tables)
+			((struct go_tables *)(load->image.stubs + load->area.go_tables))->bias = load->bias;
 		TRY(remote_write(&process->remote, load->area.start, load->image.stubs, load->image.size));
-		uint64_t go_tables = load->area.start + load->image.go_tables;
+		uint64_t go_tables = load->area.start + load->area.go_tables;
 		if (load == loads_go_runtime(process))
 			TRY(remote_write(&process->remote, AGENT_FIELD(&process->agent, go_tables), &go_tables,
 					 sizeof(go_tables)));

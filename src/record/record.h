@@ -25,7 +25,7 @@ struct record_options {
 };
 
 struct overhead {
-	uint64_t span_ns; // from the first event to the last
+	uint64_t span_ns; // from the first event to the last, of the thread that lasted longest
 	uint64_t probes_ns, waiting_ns;
 };
 

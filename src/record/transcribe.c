@@ -282,8 +282,10 @@ void transcribe_end(struct sink *sink, struct thread_transcript *thread, enum en
 	struct overhead overhead = {(thread->ended ? thread->time_ns : clock_latest_ns(&sink->clock)) -
 					    thread->first_ns,
 				    thread->events * sink_probe_cost(sink).typical_ps / 1000, thread->stalled_ns};
+	uint64_t longest_ns = MAX(overhead.span_ns, sink->busiest.span_ns);
 	if (overhead.probes_ns + overhead.waiting_ns > sink->busiest.probes_ns + sink->busiest.waiting_ns)
 		sink->busiest = overhead;
+	sink->busiest.span_ns = longest_ns;
 	end_switches(sink, thread);
 	if (thread->ended)
 		return;

@@ -224,4 +224,5 @@ struct trace_goroutine {
 	uint32_t process, function, creator;
 	uint32_t state, reason; // GOROUTINE_DEAD if it may have ended since
 	struct cursor labels;   // a key and a value, each with a NUL after it, and so on
+	uint64_t time_ns;       // when it was seen
 };

@@ -93,7 +93,7 @@ static bool read_goroutine(struct trace *trace, const struct fields *fields)
 		return false;
 	VEC_PUSH(&trace->goroutines,
 		 (struct trace_goroutine){n[1], (uint32_t)n[0], (uint32_t)n[2] - 1, (uint32_t)n[3] - 1, (uint32_t)n[4],
-					  (uint32_t)n[5] - 1, fields->strings});
+					  (uint32_t)n[5] - 1, fields->strings, n[6]});
 	return true;
 }
 

@@ -277,7 +277,7 @@ void trace_write_goroutine(struct trace_writer *writer, const struct trace_gorou
 		VEC_PUSH(&strings, cursor_string(&labels));
 	write_record(writer, RECORD_GOROUTINE,
 		     NUMBERS(goroutine->process, goroutine->id, goroutine->function + 1, goroutine->creator + 1,
-			     goroutine->state, goroutine->reason + 1),
+			     goroutine->state, goroutine->reason + 1, goroutine->time_ns),
 		     strings.items, strings.count);
 }
 

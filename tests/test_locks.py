@@ -1,0 +1,193 @@
+"""record --locks and --sched, with each source of the scheduler's events."""
+
+import json
+import os
+import re
+
+import pytest
+from harness import ROOT, WEFT, Trace, may_attach, one_line, read, record, record_unchanged, run
+from live import busy_process, code_of
+
+LOCKS = ROOT / "tests" / "locks"
+LIBRARIES = ["-lelf", "-ldw", "-lz", "-liberty"]
+
+
+def build(folder, name, *flags):
+    run(["gcc", "-O2", "-w", "-pthread", "-Wl,-z,now", LOCKS / f"{name}.c", "-o", folder / name, *flags])
+    return folder / name
+
+
+def by_name(result):
+    return {row["name"]: row for row in result["locks"] + result["idle"]}
+
+
+def funnel(row):
+    return row["acquisitions"], row["contended"], row["futex_waits"], row["slept"]
+
+
+def count_with(tallies, function):
+    return sum(tally["count"] for tally in tallies if function in tally["stack"])
+
+
+def require(source, weft=WEFT, **options):
+    findings = json.loads(run([weft, "doctor", "--json"], None, **options).stdout)["checks"]
+    if any(row["name"] == source and not row["ok"] for row in findings):
+        pytest.skip(f"this user may not use {source} here")
+
+
+@pytest.fixture(params=["bpf", "perf", "none", "perf-user", "none-user", "bpf-alone", "none-user-alone"])
+def record_locks(request, user):
+    """Records a program from tests/locks with one source, perhaps as an ordinary user, or without any function."""
+    source = request.param.split("-")[0]
+    options = user.options if "user" in request.param else {}
+    require(source, user.weft, **options)
+
+    def recorded(name):
+        flags = ["--locks", "--kernel", source, *["-N", "*"] * ("alone" in request.param)]
+        trace = record_unchanged(user.folder, [build(user.folder, name)], *flags, weft=user.weft, **options)
+        assert trace.json("info")["kernel"] == source and trace.json("sched")["misaligned"] == 0
+        return trace
+
+    return recorded
+
+
+def test_a_hot_lock_and_a_quiet_one(record_locks):
+    trace = record_locks("hot_quiet")
+    result = trace.json("locks")
+    hot, quiet = result["locks"][0], by_name(result)["quiet_lock"]
+    assert (hot["name"], funnel(hot), funnel(quiet)) == ("hot_lock", (100, 50, 50, 50), (100000, 0, 0, 0))
+    assert count_with(hot["holders"], "slow_holder") == count_with(hot["wakers"], "slow_holder") == 50
+    assert count_with(hot["waiters"], "blocked_waiter") == 50 and hot["wait_ns"] >= 250e6 and hot["wait_p50_ns"] > 4.9e6
+    assert sum(row["futex_waits"] for row in result["locks"]) == 50 and result["order_cycles"] == []
+    assert [row["kind"] for row in result["idle"]] in ([], ["join"])
+
+    slept, = (row for row in trace.json("sched")["sleeps"] if row["lock"] == "hot_lock" and row["cause"] == "lock")
+    assert slept["count"] == 50 and "blocked_waiter" in slept["stack"] and "slow_holder" in slept["waker_stack"]
+    assert 0.9 * hot["wait_ns"] < slept["ns"] <= 1.01 * hot["wait_ns"]
+    waiter = trace.functions().get("blocked_waiter")
+    assert not waiter or slept["ns"] <= waiter["off_cpu_ns"] == waiter["total_ns"] - waiter["on_cpu_ns"]
+
+
+def test_an_inversion_that_never_deadlocks(record_locks):
+    result = record_locks("inversion").json("locks")
+    assert [funnel(by_name(result)[f"lock_{letter}"]) for letter in "abcd"] == [(20, 0, 0, 0)] * 4
+    edges = {(edge["held"], edge["taken"], edge["stack"][-3], edge["stack"][-2], edge["count"])
+             for edge in result["order_edges"]}
+    assert edges == {("lock_a", "lock_b", "player", "take_a_then_b", 10),
+                     ("lock_b", "lock_a", "player", "take_b_then_a", 10),
+                     ("lock_c", "lock_d", "player", "take_c_then_d", 20)}
+    assert result["order_cycles"] == [["lock_a", "lock_b"]] and result["deadlocks"] == []
+
+
+def test_the_loaders_lock(record_locks):
+    lock = record_locks("loader_lock").json("locks")["locks"][0]
+    assert (lock["name"], funnel(lock)) == ("_rtld_global._dl_load_write_lock", (40, 20, 20, 20))
+    assert count_with(lock["holders"], "slow_walker") == count_with(lock["wakers"], "slow_walker") == 20
+    assert count_with(lock["waiters"], "blocked_walker") == 20 and lock["wait_ns"] >= 100e6
+
+
+@pytest.mark.parametrize("link, flags", [((), ()), (("-static",), ()), ((), ("-L", "*")), ((), ("--clock", "kernel"))],
+                         ids=["dynamic", "static", "all-modules", "kernel-clock"])
+def test_each_kind_of_lock(link, flags, tmp_path):
+    result = record(tmp_path, [build(tmp_path, "kinds", "-g", *link)], "--locks", *flags).json("locks")
+    locks = by_name(result)
+    assert {name: (locks[name]["kind"], *funnel(locks[name])) for name in ("settings", "tokens", "word", "nested", "ready")} == {
+        "settings": ("rwlock", 2, 1, 1, 1), "tokens": ("semaphore", 1, 1, 1, 1), "word": ("futex", None, None, 1, 1),
+        "nested": ("mutex", 3, 0, 0, 0), "ready": ("condition", None, None, 1, 1)}
+    assert all(count_with(locks[name]["wakers"], "main") == 1 for name in ("settings", "tokens", "word"))
+    assert locks["ready"] in result["idle"] and locks["tokens"]["hold_ns"] is None
+    assert locks["second"]["acquisitions"] == 2 and locks["second"]["hold_ns"] < locks["ready"]["wait_ns"]
+    assert (locks["table.shards[2].guard"]["acquisitions"], locks["table.shards[2].guard"]["failed"]) == (1, 2)
+    assert [row["acquisitions"] for row in result["locks"] if row["name"].endswith(" in use_once")] == [1, 1]
+
+
+def test_a_deadlock_is_shown(tmp_path):
+    trace = record(tmp_path, [build(tmp_path, "kinds"), "deadlock"], "--locks", status=142)
+    cycle, = trace.json("locks")["deadlocks"]
+    assert {(edge["held"], edge["taken"], edge["stack"][-3]) for edge in cycle} == {
+        ("first", "second", "main"), ("second", "first", "other")}
+    assert re.search(r"thread \d+ holds first and waits for second\n +pthread_mutex_lock < main", trace.text("locks"))
+
+
+def test_rusts_mutex(tmp_path):
+    run(["rustc", "-O", LOCKS / "contended.rs", "-o", tmp_path / "contended"])
+    lock = record(tmp_path, ["./contended"], "--locks").json("locks")["locks"][0]
+    assert lock["name"].startswith("contended::COUNTER") and funnel(lock) == (None, None, 1, 1)
+    assert count_with(lock["waiters"], "contended::add") == 1
+
+
+def test_gos_locks(go, tmp_path):
+    result = record(tmp_path, [go.build("waits")], "--locks").json("locks")
+    waited = {row["kind"]: row for row in result["locks"] if count_with(row["waiters"], "main.waiter")}
+    assert {kind: funnel(row) for kind, row in waited.items()} == dict.fromkeys(
+        ("sync.Mutex", "sync.RWMutex", "channel"), (None, 1, None, 1))
+    assert (waited["sync.Mutex"]["name"], waited["sync.RWMutex"]["name"]) == ("main.plain", "main.shared")
+    assert all(row["wait_ns"] > 50e6 and count_with(row["wakers"], "main.main") == 1 for row in waited.values())
+
+
+def test_unwinding_queues_on_hidden_locks(tmp_path):
+    def waited_for(*libraries):
+        trace = record(tmp_path, [build(tmp_path, "forced_unwind", *libraries), 4, 2000], "--locks", "-N", "*")
+        return [row for row in trace.json("locks")["locks"] if count_with(row["waiters"], "descend")]
+
+    locks = waited_for("-lunwind")
+    loader, = (row for row in locks if row["name"] == "_rtld_global._dl_load_write_lock")
+    assert any(row["name"].startswith("libunwind") for row in locks)
+    assert all("dl_iterate_phdr" in row["stack"] and "worker" in row["stack"] for row in loader["waiters"])
+    assert waited_for() == []
+
+
+def test_futex_waits_agree_with_perfs_switches(tmp_path):
+    """Every sleep that the kernel saw in a futex is one that the probes counted, and lies inside that call."""
+    require("perf")
+    script = "import threading as t\nfor _ in range(4): t.Thread(target=lambda: sum(i for i in range(2000000))).start()"
+    trace = record(tmp_path, ["/usr/bin/python3", "-c", script], "--locks", "--kernel", "perf", "-N", "*")
+    sched = trace.json("sched")
+    by_kernel = sum(row["count"] for row in sched["sleeps"] if row["cause"] in ("lock", "idle"))
+    assert by_kernel == sum(row["slept"] for row in by_name(trace.json("locks")).values()) > 20
+    assert sched["misaligned"] == 0
+
+
+def test_sched_names_causes_and_wakers(tmp_path):
+    require("bpf")
+    trace = record(tmp_path, ["sh", "-c", "(sleep 0.2; echo) | cat"], "--sched")
+    rows = {row["syscall"]: row for row in reversed(trace.json("sched")["sleeps"]) if row["cause"] == "system call"}
+    assert rows["clock_nanosleep"]["waker"] == "an interrupt" and rows["clock_nanosleep"]["ns"] > 199e6
+    assert rows["read"]["waker"] == "sh" and rows["read"]["runqueue_ns"] < rows["read"]["ns"]
+    assert "[off CPU " in trace.text("replay")
+
+
+def test_traces_without_locks_say_so(sample):
+    one_line(read("locks", sample.path, status=1), "record --locks")
+    one_line(read("sched", sample.path, status=1), "record --sched")
+    assert sample.functions()["main"]["off_cpu_ns"] is None
+
+
+def test_a_forbidden_source_is_refused(user):
+    result = run([user.weft, "record", "--kernel", "bpf", "true"], 125, cwd=user.folder, **user.options)
+    one_line(result, "eBPF")
+
+
+@may_attach
+def test_attaching_for_locks(programs, tmp_path):
+    path = tmp_path / "test.trace"
+    with busy_process([programs("busy.c")]) as process:
+        before = code_of(process.pid)
+        for _ in range(int(os.environ.get("WEFT_CYCLES", 10))):
+            run([WEFT, "record", "-o", path, "-p", process.pid, "--duration", "50ms", "--locks", "-N", "*"])
+        assert code_of(process.pid) == before
+    assert Trace(path).json("sched")["sleeps"]
+
+
+def test_frames_equal_glibcs(tmp_path):
+    run(["gcc", "-O2", "-shared", "-fPIC", "-DPRELOADED", "-D_GNU_SOURCE", "-I", ROOT / "src", "-o", tmp_path / "compare.so",
+         ROOT / "tests/programs/unwound.c", WEFT.parent / "src/libweft.a", *LIBRARIES])
+    (tmp_path / "input.i").write_text(run(["gcc", "-E", LOCKS / "kinds.c"]).stdout)
+    for command in (
+        ["lua5.4", "-e", "local t = {} for i = 1, 3e5 do t[i] = tostring(i * 7919) end table.sort(t)"],
+        ["/usr/bin/python3", "-c", "import ast; [ast.dump(ast.parse(open(ast.__file__).read())) for _ in range(9)]"],
+        [run(["gcc", "-print-prog-name=cc1"]).stdout.strip(), "-quiet", "-O2", "input.i", "-o", "/dev/null"],
+    ):
+        tallies = run(command, cwd=tmp_path, env={**os.environ, "LD_PRELOAD": str(tmp_path / "compare.so")}).stderr
+        equal, different, frames = map(int, tallies.split()[-3:])
+        assert different == 0 and frames > 5 * equal > 0
