@@ -1,5 +1,5 @@
 // Makes calls, and prints how many, and the threads' CPU time in nanoseconds.
-// Usage: calls floor|leaf|fib COUNT THREADS
+// Usage: calls floor|leaf|fib|lock COUNT THREADS
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -43,6 +43,9 @@ static void *work(void *unused)
 	else if (!strcmp(mode, "leaf"))
 		for (; made < count; made++)
 			x = leaf(x);
+	else if (!strcmp(mode, "lock"))
+		for (pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER; made < count; made++)
+			x += pthread_mutex_lock(&mutex) + pthread_mutex_unlock(&mutex);
 	else
 		while (made < count)
 			made += fib(25);

@@ -15,6 +15,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import golang
+import locks
 from measure import BENCH, CALLS, RECORD, WEFT, Score, added_cost, clear_traces, medians, read, run
 
 UFTRACE = ("uftrace", "record", "-P.", "--no-libcall", "--no-event")
@@ -165,6 +166,7 @@ def attach(score: Score) -> None:
 BENCHMARKS: dict[str, Callable[[Score], None]] = {
     "calls": call_cost, "threads": threads, "programs": real_programs, "report": report, "startup": startup,
     "accuracy": accuracy, "attach": attach, "go": golang.calls, "cgo": golang.stages,
+    "locks": locks.pair, "unwinder": locks.unwinder,
 }
 
 

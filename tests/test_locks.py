@@ -144,7 +144,8 @@ def test_futex_waits_agree_with_perfs_switches(tmp_path):
     trace = record(tmp_path, ["/usr/bin/python3", "-c", script], "--locks", "--kernel", "perf", "-N", "*")
     sched = trace.json("sched")
     by_kernel = sum(row["count"] for row in sched["sleeps"] if row["cause"] in ("lock", "idle"))
-    assert by_kernel == sum(row["slept"] for row in by_name(trace.json("locks")).values()) > 20
+    result = trace.json("locks")
+    assert by_kernel == sum(row["slept"] for row in result["locks"] + result["idle"]) > 20
     assert sched["misaligned"] == 0
 
 

@@ -19,15 +19,21 @@ enum unwind_kind {
 
 // It holds from `start` to the next row's.
 struct unwind_row {
-	uint32_t start; // from the start of the module's code
+	union {
+		uint32_t start; // from the start of the module's code
+		struct {
+			uint16_t skip, span; // for a bucket's copy: the part of the bucket that it covers
+		};
+	};
 	uint32_t kind : 3;
 	uint32_t fp_slot : 7; // the caller's frame pointer is this many words below its stack pointer; 0 if unchanged
 	uint32_t offset : 22;
 };
 
-// The rows follow, and end with one that starts at UINT32_MAX. Then comes, for each bucket of code, its first row.
+// For each bucket of code there follows a copy of the row that covers most of it, which spares most steps a load.
+// Then come the rows, which end with one that starts at UINT32_MAX, and then the index of each bucket's first row.
 struct unwind_table {
-	uint64_t row_count;
+	uint32_t bucket_count, row_count;
 };
 
 struct unwind_module {

@@ -3,13 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 
-void bytes_uleb(byte_vec *bytes, uint64_t value)
-{
-	for (; value >= 0x80; value >>= 7)
-		VEC_PUSH(bytes, (uint8_t)(value | 0x80));
-	VEC_PUSH(bytes, (uint8_t)value);
-}
-
 void bytes_sleb(byte_vec *bytes, int64_t value)
 {
 	for (; value < -0x40 || value >= 0x40; value >>= 7)

@@ -15,7 +15,15 @@ static inline void bytes_append(byte_vec *bytes, const void *data, size_t size)
 	bytes->count += size;
 }
 
-void bytes_uleb(byte_vec *bytes, uint64_t value);
+static inline void bytes_uleb(byte_vec *bytes, uint64_t value)
+{
+	VEC_RESERVE(bytes, bytes->count + 10);
+	uint8_t *at = bytes->items + bytes->count;
+	for (; value >= 0x80; value >>= 7)
+		*at++ = (uint8_t)(value | 0x80);
+	*at++ = (uint8_t)value;
+	bytes->count = (size_t)(at - bytes->items);
+}
 void bytes_sleb(byte_vec *bytes, int64_t value);
 // Includes the NUL.
 void bytes_string(byte_vec *bytes, const char *text);

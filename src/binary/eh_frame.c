@@ -268,15 +268,15 @@ static struct unwind_row compile_row(const struct interpreter *state, uint32_t s
 {
 	const struct row *row = &state->row;
 	if (state->common->signal)
-		return (struct unwind_row){start, UNWIND_SIGNAL};
+		return (struct unwind_row){.start = start, UNWIND_SIGNAL};
 	enum unwind_kind kind = row->base_register == MACHINE_DWARF_SP   ? UNWIND_SP
 				: row->base_register == MACHINE_DWARF_FP ? UNWIND_FP
 				: row->base_register == SAVED_BELOW_FP   ? UNWIND_SAVED
 									 : UNWIND_END;
 	if (row->outermost || !kind || row->offset > UNWIND_MAX_OFFSET)
-		return (struct unwind_row){start, UNWIND_END};
+		return (struct unwind_row){.start = start, UNWIND_END};
 	uint64_t slot = kind != UNWIND_SAVED && row->fp_offset / 8 <= UNWIND_MAX_SLOT ? row->fp_offset / 8 : 0;
-	return (struct unwind_row){start, kind & 7, slot & UNWIND_MAX_SLOT, row->offset & UNWIND_MAX_OFFSET};
+	return (struct unwind_row){.start = start, kind & 7, slot & UNWIND_MAX_SLOT, row->offset & UNWIND_MAX_OFFSET};
 }
 
 void eh_frame_rows(const struct binary *binary, const struct frame *frame, unwind_row_vec *rows)
@@ -295,7 +295,7 @@ void eh_frame_rows(const struct binary *binary, const struct frame *frame, unwin
 			state.row.outermost = true;
 		VEC_PUSH(rows, compile_row(&state, (uint32_t)(at - binary->code_start)));
 	}
-	VEC_PUSH(rows, (struct unwind_row){(uint32_t)(end - binary->code_start), UNWIND_END});
+	VEC_PUSH(rows, (struct unwind_row){.start = (uint32_t)(end - binary->code_start), UNWIND_END});
 }
 
 static bool entry_of(const struct binary *binary, const struct function *function, struct frame_entry *entry)

@@ -411,9 +411,11 @@ void go_frame_rows(const struct binary *binary, const struct function *function,
 	     !is_root && at < function->size && step(&steps) &&
 	     steps.value < UNWIND_MAX_OFFSET - MACHINE_CALL_FRAME_SIZE;
 	     at = (uint32_t)steps.end)
-		VEC_PUSH(rows, (struct unwind_row){start + at, UNWIND_SP, 0,
+		VEC_PUSH(rows, (struct unwind_row){.start = start + at,
+						   UNWIND_SP,
+						   0,
 						   (steps.value + MACHINE_CALL_FRAME_SIZE) & UNWIND_MAX_OFFSET});
-	VEC_PUSH(rows, (struct unwind_row){start + MIN(at, function->size), UNWIND_END});
+	VEC_PUSH(rows, (struct unwind_row){.start = start + MIN(at, function->size), UNWIND_END});
 }
 
 const char *go_source(const struct binary *binary, const struct function *function, uint32_t *line)

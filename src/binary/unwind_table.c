@@ -14,6 +14,23 @@ static void add_row(unwind_row_vec *rows, struct unwind_row row)
 		VEC_PUSH(rows, row);
 }
 
+// Code that has nothing on the stack makes no calls, so it comes last.
+static struct unwind_row usual_row(const struct unwind_row *row, uint32_t start)
+{
+	struct unwind_row best = {0};
+	for (uint32_t end = start + (1 << UNWIND_BUCKET_SHIFT), best_score = 0; row->start < end; row++) {
+		uint32_t from = MAX(row->start, start), span = MIN(row[1].start, end) - from;
+		uint32_t score = row->kind == UNWIND_SP && row->offset == sizeof(uint64_t) ? 1 : 1 + span;
+		if (score <= best_score)
+			continue;
+		best_score = score;
+		best = *row;
+		best.skip = (uint16_t)(from - start);
+		best.span = (uint16_t)span;
+	}
+	return best;
+}
+
 void unwind_table_write(const struct binary *binary, byte_vec *out)
 {
 	AUTO_VEC unwind_row_vec rows = {0}, own = {0};
@@ -28,13 +45,17 @@ void unwind_table_write(const struct binary *binary, byte_vec *out)
 		VEC_EACH(row, &own)
 			add_row(&rows, *row);
 	}
-	VEC_PUSH(&rows, (struct unwind_row){UINT32_MAX});
-	bytes_append(out, &(struct unwind_table){rows.count}, sizeof(struct unwind_table));
-	bytes_append(out, rows.items, rows.count * sizeof(*rows.items));
-	uint64_t buckets = align_up(((binary->code_end - binary->code_start) >> UNWIND_BUCKET_SHIFT) + 1, 2);
+	VEC_PUSH(&rows, (struct unwind_row){.start = UINT32_MAX});
+	uint32_t buckets = (uint32_t)align_up(((binary->code_end - binary->code_start) >> UNWIND_BUCKET_SHIFT) + 1, 2);
+	AUTO_FREE uint32_t *first_rows = NEW_ARRAY(uint32_t, buckets);
+	bytes_append(out, &(struct unwind_table){buckets, (uint32_t)rows.count}, sizeof(struct unwind_table));
 	for (uint32_t bucket = 0, row = 0; bucket < buckets; bucket++) {
 		while (rows.items[row + 1].start <= bucket << UNWIND_BUCKET_SHIFT)
 			row++;
-		bytes_append(out, &row, sizeof(row));
+		first_rows[bucket] = row;
+		struct unwind_row usual = usual_row(&rows.items[row], bucket << UNWIND_BUCKET_SHIFT);
+		bytes_append(out, &usual, sizeof(usual));
 	}
+	bytes_append(out, rows.items, rows.count * sizeof(*rows.items));
+	bytes_append(out, first_rows, buckets * sizeof(*first_rows));
 }

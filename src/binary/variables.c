@@ -113,20 +113,28 @@ static bool enter_part(Dwarf_Die *type, uint64_t *offset, char **name)
 	return false;
 }
 
+// Returns 0 if it has no fixed address.
+static Dwarf_Addr address_of(Dwarf_Die *variable)
+{
+	Dwarf_Attribute attribute, indexed;
+	Dwarf_Block block;
+	Dwarf_Op *location;
+	Dwarf_Addr address = 0;
+	size_t length;
+	if (dwarf_formblock(dwarf_attr(variable, DW_AT_location, &attribute), &block))
+		return 0;
+	// Go writes its locations in a form that dwarf_getlocation() refuses.
+	if (block.length == 1 + sizeof(address) && block.data[0] == DW_OP_addr)
+		memcpy(&address, block.data + 1, sizeof(address));
+	else if (!dwarf_getlocation(&attribute, &location, &length) && length == 1 && location->atom == DW_OP_addrx &&
+		 !dwarf_getlocation_attr(&attribute, location, &indexed))
+		dwarf_formaddr(&indexed, &address);
+	return address;
+}
+
 static void add_fields(struct search *search, Dwarf_Die *variable)
 {
-	Dwarf_Attribute attribute;
-	Dwarf_Op *location;
-	size_t length;
-	if (!dwarf_attr(variable, DW_AT_location, &attribute) || dwarf_getlocation(&attribute, &location, &length) ||
-	    length != 1)
-		return;
-	Dwarf_Addr start = location->number;
-	Dwarf_Attribute indexed;
-	if (location->atom != DW_OP_addr &&
-	    (location->atom != DW_OP_addrx || dwarf_getlocation_attr(&attribute, location, &indexed) ||
-	     dwarf_formaddr(&indexed, &start)))
-		return;
+	Dwarf_Addr start = address_of(variable);
 	for (size_t at = COUNT_UP_TO(search->queries, search->count, address, start - 1);
 	     at < search->count && start && search->starts[at] == start; at++) {
 		Dwarf_Die type;

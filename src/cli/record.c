@@ -48,6 +48,12 @@ static void say_slowdown(const struct overhead *overhead)
 	    label_duration(overhead->waiting_ns).text);
 }
 
+static const char *reader_for(const struct record_options *options)
+{
+	const struct selection *selection = &options->selection;
+	return selection->locks ? "locks" : selection->sched ? "sched" : selection->cgo ? "cgo" : "report";
+}
+
 static void say_summary(const struct record_options *options, const struct record_result *result)
 {
 	AUTO_FREE char *processes = result->processes > 1
@@ -63,8 +69,8 @@ static void say_summary(const struct record_options *options, const struct recor
 		    label_duration(result->restore_pause_ns).text);
 	AUTO_FREE char *quoted = shell_quote(options->output);
 	bool is_default = !strcmp(options->output, DEFAULT_TRACE);
-	say("wrote %s (%s); next: weft report%s%s", options->output, label_size(result->file_size).text,
-	    is_default ? "" : " ", is_default ? "" : quoted);
+	say("wrote %s (%s); next: weft %s%s%s", options->output, label_size(result->file_size).text,
+	    reader_for(options), is_default ? "" : " ", is_default ? "" : quoted);
 }
 
 static int status_of(const struct record_result *result)

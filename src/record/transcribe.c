@@ -74,14 +74,19 @@ static void add_event(struct sink *sink, struct thread_transcript *thread, uint3
 	thread->sp = sp;
 }
 
-static void add_point_event(struct sink *sink, struct thread_transcript *thread, const struct point_event *event,
-			    uint64_t time_ns)
+static uint64_t key_of_point(struct shape shape)
 {
 	enum {
 		KIND_BITS = 7
 	};
+	return key_of(WORD(WORD_POINT, shape.detail << KIND_BITS | shape.kind), shape.sp_change);
+}
+
+static void add_point_event(struct sink *sink, struct thread_transcript *thread, const struct point_event *event,
+			    uint64_t time_ns)
+{
 	struct shape shape = {event->kind, event->detail, event->sp - thread->sp};
-	uint64_t key = key_of(WORD(WORD_POINT, shape.detail << KIND_BITS | shape.kind), shape.sp_change);
+	uint64_t key = key_of_point(shape);
 	uint32_t symbol = encoder_find(&sink->encoder, key);
 	add_event(sink, thread, symbol == NO_INDEX ? encoder_define(&sink->encoder, key, shape) : symbol, event->sp,
 		  time_ns);
@@ -171,6 +176,26 @@ static size_t transcribe_ordinary(struct sink *sink, struct thread_transcript *t
 	return done;
 }
 
+// Likewise, while they are locks that nobody waits for.
+static size_t transcribe_locks(struct sink *sink, struct code_views *code, struct thread_transcript *thread,
+			       const volatile struct slot *slots, size_t count)
+{
+	size_t done = 0;
+	while (done < count && slots[done].word == WORD_VALUE && !thread->value_count) {
+		uint32_t step;
+		uint64_t value;
+		size_t used = waits_match_usual(sink, code, &thread->waits, slots + done, count - done, &step, &value);
+		uint32_t symbol =
+			used ? encoder_find(&sink->encoder, key_of_point((struct shape){EVENT_LOCK, step})) : NO_INDEX;
+		if (symbol == NO_INDEX)
+			break;
+		done += used;
+		add_event(sink, thread, symbol, thread->sp, clock_time_ns(&sink->clock, slots[done - 1].ticks));
+		encoder_add_value(&sink->encoder, value);
+	}
+	return done;
+}
+
 static void end_run(struct sink *sink, struct thread_transcript *thread, uint64_t start_ns, uint32_t start_sp)
 {
 	uint64_t events = sink->encoder.count - sink->encoder.run_start;
@@ -189,6 +214,9 @@ static size_t transcribe_run(struct sink *sink, struct code_views *code, struct 
 	for (size_t at = 0; at < count; at++) {
 		if (WORD_KIND(slots[at].word) <= WORD_TAIL_BLIND &&
 		    (at += transcribe_ordinary(sink, thread, slots + at, count - at)) == count)
+			break;
+		if (sink->lock_kinds.count &&
+		    (at += transcribe_locks(sink, code, thread, slots + at, count - at)) == count)
 			break;
 		struct slot slot = {slots[at].ticks, slots[at].word, slots[at].sp};
 		senseless += !transcribe_slot(sink, code, thread, slot,
@@ -223,11 +251,19 @@ static void add_span(struct sink *sink, struct thread_transcript *thread, const 
 static size_t find_next_event(const struct clock *clock, const struct off_cpu_span *span,
 			      const volatile struct slot *slots, size_t count)
 {
-	size_t at = 0;
-	while (at < count && (!slot_has_time(slots[at].word) ||
-			      clock_time_ns(clock, slots[at].ticks) <= (span->out_ns + span->in_ns) / 2))
-		at++;
-	return at;
+	size_t low = 0, high = count, found = count;
+	while (low < high) {
+		size_t middle = (low + high) / 2, at = middle;
+		while (at < high && !slot_has_time(slots[at].word))
+			at++;
+		if (at < high && clock_time_ns(clock, slots[at].ticks) <= (span->out_ns + span->in_ns) / 2) {
+			low = at + 1;
+		} else {
+			found = at < high ? at : found;
+			high = middle;
+		}
+	}
+	return found;
 }
 
 size_t transcribe(struct sink *sink, struct code_views *code, struct thread_transcript *thread,

@@ -27,25 +27,59 @@ static void push_call(struct wait_thread *thread, struct lock_call call)
 		thread->calls[thread->call_count++] = call;
 }
 
-void waits_begin_lock(struct sink *sink, struct code_views *code, struct wait_thread *thread, struct slot slot,
-		      uint64_t address, uint32_t state)
+static struct lock_call call_of(struct slot slot, uint64_t address, uint32_t state, uint32_t stack)
 {
 	static const uint8_t kinds[] = {[LOCK_OF_MUTEX] = LOCK_MUTEX,
 					[LOCK_OF_WRITER] = LOCK_RWLOCK,
 					[LOCK_OF_READER] = LOCK_RWLOCK,
 					[LOCK_OF_SEMAPHORE] = LOCK_SEMAPHORE};
 	uint32_t operation = WORD_DETAIL(slot.word);
-	uint64_t caller = slot.ticks, context = caller ^ (uint64_t)slot.sp << 32;
+	unsigned flags = (operation & LOCK_TRIES ? LOCK_STEP_TRIED : 0) |
+			 ((operation & LOCK_OF_MASK) == LOCK_OF_READER ? LOCK_STEP_SHARED : 0) |
+			 ((operation & LOCK_SHOWS_STATE) && state ? LOCK_STEP_WAS_HELD : 0);
+	return (struct lock_call){address, 0, slot.sp, stack, kinds[operation & LOCK_OF_MASK], (uint8_t)flags};
+}
+
+static uint64_t context_of(struct slot slot)
+{
+	return slot.ticks ^ (uint64_t)slot.sp << 32;
+}
+
+void waits_begin_lock(struct sink *sink, struct code_views *code, struct wait_thread *thread, struct slot slot,
+		      uint64_t address, uint32_t state)
+{
+	uint64_t caller = slot.ticks, context = context_of(slot);
 	uint32_t stack = thread->new_context ? thread->new_context : map_get(&thread->stack_by_context, context);
 	if (thread->new_context || stack == NO_INDEX)
 		map_put(&thread->stack_by_context, context,
 			stack = stack == NO_INDEX ? stacks_number(sink, code, &caller, 1) : stack);
 	thread->new_context = 0;
-	unsigned flags = (operation & LOCK_TRIES ? LOCK_STEP_TRIED : 0) |
-			 ((operation & LOCK_OF_MASK) == LOCK_OF_READER ? LOCK_STEP_SHARED : 0) |
-			 ((operation & LOCK_SHOWS_STATE) && state ? LOCK_STEP_WAS_HELD : 0);
-	push_call(thread,
-		  (struct lock_call){address, 0, slot.sp, stack, kinds[operation & LOCK_OF_MASK], (uint8_t)flags});
+	push_call(thread, call_of(slot, address, state, stack));
+}
+
+size_t waits_match_usual(const struct sink *sink, const struct code_views *code, struct wait_thread *thread,
+			 const volatile struct slot *slots, size_t count, uint32_t *step, uint64_t *value)
+{
+	if (count < 2 || thread->call_count || thread->new_context)
+		return 0;
+	uint64_t address = slots[0].ticks;
+	uint32_t lock = locks_find(code, address);
+	struct slot second = {slots[1].ticks, slots[1].word, slots[1].sp};
+	if (lock != NO_INDEX && second.word == WORD(WORD_POINT, POINT_UNLOCK)) {
+		thread->last_unlocked = address;
+		*step = LOCK_RELEASED;
+		*value = LOCK_AND_STACK(lock, 0);
+		return 2;
+	}
+	if (lock == NO_INDEX || count < 4 || WORD_KIND(second.word) != WORD_LOCK || slots[2].word != WORD_VALUE ||
+	    (uint32_t)slots[2].ticks || slots[3].word != WORD(WORD_POINT, POINT_LOCK_RESULT) ||
+	    slots[3].sp != second.sp)
+		return 0;
+	struct lock_call call =
+		call_of(second, address, slots[0].sp, map_get(&thread->stack_by_context, context_of(second)));
+	*step = LOCK_ACQUIRED | call.flags;
+	*value = LOCK_AND_STACK(lock, call.stack);
+	return call.stack != NO_INDEX && sink->lock_kinds.items[lock] == call.kind ? 4 : 0;
 }
 
 static void lock_step(struct point_event *event, uint32_t step, uint32_t lock, uint32_t stack)
@@ -124,7 +158,8 @@ static uint32_t lock_of_wake(struct sink *sink, struct code_views *code, const s
 		lock = map_get(&code->lock_by_futex, address);
 	if (lock == NO_INDEX && address - thread->last_unlocked < LARGEST_LOCK &&
 	    STACK_HAS("pthread_rwlock_", "sem_post"))
-		lock = locks_find(code, thread->last_unlocked);
+		return locks_obtain(sink, code, thread->last_unlocked,
+				    STACK_HAS("sem_post") ? LOCK_SEMAPHORE : LOCK_RWLOCK, stack);
 	if (lock != NO_INDEX || STACK_HAS("pthread_", "sem_post"))
 		return lock;
 	return locks_obtain(sink, code, address, kind_of_futex(code, pcs, count), stack);

@@ -34,6 +34,10 @@ struct wait_thread {
 // For a WORD_LOCK, which writes no event of its own. `state` is the lock's first word.
 void waits_begin_lock(struct sink *sink, struct code_views *code, struct wait_thread *thread, struct slot slot,
 		      uint64_t address, uint32_t state);
+// A shortcut for a known lock that is released, or taken without a wait, given slots that start with a value. Returns
+// how many of them make that EVENT_LOCK, or 0.
+size_t waits_match_usual(const struct sink *sink, const struct code_views *code, struct wait_thread *thread,
+			 const volatile struct slot *slots, size_t count, uint32_t *step, uint64_t *value);
 // Returns false if the point makes no sense.
 bool waits_translate(struct sink *sink, struct code_views *code, struct wait_thread *thread, struct raw_point point,
 		     struct point_event *event);

@@ -4,7 +4,9 @@
 
 #include "analysis/collector.h"
 #include "analysis/crossings.h"
+#include "analysis/locks.h"
 #include "analysis/profile.h"
+#include "analysis/sleeps.h"
 #include "base/demangle.h"
 #include "export/folded.h"
 
@@ -129,12 +131,25 @@ static void read_go(struct trace *trace, struct filter *filter, bool by_thread)
 	crossings_init(&crossings, trace, filter, by_thread);
 }
 
+static void read_waits(struct trace *trace, struct filter *filter)
+{
+	AUTO(locks_deinit) struct locks locks;
+	AUTO(sleeps_deinit) struct sleeps sleeps;
+	locks_init(&locks, trace, filter);
+	VEC_EACH(tally, &locks.tallies)
+		REQUIRE(tally->lock < trace->locks.count && tally->stack <= trace->frames.count);
+	sleeps_init(&sleeps, trace, filter);
+	VEC_EACH(row, &sleeps.rows)
+		REQUIRE(row->key.cause < CAUSE_COUNT && row->key.stack <= sleeps.frames.count);
+}
+
 struct walk_summary fuzz_read_trace(struct trace *trace, uint8_t options)
 {
 	AUTO(filter_deinit) struct filter filter = filter_for(options);
 	uint64_t calls = read_profile(trace, &filter, options & OPTION_BY_THREAD);
 	REQUIRE(read_tree(trace, &filter) == calls);
 	read_go(trace, &filter, options & OPTION_BY_THREAD);
+	read_waits(trace, &filter);
 	struct balance balance = {{count_entry, count_exit, .in_time_order = true}, trace};
 	struct walk_summary summary = calls_walk(trace, &filter, &balance.visitor);
 	REQUIRE(!balance.open && !(summary.complete && trace->damage));

@@ -8,6 +8,7 @@
 enum {
 	THREADS = 4,
 	FUNCTIONS = 4,
+	LOCKS = 3,
 	MAX_SCRIPTED_EVENTS = 4096
 };
 
@@ -80,6 +81,10 @@ static void append_preamble(byte_vec *file)
 	for (unsigned i = 0; i < FUNCTIONS; i++)
 		APPEND_RECORD(&records, RECORD_FUNCTION, 2, 0, i, '.', '_', i % 2 ? 'C' : 'c', 'f', 'u', 'n', 'c', '_',
 			      '0' + i, 0);
+	for (unsigned i = 0; i < LOCKS; i++) {
+		APPEND_RECORD(&records, RECORD_FRAME, 2, i, i + 1);
+		APPEND_RECORD(&records, RECORD_LOCK, 4, 0, i, i * i, i);
+	}
 	append_chunk(file, CHUNK_RECORDS, &records);
 }
 
@@ -100,9 +105,10 @@ static void add_event(byte_vec *columns, struct cursor *script)
 					     EVENT_GO_STATE,   EVENT_GO_STATE,  EVENT_GO_STATE,  EVENT_GO_BORROW,
 					     EVENT_GO_RELEASE, EVENT_GO_IN_C,   EVENT_GC,        EVENT_GC,
 					     EVENT_GC,         EVENT_GO_CREATE, EVENT_GO_LABELS, EVENT_GO_SIGNAL};
+	static const uint8_t wait_kinds[4] = {EVENT_LOCK, EVENT_SYSCALL, EVENT_SYSCALL_END, EVENT_OFF_CPU};
 	uint8_t choice = cursor_u8(script), delta = cursor_u8(script);
-	bool go = delta % 4 == 1;
-	uint8_t kind = (go ? go_kinds : kinds)[choice % 16];
+	bool waits = delta % 8 == 2, go = waits || delta % 4 == 1;
+	uint8_t kind = waits ? wait_kinds[choice % 4] : (go ? go_kinds : kinds)[choice % 16];
 	uint16_t symbol = (uint16_t)columns[COLUMN_DELTAS].count;
 	bytes_uleb(&columns[COLUMN_SHAPES], kind);
 	bytes_uleb(&columns[COLUMN_SHAPES], kind == EVENT_GC ? choice / 16
@@ -163,7 +169,7 @@ static void take_step(struct builder *builder, struct cursor *script)
 	} else if (step == STEP_RECORD) {
 		AUTO_VEC byte_vec fields = {0};
 		take_bytes(script, &fields);
-		append_record(columns, cursor_u8(script) % 16, fields.items, fields.count);
+		append_record(columns, cursor_u8(script) % 24, fields.items, fields.count);
 		append_chunk(&builder->file, CHUNK_RECORDS, columns);
 	} else if (step == STEP_RECORDS) {
 		take_bytes(script, columns);

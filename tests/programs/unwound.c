@@ -16,7 +16,6 @@
 
 enum {
 	MAX_FRAMES = 512,
-	DEPTH = 30,
 	WALKS = 200000
 };
 
@@ -100,20 +99,37 @@ static int (*unwinder)(void **, int);
 static long walks;
 static _Atomic long frames, cpu_ns;
 
-__attribute__((noinline)) static long descend(int depth)
+__attribute__((noinline)) static long level(void)
 {
 	void *pcs[MAX_FRAMES];
-	long found = depth ? descend(depth - 1) : 0;
-	for (long i = 0; !depth && i < walks; i++)
+	long found = 0;
+	for (long i = 0; i < walks; i++)
 		found += unwinder(pcs, MAX_FRAMES);
-	__asm__ volatile("" : "+r"(found));
 	return found;
 }
+
+// Thirty different functions, as a real stack has.
+#define CALLER(name, callee)                                                                                           \
+	__attribute__((noinline, noipa)) static long name(void)                                                        \
+	{                                                                                                              \
+		volatile long found[1 + __COUNTER__ % 7];                                                              \
+		found[0] = callee();                                                                                   \
+		return found[0];                                                                                       \
+	}
+#define FIVE(name, callee)                                                                                             \
+	CALLER(name##1, callee)                                                                                        \
+	CALLER(name##2, name##1) CALLER(name##3, name##2) CALLER(name##4, name##3) CALLER(name, name##4)
+FIVE(a, level)
+FIVE(b, a)
+FIVE(c, b)
+FIVE(d, c)
+FIVE(e, d)
+FIVE(descend, e)
 
 static void *work(void *unused)
 {
 	struct timespec used;
-	frames += descend(DEPTH);
+	frames += descend();
 	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
 	cpu_ns += used.tv_sec * 1000000000 + used.tv_nsec;
 	return unused;

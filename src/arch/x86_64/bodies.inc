@@ -49,15 +49,11 @@
 .endm
 
 // The same, for up to 16 slots.
-.macro need_slots
+.macro need_slots full
 	mov %gs:PROBE_CURSOR, %rax
 	lea 255(%rax), %ecx
 	movzbl %ch, %ecx
-	jrcxz .Lfull\@
-	jmp .Lroom\@
-.Lfull\@:
-	jmp *%gs:PROBE_GATE
-.Lroom\@:
+	jrcxz \full
 .endm
 
 // Stamps the slot at rcx, and commits and publishes it.
@@ -146,6 +142,7 @@
 	marks \area, tail
 	marks \area, value
 	marks \area, point
+	marks \area, single
 	marks \area, lock
 	marks \area, syscall
 	marks \area, service
@@ -210,8 +207,10 @@
 	spill_rcx_rdx
 \area\()_point_spilled:
 	find_continuation \area
-	need_slots
-	.set .Lvalue, 0
+	need_slots 1f
+	jmp 2f
+1:	jmp *%gs:PROBE_GATE
+2:	.set .Lvalue, 0
 	.rept PROBE_MAX_VALUES
 	mov %gs:PROBE_VALUES+8*.Lvalue, %rcx
 	mov %rcx, SLOT_SIZE*.Lvalue+SLOT_TICKS(%rax)
@@ -224,7 +223,22 @@
 \area\()_point_end:
 \area\()_point_limit:
 
-	// It reads no clock, and may change the flags, as the function itself will. The agent gets to see each new
+		.balign 64
+\area\()_single:
+	spill_rcx_rdx
+\area\()_single_spilled:
+	find_continuation \area
+	need_slots \area\()_single_end
+	mov %gs:PROBE_VALUES, %rcx
+	mov %rcx, SLOT_TICKS(%rax)
+	movl $WORD_VALUE, SLOT_WORD(%rax)
+	lea SLOT_SIZE(%rax), %rax
+	finish_thunk \fenced, \area\()_single_committed
+\area\()_single_end:
+	jmp *%gs:PROBE_GATE
+\area\()_single_limit:
+
+// It reads no clock, and may change the flags, as the function itself will. The agent gets to see each new
 	// context once, to record its stack: the caller and depth and, for a lock straight after another, those two.
 	.balign 64
 \area\()_lock:
@@ -239,13 +253,15 @@
 	imul $LOCK_CONTEXT_FACTOR, %eax, %eax
 	xor (%rsp), %eax
 	imul $LOCK_CONTEXT_FACTOR, %eax, %eax
-	mov %eax, %gs:PROBE_VALUE
 	mov %eax, %ecx
 	shr $(32 - PROBE_CONTEXT_BITS), %ecx
 	cmp %eax, %gs:PROBE_CONTEXTS(,%rcx,4)
-	je 1f
-	jmp *%gs:PROBE_GATE
-1:	need_slots
+	jne 1f
+	mov %gs:PROBE_CURSOR, %rcx
+	lea 255(%rcx), %ecx
+	test %ch, %ch
+	jz 1f
+	mov %gs:PROBE_CURSOR, %rax
 	prefetchw 1024(%rax)
 	mov %rdi, SLOT_TICKS(%rax)
 	movl $WORD_VALUE, SLOT_WORD(%rax)
@@ -265,6 +281,8 @@
 	reload
 	jmp *%gs:PROBE_RESUME
 \area\()_lock_end:
+1:	mov %eax, %gs:PROBE_VALUE
+	jmp *%gs:PROBE_GATE
 \area\()_lock_limit:
 
 	.balign 64

@@ -209,6 +209,7 @@ static void emit_point(struct emitter *emitter, const struct point *point, uint3
 	emit_thunk(emitter,
 		   point->in_agent                       ? BODY_SERVICE
 		   : WORD_KIND(point->word) == WORD_LOCK ? BODY_LOCK
+		   : point->value_count == 1             ? BODY_SINGLE
 							 : BODY_POINT,
 		   point->word, point->value_count * SLOT_SIZE);
 	emitter->run_end = NO_INDEX;

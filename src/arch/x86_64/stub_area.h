@@ -23,9 +23,10 @@ enum body {
 	BODY_EVENT,
 	BODY_CALLED, // the only one that adds the thunk's byte to the stack pointer
 	BODY_TAIL,
-	BODY_VALUE, // entered with rax already spilled, and the captured value in it
-	BODY_POINT, // entered likewise, with the values in the thread's area
-	BODY_LOCK,  // entered likewise, at the entry of a function that takes a lock
+	BODY_VALUE,  // entered with rax already spilled, and the captured value in it
+	BODY_POINT,  // entered likewise, with the values in the thread's area
+	BODY_SINGLE, // the same, for one value
+	BODY_LOCK,   // entered likewise, at the entry of a function that takes a lock
 	BODY_SYSCALL,
 	BODY_SERVICE,
 	BODY_RETURN, // these two have no thunk, and end with the function's own return

@@ -1,0 +1,33 @@
+"""The benchmarks of --locks: a lock that nobody waits for, and the unwinder."""
+
+import statistics
+from pathlib import Path
+
+from measure import BENCH, CALLS, RECORD, WEFT, Score, added_cost, medians, run
+
+
+def pair(score: Score) -> None:
+    command = ("./calls", "lock", str(CALLS), "1")
+    ns, ratio = added_cost(command, (*RECORD, "--locks", *command), 7)
+    score.target("added to an uncontended lock and unlock", f"{ns:.1f} ns, {ratio:.2f} x floor", "at most 2 x",
+                 ratio <= 2)
+
+
+def frame_ns(tool: str, threads: int) -> float:
+    frames, cpu_ns = run("./unwound", tool, str(threads)).stdout.split()
+    return int(cpu_ns) / int(frames)
+
+
+def unwinder(score: Score) -> None:
+    run("gcc", "-O2", "-pthread", "-D_GNU_SOURCE", "-I", str(BENCH.parent / "src"), "-o", "unwound",
+        str(BENCH.parent / "tests/programs/unwound.c"), str(Path(WEFT).parent / "src/libweft.a"),
+        "-lelf", "-ldw", "-lz", "-liberty", "-lxxhash", "-lunwind")
+    ns = medians({"weft": lambda: frame_ns("weft", 1), "libunwind": lambda: frame_ns("libunwind", 1),
+                  "glibc": lambda: frame_ns("glibc", 1)}, 9)
+    score.note("a frame, by glibc's backtrace", f"{ns['glibc']:.1f} ns")
+    score.note("a frame, by unw_backtrace", f"{ns['libunwind']:.1f} ns")
+    score.target("a frame, by weft", f"{ns['weft']:.1f} ns", "faster than both", ns["weft"] == min(ns.values()))
+    for count in (2, 4, 8):
+        ratio = statistics.median(frame_ns("weft", count) / frame_ns("weft", 1) for _ in range(9))
+        score.target(f"its CPU time for a frame, {count} threads at once", f"{ratio:.2f} x one thread's", "within 10%",
+                     abs(ratio - 1) <= 0.1)
