@@ -136,8 +136,9 @@ TEST(more_shapes_than_symbols)
 
 TEST(a_chunk_splits_when_its_events_are_full)
 {
+	// A new round ends a chunk that is nearly half full.
 	assert_int_equal(round_trip((struct recipe){3, 2, 4, MAX_CHUNK_EVENTS + 1, ENCODER_MAX_RUN, 0, 2, 8}).chunks,
-			 2);
+			 3);
 }
 
 TEST(a_chunk_splits_when_its_extras_are_full)
