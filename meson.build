@@ -36,7 +36,7 @@ dependencies = [
 ]
 
 subdir('src')
-weft = executable('weft', cli_sources, dependencies: weft_core, install: true)
+weft = executable('weft', cli_sources, dependencies: [weft_core, dependency('ncursesw')], install: true)
 
 if get_option('checks')
   subdir('tests')

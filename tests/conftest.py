@@ -10,6 +10,12 @@ from harness import WEFT, compile_program, record
 NOBODY = 65534
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    """Plans are cached as usual, but not in the user's folder."""
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+
+
 @pytest.fixture(scope="session")
 def programs(tmp_path_factory):
     """Builds a file from tests/programs with gcc, once."""

@@ -41,6 +41,22 @@ void events_publish(struct agent_thread *thread);
 void events_close(struct agent_thread *thread);
 // Notes that the thread has been in the agent since `start`, so that no call is charged for it.
 void events_note_stall(struct agent_thread *thread, uint64_t start, uint32_t sp);
+// These serve for pages of counters too.
+// Begins the thread's stream if need be. Returns false if there is no room for that.
+bool events_have_stream(struct agent_thread *thread, uint32_t sp);
+// NO_INDEX if none can be had.
+uint32_t events_take_block(void);
+// Once its header is written.
+void events_announce_block(uint32_t index);
+void events_count_lost(struct agent_thread *thread, uint64_t events);
+
+// counters.c
+// Counts a call whose probe found no page.
+void counters_serve(struct agent_thread *thread, uint32_t word, uint32_t sp);
+// Hands the thread's pages to the recorder.
+void counters_release(struct agent_thread *thread);
+// For pages that were another process's.
+void counters_forget(struct agent_thread *thread);
 
 // mailbox.c
 // Returns the recorder's answer, or 0 if there is no recorder.

@@ -43,7 +43,7 @@ static void append(struct agent_thread *thread, uint64_t ticks, uint32_t word, u
 	append_slot(thread, (struct slot){ticks, word, sp});
 }
 
-static void count_lost(struct agent_thread *thread, uint64_t events)
+void events_count_lost(struct agent_thread *thread, uint64_t events)
 {
 	thread->lost += events;
 	if (!agent_state.orphaned)
@@ -53,7 +53,7 @@ static void count_lost(struct agent_thread *thread, uint64_t events)
 static void leave_block(struct agent_thread *thread)
 {
 	if (thread->discarding)
-		count_lost(thread, (thread->probe.cursor - thread->probe.block - BLOCK_HEADER_SIZE) / SLOT_SIZE);
+		events_count_lost(thread, (thread->probe.cursor - thread->probe.block - BLOCK_HEADER_SIZE) / SLOT_SIZE);
 	else if (thread->probe.block)
 		// Release: pool_reader_drain() acquires this before it reads the final head.
 		atomic_store_explicit(&block_of(thread)->sealed, 1, memory_order_release);
@@ -80,7 +80,7 @@ static uint32_t try_take_block(void)
 	return NO_INDEX;
 }
 
-static uint32_t take_block(void)
+uint32_t events_take_block(void)
 {
 	while (agent_has_recorder()) {
 		struct pool_control *control = agent_control();
@@ -108,6 +108,12 @@ static void touch_block(uint32_t index, uint64_t block)
 		(void)*(volatile const uint8_t *)page;
 }
 
+void events_announce_block(uint32_t index)
+{
+	// Release: pool_reader's collect_taken() acquires this, so it sees the header.
+	atomic_fetch_or_explicit(&agent_control()->taken[index / 64], UINT64_C(1) << index % 64, memory_order_release);
+}
+
 static void enter_block(struct agent_thread *thread, uint32_t index)
 {
 	thread->probe.block = agent_state.pool + (uint64_t)index * BLOCK_SIZE;
@@ -121,14 +127,14 @@ static void enter_block(struct agent_thread *thread, uint32_t index)
 	header->sequence = thread->sequence++;
 	header->tid = threads_tid(thread);
 	header->guest = thread->guest;
+	header->counter_page = 0;
 	// A core's speed drifts, so precise times need the cost as it is on this one, now.
 	header->probe_cost = agent_state.sample
 				     ? (uint32_t)sample_probe_cost(&thread->probe, agent_state.sample,
 								   thread->probe.block + BLOCK_SIZE / 2, SAMPLED_EVENTS)
 				     : 0;
 	events_publish(thread);
-	// Release: pool_reader's collect_taken() acquires this, so it sees the header.
-	atomic_fetch_or_explicit(&agent_control()->taken[index / 64], UINT64_C(1) << index % 64, memory_order_release);
+	events_announce_block(index);
 }
 
 static void start_discarding(struct agent_thread *thread)
@@ -145,10 +151,10 @@ static bool make_room(struct agent_thread *thread, uint32_t sp, size_t values)
 		return true;
 	uint64_t start = agent_now();
 	leave_block(thread);
-	uint32_t index = take_block();
+	uint32_t index = events_take_block();
 	if (index == NO_INDEX) {
 		start_discarding(thread);
-		count_lost(thread, 1);
+		events_count_lost(thread, 1);
 		return false;
 	}
 	enter_block(thread, index);
@@ -184,6 +190,13 @@ void events_reserve(struct agent_thread *thread, uint32_t sp, size_t values)
 		events_publish(thread);
 }
 
+bool events_have_stream(struct agent_thread *thread, uint32_t sp)
+{
+	if (!thread->stream && make_room(thread, sp, 0))
+		events_publish(thread);
+	return thread->stream;
+}
+
 void events_write_lock(struct agent_thread *thread, struct slot lock, struct slot event)
 {
 	if (!make_room(thread, event.sp, 1))
@@ -203,6 +216,7 @@ void events_note_stall(struct agent_thread *thread, uint64_t start, uint32_t sp)
 void events_close(struct agent_thread *thread)
 {
 	uint64_t nothing = 0;
+	counters_release(thread);
 	if (thread->stream)
 		events_write(thread, WORD(WORD_NOTE, NOTE_END), (uint32_t)thread->probe.sp, &nothing);
 	leave_block(thread);

@@ -80,8 +80,9 @@ static bool swap_mark(uint64_t key, uint64_t from, uint64_t to)
 }
 
 enum mark {
-	MARK_CHOSEN,    // its start function, which only its closure told, is one of those asked for
-	MARK_PAST_ENTRY // it was preempted just after an entry probe
+	MARK_CHOSEN,     // its start function, which only its closure told, is one of those asked for
+	MARK_PAST_ENTRY, // it was preempted just after an entry probe
+	MARK_IN_ROOT,    // it is parked within a root, whose depth in words comes above the id
 };
 
 static uint64_t key_of(uint64_t id, enum mark mark)
@@ -175,10 +176,53 @@ static bool is_chosen(uint64_t task, uint64_t labels)
 	return true;
 }
 
+#define ROOT_DEPTH_SHIFT 38
+#define UNKNOWN_ROOT_DEPTH ((UINT64_C(1) << 24) - 1)
+
+static void park_root(struct agent_thread *thread)
+{
+	uint64_t task = thread->root_task, root_sp = thread->probe.root_sp,
+		 depth = (thread->root_stack_top - root_sp) / 8;
+	if (thread->probe.muted_for[MUTED_OUTSIDE_ROOT])
+		return;
+	thread->root_is_native |= !task || (root_sp != ROOT_FOREVER && depth >= UNKNOWN_ROOT_DEPTH);
+	uint64_t id = task ? field_of(task, tables()->layout.id) : 0;
+	if (task && (id >> ROOT_DEPTH_SHIFT ||
+		     !swap_mark(id, 0, key_of(id, MARK_IN_ROOT) | MIN(depth, UNKNOWN_ROOT_DEPTH) << ROOT_DEPTH_SHIFT)))
+		agent_state.roots_unknown = true;
+}
+
+// Returns where the goroutine's root is now, or 0.
+static uint64_t resume_root(uint64_t id, uint64_t stack_top)
+{
+	for (_Atomic uint64_t *slot = bucket_of(id); slot < bucket_of(id) + GO_MARKS_PER_BUCKET; slot++) {
+		uint64_t depth = *slot >> ROOT_DEPTH_SHIFT & UNKNOWN_ROOT_DEPTH;
+		if (*slot != (key_of(id, MARK_IN_ROOT) | depth << ROOT_DEPTH_SHIFT))
+			continue;
+		*slot = 0;
+		return depth == UNKNOWN_ROOT_DEPTH ? ROOT_FOREVER : stack_top - 8 * depth;
+	}
+	return agent_state.roots_unknown ? ROOT_FOREVER : 0;
+}
+
+// A root belongs to its goroutine, whose stack may move before it runs again.
+static void switch_root(struct agent_thread *thread, uint64_t task)
+{
+	park_root(thread);
+	thread->root_task = task;
+	thread->root_stack_top = task ? field_of(task, tables()->layout.stack_top) : 0;
+	uint64_t root_sp = task ? resume_root(field_of(task, tables()->layout.id), thread->root_stack_top) : 0;
+	thread->probe.root_sp = thread->probe.root_limit = thread->root_is_native ? ROOT_FOREVER : root_sp;
+	thread->probe.muted_for[MUTED_OUTSIDE_ROOT] = !thread->probe.root_sp;
+}
+
 static void switch_to(struct agent_thread *thread, uint64_t task)
 {
 	if (agent_state.gated)
-		thread->probe.muted = !task || !is_chosen(task, field_of(task, tables()->layout.labels));
+		thread->probe.muted_for[MUTED_GOROUTINE] =
+			!task || !is_chosen(task, field_of(task, tables()->layout.labels));
+	if (agent_state.rooted && tables())
+		switch_root(thread, task);
 	thread->go_task = task ? task : thread->go_task;
 }
 
@@ -219,9 +263,9 @@ static void describe_labels(struct agent_thread *thread, uint64_t labels, uint32
 {
 	uint64_t task = agent_state.gated ? current_task() : 0;
 	if (task)
-		thread->probe.muted = !is_chosen(task, labels);
+		thread->probe.muted_for[MUTED_GOROUTINE] = !is_chosen(task, labels);
 	struct description description;
-	description.words[0] = thread->probe.muted;
+	description.words[0] = thread->probe.muted_for[MUTED_GOROUTINE];
 	description.count = 1;
 	add_labels(&description, labels);
 	events_write_values(thread, WORD(WORD_POINT, POINT_GO_LABELS), sp, description.words, description.count);
@@ -253,13 +297,15 @@ void go_serve(struct agent_thread *thread, uint32_t word, size_t count)
 	if (task)
 		swap_mark(field_of(task, tables()->layout.id), key_of(field_of(task, tables()->layout.id), MARK_CHOSEN),
 			  0);
+	if (task && agent_state.rooted)
+		probe_leave_root(&thread->probe, true);
 	if (tables() && point == POINT_GO_CREATE)
 		describe_new(thread, values[0], sp);
 	else if (tables() && point == POINT_GO_LABELS)
 		describe_labels(thread, values[0], sp);
 	else
 		events_write_values(thread, word, sp, values, count);
-	if (tables() && agent_state.gated)
+	if (tables() && (agent_state.gated || agent_state.rooted))
 		follow_switch(thread, point, values);
 	if (point == POINT_GO_CREATE || point == POINT_GO_LABELS)
 		events_note_stall(thread, start, sp);

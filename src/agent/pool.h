@@ -33,6 +33,8 @@
 // A lock is about to be taken, and the detail is an enum lock_operation. There is no time: `ticks` is the return
 // address. The value is the lock, and that slot's `sp` the lock's first word.
 #define WORD_LOCK 10
+// One call of a function that is only counted. The upper half picks a page of counters, and the lower a slot in it.
+#define WORD_COUNT 11
 // These mark thunks that ask the agent for a service, and never appear in a block.
 #define WORD_SYSCALL 14
 #define WORD_LOADER 15
@@ -51,6 +53,26 @@
 #define WORD(kind, detail) ((uint32_t)(detail) << WORD_KIND_BITS | (kind))
 #define WORD_KIND(word) ((word) & ((1U << WORD_KIND_BITS) - 1))
 #define WORD_DETAIL(word) ((word) >> WORD_KIND_BITS)
+
+#define COUNTERS_PER_PAGE ((BLOCK_SIZE - BLOCK_HEADER_SIZE) / SLOT_SIZE)
+#define COUNT_PAGE(word) ((word) >> 16)
+#define COUNT_OFFSET(word) ((word) % BLOCK_SIZE - WORD_COUNT)
+
+static inline uint32_t count_word(uint32_t id)
+{
+	return id / COUNTERS_PER_PAGE << 16 | (BLOCK_HEADER_SIZE + id % COUNTERS_PER_PAGE * SLOT_SIZE) | WORD_COUNT;
+}
+
+static inline uint32_t counted_id(uint32_t word)
+{
+	return COUNT_PAGE(word) * COUNTERS_PER_PAGE + (COUNT_OFFSET(word) - BLOCK_HEADER_SIZE) / SLOT_SIZE;
+}
+
+// What a page of counters has in place of slots.
+struct counter {
+	_Atomic uint64_t calls;
+	uint64_t recorded; // the recorder's note of how many it has seen
+};
 
 // Each is followed by what its value means.
 enum note {
@@ -73,9 +95,10 @@ struct block_header {
 	_Atomic uint32_t head; // the low half of the writer's cursor
 	_Atomic uint32_t sealed;
 	uint32_t stream, sequence;
-	uint32_t tid;        // as the thread's own namespace numbers it
-	uint32_t probe_cost; // from sample_probe_cost() when the block was taken, or 0
-	uint32_t guest;      // the ticket of a child that shares this memory without being a thread; else 0
+	uint32_t tid;          // as the thread's own namespace numbers it
+	uint32_t probe_cost;   // from sample_probe_cost() when the block was taken, or 0
+	uint32_t guest;        // the ticket of a child that shares this memory without being a thread; else 0
+	uint32_t counter_page; // plus one, if it is that and not part of the stream; else 0
 };
 
 enum request {

@@ -43,6 +43,9 @@ struct agent_thread {
 	uint64_t stack_start, stack_end; // known to be readable
 	uint64_t stalled_until;
 	uint32_t open_syscalls;
+	uint32_t counter_pages;             // none past so many is in use
+	uint64_t root_task, root_stack_top; // the goroutine that `root_sp` is of, and its stack as it last resumed
+	bool root_is_native;                // it is not on any goroutine's stack
 	uint64_t handlers; // the table of this thread's signal handlers: the process's, or the one below
 	_Atomic uint64_t own_handlers[SIGNAL_COUNT];
 };
@@ -63,6 +66,8 @@ struct agent_state {
 	uint64_t cookie; // tells this recording's marks in signal frames from stale ones
 	bool may_wait, kernel_clock;
 	bool gated;              // only chosen goroutines are recorded
+	bool rooted;             // only calls within a root are
+	bool roots_unknown;      // there was no room to remember some goroutine's
 	bool follows_switches;   // so every thread needs a stream, to hold them
 	uint8_t sample;          // by which each block measures the probes' cost
 	bool stub_address_shown; // a signal frame may hold one, so the stubs must stay mapped for good

@@ -55,6 +55,9 @@ struct agent_thread *threads_prepare_child(struct agent_thread *thread, uint64_t
 	child->discarding = child->place_unknown = false;
 	child->go_task = child->go_foreign_depth = child->stack_start = child->stack_end = 0;
 	child->open_syscalls = 0;
+	child->root_task = 0;
+	child->root_is_native = !(clone_flags & CLONE_THREAD) && thread->root_is_native;
+	counters_forget(child);
 	child->clone_flags = clone_flags;
 	// A thread may be gone, and its area reused, by the time its parent runs again. These two cannot be.
 	child->borrowed = !(clone_flags & CLONE_VM) || (clone_flags & CLONE_VFORK);

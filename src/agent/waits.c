@@ -69,7 +69,7 @@ void waits_serve(struct agent_thread *thread, uint32_t word, size_t count, uint6
 	uint32_t sp = (uint32_t)thread->probe.sp;
 	for (size_t i = 0; i < count; i++)
 		values[i] = thread->probe.values[i];
-	if (point == POINT_SYSCALL ? !syscall_can_block((uint32_t)values[0])
+	if (point == POINT_SYSCALL ? !syscall_can_block((uint32_t)thread->probe.values[0])
 				   : point == POINT_SYSCALL_END && !thread->open_syscalls)
 		return;
 	if (point == POINT_SYSCALL_END) {

@@ -8,11 +8,14 @@ enum outcome {
 	OUTCOME_RETURNED,
 	OUTCOME_ESTIMATED,  // it ended in untraced code, or among lost events, so its end is a guess
 	OUTCOME_UNWOUND,    // by an exception, longjmp or cancellation
-	OUTCOME_UNFINISHED, // its thread, its process or the recording ended first
+	OUTCOME_UNFINISHED, // its thread, its process, the recording or the window ended first
 	OUTCOME_COUNT,
 };
 
 const char *outcome_name(enum outcome outcome);
+
+// NULL for none.
+const char *demotion_name(enum demotion demotion);
 
 struct call {
 	uint32_t function, thread;
@@ -39,6 +42,8 @@ struct goroutine {
 	byte_vec labels;            // a key and a value, each with a NUL after it, and so on
 	bool from_c;                // it serves the callbacks of a thread that C started
 	bool shown;
+	uint8_t state; // its last enum goroutine_state, with the text of its reason for waiting or NO_INDEX
+	uint32_t reason;
 	uint32_t thread;     // NO_INDEX while it is parked
 	struct stack *stack; // NULL unless it is
 };
@@ -96,11 +101,15 @@ struct call_visitor {
 	// First of all, for each goroutine that was there before the recording. One may come twice.
 	void (*meet)(struct call_visitor *visitor, const struct goroutine *goroutine,
 		     const struct trace_goroutine *known);
+	// For an EVENT_COUNT or EVENT_TOTALS that passes the filters.
+	void (*totals)(struct call_visitor *visitor, uint32_t thread, const struct event *event);
+	size_t position;    // in its chunk, of the event in hand. Only for a visitor with `enter`
 	const char *excess; // a limit that has been passed, which ends the walk; or NULL
 };
 
 struct walk_summary {
 	uint64_t events, calls, lost_events, duration_ns;
+	uint64_t unplaced_calls; // known only as totals, which the visitor or the filters could not use
 	bool complete;
 };
 

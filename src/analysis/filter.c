@@ -76,7 +76,8 @@ static bool has_label(struct cursor labels, const char *wanted)
 bool filter_match_goroutine(struct filter *filter, const bool *starts, uint64_t id, uint32_t function,
 			    struct cursor labels)
 {
-	bool by_start = function != NO_INDEX && starts[function], matches = by_start || !filter->goroutines.count;
+	bool by_start = function != NO_INDEX && filter->goroutines.count && starts[function],
+	     matches = by_start || !filter->goroutines.count;
 	VEC_EACH(pattern, &filter->goroutines) {
 		char *end;
 		bool is_id = isdigit((unsigned char)*pattern->text),

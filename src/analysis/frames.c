@@ -37,11 +37,11 @@ static void count_calls(uint32_t *counts, const struct stack *stack, int change)
 // take no more memory than its calls do.
 static void leave_shared_counts(struct walk *walk, struct stack *stack)
 {
-	size_t functions = walk->trace->functions.count;
+	size_t functions = walk->function_room;
 	count_calls(walk->shared_counts, stack, -1);
 	if (stack->calls.count <= SHALLOW_CALLS + functions * sizeof(uint32_t) / sizeof(struct open_call))
 		return;
-	stack->own_counts = NEW_ARRAY(uint32_t, functions);
+	stack->own_counts = NEW_ARRAY(uint32_t, stack->own_room = functions);
 	count_calls(stack->own_counts, stack, 1);
 }
 
@@ -51,6 +51,10 @@ void stack_focus(struct walk *walk, struct stack *stack)
 		return;
 	if (walk->counted && !walk->counted->own_counts)
 		leave_shared_counts(walk, walk->counted);
+	if (stack && stack->own_counts && stack->own_room < walk->function_room) {
+		free(stack->own_counts);
+		stack->own_counts = NULL;
+	}
 	walk->counted = stack;
 	walk->open_counts = stack && stack->own_counts ? stack->own_counts : walk->shared_counts;
 	if (stack && !stack->own_counts)
@@ -73,7 +77,7 @@ void stack_announce(struct walk *walk, struct thread_state *thread)
 {
 	thread->stack->announced = true;
 	VEC_EACH(call, &thread->stack->calls) {
-		call->shown = step_is_wanted(walk, thread, call->function, call->under);
+		call->shown = step_is_wanted(walk, thread, call->function, call->within);
 		step_show(walk, thread, call, call > thread->stack->calls.items, thread->last_ns, walk->visitor->enter);
 	}
 }
@@ -203,8 +207,62 @@ static void begin_thread(struct walk *walk, struct thread_state *thread, const s
 	thread->last_ns = MIN(MAX(event->time_ns, walk->from_ns), walk->to_ns);
 }
 
+// These say what some calls came to, and take no time. Which calls they were inside is not known.
+static void note_totals(struct walk *walk, const struct thread_state *thread, const struct event *event)
+{
+	walk->summary.calls += event->value;
+	if (!(walk->rules[event->detail] & RULE_SHOWN) || !thread->matches || event->time_ns < walk->from_ns ||
+	    event->time_ns > walk->to_ns)
+		return;
+	if (!walk->visitor->totals || (walk->needed_place & RULE_UNDER) || filter_picks_goroutines(walk->filter))
+		walk->summary.unplaced_calls += event->value;
+	else
+		walk->visitor->totals(walk->visitor, thread->index, event);
+}
+
+// The time that they took counts as their caller's own, unless the visitor gets their totals.
+static void note_elided(struct walk *walk, struct thread_state *thread, const struct event *event)
+{
+	struct stack *stack = thread->stack;
+	struct pace pace = pace_of(thread);
+	uint64_t events = MIN(event->value, UINT32_MAX), time_ns = MIN(MAX(event->time_ns, pace.last_ns), walk->to_ns),
+		 before = pace.now;
+	uint64_t elapsed = (time_ns - pace.last_ns) << CLOCK_SHIFT;
+	pace.now += elapsed - MIN(elapsed, events * walk->cost);
+	pace.events += stack->announced ? events : 0;
+	pace.last_ns = time_ns;
+	pace_store(thread, pace);
+	struct cursor more = event->more;
+	uint64_t ns = cursor_uleb(&more), inner_events = cursor_uleb(&more);
+	if (!stack->calls.count || !stack->announced || !walk->visitor->totals || (walk->needed_place & RULE_UNDER) ||
+	    filter_picks_goroutines(walk->filter))
+		return;
+	ns += walk->raw ? inner_events * walk->trace->start.probe_cost_ps / 1000 : 0;
+	// Clipping each interval at zero, as the recorder did, gives a little more time than clipping their sum.
+	stack->now = MAX(stack->now, before + (MIN(ns, to_ns(elapsed)) << CLOCK_SHIFT));
+	VEC_LAST(&stack->calls).children += MIN(ns, to_ns(elapsed));
+	VEC_LAST(&stack->calls).children_events += MIN(inner_events, events);
+}
+
+static void handle_special(struct walk *walk, struct thread_state *thread, const struct event *event, uint64_t before)
+{
+	note_off_cpu(walk, thread, event, to_ns(thread->stack->now) - to_ns(before));
+	if (event->kind == EVENT_LOST)
+		note_loss(walk, thread, event, before);
+	else
+		switches_handle(walk, thread, event);
+	if (thread->stack && thread->stack->demotions_seen < walk->trace->demotions.count) {
+		stack_focus(walk, thread->stack);
+		demotions_apply(walk, thread, event->time_ns);
+	}
+}
+
 void frames_handle(struct walk *walk, struct thread_state *thread, const struct event *event)
 {
+	if (event->kind == EVENT_COUNT || event->kind == EVENT_TOTALS) {
+		note_totals(walk, thread, event);
+		return;
+	}
 	if (!thread->stack)
 		begin_thread(walk, thread, event);
 	struct stack *stack = thread->stack;
@@ -212,15 +270,17 @@ void frames_handle(struct walk *walk, struct thread_state *thread, const struct 
 	stack_focus(walk, stack);
 	if (!stack->announced && event->time_ns >= walk->from_ns)
 		stack_announce(walk, thread);
+	if (stack->demotions_seen < walk->trace->demotions.count)
+		demotions_apply(walk, thread, event->time_ns);
+	if (event->kind == EVENT_ELIDED) {
+		note_elided(walk, thread, event);
+		return;
+	}
 	pass_time(walk, thread, event->time_ns, event->kind == EVENT_STALL && !walk->raw ? event->value : 0);
 	if (stack->floor_kind && event->kind != EVENT_SIGNAL_STACK)
 		check_floor(walk, thread, event);
 	if (event->kind >= FIRST_EVENT_WITH_VALUE) {
-		note_off_cpu(walk, thread, event, to_ns(stack->now) - to_ns(before));
-		if (event->kind == EVENT_LOST)
-			note_loss(walk, thread, event, before);
-		else
-			switches_handle(walk, thread, event);
+		handle_special(walk, thread, event, before);
 		return;
 	}
 	stack_unwind(walk, thread, event->sp, false);
@@ -230,6 +290,9 @@ void frames_handle(struct walk *walk, struct thread_state *thread, const struct 
 		if (same_frame)
 			prepare_tail_call(walk, thread, event);
 		open_call(walk, thread, event);
+		// Its thread was in the probe when the function was demoted.
+		if (stack->demotions_seen && stack->calls.count && demotions_include(walk, thread, event->detail))
+			close_chain(walk, thread, event->sp, OUTCOME_ESTIMATED, stack->now);
 	} else if (event->kind == EVENT_TAIL && same_frame) {
 		top->tail_call_at = stack->now;
 	} else if (event->kind == EVENT_EXIT || event->kind == EVENT_TAIL_BLIND) {
@@ -247,9 +310,14 @@ static void run_ordinary(struct walk *walk, struct thread_state *thread, const s
 bool frames_run(struct walk *walk, struct thread_state *thread, const struct event_chunk *chunk, struct event_run *run,
 		uint64_t limit_ns, struct event *held)
 {
-	const struct call_visitor *visitor = walk->visitor;
+	struct call_visitor *visitor = walk->visitor;
 	while (run->next < run->end && !visitor->done) {
 		*held = event_run_next(chunk, run);
+		visitor->position = run->next - 1;
+		if (held->time_ns > walk->to_ns && !visitor->sight) {
+			walk->past_window = true;
+			break;
+		}
 		if (held->time_ns > limit_ns && (visitor->in_time_order || held->kind >= FIRST_EVENT_WITH_VALUE))
 			return true;
 		frames_handle(walk, thread, held);

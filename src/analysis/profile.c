@@ -37,35 +37,82 @@ static void run_by_function(struct walk *walk, struct thread_state *thread, cons
 	step_ordinary(walk, thread, chunk, run, NULL, add_by_function);
 }
 
-static void add_row(struct profile *profile, uint32_t function, uint32_t thread)
+void totals_add_call(struct function_totals *totals, const struct call *call)
 {
-	VEC_PUSH(&profile->rows,
-		 (struct function_totals){.min_ns = UINT64_MAX, .function = function, .thread = thread});
+	add_call(totals, call);
 }
 
-static void add_by_thread(struct call_visitor *visitor, const struct call *call)
+static struct function_totals *row_for(struct profile *profile, uint32_t function, uint32_t thread)
 {
-	struct profile *profile = (struct profile *)visitor;
-	uint64_t key = (uint64_t)call->thread << 32 | call->function;
+	if (!profile->by_thread)
+		return &profile->rows.items[function];
+	uint64_t key = (uint64_t)thread << 32 | function;
 	uint32_t row = map_get(&profile->row_by_key, key);
 	if (row == NO_INDEX) {
 		row = (uint32_t)profile->rows.count;
 		map_put(&profile->row_by_key, key, row);
-		add_row(profile, call->function, call->thread);
+		VEC_PUSH(&profile->rows, TOTALS_OF_NOTHING(function, thread));
 	}
-	add_call(&profile->rows.items[row], call);
+	return &profile->rows.items[row];
+}
+
+static void add_by_thread(struct call_visitor *visitor, const struct call *call)
+{
+	add_call(row_for((struct profile *)visitor, call->function, call->thread), call);
+}
+
+void totals_encode(const struct function_totals *totals, byte_vec *more)
+{
+	const uint64_t figures[] = {totals->total_ns,    totals->self_ns, totals->events,
+				    totals->self_events, totals->min_ns,  totals->max_ns};
+	for (size_t i = 0; i < ARRAY_SIZE(figures); i++)
+		bytes_uleb(more, figures[i]);
+	for (uint32_t i = 0, last = 0; i < totals->durations.size; i++) {
+		if (!totals->durations.counts[i])
+			continue;
+		bytes_uleb(more, totals->durations.first + i - last);
+		bytes_uleb(more, totals->durations.counts[i]);
+		last = totals->durations.first + i;
+	}
+}
+
+static void add_totals(struct call_visitor *visitor, uint32_t thread, const struct event *event)
+{
+	struct profile *profile = (struct profile *)visitor;
+	struct function_totals *totals = row_for(profile, event->detail, thread);
+	uint64_t calls = MIN(event->value, UINT64_C(1) << 48), figures[6];
+	if (event->kind == EVENT_COUNT || !calls) {
+		totals->counted += calls;
+		return;
+	}
+	struct cursor more = event->more;
+	for (size_t i = 0; i < ARRAY_SIZE(figures); i++)
+		figures[i] = cursor_uleb(&more);
+	totals->outcomes[OUTCOME_RETURNED] += calls;
+	totals->total_ns += figures[0] + figures[2] * profile->raw_cost_ps / 1000;
+	totals->self_ns += figures[1] + figures[3] * profile->raw_cost_ps / 1000;
+	totals->events += figures[2];
+	totals->self_events += figures[3];
+	totals->min_ns = MIN(totals->min_ns, figures[4]);
+	totals->max_ns = MAX(totals->max_ns, MAX(figures[4], figures[5]));
+	for (uint64_t bucket = 0; cursor_left(&more) && (bucket += cursor_uleb(&more)) < histogram_bucket(INT64_MAX);)
+		histogram_add(&totals->durations, histogram_bucket_start((uint32_t)bucket), cursor_uleb(&more));
 }
 
 void profile_init(struct profile *profile, struct trace *trace, struct filter *filter, bool by_thread)
 {
 	*profile = (struct profile){{.leave = by_thread ? add_by_thread : add_by_function,
-				     .run_ordinary = by_thread ? NULL : run_by_function}};
+				     .run_ordinary = by_thread ? NULL : run_by_function,
+				     .totals = add_totals},
+				    .by_thread = by_thread,
+				    .raw_cost_ps = filter->raw ? trace->start.probe_cost_ps : 0};
+	VEC_RESERVE(&profile->rows, by_thread ? 0 : trace->functions.count);
 	for (uint32_t i = 0; i < trace->functions.count && !by_thread; i++)
-		add_row(profile, i, NO_INDEX);
+		VEC_PUSH(&profile->rows, TOTALS_OF_NOTHING(i, NO_INDEX));
 	profile->summary = calls_walk(trace, filter, &profile->visitor);
 	size_t kept = 0;
 	VEC_EACH(row, &profile->rows)
-		if (row->inherited || totals_calls(row))
+		if (row->inherited || row->counted || totals_calls(row))
 			profile->rows.items[kept++] = *row;
 	profile->rows.count = kept;
 	map_deinit(&profile->row_by_key);

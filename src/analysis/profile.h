@@ -10,6 +10,7 @@ struct function_totals {
 	uint64_t events, self_events;
 	struct histogram durations;
 	uint64_t outcomes[OUTCOME_COUNT];
+	uint64_t counted;          // calls that were not timed, and are in none of the other figures
 	uint32_t function, thread; // NO_INDEX for all threads
 	bool inherited;            // some of its time is from calls that a forked child did not make
 };
@@ -18,6 +19,8 @@ struct profile {
 	struct call_visitor visitor;
 	VEC(struct function_totals) rows;
 	struct map row_by_key;
+	bool by_thread;
+	uint64_t raw_cost_ps; // to put back for each event of an EVENT_TOTALS
 	struct walk_summary summary;
 };
 
@@ -26,3 +29,9 @@ void profile_deinit(struct profile *profile);
 uint64_t totals_calls(const struct function_totals *totals);
 // Within 1/64 of the true value. There must be a call.
 uint64_t totals_percentile_ns(const struct function_totals *totals, unsigned percent);
+void totals_add_call(struct function_totals *totals, const struct call *call);
+// Appends what follows an EVENT_TOTALS.
+void totals_encode(const struct function_totals *totals, byte_vec *more);
+
+#define TOTALS_OF_NOTHING(index, thread_index)                                                                         \
+	((struct function_totals){.min_ns = UINT64_MAX, .function = (index), .thread = (thread_index)})

@@ -27,7 +27,7 @@ static struct goroutine *obtain(struct walk *walk, uint32_t process, uint64_t id
 	if (walk->goroutines.count >= MAX_GOROUTINES)
 		walk_give_up(walk, "it has more goroutines at once than weft can hold");
 	goroutine = NEW(struct goroutine);
-	*goroutine = (struct goroutine){id, process, NO_INDEX, NO_INDEX, .thread = NO_INDEX};
+	*goroutine = (struct goroutine){id, process, NO_INDEX, NO_INDEX, .reason = NO_INDEX, .thread = NO_INDEX};
 	map_put(&walk->goroutine_by_key, goroutine_key(process, id), (uint32_t)walk->goroutines.count);
 	VEC_PUSH(&walk->goroutines, goroutine);
 	judge(walk, goroutine);
@@ -74,6 +74,7 @@ static void run(struct walk *walk, struct thread_state *thread, struct goroutine
 		stack_destroy(walk, thread->scheduler_stack);
 		thread->scheduler_stack = thread_swap_stack(walk, thread, goroutine->stack);
 		goroutine->stack = NULL;
+		goroutine->state = GOROUTINE_RUNNING;
 		bind(walk, thread, goroutine);
 	}
 	stack_unwind(walk, thread, sp, true);
@@ -143,7 +144,10 @@ static struct goroutine *apply(struct walk *walk, struct thread_state *thread, c
 		leave(walk, thread);
 		break;
 	case EVENT_GO_STATE:
-		return obtain(walk, process, event->value);
+		subject = obtain(walk, process, event->value);
+		subject->state = (uint8_t)MIN(GO_STATE_TO(event->detail), GOROUTINE_STOPPED);
+		subject->reason = GO_STATE_REASON(event->detail) - 1;
+		break;
 	case EVENT_GO_CREATE:
 		create(walk, subject = obtain(walk, process, event->value), event->more);
 		break;
@@ -186,25 +190,39 @@ void scheduler_handle(struct walk *walk, struct thread_state *thread, const stru
 	if (event->kind == EVENT_END) {
 		stack_destroy(walk, thread->scheduler_stack);
 		thread->scheduler_stack = NULL;
-		walk->process_end_ns[walk->trace->threads.items[thread->index].process] = thread->last_ns;
+		walk->process_end_ns.items[walk->trace->threads.items[thread->index].process] = thread->last_ns;
 	}
 }
 
-void scheduler_begin(struct walk *walk)
+struct goroutine *scheduler_meet(struct walk *walk, const struct trace_goroutine *known)
 {
-	walk->wanted_starts = filter_match_starts(walk->filter, walk->trace);
-	walk->process_end_ns = NEW_ARRAY(uint64_t, walk->trace->processes.count);
-	VEC_EACH(known, &walk->trace->goroutines) {
-		struct goroutine *goroutine = obtain(walk, known->process, known->id);
-		goroutine->function = known->function;
-		goroutine->creator = known->creator;
-		set_labels(goroutine, known->labels);
-		judge(walk, goroutine);
-		if (walk->visitor->meet)
-			walk->visitor->meet(walk->visitor, goroutine, known);
-	}
-	for (size_t i = 0; i < walk->trace->threads.count; i++)
-		bind(walk, &walk->threads[i], NULL);
+	struct goroutine *goroutine = obtain(walk, known->process, known->id);
+	goroutine->function = known->function;
+	goroutine->creator = known->creator;
+	goroutine->state = (uint8_t)known->state;
+	goroutine->reason = known->reason;
+	set_labels(goroutine, known->labels);
+	judge(walk, goroutine);
+	if (walk->visitor->meet)
+		walk->visitor->meet(walk->visitor, goroutine, known);
+	return goroutine;
+}
+
+void scheduler_resume(struct walk *walk, struct thread_state *thread, uint64_t goroutine_id)
+{
+	struct goroutine *goroutine = obtain(walk, walk->trace->threads.items[thread->index].process, goroutine_id);
+	if (goroutine->thread == NO_INDEX)
+		bind(walk, thread, goroutine);
+}
+
+// It has not run within the window, so the visitor has yet to hear of its calls.
+static void announce_parked(struct walk *walk, const struct goroutine *goroutine)
+{
+	struct stack *stack = goroutine->stack;
+	struct thread_state last = {stack, stack->left_thread,
+				    .shown = goroutine->shown && walk->threads[stack->left_thread].matches,
+				    .goroutine_id = goroutine->id, .last_ns = stack->left_ns};
+	stack_announce(walk, &last);
 }
 
 // A goroutine that is still parked has been so until its process ended.
@@ -213,8 +231,10 @@ void scheduler_finish(struct walk *walk)
 	while (walk->goroutines.count) {
 		struct goroutine *goroutine = VEC_LAST(&walk->goroutines);
 		struct stack *stack = goroutine->stack;
-		uint64_t end_ns = walk->process_end_ns[goroutine->process];
+		uint64_t end_ns = walk->process_end_ns.items[goroutine->process];
 		if (stack && end_ns > stack->left_ns) {
+			if (!stack->announced)
+				announce_parked(walk, goroutine);
 			stack_add_absence(stack, (end_ns - stack->left_ns) << CLOCK_SHIFT, 0);
 			stack->left_ns = end_ns;
 		}
@@ -223,5 +243,4 @@ void scheduler_finish(struct walk *walk)
 	VEC_FREE(&walk->goroutines);
 	map_deinit(&walk->goroutine_by_key);
 	free(walk->wanted_starts);
-	free(walk->process_end_ns);
 }

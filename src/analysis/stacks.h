@@ -1,5 +1,5 @@
-// The state of a walk over calls: calls.c feeds it events in order, frames.c keeps each stack, and switches.c and
-// scheduler.c move threads between stacks.
+// The state of a walk over calls: calls.c sets it up, rounds.c feeds it events in order, frames.c keeps each stack, and
+// switches.c and scheduler.c move threads between stacks.
 #pragma once
 
 #include "analysis/calls.h"
@@ -14,7 +14,9 @@
 
 enum function_rule {
 	RULE_SHOWN = 1,
-	RULE_UNDER = 2
+	RULE_UNDER = 2, // by the reader's option
+	RULE_ROOT = 4,  // by the recorder's
+	RULES_OF_PLACE = RULE_UNDER | RULE_ROOT,
 };
 
 struct open_call {
@@ -23,13 +25,16 @@ struct open_call {
 	uint64_t start, start_events;
 	uint64_t children, children_events, parked_ns, off_cpu_ns;
 	uint64_t tail_call_at; // on the stack's clock; 0 unless it has jumped to code whose exit should be seen
-	bool shown, under, inherited, recursive;
+	uint8_t within;        // the RULES_OF_PLACE of this call and its callers
+	bool shown, inherited, recursive;
 	bool spans_loss;
 };
 
 struct stack {
 	VEC(struct open_call) calls;
 	uint32_t *own_counts; // a deep stack's `open_counts`, or NULL
+	size_t own_room;
+	uint32_t demotions_seen;
 	uint64_t now, events; // without the probes' cost
 	uint32_t id;
 	bool announced; // the visitor has been told of the open calls
@@ -50,8 +55,9 @@ struct stack {
 struct thread_state {
 	struct stack *stack;
 	uint32_t index;
-	bool matches; // the filter on threads
-	bool shown;   // and that on goroutines too
+	uint32_t first_run; // plus one, while a round is being linked
+	bool matches;       // the filter on threads
+	bool shown;         // and that on goroutines too
 	uint64_t goroutine_id;
 	struct goroutine *goroutine;   // or NULL
 	struct stack *scheduler_stack; // set aside meanwhile
@@ -70,7 +76,12 @@ struct walk {
 	struct call_visitor *visitor;
 	uint64_t from_ns, to_ns;
 	uint64_t cost; // of one event, in clock units
-	bool raw, needs_under;
+	bool raw;
+	uint8_t needed_place; // the RULES_OF_PLACE that a call must be within
+	bool past_window;     // some event has been
+	uint32_t rounds_past_window, thread_count, demotions_known;
+	size_t function_room, roots_known;
+	struct map demotion_by_key; // the first, by process and function
 	uint8_t *rules;
 	uint32_t *open_counts;   // for each function, on `counted`
 	uint32_t *shared_counts; // serves as that for the stacks without their own
@@ -86,7 +97,7 @@ struct walk {
 	bool *wanted_starts;
 	VEC(struct goroutine *) goroutines;
 	struct map goroutine_by_key;
-	uint64_t *process_end_ns;
+	address_vec process_end_ns;
 	struct walk_summary summary;
 };
 
@@ -95,6 +106,23 @@ static inline void walk_give_up(struct walk *walk, const char *excess)
 	walk->visitor->excess = excess;
 	walk->visitor->done = true;
 }
+
+void walk_init(struct walk *walk, struct trace *trace, struct filter *filter, struct call_visitor *visitor);
+// Catches up with a trace that has gained functions, threads or processes.
+void walk_grow(struct walk *walk);
+// Returns false if the chunk turns out to be malformed.
+bool walk_chunk(struct walk *walk, struct event_chunk *chunk);
+// Ends every call, and frees the walk.
+void walk_finish(struct walk *walk);
+
+void checkpoint_save(const struct walk *walk, byte_vec *out);
+// The walk has had no event, and its window begins no earlier. Returns false if the bytes make no sense.
+bool checkpoint_restore(struct walk *walk, struct cursor in, uint64_t time_ns);
+
+// Ends, by estimate, the thread's calls of functions that have been demoted by this time.
+void demotions_apply(struct walk *walk, struct thread_state *thread, uint64_t time_ns);
+// As of then.
+bool demotions_include(struct walk *walk, const struct thread_state *thread, uint32_t function);
 
 struct stack *stack_create(struct walk *walk);
 void stack_destroy(struct walk *walk, struct stack *stack);
@@ -121,9 +149,13 @@ void stack_add_absence(struct stack *stack, uint64_t clock, uint64_t events);
 // Moves the thread to a suspended stack or, given NULL, a new one. Returns the one that it has left.
 struct stack *thread_swap_stack(struct walk *walk, struct thread_state *thread, struct stack *next);
 void switches_handle(struct walk *walk, struct thread_state *thread, const struct event *event);
+void switches_park(struct walk *walk, struct stack *stack, uint64_t key);
 // Closes what is open on stacks that were never resumed.
 void switches_finish(struct walk *walk);
 
-void scheduler_begin(struct walk *walk);
+// For a goroutine that was there before the walk began.
+struct goroutine *scheduler_meet(struct walk *walk, const struct trace_goroutine *known);
+// The thread was running it then.
+void scheduler_resume(struct walk *walk, struct thread_state *thread, uint64_t goroutine_id);
 void scheduler_handle(struct walk *walk, struct thread_state *thread, const struct event *event);
 void scheduler_finish(struct walk *walk);

@@ -48,9 +48,10 @@ ALWAYS_INLINE void step_time(struct pace *pace, uint64_t time_ns, uint64_t cost)
 }
 
 ALWAYS_INLINE bool step_is_wanted(const struct walk *walk, const struct thread_state *thread, uint32_t function,
-				  bool under)
+				  uint8_t within)
 {
-	return (walk->rules[function] & RULE_SHOWN) && under && thread->shown;
+	return (walk->rules[function] & RULE_SHOWN) && (within & walk->needed_place) == walk->needed_place &&
+	       thread->shown;
 }
 
 ALWAYS_INLINE void step_show(struct walk *walk, const struct thread_state *thread, struct open_call *call,
@@ -75,11 +76,12 @@ ALWAYS_INLINE void step_open(struct walk *walk, const struct thread_state *threa
 			     enter_callback *enter)
 {
 	uint32_t function = event->detail;
-	bool under = !walk->needs_under || (walk->rules[function] & RULE_UNDER) || (has_caller && call[-1].under);
-	bool shown = visible && step_is_wanted(walk, thread, function, under),
+	uint8_t within =
+		walk->needed_place ? (walk->rules[function] & RULES_OF_PLACE) | (has_caller ? call[-1].within : 0) : 0;
+	bool shown = visible && step_is_wanted(walk, thread, function, within),
 	     recursive = walk->open_counts[function]++;
-	*call = (struct open_call){function,       event->sp,      .start = pace.now,     .start_events = pace.events,
-				   .shown = shown, .under = under, .recursive = recursive};
+	*call = (struct open_call){function,         event->sp,      .start = pace.now,     .start_events = pace.events,
+				   .within = within, .shown = shown, .recursive = recursive};
 	step_show(walk, thread, call, has_caller, pace.last_ns, enter);
 }
 
@@ -141,6 +143,8 @@ ALWAYS_INLINE void step_ordinary(struct walk *walk, struct thread_state *thread,
 		if (UNLIKELY(symbol >= shape_count || delta == DELTA_ESCAPE))
 			break;
 		struct event event = {shapes[symbol].kind, shapes[symbol].detail, sp + shapes[symbol].sp_change};
+		if (enter)
+			walk->visitor->position = at;
 		if (event.kind == EVENT_ENTER && LIKELY(is_above(top->sp, event.sp) && top < last)) {
 			step_time(&pace, pace.last_ns + delta, cost);
 			step_open(walk, thread, ++top, true, &event, pace, true, enter);

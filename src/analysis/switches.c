@@ -48,7 +48,7 @@ void stack_abandon(struct walk *walk, struct stack *stack, enum outcome outcome)
 	stack_destroy(walk, stack);
 }
 
-static void park(struct walk *walk, struct stack *stack, uint64_t key)
+void switches_park(struct walk *walk, struct stack *stack, uint64_t key)
 {
 	stack_abandon(walk, unpark(walk, key), OUTCOME_UNFINISHED);
 	stack->key = key;
@@ -111,7 +111,7 @@ static void change_stack(struct walk *walk, struct thread_state *thread, struct 
 	struct stack *left = thread_swap_stack(walk, thread, next);
 	left->sp = thread->old_sp;
 	if (left->sp)
-		park(walk, left, key_for_sp(walk, thread, left->sp));
+		switches_park(walk, left, key_for_sp(walk, thread, left->sp));
 	else
 		stack_abandon(walk, left, OUTCOME_UNFINISHED);
 	stack_focus(walk, thread->stack);
@@ -164,8 +164,8 @@ static void copy_for_child(struct walk *walk, struct thread_state *thread, const
 	VEC_EACH(call, &thread->stack->calls)
 		VEC_PUSH(&copy->calls,
 			 (struct open_call){call->function, call->sp, NO_INDEX, .start = copy->now,
-					    .under = call->under, .inherited = true, .recursive = call->recursive});
-	park(walk, copy, key_for_ticket(event->value));
+					    .within = call->within, .inherited = true, .recursive = call->recursive});
+	switches_park(walk, copy, key_for_ticket(event->value));
 }
 
 static void take_parents_stack(struct walk *walk, struct thread_state *thread, const struct event *event)

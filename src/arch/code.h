@@ -37,12 +37,29 @@ struct link {
 	bool conditional;
 };
 
+typedef VEC(struct link) link_vec;
+
 struct instruction;
+
+// The size of an instruction, and of a move, as the architecture keeps them.
+#define INSTRUCTION_SIZE 8
+#define MOVE_SIZE 16
+
+struct workshop;
+
+// Memory that is used again from one function to the next. It serves one thread at a time.
+struct workshop *workshop_create(void);
+void workshop_destroy(struct workshop *workshop);
+
+static inline void auto_workshop(struct workshop **workshop)
+{
+	workshop_destroy(*workshop);
+}
 
 struct code {
 	struct instruction *instructions;
 	uint32_t instruction_count;
-	VEC(struct link) links;
+	link_vec links;
 	const char *problem; // why no exit can be trusted to be found, or NULL
 	bool has_hooks;      // system calls or stack switches that the agent must see, traced or not
 	bool has_vital_hooks;
@@ -52,9 +69,9 @@ struct code {
 	bool uses_thread_register; // it touches the register that probes find their thread by
 };
 
-// Adds what the function refers to to the landmarks.
-void code_decode(const struct binary *binary, uint32_t function, struct landmarks *landmarks, struct code *code);
-void code_deinit(struct code *code);
+// Adds what the function refers to to the landmarks. The result lies in the workshop, until it decodes another.
+void code_decode(struct workshop *workshop, const struct binary *binary, uint32_t function, struct landmarks *landmarks,
+		 struct code *code);
 // Appends the addresses that the function computes: for an ifunc resolver, the candidates.
 void code_addresses_taken(const struct binary *binary, uint32_t function, const struct code *code,
 			  address_vec *addresses);
@@ -93,7 +110,8 @@ bool code_covers(const struct code *code, uint64_t offset);
 
 enum exit_mode {
 	EXITS_UNPROBED,
-	EXITS_SILENT, // recorded only to end a traced function's tail call
+	EXITS_IGNORED, // the same, for a function whose entry is probed
+	EXITS_SILENT,  // recorded only to end a traced function's tail call
 	EXITS_RECORDED,
 };
 
@@ -135,9 +153,10 @@ typedef VEC(struct point) point_vec;
 struct probe_request {
 	const point_vec *points; // or NULL
 	bool entry;
-	bool cold;     // it is part of another function
-	bool loader;   // the loader calls this function when its list of libraries changes
-	bool generous; // free some bytes at each end, for neighbours to borrow
+	bool quick_count; // the entry counts in place, which is faster and larger
+	bool cold;        // it is part of another function
+	bool loader;      // the loader calls this function when its list of libraries changes
+	bool generous;    // free some bytes at each end, for neighbours to borrow
 	uint8_t exits, hooks;
 };
 
@@ -160,11 +179,10 @@ struct spare_bytes {
 // The reason that may go away once a function can borrow from its neighbours.
 extern const char LAYOUT_NEEDS_SPARE_BYTES[];
 
-// Returns why the function cannot be patched, or NULL.
-const char *layout_plan(const struct binary *binary, uint32_t function, const struct code *code,
-			const struct landmarks *landmarks, struct probe_request request, struct spare_bytes *spare,
-			struct layout *layout);
-void layout_deinit(struct layout *layout);
+// Returns why the function cannot be patched, or NULL. The layout lies in the workshop, until it plans another.
+const char *layout_plan(struct workshop *workshop, const struct binary *binary, uint32_t function,
+			const struct code *code, const struct landmarks *landmarks, struct probe_request request,
+			struct spare_bytes *spare, struct layout *layout);
 
 enum {
 	MAX_PATCH_SIZE = 15
@@ -178,24 +196,50 @@ struct patch {
 
 typedef VEC(struct patch) patch_vec;
 
-// A stub area being filled in.
+enum probe_style {
+	PROBES_FENCED = 1, // no work overlaps the clock
+	PROBES_GATED = 2,  // a thread's calls can be muted
+};
+
+// The offsets of a stub area's parts.
+struct stub_area_shape {
+	uint64_t stubs, runs, end;
+};
+
+#define RUN_SIZE 8
+#define MAX_STUB_AREA_SIZE (UINT64_C(1) << 30)
+
+struct stub_area_shape stub_area_measure(enum probe_style style, uint64_t stub_size, uint64_t run_count);
+// Appends what comes before the stubs, and after the functions' runs.
+void stub_area_write_ends(enum probe_style style, uint64_t stub_size, uint64_t run_count, byte_vec *head,
+			  byte_vec *tail);
+
+// Some consecutive functions' share of a stub area. It starts zeroed, and can be begun again.
 struct stub_writer {
 	const struct binary *binary;
-	uint8_t *bytes;
+	enum probe_style style;
 	uint64_t address; // the area's, less the module's load bias
-	uint32_t stub_offset, run_index;
+	uint32_t offset;  // of `stubs` in it
+	byte_vec stubs, runs;
 	patch_vec patches;
 };
 
-enum probe_style {
-	PROBES_FENCED = 1, // no work overlaps the clock
-	PROBES_GATED = 2,  // the agent can mute a thread's calls
+// One layout serves them all, so a function can change while the program is paused anywhere.
+enum probe_mode {
+	PROBE_TIMES,
+	PROBE_COUNTS,
+	PROBE_OFF,
 };
 
-// The size of an area that holds these stubs and runs.
-uint64_t stub_area_size(enum probe_style style, uint64_t stub_size, uint64_t run_count);
-// `writer->bytes` has that size.
-void stub_writer_begin(struct stub_writer *writer, enum probe_style style, uint32_t stub_size, uint32_t run_count);
+struct probe_role {
+	uint32_t id;
+	uint8_t mode;
+	bool root; // its calls end the thread's being muted, while they last
+};
+
+void stub_writer_begin(struct stub_writer *writer, const struct binary *binary, enum probe_style style,
+		       uint64_t address, uint32_t offset);
 // Functions must come in the order of their addresses.
-void stub_writer_add(struct stub_writer *writer, uint32_t function, uint32_t function_id, const struct code *code,
+void stub_writer_add(struct stub_writer *writer, uint32_t function, struct probe_role role, const struct code *code,
 		     const struct layout *layout);
+void stub_writer_deinit(struct stub_writer *writer);

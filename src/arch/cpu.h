@@ -53,6 +53,9 @@ uint64_t cpu_heading(const struct cpu *cpu, const struct agent_header *agent, ui
 // Where its next instruction, whose bytes are `code`, leads if it is a plain jump such as a patch; else its pc.
 uint64_t cpu_jump_target(const struct cpu *cpu, const uint8_t code[8]);
 
+// Moves it there, unless it may have to step back to restart a system call. Returns whether it did.
+bool cpu_take_jump(struct cpu *cpu, uint64_t target);
+
 struct departure {
 	const struct agent_header *agent;
 	uint64_t agent_start;

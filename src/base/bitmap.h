@@ -10,9 +10,14 @@ struct bitmap {
 	_Atomic uint64_t *words;
 };
 
+static inline size_t bitmap_bytes(uint64_t size)
+{
+	return (size / 64 + 1) * sizeof(uint64_t);
+}
+
 static inline void bitmap_init(struct bitmap *bitmap, uint64_t start, uint64_t size)
 {
-	*bitmap = (struct bitmap){start, size, must_calloc(size / 64 + 1, sizeof(uint64_t))};
+	*bitmap = (struct bitmap){start, size, must_calloc(bitmap_bytes(size), 1)};
 }
 
 static inline void bitmap_deinit(struct bitmap *bitmap)
@@ -46,6 +51,26 @@ static inline void bitmap_fill(struct bitmap *bitmap, uint64_t from, uint64_t to
 			atomic_fetch_and_explicit(&bitmap->words[bit / 64], ~mask, memory_order_relaxed);
 		bit += count;
 	}
+}
+
+// The members among `count` addresses from `from`, as bits. There are 1 to 64, all within the range.
+static inline uint64_t bitmap_bits(const struct bitmap *bitmap, uint64_t from, unsigned count)
+{
+	uint64_t bit = from - bitmap->start, shift = bit % 64;
+	uint64_t bits = atomic_load_explicit(&bitmap->words[bit / 64], memory_order_relaxed) >> shift;
+	if (shift + count > 64)
+		bits |= atomic_load_explicit(&bitmap->words[bit / 64 + 1], memory_order_relaxed) << (64 - shift);
+	return bits & UINT64_MAX >> (64 - count);
+}
+
+// No other thread may be changing those same addresses.
+static inline void bitmap_set_bits(struct bitmap *bitmap, uint64_t from, unsigned count, uint64_t bits)
+{
+	uint64_t bit = from - bitmap->start, shift = bit % 64, changes = bits ^ bitmap_bits(bitmap, from, count);
+	if (changes << shift)
+		atomic_fetch_xor_explicit(&bitmap->words[bit / 64], changes << shift, memory_order_relaxed);
+	if (shift && changes >> (64 - shift))
+		atomic_fetch_xor_explicit(&bitmap->words[bit / 64 + 1], changes >> (64 - shift), memory_order_relaxed);
 }
 
 // The first member in [from, to), or `to`.

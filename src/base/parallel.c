@@ -5,38 +5,46 @@
 #include <signal.h>
 #include <stdatomic.h>
 
-enum {
-	BATCH = 128,
-	MAX_HELPERS = 63
-};
-
 struct job {
-	atomic_size_t next;
-	size_t count;
+	atomic_size_t next, workers;
+	size_t count, batch;
 	void (*work)(void *context, size_t begin, size_t end);
 	void *context;
 };
 
-static void *run_batches(void *argument)
+static _Thread_local size_t worker;
+
+size_t parallel_worker(void)
+{
+	return worker;
+}
+
+static void run_batches(struct job *job)
+{
+	for (size_t begin; (begin = atomic_fetch_add(&job->next, job->batch)) < job->count;)
+		job->work(job->context, begin, MIN(begin + job->batch, job->count));
+}
+
+static void *help(void *argument)
 {
 	struct job *job = argument;
-	for (size_t begin; (begin = atomic_fetch_add(&job->next, BATCH)) < job->count;)
-		job->work(job->context, begin, MIN(begin + BATCH, job->count));
+	worker = ++job->workers;
+	run_batches(job);
 	return NULL;
 }
 
-static size_t usable_cores(void)
+size_t usable_cores(void)
 {
 	cpu_set_t cores;
-	return sched_getaffinity(0, sizeof(cores), &cores) ? 1 : (size_t)CPU_COUNT(&cores);
+	return sched_getaffinity(0, sizeof(cores), &cores) ? 1 : (size_t)MIN(CPU_COUNT(&cores), MAX_WORKERS);
 }
 
-void parallel_for(size_t count, void (*work)(void *context, size_t begin, size_t end), void *context)
+void parallel_for(size_t count, size_t batch, void (*work)(void *context, size_t begin, size_t end), void *context)
 {
-	struct job job = {.count = count, .work = work, .context = context};
-	pthread_t helpers[MAX_HELPERS];
-	size_t wanted = count > BATCH ? MIN(MIN(usable_cores() - 1, count / BATCH), MAX_HELPERS) : 0, started = 0;
-	while (started < wanted && !error_discard(thread_start(&helpers[started], run_batches, &job)))
+	struct job job = {.count = count, batch, work, context};
+	pthread_t helpers[MAX_WORKERS];
+	size_t wanted = count > batch && !worker ? MIN(usable_cores() - 1, (count - 1) / batch) : 0, started = 0;
+	while (started < wanted && !error_discard(thread_start(&helpers[started], help, &job)))
 		started++;
 	run_batches(&job);
 	while (started)

@@ -4,8 +4,14 @@
 
 #include "base/error.h"
 
-// Calls `work` on disjoint ranges that cover [0, count), from as many threads as there are usable cores.
-void parallel_for(size_t count, void (*work)(void *context, size_t begin, size_t end), void *context);
+#define MAX_WORKERS 64
+
+size_t usable_cores(void);
+// Within parallel_for(), a number below MAX_WORKERS that no other of its threads has. The calling thread's is 0.
+size_t parallel_worker(void);
+// Calls `work` on disjoint ranges of up to `batch` that cover [0, count), from as many threads as there are usable
+// cores.
+void parallel_for(size_t count, size_t batch, void (*work)(void *context, size_t begin, size_t end), void *context);
 
 // Starts a thread with every signal blocked, so that signals reach the main thread alone.
 struct error *thread_start(pthread_t *thread, void *(*run)(void *), void *argument);

@@ -74,6 +74,20 @@ struct error *parse_count(const char *text, uint64_t *count)
 	return NULL;
 }
 
+struct error *parse_size(const char *text, uint64_t *bytes)
+{
+	static const char units[] = "KMGT";
+	char *end;
+	double value = strtod(text, &end);
+	const char *unit = *end ? strchr(units, toupper((unsigned char)*end)) : NULL, *rest = unit ? end + 1 : end;
+	value *= unit ? (double)(UINT64_C(1) << 10 * (unit - units + 1)) : 1;
+	if (!isdigit((unsigned char)*text) || !(value < 1e18) ||
+	    (*rest && strcmp(rest, "B") != 0 && (!unit || strcmp(rest, "iB") != 0)))
+		return error_create("'%s' is not a size; write one as in 512K, 64M or 2G", text);
+	*bytes = (uint64_t)value;
+	return NULL;
+}
+
 uint64_t monotonic_ns(void)
 {
 	struct timespec now;

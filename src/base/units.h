@@ -16,5 +16,7 @@ struct label label_count(uint64_t count);
 // Accepts forms such as 250us, 1.5ms and 2s.
 struct error *parse_duration(const char *text, uint64_t *ns);
 struct error *parse_count(const char *text, uint64_t *count);
+// Accepts forms such as 512K, 64M and 2G.
+struct error *parse_size(const char *text, uint64_t *bytes);
 
 uint64_t monotonic_ns(void);

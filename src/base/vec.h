@@ -45,6 +45,12 @@ void *vec_grow(void *items, size_t *capacity, size_t needed, size_t item_size);
 #define VEC_SORT(vec, compare) ((vec)->count ? qsort((vec)->items, (vec)->count, VEC_ITEM_SIZE(vec), compare) : (void)0)
 #define VEC_FREE(vec) (free((vec)->items), (vec)->items = NULL, (void)((vec)->count = (vec)->capacity = 0))
 
+#define VEC_BYTES(vec) ((vec)->count * VEC_ITEM_SIZE(vec))
+// Replaces the items by those in allocated memory.
+#define VEC_ADOPT(vec, memory, size)                                                                                   \
+	(free((vec)->items), (vec)->items = (memory),                                                                  \
+	 (void)((vec)->count = (vec)->capacity = (size) / VEC_ITEM_SIZE(vec)))
+
 // For any vector: AUTO_VEC index_vec pending = {0};
 #define AUTO_VEC AUTO_FREE
 

@@ -3,6 +3,7 @@
 #include <elfutils/libdwelf.h>
 #include <gelf.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include "arch/machine.h"
@@ -198,6 +199,18 @@ void binary_destroy(struct binary *binary)
 	free(binary->root);
 	free(binary->path);
 	free(binary);
+}
+
+void binary_release_pages(const struct binary *binary, const void *bytes, size_t size)
+{
+	enum {
+		WORTH_IT = 4 << 20
+	};
+	uint64_t start = align_up((uintptr_t)bytes, MACHINE_PAGE_SIZE);
+	// libelf reads a file that it cannot map into memory of its own, which starts on no page.
+	if (size >= WORTH_IT && (uintptr_t)binary->bytes % MACHINE_PAGE_SIZE == 0 &&
+	    (uintptr_t)bytes - (uintptr_t)binary->bytes < binary->size)
+		madvise((void *)start, align_down((uintptr_t)bytes + size, MACHINE_PAGE_SIZE) - start, MADV_DONTNEED);
 }
 
 struct cursor binary_at(const struct binary *binary, uint64_t address)

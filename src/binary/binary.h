@@ -5,12 +5,16 @@
 #include <libelf.h>
 #include <sys/types.h>
 
+#include "base/cache.h"
 #include "base/cursor.h"
 #include "base/error.h"
 #include "base/vec.h"
 
 // Offsets within a function and distances to its stubs are 32 bits wide.
 #define MAX_CODE_SPAN (UINT64_C(1) << 30)
+
+// Less code is read and planned about as fast as the cache could return it.
+#define WORTHWHILE_SIZE (128 << 10)
 
 struct segment {
 	uint64_t address, file_offset, file_size, memory_size;
@@ -34,7 +38,8 @@ struct symbol {
 	const char *name;
 	uint32_t size;
 	uint8_t kind;
-	bool exported, local, from_go;
+	bool exported : 1, local : 1, from_go : 1;
+	bool cold : 1; // its name says that it is part of another function
 };
 
 struct function {
@@ -54,7 +59,9 @@ struct function {
 // One entry of .eh_frame. They keep the section's order, in which a cold part follows its parent.
 struct frame {
 	uint64_t address;
-	uint32_t size, offset;
+	uint32_t size;
+	uint32_t offset : 30;
+	uint32_t starts_empty : 1, has_handlers : 1;
 };
 
 // A word that the loader fills with a function's address.
@@ -87,7 +94,9 @@ struct binary {
 	uint64_t code_start, code_end;
 	uint64_t dynamic_address, eh_frame_address, eh_frame_size;
 	bool fixed_address, has_sections, text_relocations;
-	struct go_module *go; // NULL without Go code
+	struct go_module *go;      // NULL without Go code
+	const struct cache *cache; // may be set before binary_load_functions(), which clears it if it is of no use
+	struct cache_key key;      // of this file, if there is one
 
 	VEC(struct segment) segments;
 	VEC(struct code_range) code;
@@ -105,6 +114,9 @@ struct error *binary_open(int fd, const char *path, const char *root, struct bin
 void binary_destroy(struct binary *binary);
 // Finds functions, imports and code pointers. A separate debug file adds names, but is slow to read.
 void binary_load_functions(struct binary *binary, bool use_debug_file);
+
+// Lets go of the memory behind some of the file's bytes, which are read again if they are needed.
+void binary_release_pages(const struct binary *binary, const void *bytes, size_t size);
 
 // Makes an uncharted fragment of the code from `start` to the next function.
 void binary_add_uncharted(struct binary *binary, uint64_t start);

@@ -20,8 +20,10 @@ struct common_entry {
 	struct cursor program;
 };
 
+// It starts zeroed. Reading another into it is quicker if they share their common entry.
 struct frame_entry {
 	struct common_entry common;
+	uint64_t common_address;
 	uint64_t address, size, handler_data;
 	struct cursor program;
 };
@@ -37,13 +39,13 @@ static uint64_t reader_address(const struct reader *reader)
 	return reader->end_address - cursor_left(&reader->bytes);
 }
 
-static struct reader reader_slice(struct reader *reader, uint64_t size)
+ALWAYS_INLINE struct reader reader_slice(struct reader *reader, uint64_t size)
 {
 	struct cursor bytes = cursor_slice(&reader->bytes, size);
 	return (struct reader){bytes, reader_address(reader)};
 }
 
-static uint64_t read_value(struct cursor *bytes, uint8_t encoding)
+ALWAYS_INLINE uint64_t read_value(struct cursor *bytes, uint8_t encoding)
 {
 	switch (encoding & 0x0f) {
 	case DW_EH_PE_uleb128:
@@ -68,7 +70,7 @@ static uint64_t read_value(struct cursor *bytes, uint8_t encoding)
 	}
 }
 
-static uint64_t read_pointer(struct reader *reader, uint8_t encoding)
+ALWAYS_INLINE uint64_t read_pointer(struct reader *reader, uint8_t encoding)
 {
 	if (encoding == DW_EH_PE_omit)
 		return 0;
@@ -108,8 +110,14 @@ static bool read_frame_entry(const struct binary *binary, uint64_t offset, struc
 	struct reader all = reader_at(binary, binary->eh_frame_address + offset);
 	struct reader reader = reader_slice(&all, cursor_u32(&all.bytes));
 	uint64_t here = reader_address(&reader), back = cursor_u32(&reader.bytes);
-	if (!back || !read_common_entry(binary, here - back, &entry->common))
+	if (!back)
 		return false;
+	if (!entry->common_address || entry->common_address != here - back) {
+		entry->common_address = 0;
+		if (!read_common_entry(binary, here - back, &entry->common))
+			return false;
+		entry->common_address = here - back;
+	}
 	entry->address = read_pointer(&reader, entry->common.address_encoding);
 	entry->size = read_value(&reader.bytes, entry->common.address_encoding);
 	struct reader data = reader_slice(&reader, entry->common.augmented ? cursor_uleb(&reader.bytes) : 0);
@@ -123,23 +131,6 @@ uint64_t eh_frame_from_header(const struct binary *binary, uint64_t header_addre
 	struct reader reader = reader_at(binary, header_address);
 	const uint8_t *header = cursor_take(&reader.bytes, 4);
 	return header ? read_pointer(&reader, header[1]) : 0;
-}
-
-void frames_load(struct binary *binary)
-{
-	struct cursor all = binary_at(binary, binary->eh_frame_address);
-	struct cursor section = cursor_slice(&all, MIN(MIN(binary->eh_frame_size, UINT32_MAX), cursor_left(&all)));
-	for (uint32_t offset = 0, length; (length = cursor_u32(&section)) && cursor_take(&section, length);
-	     offset += 4 + length) {
-		struct frame_entry entry;
-		if (!read_frame_entry(binary, offset, &entry) || !entry.size)
-			continue;
-		const struct code_range *range = binary_code_range(binary, entry.address);
-		if (range && !range->linkage)
-			VEC_PUSH(&binary->frames,
-				 (struct frame){entry.address, (uint32_t)MIN(entry.size, range->end - entry.address),
-						offset});
-	}
 }
 
 enum {
@@ -281,7 +272,7 @@ static struct unwind_row compile_row(const struct interpreter *state, uint32_t s
 
 void eh_frame_rows(const struct binary *binary, const struct frame *frame, unwind_row_vec *rows)
 {
-	struct frame_entry entry;
+	struct frame_entry entry = {0};
 	if (!read_frame_entry(binary, frame->offset, &entry))
 		return;
 	struct interpreter state = {.common = &entry.common, .address = entry.address};
@@ -304,15 +295,16 @@ static bool entry_of(const struct binary *binary, const struct function *functio
 	       read_frame_entry(binary, binary->frames.items[function->frame].offset, entry);
 }
 
-enum frame_shape eh_frame_shape(const struct binary *binary, const struct function *function, uint64_t address)
+static enum frame_shape shape_at(const struct frame_entry *entry, uint64_t address)
 {
-	struct frame_entry entry;
-	if (!entry_of(binary, function, &entry) || address - entry.address >= entry.size)
-		return FRAME_UNKNOWN;
-	if (entry.common.signal)
+	if (entry->common.signal)
 		return FRAME_SIGNAL;
-	struct interpreter state = {.common = &entry.common, .address = entry.address};
-	if (!run_until(&state, entry.common.program, address) || !run_until(&state, entry.program, address))
+	struct interpreter state;
+	state.common = &entry->common;
+	state.address = entry->address;
+	state.row = (struct row){0};
+	state.depth = 0;
+	if (!run_until(&state, entry->common.program, address) || !run_until(&state, entry->program, address))
 		return FRAME_UNKNOWN;
 	if (state.row.outermost)
 		return FRAME_OUTERMOST;
@@ -320,10 +312,42 @@ enum frame_shape eh_frame_shape(const struct binary *binary, const struct functi
 	return empty ? FRAME_EMPTY : FRAME_BUILT;
 }
 
+void frames_load(struct binary *binary)
+{
+	struct cursor all = binary_at(binary, binary->eh_frame_address);
+	struct cursor section = cursor_slice(&all, MIN(MIN(binary->eh_frame_size, MAX_CODE_SPAN), cursor_left(&all))),
+		      rest = section;
+	struct frame_entry entry = {0};
+	for (uint32_t offset = 0, length; (length = cursor_u32(&rest)) && cursor_take(&rest, length);
+	     offset += 4 + length) {
+		if (!read_frame_entry(binary, offset, &entry) || !entry.size)
+			continue;
+		const struct code_range *range = binary_code_range(binary, entry.address);
+		if (range && !range->linkage)
+			VEC_PUSH(&binary->frames,
+				 (struct frame){entry.address, (uint32_t)MIN(entry.size, range->end - entry.address),
+						offset % MAX_CODE_SPAN, shape_at(&entry, entry.address) == FRAME_EMPTY,
+						entry.handler_data != 0});
+	}
+	binary_release_pages(binary, section.at, cursor_left(&section));
+}
+
+enum frame_shape eh_frame_shape(const struct binary *binary, const struct function *function, uint64_t address)
+{
+	const struct frame *frame = function->frame == NO_INDEX ? NULL : &binary->frames.items[function->frame];
+	if (frame && frame->starts_empty && frame->address == address)
+		return FRAME_EMPTY;
+	struct frame_entry entry = {0};
+	return entry_of(binary, function, &entry) && address - entry.address < entry.size ? shape_at(&entry, address)
+											  : FRAME_UNKNOWN;
+}
+
 bool eh_frame_landing_pads(const struct binary *binary, const struct function *function, address_vec *pads)
 {
-	struct frame_entry entry;
-	if (!entry_of(binary, function, &entry) || !entry.handler_data)
+	if (function->frame == NO_INDEX || !binary->frames.items[function->frame].has_handlers)
+		return true;
+	struct frame_entry entry = {0};
+	if (!entry_of(binary, function, &entry))
 		return true;
 	struct reader reader = reader_at(binary, entry.handler_data);
 	uint8_t base_encoding = cursor_u8(&reader.bytes);

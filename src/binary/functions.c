@@ -1,67 +1,65 @@
 // Merges symbols and unwind entries into one list of disjoint functions.
 #include "arch/machine.h"
+#include "base/parallel.h"
+#include "base/sort.h"
 #include "binary/eh_frame.h"
 #include "binary/go.h"
 #include "binary/load.h"
 
-static int compare_functions(const void *left, const void *right)
+struct frame_start {
+	uint64_t address;
+	uint32_t frame, size;
+};
+
+typedef VEC(struct frame_start) frame_start_vec;
+
+static int compare_starts(const void *left, const void *right)
 {
-	const struct function *a = left, *b = right;
+	const struct frame_start *a = left, *b = right;
 	return a->address != b->address ? COMPARE(a->address, b->address) : COMPARE(a->frame, b->frame);
 }
 
-static void collect_starts(struct binary *binary)
+static void add_start(struct binary *binary, struct function function)
 {
-	VEC_RESERVE(&binary->functions, binary->frames.count + binary->symbols.count);
-	for (uint32_t i = 0; i < binary->frames.count; i++) {
-		const struct frame *frame = &binary->frames.items[i];
-		VEC_PUSH(&binary->functions,
-			 (struct function){frame->address, frame->size, .symbol = NO_INDEX, .frame = i});
+	struct function *last = binary->functions.count ? &VEC_LAST(&binary->functions) : NULL;
+	if (last && last->address == function.address) {
+		last->symbol = MIN(last->symbol, function.symbol);
+		return;
 	}
-	for (uint32_t i = 0; i < binary->symbols.count; i++) {
-		const struct symbol *symbol = &binary->symbols.items[i];
-		bool first = i == 0 || symbol[-1].address != symbol->address;
-		if (!first || symbol->kind == SYMBOL_DATA || binary_code_range(binary, symbol->address)->linkage)
-			continue;
-		VEC_PUSH(&binary->functions,
-			 (struct function){symbol->address, symbol->size, .symbol = i, .frame = NO_INDEX});
+	// A bare label names a function that the unwind table knows, but alone it may as well name data.
+	if (function.frame == NO_INDEX && binary->symbols.items[function.symbol].kind == SYMBOL_LABEL)
+		return;
+	// Assembly may cover several entry points with one unwind entry.
+	if (last && last->frame != NO_INDEX && function.frame == NO_INDEX) {
+		const struct frame *frame = &binary->frames.items[last->frame];
+		if (function.address - frame->address < frame->size) {
+			function.frame = last->frame;
+			function.size = (uint32_t)(frame->address + frame->size - function.address);
+		}
 	}
-	VEC_SORT(&binary->functions, compare_functions);
+	VEC_PUSH(&binary->functions, function);
 }
 
-static void merge_starts(struct binary *binary)
+static void merge_starts(struct binary *binary, const frame_start_vec *starts)
 {
-	size_t kept = 0;
-	VEC_EACH(function, &binary->functions) {
-		struct function *last = kept ? &binary->functions.items[kept - 1] : NULL;
-		if (last && last->address == function->address) {
-			last->symbol = MIN(last->symbol, function->symbol);
-			continue;
-		}
-		// A bare label names a function that the unwind table knows, but alone it may as well name data.
-		if (function->frame == NO_INDEX && binary->symbols.items[function->symbol].kind == SYMBOL_LABEL)
-			continue;
-		// Assembly may cover several entry points with one unwind entry.
-		if (last && last->frame != NO_INDEX && function->frame == NO_INDEX) {
-			const struct frame *frame = &binary->frames.items[last->frame];
-			if (function->address - frame->address < frame->size) {
-				function->frame = last->frame;
-				function->size = (uint32_t)(frame->address + frame->size - function->address);
-			}
-		}
-		binary->functions.items[kept++] = *function;
+	VEC_RESERVE(&binary->functions, starts->count + binary->symbols.count);
+	size_t next = 0;
+	for (uint32_t i = 0; i <= binary->symbols.count; i++) {
+		const struct symbol *symbol = i < binary->symbols.count ? &binary->symbols.items[i] : NULL;
+		for (; next < starts->count && (!symbol || starts->items[next].address <= symbol->address); next++)
+			add_start(binary, (struct function){starts->items[next].address, starts->items[next].size,
+							    .symbol = NO_INDEX, .frame = starts->items[next].frame});
+		bool first = symbol && (i == 0 || symbol[-1].address != symbol->address);
+		if (first && symbol->kind != SYMBOL_DATA && !binary_code_range(binary, symbol->address)->linkage)
+			add_start(binary,
+				  (struct function){symbol->address, symbol->size, .symbol = i, .frame = NO_INDEX});
 	}
-	binary->functions.count = kept;
 }
 
 static bool is_fragment(const struct binary *binary, const struct function *function)
 {
-	if (function->symbol != NO_INDEX) {
-		const char *cold = strstr(binary->symbols.items[function->symbol].name, ".cold");
-		if ((cold && (!cold[5] || cold[5] == '.')) ||
-		    strstr(binary->symbols.items[function->symbol].name, ".__part."))
-			return true;
-	}
+	if (function->symbol != NO_INDEX && binary->symbols.items[function->symbol].cold)
+		return true;
 	enum frame_shape shape = eh_frame_shape(binary, function, function->address);
 	return shape != FRAME_EMPTY && shape != FRAME_UNKNOWN && function->address != binary->entry;
 }
@@ -108,19 +106,50 @@ static void find_blobs(struct binary *binary)
 	}
 }
 
+struct loading {
+	struct binary *binary;
+	frame_start_vec starts;
+};
+
+static void load_part(void *context, size_t part, size_t end)
+{
+	(void)end;
+	struct loading *loading = context;
+	struct binary *binary = loading->binary;
+	if (part == 0) {
+		symbols_load(binary);
+		return;
+	}
+	frames_load(binary);
+	VEC_RESERVE(&loading->starts, binary->frames.count);
+	for (uint32_t i = 0; i < binary->frames.count; i++)
+		VEC_PUSH(&loading->starts,
+			 (struct frame_start){binary->frames.items[i].address, i, binary->frames.items[i].size});
+	VEC_SORT_BY_KEY(&loading->starts, compare_starts);
+}
+
+static void find_functions(struct binary *binary)
+{
+	struct loading loading = {binary};
+	parallel_for(2, 1, load_part, &loading);
+	merge_starts(binary, &loading.starts);
+	VEC_FREE(&loading.starts);
+	measure(binary);
+	find_blobs(binary);
+}
+
 void binary_load_functions(struct binary *binary, bool use_debug_file)
 {
 	if (use_debug_file)
 		debug_file_load(binary);
 	go_load(binary);
-	symbols_load(binary);
-	frames_load(binary);
+	if (!cached_load(binary)) {
+		find_functions(binary);
+		cached_save(binary);
+	}
 	relocations_load(binary);
-	collect_starts(binary);
-	merge_starts(binary);
-	measure(binary);
-	find_blobs(binary);
 	go_mark_functions(binary);
+	binary_release_pages(binary, binary->bytes, binary->size);
 }
 
 void binary_add_uncharted(struct binary *binary, uint64_t start)

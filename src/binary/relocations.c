@@ -1,5 +1,6 @@
 // What the loader will write: imports, and pointers into code.
 #include "arch/machine.h"
+#include "base/sort.h"
 #include "binary/load.h"
 
 static void add_code_pointer(struct binary *binary, uint64_t target)
@@ -96,7 +97,7 @@ void relocations_load(struct binary *binary)
 	read_packed(binary, table_at(binary, PACKED, PACKED_SIZE));
 	if (binary->fixed_address)
 		scan_data(binary);
-	VEC_SORT(&binary->imports, compare_imports);
+	VEC_SORT_BY_KEY(&binary->imports, compare_imports);
 }
 
 const struct import *binary_import_at(const struct binary *binary, uint64_t slot)

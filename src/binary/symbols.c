@@ -2,6 +2,7 @@
 #include <gelf.h>
 #include <inttypes.h>
 
+#include "base/sort.h"
 #include "binary/load.h"
 
 static int kind_of(const GElf_Sym *symbol)
@@ -20,6 +21,12 @@ static int kind_of(const GElf_Sym *symbol)
 	}
 }
 
+static bool is_cold(const char *name)
+{
+	const char *cold = strstr(name, ".cold");
+	return (cold && (!cold[5] || cold[5] == '.')) || strstr(name, ".__part.");
+}
+
 static void add_symbol(struct binary *binary, const GElf_Sym *symbol, const char *name, bool dynamic)
 {
 	int kind = kind_of(symbol);
@@ -29,14 +36,17 @@ static void add_symbol(struct binary *binary, const GElf_Sym *symbol, const char
 	// Go's linker marks places in its code with function symbols.
 	if (binary->go && (!strcmp(name, "runtime.etext") || !strncmp(name, "go:textfips", strlen("go:textfips"))))
 		return;
-	const char *version = strchr(name + 1, '@');
+	const char *mark = name + 1;
+	while (*mark && *mark != '@' && *mark != '.')
+		mark++;
+	const char *version = *mark ? strchr(mark, '@') : NULL;
 	if (version) {
 		VEC_PUSH(&binary->owned_names, must_strndup(name, (size_t)(version - name)));
 		name = VEC_LAST(&binary->owned_names);
 	}
 	VEC_PUSH(&binary->symbols,
 		 (struct symbol){symbol->st_value, name, (uint32_t)MIN(symbol->st_size, MAX_CODE_SPAN), (uint8_t)kind,
-				 dynamic, GELF_ST_BIND(symbol->st_info) == STB_LOCAL});
+				 dynamic, GELF_ST_BIND(symbol->st_info) == STB_LOCAL, .cold = *mark && is_cold(name)});
 }
 
 static void read_static_table(struct binary *binary, Elf *elf)
@@ -45,10 +55,20 @@ static void read_static_table(struct binary *binary, Elf *elf)
 		GElf_Shdr header;
 		if (!gelf_getshdr(section, &header) || header.sh_type != SHT_SYMTAB)
 			continue;
-		Elf_Data *data = elf_getdata(section, NULL);
-		GElf_Sym symbol;
-		for (int i = 0; data && gelf_getsym(data, i, &symbol); i++)
-			add_symbol(binary, &symbol, elf_strptr(elf, header.sh_link, symbol.st_name), false);
+		Elf_Data *data = elf_rawdata(section, NULL),
+			 *names = elf_rawdata(elf_getscn(elf, header.sh_link), NULL);
+		if (!data || !names || !data->d_buf || !names->d_buf)
+			return;
+		// Any name that starts before the last NUL ends in the table.
+		const char *text = names->d_buf, *last = memrchr(text, 0, names->d_size);
+		VEC_RESERVE(&binary->symbols, binary->symbols.count + data->d_size / sizeof(GElf_Sym));
+		for (size_t at = 0; last && at + sizeof(GElf_Sym) <= data->d_size; at += sizeof(GElf_Sym)) {
+			GElf_Sym symbol;
+			memcpy(&symbol, (const uint8_t *)data->d_buf + at, sizeof(symbol));
+			if (symbol.st_name < last - text)
+				add_symbol(binary, &symbol, text + symbol.st_name, false);
+		}
+		binary_release_pages(binary, data->d_buf, data->d_size);
 		// ELF allows one such table. A damaged file could name the same one thousands of times.
 		return;
 	}
@@ -145,7 +165,7 @@ void symbols_load(struct binary *binary)
 	read_static_table(binary, binary->elf);
 	if (binary->debug_elf)
 		read_static_table(binary, binary->debug_elf);
-	VEC_SORT(&binary->symbols, compare_symbols);
+	VEC_SORT_BY_KEY(&binary->symbols, compare_symbols);
 	size_t kept = 0;
 	VEC_EACH(symbol, &binary->symbols)
 		if (!repeats_earlier(binary->symbols.items, kept, symbol))

@@ -52,6 +52,15 @@ struct error *option_count(const char *value, void *target)
 	return parse_count(value, target);
 }
 
+struct error *option_percent(const char *value, void *target)
+{
+	char *end;
+	double percent = *(double *)target = strtod(value, &end);
+	if (end == value || (*end && strcmp(end, "%") != 0) || !(percent >= 0 && percent <= 100))
+		return error_create("'%s' is not a percentage from 0 to 100", value);
+	return NULL;
+}
+
 static char *list_choices(const char *const *choices)
 {
 	byte_vec text = {0};

@@ -23,8 +23,9 @@ struct option_spec {
 	const char *const *choices; // for option_choice; ends with NULL
 };
 
-// The targets are a bool, a const char *, two pattern_vec, two uint64_t, and an int that gets the choice's index.
-option_parser option_flag, option_text, option_pattern, option_label, option_duration, option_count;
+// The targets are a bool, a const char *, two pattern_vec, two uint64_t, a double, and an int that gets the choice's
+// index.
+option_parser option_flag, option_text, option_pattern, option_label, option_duration, option_count, option_percent;
 #define OPTION_CHOICE(letter, name, argument, help, target, choices)                                                   \
 	{                                                                                                              \
 		letter, name, argument, help, NULL, target, choices                                                    \
@@ -37,7 +38,7 @@ struct command {
 
 extern const struct command record_command, detach_command, doctor_command, list_command, info_command, report_command,
 	tree_command, replay_command, export_command, goroutines_command, gc_command, cgo_command, locks_command,
-	sched_command;
+	sched_command, top_command;
 // By enum kernel_kind, with NULL after them.
 extern const char *const KERNEL_NAMES[];
 

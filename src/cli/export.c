@@ -47,7 +47,7 @@ static int run(const struct command *command, int argc, char **argv)
 		{0},
 	};
 	AUTO(reading_deinit) struct reading reading;
-	struct error *error = reading_init(&reading, command, argc, argv, options, READ_FILTERS);
+	struct error *error = reading_init(&reading, command, argc, argv, options, READ_FILTERS | READ_STACKS);
 	if (format < 0)
 		command_misuse(command, "export needs --format, such as --format folded");
 	FILE *out = stdout;

@@ -29,6 +29,21 @@ static const struct column_spec SKIPPED_COLUMNS[] = {
 	{"reason", "Because it", CELL_TEXT},
 };
 
+static const struct column_spec DEMOTION_COLUMNS[] = {{"name", "Demoted", CELL_TEXT},
+						      {"to", "To", CELL_TEXT},
+						      {"time_ns", "At", CELL_DURATION},
+						      {"pid", "Process", CELL_ID}};
+
+static void add_demotion(struct table *table, const struct trace *trace, size_t index)
+{
+	const struct trace_demotion *demotion = &trace->demotions.items[index];
+	AUTO_FREE char *name = demangle_name(trace->functions.items[demotion->function].symbols);
+	table_text(table, name);
+	table_text(table, demotion_name(demotion->to));
+	table_number(table, demotion->time_ns);
+	table_number(table, trace->processes.items[demotion->process].pid);
+}
+
 static void add_process(struct table *table, const struct trace *trace, size_t index)
 {
 	const struct trace_process *process = &trace->processes.items[index];
@@ -79,6 +94,7 @@ static void print_tables(struct reading *reading)
 		{"threads", THREAD_COLUMNS, ARRAY_SIZE(THREAD_COLUMNS), trace->threads.count, add_thread},
 		{"modules", MODULE_COLUMNS, ARRAY_SIZE(MODULE_COLUMNS), trace->modules.count, add_module},
 		{"skipped", SKIPPED_COLUMNS, ARRAY_SIZE(SKIPPED_COLUMNS), trace->skipped.count, add_skipped},
+		{"demotions", DEMOTION_COLUMNS, ARRAY_SIZE(DEMOTION_COLUMNS), trace->demotions.count, add_demotion},
 	};
 	bool text = reading->format == OUTPUT_TEXT;
 	for (size_t i = 0; i < ARRAY_SIZE(tables); i++) {
@@ -140,6 +156,10 @@ static void print_json(struct json *json, const struct trace *trace, const struc
 	json_string(json, "clock", facts->clock);
 	json_bool(json, "precise", trace->start.precise);
 	json_string(json, "kernel", trace->start.features & FEATURE_SCHED ? KERNEL_NAMES[trace->start.kernel] : NULL);
+	json_bool(json, "counts_only", trace->start.features & FEATURE_COUNT);
+	json_number(json, "min_duration_ns", trace->start.min_duration_ns);
+	json_string(json, "snapshot", trace->snapshot_cause);
+	json_number(json, "from_ns", trace->from_ns);
 	json_decimal(json, "probe_cost_ns", (double)trace->start.probe_cost_ps / 500);
 	json_decimal(json, "probe_error_ns", (double)trace->start.probe_error_ps / 500);
 	json_open(json, "notices", '[');
@@ -178,6 +198,12 @@ static void print_text(const struct trace *trace, const struct facts *facts)
 	if (trace->start.features & FEATURE_SCHED)
 		print_field("Scheduler", must_format("%s%s", KERNEL_NAMES[trace->start.kernel],
 						     trace->start.features & FEATURE_LOCKS ? ", with locks" : ""));
+	if (trace->snapshot_cause)
+		print_field("Snapshot", must_format("of the time from %s on, because %s",
+						    label_duration(trace->from_ns).text, trace->snapshot_cause));
+	if (trace->start.min_duration_ns)
+		print_field("Timeline",
+			    must_format("without calls under %s", label_duration(trace->start.min_duration_ns).text));
 	VEC_EACH(notice, &trace->notices)
 		print_field("Notice", must_strdup(*notice));
 }

@@ -5,7 +5,9 @@
 #include "binary/source.h"
 #include "cli/reading.h"
 #include "inject/launch.h"
+#include "plan/image.h"
 #include "plan/selection.h"
+#include "plan/store.h"
 
 static const struct column_spec COLUMNS[] = {
 	{"name", NULL, CELL_TEXT},     {"address", "Address", CELL_ADDRESS},
@@ -46,7 +48,7 @@ static void add_row(struct table *table, const struct plan *plan, uint32_t index
 	table_number(table, function->size ? function->size : CELL_NULL);
 	table_number(table, traceable);
 	table_text(table, short_name);
-	table_text(table, traceable ? NULL : plan->functions[index].problem);
+	table_text(table, traceable ? NULL : plan_problem(plan, index));
 	table_text(table, symbols.items[0]);
 	table_text(table, file);
 	table_number(table, file ? line : CELL_NULL);

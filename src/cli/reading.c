@@ -10,6 +10,14 @@ enum output_format choose_format(const struct command *command, bool json, bool 
 	return json ? OUTPUT_JSON : csv ? OUTPUT_CSV : OUTPUT_TEXT;
 }
 
+struct error *reading_require_times(const struct reading *reading)
+{
+	if (!(reading->trace->start.features & FEATURE_COUNT))
+		return NULL;
+	return error_create("%s has counts, but no times or stacks; see 'weft report', or record without --count",
+			    reading->trace->path);
+}
+
 struct error *reading_init(struct reading *reading, const struct command *command, int argc, char **argv,
 			   const struct option_spec *own, unsigned features)
 {
@@ -50,7 +58,8 @@ struct error *reading_init(struct reading *reading, const struct command *comman
 	if (filter->from_ns >= filter->to_ns)
 		command_misuse(command, "--from must be earlier than --to");
 	reading->format = choose_format(command, json, csv);
-	return trace_open(first < argc ? argv[first] : "weft.trace", &reading->trace);
+	TRY(trace_open(first < argc ? argv[first] : "weft.trace", &reading->trace));
+	return (features & READ_STACKS) || filter->under.count ? reading_require_times(reading) : NULL;
 }
 
 void reading_deinit(struct reading *reading)
@@ -92,6 +101,24 @@ char *reading_shortfall(const struct trace *trace, const struct walk_summary *su
 				 : NULL;
 }
 
+static void say_omissions(const struct reading *reading, const struct walk_summary *summary)
+{
+	const struct trace *trace = reading->trace;
+	uint64_t demoted = 0;
+	for (size_t i = 0; trace->demotions.count && i < trace->functions.count; i++)
+		demoted += trace->functions.items[i].demoted != DEMOTED_NOT;
+	if (demoted)
+		say("%s functions were demoted to keep the budget; their later calls are not timed, and count as their "
+		    "callers' own time",
+		    label_count(demoted).text);
+	if (summary->unplaced_calls && trace->start.min_duration_ns)
+		say("%s calls under %s are left out here; only 'weft report' without --under, --goroutine or --label "
+		    "has them",
+		    label_count(summary->unplaced_calls).text, label_duration(trace->start.min_duration_ns).text);
+	if (reading->filter.to_ns < trace->from_ns)
+		say("--to is before the start of the snapshot, at %s", label_duration(trace->from_ns).text);
+}
+
 void reading_end(struct reading *reading, const struct walk_summary *summary)
 {
 	if (reading->format == OUTPUT_JSON) {
@@ -107,6 +134,7 @@ void reading_end(struct reading *reading, const struct walk_summary *summary)
 	say_misses(&reading->filter.labels, "--label", "goroutine");
 	if (reading->filter.from_ns > summary->duration_ns)
 		say("--from is past the end of the trace, which lasts %s", label_duration(summary->duration_ns).text);
+	say_omissions(reading, summary);
 	AUTO_FREE char *shortfall = reading_shortfall(reading->trace, summary);
 	if (shortfall)
 		say("%s is incomplete: %s", reading->trace->path, shortfall);
@@ -132,7 +160,9 @@ void reading_print_accuracy(const struct reading *reading)
 {
 	const struct trace_start *start = &reading->trace->start;
 	double cost_ns = (double)start->probe_cost_ps / 500, error_ns = (double)start->probe_error_ps / 500;
-	if (reading->filter.raw)
+	if (start->features & FEATURE_COUNT)
+		puts("These calls were counted, and not timed.");
+	else if (reading->filter.raw)
 		printf("Times include the probes' cost, about %.0f ns a call.\n", cost_ns);
 	else
 		printf("The probes' cost, %.0f ns a call, is taken out. A time may be off by %.0f ns for each call "

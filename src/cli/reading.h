@@ -9,6 +9,7 @@ enum reading_features {
 	READ_FILTERS = 1,
 	READ_LIMIT = 2,
 	READ_CSV = 4,
+	READ_STACKS = 8, // a trace of counts is of no use
 	READ_TABLE = READ_LIMIT | READ_CSV,
 };
 
@@ -23,6 +24,7 @@ struct reading {
 // Parses the command line and opens the trace. Call reading_deinit() whatever happens.
 struct error *reading_init(struct reading *reading, const struct command *command, int argc, char **argv,
 			   const struct option_spec *own, unsigned features);
+struct error *reading_require_times(const struct reading *reading);
 void reading_deinit(struct reading *reading);
 // Starts the JSON result, if that is the format.
 void reading_begin(struct reading *reading, FILE *out);

@@ -1,33 +1,41 @@
 // The record and detach commands.
-#include "record/record.h"
-
-#include <errno.h>
 #include <stdio.h>
-#include <sys/wait.h>
 
 #include "base/units.h"
-#include "cli/command.h"
-#include "trace/format.h"
+#include "cli/recording.h"
 
 static const char DEFAULT_TRACE[] = "weft.trace";
-static const char *const CLOCKS[] = {
-	[CLOCK_CHOICE_AUTO] = "auto", [CLOCK_CHOICE_TSC] = "tsc", [CLOCK_CHOICE_KERNEL] = "kernel", NULL};
 
 const char *const KERNEL_NAMES[] = {[KERNEL_NONE] = "none", [KERNEL_PERF] = "perf", [KERNEL_BPF] = "bpf", NULL};
 
-static struct error *option_pid(const char *value, void *target)
+static struct error *option_flight(const char *value, void *target)
 {
-	uint64_t number;
-	if (error_discard(parse_count(value, &number)) || !number || number > INT32_MAX)
-		return error_create("'%s' is not a process id", value);
-	*(pid_t *)target = (pid_t)number;
+	const uint64_t least = 256 << 10;
+	TRY(parse_size(value, target));
+	return *(uint64_t *)target >= least ? NULL : error_create("the size must be at least 256K");
+}
+
+static struct error *option_trigger(const char *value, void *target)
+{
+	const char *mark = strrchr(value, '>');
+	struct trigger trigger = {0};
+	if (!mark || mark == value)
+		return error_create("'%s' is not a trigger; write GLOB>TIME in quotes, as in 'handle>20ms'", value);
+	TRY(option_limit(mark + 1 + strspn(mark + 1, " "), &trigger.limit_ns));
+	while (mark > value + 1 && mark[-1] == ' ')
+		mark--;
+	patterns_add(&trigger.glob, trigger.text = must_strndup(value, (size_t)(mark - value)));
+	VEC_PUSH((trigger_vec *)target, trigger);
 	return NULL;
 }
 
-static struct error *option_limit(const char *value, void *target)
+static void say_snapshot(const char *path, const char *cause, struct error *error)
 {
-	TRY(parse_duration(value, target));
-	return *(uint64_t *)target ? NULL : error_create("the time must be more than zero");
+	if (error)
+		say("%s, but the snapshot failed: %s", cause, error->message);
+	else
+		say("%s; wrote %s", cause, path);
+	error_destroy(error);
 }
 
 static void say_attached(const struct record_options *options, uint64_t paused_ns)
@@ -62,6 +70,12 @@ static void say_summary(const struct record_options *options, const struct recor
 	say("%s calls%s, %s events lost; %s functions traced, %s skipped", label_count(result->calls).text, processes,
 	    label_count(result->lost_events).text, label_count(result->functions_traced).text,
 	    label_count(result->functions_selected - result->functions_traced).text);
+	if (options->flight_size)
+		say("those are the calls of the last %s",
+		    label_duration(result->to_ns - MIN(result->from_ns, result->to_ns)).text);
+	if (result->demoted[0] + result->demoted[1])
+		say("to keep the budget, %s functions were demoted to counting and %s were unpatched",
+		    label_count(result->demoted[0]).text, label_count(result->demoted[1]).text);
 	if (result->calls)
 		say_slowdown(&result->busiest);
 	if (result->restore_pause_ns)
@@ -73,67 +87,68 @@ static void say_summary(const struct record_options *options, const struct recor
 	    reader_for(options), is_default ? "" : " ", is_default ? "" : quoted);
 }
 
-static int status_of(const struct record_result *result)
+static void refuse_conflicts(const struct command *command, const struct record_options *options, bool count)
 {
-	if (!result->command_ended)
-		return 0;
-	return WIFSIGNALED(result->wait_status) ? 128 + WTERMSIG(result->wait_status)
-						: WEXITSTATUS(result->wait_status);
+	const struct selection *selection = &options->selection;
+	const struct {
+		bool found;
+		const char *text;
+	} conflicts[] = {
+		{selection->triggers.count && !options->flight_size, "--trigger needs --flight, as in --flight 16M"},
+		{count && (options->budget_percent > 0 || options->flight_size || options->min_duration_ns ||
+			   options->precise),
+		 "--count records no times, so it does not go with --budget, --flight, --min-duration, --precise or "
+		 "--cgo"},
+		{count && goroutine_choice_mutes(&selection->choice),
+		 "--count does not know where a call is made, so it does not go with --under, --goroutine or --label"},
+		{options->flight_size && (options->budget_percent > 0 || options->min_duration_ns),
+		 "--flight leaves events unread, so it does not go with --budget or --min-duration"},
+		{selection->cgo && (options->budget_percent > 0 || options->min_duration_ns),
+		 "--cgo needs every stage of a call, so it does not go with --budget or --min-duration"},
+	};
+	for (size_t i = 0; i < ARRAY_SIZE(conflicts); i++)
+		if (conflicts[i].found)
+			command_misuse(command, "%s", conflicts[i].text);
 }
 
 static int run_record(const struct command *command, int argc, char **argv)
 {
-	struct record_options options = {DEFAULT_TRACE, .kernel = -1};
-	int clock = CLOCK_CHOICE_AUTO;
-	const struct option_spec specs[] = {
+	struct record_options options = {DEFAULT_TRACE, .kernel = -1, .on_snapshot = say_snapshot};
+	struct selection *selection = &options.selection;
+	bool count = false;
+	const struct option_spec own[] = {
 		{'o', "output", "FILE", "Where to write; weft.trace by default", option_text, &options.output},
-		{'p', "pid", "PID", "Attach to a running process", option_pid, &options.pid},
-		{'F', NULL, "GLOB", "Only these functions, in any module", option_pattern, &options.selection.only},
-		{'N', NULL, "GLOB", "Never these functions", option_pattern, &options.selection.never},
-		{'L', NULL, "GLOB", "Only these modules, by file name; '*' includes libc", option_pattern,
-		 &options.selection.modules},
-		{0, "goroutine", "GLOB|ID", "Only the goroutines with this start function or id", option_pattern,
-		 &options.selection.choice.goroutines},
-		{0, "label", "KEY=VALUE", "Only goroutines while they have this pprof label", option_label,
-		 &options.selection.choice.labels},
-		{0, "cgo", NULL, "Time the stages of cgo calls; implies --precise", option_flag,
-		 &options.selection.cgo},
+		{0, "count", NULL, "Count calls, without times", option_flag, &count},
+		{0, "min-duration", "TIME", "Keep shorter calls in the totals, but out of the timeline", option_limit,
+		 &options.min_duration_ns},
+		{0, "flight", "SIZE", "Keep only the newest events; write them at the end, or on SIGUSR1",
+		 option_flight, &options.flight_size},
+		{0, "trigger", "GLOB>TIME", "With --flight: also write them when such a call takes longer",
+		 option_trigger, &selection->triggers},
+		{0, "cgo", NULL, "Time the stages of cgo calls; implies --precise", option_flag, &selection->cgo},
 		{0, "sched", NULL, "Record time off the CPU, and system calls that sleep", option_flag,
-		 &options.selection.sched},
-		{0, "locks", NULL, "Record locks and futexes; implies --sched", option_flag, &options.selection.locks},
+		 &selection->sched},
+		{0, "locks", NULL, "Record locks and futexes; implies --sched", option_flag, &selection->locks},
 		OPTION_CHOICE(0, "kernel", "SOURCE", "Where switches come from, if not the best that is allowed",
 			      &options.kernel, KERNEL_NAMES),
-		{0, "duration", "TIME", "Restore the program and stop after this long", option_limit,
-		 &options.duration_ns},
-		{0, "precise", NULL, "Fence the clock: slower, but right for tiny functions", option_flag,
-		 &options.precise},
-		OPTION_CHOICE(0, "clock", "CLOCK", "Where probes get the time", &clock, CLOCKS),
-		{0, "trust-seccomp", NULL, "Attach despite a seccomp filter that cannot be read", option_flag,
-		 &options.trust_seccomp},
 		{0},
 	};
-	int first = command_parse(command, argc, argv, (const struct option_spec *[]){specs, NULL}, true);
-	if ((first < argc) == (options.pid != 0))
-		command_misuse(command, options.pid ? "give a command or -p, not both"
-						    : "record needs a command, as in 'weft record -- ls', or -p PID");
-	options.command = options.pid ? NULL : argv + first;
-	options.clock = (enum clock_choice)clock;
-	options.precise |= options.selection.cgo;
-	options.selection.sched |= options.selection.locks || options.kernel > KERNEL_NONE;
+	recording_parse(&options, command, argc, argv, own);
+	options.precise |= selection->cgo;
+	refuse_conflicts(command, &options, count);
+	selection->purpose = count ? PLAN_TO_COUNT : selection->purpose;
+	selection->sched |= selection->locks || options.kernel > KERNEL_NONE;
 	options.on_started = options.pid ? say_attached : NULL;
+	options.on_progress = isatty(STDERR_FILENO) ? recording_show_progress : NULL;
 
 	struct record_result result;
 	struct error *error = record_run(&options, &result);
-	VEC_EACH(notice, &result.notices)
-		say("%s", *notice);
-	strings_deinit(&result.notices);
-	selection_deinit(&options.selection);
-	if (error)
-		return conclude(error, !result.exec_errno            ? EXIT_RECORD_FAILED
-				       : result.exec_errno == ENOENT ? EXIT_NOT_FOUND
-								     : EXIT_CANNOT_RUN);
-	say_summary(&options, &result);
-	return status_of(&result);
+	bool failed = error;
+	int status = recording_conclude(&result, error);
+	if (!failed)
+		say_summary(&options, &result);
+	selection_deinit(selection);
+	return status;
 }
 
 static int run_detach(const struct command *command, int argc, char **argv)

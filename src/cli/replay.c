@@ -1,5 +1,6 @@
 #include <inttypes.h>
 
+#include "analysis/timeline.h"
 #include "base/units.h"
 #include "cli/reading.h"
 #include "export/escape.h"
@@ -166,25 +167,26 @@ static void line_for_loss(struct call_visitor *visitor, uint32_t thread, uint64_
 static int run(const struct command *command, int argc, char **argv)
 {
 	AUTO(reading_deinit) struct reading reading;
-	struct error *error = reading_init(&reading, command, argc, argv, NULL, READ_FILTERS | READ_TABLE);
+	struct error *error =
+		reading_init(&reading, command, argc, argv, NULL, READ_FILTERS | READ_TABLE | READ_STACKS);
 	if (error)
 		return conclude(error, EXIT_FAILURE);
 	bool text = reading.format == OUTPUT_TEXT;
 	AUTO(strings_deinit) string_vec names = {0};
 	AUTO_FREE struct whereabouts *whereabouts = NEW_ARRAY(struct whereabouts, reading.trace->threads.count);
 	VEC_EXTEND_TO(&names, reading.trace->functions.count);
-	struct replay replay = {{row_for_entry, row_for_exit, row_for_loss, true},
+	struct replay replay = {{row_for_entry, row_for_exit, row_for_loss},
 				&reading,
 				.names = names.items,
 				.whereabouts = whereabouts};
 	reading_begin(&reading, stdout);
 	if (text) {
-		replay.visitor = (struct call_visitor){line_for_entry, line_for_exit, line_for_loss, true};
+		replay.visitor = (struct call_visitor){line_for_entry, line_for_exit, line_for_loss};
 		printf("%14s %8s %9s  %s\n", "Seconds", "Thread", "Duration", "Function");
 	} else {
 		table_begin(&replay.table, reading.format, &reading.json, "events", COLUMNS, ARRAY_SIZE(COLUMNS));
 	}
-	struct walk_summary summary = calls_walk(reading.trace, &reading.filter, &replay.visitor);
+	struct walk_summary summary = timeline_walk(reading.trace, &reading.filter, &replay.visitor);
 	if (!text)
 		table_end(&replay.table);
 	reading_end(&reading, &summary);

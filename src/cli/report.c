@@ -27,6 +27,9 @@ static const struct column_spec COLUMNS[] = {
 	{"name", NULL, CELL_TEXT},
 	{"module", NULL, CELL_TEXT},
 	{"calls", "Calls", CELL_COUNT},
+	{"timed_calls", NULL, CELL_COUNT},
+	{"seen_calls", NULL, CELL_COUNT},
+	{"demoted", NULL, CELL_TEXT},
 	{"total_ns", "Total", CELL_DURATION},
 	{"error_ns", "±", CELL_DURATION},
 	{"self_ns", "Self", CELL_DURATION},
@@ -79,7 +82,7 @@ static uint64_t rank_of(const struct function_totals *totals, enum sort_key key)
 	case SORT_TOTAL:
 		return totals->total_ns;
 	case SORT_CALLS:
-		return calls;
+		return calls + totals->counted;
 	case SORT_MEAN:
 		return calls ? totals->total_ns / calls : 0;
 	case SORT_NAME:
@@ -100,9 +103,19 @@ static int compare_rows(const void *left, const void *right)
 	return by_name ? by_name : COMPARE(a->totals->function, b->totals->function);
 }
 
-static char *describe_outcomes(const struct function_totals *totals)
+static char *describe_demotion(const struct function_totals *totals, enum demotion demoted)
 {
-	char *text = must_strdup("");
+	if (demoted == DEMOTED_TO_UNPATCHED)
+		return must_format("unpatched after %s calls, of which %s timed",
+				   label_count(totals_calls(totals) + totals->counted).text,
+				   label_count(totals_calls(totals)).text);
+	return demoted ? must_format("demoted: only %s timed", label_count(totals_calls(totals)).text)
+		       : must_strdup("");
+}
+
+static char *describe_outcomes(const struct function_totals *totals, enum demotion demoted)
+{
+	char *text = describe_demotion(totals, demoted);
 	for (enum outcome outcome = OUTCOME_ESTIMATED; outcome < OUTCOME_COUNT; outcome++) {
 		if (!totals->outcomes[outcome])
 			continue;
@@ -120,7 +133,7 @@ static void add_function_cells(struct table *table, const struct reading *readin
 	AUTO_FREE char *signature = demangle_signature(function->symbols);
 	AUTO_FREE char *short_name = reading_short_name(reading, totals->function);
 	AUTO_FREE char *source = function->file ? must_format("%s:%u", basename(function->file), function->line) : NULL;
-	AUTO_FREE char *note = describe_outcomes(totals);
+	AUTO_FREE char *note = describe_outcomes(totals, function->demoted);
 	table_text(table, function->symbols);
 	table_text(table, signature);
 	table_number(table, function->address);
@@ -143,22 +156,29 @@ static void add_row(struct table *table, const struct reading *reading, const st
 	}
 	table_text(table, row->name);
 	table_text(table, trace->modules.items[trace->functions.items[totals->function].module].name);
+	enum demotion demoted = trace->functions.items[totals->function].demoted;
+	uint64_t seen = totals_calls(totals) + totals->counted;
+	table_number(table, demoted == DEMOTED_TO_UNPATCHED ? CELL_NULL : seen);
 	table_number(table, totals_calls(totals));
-	table_number(table, totals->total_ns);
-	table_number(table, calls_error_ns(trace, &reading->filter, totals->events));
-	table_number(table, totals->self_ns);
-	table_number(table, calls_error_ns(trace, &reading->filter, totals->self_events));
-	table_number(table, totals->parked_ns);
-	table_number(table, totals->parked_ns ? totals->parked_ns : CELL_NULL);
-	bool sched = trace->start.features & FEATURE_SCHED;
-	table_number(table, sched ? totals->total_ns - MIN(totals->parked_ns + totals->off_cpu_ns, totals->total_ns)
-				  : CELL_NULL);
-	table_number(table, sched ? totals->off_cpu_ns : CELL_NULL);
+	table_number(table, seen);
+	table_text(table, demotion_name(demoted));
+	bool timed = !(trace->start.features & FEATURE_COUNT), sched = trace->start.features & FEATURE_SCHED;
+	const uint64_t times[] = {
+		totals->total_ns,
+		calls_error_ns(trace, &reading->filter, totals->events),
+		totals->self_ns,
+		calls_error_ns(trace, &reading->filter, totals->self_events),
+		totals->parked_ns,
+		totals->parked_ns ? totals->parked_ns : CELL_NULL,
+		sched ? totals->total_ns - MIN(totals->parked_ns + totals->off_cpu_ns, totals->total_ns) : CELL_NULL,
+		sched ? totals->off_cpu_ns : CELL_NULL};
+	for (size_t i = 0; i < ARRAY_SIZE(times); i++)
+		table_number(table, timed ? times[i] : CELL_NULL);
 	static const unsigned percents[] = {0, 50, 90, 99, 100};
 	for (size_t i = 0; i < ARRAY_SIZE(percents); i++)
 		table_number(table, percentile_or_null(totals, percents[i]));
 	for (enum outcome outcome = OUTCOME_ESTIMATED; outcome < OUTCOME_COUNT; outcome++)
-		table_number(table, totals->outcomes[outcome]);
+		table_number(table, timed ? totals->outcomes[outcome] : CELL_NULL);
 	add_function_cells(table, reading, totals);
 }
 
@@ -210,6 +230,8 @@ static int run(const struct command *command, int argc, char **argv)
 			       "--histogram covers all threads; pick one with --thread instead of --by-thread");
 	if (error || histogram)
 		return conclude(error ? error : latency_print(&reading, histogram), EXIT_FAILURE);
+	if ((reading.trace->start.features & FEATURE_COUNT) && key != SORT_NAME)
+		key = SORT_CALLS;
 	AUTO(profile_deinit) struct profile profile;
 	profile_init(&profile, reading.trace, &reading.filter, by_thread);
 	reading_begin(&reading, stdout);

@@ -21,6 +21,7 @@ static const struct column_spec COLUMNS[] = {
 	{"error_ns", "±", CELL_DURATION},
 	{"self_ns", "Self", CELL_DURATION},
 	{NULL, "Function", CELL_TEXT},
+	{"demoted", "Demoted", CELL_TEXT},
 };
 
 struct pruning {
@@ -39,15 +40,6 @@ struct visit {
 
 typedef VEC(struct sibling) sibling_vec;
 typedef VEC(struct visit) visit_vec;
-
-static struct error *option_percent(const char *value, void *target)
-{
-	char *end;
-	double percent = *(double *)target = strtod(value, &end);
-	if (end == value || (*end && strcmp(end, "%") != 0) || !(percent >= 0 && percent <= 100))
-		return error_create("'%s' is not a percentage from 0 to 100", value);
-	return NULL;
-}
 
 // The heaviest child comes last, so that it is the first off the stack.
 static int compare_siblings(const void *left, const void *right)
@@ -74,7 +66,8 @@ static void add_row(struct table *table, const struct reading *reading, const st
 	table_number(table, visit.depth);
 	table_text(table, trace_function_name(trace, node->function));
 	table_text(table, trace->modules.items[trace->functions.items[node->function].module].name);
-	table_number(table, node->calls);
+	enum demotion demoted = trace->functions.items[node->function].demoted;
+	table_number(table, demoted ? CELL_NULL : node->calls);
 	table_number(table, node->total_ns);
 	table_number(table, calls_error_ns(trace, &reading->filter, node->events));
 	table_number(table, node->self_ns);
@@ -84,6 +77,7 @@ static void add_row(struct table *table, const struct reading *reading, const st
 					   ? must_format("%*s%s", 2 * (int)visit.depth, "", name)
 					   : must_format("%*s[%u] %s", 2 * MAX_INDENT, "", visit.depth, name);
 	table_text(table, indented);
+	table_text(table, demotion_name(demoted));
 }
 
 static void print_tree(struct reading *reading, const struct tree *tree, struct pruning pruning)
@@ -151,7 +145,8 @@ static int run(const struct command *command, int argc, char **argv)
 		{0},
 	};
 	AUTO(reading_deinit) struct reading reading;
-	struct error *error = reading_init(&reading, command, argc, argv, options, READ_FILTERS | READ_TABLE);
+	struct error *error =
+		reading_init(&reading, command, argc, argv, options, READ_FILTERS | READ_TABLE | READ_STACKS);
 	if (!pruning.max_depth)
 		command_misuse(command, "--depth must be at least 1");
 	if (error)

@@ -31,6 +31,7 @@ static struct error *write_image(struct agent_link *link, const struct remote *r
 	state->may_wait = settings.may_wait;
 	state->kernel_clock = settings.kernel_clock;
 	state->gated = settings.gated;
+	state->rooted = link->rooted = settings.rooted;
 	state->follows_switches = settings.follows_switches;
 	state->sample = (uint8_t)settings.sample;
 	state->orphaned = true;
@@ -127,6 +128,7 @@ struct error *agent_link_add_threads(const struct agent_link *link, const struct
 		struct agent_thread thread = {.next = i + 1 < count ? address + PROBE_AREA_SIZE : 0,
 					      .place_unknown = true};
 		agent_thread_init(&thread, address, link->start + link->header.gate, AGENT_FIELD(link, handlers));
+		probe_leave_root(&thread.probe, link->rooted);
 		TRY(remote_write(remote, address, &thread, sizeof(thread)));
 	}
 	return remote_write(remote, AGENT_FIELD(link, threads), first, sizeof(*first));

@@ -8,12 +8,13 @@ struct agent_link {
 	struct agent_header header;
 	uint64_t start;
 	uint64_t pool, pool_size;
+	bool rooted;
 };
 
 #define AGENT_FIELD(link, field) ((link)->start + (link)->header.state + offsetof(struct agent_state, field))
 
 struct agent_settings {
-	bool may_wait, kernel_clock, gated, follows_switches;
+	bool may_wait, kernel_clock, gated, rooted, follows_switches;
 	enum sample sample;
 };
 

@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
+#include <sys/ioctl.h>
 
 #include "arch/machine.h"
 
@@ -171,4 +172,19 @@ long procfs_setting(const char *path, long absent)
 {
 	AUTO_VEC byte_vec text = {0};
 	return error_discard(bytes_read_file(&text, path)) ? absent : strtol((char *)text.items, NULL, 10);
+}
+
+int procfs_wait_status(pid_t pid, int pid_fd)
+{
+	// Until its parent collects it, the status is the last field here.
+	AUTO_FREE char *stat = procfs_text(pid, "stat");
+	if (strrchr(stat, ' '))
+		return (int)strtol(strrchr(stat, ' '), NULL, 10);
+	// From Linux 6.15 it stays with the descriptor. This is struct pidfd_info, which older headers lack.
+	struct {
+		uint64_t mask, cgroup;
+		uint32_t ids[11];
+		int32_t status;
+	} info = {.mask = 8};
+	return !ioctl(pid_fd, _IOWR(0xff, 11, __typeof__(info)), &info) && (info.mask & 8) ? info.status : 0;
 }

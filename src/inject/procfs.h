@@ -40,3 +40,5 @@ char *procfs_text(pid_t pid, const char *name);
 char *procfs_link(pid_t pid, const char *name);
 // The number in a file such as /proc/sys/kernel/yama/ptrace_scope, or `absent`.
 long procfs_setting(const char *path, long absent);
+// Of a process that has just ended, whosever child it is; or 0 if that can no longer be told.
+int procfs_wait_status(pid_t pid, int pid_fd);

@@ -55,9 +55,12 @@ struct error *text_find_changes(const struct remote *remote, struct placement pl
 	return NULL;
 }
 
-// One executable segment, with its patches applied to our own copy of the pages that they touch.
+// Part of one executable segment, with its patches applied to our own copy of the pages that they touch.
 struct draft {
-	uint64_t start, size; // whole pages, in the file's terms
+	const struct remote *remote;
+	struct placement placement;
+	const struct segment *segment;
+	uint64_t start, end; // whole pages, in the file's terms
 	uint8_t *bytes;
 	bool *touched;
 };
@@ -68,51 +71,59 @@ static void draft_deinit(struct draft *draft)
 	free(draft->touched);
 }
 
-static struct error *draft_touch(struct draft *draft, const struct remote *remote, struct placement placement,
-				 const struct segment *segment, uint64_t offset, bool pristine)
-{
-	uint64_t page = align_down(offset, PAGE), file_offset = align_down(segment->file_offset, PAGE) + page;
-	if (draft->touched[page / PAGE])
-		return NULL;
-	draft->touched[page / PAGE] = true;
-	if (!pristine)
-		return remote_read(remote, placement.bias + draft->start + page, draft->bytes + page, PAGE);
-	memcpy(draft->bytes + page, placement.binary->bytes + file_offset,
-	       MIN(PAGE, placement.binary->size - file_offset));
-	return NULL;
-}
-
 enum change {
 	PATCH_PRISTINE,
 	PATCH,
 	UNPATCH
 };
 
-static struct error *draft_init(struct draft *draft, const struct remote *remote, struct placement placement,
-				const struct segment *segment, const patch_vec *patches, enum change change)
+static struct error *draft_touch(struct draft *draft, uint64_t page, enum change change)
 {
-	draft->start = align_down(segment->address, PAGE);
-	draft->size = pages_of(segment);
-	draft->bytes = must_calloc(draft->size, 1);
-	draft->touched = NEW_ARRAY(bool, draft->size / PAGE);
+	const struct binary *binary = draft->placement.binary;
+	uint64_t address = draft->start + page * PAGE,
+		 file_offset = address - draft->segment->address + draft->segment->file_offset;
+	draft->touched[page] = true;
+	if (change != PATCH_PRISTINE)
+		return remote_read(draft->remote, draft->placement.bias + address, draft->bytes + page * PAGE, PAGE);
+	size_t size = MIN(PAGE, binary->size - file_offset);
+	memset(mempcpy(draft->bytes + page * PAGE, binary->bytes + file_offset, size), 0, PAGE - size);
+	return NULL;
+}
+
+static struct error *draft_apply(struct draft *draft, const patch_vec *patches, enum change change)
+{
 	VEC_EACH(patch, patches) {
-		uint64_t offset = patch->address - draft->start;
-		if (patch->address - segment->address >= segment->file_size)
+		uint64_t from = MAX(patch->address, draft->start), to = MIN(patch->address + patch->size, draft->end);
+		if (patch->address - draft->segment->address >= draft->segment->file_size || from >= to)
 			continue;
-		TRY(draft_touch(draft, remote, placement, segment, offset, change == PATCH_PRISTINE));
-		TRY(draft_touch(draft, remote, placement, segment, offset + patch->size - 1, change == PATCH_PRISTINE));
-		memcpy(draft->bytes + offset,
-		       change == UNPATCH ? binary_at(placement.binary, patch->address).at : patch->bytes, patch->size);
+		for (uint64_t page = (from - draft->start) / PAGE; page <= (to - 1 - draft->start) / PAGE; page++)
+			if (!draft->touched[page])
+				TRY(draft_touch(draft, page, change));
+		memcpy(draft->bytes + (from - draft->start),
+		       change == UNPATCH ? binary_at(draft->placement.binary, from).at
+					 : patch->bytes + (from - patch->address),
+		       to - from);
 	}
 	return NULL;
 }
 
-static struct error *draft_write(const struct draft *draft, const struct remote *remote, uint64_t address)
+// `address` is where the segment's first page is mapped.
+static struct error *change_pages(struct draft part, uint64_t address, const patch_vec *patches, enum change change)
 {
-	for (uint64_t from = 0, to; from < draft->size; from = to + PAGE) {
-		for (to = from; to < draft->size && draft->touched[to / PAGE];)
+	uint64_t first = align_down(part.segment->address, PAGE);
+	AUTO(draft_deinit) struct draft draft = part;
+	draft.start = MAX(part.start, first);
+	draft.end = MIN(part.end, first + pages_of(part.segment));
+	if (draft.start >= draft.end)
+		return NULL;
+	size_t size = draft.end - draft.start;
+	draft.bytes = must_realloc(NULL, size, 1);
+	draft.touched = NEW_ARRAY(bool, size / PAGE);
+	TRY(draft_apply(&draft, patches, change));
+	for (uint64_t from = 0, to; from < size; from = to + PAGE) {
+		for (to = from; to < size && draft.touched[to / PAGE];)
 			to += PAGE;
-		TRY(remote_write(remote, address + from, draft->bytes + from, to - from));
+		TRY(remote_write(draft.remote, address + (draft.start - first) + from, draft.bytes + from, to - from));
 	}
 	return NULL;
 }
@@ -121,9 +132,7 @@ static struct error *change_segment(const struct remote *remote, struct placemen
 				    const struct segment *segment, uint64_t address, const patch_vec *patches,
 				    enum change change)
 {
-	AUTO(draft_deinit) struct draft draft = {0};
-	TRY(draft_init(&draft, remote, placement, segment, patches, change));
-	return draft_write(&draft, remote, address);
+	return change_pages((struct draft){remote, placement, segment, 0, UINT64_MAX}, address, patches, change);
 }
 
 static uint64_t address_of(struct placement placement, const struct segment *segment)
@@ -150,13 +159,22 @@ void text_make_twins(struct caller *caller, struct placement placement, struct t
 	}
 }
 
+bool text_has_twins(struct placement placement, const struct twins *twins)
+{
+	VEC_EACH(segment, &placement.binary->segments)
+		if (segment->executable && !twin_of(placement, twins, segment))
+			return false;
+	return true;
+}
+
 struct error *text_patch_twins(const struct remote *remote, struct placement placement, const struct twins *twins,
-			       const patch_vec *patches)
+			       uint64_t from, uint64_t to, const patch_vec *patches)
 {
 	VEC_EACH(segment, &placement.binary->segments) {
 		const uint64_t *twin = twin_of(placement, twins, segment);
 		if (twin)
-			TRY(change_segment(remote, placement, segment, *twin, patches, PATCH_PRISTINE));
+			TRY(change_pages((struct draft){remote, placement, segment, from, to}, *twin, patches,
+					 PATCH_PRISTINE));
 	}
 	return NULL;
 }

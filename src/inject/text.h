@@ -22,8 +22,11 @@ struct twins {
 
 // The code must have no changes, since a twin takes the first mapping's private pages with it.
 void text_make_twins(struct caller *caller, struct placement placement, struct twins *twins);
+// Whether all of the code has them.
+bool text_has_twins(struct placement placement, const struct twins *twins);
+// Writes only the pages from `from` to `to`, in the file's terms.
 struct error *text_patch_twins(const struct remote *remote, struct placement placement, const struct twins *twins,
-			       const patch_vec *patches);
+			       uint64_t from, uint64_t to, const patch_vec *patches);
 // No thread may be running the code.
 struct error *text_commit(const struct remote *remote, struct caller *caller, struct placement placement,
 			  struct twins *twins, const patch_vec *patches);

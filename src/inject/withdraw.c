@@ -155,9 +155,14 @@ static struct error *retire_area(const struct remote *remote, pid_t tid, struct 
 	uint64_t area = cpu_thread_area(cpu);
 	if (!agent_link_is_thread_area(remote, area))
 		return NULL;
-	if (keep)
-		return remote_write(remote, area + offsetof(struct probe_state, cursor), (uint64_t[2]){0},
-				    2 * sizeof(uint64_t));
+	if (keep) {
+		uint32_t pages;
+		TRY(remote_read(remote, area + offsetof(struct agent_thread, counter_pages), &pages, sizeof(pages)));
+		AUTO_FREE uint64_t *zeros = NEW_ARRAY(uint64_t, MAX_COUNTER_PAGES);
+		TRY(remote_write(remote, area + PROBE_COUNTER_PAGES, zeros,
+				 MIN(pages, MAX_COUNTER_PAGES) * sizeof(*zeros)));
+		return remote_write(remote, area + offsetof(struct probe_state, cursor), zeros, 2 * sizeof(*zeros));
+	}
 	cpu_set_thread_area(cpu, 0);
 	return cpu_set(tid, cpu);
 }

@@ -1,6 +1,6 @@
 #include "plan/decode.h"
 
-#include "base/parallel.h"
+#include "plan/store.h"
 
 void plan_want(struct plan *plan, uint32_t index)
 {
@@ -13,18 +13,33 @@ void plan_want(struct plan *plan, uint32_t index)
 static void decode_range(void *context, size_t begin, size_t end)
 {
 	struct plan *plan = context;
+	uint64_t from = 0, to = 0;
 	for (size_t i = begin; i < end; i++) {
 		uint32_t index = plan->undecoded.items[i];
 		const struct function *function = &plan->binary->functions.items[index];
-		code_decode(plan->binary, index, &plan->landmarks, &plan->functions[index].code);
-		bitmap_fill(&plan->decoded, function->address, function->address + function->reach, true);
+		plan_store_code(plan, index);
+		if (function->address != to) {
+			bitmap_fill(&plan->decoded, from, to, true);
+			from = function->address;
+		}
+		to = function->address + function->reach;
 	}
+	bitmap_fill(&plan->decoded, from, to, true);
+	plan_report_progress(plan, "decoding", begin, plan->undecoded.count);
+}
+
+void plan_note_hazard(struct plan *plan, uint32_t index, const char *what)
+{
+	AUTO_FREE char *name = binary_function_symbol(plan->binary, &plan->binary->functions.items[index]);
+	if (!plan->hazard)
+		plan->hazard = must_format("%s in %s %s", name, plan->binary->name, what);
 }
 
 static bool enters_sideways(const struct plan *plan, uint32_t from, uint32_t to, bool conditional_counts)
 {
 	const struct function *target = &plan->binary->functions.items[to];
-	VEC_EACH(link, &plan->functions[from].code.links) {
+	link_vec links = plan_links(plan, from);
+	VEC_EACH(link, &links) {
 		uint64_t offset = link->target - target->address;
 		if (link->kind != LINK_IMPORT && offset < target->size &&
 		    (offset || (conditional_counts && link->conditional)))
@@ -53,16 +68,21 @@ bool plan_decode(struct plan *plan)
 {
 	if (!plan->undecoded.count)
 		return false;
-	parallel_for(plan->undecoded.count, decode_range, plan);
+	arena_prepare(&plan->store, plan->undecoded.count);
+	arena_prepare(&plan->transient, plan->undecoded.count);
+	parallel_for(plan->undecoded.count, PLAN_BATCH, decode_range, plan);
+	plan_report_progress(plan, "decoding", 1, 1);
 	VEC_EACH(index, &plan->undecoded) {
 		struct function_plan *function = &plan->functions[*index];
-		function->decoded = true;
-		function->stale |= function->code.has_hooks;
-		plan->has_vital_hooks |= function->code.has_vital_hooks;
+		function->stale |= function->has_hooks;
+		plan->has_vital_hooks |= function->has_vital_hooks;
+		if (function->uses_thread_register)
+			plan_note_hazard(plan, *index, "uses the register by which probes find their thread");
 		find_cold_part(plan, *index);
 	}
 	plan->decoded_count += (uint32_t)plan->undecoded.count;
-	plan->undecoded.count = 0;
+	VEC_FREE(&plan->undecoded);
+	plan->settled = false;
 	return true;
 }
 
@@ -102,12 +122,13 @@ void plan_ifunc_candidates(struct plan *plan, uint64_t address, index_vec *candi
 	uint32_t resolver = binary_function_at(binary, address);
 	if (resolver == NO_INDEX)
 		return;
-	if (!plan->functions[resolver].decoded) {
+	if (!plan->functions[resolver].code) {
 		plan_want(plan, resolver);
 		plan_decode(plan);
 	}
 	AUTO_VEC address_vec taken = {0};
-	code_addresses_taken(binary, resolver, &plan->functions[resolver].code, &taken);
+	struct code code = plan_code(plan, resolver);
+	code_addresses_taken(binary, resolver, &code, &taken);
 	VEC_EACH(candidate, &taken) {
 		uint32_t index = binary_function_at(binary, *candidate);
 		if (index != NO_INDEX && binary->functions.items[index].address == *candidate)

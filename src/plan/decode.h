@@ -3,6 +3,9 @@
 
 #include "plan/plan.h"
 
+// How many functions a thread takes at a time.
+#define PLAN_BATCH 128
+
 // Queues a function for plan_decode().
 void plan_want(struct plan *plan, uint32_t function);
 // Returns whether anything was queued.
@@ -13,3 +16,5 @@ void plan_neighbours(const struct plan *plan, uint32_t function, uint32_t *first
 void plan_complete_landmarks(struct plan *plan);
 // Appends the functions that the ifunc resolver at `address` may pick.
 void plan_ifunc_candidates(struct plan *plan, uint64_t address, index_vec *candidates);
+// Keeps the first.
+void plan_note_hazard(struct plan *plan, uint32_t function, const char *what);

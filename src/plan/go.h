@@ -10,11 +10,17 @@
 struct goroutine_choice {
 	pattern_vec goroutines; // ids, or start functions
 	pattern_vec labels;     // KEY=VALUE
+	bool rooted;            // only while they are within a root
 };
 
 static inline bool goroutine_choice_is_made(const struct goroutine_choice *choice)
 {
 	return choice && (choice->goroutines.count || choice->labels.count);
+}
+
+static inline bool goroutine_choice_mutes(const struct goroutine_choice *choice)
+{
+	return goroutine_choice_is_made(choice) || (choice && choice->rooted);
 }
 
 struct go_plan {

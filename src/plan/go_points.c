@@ -5,6 +5,7 @@
 #include "binary/go.h"
 #include "plan/decode.h"
 #include "plan/go.h"
+#include "plan/store.h"
 #include "trace/format.h"
 
 enum {
@@ -88,9 +89,9 @@ static const char *add_switches(struct plan *plan, bool gated)
 		uint32_t index = functions[i] = find_switcher(plan, switcher);
 		if (index == NO_INDEX && (switcher->optional || (i && !plan->binary->go->has_main)))
 			continue;
-		size_t count = index == NO_INDEX ? 0
-						 : go_code_switches(plan->binary, index, &plan->functions[index].code,
-								    sites[i], MAX_SWITCHES);
+		struct code code = index == NO_INDEX ? (struct code){0} : plan_code(plan, index);
+		size_t count =
+			index == NO_INDEX ? 0 : go_code_switches(plan->binary, index, &code, sites[i], MAX_SWITCHES);
 		for (size_t at = 0; at < MAX(switcher->count, MIN(count, MAX_SWITCHES)); at++)
 			// Any further loads only undo an alignment.
 			if (at >= count || sites[i][at].changes_task != (at < switcher->count) ||
@@ -98,7 +99,8 @@ static const char *add_switches(struct plan *plan, bool gated)
 			     !sites[i][at].has_task))
 				return switcher->name;
 	}
-	if (!go_code_task_place(plan->binary, functions[0], &plan->functions[functions[0]].code, &plan->go->header))
+	struct code first = plan_code(plan, functions[0]);
+	if (!go_code_task_place(plan->binary, functions[0], &first, &plan->go->header))
 		return SWITCHERS[0].name;
 	for (size_t i = 0; i < ARRAY_SIZE(SWITCHERS); i++)
 		for (unsigned at = 0; functions[i] != NO_INDEX && at < SWITCHERS[i].count; at++)
@@ -135,7 +137,8 @@ static bool add_inlined_status_changes(struct plan *plan, uint32_t index)
 	bool any = false;
 	plan_want(plan, index);
 	plan_decode(plan);
-	go_code_exchanges(plan->binary, index, &plan->functions[index].code, &exchanges);
+	struct code code = plan_code(plan, index);
+	go_code_exchanges(plan->binary, index, &code, &exchanges);
 	VEC_EACH(exchange, &exchanges) {
 		uint32_t offset = exchange->offset, task = (uint32_t)exchange->displacement - layout->status;
 		const char *name = go_inlined_at(plan->binary, function, &offset);
@@ -253,7 +256,7 @@ void go_plan_create(struct plan *plan, struct goroutine_choice *choice)
 
 	AUTO_FREE char *problem = module->problem       ? must_strdup(module->problem)
 				  : !module->has_layout ? must_strdup("the layout of its goroutines cannot be found")
-							: add_scheduler_points(plan, goroutine_choice_is_made(choice));
+							: add_scheduler_points(plan, goroutine_choice_mutes(choice));
 	if (problem) {
 		plan->untraceable = "is in a Go program whose runtime weft cannot follow";
 		VEC_PUSH(&plan->go->warnings,

@@ -3,6 +3,7 @@
 #include "binary/go.h"
 #include "plan/decode.h"
 #include "plan/go.h"
+#include "plan/store.h"
 
 static const char *name_of(const struct plan *plan, uint32_t index)
 {
@@ -61,13 +62,13 @@ void go_exclude_special(struct plan *plan)
 	for (uint32_t i = 0; i < plan->binary->functions.count; i++) {
 		const char *name = plan->binary->functions.items[i].go_record ? name_of(plan, i) : "";
 		if (is_any(name, switching, ARRAY_SIZE(switching)))
-			plan->functions[i].problem =
-				"switches stacks for the Go runtime, and does not return as others do";
+			plan_set_problem(plan, i,
+					 "switches stacks for the Go runtime, and does not return as others do");
 		else if (is_any(name, uncalled, ARRAY_SIZE(uncalled)))
-			plan->functions[i].problem = "is never called at its start";
+			plan_set_problem(plan, i, "is never called at its start");
 		else if (!*name && is_race_detector(name_of(plan, i)))
-			plan->functions[i].problem =
-				"is the race detector's, and runs on a stack that Go switches to unseen";
+			plan_set_problem(plan, i,
+					 "is the race detector's, and runs on a stack that Go switches to unseen");
 	}
 }
 
@@ -99,8 +100,8 @@ void go_exclude_checksummed(struct plan *plan, struct cursor environment)
 
 static void give_name(struct plan *plan, uint32_t index, const char *name)
 {
-	if (index != NO_INDEX && !*name_of(plan, index) && !plan->functions[index].shown_name) {
-		plan->functions[index].shown_name = must_strdup(name);
+	if (index != NO_INDEX && !*name_of(plan, index)) {
+		plan_show_name(plan, index, name);
 		plan_select(plan, index);
 	}
 }
@@ -111,7 +112,8 @@ static void name_export(struct plan *plan, uint32_t index)
 	const struct binary *binary = plan->binary;
 	AUTO_VEC address_vec calls = {0};
 	AUTO_VEC address_vec constants = {0};
-	code_calls_and_constants(binary, index, &plan->functions[index].code, &calls, &constants);
+	struct code code = plan_code(plan, index);
+	code_calls_and_constants(binary, index, &code, &calls, &constants);
 	VEC_EACH(constant, &constants) {
 		uint32_t target = binary_function_at(binary, *constant);
 		const char *name = target == NO_INDEX ? NULL : cgo_exported_name(name_of(plan, target));

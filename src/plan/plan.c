@@ -4,9 +4,11 @@
 
 #include "plan/decode.h"
 #include "plan/go.h"
+#include "plan/store.h"
 
 static void add_known_landmarks(struct plan *plan)
 {
+	bitmap_add(&plan->landmarks.roots, plan->binary->entry);
 	VEC_EACH(pointer, &plan->binary->code_pointers)
 		bitmap_add(plan->binary->fixed_address ? &plan->landmarks.numbers : &plan->landmarks.pins, *pointer);
 	VEC_EACH(symbol, &plan->binary->symbols) {
@@ -26,8 +28,8 @@ static void find_hooks(struct plan *plan, const address_vec *candidates)
 	plan_decode(plan);
 	VEC_EACH(address, candidates) {
 		uint32_t index = binary_function_at(binary, *address);
-		bool known = index != NO_INDEX && code_covers(&plan->functions[index].code,
-							      *address - binary->functions.items[index].address);
+		struct code code = index == NO_INDEX ? (struct code){0} : plan_code(plan, index);
+		bool known = index != NO_INDEX && code_covers(&code, *address - binary->functions.items[index].address);
 		if (!known && !plan->hazard && code_guess_hook(binary, *address) == GUESS_VITAL_HOOK)
 			plan->hazard = must_format("%s starts threads or sets signal handlers at 0x%" PRIx64
 						   ", in code that has neither a symbol nor an unwind entry",
@@ -44,8 +46,9 @@ static void chart_around(struct binary *binary, uint64_t address)
 		const struct function *before = &binary->functions.items[index];
 		if (address - before->address < before->size)
 			return;
-		AUTO(code_deinit) struct code code;
-		code_decode(binary, index, &(struct landmarks){0}, &code);
+		AUTO(auto_workshop) struct workshop *workshop = workshop_create();
+		struct code code;
+		code_decode(workshop, binary, index, &(struct landmarks){0}, &code);
 		start = before->address + MAX(MAX(code_extent(&code), before->size), 1);
 	}
 	if (start <= address)
@@ -61,20 +64,19 @@ struct plan *plan_create(struct binary *binary, struct goroutine_choice *choice)
 			chart_around(binary, *address);
 	struct plan *plan = NEW(struct plan);
 	plan->binary = binary;
-	plan->functions = NEW_ARRAY(struct function_plan, binary->functions.count);
-	struct bitmap *bitmaps[] = {
-		&plan->landmarks.roots,  &plan->landmarks.cases, &plan->landmarks.pins, &plan->landmarks.numbers,
-		&plan->landmarks.guards, &plan->spare.free,      &plan->decoded};
-	for (size_t i = 0; i < ARRAY_SIZE(bitmaps); i++)
-		bitmap_init(bitmaps[i], binary->code_start, binary->code_end - binary->code_start);
-	for (size_t i = 0; i < binary->functions.count; i++) {
+	plan->functions = must_calloc(binary->functions.count, sizeof(struct function_plan));
+	plan->reasons[REASON_NEEDS_SPARE_BYTES] = must_strdup(LAYOUT_NEEDS_SPARE_BYTES);
+	for (size_t i = 0; i < PLAN_BITMAP_COUNT; i++)
+		bitmap_init(plan_bitmap(plan, i), binary->code_start, binary->code_end - binary->code_start);
+	for (uint32_t i = 0; i < binary->functions.count; i++) {
 		plan->functions[i].fragment = binary->functions.items[i].fragment;
 		if (binary->functions.items[i].uncharted)
-			plan->functions[i].problem = "has no known bounds";
+			plan_set_problem(plan, i, "has no known bounds");
 		else if (binary->functions.items[i].in_blob)
-			plan->functions[i].problem = "is in a block of code that the program may copy";
+			plan_set_problem(plan, i, "is in a block of code that the program may copy");
 	}
 	add_known_landmarks(plan);
+	VEC_FREE(&binary->code_pointers);
 	find_hooks(plan, &candidates);
 	if (binary->text_relocations)
 		plan->untraceable = "is in a file whose code the loader rewrites";
@@ -91,7 +93,7 @@ struct plan *plan_create(struct binary *binary, struct goroutine_choice *choice)
 	if (plan->loader_hook != NO_INDEX) {
 		plan_want(plan, plan->loader_hook);
 		plan->functions[plan->loader_hook].stale = true;
-		plan->functions[plan->loader_hook].problem = "is where weft watches libraries being loaded";
+		plan_set_problem(plan, plan->loader_hook, "is where weft watches libraries being loaded");
 	}
 	return plan;
 }
@@ -100,21 +102,20 @@ void plan_destroy(struct plan *plan)
 {
 	if (!plan)
 		return;
-	for (size_t i = 0; i < plan->binary->functions.count; i++) {
-		code_deinit(&plan->functions[i].code);
-		layout_deinit(&plan->functions[i].layout);
-		free(plan->functions[i].shown_name);
-		if (plan->functions[i].points)
-			VEC_FREE(plan->functions[i].points);
-		free(plan->functions[i].points);
+	plan_trim(plan);
+	arena_deinit(&plan->store);
+	VEC_EACH(extras, &plan->extras) {
+		VEC_FREE(&(*extras)->points);
+		free((*extras)->shown_name);
+		free(*extras);
 	}
-	bitmap_deinit(&plan->landmarks.roots);
-	bitmap_deinit(&plan->landmarks.cases);
-	bitmap_deinit(&plan->landmarks.pins);
-	bitmap_deinit(&plan->landmarks.numbers);
-	bitmap_deinit(&plan->landmarks.guards);
-	bitmap_deinit(&plan->spare.free);
-	bitmap_deinit(&plan->decoded);
+	VEC_FREE(&plan->extras);
+	map_deinit(&plan->extras_by_function);
+	for (size_t i = 0; i < MAX_REASONS; i++)
+		free(plan->reasons[i]);
+	for (size_t i = 0; i < PLAN_BITMAP_COUNT; i++)
+		bitmap_deinit(plan_bitmap(plan, i));
+	VEC_FREE(&plan->revised);
 	VEC_FREE(&plan->undecoded);
 	VEC_FREE(&plan->ifunc_names);
 	VEC_FREE(&plan->exports);
@@ -131,8 +132,9 @@ void plan_select(struct plan *plan, uint32_t index)
 	if (function->selected || plan->binary->functions.items[index].adapter)
 		return;
 	function->selected = true;
+	plan->settled = false;
 	if (plan->untraceable)
-		function->problem = plan->untraceable;
+		plan_set_problem(plan, index, plan->untraceable);
 	else
 		plan_want(plan, index);
 }
@@ -142,11 +144,10 @@ void plan_add_point(struct plan *plan, uint32_t index, struct point point, bool 
 	struct function_plan *function = &plan->functions[index];
 	plan_want(plan, index);
 	plan_decode(plan);
-	if (!function->points)
-		function->points = NEW(point_vec);
-	VEC_PUSH(function->points, point);
-	function->stale = function->code.has_hooks = true;
-	function->code.has_vital_hooks |= vital;
+	VEC_PUSH(&plan_obtain_extras(plan, index)->points, point);
+	function->stale = function->has_hooks = function->has_points = true;
+	function->has_vital_hooks |= vital;
+	plan->settled = false;
 	plan->has_vital_hooks |= vital;
 }
 
@@ -155,8 +156,10 @@ void plan_exclude(struct plan *plan, uint32_t index, const char *reason)
 	struct function_plan *function = &plan->functions[index];
 	plan_want(plan, index);
 	plan_decode(plan);
-	function->stale |= function->code.problem != reason;
-	function->code.problem = function->problem = reason;
+	function->stale |= !function->excluded;
+	plan->settled &= function->excluded;
+	function->excluded = true;
+	plan_set_problem(plan, index, reason);
 }
 
 bool plan_traces(const struct plan *plan, uint32_t index)
@@ -169,8 +172,14 @@ void plan_coverage(const struct plan *plan, struct bitmap *coverage)
 {
 	bitmap_init(coverage, 0, plan->binary->functions.count);
 	for (uint32_t i = 0; i < plan->binary->functions.count; i++)
-		if (plan->functions[i].exits != EXITS_UNPROBED && !plan->functions[i].blind)
+		if (plan->functions[i].exits >= EXITS_SILENT && !plan->functions[i].blind)
 			bitmap_add(coverage, i);
+}
+
+void plan_demote(struct plan *plan, uint32_t index, enum probe_mode mode)
+{
+	plan->functions[index].mode = mode & 3;
+	VEC_PUSH(&plan->revised, index);
 }
 
 static int compare_ifunc_names(const void *left, const void *right)
@@ -222,8 +231,9 @@ void plan_function_names(const struct plan *plan, uint32_t index, string_vec *na
 	const struct binary *binary = plan->binary;
 	const struct function *function = &binary->functions.items[index];
 	size_t first = names->count;
-	if (plan->functions[index].shown_name)
-		VEC_PUSH(names, must_strdup(plan->functions[index].shown_name));
+	const struct function_extras *extras = plan_extras(plan, index);
+	if (extras && extras->shown_name)
+		VEC_PUSH(names, must_strdup(extras->shown_name));
 	add_ifunc_names(plan, index, true, names, first);
 	add_ifunc_names(plan, index, false, names, first);
 	add_name(names, first, binary_function_symbol(binary, function));
@@ -232,4 +242,11 @@ void plan_function_names(const struct plan *plan, uint32_t index, string_vec *na
 		if (alias->kind != SYMBOL_RESOLVER)
 			add_name(names, first, must_strdup(alias->name));
 	}
+}
+
+void plan_show_name(struct plan *plan, uint32_t index, const char *name)
+{
+	struct function_extras *extras = plan_obtain_extras(plan, index);
+	if (!extras->shown_name)
+		extras->shown_name = must_strdup(name);
 }

@@ -3,22 +3,36 @@
 #pragma once
 
 #include "arch/code.h"
+#include "base/arena.h"
+#include "base/map.h"
 
+// There may be millions, so the rest of what is known lies in the plan's arenas.
 struct function_plan {
-	struct code code;
-	struct layout layout;
-	point_vec *points;   // or NULL
-	const char *problem; // why it could not be given the probes that it should have
+	uint32_t code, layout; // in `store`, or 0
+	uint32_t instructions; // in `transient`, or 0
+	uint32_t problem : 8;  // why it could not be given the probes that it should have: a reason's number, or 0
+	uint32_t exits : 2;    // enum exit_mode
+	uint32_t mode : 2;     // enum probe_mode
+	uint32_t selected : 1, fragment : 1, wanted : 1;
+	uint32_t root : 1; // calls are recorded only within such a one
+	uint32_t has_links : 1, has_hooks : 1, has_vital_hooks : 1, has_points : 1;
+	uint32_t excluded : 1;     // not even hooks may be placed
+	uint32_t stale : 1;        // its layout does not match what is asked of it
+	uint32_t blind : 1;        // control can leave it without an event
+	uint32_t shares_exits : 1; // they end another function's calls too
+	uint32_t generous : 1;     // a neighbour needs spare bytes from it
+	uint32_t asked : 1;        // its neighbours have been made generous
+	uint32_t borrowed : 1;     // its layout uses a neighbour's spare bytes
+	uint32_t near_loan : 1;    // it may have lent some
+	uint32_t points_lost : 1;  // there was no room for them
+	uint32_t uses_thread_register : 1, has_indirect_tail : 1, unused : 1;
+};
+
+// What few functions have.
+struct function_extras {
+	point_vec points;
 	char *shown_name;    // the alias that the user asked for, or NULL
-	uint8_t exits;       // enum exit_mode
-	bool selected, fragment;
-	bool wanted, decoded;
-	bool stale;       // its layout does not match what is asked of it
-	bool blind;       // control can leave it without an event
-	bool generous;    // a neighbour needs spare bytes from it
-	bool asked;       // its neighbours have been made generous
-	bool borrowed;    // its layout uses a neighbour's spare bytes
-	bool points_lost; // there was no room for them
+	uint64_t trigger_ns; // a longer call asks for a snapshot; or 0
 };
 
 struct ifunc_name {
@@ -30,25 +44,48 @@ struct exported_name {
 	uint32_t symbol;
 };
 
+enum plan_purpose {
+	PLAN_TO_TIME,
+	PLAN_TO_DEMOTE, // every tail call gets a probe, since its target may lose its own
+	PLAN_TO_COUNT,
+};
+
+// Told how far a long step has come, and at its end with `done` equal to `total`.
+typedef void progress_callback(const char *step, const char *module, uint64_t done, uint64_t total);
+
+#define MAX_REASONS 256
+#define REASON_NEEDS_SPARE_BYTES 1
+
 struct go_plan;
 struct goroutine_choice;
 
 struct plan {
 	const struct binary *binary;
 	struct function_plan *functions; // one for each of the binary's
+	struct arena store, transient;
+	char *reasons[MAX_REASONS];
+	pthread_mutex_t reasons_lock;
+	struct map extras_by_function;
+	VEC(struct function_extras *) extras;
 	struct landmarks landmarks;
 	struct spare_bytes spare;
 	struct bitmap decoded;
+	struct workshop *workshops[MAX_WORKERS];
 	uint32_t decoded_count, scanned_count;
+	uint64_t stub_size, run_count;
 	uint32_t loader_hook; // a function, or NO_INDEX
+	uint8_t purpose;
 	index_vec undecoded;
+	index_vec revised;                  // the functions whose probes plan_demote() has changed, in that order
 	VEC(struct ifunc_name) ifunc_names; // by function
 	VEC(struct exported_name) exports;  // by hash
 	bool indexed, has_vital_hooks;
-	char *hazard;            // why no process that loads this file can be traced, or NULL
-	const char *untraceable; // why none of its functions can be, or NULL
-	struct go_plan *go;      // NULL without Go code
-	byte_vec unwind_table;   // empty unless stacks are wanted
+	bool settled;                // nothing new has been asked of it since it was solved
+	char *hazard;                // why no process that loads this file can be traced, or NULL
+	const char *untraceable;     // why none of its functions can be, or NULL
+	struct go_plan *go;          // NULL without Go code
+	byte_vec unwind_table;       // empty unless stacks are wanted
+	progress_callback *progress; // or NULL
 };
 
 // A module as one process has it.
@@ -74,25 +111,14 @@ void plan_solve(const struct plan_member *members, size_t count);
 bool plan_traces(const struct plan *plan, uint32_t function);
 // The indexes of the functions whose exits will be seen after a tail call to them.
 void plan_coverage(const struct plan *plan, struct bitmap *coverage);
+// Makes a traced function's probes do less, within the same layout. Call plan_review_exits() after a batch of these.
+void plan_demote(struct plan *plan, uint32_t function, enum probe_mode mode);
+// Works out again which tail calls lead to an exit that is seen.
+void plan_review_exits(const struct plan_member *members, size_t count);
 
 // Names an ifunc's implementations after it. Call before asking for names.
 void plan_name_ifuncs(struct plan *plan);
 // Appends the function's raw names, the one to show first.
 void plan_function_names(const struct plan *plan, uint32_t function, string_vec *names);
-
-// What one load of a module needs written to its process.
-struct image {
-	uint8_t *stubs;
-	uint64_t size;
-
-	patch_vec patches;
-};
-
-// 0 if the module needs no probes.
-uint64_t image_size(const struct plan *plan, enum probe_style style);
-// The offsets of what follows the stubs, or 0.
-void image_find_tables(const struct plan *plan, enum probe_style style, uint32_t *unwind_table, uint32_t *go_tables);
-// `address` is the stub area's, less the load bias. Function n's events carry the id `first_id + n`.
-void image_init(struct image *image, const struct plan *plan, enum probe_style style, uint64_t address,
-		uint32_t first_id);
-void image_deinit(struct image *image);
+// Unless it has been given one already.
+void plan_show_name(struct plan *plan, uint32_t function, const char *name);

@@ -3,12 +3,23 @@
 
 #include "plan/go.h"
 
+struct trigger {
+	pattern_vec glob; // just one
+	char *text;
+	uint64_t limit_ns;
+};
+
+typedef VEC(struct trigger) trigger_vec;
+
 struct selection {
 	pattern_vec only, never, modules; // -F, -N and -L
+	pattern_vec roots;                // --under
+	trigger_vec triggers;
 	struct goroutine_choice choice;
 	bool cgo;          // the stages of cgo calls too, whatever the rest says
 	bool sched, locks; // the points for those
 	bool whole;        // a Go module's runtime too
+	uint8_t purpose;   // enum plan_purpose
 };
 
 void selection_deinit(struct selection *selection);

@@ -3,9 +3,9 @@
 // A traced function's call ends at whatever return finally pops its frame. So its probes spread along its jumps:
 // code that continues it gets recorded exits, and a function that it tail-calls gets silent ones unless that is traced
 // itself. A function that cannot be patched changes what its callers need, so spreading and laying out alternate.
-#include "base/map.h"
-#include "base/parallel.h"
+#include "base/sort.h"
 #include "plan/decode.h"
+#include "plan/store.h"
 
 struct target {
 	const struct plan_member *member;
@@ -37,7 +37,7 @@ static void index_exports(struct plan *plan)
 		if (plan->binary->symbols.items[i].exported)
 			VEC_PUSH(&plan->exports,
 				 (struct exported_name){hash_string(plan->binary->symbols.items[i].name), i});
-	VEC_SORT(&plan->exports, compare_exports);
+	VEC_SORT_BY_KEY(&plan->exports, compare_exports);
 }
 
 static void add_target(struct solver *solver, const struct plan_member *member, uint64_t address, bool is_resolver)
@@ -94,7 +94,7 @@ static bool has_entry_probe(const struct function_plan *function)
 
 static bool can_borrow(const struct function_plan *function)
 {
-	return function->problem == LAYOUT_NEEDS_SPARE_BYTES && !function->code.has_hooks;
+	return function->problem == REASON_NEEDS_SPARE_BYTES && !function->has_hooks;
 }
 
 // A call of the target starts here, as opposed to the jumping function going on.
@@ -110,29 +110,31 @@ static void raise_exits(struct solver *solver, struct target target, enum exit_m
 	if (target.member->coverage || function->exits >= exits)
 		return;
 	if (!function->problem)
-		function->problem = target.member->plan->untraceable;
-	function->exits = (uint8_t)exits;
+		plan_set_problem(target.member->plan, target.function, target.member->plan->untraceable);
+	function->exits = exits & 3;
+	target.member->plan->settled = false;
 	function->stale = solver->changed = true;
 	plan_want(target.member->plan, target.function);
 }
 
-static void fail(struct solver *solver, struct function_plan *function, const char *problem)
+static void fail(struct solver *solver, struct plan *plan, struct function_plan *function, const char *problem)
 {
-	function->problem = problem;
+	plan_set_problem(plan, (uint32_t)(function - plan->functions), problem);
+	plan->settled = false;
 	function->stale = solver->changed = true;
 }
 
 static void spread_along(struct solver *solver, const struct plan_member *member, struct function_plan *function,
 			 struct link *link)
 {
-	if (link->kind == LINK_RETURN)
+	if (link->kind == LINK_RETURN || (member->plan->settled && link->kind != LINK_IMPORT))
 		return;
 	find_targets(solver, member, link);
 	bool needs_probe = link->kind == LINK_IMPORT || (link->kind == LINK_TAIL && !solver->targets_known);
 	VEC_EACH(target, &solver->targets) {
-		const struct function_plan *other = plan_of(*target);
+		struct function_plan *other = plan_of(*target);
 		if (is_tail_call(link, *target)) {
-			needs_probe |= !has_entry_probe(other);
+			needs_probe |= !has_entry_probe(other) || member->plan->purpose == PLAN_TO_DEMOTE;
 			if (!has_entry_probe(other))
 				raise_exits(solver, *target, EXITS_SILENT);
 			continue;
@@ -142,18 +144,20 @@ static void spread_along(struct solver *solver, const struct plan_member *member
 			continue;
 		}
 		raise_exits(solver, *target, function->exits);
+		other->shares_exits |= !function->fragment;
 		// A jump that leaves nothing on the stack, and does not come back, can end the call by an estimate.
 		if (other->problem && !can_borrow(other) && link->kind == LINK_TAIL &&
-		    (!other->fragment || !other->code.links.count))
+		    (!other->fragment || !other->has_links))
 			needs_probe = true;
 		else if (other->problem && !can_borrow(other) && other->fragment &&
 			 (!function->problem || can_borrow(function)))
-			fail(solver, function, "has a cold part that cannot be patched");
+			fail(solver, member->plan, function, "has a cold part that cannot be patched");
 	}
 	if (needs_probe && !link->probe) {
 		link->probe = LINK_BLIND;
 		function->stale |= function->exits == EXITS_RECORDED;
 		solver->changed |= function->stale;
+		member->plan->settled &= !function->stale;
 	}
 }
 
@@ -161,27 +165,40 @@ static void spread(struct solver *solver, const struct plan_member *member)
 {
 	struct plan *plan = member->plan;
 	solver->changed |= plan_decode(plan);
+	enum exit_mode exits = plan->purpose == PLAN_TO_COUNT ? EXITS_IGNORED : EXITS_RECORDED;
 	for (uint32_t i = 0; i < plan->binary->functions.count; i++) {
 		struct function_plan *function = &plan->functions[i];
-		if (has_entry_probe(function))
-			raise_exits(solver, (struct target){member, i}, EXITS_RECORDED);
-		if (function->exits != EXITS_UNPROBED && (!function->problem || can_borrow(function)))
-			VEC_EACH(link, &function->code.links)
-				spread_along(solver, member, function, link);
+		if (function->exits < exits && has_entry_probe(function))
+			raise_exits(solver, (struct target){member, i}, exits);
+		if (!function->has_links || function->exits < EXITS_SILENT ||
+		    (function->problem && !can_borrow(function)))
+			continue;
+		link_vec links = plan_links(plan, i);
+		VEC_EACH(link, &links)
+			spread_along(solver, member, function, link);
 	}
 }
 
 static const char *lay_out(struct plan *plan, uint32_t index, struct probe_request request)
 {
-	struct function_plan *function = &plan->functions[index];
-	layout_deinit(&function->layout);
-	return layout_plan(plan->binary, index, &function->code, &plan->landmarks, request, &plan->spare,
-			   &function->layout);
+	struct code code = plan_code(plan, index);
+	struct layout layout;
+	const char *problem = layout_plan(plan_workshop(plan), plan->binary, index, &code, &plan->landmarks, request,
+					  &plan->spare, &layout);
+	plan_store_layout(plan, index, &layout);
+	return problem;
 }
 
-static struct probe_request full_request(const struct function_plan *function)
+static struct probe_request full_request(const struct plan *plan, uint32_t index)
 {
-	return (struct probe_request){.points = function->points,
+	enum {
+		// Any more would not fit in a stub area.
+		MOST_QUICK_COUNTS = 4 << 20
+	};
+	const struct function_plan *function = &plan->functions[index];
+	return (struct probe_request){.points = plan_points(plan, index),
+				      .quick_count = plan->purpose == PLAN_TO_COUNT &&
+						     plan->decoded_count <= MOST_QUICK_COUNTS,
 				      .entry = function->selected && !function->fragment,
 				      .cold = function->fragment,
 				      .generous = function->generous,
@@ -193,14 +210,14 @@ static struct probe_request full_request(const struct function_plan *function)
 static bool lay_out_hooks(struct plan *plan, uint32_t index)
 {
 	struct function_plan *function = &plan->functions[index];
-	struct probe_request request = {.points = function->points,
+	struct probe_request request = {.points = plan_points(plan, index),
 					.cold = function->fragment,
 					.loader = index == plan->loader_hook,
 					.generous = function->generous && !can_borrow(function),
 					.hooks = HOOKS_ALL};
-	layout_deinit(&function->layout);
-	bool needs_hooks = plan->binary->functions.items[index].in_blob ? function->code.has_vital_hooks
-									: function->code.has_hooks;
+	function->layout = 0;
+	bool needs_hooks =
+		plan->binary->functions.items[index].in_blob ? function->has_vital_hooks : function->has_hooks;
 	if (!needs_hooks && !request.loader && !request.generous) {
 		const struct function *range = &plan->binary->functions.items[index];
 		bitmap_fill(&plan->spare.free, range->address, range->address + range->reach, false);
@@ -210,11 +227,11 @@ static bool lay_out_hooks(struct plan *plan, uint32_t index)
 		return true;
 	request.hooks = HOOKS_VITAL;
 	bool placed = !lay_out(plan, index, request);
-	function->points_lost = !placed && function->points;
+	function->points_lost = !placed && function->has_points;
 	// Only Go has points that are vital.
 	request.points = NULL;
 	placed = placed || (function->points_lost && !plan->go && !lay_out(plan, index, request));
-	return placed || (!function->code.has_vital_hooks && !request.loader);
+	return placed || (!function->has_vital_hooks && !request.loader);
 }
 
 struct batch {
@@ -232,7 +249,8 @@ static void lay_out_range(void *context, size_t begin, size_t end)
 		struct function_plan *function = &batch->plan->functions[index];
 		function->stale = false;
 		if (function->exits != EXITS_UNPROBED && !function->problem) {
-			function->problem = lay_out(batch->plan, index, full_request(function));
+			plan_set_problem(batch->plan, index,
+					 lay_out(batch->plan, index, full_request(batch->plan, index)));
 			if (!function->problem)
 				continue;
 			batch->any_failed = true;
@@ -240,31 +258,25 @@ static void lay_out_range(void *context, size_t begin, size_t end)
 		if (!lay_out_hooks(batch->plan, index))
 			batch->unhooked = index;
 	}
-}
-
-static void note_hazard(struct plan *plan, uint32_t index, const char *what)
-{
-	AUTO_FREE char *name = binary_function_symbol(plan->binary, &plan->binary->functions.items[index]);
-	if (!plan->hazard)
-		plan->hazard = must_format("%s in %s %s", name, plan->binary->name, what);
+	plan_report_progress(batch->plan, "planning", begin, batch->functions.count);
 }
 
 static void lay_out_stale(struct solver *solver, struct plan *plan)
 {
 	plan_complete_landmarks(plan);
 	struct batch batch = {.plan = plan, .unhooked = NO_INDEX};
-	for (uint32_t i = 0; i < plan->binary->functions.count; i++) {
-		struct function_plan *function = &plan->functions[i];
-		if (function->code.uses_thread_register)
-			note_hazard(plan, i, "uses the register by which probes find their thread");
-		if (function->stale && function->decoded)
+	for (uint32_t i = 0; i < plan->binary->functions.count; i++)
+		if (plan->functions[i].stale && plan->functions[i].code)
 			VEC_PUSH(&batch.functions, i);
-	}
-	parallel_for(batch.functions.count, lay_out_range, &batch);
+	// One that fails is laid out up to three times more.
+	arena_prepare(&plan->store, 4 * batch.functions.count);
+	parallel_for(batch.functions.count, PLAN_BATCH, lay_out_range, &batch);
+	plan_report_progress(plan, "planning", 1, 1);
 	if (batch.unhooked != NO_INDEX)
-		note_hazard(plan, batch.unhooked,
-			    "starts threads, sets signal handlers, loads libraries or switches goroutines, and cannot "
-			    "be hooked");
+		plan_note_hazard(
+			plan, batch.unhooked,
+			"starts threads, sets signal handlers, loads libraries or switches goroutines, and cannot "
+			"be hooked");
 	solver->changed |= batch.any_failed;
 	VEC_FREE(&batch.functions);
 }
@@ -280,7 +292,7 @@ static void end_loans(struct plan *plan)
 		// Laying the lenders out again gives them their bytes back.
 		uint32_t first, end;
 		for (plan_neighbours(plan, i, &first, &end); first < end; first++)
-			plan->functions[first].stale |= plan->functions[first].layout.move_count > 0;
+			plan->functions[first].stale |= plan->functions[first].layout != 0;
 	}
 }
 
@@ -302,10 +314,16 @@ static void make_loans(struct solver *solver, struct plan *plan)
 	plan->spare.may_borrow = true;
 	for (uint32_t i = 0; i < plan->binary->functions.count; i++) {
 		struct function_plan *function = &plan->functions[i];
-		if (!can_borrow(function) || (function->borrowed = !lay_out(plan, i, full_request(function))))
+		if (!can_borrow(function))
+			continue;
+		uint32_t first, end;
+		for (plan_neighbours(plan, i, &first, &end); first < end; first++)
+			plan->functions[first].near_loan = true;
+		if ((function->borrowed = !lay_out(plan, i, full_request(plan, i))))
 			continue;
 		if (function->asked)
-			fail(solver, function, "has an entry or exit too short for a jump, and no spare bytes near it");
+			fail(solver, plan, function,
+			     "has an entry or exit too short for a jump, and no spare bytes near it");
 		else
 			ask_neighbours(solver, plan, i);
 	}
@@ -316,7 +334,7 @@ static bool is_covered(struct target target)
 {
 	if (target.member->coverage)
 		return bitmap_has(target.member->coverage, target.function);
-	return plan_of(target)->exits != EXITS_UNPROBED && !plan_of(target)->blind;
+	return plan_of(target)->exits >= EXITS_SILENT && !plan_of(target)->blind;
 }
 
 static bool link_is_followed(struct solver *solver, const struct plan_member *member, const struct link *link)
@@ -334,13 +352,28 @@ static void spread_blindness(struct solver *solver, const struct plan_member *me
 {
 	for (uint32_t i = 0; i < member->plan->binary->functions.count; i++) {
 		struct function_plan *function = &member->plan->functions[i];
-		if (function->exits == EXITS_UNPROBED || function->blind)
-			continue;
-		VEC_EACH(link, &function->code.links) {
-			if (function->exits == EXITS_RECORDED && link->probe)
-				link->probe = link_is_followed(solver, member, link) ? LINK_FOLLOWED : LINK_BLIND;
-			else if (function->exits == EXITS_SILENT && !link_is_followed(solver, member, link))
+		link_vec links = function->exits == EXITS_SILENT && !function->blind ? plan_links(member->plan, i)
+										     : (link_vec){0};
+		VEC_EACH(link, &links)
+			if (!link_is_followed(solver, member, link))
 				function->blind = solver->changed = true;
+	}
+}
+
+static void choose_tail_probes(struct solver *solver, const struct plan_member *member)
+{
+	struct plan *plan = member->plan;
+	for (uint32_t i = 0; i < plan->binary->functions.count; i++) {
+		const struct function_plan *function = &plan->functions[i];
+		if (!function->has_links || function->exits != EXITS_RECORDED || function->blind)
+			continue;
+		link_vec links = plan_links(plan, i);
+		VEC_EACH(link, &links) {
+			uint8_t before = link->probe;
+			if (before)
+				link->probe = link_is_followed(solver, member, link) ? LINK_FOLLOWED : LINK_BLIND;
+			if (before == LINK_FOLLOWED && link->probe == LINK_BLIND && plan->purpose == PLAN_TO_DEMOTE)
+				VEC_PUSH(&plan->revised, i);
 		}
 	}
 }
@@ -349,9 +382,24 @@ static void reset_blindness(struct plan *plan)
 {
 	for (uint32_t i = 0; i < plan->binary->functions.count; i++) {
 		struct function_plan *function = &plan->functions[i];
-		function->blind = (function->problem && !function->borrowed) ||
-				  (function->exits == EXITS_SILENT && function->code.has_indirect_tail);
+		function->blind = (function->problem && !function->borrowed) || function->mode != PROBE_TIMES ||
+				  (function->exits == EXITS_SILENT && function->has_indirect_tail);
 	}
+}
+
+void plan_review_exits(const struct plan_member *members, size_t count)
+{
+	struct solver solver = {.members = members, .count = count};
+	EACH_OPEN_MEMBER(member, &solver)
+		reset_blindness(member->plan);
+	do {
+		solver.changed = false;
+		EACH_OPEN_MEMBER(member, &solver)
+			spread_blindness(&solver, member);
+	} while (solver.changed);
+	EACH_OPEN_MEMBER(member, &solver)
+		choose_tail_probes(&solver, member);
+	VEC_FREE(&solver.targets);
 }
 
 static void settle_layouts(struct solver *solver)
@@ -360,28 +408,47 @@ static void settle_layouts(struct solver *solver)
 		solver->changed = false;
 		EACH_OPEN_MEMBER(member, solver)
 			spread(solver, member);
-		if (!solver->changed)
-			EACH_OPEN_MEMBER(member, solver)
-				lay_out_stale(solver, member->plan);
+		if (solver->changed)
+			continue;
+		EACH_OPEN_MEMBER(member, solver) {
+			if (member->plan->settled)
+				continue;
+			end_loans(member->plan);
+			lay_out_stale(solver, member->plan);
+		}
 	} while (solver->changed);
+}
+
+static void finish(struct plan *plan)
+{
+	plan->stub_size = plan->run_count = 0;
+	for (uint32_t i = 0; i < plan->binary->functions.count; i++) {
+		plan->stub_size += plan_layout_sizes(plan, i).stub_size;
+		plan->run_count += plan_layout_sizes(plan, i).run_count;
+	}
+	if (stub_area_measure(PROBES_FENCED | PROBES_GATED, plan->stub_size, plan->run_count).end >
+		    MAX_STUB_AREA_SIZE &&
+	    !plan->hazard)
+		plan->hazard = must_format("%s needs more than 1 GiB of probes, which is weft's limit; choose fewer "
+					   "functions with -F or -N",
+					   plan->binary->name);
+	plan->settled = true;
 }
 
 void plan_solve(const struct plan_member *members, size_t count)
 {
 	struct solver solver = {.members = members, .count = count};
 	do {
-		EACH_OPEN_MEMBER(member, &solver)
-			end_loans(member->plan);
 		settle_layouts(&solver);
 		EACH_OPEN_MEMBER(member, &solver)
-			make_loans(&solver, member->plan);
-	} while (solver.changed);
-	EACH_OPEN_MEMBER(member, &solver)
-		reset_blindness(member->plan);
-	do {
-		solver.changed = false;
-		EACH_OPEN_MEMBER(member, &solver)
-			spread_blindness(&solver, member);
+			if (!member->plan->settled)
+				make_loans(&solver, member->plan);
 	} while (solver.changed);
 	VEC_FREE(&solver.targets);
+	plan_review_exits(members, count);
+	EACH_OPEN_MEMBER(member, &solver) {
+		if (!member->plan->settled)
+			finish(member->plan);
+		plan_trim(member->plan);
+	}
 }

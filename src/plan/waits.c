@@ -8,6 +8,7 @@
 #include "binary/unwind_table.h"
 #include "plan/decode.h"
 #include "plan/go.h"
+#include "plan/store.h"
 
 enum {
 	MAX_TAIL_CALLS = 4
@@ -35,8 +36,10 @@ void waits_add_syscalls(struct plan *plan)
 	for (uint32_t i = 0; !plan->untraceable && i < plan->binary->functions.count; i++) {
 		const struct function *function = &plan->binary->functions.items[i];
 		sites.count = 0;
-		if (plan->functions[i].decoded && !function->uncharted && !function->in_blob)
-			code_syscalls(plan->binary, i, &plan->functions[i].code, &sites);
+		if (!plan->functions[i].code || function->uncharted || function->in_blob)
+			continue;
+		struct code code = plan_code(plan, i);
+		code_syscalls(plan->binary, i, &code, &sites);
 		VEC_EACH(site, &sites)
 			if (site->number < 0 || syscall_can_block((uint64_t)site->number))
 				add_syscall(plan, i, site->offset);
@@ -84,7 +87,7 @@ static const struct lock_function {
 
 static bool has_point(const struct plan *plan, uint32_t function, struct point wanted)
 {
-	const point_vec *points = plan->functions[function].points;
+	const point_vec *points = plan_points(plan, function);
 	for (size_t i = 0; points && i < points->count; i++)
 		if (points->items[i].place == wanted.place &&
 		    (wanted.place == POINT_AT_ENTRY || points->items[i].word == wanted.word))
@@ -100,7 +103,8 @@ static void add_result(struct plan *plan, uint32_t function, unsigned depth)
 	if (function == NO_INDEX || depth > MAX_TAIL_CALLS || has_point(plan, function, result))
 		return;
 	plan_add_point(plan, function, result, false);
-	VEC_EACH(link, &plan->functions[function].code.links)
+	link_vec links = plan_links(plan, function);
+	VEC_EACH(link, &links)
 		if (link->kind != LINK_IMPORT)
 			add_result(plan, binary_function_at(plan->binary, link->target), depth + 1);
 }

@@ -2,11 +2,13 @@
 
 #include "agent/pool.h"
 #include "binary/go.h"
+#include "plan/cached.h"
 #include "plan/waits.h"
 
-void catalog_init(struct catalog *catalog, struct selection *selection)
+void catalog_init(struct catalog *catalog, struct selection *selection, struct cache *cache,
+		  progress_callback *progress)
 {
-	*catalog = (struct catalog){PTHREAD_MUTEX_INITIALIZER, selection};
+	*catalog = (struct catalog){PTHREAD_MUTEX_INITIALIZER, selection, cache, progress};
 }
 
 void catalog_deinit(struct catalog *catalog)
@@ -18,6 +20,7 @@ void catalog_deinit(struct catalog *catalog)
 		free(*module);
 	}
 	VEC_FREE(&catalog->modules);
+	cache_destroy(catalog->cache);
 }
 
 static bool same_file(const struct stat *a, const struct stat *b)
@@ -40,20 +43,23 @@ struct error *catalog_add(struct catalog *catalog, int fd, const char *path, con
 	struct binary *binary;
 	TRY(binary_open(fd, path, root, &binary));
 	bool in_scope = selection_has_module(catalog->selection, binary);
+	binary->cache = catalog->cache;
 	binary_load_functions(binary, in_scope || catalog->selection->sched);
 	for (size_t i = catalog->modules.count; binary->go && i-- > 0;)
 		if (catalog->modules.items[i]->binary->go)
 			go_adopt_release(binary->go, catalog->modules.items[i]->binary->go);
 	struct plan *plan = plan_create(binary, &catalog->selection->choice);
+	plan->progress = catalog->progress;
+	plan->purpose = catalog->selection->purpose;
 	if (catalog->selection->sched)
 		waits_add_syscalls(plan);
 	if (catalog->selection->locks)
 		waits_add_locks(plan);
-	if (binary->functions.count > MAX_FUNCTION_IDS - catalog->next_id) {
+	uint32_t limit = plan->purpose == PLAN_TO_TIME ? MAX_FUNCTION_IDS : MAX_COUNTER_PAGES * COUNTERS_PER_PAGE;
+	if (binary->functions.count > limit - catalog->next_id) {
 		plan_destroy(plan);
 		binary_destroy(binary);
-		return error_create("%s would take the recording past weft's limit of %u functions", path,
-				    MAX_FUNCTION_IDS);
+		return error_create("%s would take the recording past weft's limit of %u functions", path, limit);
 	}
 	struct module *module = *out = NEW(struct module);
 	*module = (struct module){identity, binary, plan, catalog->next_id, in_scope, .trace_index = NO_INDEX};
@@ -72,4 +78,6 @@ void catalog_select(struct catalog *catalog, struct module *const *modules, size
 		modules[i]->selected = true;
 	}
 	selection_apply(catalog->selection, plans.items, plans.count);
+	VEC_EACH(plan, &plans)
+		plan_solve_alone(*plan);
 }

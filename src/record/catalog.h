@@ -15,17 +15,22 @@ struct module {
 	bool selected;        // they have been
 	uint32_t trace_index; // NO_INDEX until the trace has heard of it
 	uint64_t selected_count, traced_count;
+	uint32_t *numbers;      // the sink's: for each function, the trace's number plus one, or 0
 	struct bitmap reported; // functions that the trace lists as skipped
 };
 
 struct catalog {
 	pthread_mutex_t lock; // held while any plan is changed
 	struct selection *selection;
+	struct cache *cache; // or NULL
+	progress_callback *progress;
 	VEC(struct module *) modules;
 	uint32_t next_id;
 };
 
-void catalog_init(struct catalog *catalog, struct selection *selection);
+// Takes over the cache.
+void catalog_init(struct catalog *catalog, struct selection *selection, struct cache *cache,
+		  progress_callback *progress);
 void catalog_deinit(struct catalog *catalog);
 // Takes over `fd`. The module lives as long as the catalog. The caller holds the lock, here and below.
 struct error *catalog_add(struct catalog *catalog, int fd, const char *path, const char *root, struct module **out);

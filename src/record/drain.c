@@ -11,10 +11,14 @@ enum {
 static const uint64_t FLUSH_INTERVAL_NS = 250 * NS_PER_MS;
 static const uint64_t BUSY_PAUSE_NS = 20 * NS_PER_US, ACTIVE_PAUSE_NS = 500 * NS_PER_US, IDLE_PAUSE_NS = 8 * NS_PER_MS;
 
+static const uint64_t FLIGHT_PAUSE_NS = 4 * NS_PER_MS, COUNT_INTERVAL_NS = 25 * NS_PER_MS;
+// The reading of a page of counters is spread over so much time, which keeps it to a hundredth of that.
+static const uint64_t COUNTER_PAGE_NS = NS_PER_MS;
+
 static size_t read_round(struct drain *drain, uint64_t until_ticks)
 {
 	size_t emptied = 0;
-	encoder_begin_round(&drain->sink.encoder);
+	sink_begin_round(&drain->sink, clock_time_ns(&drain->sink.clock, until_ticks));
 	VEC_EACH(reader, &drain->readers)
 		emptied += pool_reader_drain(*reader, &drain->sink, until_ticks);
 	return emptied;
@@ -25,18 +29,27 @@ static int compare_unread(const void *a, const void *b)
 	return COMPARE(((const struct unread *)a)->first_ticks, ((const struct unread *)b)->first_ticks);
 }
 
+static void look(struct drain *drain, unread_vec *unread)
+{
+	struct sink *sink = &drain->sink;
+	clock_advance(&sink->clock);
+	off_cpu_poll(&sink->off_cpu, sink->clock.origin.ns, sink->clock.latest.ns);
+	VEC_EACH(reader, &drain->readers)
+		pool_reader_collect(*reader, sink, unread);
+	VEC_SORT(unread, compare_unread);
+	if (!sink->flight || !sink->flight->scout.walk)
+		return;
+	VEC_EACH(reader, &drain->readers)
+		pool_reader_scout(*reader, sink, &sink->flight->scout);
+	digest_end_round(&sink->flight->scout);
+}
+
 // Readers put threads in order only within a round, and a round must lie in one chunk. So a backlog makes several.
-static size_t read_all(struct drain *drain)
+static size_t read_unread(struct drain *drain, const unread_vec *unread)
 {
 	size_t emptied = 0, slots = 0;
-	AUTO_VEC unread_vec unread = {0};
-	clock_advance(&drain->sink.clock);
-	off_cpu_poll(&drain->sink.off_cpu, drain->sink.clock.origin.ns, drain->sink.clock.latest.ns);
-	uint64_t latest_ticks = drain->sink.clock.latest.ticks;
-	VEC_EACH(reader, &drain->readers)
-		pool_reader_collect(*reader, &drain->sink, &unread);
-	VEC_SORT(&unread, compare_unread);
-	VEC_EACH(block, &unread) {
+	uint64_t latest_ticks = drain->skimmed_ticks = drain->sink.clock.latest.ticks;
+	VEC_EACH(block, unread) {
 		if ((slots += block->slots) <= ENCODER_USUAL_ROUND || block->first_ticks > latest_ticks ||
 		    !block->first_ticks)
 			continue;
@@ -46,24 +59,96 @@ static size_t read_all(struct drain *drain)
 	return emptied + read_round(drain, latest_ticks);
 }
 
+static size_t read_all(struct drain *drain)
+{
+	AUTO_VEC unread_vec unread = {0};
+	look(drain, &unread);
+	return read_unread(drain, &unread);
+}
+
 void drain_round(struct drain *drain)
 {
 	read_all(drain);
+}
+
+// A flight recorder lets go of what has grown too old, and leaves the rest where it is while there is room.
+static void fly(struct drain *drain)
+{
+	struct sink *sink = &drain->sink;
+	AUTO_VEC unread_vec unread = {0};
+	look(drain, &unread);
+	uint64_t slots = 0, until_ticks = MAX(drain->skimmed_ticks, sink->clock.origin.ticks);
+	for (size_t i = unread.count; i-- > 0 && slots <= sink->flight->room;)
+		if ((slots += unread.items[i].slots) > sink->flight->room && i + 1 < unread.count)
+			until_ticks =
+				MAX(until_ticks, MIN(unread.items[i + 1].first_ticks - 1, sink->clock.latest.ticks));
+	flight_make_room(sink->flight, slots);
+	bool crowded = false;
+	VEC_EACH(reader, &drain->readers) {
+		(*reader)->retained = (uint32_t)MIN(sink->flight->room * SLOT_SIZE / BLOCK_SIZE, POOL_MAX_BLOCKS);
+		crowded |= (*reader)->allocated - (*reader)->free_count > (*reader)->capacity / 8 * 7;
+	}
+	sink->skimming = !sink->flight->segments.count;
+	read_round(drain, drain->skimmed_ticks = until_ticks);
+	sink->skimming = false;
+	if (crowded || flight_is_due(sink->flight))
+		read_all(drain);
+	if (!flight_is_due(sink->flight))
+		return;
+	sink_flush(sink);
+	AUTO_FREE char *cause = must_strdup(sink->flight->cause);
+	AUTO_FREE char *path = NULL;
+	struct error *error = flight_snapshot(sink->flight, drain->options->output, &path);
+	drain->options->on_snapshot(path, cause, error);
+}
+
+static void read_counters(struct drain *drain, uint64_t now_ns)
+{
+	uint64_t pages = 0;
+	VEC_EACH(reader, &drain->readers)
+		pages += (*reader)->counter_pages;
+	if (now_ns - drain->counted_ns <
+	    MAX(drain->budget ? COUNT_INTERVAL_NS : FLUSH_INTERVAL_NS, pages * COUNTER_PAGE_NS))
+		return;
+	drain->counted_ns = now_ns;
+	VEC_EACH(reader, &drain->readers)
+		pool_reader_count(*reader, &drain->sink);
+}
+
+static void review_budget(struct drain *drain)
+{
+	uint64_t cpu_ns = 0;
+	encoder_flush(&drain->sink.encoder);
+	VEC_EACH(reader, &drain->readers)
+		cpu_ns += pool_reader_take_cpu_ns(*reader);
+	// Each process's server waits on its mailbox.
+	if (budget_review(drain->budget, cpu_ns))
+		VEC_EACH(reader, &drain->readers)
+			futex_wake_all(&(*reader)->control->mailbox.state);
 }
 
 static size_t work(struct drain *drain)
 {
 	LOCK_SCOPE(&drain->lock);
 	struct sink *sink = &drain->sink;
+	if (sink->flight) {
+		fly(drain);
+		return 0;
+	}
 	size_t emptied = read_all(drain);
 	uint64_t now_ns = clock_latest_ns(&sink->clock);
-	if (now_ns - drain->flushed_ns >= FLUSH_INTERVAL_NS) {
-		encoder_flush(&sink->encoder);
-		trace_writer_flush(sink->writer);
-		drain->flushed_ns = now_ns;
-		if (trace_writer_failed(sink->writer) && !atomic_exchange(&drain->write_failed, true))
-			eventfd_write(drain->failure_fd, 1);
-	}
+	read_counters(drain, now_ns);
+	bool due = now_ns - drain->flushed_ns >= FLUSH_INTERVAL_NS;
+	if (drain->budget && (due || budget_is_curious(drain->budget) || drain->counted_ns == now_ns))
+		review_budget(drain);
+	if (!due)
+		return emptied;
+	sink_flush(sink);
+	drain->flushed_ns = now_ns;
+	if (sink->watcher)
+		sink->watcher->catch_up(sink->watcher, now_ns, sink->noted_lost);
+	if (trace_writer_failed(sink->writer) && !atomic_exchange(&drain->write_failed, true))
+		eventfd_write(drain->failure_fd, 1);
 	return emptied;
 }
 
@@ -79,7 +164,7 @@ static void *run(void *argument)
 		pause_ns = emptied >= BUSY_BLOCKS ? BUSY_PAUSE_NS
 			   : emptied              ? ACTIVE_PAUSE_NS
 						  : MIN(pause_ns + ACTIVE_PAUSE_NS / 2, IDLE_PAUSE_NS);
-		futex_wait(&drain->bell, bell, pause_ns);
+		futex_wait(&drain->bell, bell, drain->sink.flight ? FLIGHT_PAUSE_NS : pause_ns);
 	}
 }
 

@@ -2,13 +2,16 @@
 #pragma once
 
 #include "base/parallel.h"
+#include "record/budget.h"
 #include "record/pool_reader.h"
 
 struct drain {
 	pthread_mutex_t lock; // guards the sink and the readers
 	struct sink sink;
 	VEC(struct pool_reader *) readers; // oldest first, so that a parent's events come before its child's
-	uint64_t flushed_ns;
+	const struct record_options *options;
+	struct budget *budget; // or NULL
+	uint64_t flushed_ns, counted_ns, skimmed_ticks;
 	pthread_t thread;
 	_Atomic uint32_t bell;
 	atomic_bool stopping, write_failed;
@@ -21,6 +24,7 @@ void drain_stop(struct drain *drain);
 // Makes the thread look now.
 void drain_nudge(struct drain *drain);
 // The caller of these holds the lock.
+// Reads every event so far.
 void drain_round(struct drain *drain);
 // Reads the rest of a pool, ends its threads and forgets it.
 void drain_remove(struct drain *drain, struct pool_reader *reader, enum end_reason reason);

@@ -51,7 +51,7 @@ static void add_guest(struct process *process, uint32_t ticket, pid_t parent, pi
 	LOCK_SCOPE(&drain->lock);
 	VEC_PUSH(&process->pool->guests,
 		 (struct guest){ticket, child,
-				trace_write_process(drain->sink.writer, (uint32_t)child, (uint32_t)parent, command)});
+				sink_add_process(&drain->sink, (uint32_t)child, (uint32_t)parent, command)});
 }
 
 void follow_spawn(struct process *process, pid_t pid, pid_t tid, uint64_t clone_flags)
@@ -98,9 +98,12 @@ bool follow_exec(struct process *process, pid_t pid, pid_t tid, int folder_fd, u
 	struct stop stop;
 	struct error *error = watch(process, tid, PTRACE_O_TRACEEXEC, 0, &stop);
 	bool replaced = !error && stop.kind == STOP_EXEC;
-	if (replaced && pid == process->pid) {
+	if (replaced) {
 		LOCK_SCOPE(&process->session->drain.lock);
-		drain_remove(&process->session->drain, process->pool, END_PROCESS);
+		VEC_EACH(guest, &process->pool->guests)
+			guest->gone |= guest->pid == pid;
+		if (pid == process->pid)
+			drain_remove(&process->session->drain, process->pool, END_PROCESS);
 	}
 	if (replaced && !(error = launch_finish_exec(pid)))
 		error = process_follow_exec(process->session, pid, process);

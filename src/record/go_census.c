@@ -4,6 +4,7 @@
 #include "binary/go.h"
 #include "plan/decode.h"
 #include "plan/go.h"
+#include "plan/store.h"
 #include "record/process.h"
 
 enum {
@@ -39,8 +40,10 @@ static bool read_all_tasks(struct census *census, const struct load *load, addre
 	AUTO_VEC address_vec variables = {0};
 	plan_want(plan, adder);
 	plan_decode(plan);
-	if (adder != NO_INDEX)
-		code_variables(plan->binary, adder, &plan->functions[adder].code, &variables);
+	if (adder != NO_INDEX) {
+		struct code code = plan_code(plan, adder);
+		code_variables(plan->binary, adder, &code, &variables);
+	}
 	VEC_EACH(variable, &variables) {
 		uint64_t slice[3], first, id;
 		struct go_memory *memory = &census->memory;
@@ -82,7 +85,7 @@ static void describe(struct census *census, const uint8_t *task)
 	goroutine.creator = sink_function_at(&drain->sink, &pool->code, word_in(task, layout->creator_pc) - 1) - 1;
 	goroutine.reason = go_wait_reason(&drain->sink, &pool->code, word_in(task, layout->wait_reason)) - 1;
 	goroutine.labels = cursor_over(labels.items, labels.count);
-	trace_write_goroutine(drain->sink.writer, &goroutine);
+	sink_add_goroutine(&drain->sink, &goroutine);
 }
 
 void go_take_census(struct process *process, bool traced)

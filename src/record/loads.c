@@ -9,6 +9,7 @@ void load_destroy(struct load *load)
 {
 	bitmap_deinit(&load->coverage);
 	image_deinit(&load->image);
+	free(load->places);
 	VEC_FREE(&load->twins.addresses);
 	free(load);
 }

@@ -113,7 +113,7 @@ static enum probe_style style_of(const struct process *process)
 {
 	const struct record_options *options = process->session->options;
 	return (options->precise ? PROBES_FENCED : 0) |
-	       (goroutine_choice_is_made(&options->selection.choice) ? PROBES_GATED : 0);
+	       (goroutine_choice_mutes(&options->selection.choice) ? PROBES_GATED : 0);
 }
 
 static struct error *reserve_area(struct process *process, struct caller *caller, struct load *load)
@@ -154,26 +154,66 @@ struct error *loads_reserve(struct process *process, struct caller *caller)
 	return NULL;
 }
 
+struct image_spec load_image_spec(const struct process *process, const struct load *load)
+{
+	return (struct image_spec){load->module->plan, style_of(process), load->area.start - load->bias,
+				   load->module->first_id};
+}
+
+struct filler {
+	struct image_sink sink;
+	const struct remote *remote;
+	const struct load *load;
+};
+
+static struct error *fill_stubs(struct image_sink *sink, uint64_t offset, const void *bytes, size_t size)
+{
+	const struct filler *filler = (struct filler *)sink;
+	return remote_write(filler->remote, filler->load->area.start + offset, bytes, size);
+}
+
+static struct error *fill_twins(struct image_sink *sink, uint64_t from, uint64_t to, const patch_vec *patches)
+{
+	const struct filler *filler = (struct filler *)sink;
+	return text_patch_twins(filler->remote, load_placement(filler->load), &filler->load->twins, from, to, patches);
+}
+
+// The image is kept only if threads may have to be moved into it, or patches to be written in place.
+static struct error *fill(struct process *process, struct load *load)
+{
+	struct image_spec spec = load_image_spec(process, load);
+	struct filler filler = {{fill_stubs, fill_twins}, &process->remote, load};
+	if (process->may_wait && text_has_twins(load_placement(load), &load->twins)) {
+		TRY(image_write(spec, &filler.sink));
+	} else {
+		image_init(&load->image, spec);
+		TRY(fill_stubs(&filler.sink, 0, load->image.stubs, load->image.size));
+		TRY(fill_twins(&filler.sink, 0, UINT64_MAX, &load->image.patches));
+	}
+	binary_release_pages(load->module->binary, load->module->binary->bytes, load->module->binary->size);
+	if (spec.plan->purpose == PLAN_TO_DEMOTE)
+		load->places = image_places(spec.plan, spec.style);
+	load->revisions = spec.plan->revised.count;
+	if (!load->area.go_tables)
+		return NULL;
+	uint64_t go_tables = load->area.start + load->area.go_tables;
+	TRY(remote_write(&process->remote, go_tables + offsetof(struct go_tables, bias), &load->bias,
+			 sizeof(load->bias)));
+	return load == loads_go_runtime(process)
+		       ? remote_write(&process->remote, AGENT_FIELD(&process->agent, go_tables), &go_tables,
+				      sizeof(go_tables))
+		       : NULL;
+}
+
 struct error *loads_fill(struct process *process)
 {
 	announce(process);
-	VEC_EACH(entry, &process->loads) {
-		struct load *load = *entry;
-		if (load->stage != LOAD_RESERVED)
+	VEC_EACH(load, &process->loads) {
+		if ((*load)->stage != LOAD_RESERVED)
 			continue;
-		load->stage = LOAD_FILLED;
-		if (!load->area.size)
-			continue;
-		image_init(&load->image, load->module->plan, style_of(process), load->area.start - load->bias,
-			   load->module->first_id);
-		if (load->area.go_tables)
-			((struct go_tables *)(load->image.stubs + load->area.go_tables))->bias = load->bias;
-		TRY(remote_write(&process->remote, load->area.start, load->image.stubs, load->image.size));
-		uint64_t go_tables = load->area.start + load->area.go_tables;
-		if (load == loads_go_runtime(process))
-			TRY(remote_write(&process->remote, AGENT_FIELD(&process->agent, go_tables), &go_tables,
-					 sizeof(go_tables)));
-		TRY(text_patch_twins(&process->remote, load_placement(load), &load->twins, &load->image.patches));
+		(*load)->stage = LOAD_FILLED;
+		if ((*load)->area.size)
+			TRY(fill(process, *load));
 	}
 	return NULL;
 }
@@ -188,7 +228,7 @@ struct error *loads_commit(struct process *process, struct caller *caller, struc
 		if (!load->area.size)
 			continue;
 		// Stubs work whether or not the code is patched, so threads move first.
-		if (freeze)
+		if (freeze && load->image.stubs)
 			TRY(move_threads_into(freeze, (struct borrowed_thread *)caller,
 					      (struct stub_map){&load->area, load->image.stubs}));
 		TRY(text_commit(&process->remote, caller, load_placement(load), &load->twins, &load->image.patches));
@@ -220,7 +260,10 @@ void loads_inherit(struct process *child, const struct process *parent)
 		*load = **original;
 		bitmap_init(&load->coverage, 0, (*original)->coverage.size);
 		memcpy((void *)load->coverage.words, (const void *)(*original)->coverage.words,
-		       (load->coverage.size / 64 + 1) * sizeof(uint64_t));
+		       bitmap_bytes(load->coverage.size));
+		size_t places_size = load->module->binary->functions.count * sizeof(*load->places);
+		if (load->places)
+			load->places = memcpy(must_realloc(NULL, places_size, 1), load->places, places_size);
 		load->twins = (struct twins){0};
 		load->image = (struct image){0};
 		VEC_EACH(patch, &(*original)->image.patches)

@@ -4,6 +4,7 @@
 #include <linux/futex.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
+#include <time.h>
 
 #include "inject/procfs.h"
 
@@ -27,6 +28,9 @@ struct stream {
 	uint32_t offset;                // how much of the current block has been read
 	VEC(struct queued_block) queue; // by sequence
 	struct thread_transcript transcript;
+	VEC(struct queued_block) pages;  // of counters; the second number is the page's
+	struct thread_transcript *scout; // or NULL
+	uint32_t scout_sequence, scout_offset;
 	pid_t tid;
 	char *name;
 	uint64_t name_checked_ns, name_interval_ns;
@@ -83,6 +87,7 @@ struct error *pool_reader_create(int fd, uint64_t size, pid_t pid, bool may_wait
 	struct pool_reader *reader = *out = NEW(struct pool_reader);
 	*reader = (struct pool_reader){
 		fd, memory, memory, (uint32_t)(size / BLOCK_SIZE), 1, .may_wait = may_wait, .pid = pid};
+	pool_reader_take_cpu_ns(reader);
 	grow(reader, may_wait ? FIRST_BLOCKS : FIRST_BLOCKS_NO_WAIT);
 	return NULL;
 }
@@ -90,8 +95,11 @@ struct error *pool_reader_create(int fd, uint64_t size, pid_t pid, bool may_wait
 static void stream_destroy(struct stream *stream)
 {
 	VEC_FREE(&stream->queue);
-	VEC_FREE(&stream->transcript.go.callbacks);
-	map_deinit(&stream->transcript.waits.stack_by_context);
+	VEC_FREE(&stream->pages);
+	thread_transcript_deinit(&stream->transcript);
+	if (stream->scout)
+		thread_transcript_deinit(stream->scout);
+	free(stream->scout);
 	free(stream->name);
 	free(stream);
 }
@@ -146,9 +154,8 @@ static struct stream *stream_for(struct pool_reader *reader, struct sink *sink,
 	struct stream *stream = NEW(struct stream);
 	*stream = (struct stream){id, .offset = BLOCK_HEADER_SIZE,
 				  .tid = guest ? guest->pid : procfs_outer_tid(reader->pid, inner_tid)};
-	stream->transcript.thread =
-		trace_write_thread(sink->writer, guest ? guest->trace_process : reader->trace_process,
-				   stream->tid ? (uint32_t)stream->tid : inner_tid);
+	stream->transcript.thread = sink_add_thread(sink, guest ? guest->trace_process : reader->trace_process,
+						    stream->tid ? (uint32_t)stream->tid : inner_tid);
 	stream->transcript.tid = (uint32_t)stream->tid;
 	VEC_PUSH(&reader->streams, stream);
 	memmove(&reader->streams.items[at + 1], &reader->streams.items[at],
@@ -166,6 +173,13 @@ static void enqueue(struct pool_reader *reader, struct sink *sink, uint32_t inde
 	reader->free_count--;
 	const volatile struct block_header *header = (const struct block_header *)block_at(reader, index);
 	struct stream *stream = stream_for(reader, sink, header);
+	uint32_t page = header->counter_page;
+	reader->newly_taken++;
+	if (page) {
+		VEC_PUSH(&stream->pages, (struct queued_block){index, (page - 1) % MAX_COUNTER_PAGES});
+		reader->counter_pages++;
+		return;
+	}
 	struct queued_block block = {index, header->sequence};
 	sink_note_probe_cost(sink, header->probe_cost);
 	VEC_PUSH(&stream->queue, block);
@@ -219,7 +233,11 @@ static size_t count_due(const struct clock *clock, uint64_t until_ticks, const v
 			size_t count)
 {
 	const uint64_t far_ticks = clock->latest.ticks - until_ticks + (UINT64_C(1) << 33);
-	size_t due = count;
+	size_t due = count, first = 0;
+	while (first < count && !slot_has_time(slots[first].word))
+		first++;
+	if (first < count && slots[first].ticks - until_ticks - 1 < far_ticks)
+		return 0;
 	for (size_t at = count; at-- > 0;) {
 		bool timed = slot_has_time(slots[at].word);
 		if (timed && slots[at].ticks - until_ticks - 1 >= far_ticks)
@@ -264,12 +282,80 @@ static size_t read_stream(struct pool_reader *reader, struct sink *sink, struct 
 	return done;
 }
 
+// The drain never gets ahead of the scout, which runs first in each round.
+static void scout_stream(struct pool_reader *reader, struct sink *sink, struct digest *scout, struct stream *stream)
+{
+	if (!stream->scout) {
+		stream->scout = NEW(struct thread_transcript);
+		*stream->scout = (struct thread_transcript){stream->transcript.thread, .scouts = true};
+	}
+	VEC_EACH(block, &stream->queue) {
+		if (block->sequence != stream->scout_sequence)
+			continue;
+		struct block_header *header = (struct block_header *)block_at(reader, block->index);
+		// Acquire: as in read_block().
+		bool sealed = atomic_load_explicit(&header->sealed, memory_order_acquire);
+		uint32_t offset = BLOCK_HEADER_SIZE + stream->scout_offset;
+		size_t count = count_published(header, offset);
+		const volatile struct slot *slots = (const struct slot *)((uint8_t *)header + offset);
+		size_t due = count_due(&sink->clock, sink->clock.latest.ticks, slots, count);
+		transcribe_skim(sink, scout, &reader->code, stream->scout, slots, due);
+		bool finished = sealed && due == count;
+		stream->scout_offset = finished ? 0 : stream->scout_offset + (uint32_t)due * SLOT_SIZE;
+		stream->scout_sequence += finished;
+	}
+}
+
+void pool_reader_scout(struct pool_reader *reader, struct sink *sink, struct digest *scout)
+{
+	VEC_EACH(stream, &reader->streams)
+		scout_stream(reader, sink, scout, *stream);
+}
+
+// Reads the pages that their thread has let go of and, given a time, the others. Returns how many it freed.
+static size_t read_counters(struct pool_reader *reader, struct sink *sink, struct stream *stream, uint64_t time_ns)
+{
+	size_t kept = 0, count = stream->pages.count;
+	VEC_EACH(page, &stream->pages) {
+		struct block_header *header = (struct block_header *)block_at(reader, page->index);
+		// Acquire: the agent's counters_release() seals after the last count.
+		bool sealed = atomic_load_explicit(&header->sealed, memory_order_acquire);
+		if (sealed || time_ns)
+			transcribe_counters(sink, &stream->transcript, header, page->sequence, time_ns);
+		if (sealed)
+			release_block(reader, page->index);
+		else
+			stream->pages.items[kept++] = *page;
+	}
+	stream->pages.count = kept;
+	reader->counter_pages -= (uint32_t)(count - kept);
+	return count - kept;
+}
+
+void pool_reader_count(struct pool_reader *reader, struct sink *sink)
+{
+	VEC_EACH(stream, &reader->streams)
+		read_counters(reader, sink, *stream, MAX(sink->read_until_ns, 1));
+}
+
+uint64_t pool_reader_take_cpu_ns(struct pool_reader *reader)
+{
+	clockid_t clock;
+	struct timespec used;
+	if (clock_getcpuclockid(reader->pid, &clock) || clock_gettime(clock, &used))
+		return 0;
+	uint64_t before_ns = reader->cpu_ns;
+	reader->cpu_ns = (uint64_t)used.tv_sec * NS_PER_S + (uint64_t)used.tv_nsec;
+	return reader->cpu_ns - MIN(before_ns, reader->cpu_ns);
+}
+
 // Threads usually name themselves early, so the checks grow rarer.
 static void check_name(struct sink *sink, struct stream *stream)
 {
 	uint64_t now_ns = clock_latest_ns(&sink->clock);
-	if (!stream->tid || stream->transcript.time_ns < stream->name_checked_ns ||
-	    now_ns < stream->name_checked_ns + stream->name_interval_ns)
+	bool active = stream->transcript.time_ns >= stream->name_checked_ns ||
+		      (sink->flight && stream->name_interval_ns < LAST_NAME_CHECK_NS);
+	if (!stream->tid || !active || now_ns < stream->name_checked_ns + stream->name_interval_ns)
 		return;
 	stream->name_checked_ns = now_ns;
 	stream->name_interval_ns = MIN(MAX(2 * stream->name_interval_ns, FIRST_NAME_CHECK_NS), LAST_NAME_CHECK_NS);
@@ -287,9 +373,12 @@ static void resupply(struct pool_reader *reader, size_t emptied)
 	bool hungry = atomic_exchange(&control->hungry, 0), grown = false;
 	reader->starved_rounds = emptied ? 0 : reader->starved_rounds + hungry;
 	// A program that waits gets room for several rounds at its present pace. One that cannot wait gets it all.
-	size_t wanted =
-		reader->may_wait ? MIN(8 * emptied + (hungry ? reader->allocated : 2), BACKLOG_BLOCKS) : BACKLOG_BLOCKS;
-	bool has_room = reader->allocated < reader->streams.count + BACKLOG_BLOCKS;
+	size_t wanted = reader->may_wait ? MIN(8 * MAX(emptied, reader->newly_taken) + (hungry ? reader->allocated : 2),
+					       BACKLOG_BLOCKS)
+					 : BACKLOG_BLOCKS;
+	reader->newly_taken = 0;
+	bool has_room =
+		reader->allocated < reader->streams.count + reader->counter_pages + reader->retained + BACKLOG_BLOCKS;
 	if ((reader->free_count < wanted && has_room) || reader->starved_rounds > STARVED_ROUNDS)
 		grown = grow(reader,
 			     (uint32_t)MIN(MAX(wanted, reader->free_count + 1) - reader->free_count, GROWTH_STEP));
@@ -305,12 +394,13 @@ size_t pool_reader_drain(struct pool_reader *reader, struct sink *sink, uint64_t
 	size_t emptied = 0, kept = 0;
 	VEC_EACH(entry, &reader->streams) {
 		struct stream *stream = *entry;
+		emptied += read_counters(reader, sink, stream, 0);
 		emptied += read_stream(reader, sink, stream, until_ticks);
 		// Those that no event follows wait a while, in case one does: it may say that the thread was waiting
 		// for weft.
 		uint64_t until_ns = clock_time_ns(&sink->clock, until_ticks);
 		transcribe_switches(sink, &stream->transcript, until_ns - MIN(until_ns, SWITCH_PATIENCE_NS));
-		if (stream->transcript.ended && !stream->queue.count) {
+		if (stream->transcript.ended && !stream->queue.count && !stream->pages.count) {
 			transcribe_end(sink, &stream->transcript, END_THREAD);
 			stream_destroy(stream);
 		} else {
@@ -325,6 +415,7 @@ size_t pool_reader_drain(struct pool_reader *reader, struct sink *sink, uint64_t
 
 void pool_reader_finish(struct pool_reader *reader, struct sink *sink, enum end_reason reason)
 {
+	pool_reader_count(reader, sink);
 	VEC_EACH(stream, &reader->streams) {
 		// Only its last block can still be here, unless the headers were overwritten.
 		reader->senseless +=

@@ -11,6 +11,7 @@ struct guest {
 	uint32_t ticket;
 	pid_t pid;
 	uint32_t trace_process;
+	bool gone; // it has ended, or has memory of its own
 };
 
 struct pool_reader {
@@ -21,6 +22,9 @@ struct pool_reader {
 	uint8_t lent[POOL_MAX_BLOCKS];            // free, or taken and not yet announced
 	bool may_wait;
 	unsigned starved_rounds;
+	uint32_t retained; // blocks that are meant to stay unread
+	uint32_t counter_pages, newly_taken;
+	uint64_t cpu_ns;
 	pid_t pid;
 	uint32_t trace_process;
 	VEC(struct stream *) streams; // oldest first
@@ -44,6 +48,12 @@ void pool_reader_collect(struct pool_reader *reader, struct sink *sink, unread_v
 // Reads their events up to `until_ticks`, which is not after the clock's latest sample. Returns how many blocks that
 // emptied.
 size_t pool_reader_drain(struct pool_reader *reader, struct sink *sink, uint64_t until_ticks);
+// Gives the scout every event that it has not had, and leaves them to be drained.
+void pool_reader_scout(struct pool_reader *reader, struct sink *sink, struct digest *scout);
+// Reads the pages of counters that are still in use.
+void pool_reader_count(struct pool_reader *reader, struct sink *sink);
+// The CPU time that the process has used since the last call.
+uint64_t pool_reader_take_cpu_ns(struct pool_reader *reader);
 // Lets the pool grow to no more than `size`, or what it has already. Returns that size.
 uint64_t pool_reader_limit(struct pool_reader *reader, uint64_t size);
 // After the last drain.

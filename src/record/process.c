@@ -58,7 +58,7 @@ struct error *process_connect(struct process *process, pid_t tid)
 	uint32_t parent = (uint32_t)procfs_status(process->pid, "PPid", 10, 0);
 	struct drain *drain = &process->session->drain;
 	LOCK_SCOPE(&drain->lock);
-	process->pool->trace_process = trace_write_process(drain->sink.writer, (uint32_t)process->pid, parent, command);
+	process->pool->trace_process = sink_add_process(&drain->sink, (uint32_t)process->pid, parent, command);
 	VEC_PUSH(&drain->readers, process->pool);
 	struct kernel_source *source = drain->sink.off_cpu.source;
 	return source ? source->watch(source, process->pid, process->pool->trace_process > 0) : NULL;
@@ -126,8 +126,10 @@ struct error *process_prepare(struct process *process, pid_t tid)
 	TRY(borrowed_code_room(&process->remote, &process->maps, &process->code_room));
 	struct borrowed_thread thread;
 	borrowed_thread_init(&thread, &process->remote, tid, process->code_room);
-	struct agent_settings settings = {process->may_wait, process->session->kernel_clock,
+	struct agent_settings settings = {process->may_wait,
+					  process->session->kernel_clock,
 					  goroutine_choice_is_made(&process->session->options->selection.choice),
+					  process->session->options->selection.choice.rooted,
 					  process->session->drain.sink.off_cpu.source != NULL,
 					  process->session->options->precise && !process->session->kernel_clock
 						  ? process->session->sample

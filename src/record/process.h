@@ -6,6 +6,7 @@
 #include "inject/freeze.h"
 #include "inject/seccomp.h"
 #include "inject/text.h"
+#include "plan/image.h"
 #include "record/session.h"
 
 // A module in a process.
@@ -23,8 +24,10 @@ struct load {
 		LOAD_PATCHED
 	} stage;
 	struct twins twins;
-	bool go_runtime;    // the one whose goroutines are followed
-	struct image image; // once patched, only its patches are kept, and only if the code has foreign changes
+	bool go_runtime;            // the one whose goroutines are followed
+	struct image image;         // once patched, only its patches are kept, and only if the code has foreign changes
+	struct image_place *places; // NULL unless functions may be demoted
+	size_t revisions;           // how many of the plan's it has had
 };
 
 static inline struct placement load_placement(const struct load *load)
@@ -47,6 +50,8 @@ struct process {
 	struct seccomp_verdict seccomp;
 	bool may_wait;
 	bool loads_complete; // the program itself has been seen to, and not only its loader
+	bool loader_is_busy; // a library may be gone, and its addresses another's
+	uint32_t generation; // of the budget's decisions, that it has had
 
 	pthread_t server;
 	bool has_server;
@@ -110,12 +115,16 @@ struct error *loads_commit(struct process *process, struct caller *caller, struc
 struct error *loads_apply(struct process *process, struct caller *caller, struct freeze *freeze);
 // After a failure, unmaps what only the recorder knows of.
 void loads_abandon(struct process *process, struct caller *caller);
+struct image_spec load_image_spec(const struct process *process, const struct load *load);
 // According to the map as it was last read.
 bool load_is_mapped(const struct process *process, const struct load *load);
 // NULL if there is none.
 const struct load *loads_go_runtime(const struct process *process);
 void loads_inherit(struct process *child, const struct process *parent);
 void load_destroy(struct load *load);
+
+// demote.c: on the server thread. Brings its probes in line with the budget, if it is behind.
+struct error *process_demote(struct process *process);
 
 // go_census.c: writes the process's goroutines to the trace; with their states if it is `traced` by now. The catalog's
 // lock is held.

@@ -13,8 +13,8 @@
 #include <time.h>
 
 #include "arch/calibrate.h"
+#include "base/units.h"
 #include "inject/launch.h"
-#include "record/locks.h"
 #include "record/process.h"
 #include "record/supervise.h"
 
@@ -30,6 +30,14 @@ static char *describe_command(const struct record_options *options)
 	return (char *)text.items;
 }
 
+static uint64_t features_of(const struct record_options *options)
+{
+	const struct selection *selection = &options->selection;
+	return (selection->cgo ? FEATURE_CGO : 0) | (selection->sched ? FEATURE_SCHED : 0) |
+	       (selection->locks ? FEATURE_LOCKS : 0) | (selection->purpose == PLAN_TO_COUNT ? FEATURE_COUNT : 0) |
+	       (options->budget_percent > 0 ? FEATURE_BUDGET : 0) | (selection->roots.count ? FEATURE_UNDER : 0);
+}
+
 static void write_start(struct session *session, struct probe_cost cost)
 {
 	const struct record_options *options = session->options;
@@ -38,21 +46,23 @@ static void write_start(struct session *session, struct probe_cost cost)
 	clock_gettime(CLOCK_REALTIME, &now);
 	uname(&host);
 	AUTO_FREE char *command = describe_command(options);
-	struct trace_start start = {
-		(uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec,
-		session->kernel_clock ? CLOCK_KIND_KERNEL : CLOCK_KIND_TSC,
-		options->precise,
-		!options->command,
-		cost.typical_ps,
-		cost.error_ps,
-		WEFT_VERSION,
-		host.nodename,
-		command,
-		(options->selection.cgo ? FEATURE_CGO : 0) | (options->selection.sched ? FEATURE_SCHED : 0) |
-			(options->selection.locks ? FEATURE_LOCKS : 0),
-		session->drain.sink.off_cpu.source ? session->drain.sink.off_cpu.source->kind : KERNEL_NONE};
-	trace_write_start(session->drain.sink.writer, &start);
-	trace_writer_flush(session->drain.sink.writer);
+	struct trace_start start = {(uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec,
+				    session->kernel_clock ? CLOCK_KIND_KERNEL : CLOCK_KIND_TSC,
+				    options->precise,
+				    !options->command,
+				    cost.typical_ps,
+				    cost.error_ps,
+				    WEFT_VERSION,
+				    host.nodename,
+				    command,
+				    features_of(options),
+				    session->drain.sink.off_cpu.source ? session->drain.sink.off_cpu.source->kind
+								       : KERNEL_NONE,
+				    options->min_duration_ns};
+	sink_start(&session->drain.sink, &start);
+	// Should weft be killed, the file says at least what it was to be.
+	if (session->drain.sink.flight)
+		trace_write_records_of(session->file, session->drain.sink.writer);
 }
 
 // Refuses what is plainly not traceable before anything runs. A script passes, and its interpreter is traced.
@@ -141,7 +151,10 @@ static void finish_trace(struct session *session, struct record_result *result)
 {
 	struct sink *sink = &session->drain.sink;
 	const struct selection *selection = &session->options->selection;
-	encoder_flush(&sink->encoder);
+	sink_flush(sink);
+	note_misses(session, &selection->roots, "--under", "function");
+	VEC_EACH(trigger, &selection->triggers)
+		note_misses(session, &trigger->glob, "--trigger", "function");
 	note_misses(session, &selection->modules, "-L", "module");
 	note_misses(session, &selection->only, "-F", "function");
 	note_misses(session, &selection->never, "-N", "function");
@@ -152,20 +165,31 @@ static void finish_trace(struct session *session, struct record_result *result)
 	if (!has_go && (selection->cgo || goroutine_choice_is_made(&selection->choice)))
 		sink_notice(sink,
 			    "the program has no Go code, so --goroutine, --label and --cgo found nothing to record");
-	sink_write_sources(sink);
-	locks_write_names(sink);
-	sink->lost_events += sink->off_cpu.lost;
-	struct probe_cost cost = sink_probe_cost(sink);
-
-	trace_write_end(sink->writer,
-			&(struct trace_end){clock_latest_ns(&sink->clock), sink->events, sink->calls, sink->lost_events,
-					    atomic_load(&session->failed), cost.typical_ps, cost.error_ps});
+	if (sink->flight && sink->flight->missed_triggers)
+		session_notice(session, "%s more calls were slow enough to trigger, but came too soon after a snapshot",
+			       label_count(sink->flight->missed_triggers).text);
+	if (!sink->watcher)
+		sink_write_names(sink);
+	struct trace_end end = sink_end(sink);
+	end.failed = atomic_load(&session->failed);
+	if (sink->flight) {
+		bool crashed = result->command_ended && WIFSIGNALED(result->wait_status);
+		AUTO_FREE char *cause = crashed ? session_describe_death("the command", result->wait_status)
+						: must_strdup("the recording ended");
+		flight_write(sink->flight, session->file, cause, &end);
+		result->from_ns = sink->flight->segments.count ? sink->flight->segments.items->from_ns : 0;
+	}
+	trace_write_end(session->file, &end);
+	for (size_t i = 0; session->drain.budget && i < session->drain.budget->functions.count; i++)
+		if (session->drain.budget->functions.items[i].demoted)
+			result->demoted[session->drain.budget->functions.items[i].demoted - 1]++;
 	VEC_EACH(module, &session->catalog.modules) {
 		result->functions_selected += (*module)->selected_count;
 		result->functions_traced += (*module)->traced_count;
 	}
-	result->calls = sink->calls;
-	result->lost_events = sink->lost_events;
+	result->to_ns = end.duration_ns;
+	result->calls = end.calls;
+	result->lost_events = end.lost_events;
 	result->processes = session->process_count;
 	result->busiest = sink->busiest;
 	result->restore_pause_ns = session->restore_pause_ns;
@@ -189,7 +213,7 @@ static struct error *run_session(struct session *session, int signal_fd, const s
 	result->started = true;
 	{
 		LOCK_SCOPE(&session->drain.lock);
-		trace_writer_commit(session->drain.sink.writer);
+		trace_writer_commit(session->file);
 	}
 	if (options->on_started)
 		options->on_started(options, paused_ns);
@@ -198,7 +222,7 @@ static struct error *run_session(struct session *session, int signal_fd, const s
 }
 
 // The command must start with the dispositions that weft was given, so signals are blocked and not handled.
-static int take_signals(struct inheritance *inheritance)
+static int take_signals(struct inheritance *inheritance, bool snapshots)
 {
 	// While it is ignored, the kernel throws a child's exit status away.
 	inheritance->ignores_children = signal(SIGCHLD, SIG_DFL) == SIG_IGN;
@@ -211,6 +235,8 @@ static int take_signals(struct inheritance *inheritance)
 		if (signals[i] != SIGHUP || sigaction(SIGHUP, NULL, &action) || action.sa_handler != SIG_IGN)
 			sigaddset(&ending, signals[i]);
 	}
+	if (snapshots)
+		sigaddset(&ending, SIGUSR1);
 	blocked = ending;
 	sigaddset(&blocked, SIGPIPE);
 	sigaddset(&blocked, SIGXFSZ);
@@ -229,32 +255,75 @@ static struct error *open_kernel_source(const struct record_options *options, st
 	return NULL;
 }
 
+static struct error *open_sink(struct session *session)
+{
+	const struct record_options *options = session->options;
+	struct drain *drain = &session->drain;
+	struct probe_cost cost = calibrate_probes(session->sample, session->kernel_clock);
+	flight_init(&session->flight, &drain->sink, options->flight_size);
+	sink_init(&drain->sink,
+		  options->flight_size ? trace_writer_create_in_memory(&session->flight.open) : session->file,
+		  session->kernel_clock, cost);
+	drain->options = options;
+	drain->sink.flight = options->flight_size ? &session->flight : NULL;
+	drain->sink.watcher = options->watcher;
+	struct error *error = open_kernel_source(options, &drain->sink.off_cpu.source);
+	write_start(session, cost);
+	uint64_t shortest_ns = UINT64_MAX;
+	VEC_EACH(trigger, &options->selection.triggers)
+		shortest_ns = MIN(shortest_ns, trigger->limit_ns);
+	if (options->selection.triggers.count)
+		flight_watch(&session->flight, shortest_ns);
+	if (options->watcher)
+		sink_add_walk(&drain->sink, &options->watcher->visitor);
+	if (options->budget_percent > 0) {
+		// Counting cannot be muted.
+		budget_init(drain->budget = &session->budget, &drain->sink, options->budget_percent,
+			    !goroutine_choice_mutes(&options->selection.choice));
+		sink_add_walk(&drain->sink, &session->budget.visitor);
+	}
+	if (session->kernel_clock && options->clock == CLOCK_CHOICE_AUTO)
+		sink_notice(&drain->sink,
+			    "the kernel does not trust this machine's TSC, so probes ask the kernel for the time, "
+			    "which is far slower; --clock tsc overrides this");
+	return error;
+}
+
+static void close_sink(struct session *session)
+{
+	struct sink *sink = &session->drain.sink;
+	flight_deinit(&session->flight);
+	budget_deinit(&session->budget);
+	sink_deinit(sink);
+	if (sink->writer != session->file)
+		error_destroy(trace_writer_close(sink->writer, NULL));
+}
+
 struct error *record_run(struct record_options *options, struct record_result *result)
 {
 	*result = (struct record_result){0};
 	struct inheritance inheritance;
-	AUTO_CLOSE int signal_fd = take_signals(&inheritance);
+	AUTO_CLOSE int signal_fd = take_signals(&inheritance, options->flight_size);
 	AUTO_CLOSE int wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	if (signal_fd < 0 || wake_fd < 0)
 		return error_from_errno("cannot prepare to record");
+	struct cache *cache;
 	struct trace_writer *writer;
-	TRY(trace_writer_create(options->output, &writer));
+	TRY(cache_create(&cache));
+	struct error *error = trace_writer_create(options->output, &writer);
+	if (error) {
+		cache_destroy(cache);
+		return error;
+	}
 
-	struct session session = {options, .wake_fd = wake_fd, .lock = PTHREAD_MUTEX_INITIALIZER};
+	struct session session = {options, .file = writer, .wake_fd = wake_fd, .lock = PTHREAD_MUTEX_INITIALIZER};
 	session.kernel_clock = options->clock == CLOCK_CHOICE_AUTO ? !machine_clock_is_steady()
 								   : options->clock == CLOCK_CHOICE_KERNEL;
 	session.sample = options->selection.cgo ? SAMPLE_FENCED_AMID_GLUE
 			 : options->precise     ? SAMPLE_FENCED_AMID_WORK
 						: SAMPLE_PLAIN_ALONE;
-	struct probe_cost cost = calibrate_probes(session.sample, session.kernel_clock);
-	catalog_init(&session.catalog, &options->selection);
-	sink_init(&session.drain.sink, writer, session.kernel_clock, cost);
-	struct error *error = open_kernel_source(options, &session.drain.sink.off_cpu.source);
-	write_start(&session, cost);
-	if (session.kernel_clock && options->clock == CLOCK_CHOICE_AUTO)
-		sink_notice(&session.drain.sink,
-			    "the kernel does not trust this machine's TSC, so probes ask the kernel for the time, "
-			    "which is far slower; --clock tsc overrides this");
+	catalog_init(&session.catalog, &options->selection, cache, options->on_progress);
+	error = open_sink(&session);
 	error = error ? error : drain_start(&session.drain, wake_fd);
 	if (!error) {
 		error = run_session(&session, signal_fd, &inheritance, result);
@@ -262,7 +331,7 @@ struct error *record_run(struct record_options *options, struct record_result *r
 	}
 	if (!error)
 		finish_trace(&session, result);
-	sink_deinit(&session.drain.sink);
+	close_sink(&session);
 	catalog_deinit(&session.catalog);
 	VEC_FREE(&session.processes);
 	struct error *write_error = trace_writer_close(writer, &result->file_size);

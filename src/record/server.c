@@ -72,7 +72,8 @@ static struct error *serve_loader(struct process *process, pid_t tid)
 	int state = RT_CONSISTENT;
 	if (process->loader_state)
 		TRY(remote_read(&process->remote, process->loader_state, &state, sizeof(state)));
-	if (state != RT_CONSISTENT)
+	process->loader_is_busy = state != RT_CONSISTENT;
+	if (process->loader_is_busy)
 		return NULL;
 	LOCK_SCOPE(&process->session->catalog.lock);
 	TRY(loads_plan(process, tid, false));
@@ -189,6 +190,8 @@ static void serve_all(struct process *process)
 			leave(process);
 			return;
 		}
+		if (process->session->drain.budget)
+			session_report(process->session, "the budget is not kept", process_demote(process));
 		if (mailbox_await(process, MAILBOX_REQUEST, POLL_NS)) {
 			if (!serve(process, (struct request_copy){mailbox->request, mailbox->tid, mailbox->guest,
 								  mailbox->arguments[0], mailbox->arguments[1]}))

@@ -30,3 +30,16 @@ void session_add_process(struct session *session, struct process *process)
 	session->process_count++;
 	eventfd_write(session->wake_fd, 1);
 }
+
+void session_ask_snapshot(struct session *session, char *cause)
+{
+	LOCK_SCOPE(&session->drain.lock);
+	flight_ask(&session->flight, cause);
+	drain_nudge(&session->drain);
+}
+
+char *session_describe_death(const char *who, int wait_status)
+{
+	return must_format("%s was killed by signal %d (%s)", who, WTERMSIG(wait_status),
+			   strsignal(WTERMSIG(wait_status)));
+}

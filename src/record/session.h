@@ -15,6 +15,9 @@ struct session {
 	enum sample sample; // that stands for the program, in measuring the probes
 	struct catalog catalog;
 	struct drain drain;
+	struct trace_writer *file; // the sink's writer, unless it is a flight recorder's
+	struct flight flight;
+	struct budget budget;
 	_Atomic uint32_t tickets;
 	int wake_fd; // an eventfd: the list of processes, or one's state, has changed
 	atomic_bool failed;
@@ -27,5 +30,9 @@ struct session {
 void session_notice(struct session *session, const char *format, ...) PRINTF_LIKE(2);
 // Tells the user why something is left untraced, unless it has simply ended. Destroys the error.
 void session_report(struct session *session, const char *consequence, struct error *error);
+// Asks a flight recorder for one. Takes over `cause`.
+void session_ask_snapshot(struct session *session, char *cause);
+// `wait_status` is that of a process that a signal has killed. The caller frees the text.
+char *session_describe_death(const char *who, int wait_status);
 // The main thread destroys the process once it has ended.
 void session_add_process(struct session *session, struct process *process);

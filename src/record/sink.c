@@ -1,22 +1,53 @@
 #include "record/sink.h"
 
+#include "base/demangle.h"
+#include "base/units.h"
 #include "binary/source.h"
+#include "plan/store.h"
+#include "record/locks.h"
 
 enum {
-	MAX_NOTICES = 100
+	MAX_NOTICES = 100,
+	// A reader that seeks walks through at most about so many events that it does not need.
+	CHECKPOINT_INTERVAL = 4 << 20,
+	EVENTS_PER_CHECKPOINT_BYTE = 64,
+	SEGMENTS_PER_FLIGHT = 8,
 };
+
+static void take_chunk(struct encoder *encoder, const struct column_data columns[COLUMN_COUNT])
+{
+	struct sink *sink = (struct sink *)((uint8_t *)encoder - offsetof(struct sink, encoder));
+	VEC_EACH(walk, &sink->walks)
+		if (event_chunk_view(&sink->chunk, &sink->outline, columns))
+			live_walk_chunk(*walk, &sink->chunk);
+	if (sink->elider)
+		elider_take(sink->elider, columns);
+	else if (!sink->watcher && (!sink->flight || sink->flight->segments.count))
+		trace_write_events(sink->writer, columns);
+}
 
 void sink_init(struct sink *sink, struct trace_writer *writer, bool kernel_clock, struct probe_cost calibrated)
 {
-	*sink = (struct sink){writer, .calibrated = calibrated};
+	*sink = (struct sink){writer, .calibrated = calibrated, .next_checkpoint = CHECKPOINT_INTERVAL};
 	encoder_init(&sink->encoder, writer);
+	sink->encoder.take = take_chunk;
 	clock_init(&sink->clock, kernel_clock);
 }
 
 void sink_deinit(struct sink *sink)
 {
 	encoder_deinit(&sink->encoder);
-	map_deinit(&sink->function_by_id);
+	digest_deinit(&sink->digest);
+	VEC_EACH(walk, &sink->walks)
+		live_walk_destroy(*walk);
+	VEC_FREE(&sink->walks);
+	event_chunk_deinit(&sink->chunk);
+	elider_destroy(sink->elider);
+	VEC_FREE(&sink->outline.threads);
+	VEC_FREE(&sink->outline.roots);
+	VEC_FREE(&sink->outline.demotions);
+	VEC_EACH(known, &sink->modules)
+		free(known->module->numbers);
 	map_deinit(&sink->start_by_function);
 	map_deinit(&sink->text_by_hash);
 	map_deinit(&sink->frame_by_key);
@@ -27,6 +58,95 @@ void sink_deinit(struct sink *sink)
 	VEC_FREE(&sink->modules);
 	VEC_FREE(&sink->functions);
 	strings_deinit(&sink->notices);
+}
+
+void sink_start(struct sink *sink, const struct trace_start *start)
+{
+	trace_write_start(sink->writer, start);
+	trace_writer_flush(sink->writer);
+	sink->outline.start = (struct trace_start){
+		.probe_cost_ps = start->probe_cost_ps, .features = start->features, .kernel = start->kernel};
+	sink->digest.walk = live_walk_create(&sink->outline, &sink->no_visitor);
+	if (start->min_duration_ns)
+		sink->elider = elider_create(&sink->outline, sink->writer, start->min_duration_ns);
+}
+
+void sink_add_walk(struct sink *sink, struct call_visitor *visitor)
+{
+	VEC_PUSH(&sink->walks, live_walk_create(&sink->outline, visitor));
+}
+
+static void write_checkpoint(struct sink *sink)
+{
+	AUTO_VEC byte_vec state = {0};
+	uint64_t time_ns = MAX(sink->read_until_ns, sink->digest.latest_ns);
+	encoder_flush(&sink->encoder);
+	live_walk_save(sink->digest.walk, &state);
+	if (sink->flight)
+		flight_begin_segment(sink->flight, time_ns);
+	if (state.count <= MAX_CHUNK_SIZE / 2)
+		trace_write_checkpoint(sink->writer, time_ns, &state);
+	sink->next_checkpoint =
+		sink->events + (sink->flight ? sink->flight->room / SEGMENTS_PER_FLIGHT
+					     : MAX(CHECKPOINT_INTERVAL, EVENTS_PER_CHECKPOINT_BYTE * state.count));
+}
+
+void sink_begin_round(struct sink *sink, uint64_t until_ns)
+{
+	digest_end_round(&sink->digest);
+	bool needs_segment = sink->flight && !sink->flight->segments.count;
+	if (!sink->skimming && !sink->watcher && (needs_segment || sink->events >= sink->next_checkpoint))
+		write_checkpoint(sink);
+	encoder_begin_round(&sink->encoder);
+	sink->read_until_ns = MAX(sink->read_until_ns, until_ns);
+}
+
+void sink_flush(struct sink *sink)
+{
+	encoder_flush(&sink->encoder);
+	if (sink->elider)
+		elider_write_totals(sink->elider);
+	trace_writer_flush(sink->writer);
+}
+
+struct trace_end sink_end(const struct sink *sink)
+{
+	// Totals of short calls have had the first figure taken out.
+	struct probe_cost cost = sink->elider ? sink->calibrated : sink_probe_cost(sink);
+	return (struct trace_end){clock_latest_ns(&sink->clock),
+				  sink->events,
+				  sink->calls,
+				  sink->lost_events + sink->off_cpu.lost,
+				  false,
+				  cost.typical_ps,
+				  cost.error_ps};
+}
+
+uint32_t sink_add_process(struct sink *sink, uint32_t pid, uint32_t parent_pid, const char *command)
+{
+	sink->outline.processes.count++;
+	return trace_write_process(sink->writer, pid, parent_pid, command);
+}
+
+uint32_t sink_add_thread(struct sink *sink, uint32_t process, uint32_t tid)
+{
+	VEC_PUSH(&sink->outline.threads, (struct trace_thread){process, tid, ""});
+	return trace_write_thread(sink->writer, process, tid);
+}
+
+void sink_add_goroutine(struct sink *sink, const struct trace_goroutine *goroutine)
+{
+	trace_write_goroutine(sink->writer, goroutine);
+	live_walk_meet(sink->digest.walk, goroutine);
+}
+
+void sink_demote(struct sink *sink, struct trace_demotion demotion)
+{
+	demotion.time_ns = monotonic_ns() - sink->clock.origin.ns;
+	VEC_PUSH(&sink->outline.demotions, demotion);
+	trace_write_demotion(sink->writer, &demotion);
+	if (sink->watcher)
+		sink->watcher->demote(sink->watcher, demotion.function, demotion.to);
 }
 
 void sink_note_probe_cost(struct sink *sink, uint32_t sampled)
@@ -48,7 +168,7 @@ struct probe_cost sink_probe_cost(const struct sink *sink)
 
 static int compare_modules(const void *a, const void *b)
 {
-	return COMPARE((*(struct module *const *)a)->first_id, (*(struct module *const *)b)->first_id);
+	return COMPARE(((const struct known_module *)a)->first_id, ((const struct known_module *)b)->first_id);
 }
 
 static void describe_skipped(struct sink *sink, struct module *module, uint32_t index)
@@ -59,7 +179,7 @@ static void describe_skipped(struct sink *sink, struct module *module, uint32_t 
 	AUTO(strings_deinit) string_vec names = {0};
 	plan_function_names(module->plan, index, &names);
 	trace_write_skipped(sink->writer, module->trace_index, module->binary->functions.items[index].address,
-			    names.items[0], module->plan->functions[index].problem);
+			    names.items[0], plan_problem(module->plan, index));
 }
 
 void sink_add_module(struct sink *sink, struct module *module)
@@ -67,7 +187,8 @@ void sink_add_module(struct sink *sink, struct module *module)
 	if (module->trace_index != NO_INDEX)
 		return;
 	module->trace_index = trace_write_module(sink->writer, module->binary->path, module->binary->build_id);
-	VEC_PUSH(&sink->modules, module);
+	if (module->binary->functions.count)
+		VEC_PUSH(&sink->modules, (struct known_module){module->first_id, module});
 	VEC_SORT(&sink->modules, compare_modules);
 }
 
@@ -108,25 +229,41 @@ void sink_describe_module(struct sink *sink, struct module *module)
 	module->traced_count = traced;
 }
 
+static uint32_t add_function(struct sink *sink, struct module *module, uint32_t index)
+{
+	AUTO(strings_deinit) string_vec names = {0};
+	plan_function_names(module->plan, index, &names);
+	bool root = module->plan->functions[index].root;
+	uint32_t number = trace_write_function(sink->writer, module->trace_index,
+					       module->binary->functions.items[index].address, root, &names);
+	VEC_PUSH(&sink->functions, (struct ran_function){module, index});
+	sink->outline.functions.count++;
+	if (root)
+		VEC_PUSH(&sink->outline.roots, number);
+	if (sink->watcher)
+		sink->watcher->introduce(sink->watcher, names.items[0], module->binary->name);
+	return number;
+}
+
 uint32_t sink_function(struct sink *sink, uint32_t id)
 {
-	uint32_t number = map_get(&sink->function_by_id, id);
-	if (number != NO_INDEX)
-		return number;
-	VEC_EACH(candidate, &sink->modules) {
-		struct module *module = *candidate;
-		uint32_t index = id - module->first_id;
-		if (index >= module->binary->functions.count)
-			continue;
-		AUTO(strings_deinit) string_vec names = {0};
-		plan_function_names(module->plan, index, &names);
-		number = trace_write_function(sink->writer, module->trace_index,
-					      module->binary->functions.items[index].address, &names);
-		map_put(&sink->function_by_id, id, number);
-		VEC_PUSH(&sink->functions, (struct ran_function){module, index});
-		break;
-	}
-	return number;
+	size_t before = COUNT_UP_TO(sink->modules.items, sink->modules.count, first_id, id);
+	struct module *module = before ? sink->modules.items[before - 1].module : NULL;
+	if (!module || id - module->first_id >= module->binary->functions.count)
+		return NO_INDEX;
+	if (!module->numbers)
+		module->numbers = NEW_ARRAY(uint32_t, module->binary->functions.count);
+	uint32_t *number = &module->numbers[id - module->first_id];
+	if (!*number)
+		*number = add_function(sink, module, id - module->first_id) + 1;
+	return *number - 1;
+}
+
+char *sink_function_name(const struct sink *sink, uint32_t number)
+{
+	AUTO(strings_deinit) string_vec names = {0};
+	plan_function_names(sink->functions.items[number].module->plan, sink->functions.items[number].index, &names);
+	return demangle_name(names.items[0]);
 }
 
 uint32_t sink_function_at(struct sink *sink, const struct code_views *code, uint64_t pc)
@@ -162,23 +299,28 @@ void sink_notice(struct sink *sink, const char *text)
 
 static void write_module_sources(struct sink *sink, const struct module *module)
 {
-	struct sources *sources = sources_create(module->binary);
-	for (uint32_t i = 0; i < sink->functions.count; i++) {
+	struct sources *sources = NULL;
+	for (uint32_t i = (uint32_t)sink->named_functions; i < sink->functions.count; i++) {
 		const struct ran_function *function = &sink->functions.items[i];
 		if (function->module != module)
 			continue;
-
+		sources = sources ? sources : sources_create(module->binary);
 		uint32_t line;
 		const char *file =
 			sources_find(sources, module->binary->functions.items[function->index].address, &line);
 		if (file)
 			trace_write_source(sink->writer, i, file, line);
 	}
-	sources_destroy(sources);
+	if (sources)
+		sources_destroy(sources);
 }
 
-void sink_write_sources(struct sink *sink)
+void sink_write_names(struct sink *sink)
 {
-	VEC_EACH(module, &sink->modules)
-		write_module_sources(sink, *module);
+	VEC_EACH(known, &sink->modules)
+		if (known->module->numbers)
+			write_module_sources(sink, known->module);
+	sink->named_functions = sink->functions.count;
+	locks_write_names(sink);
+	sink->variables.count = 0;
 }

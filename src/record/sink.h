@@ -5,6 +5,8 @@
 #include "record/catalog.h"
 #include "record/clock.h"
 #include "record/code_views.h"
+#include "record/elide.h"
+#include "record/flight.h"
 #include "record/off_cpu.h"
 #include "record/record.h"
 #include "trace/encoder.h"
@@ -12,6 +14,11 @@
 struct ran_function {
 	struct module *module;
 	uint32_t index;
+};
+
+struct known_module {
+	uint32_t first_id;
+	struct module *module;
 };
 
 struct lock_variable {
@@ -25,21 +32,48 @@ struct sink {
 	struct encoder encoder;
 	struct clock clock;
 	struct probe_cost calibrated;
-	uint64_t sampled_ps, samples; // of the same cost, by the program's own threads
-	VEC(struct module *) modules; // those that the trace knows of, by first id
-	struct map function_by_id, start_by_function, text_by_hash, frame_by_key;
+	uint64_t sampled_ps, samples;     // of the same cost, by the program's own threads
+	VEC(struct known_module) modules; // those that the trace knows of, by first id
+	struct map start_by_function, text_by_hash, frame_by_key;
 	byte_vec lock_kinds;
 	VEC(struct lock_variable) variables;
 	struct off_cpu off_cpu;
 	byte_vec more;                      // of the event in hand
 	VEC(struct ran_function) functions; // as the trace numbers them
+	size_t named_functions;             // those whose source positions have been written
 	uint64_t events, calls, lost_events;
+	uint64_t noted_lost;  // those that an event has told of
+	struct trace outline; // what walks over the events need to know of the rest
+	struct call_visitor no_visitor;
+	struct digest digest;
+	uint64_t read_until_ns, next_checkpoint; // the second is a count of events
+	VEC(struct live_walk *) walks;           // these see every event
+	struct event_chunk chunk;
+	struct watcher *watcher; // each of these three may be NULL
+	struct elider *elider;
+	struct flight *flight;
+	bool skimming; // what is read now is too old to keep
 	struct overhead busiest;
 	string_vec notices;
 };
 
 void sink_init(struct sink *sink, struct trace_writer *writer, bool kernel_clock, struct probe_cost calibrated);
 void sink_deinit(struct sink *sink);
+// Comes before all of the following.
+void sink_start(struct sink *sink, const struct trace_start *start);
+// Has the visitor see every call.
+void sink_add_walk(struct sink *sink, struct call_visitor *visitor);
+// Every event before the round has been read, and none after `until_ns` will be in it.
+void sink_begin_round(struct sink *sink, uint64_t until_ns);
+// Writes everything that has been read, or for a flight recorder puts it in its segments.
+void sink_flush(struct sink *sink);
+struct trace_end sink_end(const struct sink *sink);
+// These return the trace's number.
+uint32_t sink_add_process(struct sink *sink, uint32_t pid, uint32_t parent_pid, const char *command);
+uint32_t sink_add_thread(struct sink *sink, uint32_t process, uint32_t tid);
+void sink_add_goroutine(struct sink *sink, const struct trace_goroutine *goroutine);
+// It happens now, and the process is paused.
+void sink_demote(struct sink *sink, struct trace_demotion demotion);
 void sink_note_probe_cost(struct sink *sink, uint32_t sampled);
 // The best figure so far.
 struct probe_cost sink_probe_cost(const struct sink *sink);
@@ -49,11 +83,13 @@ void sink_add_module(struct sink *sink, struct module *module);
 void sink_describe_module(struct sink *sink, struct module *module);
 // The trace's number for the function with this id, or NO_INDEX if there is none.
 uint32_t sink_function(struct sink *sink, uint32_t id);
+// Takes that number. The caller frees the name.
+char *sink_function_name(const struct sink *sink, uint32_t function);
 // The same for the function at `pc`, plus one; or 0.
 uint32_t sink_function_at(struct sink *sink, const struct code_views *code, uint64_t pc);
 // The trace's number for a text that events refer to.
 uint32_t sink_text(struct sink *sink, const char *text);
 // Something that the user should know about this recording. Repeats are dropped.
 void sink_notice(struct sink *sink, const char *text);
-// Looks up the source positions of the functions that ran.
-void sink_write_sources(struct sink *sink);
+// Looks up the source positions of the functions that ran, and the names of locks, since the last time.
+void sink_write_names(struct sink *sink);

@@ -16,6 +16,7 @@ enum {
 	POLL_WAKE,
 	POLL_SIGNAL,
 	POLL_COMMAND,
+	POLL_STOP,
 	POLL_PROCESSES
 };
 
@@ -60,6 +61,10 @@ static void handle_signal(struct supervisor *supervisor, int signal_fd)
 	if (read(signal_fd, &info, sizeof(info)) != sizeof(info))
 		return;
 	int signal = (int)info.ssi_signo;
+	if (signal == SIGUSR1) {
+		session_ask_snapshot(supervisor->session, must_strdup("weft got SIGUSR1"));
+		return;
+	}
 	bool command_runs = supervisor->command && !supervisor->result->command_ended;
 	// The terminal has sent its signals to the command too. A request to terminate was meant for it as well.
 	if (command_runs && signal == SIGTERM)
@@ -83,6 +88,21 @@ static void reap_command(struct supervisor *supervisor)
 		supervisor->deadline_ns = MIN(supervisor->deadline_ns, monotonic_ns() + SHUTDOWN_GRACE_NS / 10);
 }
 
+// The last process's end is in the last snapshot anyway.
+static void note_end(struct supervisor *supervisor, struct process *process)
+{
+	static const int crashes[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGTRAP, SIGSYS, SIGKILL};
+	bool matters = supervisor->session->options->flight_size && supervisor->processes.count > 1;
+	int status = matters ? procfs_wait_status(process->pid, process->pid_fd) : 0;
+	for (size_t i = 0; i < ARRAY_SIZE(crashes); i++) {
+		if (!WIFSIGNALED(status) || WTERMSIG(status) != crashes[i])
+			continue;
+		AUTO_FREE char *who = must_format("process %d", process->pid);
+		session_ask_snapshot(supervisor->session, session_describe_death(who, status));
+	}
+	atomic_store(&process->ended, true);
+}
+
 static int poll_timeout_ms(const struct supervisor *supervisor, bool nudging)
 {
 	uint64_t now_ns = monotonic_ns();
@@ -102,6 +122,9 @@ static void await_news(struct supervisor *supervisor, int signal_fd)
 	VEC_PUSH(&supervisor->polls, (struct pollfd){signal_fd, POLLIN});
 	VEC_PUSH(&supervisor->polls,
 		 (struct pollfd){supervisor->result->command_ended ? -1 : supervisor->command_fd, POLLIN});
+	const struct watcher *watcher = supervisor->session->options->watcher;
+	VEC_PUSH(&supervisor->polls,
+		 (struct pollfd){watcher && !supervisor->let_command_go ? watcher->stop_fd : -1, POLLIN});
 	VEC_EACH(entry, &supervisor->processes) {
 		struct process *process = *entry;
 		bool ended = atomic_load(&process->ended);
@@ -121,9 +144,11 @@ static void await_news(struct supervisor *supervisor, int signal_fd)
 		handle_signal(supervisor, signal_fd);
 	if (polls[POLL_COMMAND].revents)
 		reap_command(supervisor);
+	if (polls[POLL_STOP].revents)
+		supervisor->deadline_ns = 0;
 	for (size_t i = 0; i < supervisor->processes.count; i++)
 		if (polls[POLL_PROCESSES + i].revents)
-			atomic_store(&supervisor->processes.items[i]->ended, true);
+			note_end(supervisor, supervisor->processes.items[i]);
 }
 
 void supervise(struct session *session, int signal_fd, pid_t command, struct record_result *result)

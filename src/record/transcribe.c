@@ -1,147 +1,83 @@
 #include "record/transcribe.h"
 
-#include "agent/points.h"
-
-static bool target_is_covered(struct code_views *code, uint64_t target)
-{
-	uint64_t *cached = &code->cache[hash_u64(target) % TARGET_CACHE_SIZE];
-	if (*cached >> 1 == target)
-		return *cached & 1;
-	const struct code_view *view = code_views_find(code, target);
-	bool covered =
-		view && bitmap_has(view->coverage, binary_function_at(view->module->binary, target - view->bias));
-	*cached = target << 1 | covered;
-	return covered;
-}
-
-// Returns false for a word that no probe writes.
-static bool shape_of(struct sink *sink, uint32_t word, struct shape *shape)
-{
-	static const uint8_t notes[] = {
-		[NOTE_STALL] = EVENT_STALL, [NOTE_LOST] = EVENT_LOST, [NOTE_SIGNAL_STACK] = EVENT_SIGNAL_STACK,
-		[NOTE_SPAWN] = EVENT_SPAWN, [NOTE_BORN] = EVENT_BORN, [NOTE_END] = EVENT_END};
-	uint32_t detail = WORD_DETAIL(word);
-	switch (WORD_KIND(word)) {
-	case WORD_ENTER:
-		shape->kind = EVENT_ENTER;
-		shape->detail = sink_function(sink, detail);
-		return shape->detail != NO_INDEX;
-	case WORD_EXIT:
-		shape->kind = EVENT_EXIT;
-		return !detail;
-	case WORD_TAIL:
-		shape->kind = EVENT_TAIL;
-		return !detail;
-	case WORD_TAIL_BLIND:
-		shape->kind = EVENT_TAIL_BLIND;
-		return !detail;
-	case WORD_SWITCH:
-		shape->kind = detail == SWITCH_BEGINS ? EVENT_SUSPEND : EVENT_SWITCH;
-		shape->detail = (detail & SWITCH_RETURNS ? EVENT_SWITCH_RETURNS : 0) |
-				(detail & SWITCH_SAVES ? EVENT_SWITCH_SAVES : 0);
-		return detail <= SWITCH_BEGINS;
-	case WORD_NOTE:
-		shape->kind = detail < ARRAY_SIZE(notes) ? notes[detail] : EVENT_PROBE;
-		return detail < ARRAY_SIZE(notes);
-	default:
-		return false;
-	}
-}
-
 static inline uint64_t key_of(uint32_t word, uint32_t sp_change)
 {
 	return (uint64_t)sp_change << 32 | word;
 }
 
-static uint64_t value_of(struct sink *sink, struct thread_transcript *thread, uint32_t word)
+// Returns the time since the thread's last event.
+static uint64_t advance(struct thread_transcript *thread, uint32_t sp, uint64_t time_ns)
 {
-	uint64_t value = thread->values[0];
-	if (word == WORD(WORD_NOTE, NOTE_STALL)) {
-		uint64_t stall_ns = MIN(clock_duration_ns(&sink->clock, value), clock_latest_ns(&sink->clock));
-		thread->stalled_ns += stall_ns;
-		return stall_ns;
-	}
-	thread->ended |= word == WORD(WORD_NOTE, NOTE_END);
-	return WORD_KIND(word) == WORD_SWITCH ? value + (uint64_t)(int64_t)(int32_t)thread->go.shift : value;
+	uint64_t delta_ns = time_ns - MIN(thread->time_ns, time_ns);
+	thread->time_ns += delta_ns;
+	thread->sp = sp;
+	return delta_ns;
 }
 
-static void add_event(struct sink *sink, struct thread_transcript *thread, uint32_t symbol, uint32_t sp,
+static void add_event(struct sink *sink, struct thread_transcript *thread, const struct point_event *event,
 		      uint64_t time_ns)
 {
-	time_ns = MAX(time_ns, thread->time_ns);
-	encoder_add(&sink->encoder, symbol, time_ns - thread->time_ns);
-	thread->time_ns = time_ns;
-	thread->sp = sp;
+	struct shape shape = {event->kind, event->detail, event->sp - thread->sp};
+	encoder_add_event(&sink->encoder, shape, advance(thread, event->sp, time_ns), event->value,
+			  event->more ? cursor_over(event->more->items, event->more->count) : (struct cursor){0});
+	sink->calls += event->kind == EVENT_COUNT ? event->value : 0;
 }
 
-static uint64_t key_of_point(struct shape shape)
-{
-	enum {
-		KIND_BITS = 7
-	};
-	return key_of(WORD(WORD_POINT, shape.detail << KIND_BITS | shape.kind), shape.sp_change);
-}
-
-static void add_point_event(struct sink *sink, struct thread_transcript *thread, const struct point_event *event,
-			    uint64_t time_ns)
+// transcribe_ordinary() will find its shape by the word.
+static void add_call_event(struct sink *sink, struct thread_transcript *thread, uint32_t word,
+			   const struct point_event *event, uint64_t time_ns)
 {
 	struct shape shape = {event->kind, event->detail, event->sp - thread->sp};
-	uint64_t key = key_of_point(shape);
+	uint64_t key = key_of(word, shape.sp_change);
 	uint32_t symbol = encoder_find(&sink->encoder, key);
-	add_event(sink, thread, symbol == NO_INDEX ? encoder_define(&sink->encoder, key, shape) : symbol, event->sp,
-		  time_ns);
-	if (event->kind >= FIRST_EVENT_WITH_VALUE)
-		encoder_add_value(&sink->encoder, event->value);
-	if (event->kind >= FIRST_EVENT_WITH_MORE)
-		encoder_add_more(&sink->encoder, event->more);
+	encoder_add(&sink->encoder, symbol == NO_INDEX ? encoder_define(&sink->encoder, key, shape) : symbol,
+		    advance(thread, event->sp, time_ns));
+	sink->calls += event->kind == EVENT_ENTER;
 }
 
-static bool transcribe_point(struct sink *sink, struct code_views *code, struct thread_transcript *thread,
-			     struct raw_point point, uint64_t time_ns)
+// Some of a thread's slots, on their way through.
+struct passage {
+	struct sink *sink;
+	struct digest *digest;
+	struct code_views *code;
+	struct thread_transcript *thread;
+	const volatile struct slot *slots;
+	size_t digested, senseless;
+	bool encodes;
+};
+
+static void digest_up_to(struct passage *passage, size_t end)
 {
-	sink->more.count = 0;
-	struct point_event event = {EVENT_PROBE, .sp = thread->sp, .more = &sink->more};
-	bool sound = point.id >= POINT_SYSCALL && point.id < POINT_GC
-			     ? waits_translate(sink, code, &thread->waits, point, &event)
-			     : go_translate(sink, code, &thread->go, point, &event);
-	if (sound)
-		add_point_event(sink, thread, &event, time_ns);
-	return sound;
+	if (end > passage->digested)
+		digest_thin(passage->digest, passage->sink, passage->code, passage->thread,
+			    passage->slots + passage->digested, end - passage->digested);
+	passage->digested = end;
 }
 
-// Handles any slot. Returns false if it makes no sense.
-static bool transcribe_slot(struct sink *sink, struct code_views *code, struct thread_transcript *thread,
-			    struct slot slot, uint64_t time_ns)
+// Handles any slot.
+static void pass_slot(struct passage *passage, size_t at)
 {
-	if (slot.word == WORD_VALUE) {
-		thread->value_count %= MAX_EVENT_VALUES;
-		thread->values[thread->value_count++] = slot.ticks;
-		thread->value_sp = slot.sp;
-		return true;
-	}
-	struct raw_point point = {WORD_DETAIL(slot.word), slot.sp, thread->values, thread->value_count};
-	thread->value_count = 0;
-	if (WORD_KIND(slot.word) == WORD_LOCK) {
-		waits_begin_lock(sink, code, &thread->waits, slot, thread->values[0], thread->value_sp);
-		return true;
-	}
-	if (WORD_KIND(slot.word) == WORD_POINT)
-		return transcribe_point(sink, code, thread, point, time_ns);
-	if (slot.word == WORD_TAIL_INDIRECT)
-		slot.word = target_is_covered(code, thread->values[0]) ? WORD_TAIL : WORD_TAIL_BLIND;
-	struct shape shape = {.sp_change = slot.sp + thread->go.shift - thread->sp};
-	uint64_t key = key_of(slot.word, shape.sp_change);
-	uint32_t symbol = encoder_find(&sink->encoder, key);
-	if (symbol == NO_INDEX) {
-		if (!shape_of(sink, slot.word, &shape))
-			return false;
-		symbol = encoder_define(&sink->encoder, key, shape);
-	}
-	add_event(sink, thread, symbol, slot.sp + thread->go.shift, time_ns);
-	if (WORD_KIND(slot.word) > WORD_TAIL_BLIND)
-		encoder_add_value(&sink->encoder, value_of(sink, thread, slot.word));
-	sink->calls += WORD_KIND(slot.word) == WORD_ENTER;
-	return true;
+	struct thread_transcript *thread = passage->thread;
+	struct slot slot = {passage->slots[at].ticks, passage->slots[at].word, passage->slots[at].sp};
+	bool moves_stack = WORD_KIND(slot.word) > WORD_TAIL_INDIRECT && slot_moves_stack(thread, slot.word);
+	if (moves_stack)
+		digest_up_to(passage, at);
+	struct point_event event;
+	enum translation translation = translate_slot(passage->sink, passage->code, thread, &slot, &event);
+	passage->senseless += translation == TRANSLATED_NONSENSE;
+	if (translation != TRANSLATED_EVENT)
+		return;
+	uint64_t time_ns = clock_time_ns(&passage->sink->clock, slot.ticks);
+	if (!passage->encodes)
+		advance(thread, event.sp, time_ns);
+	else if (WORD_KIND(slot.word) <= WORD_TAIL_BLIND)
+		add_call_event(passage->sink, thread, slot.word, &event, time_ns);
+	else
+		add_event(passage->sink, thread, &event, time_ns);
+	if (moves_stack)
+		digest_keep(passage->digest, thread, &event, thread->time_ns);
+	if (!thread->first_ns)
+		thread->first_ns = thread->time_ns;
 }
 
 // Handles slots while they are ordinary: a shape seen before, with no value, shortly after the last. Everything is
@@ -160,7 +96,7 @@ static size_t transcribe_ordinary(struct sink *sink, struct thread_transcript *t
 		uint32_t word = slots[done].word, sp = slots[done].sp;
 		uint64_t time_ns = clock_time_ns(&clock, slots[done].ticks);
 		uint32_t symbol = map_get(&symbol_by_key, key_of(word, sp - last_sp));
-		if (UNLIKELY(symbol == NO_INDEX || WORD_KIND(word) > WORD_TAIL_BLIND ||
+		if (UNLIKELY(symbol == NO_INDEX || WORD_KIND(word) - 1 >= WORD_TAIL_BLIND ||
 			     time_ns - last_ns >= DELTA_ESCAPE))
 			break;
 		symbols[done] = (uint16_t)symbol;
@@ -186,11 +122,12 @@ static size_t transcribe_locks(struct sink *sink, struct code_views *code, struc
 		uint64_t value;
 		size_t used = waits_match_usual(sink, code, &thread->waits, slots + done, count - done, &step, &value);
 		uint32_t symbol =
-			used ? encoder_find(&sink->encoder, key_of_point((struct shape){EVENT_LOCK, step})) : NO_INDEX;
+			used ? encoder_find(&sink->encoder, encoder_key((struct shape){EVENT_LOCK, step})) : NO_INDEX;
 		if (symbol == NO_INDEX)
 			break;
 		done += used;
-		add_event(sink, thread, symbol, thread->sp, clock_time_ns(&sink->clock, slots[done - 1].ticks));
+		encoder_add(&sink->encoder, symbol,
+			    advance(thread, thread->sp, clock_time_ns(&sink->clock, slots[done - 1].ticks)));
 		encoder_add_value(&sink->encoder, value);
 	}
 	return done;
@@ -204,12 +141,57 @@ static void end_run(struct sink *sink, struct thread_transcript *thread, uint64_
 	encoder_end_run(&sink->encoder, thread->thread, start_ns, start_sp);
 }
 
+// How many slots in a row are entries, exits and direct tail calls.
+static size_t count_calls(const volatile struct slot *slots, size_t count)
+{
+	enum {
+		STRIDE = 8,
+		AHEAD = 128,
+		CARRY = 1 << (WORD_KIND_BITS - 2), // taking one from any other kind leaves this bit or the next set
+	};
+	_Static_assert(WORD_ENTER == 1 && WORD_TAIL_BLIND == CARRY, "the four kinds come first");
+	size_t at = 0;
+	for (; at + STRIDE <= count; at += STRIDE) {
+		uint32_t kinds = 0;
+		__builtin_prefetch((const void *)(slots + at + AHEAD));
+		__builtin_prefetch((const void *)(slots + at + AHEAD + STRIDE / 2));
+#pragma GCC unroll 8
+		for (size_t i = 0; i < STRIDE; i++)
+			kinds |= slots[at + i].word - 1;
+		if (WORD_KIND(kinds) >= CARRY)
+			break;
+	}
+	while (at < count && WORD_KIND(slots[at].word - 1) < CARRY)
+		at++;
+	return at;
+}
+
+size_t transcribe_skim(struct sink *sink, struct digest *digest, struct code_views *code,
+		       struct thread_transcript *thread, const volatile struct slot *slots, size_t count)
+{
+	struct passage passage = {sink, digest, code, thread, slots};
+	for (size_t at = 0; at < count; at++) {
+		size_t first = at;
+		at += count_calls(slots + at, count - at);
+		if (at > first)
+			advance(thread, slots[at - 1].sp + thread->go.shift,
+				clock_time_ns(&sink->clock, slots[at - 1].ticks));
+		if (at < count)
+			pass_slot(&passage, at);
+	}
+	digest_up_to(&passage, count);
+	thread->events += count;
+	return passage.senseless;
+}
+
 static size_t transcribe_run(struct sink *sink, struct code_views *code, struct thread_transcript *thread,
 			     const volatile struct slot *slots, size_t count)
 {
+	if (sink->skimming)
+		return transcribe_skim(sink, &sink->digest, code, thread, slots, count);
 	uint64_t start_ns = thread->time_ns;
 	uint32_t start_sp = thread->sp;
-	size_t senseless = 0;
+	struct passage passage = {sink, &sink->digest, code, thread, slots, .encodes = true};
 	encoder_begin_run(&sink->encoder);
 	for (size_t at = 0; at < count; at++) {
 		if (WORD_KIND(slots[at].word) <= WORD_TAIL_BLIND &&
@@ -218,33 +200,59 @@ static size_t transcribe_run(struct sink *sink, struct code_views *code, struct 
 		if (sink->lock_kinds.count &&
 		    (at += transcribe_locks(sink, code, thread, slots + at, count - at)) == count)
 			break;
-		struct slot slot = {slots[at].ticks, slots[at].word, slots[at].sp};
-		senseless += !transcribe_slot(sink, code, thread, slot,
-					      slot_has_time(slot.word) ? clock_time_ns(&sink->clock, slot.ticks) : 0);
-		if (!thread->first_ns)
-			thread->first_ns = thread->time_ns;
+		pass_slot(&passage, at);
 	}
+	digest_up_to(&passage, count);
 	end_run(sink, thread, start_ns, start_sp);
-	return senseless;
+	return passage.senseless;
+}
+
+// A run of its own.
+static void add_lone_event(struct sink *sink, struct thread_transcript *thread, const struct point_event *event,
+			   uint64_t time_ns)
+{
+	uint64_t start_ns = thread->time_ns;
+	encoder_begin_run(&sink->encoder);
+	add_event(sink, thread, event, time_ns);
+	end_run(sink, thread, start_ns, thread->sp);
+}
+
+void transcribe_counters(struct sink *sink, struct thread_transcript *thread, struct block_header *page,
+			 uint32_t page_number, uint64_t time_ns)
+{
+	struct counter *counters = (struct counter *)((uint8_t *)page + BLOCK_HEADER_SIZE);
+	uint64_t start_ns = thread->time_ns, events = thread->events;
+	encoder_begin_run(&sink->encoder);
+	for (uint32_t i = 0; i < COUNTERS_PER_PAGE; i++) {
+		uint64_t calls = atomic_load_explicit(&counters[i].calls, memory_order_relaxed),
+			 more = calls - counters[i].recorded;
+		uint32_t function = more && more < UINT64_C(1) << 48
+					    ? sink_function(sink, page_number * COUNTERS_PER_PAGE + i)
+					    : NO_INDEX;
+		if (function == NO_INDEX)
+			continue;
+		counters[i].recorded = calls;
+		thread->counted_calls += more;
+		add_event(sink, thread, &(struct point_event){EVENT_COUNT, function, thread->sp, more}, time_ns);
+	}
+	end_run(sink, thread, start_ns, thread->sp);
+	thread->events = events;
 }
 
 // Its end may be put a little earlier, since the thread's next event is by another clock.
 static void add_span(struct sink *sink, struct thread_transcript *thread, const struct off_cpu_span *span,
 		     uint64_t end_ns)
 {
-	uint64_t start_ns = thread->time_ns;
 	if (!thread->first_ns || thread->ended || span->out_ns < thread->first_ns)
 		return;
 	sink->more.count = 0;
 	bytes_uleb(&sink->more, span->woken_ns ? span->in_ns - MIN(span->woken_ns, span->in_ns) + 1 : 0);
 	bytes_uleb(&sink->more, span->has_waker ? span->waker_tid + 1 : 0);
 	bytes_uleb(&sink->more, span->has_waker && span->waker_tid ? sink_text(sink, span->waker_name) + 1 : 0);
-	encoder_begin_run(&sink->encoder);
-	add_point_event(sink, thread,
-			&(struct point_event){EVENT_OFF_CPU, span->preempted ? OFF_CPU_PREEMPTED : 0, thread->sp,
-					      span->in_ns - span->out_ns, &sink->more},
-			MIN(span->in_ns, end_ns));
-	end_run(sink, thread, start_ns, thread->sp);
+	add_lone_event(sink, thread,
+		       &(struct point_event){EVENT_OFF_CPU, span->preempted ? OFF_CPU_PREEMPTED : 0, thread->sp,
+					     span->in_ns - span->out_ns, &sink->more},
+		       MIN(span->in_ns, end_ns));
 }
 
 // The first slot with a time after the span's middle, or `count`.
@@ -315,9 +323,13 @@ static void end_switches(struct sink *sink, struct thread_transcript *thread)
 
 void transcribe_end(struct sink *sink, struct thread_transcript *thread, enum end_reason reason)
 {
-	struct overhead overhead = {(thread->ended ? thread->time_ns : clock_latest_ns(&sink->clock)) -
-					    thread->first_ns,
-				    thread->events * sink_probe_cost(sink).typical_ps / 1000, thread->stalled_ns};
+	enum {
+		COUNTS_PER_EVENT = 8 // by their cost
+	};
+	struct overhead overhead = {
+		(thread->ended ? thread->time_ns : clock_latest_ns(&sink->clock)) - thread->first_ns,
+		(thread->events + thread->counted_calls / COUNTS_PER_EVENT) * sink_probe_cost(sink).typical_ps / 1000,
+		thread->stalled_ns};
 	uint64_t longest_ns = MAX(overhead.span_ns, sink->busiest.span_ns);
 	if (overhead.probes_ns + overhead.waiting_ns > sink->busiest.probes_ns + sink->busiest.waiting_ns)
 		sink->busiest = overhead;
@@ -325,11 +337,8 @@ void transcribe_end(struct sink *sink, struct thread_transcript *thread, enum en
 	end_switches(sink, thread);
 	if (thread->ended)
 		return;
-	uint64_t start_ns = thread->time_ns;
-	uint32_t start_sp = thread->sp;
-	encoder_begin_run(&sink->encoder);
-	thread->values[0] = reason;
-	transcribe_slot(sink, NULL, thread, (struct slot){0, WORD(WORD_NOTE, NOTE_END), thread->sp - thread->go.shift},
-			clock_latest_ns(&sink->clock));
-	end_run(sink, thread, start_ns, start_sp);
+	struct point_event event = {EVENT_END, 0, thread->sp, reason};
+	add_lone_event(sink, thread, &event, clock_latest_ns(&sink->clock));
+	digest_keep(&sink->digest, thread, &event, thread->time_ns);
+	thread->ended = true;
 }

@@ -5,19 +5,20 @@ struct shape event_chunk_read_shape(const struct event_chunk *chunk, struct curs
 	struct shape shape = {.kind = (uint32_t)cursor_uleb(bytes)};
 	shape.detail = (uint32_t)cursor_uleb(bytes);
 	shape.sp_change = (uint32_t)cursor_sleb(bytes);
-	if (shape.kind == EVENT_ENTER && shape.detail >= chunk->function_count)
+	if ((shape.kind == EVENT_ENTER || shape.kind == EVENT_COUNT || shape.kind == EVENT_TOTALS) &&
+	    shape.detail >= chunk->function_count)
 		cursor_fail(bytes);
 	return bytes->failed ? (struct shape){EVENT_PROBE} : shape;
 }
 
-static struct cursor column_of(const struct event_chunk *chunk, enum column column)
+static struct cursor over(struct column_data column)
 {
-	return cursor_over(chunk->buffers.columns[column].items, chunk->buffers.columns[column].count);
+	return cursor_over(column.bytes, column.size);
 }
 
-static bool read_runs(struct event_chunk *chunk, const struct trace *trace, size_t event_count)
+static bool read_runs(struct event_chunk *chunk, const struct trace *trace, struct cursor runs, struct cursor extras,
+		      size_t event_count)
 {
-	struct cursor runs = column_of(chunk, COLUMN_RUNS), extras = column_of(chunk, COLUMN_EXTRAS);
 	size_t next = 0;
 	while (cursor_left(&runs)) {
 		uint64_t thread = cursor_uleb(&runs), count = cursor_uleb(&runs);
@@ -34,22 +35,31 @@ static bool read_runs(struct event_chunk *chunk, const struct trace *trace, size
 	return next == event_count;
 }
 
-bool event_chunk_load(struct event_chunk *chunk, const struct trace *trace, size_t index)
+bool event_chunk_view(struct event_chunk *chunk, const struct trace *trace,
+		      const struct column_data columns[COLUMN_COUNT])
 {
 	chunk->shapes.count = chunk->runs.count = 0;
 	chunk->function_count = trace->functions.count;
-	if (!trace_read_columns(trace, &trace->event_chunks.items[index], COLUMN_COUNT, &chunk->buffers))
+	size_t event_count = columns[COLUMN_DELTAS].size;
+	if (event_count > MAX_CHUNK_EVENTS || columns[COLUMN_SYMBOLS].size != event_count * sizeof(uint16_t))
 		return false;
-	const byte_vec *columns = chunk->buffers.columns;
-	size_t event_count = columns[COLUMN_DELTAS].count;
-	if (event_count > MAX_CHUNK_EVENTS || columns[COLUMN_SYMBOLS].count != event_count * sizeof(uint16_t))
-		return false;
-	chunk->symbols = (const uint16_t *)columns[COLUMN_SYMBOLS].items;
-	chunk->deltas = columns[COLUMN_DELTAS].items;
-	struct cursor shapes = column_of(chunk, COLUMN_SHAPES);
+	chunk->symbols = columns[COLUMN_SYMBOLS].bytes;
+	chunk->deltas = columns[COLUMN_DELTAS].bytes;
+	struct cursor shapes = over(columns[COLUMN_SHAPES]);
 	while (cursor_left(&shapes) && chunk->shapes.count < SYMBOL_ESCAPE)
 		VEC_PUSH(&chunk->shapes, event_chunk_read_shape(chunk, &shapes));
-	return !shapes.failed && read_runs(chunk, trace, event_count);
+	return !shapes.failed &&
+	       read_runs(chunk, trace, over(columns[COLUMN_RUNS]), over(columns[COLUMN_EXTRAS]), event_count);
+}
+
+bool event_chunk_load(struct event_chunk *chunk, const struct trace *trace, size_t index)
+{
+	if (!trace_read_columns(trace, &trace->event_chunks.items[index], COLUMN_COUNT, &chunk->buffers))
+		return false;
+	struct column_data columns[COLUMN_COUNT];
+	for (size_t i = 0; i < COLUMN_COUNT; i++)
+		columns[i] = (struct column_data){chunk->buffers.columns[i].items, chunk->buffers.columns[i].count};
+	return event_chunk_view(chunk, trace, columns);
 }
 
 void event_chunk_deinit(struct event_chunk *chunk)

@@ -30,6 +30,9 @@ struct event_chunk {
 
 // Returns false if the chunk is damaged. `chunk` starts zeroed, and can be used again.
 bool event_chunk_load(struct event_chunk *chunk, const struct trace *trace, size_t index);
+// The same for columns that are in memory, and stay there.
+bool event_chunk_view(struct event_chunk *chunk, const struct trace *trace,
+		      const struct column_data columns[COLUMN_COUNT]);
 void event_chunk_deinit(struct event_chunk *chunk);
 // Reads a shape from `bytes`, and fails them if it makes no sense.
 struct shape event_chunk_read_shape(const struct event_chunk *chunk, struct cursor *bytes);

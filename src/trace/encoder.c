@@ -31,7 +31,10 @@ void encoder_flush(struct encoder *encoder)
 		[COLUMN_DELTAS] = {encoder->deltas, encoder->count},
 		[COLUMN_EXTRAS] = {encoder->extras.items, encoder->extras.count},
 	};
-	trace_write_events(encoder->writer, columns);
+	if (encoder->take)
+		encoder->take(encoder, columns);
+	else
+		trace_write_events(encoder->writer, columns);
 	map_clear(&encoder->symbol_by_key);
 	encoder->count = encoder->runs.count = encoder->shapes.count = encoder->extras.count = encoder->shape_count = 0;
 }
@@ -67,7 +70,7 @@ void encoder_end_run(struct encoder *encoder, uint32_t thread, uint64_t start_ns
 
 uint32_t encoder_define(struct encoder *encoder, uint64_t key, struct shape shape)
 {
-	bool has_room = encoder->shape_count < SYMBOL_ESCAPE;
+	bool has_room = key && encoder->shape_count < SYMBOL_ESCAPE;
 	byte_vec *column = has_room ? &encoder->shapes : &encoder->extras;
 	bytes_uleb(column, shape.kind);
 	bytes_uleb(column, shape.detail);
@@ -76,4 +79,18 @@ uint32_t encoder_define(struct encoder *encoder, uint64_t key, struct shape shap
 		return SYMBOL_ESCAPE;
 	map_put(&encoder->symbol_by_key, key, encoder->shape_count);
 	return encoder->shape_count++;
+}
+
+void encoder_add_event(struct encoder *encoder, struct shape shape, uint64_t delta_ns, uint64_t value,
+		       struct cursor more)
+{
+	uint64_t key = encoder_key(shape);
+	uint32_t symbol = key ? encoder_find(encoder, key) : NO_INDEX;
+	encoder_add(encoder, symbol == NO_INDEX ? encoder_define(encoder, key, shape) : symbol, delta_ns);
+	if (shape.kind >= FIRST_EVENT_WITH_VALUE)
+		encoder_add_value(encoder, value);
+	if (shape.kind < FIRST_EVENT_WITH_MORE)
+		return;
+	bytes_uleb(&encoder->extras, cursor_left(&more));
+	bytes_append(&encoder->extras, more.at, cursor_left(&more));
 }

@@ -9,6 +9,8 @@
 
 struct encoder {
 	struct trace_writer *writer;
+	// If set, it gets each chunk in place of the writer.
+	void (*take)(struct encoder *encoder, const struct column_data columns[COLUMN_COUNT]);
 	struct map symbol_by_key;
 	uint16_t *symbols;
 	uint8_t *deltas;
@@ -41,7 +43,7 @@ static inline uint32_t encoder_find(const struct encoder *encoder, uint64_t key)
 	return map_get(&encoder->symbol_by_key, key);
 }
 
-// The event must be added next.
+// The event must be added next. With a key of 0, the shape is not remembered.
 uint32_t encoder_define(struct encoder *encoder, uint64_t key, struct shape shape);
 
 // An event with a value is followed at once by encoder_add_value().
@@ -59,9 +61,20 @@ static inline void encoder_add_value(struct encoder *encoder, uint64_t value)
 	bytes_uleb(&encoder->extras, value);
 }
 
-// Follows the value, for a kind that has more.
-static inline void encoder_add_more(struct encoder *encoder, const byte_vec *more)
+// Any event, more slowly. The keys that it uses have their low four bits clear.
+void encoder_add_event(struct encoder *encoder, struct shape shape, uint64_t delta_ns, uint64_t value,
+		       struct cursor more);
+// The key that it gives a shape, or 0 if it has none.
+static inline uint64_t encoder_key(struct shape shape)
 {
-	bytes_uleb(&encoder->extras, more->count);
-	bytes_append(&encoder->extras, more->items, more->count);
+	enum {
+		KIND_SHIFT = 4,
+		DETAIL_SHIFT = 11,
+		SP_SHIFT = 39,
+	};
+	int64_t change = (int32_t)shape.sp_change;
+	bool fits = shape.detail < 1U << (SP_SHIFT - DETAIL_SHIFT) && llabs(change) < 1 << (63 - SP_SHIFT);
+	return fits ? (uint64_t)change << SP_SHIFT | (uint64_t)shape.detail << DETAIL_SHIFT |
+			       (shape.kind + 1) << KIND_SHIFT
+		    : 0;
 }

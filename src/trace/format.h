@@ -14,6 +14,7 @@ struct file_header {
 enum chunk_type {
 	CHUNK_RECORDS = 1,
 	CHUNK_EVENTS = 2,
+	CHUNK_CHECKPOINT = 3,
 };
 
 struct chunk_header {
@@ -44,6 +45,8 @@ enum record_type {
 	RECORD_FRAME = 14,
 	RECORD_LOCK = 15,
 	RECORD_LOCK_NAME = 16,
+	RECORD_DEMOTION = 17,
+	RECORD_WINDOW = 18,
 };
 
 enum clock_kind {
@@ -58,6 +61,11 @@ enum column {
 	COLUMN_DELTAS,
 	COLUMN_EXTRAS,
 	COLUMN_COUNT,
+};
+
+struct column_data {
+	const void *bytes;
+	size_t size;
 };
 
 // These send the reader to the extras column.
@@ -89,14 +97,20 @@ enum event_kind {
 	EVENT_SYSCALL = 31,     // one that may sleep. The detail is its name's text, and the value a LOCK_AND_STACK
 	EVENT_SYSCALL_END = 32, // whether it slept
 	EVENT_LOCK = 33,        // the detail is an enum lock_step, and the value a LOCK_AND_STACK
-	// The rest carry more bytes after their value.
-	EVENT_GO_CREATE = 64, // the id; then the start and creating functions, each plus one, and the labels
-	EVENT_GO_LABELS = 65, // whether the goroutine's calls go unrecorded from here; then the labels
+	EVENT_COUNT = 34,       // calls of the function in the detail, which were not timed
+				// The rest carry more bytes after their value.
+	EVENT_GO_CREATE = 64,   // the id; then the start and creating functions, each plus one, and the labels
+	EVENT_GO_LABELS = 65,   // whether the goroutine's calls go unrecorded from here; then the labels
 	EVENT_GO_SIGNAL =
 		66, // a request to preempt. 0; then the functions that it interrupted, innermost first, each plus one
 	// The thread has just been off the CPU, for this long. Then, each plus one: the nanoseconds that it was ready
 	// to run, its waker's tid, and the text of that one's name.
 	EVENT_OFF_CPU = 67,
+	// Short calls were left out just before: this many events. Then the nanoseconds that they took, and the events
+	// within those.
+	EVENT_ELIDED = 68,
+	// So many of those were of the function in the detail. Then their times, as totals_encode() writes them.
+	EVENT_TOTALS = 69,
 };
 
 #define FIRST_EVENT_WITH_VALUE 16
@@ -190,6 +204,9 @@ enum trace_feature {
 	FEATURE_CGO = 1,
 	FEATURE_SCHED = 2,
 	FEATURE_LOCKS = 4,
+	FEATURE_COUNT = 8,
+	FEATURE_BUDGET = 16,
+	FEATURE_UNDER = 32,
 };
 
 enum end_reason {
@@ -209,7 +226,7 @@ struct trace_start {
 	uint64_t clock, precise, attached;
 	uint64_t probe_cost_ps, probe_error_ps; // for each event
 	const char *version, *host, *command;
-	uint64_t features, kernel;
+	uint64_t features, kernel, min_duration_ns;
 };
 
 struct trace_end {
@@ -225,4 +242,17 @@ struct trace_goroutine {
 	uint32_t state, reason; // GOROUTINE_DEAD if it may have ended since
 	struct cursor labels;   // a key and a value, each with a NUL after it, and so on
 	uint64_t time_ns;       // when it was seen
+};
+
+#define FUNCTION_IS_ROOT 1
+
+enum demotion {
+	DEMOTED_NOT = 0,
+	DEMOTED_TO_COUNTED = 1,
+	DEMOTED_TO_UNPATCHED = 2,
+};
+
+struct trace_demotion {
+	uint64_t time_ns;
+	uint32_t process, function, to;
 };

@@ -9,7 +9,7 @@
 #include "base/demangle.h"
 
 enum {
-	MAX_NUMBERS = 8,
+	MAX_NUMBERS = 10,
 	MAX_RECORDS_EXPANSION = 200
 };
 
@@ -66,7 +66,8 @@ static void read_start(struct trace *trace, struct fields *fields)
 					    MIN(n[4], UINT32_MAX),
 					    MIN(n[5], UINT32_MAX),
 					    .features = n[6],
-					    .kernel = n[7] < KERNEL_KIND_COUNT ? n[7] : KERNEL_NONE};
+					    .kernel = n[7] < KERNEL_KIND_COUNT ? n[7] : KERNEL_NONE,
+					    n[8]};
 	trace->start.version = cursor_string(&fields->strings);
 	trace->start.host = cursor_string(&fields->strings);
 	trace->start.command = cursor_string(&fields->strings);
@@ -77,10 +78,12 @@ static bool read_function(struct trace *trace, struct fields *fields)
 {
 	struct trace_function function = {(uint32_t)fields->numbers[0], .address = fields->numbers[1],
 					  .symbols = (const char *)fields->strings.at};
-	for (; cursor_left(&fields->strings); function.symbol_count++)
+	for (; cursor_left(&fields->strings) && function.symbol_count < MAX_ALIASES; function.symbol_count++)
 		cursor_string(&fields->strings);
 	if (fields->numbers[0] >= trace->modules.count || !function.symbol_count || fields->strings.failed)
 		return false;
+	if (fields->numbers[2] & FUNCTION_IS_ROOT)
+		VEC_PUSH(&trace->roots, (uint32_t)trace->functions.count);
 	VEC_PUSH(&trace->functions, function);
 	return true;
 }
@@ -109,6 +112,18 @@ static bool read_lock_record(struct trace *trace, uint64_t type, const uint64_t 
 		trace->locks.items[n[0]].name = text;
 	else
 		return false;
+	return true;
+}
+
+static bool read_demotion(struct trace *trace, const uint64_t *n)
+{
+	if (n[1] >= trace->processes.count || n[2] >= trace->functions.count)
+		return false;
+	uint8_t to = n[3] == DEMOTED_TO_COUNTED ? DEMOTED_TO_COUNTED : DEMOTED_TO_UNPATCHED,
+		*worst = &trace->functions.items[n[2]].demoted;
+	uint64_t time_ns = MAX(n[0], trace->demotions.count ? VEC_LAST(&trace->demotions).time_ns : 0);
+	VEC_PUSH(&trace->demotions, (struct trace_demotion){time_ns, (uint32_t)n[1], (uint32_t)n[2], to});
+	*worst = MAX(*worst, to);
 	return true;
 }
 
@@ -171,6 +186,12 @@ static bool read_record(struct trace *trace, uint64_t type, struct fields *field
 		return true;
 	case RECORD_GOROUTINE:
 		return read_goroutine(trace, fields);
+	case RECORD_DEMOTION:
+		return read_demotion(trace, n);
+	case RECORD_WINDOW:
+		trace->from_ns = n[0];
+		trace->snapshot_cause = first;
+		return true;
 	case RECORD_NOTICE:
 		VEC_PUSH(&trace->notices, first);
 		return true;
@@ -203,6 +224,17 @@ static bool read_records(struct trace *trace, const struct chunk_place *place, s
 	return true;
 }
 
+static bool read_checkpoint(struct trace *trace, const struct chunk_place *place, struct chunk_columns *buffers)
+{
+	if (!trace_read_columns(trace, place, 1, buffers))
+		return false;
+	struct cursor head = cursor_over(buffers->columns[0].items, buffers->columns[0].count);
+	uint64_t time_ns = cursor_uleb(&head);
+	if (!trace->checkpoints.count || time_ns >= VEC_LAST(&trace->checkpoints).time_ns)
+		VEC_PUSH(&trace->checkpoints, (struct checkpoint_place){time_ns, *place, trace->event_chunks.count});
+	return true;
+}
+
 void trace_mark_damaged(struct trace *trace, uint64_t offset, const char *what)
 {
 	free(trace->damage);
@@ -225,6 +257,8 @@ static void read_chunks(struct trace *trace)
 		bool sound = place.header.size <= MAX_CHUNK_SIZE;
 		if (sound && place.header.type == CHUNK_EVENTS)
 			VEC_PUSH(&trace->event_chunks, place);
+		else if (sound && place.header.type == CHUNK_CHECKPOINT)
+			sound = read_checkpoint(trace, &place, &buffers);
 		else if (sound)
 			sound = place.header.type == CHUNK_RECORDS ? read_records(trace, &place, &buffers, &allowance)
 								   : trace_read_columns(trace, &place, 0, &buffers);
@@ -294,6 +328,9 @@ void trace_destroy(struct trace *trace)
 	VEC_FREE(&trace->frames);
 	VEC_FREE(&trace->locks);
 	VEC_FREE(&trace->event_chunks);
+	VEC_FREE(&trace->checkpoints);
+	VEC_FREE(&trace->demotions);
+	VEC_FREE(&trace->roots);
 	VEC_FREE(&trace->record_bytes);
 	free(trace->damage);
 	free(trace->path);

@@ -25,7 +25,8 @@ struct trace_function {
 	uint32_t module, line;
 	uint64_t address;
 	const char *symbols; // raw names, one after another, the one to show first
-	uint32_t symbol_count;
+	uint16_t symbol_count;
+	uint8_t demoted;  // the furthest enum demotion, in any process
 	const char *file; // or NULL
 	char *name;       // cached by trace_function_name()
 };
@@ -53,6 +54,12 @@ struct chunk_place {
 	struct chunk_header header;
 };
 
+struct checkpoint_place {
+	uint64_t time_ns; // no event before it is later
+	struct chunk_place chunk;
+	size_t next_events; // the index of the chunk that follows
+};
+
 struct trace {
 	char *path;
 	int fd;
@@ -73,6 +80,12 @@ struct trace {
 	VEC(struct trace_frame) frames;
 	VEC(struct trace_lock) locks;
 	VEC(struct chunk_place) event_chunks;
+	VEC(struct checkpoint_place) checkpoints;
+	VEC(struct trace_demotion) demotions; // by time
+	index_vec roots;
+	// A snapshot says why it was taken, and holds only what came after its first checkpoint.
+	const char *snapshot_cause;
+	uint64_t from_ns;
 	VEC(uint8_t *) record_bytes; // what the strings above point into
 };
 

@@ -19,6 +19,7 @@ struct trace_writer {
 	uint64_t size;
 	ZSTD_CCtx *compressor, *entropy_coder;
 	byte_vec records, fields, chunk;
+	byte_vec held_records, *held_events; // for one in memory
 	uint32_t processes, threads, modules, functions, texts, frames, locks;
 };
 
@@ -51,7 +52,7 @@ static struct error *open_output(struct trace_writer *writer)
 					      "choose another file with -o");
 }
 
-struct error *trace_writer_create(const char *path, struct trace_writer **out)
+static struct trace_writer *create(const char *path)
 {
 	struct trace_writer *writer = NEW(struct trace_writer);
 	*writer = (struct trace_writer){-1, must_strdup(path), .compressor = ZSTD_createCCtx(),
@@ -61,6 +62,31 @@ struct error *trace_writer_create(const char *path, struct trace_writer **out)
 	// nothing.
 	ZSTD_CCtx_setParameter(writer->entropy_coder, ZSTD_c_compressionLevel, -10000);
 	ZSTD_CCtx_setParameter(writer->entropy_coder, ZSTD_c_literalCompressionMode, ZSTD_ps_enable);
+	return writer;
+}
+
+struct trace_writer *trace_writer_create_in_memory(byte_vec *events)
+{
+	struct trace_writer *writer = create("");
+	writer->held_events = events;
+	return writer;
+}
+
+void trace_write_chunks(struct trace_writer *writer, const byte_vec *chunks)
+{
+	trace_writer_flush(writer);
+	write_bytes(writer, chunks->items, chunks->count);
+}
+
+void trace_write_records_of(struct trace_writer *writer, struct trace_writer *in_memory)
+{
+	trace_writer_flush(in_memory);
+	trace_write_chunks(writer, &in_memory->held_records);
+}
+
+struct error *trace_writer_create(const char *path, struct trace_writer **out)
+{
+	struct trace_writer *writer = create(path);
 	writer->error = open_output(writer);
 	write_bytes(writer, &(struct file_header){TRACE_MAGIC, TRACE_VERSION, 0}, sizeof(struct file_header));
 	if (writer->error)
@@ -103,6 +129,7 @@ struct error *trace_writer_close(struct trace_writer *writer, uint64_t *size)
 	VEC_FREE(&writer->records);
 	VEC_FREE(&writer->fields);
 	VEC_FREE(&writer->chunk);
+	VEC_FREE(&writer->held_records);
 	free(writer->temporary_path);
 	free(writer->path);
 	free(writer);
@@ -149,7 +176,11 @@ static void write_chunk(struct trace_writer *writer, enum chunk_type type, const
 	header.checksum = XXH3_64bits_withSeed(writer->chunk.items + sizeof(header), header.size,
 					       (uint64_t)header.size << 32 | type);
 	memcpy(writer->chunk.items, &header, sizeof(header));
-	write_bytes(writer, writer->chunk.items, writer->chunk.count);
+	if (writer->held_events)
+		bytes_append(type == CHUNK_RECORDS ? &writer->held_records : writer->held_events, writer->chunk.items,
+			     writer->chunk.count);
+	else
+		write_bytes(writer, writer->chunk.items, writer->chunk.count);
 }
 
 void trace_writer_flush(struct trace_writer *writer)
@@ -164,6 +195,17 @@ void trace_write_events(struct trace_writer *writer, const struct column_data co
 {
 	trace_writer_flush(writer);
 	write_chunk(writer, CHUNK_EVENTS, columns, COLUMN_COUNT);
+}
+
+void trace_write_checkpoint(struct trace_writer *writer, uint64_t time_ns, const byte_vec *state)
+{
+	trace_writer_flush(writer);
+	writer->fields.count = 0;
+	bytes_uleb(&writer->fields, time_ns);
+	write_chunk(writer, CHUNK_CHECKPOINT,
+		    (const struct column_data[]){{writer->fields.items, writer->fields.count},
+						 {state->items, state->count}},
+		    2);
 }
 
 // A record is its numbers, and then its strings.
@@ -193,7 +235,7 @@ void trace_write_start(struct trace_writer *writer, const struct trace_start *st
 {
 	write_record(writer, RECORD_START,
 		     NUMBERS(start->wall_ns, start->clock, start->precise, start->attached, start->probe_cost_ps,
-			     start->probe_error_ps, start->features, start->kernel),
+			     start->probe_error_ps, start->features, start->kernel, start->min_duration_ns),
 		     STRINGS(start->version, start->host, start->command));
 }
 
@@ -223,10 +265,11 @@ uint32_t trace_write_module(struct trace_writer *writer, const char *path, const
 	return writer->modules++;
 }
 
-uint32_t trace_write_function(struct trace_writer *writer, uint32_t module, uint64_t address, const string_vec *symbols)
+uint32_t trace_write_function(struct trace_writer *writer, uint32_t module, uint64_t address, bool root,
+			      const string_vec *symbols)
 {
-	write_record(writer, RECORD_FUNCTION, NUMBERS(module, address), (const char *const *)symbols->items,
-		     MIN(symbols->count, MAX_ALIASES));
+	write_record(writer, RECORD_FUNCTION, (const uint64_t[]){module, address, FUNCTION_IS_ROOT}, 2 + root,
+		     (const char *const *)symbols->items, MIN(symbols->count, MAX_ALIASES));
 	return writer->functions++;
 }
 
@@ -289,4 +332,15 @@ void trace_write_source(struct trace_writer *writer, uint32_t function, const ch
 void trace_write_notice(struct trace_writer *writer, const char *text)
 {
 	write_record(writer, RECORD_NOTICE, NONE, STRINGS(text));
+}
+
+void trace_write_demotion(struct trace_writer *writer, const struct trace_demotion *demotion)
+{
+	write_record(writer, RECORD_DEMOTION,
+		     NUMBERS(demotion->time_ns, demotion->process, demotion->function, demotion->to), NONE);
+}
+
+void trace_write_window(struct trace_writer *writer, uint64_t from_ns, const char *cause)
+{
+	write_record(writer, RECORD_WINDOW, NUMBERS(from_ns), STRINGS(cause));
 }

@@ -8,6 +8,12 @@ struct trace_writer;
 
 // Writes to a new file beside `path`, so that nothing is replaced until trace_writer_commit().
 struct error *trace_writer_create(const char *path, struct trace_writer **out);
+// Chunks of records stay in memory, and those of events and checkpoints are appended to `*events`.
+struct trace_writer *trace_writer_create_in_memory(byte_vec *events);
+// Appends the records that one in memory has had so far.
+void trace_write_records_of(struct trace_writer *writer, struct trace_writer *in_memory);
+// Appends chunks that one in memory has made.
+void trace_write_chunks(struct trace_writer *writer, const byte_vec *chunks);
 // Gives the file its name, and keeps any previous one as PATH.old.
 void trace_writer_commit(struct trace_writer *writer);
 // Returns the first failure. An uncommitted file is removed.
@@ -20,7 +26,7 @@ void trace_write_end(struct trace_writer *writer, const struct trace_end *end);
 uint32_t trace_write_process(struct trace_writer *writer, uint32_t pid, uint32_t parent_pid, const char *command);
 uint32_t trace_write_thread(struct trace_writer *writer, uint32_t process, uint32_t tid);
 uint32_t trace_write_module(struct trace_writer *writer, const char *path, const char *build_id);
-uint32_t trace_write_function(struct trace_writer *writer, uint32_t module, uint64_t address,
+uint32_t trace_write_function(struct trace_writer *writer, uint32_t module, uint64_t address, bool root,
 			      const string_vec *symbols);
 uint32_t trace_write_text(struct trace_writer *writer, const char *text);
 // `caller`, `function` and `stack` are each a number plus one, or 0.
@@ -35,13 +41,11 @@ void trace_write_skipped(struct trace_writer *writer, uint32_t module, uint64_t 
 			 const char *reason);
 void trace_write_source(struct trace_writer *writer, uint32_t function, const char *file, uint32_t line);
 void trace_write_notice(struct trace_writer *writer, const char *text);
+void trace_write_demotion(struct trace_writer *writer, const struct trace_demotion *demotion);
+void trace_write_window(struct trace_writer *writer, uint64_t from_ns, const char *cause);
+void trace_write_checkpoint(struct trace_writer *writer, uint64_t time_ns, const byte_vec *state);
 // Puts the records so far into the file.
 void trace_writer_flush(struct trace_writer *writer);
-
-struct column_data {
-	const void *bytes;
-	size_t size;
-};
 
 // For the encoder. Flushes records first, since events refer to them.
 void trace_write_events(struct trace_writer *writer, const struct column_data columns[COLUMN_COUNT]);

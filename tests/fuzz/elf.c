@@ -4,6 +4,7 @@
 #include "arch/machine.h"
 #include "base/demangle.h"
 #include "binary/source.h"
+#include "plan/image.h"
 #include "plan/selection.h"
 
 enum {
@@ -38,7 +39,7 @@ static void emit(const struct plan *plan, bool precise)
 	if (!image_size(plan, precise))
 		return;
 	AUTO(image_deinit) struct image image;
-	image_init(&image, plan, precise, align_up(plan->binary->code_end, MACHINE_PAGE_SIZE), 0);
+	image_init(&image, (struct image_spec){plan, precise, align_up(plan->binary->code_end, MACHINE_PAGE_SIZE), 0});
 	REQUIRE(image.size == image_size(plan, precise));
 	VEC_SORT(&image.patches, compare_patches);
 	uint64_t end = 0;

@@ -57,7 +57,7 @@ static void run_round(struct pool_reader *reader, struct sink *sink, uint64_t ns
 	clock->previous = clock->latest;
 	clock->latest = (struct clock_sample){clock->latest.ticks + 2 * ns, clock->latest.ns + ns};
 	clock->rate = clock->average_rate = INT64_C(1) << 31;
-	encoder_begin_round(&sink->encoder);
+	sink_begin_round(sink, clock_latest_ns(clock));
 	AUTO_VEC unread_vec unread = {0};
 	pool_reader_collect(reader, sink, &unread);
 	pool_reader_drain(reader, sink, clock->latest.ticks);
@@ -67,7 +67,7 @@ static void run_round(struct pool_reader *reader, struct sink *sink, uint64_t ns
 static void take_block(struct pool_reader *reader, struct block_header *header, uint32_t index, uint8_t choice)
 {
 	*header = (struct block_header){BLOCK_HEADER_SIZE, .stream = choice % 4, .sequence = choice / 4 % 4,
-					.tid = choice % 4, .guest = choice / 64};
+					.tid = choice % 4, .guest = choice / 64, .counter_page = choice / 16 == 3};
 	reader->control->taken[0] |= UINT64_C(1) << index;
 }
 
@@ -133,6 +133,7 @@ static struct trace_end record(struct trace_writer *writer, struct cursor script
 	AUTO(sink_deinit) struct sink sink;
 	sink_init(&sink, writer, false, (struct probe_cost){1000});
 	sink.clock = (struct clock){0};
+	sink_start(&sink, &(struct trace_start){.probe_cost_ps = 1000, .version = "", "", ""});
 	struct module *module = sample_module();
 	sink_describe_module(&sink, module);
 	AUTO(bitmap_deinit) struct bitmap coverage;
@@ -143,8 +144,8 @@ static struct trace_end record(struct trace_writer *writer, struct cursor script
 	int fd = fuzz_file("", 0);
 	REQUIRE(!ftruncate(fd, POOL_BLOCKS * BLOCK_SIZE));
 	REQUIRE(!pool_reader_create(fd, POOL_BLOCKS * BLOCK_SIZE, getpid(), true, &reader));
-	reader->trace_process = trace_write_process(writer, 1, 0, "owner");
-	VEC_PUSH(&reader->guests, (struct guest){GUEST_TICKET, getpid(), trace_write_process(writer, 2, 1, "guest")});
+	reader->trace_process = sink_add_process(&sink, 1, 0, "owner");
+	VEC_PUSH(&reader->guests, (struct guest){GUEST_TICKET, getpid(), sink_add_process(&sink, 2, 1, "guest")});
 	VEC_PUSH(&reader->code.views, (struct code_view){0, module, &coverage});
 	play(reader, &sink, script);
 	pool_reader_destroy(reader);
@@ -160,7 +161,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct trace_writer *writer;
 	REQUIRE(!trace_writer_create(path, &writer));
 	trace_writer_commit(writer);
-	trace_write_start(writer, &(struct trace_start){.probe_cost_ps = 1000, .version = "", "", ""});
+
 	struct trace_end end = record(writer, script);
 	trace_write_end(writer, &end);
 	REQUIRE(!trace_writer_close(writer, NULL));

@@ -18,7 +18,7 @@ static inline void sample_begin(struct encoder *encoder, uint32_t threads, uint3
 	for (uint32_t i = 0; i < threads; i++)
 		trace_write_thread(writer, process, i);
 	for (uint32_t i = 0; i < functions; i++)
-		trace_write_function(writer, module, i, &(string_vec){(char *[]){"f"}, 1});
+		trace_write_function(writer, module, i, false, &(string_vec){(char *[]){"f"}, 1});
 	encoder_init(encoder, writer);
 }
 

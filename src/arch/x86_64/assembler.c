@@ -1,7 +1,5 @@
 #include "arch/x86_64/assembler.h"
 
-#include <string.h>
-
 enum opcode {
 	OP_ESCAPE = 0x0f,
 	OP_CS_PREFIX = 0x2e, // means nothing in 64-bit code
@@ -29,6 +27,7 @@ enum {
 	MODRM_INDIRECT_JUMP = 4 << 3,
 	MODRM_RAX_AND_SIB = 0x04,
 	MODRM_REGISTER_TO_RAX = 0xc0,
+	MODRM_RAX_AND_BYTE = 0x40,
 	MODRM_RAX_AND_WORD = 0x80,
 	MODRM_RCX_FROM_RIP = 0x0d,
 	MODRM_NOT_RCX = 0xd1,
@@ -36,13 +35,6 @@ enum {
 	SIB_RAX_PLUS_RCX = 0x08,
 	SIB_ABSOLUTE = 0x25,
 };
-
-void assemble_bytes(struct assembler *out, const void *bytes, size_t size)
-{
-	if (out->bytes)
-		memcpy(out->bytes + out->size, bytes, size);
-	out->size += (uint32_t)size;
-}
 
 #define ASSEMBLE(out, ...) assemble_bytes(out, (const uint8_t[]){__VA_ARGS__}, sizeof((const uint8_t[]){__VA_ARGS__}))
 
@@ -127,6 +119,11 @@ void assemble_reload(struct assembler *out, enum scratch_register reg, uint32_t 
 	assemble_thread_move(out, OP_LOAD, reg, offset);
 }
 
+void assemble_skip_if_rcx_is_zero(struct assembler *out, int8_t distance)
+{
+	ASSEMBLE(out, OP_JUMP_IF_RCX_ZERO, (uint8_t)distance);
+}
+
 // rcx = rax + ~address + 1, which is zero when they are equal.
 void assemble_skip_unless_rax_is(struct assembler *out, uint64_t address, int8_t distance)
 {
@@ -134,8 +131,17 @@ void assemble_skip_unless_rax_is(struct assembler *out, uint64_t address, int8_t
 	assemble_distance(out, address);
 	ASSEMBLE(out, OP_REX_W, OP_UNARY, MODRM_NOT_RCX);
 	ASSEMBLE(out, OP_REX_W, OP_LEA, MODRM_RCX_SIB_AND_BYTE, SIB_RAX_PLUS_RCX, 1);
-	ASSEMBLE(out, OP_JUMP_IF_RCX_ZERO, 2);
+	assemble_skip_if_rcx_is_zero(out, 2);
 	assemble_short_jump(out, distance);
+}
+
+void assemble_increment_through_rcx(struct assembler *out, uint32_t offset)
+{
+	ASSEMBLE(out, OP_REX_W, OP_LOAD, MODRM_RAX_AND_WORD | REGISTER_RCX);
+	assemble_u32(out, offset);
+	ASSEMBLE(out, OP_REX_W, OP_LEA, MODRM_RAX_AND_BYTE, 1);
+	ASSEMBLE(out, OP_REX_W, OP_STORE, MODRM_RAX_AND_WORD | REGISTER_RCX);
+	assemble_u32(out, offset);
 }
 
 void assemble_load_register(struct assembler *out, uint8_t reg)

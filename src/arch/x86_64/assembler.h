@@ -9,7 +9,13 @@ struct assembler {
 	uint32_t size;
 };
 
-void assemble_bytes(struct assembler *out, const void *bytes, size_t size);
+static inline void assemble_bytes(struct assembler *out, const void *bytes, size_t size)
+{
+	uint32_t at = out->size;
+	out->size += (uint32_t)size;
+	if (out->bytes)
+		memcpy(out->bytes + at, bytes, size);
+}
 void assemble_traps(struct assembler *out, size_t count);
 // Points the 32-bit distance at offset `field`, in the instruction just added, at `target`.
 void assemble_retarget(struct assembler *out, uint32_t field, uint64_t target);
@@ -33,6 +39,9 @@ enum scratch_register {
 // mov %reg, %gs:offset, and back
 void assemble_spill(struct assembler *out, enum scratch_register reg, uint32_t offset);
 void assemble_reload(struct assembler *out, enum scratch_register reg, uint32_t offset);
+void assemble_skip_if_rcx_is_zero(struct assembler *out, int8_t distance);
+// Adds 1 to offset(%rcx). Overwrites rax, but not the flags.
+void assemble_increment_through_rcx(struct assembler *out, uint32_t offset);
 // Overwrites rcx, but not the flags.
 void assemble_skip_unless_rax_is(struct assembler *out, uint64_t address, int8_t distance);
 enum {

@@ -41,11 +41,23 @@
 	movb $\value, %gs:PROBE_MARKS(%rcx)
 .endm
 
+.macro jump_if_zero far, target
+	.if \far
+	jrcxz .Lzero\@
+	jmp .Lgo_on\@
+.Lzero\@:
+	jmp \target
+.Lgo_on\@:
+	.else
+	jrcxz \target
+	.endif
+.endm
+
 // Leaves the cursor in rax.
-.macro need_slot full
+.macro need_slot full, far=0
 	mov %gs:PROBE_CURSOR, %rax
 	movzwl %ax, %ecx
-	jrcxz \full
+	jump_if_zero \far, \full
 .endm
 
 // The same, for up to 16 slots.
@@ -125,6 +137,98 @@
 \area\()_\name\()_limit:
 .endm
 
+// Leaves rcx less rax in rcx.
+.macro subtract_rax
+	not %rcx
+	lea (%rcx,%rax), %rcx
+	not %rcx
+.endm
+
+.macro stay_unmuted
+	movabs $ROOT_FOREVER, %rcx
+	mov %rcx, %gs:PROBE_ROOT_SP
+	mov %rcx, %gs:PROBE_ROOT_LIMIT
+	movb $0, %gs:PROBE_MUTED+MUTED_OUTSIDE_ROOT
+.endm
+
+// Muting only saves time: readers leave out what is outside a root. So in any doubt the thread stays unmuted.
+.macro root_body area, fenced, gated
+	.balign 64
+\area\()_root:
+	spill
+\area\()_root_spilled:
+	find_continuation \area
+	.if \gated
+	movzbl -THUNK_ADJUST_BACK(%rdx), %eax
+	lea (%rsp,%rax), %rax
+	movzbl %gs:PROBE_MUTED+MUTED_OUTSIDE_ROOT, %ecx
+	jrcxz .Lunmuted\@
+	movb $0, %gs:PROBE_MUTED+MUTED_OUTSIDE_ROOT
+	mov %rax, %gs:PROBE_ROOT_SP
+	mov %rax, %gs:PROBE_ROOT_LIMIT
+.Lunmuted\@:
+	mov %gs:PROBE_ROOT_SP, %rcx
+	subtract_rax
+	jrcxz .Lknown\@
+	mov %gs:PROBE_ROOT_LIMIT, %rcx
+	subtract_rax
+	bswap %rcx
+	movzbl %cl, %ecx
+	jrcxz .Lknown\@
+	stay_unmuted
+.Lknown\@:
+	.endif
+	unless_muted \gated, jmp *%gs:PROBE_RESUME
+	need_slot \area\()_root_end
+	finish_thunk \fenced, \area\()_root_committed, 1
+\area\()_root_end:
+	jmp *%gs:PROBE_GATE
+\area\()_root_limit:
+.endm
+
+.macro mute_after_root gated
+	.if \gated
+	mov %gs:PROBE_ROOT_SP, %rcx
+	not %rcx
+	lea 1(%rsp,%rcx), %rcx
+	jrcxz .Lleaves\@
+	reload
+	ret
+.Lleaves\@:
+	mov %rcx, %gs:PROBE_ROOT_SP
+	movb $1, %gs:PROBE_MUTED+MUTED_OUTSIDE_ROOT
+	.endif
+.endm
+
+// After a change of stacks (`switches` is 1), a new root may not be nested. A coroutine (2) may be resumed anywhere.
+.macro value_body area, name, fenced, gated, switches
+	.balign 64
+\area\()_\name:
+	spill_rcx_rdx
+\area\()_\name\()_spilled:
+	mov %rax, %gs:PROBE_VALUE
+	find_continuation \area
+	.if \switches == 1
+	movq $0, %gs:PROBE_ROOT_LIMIT
+	.elseif \switches == 2
+	stay_unmuted
+	.endif
+	unless_muted \gated, jmp *%gs:PROBE_RESUME
+	mark_depth 1
+	need_slot 1f
+	lea SLOT_SIZE(%rax), %rax
+	movzwl %ax, %ecx
+	jrcxz 1f
+	jmp 2f
+1:	jmp *%gs:PROBE_GATE
+2:	mov %gs:PROBE_VALUE, %rcx
+	mov %rcx, SLOT_TICKS-SLOT_SIZE(%rax)
+	movl $WORD_VALUE, SLOT_WORD-SLOT_SIZE(%rax)
+	finish_thunk \fenced, \area\()_\name\()_committed
+\area\()_\name\()_end:
+\area\()_\name\()_limit:
+.endm
+
 .macro marks area, body
 	.long \area\()_\body - \area, \area\()_\body\()_spilled - \area
 	.long \area\()_\body\()_committed - \area, \area\()_\body\()_end - \area
@@ -139,8 +243,13 @@
 	.long 0, 0, \area\()_bare_return - \area, \area\()_end - \area
 	marks \area, event
 	marks \area, called
+	marks \area, root
+	marks \area, tally
 	marks \area, tail
 	marks \area, value
+	marks \area, switch
+	marks \area, suspend
+	marks \area, reload
 	marks \area, point
 	marks \area, single
 	marks \area, lock
@@ -180,26 +289,39 @@
 	jmp *%gs:PROBE_GATE
 \area\()_tail_limit:
 
-	.balign 64
-\area\()_value:
+	root_body \area, \fenced, \gated
+	value_body \area, value, \fenced, \gated, 0
+	value_body \area, switch, \fenced, \gated, \gated
+	value_body \area, suspend, \fenced, \gated, 2*\gated
+
+\area\()_reload:
 	spill_rcx_rdx
-\area\()_value_spilled:
-	mov %rax, %gs:PROBE_VALUE
+\area\()_reload_spilled:
 	find_continuation \area
-	unless_muted \gated, jmp *%gs:PROBE_RESUME
-	mark_depth 1
-	need_slot 1f
-	lea SLOT_SIZE(%rax), %rax
-	movzwl %ax, %ecx
-	jrcxz 1f
-	jmp 2f
-1:	jmp *%gs:PROBE_GATE
-2:	mov %gs:PROBE_VALUE, %rcx
-	mov %rcx, SLOT_TICKS-SLOT_SIZE(%rax)
-	movl $WORD_VALUE, SLOT_WORD-SLOT_SIZE(%rax)
-	finish_thunk \fenced, \area\()_value_committed
-\area\()_value_end:
-\area\()_value_limit:
+	reload
+	jmp *%gs:PROBE_RESUME
+\area\()_reload_committed:
+\area\()_reload_end:
+\area\()_reload_limit:
+
+	.balign 64
+\area\()_tally:
+	spill
+\area\()_tally_spilled:
+	find_continuation \area
+	movzwl 2-THUNK_WORD_BACK(%rdx), %ecx
+	mov %gs:PROBE_COUNTER_PAGES(,%rcx,8), %rcx
+	jrcxz \area\()_tally_end
+	movzwl -THUNK_WORD_BACK(%rdx), %edx
+	mov -WORD_COUNT(%rcx,%rdx), %rax
+	lea 1(%rax), %rax
+	mov %rax, -WORD_COUNT(%rcx,%rdx)
+\area\()_tally_committed:
+	reload
+	jmp *%gs:PROBE_RESUME
+\area\()_tally_end:
+	jmp *%gs:PROBE_GATE
+\area\()_tally_limit:
 
 	// It fills as many slots as any point needs, and then steps over only those that this one does.
 	.balign 64
@@ -315,8 +437,9 @@
 	spill
 \area\()_return_spilled:
 	unless_muted \gated, ret
-	need_slot \area\()_return_end
+	need_slot \area\()_return_end, \gated
 	finish_return \fenced, \area\()_return_committed
+	mute_after_root \gated
 	reload
 	ret
 \area\()_return_end:
@@ -332,10 +455,11 @@
 	unless_muted \gated, ret
 	movzwl %sp, %ecx
 	movzbl %gs:PROBE_MARKS(%rcx), %ecx
-	jrcxz 2f
-	need_slot \area\()_silent_end
+	jump_if_zero \gated, 2f
+	need_slot \area\()_silent_end, \gated
 	finish_return \fenced, \area\()_silent_committed
 	mark_depth 0
+	mute_after_root \gated
 2:	reload
 	ret
 \area\()_silent_end:

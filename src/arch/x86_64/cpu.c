@@ -153,6 +153,14 @@ void cpu_enter_stubs(struct cpu *cpu, struct stub_map map)
 		cpu->registers.rip = locate_in_stubs(&area, pc, false) + back;
 }
 
+bool cpu_take_jump(struct cpu *cpu, uint64_t target)
+{
+	if (may_restart(cpu))
+		return false;
+	cpu->registers.rip = target;
+	return true;
+}
+
 bool cpu_is_busy_in_agent(const struct cpu *cpu, const struct agent_header *agent, uint64_t agent_start)
 {
 	uint64_t offset = cpu->registers.rip - agent_start;

@@ -13,7 +13,10 @@ struct emitter {
 	const struct layout *layout;
 	const uint8_t *bytes;
 	uint64_t function_address;
-	uint32_t function_id;
+	const struct stub_area_header *header;
+	struct run *runs;
+	struct probe_role role;
+	uint32_t start; // of its stubs in the area
 	uint32_t run_count, entry_size;
 	uint32_t run_end; // where the open run's next instruction would be in the function, or NO_INDEX
 };
@@ -25,32 +28,21 @@ static const struct stub_area_header *template_for(enum probe_style style)
 	return style & PROBES_FENCED ? &fenced_template : &plain_template;
 }
 
-static const struct stub_area_header *header_of(const struct stub_writer *writer)
-{
-	return (const struct stub_area_header *)writer->bytes;
-}
-
-static struct run *run_at(const struct stub_writer *writer, uint32_t index)
-{
-	return (struct run *)(writer->bytes + header_of(writer)->runs) + index;
-}
-
 static uint64_t body_address(const struct emitter *emitter, enum body body)
 {
-	return emitter->writer ? emitter->writer->address + header_of(emitter->writer)->bodies[body].start : 0;
+	return emitter->writer ? emitter->writer->address + emitter->header->bodies[body].start : 0;
 }
 
 static uint32_t area_offset(const struct emitter *emitter)
 {
-	return (emitter->writer ? emitter->writer->stub_offset : 0) + emitter->out.size;
+	return emitter->start + emitter->out.size;
 }
 
 static void begin_run(struct emitter *emitter, enum run_kind kind, uint32_t offset)
 {
-	struct stub_writer *writer = emitter->writer;
-	if (writer) {
-		struct run *run = run_at(writer, writer->run_index + emitter->run_count);
-		uint64_t code_offset = emitter->function_address + offset - writer->binary->code_start;
+	if (emitter->writer) {
+		struct run *run = &emitter->runs[emitter->run_count];
+		uint64_t code_offset = emitter->function_address + offset - emitter->writer->binary->code_start;
 		*run = (struct run){area_offset(emitter) & RUN_OFFSET_MASK, code_offset & RUN_OFFSET_MASK, kind & 7,
 				    false};
 		if (emitter->run_count)
@@ -60,12 +52,23 @@ static void begin_run(struct emitter *emitter, enum run_kind kind, uint32_t offs
 	emitter->run_end = offset;
 }
 
+// With BODY_NONE it only jumps over its own data.
 static void emit_thunk(struct emitter *emitter, enum body body, uint32_t word, uint8_t sp_adjust)
 {
+	uint64_t continuation = emitter->out.address + emitter->out.size + THUNK_SIZE;
 	assemble_store_thread_word(&emitter->out, PROBE_SITE, area_offset(emitter) + THUNK_SIZE);
-	assemble_jump(&emitter->out, body_address(emitter, body));
+	assemble_jump(&emitter->out, body == BODY_NONE ? continuation : body_address(emitter, body));
 	assemble_bytes(&emitter->out, &sp_adjust, 1);
 	assemble_bytes(&emitter->out, &word, sizeof(word));
+}
+
+static void emit_entry_thunk(struct emitter *emitter, enum body body, uint8_t sp_adjust)
+{
+	struct probe_role role = emitter->role;
+	if (role.mode == PROBE_TIMES)
+		emit_thunk(emitter, role.root ? BODY_ROOT : body, WORD(WORD_ENTER, role.id), sp_adjust);
+	else
+		emit_thunk(emitter, role.mode == PROBE_COUNTS ? BODY_TALLY : BODY_NONE, count_word(role.id), sp_adjust);
 }
 
 static bool is_moved(const struct move *move)
@@ -83,16 +86,17 @@ static bool is_plain_return(const struct move *move)
 	return returns(move) && move->instruction.kind == KIND_RETURN && !move->entry && !move->pointed;
 }
 
-static enum body return_body(const struct move *move)
+static uint64_t return_address(const struct emitter *emitter, const struct move *move)
 {
-	return move->site == SITE_RETURN ? BODY_RETURN : BODY_SILENT_RETURN;
+	if (emitter->role.mode != PROBE_TIMES)
+		return emitter->writer->address + emitter->header->bare_return;
+	return body_address(emitter, move->site == SITE_RETURN ? BODY_RETURN : BODY_SILENT_RETURN);
 }
 
 // A return's stub is one jump, so whatever leads there goes straight to the body.
 static uint64_t stub_address(const struct emitter *emitter, const struct move *move)
 {
-	return is_plain_return(move) ? body_address(emitter, return_body(move))
-				     : emitter->out.address + move->stub_offset;
+	return is_plain_return(move) ? return_address(emitter, move) : emitter->out.address + move->stub_offset;
 }
 
 // Where one of the function's own branches should go. It skips the entry probe: a loop is not a call.
@@ -123,7 +127,11 @@ static void emit_tail_thunk(struct emitter *emitter, const struct instruction *j
 	bool followed = false;
 	VEC_EACH(link, &emitter->code->links)
 		followed |= link->offset == jump->offset && link->probe == LINK_FOLLOWED;
-	emit_thunk(emitter, followed ? BODY_TAIL : BODY_EVENT, followed ? WORD_TAIL : WORD_TAIL_BLIND, 0);
+	emit_thunk(emitter,
+		   emitter->role.mode != PROBE_TIMES ? BODY_NONE
+		   : followed                        ? BODY_TAIL
+						     : BODY_EVENT,
+		   followed ? WORD_TAIL : WORD_TAIL_BLIND, 0);
 }
 
 static void emit_conditional_tail(struct emitter *emitter, const struct instruction *branch)
@@ -146,11 +154,12 @@ static void emit_capture(struct emitter *emitter, const struct move *move)
 		unsigned details = (instruction->kind == KIND_RETURN ? SWITCH_RETURNS : 0) |
 				   (instruction->traits & TRAIT_STRONG ? SWITCH_SAVES : 0);
 		assemble_load_register(&emitter->out, MACHINE_DWARF_SP);
-		emit_thunk(emitter, BODY_VALUE,
+		emit_thunk(emitter, details & SWITCH_SAVES ? BODY_SUSPEND : BODY_SWITCH,
 			   WORD(WORD_SWITCH, instruction->traits & TRAIT_SP_LOAD ? SWITCH_BEGINS : details), 0);
 	} else {
 		assemble_load_destination(&emitter->out, instruction, emitter->bytes, emitter->function_address);
-		emit_thunk(emitter, BODY_VALUE, WORD_TAIL_INDIRECT, 0);
+		emit_thunk(emitter, emitter->role.mode == PROBE_TIMES ? BODY_VALUE : BODY_RELOAD, WORD_TAIL_INDIRECT,
+			   0);
 	}
 	emitter->run_end = NO_INDEX;
 }
@@ -224,6 +233,23 @@ static void emit_points(struct emitter *emitter, const struct move *move, bool a
 				emit_point(emitter, point, after ? instruction_end(instruction) : instruction->offset);
 }
 
+// It jumps over the thunk that follows, unless the thread has no page for this counter yet.
+static void emit_count(struct emitter *emitter, uint32_t offset)
+{
+	struct assembler *out = &emitter->out;
+	uint32_t word = count_word(emitter->role.id);
+	begin_run(emitter, RUN_COUNT, offset);
+	assemble_spill(out, REGISTER_RCX, PROBE_RCX);
+	assemble_reload(out, REGISTER_RCX, PROBE_COUNTER_PAGES + 8 * COUNT_PAGE(word));
+	assemble_skip_if_rcx_is_zero(out, COUNT_DONE - COUNT_TESTED);
+	assemble_spill(out, REGISTER_RAX, PROBE_RAX);
+	assemble_increment_through_rcx(out, COUNT_OFFSET(word));
+	emit_reload(emitter);
+	assemble_short_jump(out, SPILL_SIZE + THUNK_SIZE);
+	assemble_reload(out, REGISTER_RCX, PROBE_RCX);
+	emitter->run_end = NO_INDEX;
+}
+
 static void emit_entry(struct emitter *emitter, const struct move *move)
 {
 	uint32_t offset = move->instruction.offset, start = emitter->out.size;
@@ -231,12 +257,14 @@ static void emit_entry(struct emitter *emitter, const struct move *move)
 		VEC_EACH(point, emitter->layout->points)
 			if (point->place == POINT_AT_ENTRY)
 				emit_point(emitter, point, offset);
-	if (move->entry != ENTRY_POINTS) {
-		bool traced = move->entry == ENTRY_TRACE;
+	if (move->entry == ENTRY_COUNT)
+		emit_count(emitter, offset);
+	if (move->entry != ENTRY_POINTS)
 		begin_run(emitter, RUN_PROBED, offset);
-		emit_thunk(emitter, traced ? BODY_EVENT : BODY_SERVICE,
-			   traced ? WORD(WORD_ENTER, emitter->function_id) : WORD_LOADER, 0);
-	}
+	if (move->entry == ENTRY_LOADER)
+		emit_thunk(emitter, BODY_SERVICE, WORD_LOADER, 0);
+	else if (move->entry != ENTRY_POINTS)
+		emit_entry_thunk(emitter, BODY_EVENT, 0);
 	emitter->entry_size = emitter->out.size - start;
 }
 
@@ -269,7 +297,7 @@ static void emit_instruction(struct emitter *emitter, const struct move *move)
 	if (emitter->run_end != instruction->offset)
 		begin_run(emitter, RUN_COPY, instruction->offset);
 	uint32_t start = emitter->out.size;
-	uint64_t destination = returns(move)                       ? body_address(emitter, return_body(move))
+	uint64_t destination = returns(move)                       ? return_address(emitter, move)
 			       : instruction_branches(instruction) ? branch_destination(emitter, instruction)
 								   : 0;
 	if (instruction->kind == KIND_JUMP || (instruction->kind == KIND_RETURN && returns(move)))
@@ -291,7 +319,7 @@ static void emit_leading_call(struct emitter *emitter, const struct move *move)
 {
 	const struct instruction *call = &move->instruction;
 	begin_run(emitter, RUN_CALLED, call->offset);
-	emit_thunk(emitter, BODY_CALLED, WORD(WORD_ENTER, emitter->function_id), move->sp_adjust);
+	emit_entry_thunk(emitter, BODY_CALLED, move->sp_adjust);
 	if (call->kind == KIND_CALL)
 		assemble_jump(&emitter->out, instruction_target(call, emitter->bytes, emitter->function_address));
 	else
@@ -384,39 +412,56 @@ static void emit_patch(const struct emitter *emitter, const struct move *move)
 	end_patch(emitter->writer, &patch);
 }
 
-static uint64_t runs_offset(enum probe_style style, uint64_t stub_size)
+_Static_assert(sizeof(struct run) == RUN_SIZE, "images place runs by this size");
+
+struct stub_area_shape stub_area_measure(enum probe_style style, uint64_t stub_size, uint64_t run_count)
 {
-	return align_up(template_for(style)->bodies_end + stub_size, sizeof(struct run));
+	uint64_t stubs = template_for(style)->bodies_end, runs = align_up(stubs + stub_size, RUN_SIZE);
+	return (struct stub_area_shape){stubs, runs, runs + (run_count + 1) * RUN_SIZE};
 }
 
-uint64_t stub_area_size(enum probe_style style, uint64_t stub_size, uint64_t run_count)
+void stub_area_write_ends(enum probe_style style, uint64_t stub_size, uint64_t run_count, byte_vec *head,
+			  byte_vec *tail)
 {
-	return runs_offset(style, stub_size) + (run_count + 1) * sizeof(struct run);
+	struct stub_area_shape shape = stub_area_measure(style, stub_size, run_count);
+	bytes_append(head, template_for(style), shape.stubs);
+	struct stub_area_header *header = (struct stub_area_header *)head->items;
+	header->runs = (uint32_t)shape.runs;
+	header->run_count = (uint32_t)run_count;
+	bytes_append(tail, &(struct run){.stub_offset = (shape.stubs + stub_size) & RUN_OFFSET_MASK}, RUN_SIZE);
 }
 
-void stub_writer_begin(struct stub_writer *writer, enum probe_style style, uint32_t stub_size, uint32_t run_count)
+void stub_writer_begin(struct stub_writer *writer, const struct binary *binary, enum probe_style style,
+		       uint64_t address, uint32_t offset)
 {
-	const struct stub_area_header *template = template_for(style);
-	struct stub_area_header *header = memcpy(writer->bytes, template, template->bodies_end);
-	header->runs = (uint32_t)runs_offset(style, stub_size);
-	header->run_count = run_count;
-	writer->stub_offset = header->bodies_end;
-	writer->run_index = 0;
-	*run_at(writer, run_count) = (struct run){.stub_offset = (header->bodies_end + stub_size) & RUN_OFFSET_MASK};
+	*writer = (struct stub_writer){binary, style, address, offset, writer->stubs, writer->runs, writer->patches};
+	writer->stubs.count = writer->runs.count = writer->patches.count = 0;
 }
 
-void stub_writer_add(struct stub_writer *writer, uint32_t function, uint32_t function_id, const struct code *code,
+void stub_writer_add(struct stub_writer *writer, uint32_t function, struct probe_role role, const struct code *code,
 		     const struct layout *layout)
 {
 	struct emitter emitter = emitter_for(writer->binary, function, code, layout);
-	emitter.out = (struct assembler){writer->bytes + writer->stub_offset, writer->address + writer->stub_offset, 0};
+	VEC_RESERVE(&writer->stubs, writer->stubs.count + layout->stub_size);
+	VEC_RESERVE(&writer->runs, writer->runs.count + (size_t)layout->run_count * RUN_SIZE);
+	emitter.start = writer->offset + (uint32_t)writer->stubs.count;
+	emitter.out = (struct assembler){writer->stubs.items + writer->stubs.count, writer->address + emitter.start, 0};
+	emitter.runs = (struct run *)(writer->runs.items + writer->runs.count);
+	emitter.header = template_for(writer->style);
 	emitter.writer = writer;
-	emitter.function_id = function_id;
+	emitter.role = role;
 	for (uint32_t i = 0; i < layout->move_count; i++) {
 		emit_move(&emitter, i);
 		if (layout->moves[i].door)
 			emit_patch(&emitter, &layout->moves[i]);
 	}
-	writer->stub_offset += layout->stub_size;
-	writer->run_index += layout->run_count;
+	writer->stubs.count += layout->stub_size;
+	writer->runs.count += (size_t)layout->run_count * RUN_SIZE;
+}
+
+void stub_writer_deinit(struct stub_writer *writer)
+{
+	VEC_FREE(&writer->stubs);
+	VEC_FREE(&writer->runs);
+	VEC_FREE(&writer->patches);
 }

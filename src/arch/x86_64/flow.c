@@ -1,5 +1,6 @@
 // Finds a function's instructions by following control flow, since code sections hold data too.
 #include "arch/x86_64/decoder.h"
+#include "arch/x86_64/workshop.h"
 #include "binary/eh_frame.h"
 #include "binary/go.h"
 
@@ -17,7 +18,7 @@ enum {
 struct walk {
 	struct decoder *decoder;
 	uint8_t *seen; // for each byte
-	VEC(struct instruction) found;
+	instruction_vec found;
 	index_vec pending;
 };
 
@@ -165,12 +166,18 @@ static int compare_instructions(const void *a, const void *b)
 }
 
 // Instructions arrive in stretches that are each in order, so moving stretches is enough.
-static struct instruction *sorted_copy(const struct walk *walk)
+static struct instruction *put_in_order(const struct walk *walk, instruction_vec *sorted)
 {
 	struct stretch {
 		struct instruction first;
 		uint32_t index, count;
 	};
+	size_t in_order = 1;
+	while (in_order < walk->found.count &&
+	       walk->found.items[in_order].offset > walk->found.items[in_order - 1].offset)
+		in_order++;
+	if (in_order >= walk->found.count)
+		return walk->found.items;
 	AUTO_VEC VEC(struct stretch) stretches = {0};
 	for (uint32_t i = 0; i < walk->found.count; i++) {
 		const struct instruction *instruction = &walk->found.items[i];
@@ -179,12 +186,11 @@ static struct instruction *sorted_copy(const struct walk *walk)
 		VEC_LAST(&stretches).count++;
 	}
 	VEC_SORT(&stretches, compare_instructions);
-	struct instruction *sorted = must_realloc(NULL, walk->found.count, sizeof(*sorted)), *at = sorted;
-	VEC_EACH(stretch, &stretches) {
-		memcpy(at, &walk->found.items[stretch->index], stretch->count * sizeof(*at));
-		at += stretch->count;
-	}
-	return sorted;
+	VEC_RESERVE(sorted, walk->found.count);
+	struct instruction *at = sorted->items;
+	VEC_EACH(stretch, &stretches)
+		at = mempcpy(at, &walk->found.items[stretch->index], stretch->count * sizeof(*at));
+	return sorted->items;
 }
 
 static void add_landmarks(const struct decoder *decoder)
@@ -234,22 +240,23 @@ static bool has_indirect_jump(const struct decoder *decoder)
 	return doubtful_jump && !may_hold_data;
 }
 
-void code_decode(const struct binary *binary, uint32_t index, struct landmarks *landmarks, struct code *code)
+void code_decode(struct workshop *workshop, const struct binary *binary, uint32_t index, struct landmarks *landmarks,
+		 struct code *code)
 {
 	const struct function *function = &binary->functions.items[index];
-	*code = (struct code){0};
+	workshop->seen.count = workshop->found.count = workshop->links.count = 0;
+	VEC_EXTEND_TO(&workshop->seen, function->reach);
+	*code = (struct code){.links = workshop->links};
 	struct decoder decoder = {binary, function, binary_at(binary, function->address).at, landmarks, code,
 				  false,  false};
-	struct walk walk = {.decoder = &decoder, .seen = must_calloc(function->reach, 1)};
-	VEC_RESERVE(&walk.found, function->size / 3 + 8);
+	struct walk walk = {&decoder, workshop->seen.items, workshop->found, workshop->pending};
 	follow_all(&walk);
 	speculate(&walk);
 	add_padding(&walk);
-	code->instructions = sorted_copy(&walk);
+	code->instructions = put_in_order(&walk, &workshop->sorted);
 	code->instruction_count = (uint32_t)walk.found.count;
-	free(walk.seen);
-	VEC_FREE(&walk.found);
-	VEC_FREE(&walk.pending);
+	workshop->found = walk.found;
+	workshop->pending = walk.pending;
 
 	code->has_indirect_jump = has_indirect_jump(&decoder);
 	// Text that follows a call that never returns is full of 'e', which is also the GS prefix.
@@ -260,13 +267,7 @@ void code_decode(const struct binary *binary, uint32_t index, struct landmarks *
 	links_find(&decoder);
 	if (function->go_record)
 		go_code_find_entry(&decoder);
-}
-
-void code_deinit(struct code *code)
-{
-	free(code->instructions);
-	VEC_FREE(&code->links);
-	*code = (struct code){0};
+	workshop->links = code->links;
 }
 
 uint32_t code_extent(const struct code *code)

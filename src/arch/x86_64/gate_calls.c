@@ -32,7 +32,9 @@ static uint64_t prepare_child(struct agent_thread *thread, uint64_t clone_flags)
 	child->probe = thread->probe;
 	child->probe.self = self;
 	child->probe.cursor = child->probe.block = 0;
-	child->probe.muted = agent_state.gated;
+	child->probe.muted_for[MUTED_GOROUTINE] = agent_state.gated;
+	if (clone_flags & CLONE_THREAD)
+		probe_leave_root(&child->probe, agent_state.rooted);
 	__builtin_memset((uint8_t *)child + PROBE_CONTEXTS, 0, sizeof(uint32_t) << PROBE_CONTEXT_BITS);
 	complete_syscall(&child->probe, 0);
 	return self;
@@ -140,6 +142,9 @@ uint64_t gate_serve(struct agent_thread *thread)
 		return serve_syscall(thread);
 	case WORD_LOADER:
 		mailbox_ask(thread, REQUEST_LOADER, 0, 0, probe->sp);
+		break;
+	case WORD_COUNT:
+		counters_serve(thread, word, sp);
 		break;
 	case WORD_LOCK:
 		serve_lock(thread, word);

@@ -27,13 +27,16 @@ static void find_free_bytes(struct solver *solver)
 {
 	const struct survey *survey = &solver->survey;
 	uint32_t covered = 0;
+	memset(solver->free, 0, survey->function->reach);
 	for (uint32_t i = 0; i < survey->count; i++) {
 		const struct instruction *instruction = &survey->instructions[i];
+		if (!survey->spots[i].moved && !survey->spots[i].spare)
+			continue;
 		enum door door = solver_door(survey, i);
 		if (door == DOOR_NEAR || door == DOOR_SHORT)
 			covered = instruction->offset + (door == DOOR_NEAR ? JUMP_SIZE : SHORT_JUMP_SIZE);
 		for (uint32_t at = instruction->offset; at < instruction_end(instruction); at++)
-			solver->free[at] = (survey->spots[i].moved || survey->spots[i].spare) && at >= covered;
+			solver->free[at] = at >= covered;
 	}
 }
 
@@ -160,7 +163,7 @@ bool hops_place(struct solver *solver, bool any_hops, bool generous)
 {
 	if (generous)
 		donate(solver);
-	solver->free = must_calloc(solver->survey.function->reach, 1);
+
 	if (!any_hops) {
 		find_free_bytes(solver);
 		return true;
@@ -176,10 +179,11 @@ void hops_publish_spare_bytes(const struct solver *solver)
 	const struct survey *survey = &solver->survey;
 	VEC_EACH(start, &solver->borrowed)
 		bitmap_fill(&solver->spare->free, *start, *start + JUMP_SIZE, false);
-	for (uint32_t i = 0; i < survey->count; i++)
-		for (uint32_t at = survey->instructions[i].offset; (survey->spots[i].spare || survey->spots[i].moved) &&
-								   at < instruction_end(&survey->instructions[i]);
-		     at++)
-			if (solver->free[at])
-				bitmap_add(&solver->spare->free, survey->function->address + at);
+	const uint8_t *end = solver->free + survey->function->reach;
+	for (const uint8_t *from = solver->free, *to; (from = memchr(from, true, (size_t)(end - from))); from = to) {
+		for (to = from; to < end && *to;)
+			to++;
+		bitmap_fill(&solver->spare->free, survey->function->address + (uint64_t)(from - solver->free),
+			    survey->function->address + (uint64_t)(to - solver->free), true);
+	}
 }

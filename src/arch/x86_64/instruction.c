@@ -78,37 +78,45 @@ static bool uses_gs(const ZydisDecodedInstruction *info)
 	return info->mnemonic == ZYDIS_MNEMONIC_WRGSBASE;
 }
 
-bool instruction_decode(const uint8_t *bytes, size_t size, struct instruction *instruction,
-			struct instruction_extras *extras)
+static union form form_of(const ZydisDecodedInstruction *info)
 {
-	ZydisDecodedInstruction info;
-	if (ZYAN_FAILED(ZydisDecoderDecodeInstruction(&minimal_decoder, NULL, bytes, size, &info)))
-		return false;
-	*instruction = (struct instruction){
-		.length = info.length, .kind = (uint8_t)kind_of(&info), .traits = stack_traits(&info)};
-	*extras = (struct instruction_extras){.uses_gs = uses_gs(&info)};
-	if (info.raw.imm[0].is_relative) {
-		instruction->field = info.raw.imm[0].offset;
-		return info.raw.imm[0].size != 16;
+	union form form = {{info->length & 15, kind_of(info) & 15, stack_traits(info) & 15, .uses_gs = uses_gs(info),
+			    .known = true}};
+	if (info->raw.imm[0].is_relative) {
+		form.field = info->raw.imm[0].offset & 15;
+		return form;
 	}
-	if (info.raw.imm[0].size >= 32)
-		extras->constants[0] = info.raw.imm[0].value.u;
-	if (info.raw.disp.size == 32 && info.raw.modrm.mod == 0 && info.raw.modrm.rm == MODRM_BP) {
-		instruction->field = info.raw.disp.offset;
-		instruction->traits |= TRAIT_RELATIVE | (info.mnemonic == ZYDIS_MNEMONIC_LEA ? TRAIT_LEA : 0);
-	} else if (info.raw.disp.size >= 32) {
-		extras->constants[1] = (uint64_t)info.raw.disp.value;
+	if (info->raw.imm[0].size >= 32) {
+		form.immediate = info->raw.imm[0].offset & 15;
+		form.immediate_form = info->raw.imm[0].size == 64  ? CONSTANT_WIDE
+				      : info->raw.imm[0].is_signed ? CONSTANT_SIGNED
+								   : CONSTANT_UNSIGNED;
 	}
-	return true;
+	if (info->raw.disp.size == 32 && info->raw.modrm.mod == 0 && info->raw.modrm.rm == MODRM_BP) {
+		form.field = info->raw.disp.offset & 15;
+		form.traits |= TRAIT_RELATIVE | (info->mnemonic == ZYDIS_MNEMONIC_LEA ? TRAIT_LEA : 0);
+	} else if (info->raw.disp.size >= 32) {
+		form.displacement = info->raw.disp.offset & 15;
+		form.displacement_form = info->raw.disp.size == 64 ? CONSTANT_WIDE : CONSTANT_SIGNED;
+	}
+	return form;
 }
 
-uint64_t instruction_target(const struct instruction *instruction, const uint8_t *bytes, uint64_t address)
+union form instruction_learn(const uint8_t *bytes, size_t size)
 {
-	const uint8_t *field = bytes + instruction->offset + instruction->field;
-	int32_t distance = *field < 0x80 ? *field : *field - 0x100;
-	if (!instruction_is_short_branch(instruction))
-		memcpy(&distance, field, sizeof(distance));
-	return address + instruction_end(instruction) + (uint64_t)(int64_t)distance;
+	ZydisDecodedInstruction info;
+	if (ZYAN_FAILED(ZydisDecoderDecodeInstruction(&minimal_decoder, NULL, bytes, size, &info)) ||
+	    (info.raw.imm[0].is_relative && info.raw.imm[0].size == 16))
+		return (union form){.bits = 0};
+	union form form = form_of(&info);
+	// 3DNow! has its opcode last, and the other encodings have too many forms.
+	if (info.encoding == ZYDIS_INSTRUCTION_ENCODING_LEGACY)
+		forms_add(bytes,
+			  info.raw.disp.size     ? info.raw.disp.offset
+			  : info.raw.imm[0].size ? info.raw.imm[0].offset
+						 : info.length,
+			  form);
+	return form;
 }
 
 uint32_t instruction_find(const struct instruction *instructions, uint32_t count, uint64_t offset)

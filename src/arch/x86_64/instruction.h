@@ -2,8 +2,9 @@
 #pragma once
 
 #include <Zydis/Zydis.h>
+#include <string.h>
 
-#include "base/util.h"
+#include "arch/x86_64/forms.h"
 
 enum instruction_kind {
 	KIND_PLAIN,
@@ -45,10 +46,34 @@ struct instruction_extras {
 	bool uses_gs;
 };
 
-bool instruction_decode(const uint8_t *bytes, size_t size, struct instruction *instruction,
-			struct instruction_extras *extras);
-// Where the branch goes, or what the rip-relative operand names. `bytes` and `address` are the function's.
-uint64_t instruction_target(const struct instruction *instruction, const uint8_t *bytes, uint64_t address);
+// Asks the decoder. The form is not `known` if the bytes are no instruction.
+union form instruction_learn(const uint8_t *bytes, size_t size);
+
+static inline uint64_t instruction_constant(const uint8_t *bytes, unsigned offset, enum constant_form form)
+{
+	uint64_t value = 0;
+	if (offset && form == CONSTANT_WIDE)
+		memcpy(&value, bytes + offset, sizeof(uint64_t));
+	else if (offset)
+		memcpy(&value, bytes + offset, sizeof(uint32_t));
+	return form == CONSTANT_SIGNED ? (uint64_t)(int32_t)value : value;
+}
+
+ALWAYS_INLINE bool instruction_decode(const uint8_t *bytes, size_t size, struct instruction *instruction,
+				      struct instruction_extras *extras)
+{
+	union form form = forms_find(bytes, size);
+	if (UNLIKELY(!form.known))
+		form = instruction_learn(bytes, size);
+	if (!form.known || form.length > size)
+		return false;
+	*instruction = (struct instruction){0, form.length, form.kind, form.traits, form.field};
+	*extras = (struct instruction_extras){{instruction_constant(bytes, form.immediate, form.immediate_form),
+					       instruction_constant(bytes, form.displacement, form.displacement_form)},
+					      form.uses_gs};
+	return true;
+}
+
 // The index of the instruction that starts at `offset`, or NO_INDEX.
 uint32_t instruction_find(const struct instruction *instructions, uint32_t count, uint64_t offset);
 
@@ -82,6 +107,16 @@ static inline bool instruction_is_short_branch(const struct instruction *instruc
 static inline uint32_t instruction_end(const struct instruction *instruction)
 {
 	return instruction->offset + instruction->length;
+}
+
+// Where the branch goes, or what the rip-relative operand names. `bytes` and `address` are the function's.
+static inline uint64_t instruction_target(const struct instruction *instruction, const uint8_t *bytes, uint64_t address)
+{
+	const uint8_t *field = bytes + instruction->offset + instruction->field;
+	int32_t distance = *field < 0x80 ? *field : *field - 0x100;
+	if (!instruction_is_short_branch(instruction))
+		memcpy(&distance, field, sizeof(distance));
+	return address + instruction_end(instruction) + (uint64_t)(int64_t)distance;
 }
 
 struct operands {

@@ -33,12 +33,13 @@ enum entry_probe {
 	ENTRY_TRACE,
 	ENTRY_LOADER,
 	ENTRY_POINTS, // only those
+	ENTRY_COUNT,
 };
 
 struct move {
 	struct instruction instruction;
 	uint32_t stub_offset; // within the function's stubs
-	uint8_t site, door, entry : 2;
+	uint8_t site, door, entry : 3;
 	uint8_t dispatched : 1, pointed : 1;
 	union {
 		int8_t hop;        // DOOR_SHORT, and DOOR_BRANCH for a short branch: where the long jump is

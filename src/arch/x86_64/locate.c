@@ -73,7 +73,14 @@ static struct place settle_in_stub(const struct area_view *area, const struct pr
 	uint64_t run_start = area->start + run->stub_offset, depth = registers->pc - run_start;
 	uint64_t thunk_size = run->kind == RUN_COPY ? 0 : THUNK_SIZE;
 	place.pc = area->code_start + run->code_offset;
-	if (run->kind == RUN_CAPTURE || run->kind == RUN_DISPATCH) {
+	if (run->kind == RUN_COUNT) {
+		bool counted = depth >= COUNT_STORED && depth < COUNT_DONE;
+		if (depth)
+			registers->rcx = probe->rcx;
+		if (depth >= COUNT_SPILLED && depth < COUNT_DONE)
+			registers->rax = probe->rax;
+		registers->pc = counted ? area->start + run[1].stub_offset + THUNK_SIZE : run_start;
+	} else if (run->kind == RUN_CAPTURE || run->kind == RUN_DISPATCH) {
 		if (run->kind == RUN_DISPATCH && depth > SPILL_SIZE)
 			registers->rcx = probe->rcx;
 		if (depth)
@@ -109,7 +116,7 @@ static struct place settle_in_body(const struct area_view *area, enum body body,
 	}
 	registers->pc = area->start + (uint32_t)probe->site - (committed ? 0 : THUNK_JUMP_BACK);
 	struct place place = settle_in_stub(area, probe, registers);
-	place.published = !committed;
+	place.published = !committed || body == BODY_TALLY;
 	return place;
 }
 
@@ -142,9 +149,11 @@ uint64_t locate_in_stubs(const struct area_view *area, uint64_t pc, bool entry_r
 		while (run > runs_of(area) && run[-1].code_offset == run->code_offset)
 			run--;
 		const struct run *entry = run;
-		while (entry->kind == RUN_CAPTURE && entry[1].code_offset == run->code_offset)
+		while ((entry->kind == RUN_CAPTURE || entry->kind == RUN_COUNT) &&
+		       entry[1].code_offset == run->code_offset)
 			entry++;
-		bool skip = entry_recorded && entry->kind == RUN_PROBED && thunk_kind(area, entry) == WORD_ENTER;
+		bool skip = entry_recorded && entry->kind == RUN_PROBED &&
+			    (thunk_kind(area, entry) == WORD_ENTER || thunk_kind(area, entry) == WORD_COUNT);
 		return area->start + (skip ? entry->stub_offset + THUNK_SIZE : run->stub_offset);
 	}
 	uint64_t offset = run->stub_offset + distance + (run->kind == RUN_PROBED ? THUNK_SIZE : 0);

@@ -26,6 +26,13 @@
 #define PROBE_MAX_VALUES 4
 #define PROBE_FP 192
 #define PROBE_LAST_LOCK 200
+#define PROBE_ROOT_SP 208
+#define PROBE_ROOT_LIMIT 216
+// Bytes of `muted`.
+#define MUTED_GOROUTINE 0
+#define MUTED_OUTSIDE_ROOT 1
+// As `root_sp`: weft can no longer tell when the thread leaves its root.
+#define ROOT_FOREVER 0x00ffffffffffffff
 // Past the rest of the thread's state: hashes of the contexts in which it has taken locks.
 #define PROBE_CONTEXTS 1024
 #define PROBE_CONTEXT_BITS 9
@@ -33,7 +40,10 @@
 // The agent's stack grows down from here. Above it is one byte for each value of the stack pointer's low 16 bits:
 // a tail call sets its own, and only then does a silent exit at that depth write an event.
 #define PROBE_MARKS 16384
-#define PROBE_AREA_SIZE (PROBE_MARKS + 65536)
+// Then come the addresses of its pages of counters, or 0.
+#define PROBE_COUNTER_PAGES (PROBE_MARKS + 65536)
+#define MAX_COUNTER_PAGES 8192
+#define PROBE_AREA_SIZE (PROBE_COUNTER_PAGES + 8 * MAX_COUNTER_PAGES)
 
 #ifndef __ASSEMBLER__
 #include <stddef.h>
@@ -49,11 +59,22 @@ struct probe_state {
 	uint64_t gate, self;
 	uint64_t mask; // the program's signal mask while the agent runs
 	uint64_t rdi, rsi, r10, r11, r8, r9, sp, flags;
-	uint64_t muted;                    // gated probes record no calls
+	union {
+		uint64_t muted; // gated probes record no calls
+		uint8_t muted_for[2];
+	};
 	uint64_t values[PROBE_MAX_VALUES]; // what a point captured
 	uint64_t fp;
-	uint32_t last_lock; // the low half of its address, or 0 after an unlock
+	uint32_t last_lock;  // the low half of its address, or 0 after an unlock
+	uint64_t root_sp;    // a return from there mutes the thread
+	uint64_t root_limit; // another root that begins no higher is nested in that one
 };
+
+static inline void probe_leave_root(struct probe_state *probe, _Bool muted)
+{
+	probe->muted_for[MUTED_OUTSIDE_ROOT] = muted;
+	probe->root_sp = probe->root_limit = 0;
+}
 
 #define PROBE_OFFSET_IS(field, offset)                                                                                 \
 	_Static_assert(offsetof(struct probe_state, field) == (offset), "assembly reaches " #field " by this offset")
@@ -80,4 +101,6 @@ PROBE_OFFSET_IS(muted, PROBE_MUTED);
 PROBE_OFFSET_IS(values, PROBE_VALUES);
 PROBE_OFFSET_IS(fp, PROBE_FP);
 PROBE_OFFSET_IS(last_lock, PROBE_LAST_LOCK);
+PROBE_OFFSET_IS(root_sp, PROBE_ROOT_SP);
+PROBE_OFFSET_IS(root_limit, PROBE_ROOT_LIMIT);
 #endif

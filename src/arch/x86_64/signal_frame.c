@@ -103,8 +103,10 @@ static void hide_probes(struct agent_thread *thread, struct signal_frame *frame,
 static void note_signal_stack(struct agent_thread *thread, const struct signal_frame *frame, uint64_t interrupted_sp)
 {
 	uint64_t base = (uint64_t)frame->context.uc_stack.ss_sp, size = frame->context.uc_stack.ss_size;
-	if ((uint64_t)frame - base < size && interrupted_sp - base >= size)
-		events_write(thread, WORD(WORD_NOTE, NOTE_SIGNAL_STACK), (uint32_t)(base + size), &size);
+	if ((uint64_t)frame - base >= size || interrupted_sp - base < size)
+		return;
+	thread->probe.root_limit = 0;
+	events_write(thread, WORD(WORD_NOTE, NOTE_SIGNAL_STACK), (uint32_t)(base + size), &size);
 }
 
 static void note_request_to_preempt(struct agent_thread *thread, struct sigcontext *context)

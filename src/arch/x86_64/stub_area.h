@@ -13,6 +13,11 @@
 #define SHORT_JUMP_SIZE 2
 #define SYSCALL_SIZE 2
 #define SPILL_SIZE 9
+// Offsets in a RUN_COUNT: past the test for a page, the spill of rax, the store, and the jump that ends it.
+#define COUNT_TESTED 20
+#define COUNT_SPILLED 29
+#define COUNT_STORED 47
+#define COUNT_DONE 67
 #define LOCK_CONTEXT_FACTOR 0x61c88647
 #define GLUE_DEPTH 6 // the calls that one glue sample makes
 
@@ -21,17 +26,23 @@
 
 enum body {
 	BODY_EVENT,
-	BODY_CALLED, // the only one that adds the thunk's byte to the stack pointer
+	BODY_CALLED, // these two add the thunk's byte to the stack pointer
+	BODY_ROOT,
+	BODY_TALLY,
 	BODY_TAIL,
-	BODY_VALUE,  // entered with rax already spilled, and the captured value in it
-	BODY_POINT,  // entered likewise, with the values in the thread's area
-	BODY_SINGLE, // the same, for one value
-	BODY_LOCK,   // entered likewise, at the entry of a function that takes a lock
+	BODY_VALUE,   // entered with rax already spilled, and the captured value in it
+	BODY_SWITCH,  // the same, for a change of stacks
+	BODY_SUSPEND, // and for one that keeps the old stack
+	BODY_RELOAD,  // entered likewise, and does nothing
+	BODY_POINT,   // entered likewise, with the values in the thread's area
+	BODY_SINGLE,  // the same, for one value
+	BODY_LOCK,    // entered likewise, at the entry of a function that takes a lock
 	BODY_SYSCALL,
 	BODY_SERVICE,
 	BODY_RETURN, // these two have no thunk, and end with the function's own return
 	BODY_SILENT_RETURN,
 	BODY_COUNT,
+	BODY_NONE,
 };
 
 struct body_marks {
@@ -54,6 +65,7 @@ enum run_kind {
 	RUN_PROBED,   // a thunk, then such a copy
 	RUN_CAPTURE,  // a thunk that first spills rax, and loads values through it
 	RUN_CALLED,   // a thunk reached by the original call, whose return address is already pushed
+	RUN_COUNT,    // adds to a counter and skips the next run's thunk, or else runs into it
 	RUN_DISPATCH, // spills rax and rcx, and then picks a stub for a table jump
 };
 

@@ -280,7 +280,7 @@ static void find_entry(struct survey *survey, const struct code *code, struct pr
 	for (size_t i = 0; request.points && i < request.points->count; i++)
 		survey->has_entry_points |= request.points->items[i].place == POINT_AT_ENTRY;
 	survey->entry_probe = request.loader             ? ENTRY_LOADER
-			      : request.entry            ? ENTRY_TRACE
+			      : request.entry            ? (request.quick_count ? ENTRY_COUNT : ENTRY_TRACE)
 			      : survey->has_entry_points ? ENTRY_POINTS
 							 : ENTRY_NONE;
 	survey->checks_stack = code->entry > 0;

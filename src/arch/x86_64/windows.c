@@ -5,6 +5,7 @@
 // choices. Failing that, doors and short branches may hop through five spare bytes nearby.
 #include "arch/x86_64/solver.h"
 #include "arch/x86_64/stub_area.h"
+#include "arch/x86_64/workshop.h"
 
 enum {
 	SEARCH_STEPS = 300,
@@ -193,7 +194,7 @@ static bool place_entry(struct solver *solver)
 	struct survey *survey = &solver->survey;
 	if (survey->entry == NO_INDEX || try_to_move(solver, survey->entry, false))
 		return true;
-	if (survey->entry_probe == ENTRY_TRACE && !survey->has_entry_points &&
+	if ((survey->entry_probe == ENTRY_TRACE || survey->entry_probe == ENTRY_COUNT) && !survey->has_entry_points &&
 	    survey_leading_call(survey, &solver->leading_call, &solver->sp_adjust)) {
 		survey->entry = NO_INDEX;
 		return true;
@@ -219,12 +220,13 @@ static const char *solve(struct solver *solver, bool generous)
 static void collect_moves(const struct solver *solver, struct layout *layout)
 {
 	const struct survey *survey = &solver->survey;
-	VEC(struct move) moves = {0};
+	struct workshop *workshop = solver->workshop;
+	workshop->moves.count = 0;
 	for (uint32_t i = 0; i < survey->count; i++) {
 		const struct spot *spot = &survey->spots[i];
 		struct move move = {survey->instructions[i], .site = spot->site,
 				    .door = (uint8_t)solver_door(survey, i), .hop = spot->hop};
-		move.entry = (i == survey->entry || i == solver->leading_call ? survey->entry_probe : ENTRY_NONE) & 3;
+		move.entry = (i == survey->entry || i == solver->leading_call ? survey->entry_probe : ENTRY_NONE) & 7;
 		move.dispatched = spot->dispatched && spot->moved;
 		move.pointed = spot->pointed;
 		if (i == solver->leading_call) {
@@ -232,10 +234,10 @@ static void collect_moves(const struct solver *solver, struct layout *layout)
 			move.sp_adjust = solver->sp_adjust;
 		}
 		if (spot->moved || move.door)
-			VEC_PUSH(&moves, move);
+			VEC_PUSH(&workshop->moves, move);
 	}
-	layout->moves = must_realloc(moves.items, moves.count, sizeof(struct move));
-	layout->move_count = (uint32_t)moves.count;
+	layout->moves = workshop->moves.items;
+	layout->move_count = (uint32_t)workshop->moves.count;
 }
 
 static const char *attempt(struct solver solver, const struct code *code, const struct landmarks *landmarks,
@@ -248,7 +250,7 @@ static const char *attempt(struct solver solver, const struct code *code, const 
 		collect_moves(&solver, layout);
 		hops_publish_spare_bytes(&solver);
 	}
-	free(solver.free);
+
 	VEC_FREE(&solver.moved);
 	VEC_FREE(&solver.borrowed);
 	return problem;
@@ -266,18 +268,27 @@ static bool is_self_contained(const struct code *code)
 	return true;
 }
 
-const char *layout_plan(const struct binary *binary, uint32_t index, const struct code *code,
+const char *layout_plan(struct workshop *workshop, const struct binary *binary, uint32_t index, const struct code *code,
 			const struct landmarks *landmarks, struct probe_request request, struct spare_bytes *spare,
 			struct layout *layout)
 {
 	const struct function *function = &binary->functions.items[index];
-	AUTO_FREE struct spot *spots = must_realloc(NULL, code->instruction_count, sizeof(struct spot));
+	VEC_RESERVE(&workshop->spots, code->instruction_count);
+	VEC_RESERVE(&workshop->free, function->reach);
 	struct solver solver = {
-		.survey = {function, binary_at(binary, function->address).at, code->instructions, spots,
+		.survey = {function, binary_at(binary, function->address).at, code->instructions, workshop->spots.items,
 			   code->instruction_count},
 		.leading_call = NO_INDEX,
 		.spare = spare,
+		.free = workshop->free.items,
+		.workshop = workshop,
 	};
+	struct situation situation;
+	struct precedent *precedent =
+		spare->may_borrow ? NULL
+				  : precedent_find(workshop, &solver.survey, code, landmarks, request, &situation);
+	if (precedent && precedent_follow(precedent, &situation, function->address, spare, layout))
+		return NULL;
 	*layout = (struct layout){0};
 	bitmap_fill(&spare->free, function->address, function->address + function->reach, false);
 	const char *problem = attempt(solver, code, landmarks, request, layout);
@@ -293,11 +304,7 @@ const char *layout_plan(const struct binary *binary, uint32_t index, const struc
 		return problem;
 	layout->points = request.points;
 	layout_measure(layout, binary, index, code);
+	if (precedent)
+		precedent_set(precedent, &situation, function->address, spare, layout);
 	return NULL;
-}
-
-void layout_deinit(struct layout *layout)
-{
-	free(layout->moves);
-	*layout = (struct layout){0};
 }

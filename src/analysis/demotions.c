@@ -1,0 +1,42 @@
+// A function that is demoted while a call of it is open never reports that call's exit.
+#include "analysis/stacks.h"
+
+static uint64_t key_of(uint32_t process, uint32_t function)
+{
+	return (uint64_t)process << 32 | function;
+}
+
+bool demotions_include(struct walk *walk, const struct thread_state *thread, uint32_t function)
+{
+	const struct trace *trace = walk->trace;
+	for (; walk->demotions_known < trace->demotions.count; walk->demotions_known++) {
+		const struct trace_demotion *demotion = &trace->demotions.items[walk->demotions_known];
+		uint64_t key = key_of(demotion->process, demotion->function);
+		if (map_get(&walk->demotion_by_key, key) == NO_INDEX)
+			map_put(&walk->demotion_by_key, key, walk->demotions_known);
+	}
+	return map_get(&walk->demotion_by_key, key_of(trace->threads.items[thread->index].process, function)) <
+	       thread->stack->demotions_seen;
+}
+
+void demotions_apply(struct walk *walk, struct thread_state *thread, uint64_t time_ns)
+{
+	struct stack *stack = thread->stack;
+	size_t seen = COUNT_UP_TO(walk->trace->demotions.items, walk->trace->demotions.count, time_ns, time_ns);
+	if (seen <= stack->demotions_seen)
+		return;
+	stack->demotions_seen = (uint32_t)seen;
+	uint32_t cut_sp = 0;
+	for (size_t i = stack->calls.count; i-- > stack->floor;) {
+		struct open_call *call = &stack->calls.items[i];
+		// A function that has tail-called it was to end with it.
+		if (call->sp != cut_sp && !demotions_include(walk, thread, call->function))
+			continue;
+		cut_sp = call->sp;
+		call->spans_loss = true;
+		if (i + 1 == stack->calls.count)
+			stack_close_to(walk, thread, i, OUTCOME_ESTIMATED);
+		else
+			call->sp = call[1].sp;
+	}
+}

@@ -1,0 +1,284 @@
+#include "base/cache.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <xxhash.h>
+
+#include "base/parallel.h"
+#include "base/units.h"
+#include "base/vec.h"
+
+#define SUFFIX ".plan"
+#define DEFAULT_LIMIT (UINT64_C(2) << 30)
+
+enum {
+	PIECE_SIZE = 256 << 10,
+	ALL_ZERO = 0, // in place of a piece's checksum
+};
+
+struct cache {
+	char *parent, *folder;
+	uint64_t limit;
+	struct cache_key build;
+};
+
+// Then come a checksum for each piece of each part, and the parts. Pieces of zeros are holes.
+struct entry_header {
+	uint64_t checksum; // of the rest of this, and of those
+	struct cache_key key;
+	uint64_t sizes[MAX_CACHE_PARTS];
+};
+
+struct piece {
+	uint8_t *bytes;
+	uint64_t size, offset;
+};
+
+struct transfer {
+	int fd;
+	VEC(struct piece) pieces;
+	uint64_t *checksums, size;
+	atomic_bool failed;
+};
+
+struct error *cache_create(struct cache **out)
+{
+	const char *base = getenv("XDG_CACHE_HOME"), *home = getenv("HOME"), *limit_text = getenv("WEFT_CACHE_SIZE");
+	uint64_t limit = DEFAULT_LIMIT;
+	*out = NULL;
+	if (limit_text && *limit_text)
+		TRY(error_wrap(parse_size(limit_text, &limit), "cannot use WEFT_CACHE_SIZE"));
+	base = base && *base == '/' ? base : NULL;
+	AUTO_CLOSE int self = open("/proc/self/exe", O_PATH | O_CLOEXEC);
+	if (!limit || self < 0 || (!base && (!home || *home != '/')))
+		return NULL;
+	struct cache *cache = *out = NEW(struct cache);
+	cache->parent = base ? must_strdup(base) : must_format("%s/.cache", home);
+	cache->folder = must_format("%s/weft", cache->parent);
+	cache->limit = limit;
+	cache_key_add_file(&cache->build, self);
+	return NULL;
+}
+
+void cache_destroy(struct cache *cache)
+{
+	if (!cache)
+		return;
+	free(cache->parent);
+	free(cache->folder);
+	free(cache);
+}
+
+struct cache_key cache_key_for(const struct cache *cache, const char *kind)
+{
+	struct cache_key key = cache->build;
+	cache_key_add(&key, kind, strlen(kind));
+	return key;
+}
+
+void cache_key_add(struct cache_key *key, const void *bytes, size_t size)
+{
+	XXH128_hash_t both[2] = {{key->halves[0], key->halves[1]}, XXH3_128bits(bytes, size)};
+	XXH128_hash_t sum = XXH3_128bits(both, sizeof(both));
+	*key = (struct cache_key){{sum.low64, sum.high64}};
+}
+
+void cache_key_add_file(struct cache_key *key, int fd)
+{
+	struct stat file = {0};
+	fstat(fd, &file);
+	uint64_t facts[] = {file.st_dev,
+			    file.st_ino,
+			    (uint64_t)file.st_size,
+			    (uint64_t)file.st_mtim.tv_sec,
+			    (uint64_t)file.st_mtim.tv_nsec,
+			    (uint64_t)file.st_ctim.tv_sec,
+			    (uint64_t)file.st_ctim.tv_nsec};
+	cache_key_add(key, facts, sizeof(facts));
+}
+
+// A plan becomes code in the traced program, which may have more privileges than whoever else could write one.
+static bool is_private(int fd, struct stat *status)
+{
+	return fd >= 0 && !fstat(fd, status) && status->st_uid == geteuid() && !(status->st_mode & (S_IWGRP | S_IWOTH));
+}
+
+static int open_folder(const struct cache *cache)
+{
+	AUTO_CLOSE int fd = open(cache->folder, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	return is_private(fd, &(struct stat){0}) ? take_fd(&fd) : -1;
+}
+
+// Under sudo the home may be another user's, where root should leave nothing.
+static void make_folder(const char *path)
+{
+	AUTO_FREE char *parent = must_strndup(path, (size_t)(strrchr(path, '/') - path) + 1);
+	struct stat status;
+	if (!stat(parent, &status) && (status.st_uid == geteuid() || !status.st_uid))
+		mkdir(path, S_IRWXU);
+}
+
+static char *name_of(struct cache_key key)
+{
+	return must_format("%016" PRIx64 "%016" PRIx64 SUFFIX, key.halves[0], key.halves[1]);
+}
+
+static void transfer_init(struct transfer *transfer, const struct cache_part *parts, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		for (uint64_t at = 0; at < parts[i].size; at += PIECE_SIZE)
+			VEC_PUSH(&transfer->pieces,
+				 (struct piece){(uint8_t *)parts[i].bytes + at, MIN(PIECE_SIZE, parts[i].size - at)});
+	transfer->checksums = NEW_ARRAY(uint64_t, transfer->pieces.count);
+	transfer->size = sizeof(struct entry_header) + transfer->pieces.count * sizeof(uint64_t);
+	VEC_EACH(piece, &transfer->pieces) {
+		piece->offset = transfer->size;
+		transfer->size += piece->size;
+	}
+}
+
+static void transfer_deinit(struct transfer *transfer)
+{
+	auto_close(&transfer->fd);
+	VEC_FREE(&transfer->pieces);
+	free(transfer->checksums);
+}
+
+static uint64_t checksum_of(const struct entry_header *header, const struct transfer *transfer)
+{
+	return XXH3_64bits_withSeed(&header->key, sizeof(*header) - offsetof(struct entry_header, key),
+				    XXH3_64bits(transfer->checksums, transfer->pieces.count * sizeof(uint64_t)));
+}
+
+static void read_pieces(void *context, size_t begin, size_t end)
+{
+	struct transfer *transfer = context;
+	for (size_t i = begin; i < end; i++) {
+		const struct piece *piece = &transfer->pieces.items[i];
+		if (transfer->checksums[i] != ALL_ZERO &&
+		    (pread(transfer->fd, piece->bytes, piece->size, (off_t)piece->offset) != (ssize_t)piece->size ||
+		     (XXH3_64bits(piece->bytes, piece->size) | 1) != transfer->checksums[i]))
+			transfer->failed = true;
+	}
+}
+
+static bool read_entry(struct transfer *transfer, struct cache_key key, struct cache_part *parts, size_t count)
+{
+	struct stat status;
+	struct entry_header header;
+	if (!is_private(transfer->fd, &status) || !S_ISREG(status.st_mode) ||
+	    pread(transfer->fd, &header, sizeof(header), 0) != sizeof(header) ||
+	    memcmp(&header.key, &key, sizeof(key)) != 0)
+		return false;
+	for (size_t i = 0; i < count; i++) {
+		if (header.sizes[i] > (uint64_t)status.st_size)
+			return false;
+		parts[i] = (struct cache_part){must_calloc(header.sizes[i], 1), header.sizes[i]};
+	}
+	transfer_init(transfer, parts, count);
+	size_t size = transfer->pieces.count * sizeof(uint64_t);
+	if (pread(transfer->fd, transfer->checksums, size, sizeof(header)) != (ssize_t)size ||
+	    checksum_of(&header, transfer) != header.checksum)
+		return false;
+	parallel_for(transfer->pieces.count, 8, read_pieces, transfer);
+	futimens(transfer->fd, NULL);
+	return !transfer->failed;
+}
+
+bool cache_read(const struct cache *cache, struct cache_key key, struct cache_part *parts, size_t count)
+{
+	AUTO_CLOSE int folder = open_folder(cache);
+	AUTO_FREE char *name = name_of(key);
+	AUTO(transfer_deinit)
+	struct transfer transfer = {folder < 0 ? -1
+					       : openat(folder, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC)};
+	memset(parts, 0, count * sizeof(*parts));
+	bool whole = read_entry(&transfer, key, parts, count);
+	for (size_t i = 0; !whole && i < count; i++)
+		free(parts[i].bytes);
+	return whole;
+}
+
+struct entry {
+	uint64_t used_ns, size;
+	char name[NAME_MAX + 1];
+};
+
+static int compare_entries(const void *a, const void *b)
+{
+	return COMPARE(((const struct entry *)b)->used_ns, ((const struct entry *)a)->used_ns);
+}
+
+static void shrink_to(const struct cache *cache, uint64_t room)
+{
+	AUTO_VEC VEC(struct entry) entries = {0};
+	int fd = open_folder(cache);
+	DIR *folder = fd < 0 ? NULL : fdopendir(fd);
+	struct stat status;
+	for (struct dirent *file; folder && (file = readdir(folder));) {
+		if (!strstr(file->d_name, SUFFIX) || fstatat(fd, file->d_name, &status, AT_SYMLINK_NOFOLLOW))
+			continue;
+		VEC_PUSH(&entries,
+			 (struct entry){(uint64_t)status.st_mtim.tv_sec * NS_PER_S + (uint64_t)status.st_mtim.tv_nsec,
+					(uint64_t)status.st_size});
+		snprintf(VEC_LAST(&entries).name, sizeof(entries.items->name), "%s", file->d_name);
+	}
+	VEC_SORT(&entries, compare_entries);
+	uint64_t total = 0;
+	VEC_EACH(entry, &entries)
+		if ((total += entry->size) > room)
+			unlinkat(fd, entry->name, 0);
+	if (folder)
+		closedir(folder);
+}
+
+static void write_pieces(void *context, size_t begin, size_t end)
+{
+	struct transfer *transfer = context;
+	for (size_t i = begin; i < end && !transfer->failed; i++) {
+		const struct piece *piece = &transfer->pieces.items[i];
+		if (!piece->bytes[0] && !memcmp(piece->bytes, piece->bytes + 1, piece->size - 1))
+			continue;
+		transfer->checksums[i] = XXH3_64bits(piece->bytes, piece->size) | 1;
+		if (pwrite(transfer->fd, piece->bytes, piece->size, (off_t)piece->offset) != (ssize_t)piece->size)
+			transfer->failed = true;
+	}
+}
+
+static bool write_entry(struct transfer *transfer, struct cache_key key, const struct cache_part *parts, size_t count)
+{
+	if (ftruncate(transfer->fd, (off_t)transfer->size))
+		return false;
+	parallel_for(transfer->pieces.count, 8, write_pieces, transfer);
+	struct entry_header header = {.key = key};
+	for (size_t i = 0; i < count; i++)
+		header.sizes[i] = parts[i].size;
+	header.checksum = checksum_of(&header, transfer);
+	size_t size = transfer->pieces.count * sizeof(uint64_t);
+	return !transfer->failed && pwrite(transfer->fd, &header, sizeof(header), 0) == sizeof(header) &&
+	       pwrite(transfer->fd, transfer->checksums, size, sizeof(header)) == (ssize_t)size;
+}
+
+void cache_write(const struct cache *cache, struct cache_key key, const struct cache_part *parts, size_t count)
+{
+	AUTO(transfer_deinit) struct transfer transfer = {-1};
+	transfer_init(&transfer, parts, count);
+	if (transfer.size > cache->limit)
+		return;
+	make_folder(cache->parent);
+	make_folder(cache->folder);
+	AUTO_CLOSE int folder = open_folder(cache);
+	if (folder < 0)
+		return;
+	shrink_to(cache, cache->limit - transfer.size);
+	AUTO_FREE char *name = name_of(key);
+	AUTO_FREE char *temporary = must_format("%s.%d", name, gettid());
+	transfer.fd = openat(folder, temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
+	if (transfer.fd >= 0 &&
+	    (!write_entry(&transfer, key, parts, count) || renameat(folder, temporary, folder, name)))
+		unlinkat(folder, temporary, 0);
+}

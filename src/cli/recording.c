@@ -1,0 +1,111 @@
+#include "cli/recording.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <sys/wait.h>
+
+#include "base/units.h"
+#include "export/escape.h"
+
+static const char *const CLOCKS[] = {
+	[CLOCK_CHOICE_AUTO] = "auto", [CLOCK_CHOICE_TSC] = "tsc", [CLOCK_CHOICE_KERNEL] = "kernel", NULL};
+
+struct error *option_pid(const char *value, void *target)
+{
+	uint64_t number;
+	if (error_discard(parse_count(value, &number)) || !number || number > INT32_MAX)
+		return error_create("'%s' is not a process id", value);
+	*(pid_t *)target = (pid_t)number;
+	return NULL;
+}
+
+struct error *option_limit(const char *value, void *target)
+{
+	TRY(parse_duration(value, target));
+	return *(uint64_t *)target ? NULL : error_create("the time must be more than zero");
+}
+
+static struct error *option_budget(const char *value, void *target)
+{
+	TRY(option_percent(value, target));
+	return *(double *)target > 0 ? NULL : error_create("the budget must be more than zero");
+}
+
+void recording_parse(struct record_options *options, const struct command *command, int argc, char **argv,
+		     const struct option_spec *own)
+{
+	int clock = CLOCK_CHOICE_AUTO;
+	struct selection *selection = &options->selection;
+	const struct option_spec choices[] = {
+		{'p', "pid", "PID", "Attach to a running process", option_pid, &options->pid},
+		{'F', NULL, "GLOB", "Only these functions, in any module", option_pattern, &selection->only},
+		{'N', NULL, "GLOB", "Never these functions", option_pattern, &selection->never},
+		{'L', NULL, "GLOB", "Only these modules, by file name; '*' includes libc", option_pattern,
+		 &selection->modules},
+		{0, "under", "GLOB", "Only these functions and the calls inside them", option_pattern,
+		 &selection->roots},
+		{0, "goroutine", "GLOB|ID", "Only the goroutines with this start function or id", option_pattern,
+		 &selection->choice.goroutines},
+		{0, "label", "KEY=VALUE", "Only goroutines while they have this pprof label", option_label,
+		 &selection->choice.labels},
+		{0, "budget", "PERCENT", "Hold the slowdown to this, by giving up the hottest functions", option_budget,
+		 &options->budget_percent},
+		{0, "duration", "TIME", "Restore the program and stop after this long", option_limit,
+		 &options->duration_ns},
+		{0},
+	};
+	const struct option_spec means[] = {
+		{0, "precise", NULL, "Fence the clock: slower, but right for tiny functions", option_flag,
+		 &options->precise},
+		OPTION_CHOICE(0, "clock", "CLOCK", "Where probes get the time", &clock, CLOCKS),
+		{0, "trust-seccomp", NULL, "Attach despite a seccomp filter that cannot be read", option_flag,
+		 &options->trust_seccomp},
+		{0},
+	};
+	int first = command_parse(command, argc, argv, (const struct option_spec *[]){choices, own, means, NULL}, true);
+	if (first < argc && options->pid)
+		command_misuse(command, "give a command or -p, not both");
+	if (first == argc && !options->pid)
+		command_misuse(command, "%s needs a command, as in 'weft %s -- ls', or -p PID", command->name,
+			       command->name);
+	options->command = options->pid ? NULL : argv + first;
+	options->clock = (enum clock_choice)clock;
+	selection->choice.rooted = selection->roots.count > 0;
+	selection->purpose = options->budget_percent > 0 ? PLAN_TO_DEMOTE : PLAN_TO_TIME;
+}
+
+void recording_show_progress(const char *step, const char *module, uint64_t done, uint64_t total)
+{
+	const uint64_t patience_ns = 300 * NS_PER_MS, interval_ns = 100 * NS_PER_MS;
+	static uint64_t next_ns, last_ns;
+	static bool shown;
+	uint64_t now_ns = monotonic_ns();
+	// Steps that follow each other closely are one piece of work.
+	if (now_ns - last_ns > 3 * patience_ns)
+		next_ns = now_ns + patience_ns;
+	last_ns = now_ns;
+	if (shown && done == total)
+		fputs("\r\033[K", stderr);
+	shown &= done < total;
+	if (done == total || now_ns < next_ns)
+		return;
+	AUTO_FREE char *name = escape_text(module, "");
+	fprintf(stderr, "\r\033[Kweft: %s %.40s, %d%%", step, name, (int)(100 * done / total));
+	shown = true;
+	next_ns = now_ns + interval_ns;
+}
+
+int recording_conclude(struct record_result *result, struct error *error)
+{
+	VEC_EACH(notice, &result->notices)
+		say("%s", *notice);
+	strings_deinit(&result->notices);
+	if (error)
+		return conclude(error, !result->exec_errno            ? EXIT_RECORD_FAILED
+				       : result->exec_errno == ENOENT ? EXIT_NOT_FOUND
+								      : EXIT_CANNOT_RUN);
+	if (!result->command_ended)
+		return 0;
+	return WIFSIGNALED(result->wait_status) ? 128 + WTERMSIG(result->wait_status)
+						: WEXITSTATUS(result->wait_status);
+}

@@ -1,0 +1,14 @@
+// What the commands that trace a program share: its options, and how they end.
+#pragma once
+
+#include "cli/command.h"
+#include "record/record.h"
+
+// Parses the command line, with the command's own options too. Free `options->selection` afterwards.
+void recording_parse(struct record_options *options, const struct command *command, int argc, char **argv,
+		     const struct option_spec *own);
+// Says the notices and the error, and frees them. Returns the exit status.
+int recording_conclude(struct record_result *result, struct error *error);
+// A line on a terminal, for work that takes long.
+progress_callback recording_show_progress;
+option_parser option_pid, option_limit;

@@ -1,0 +1,189 @@
+#include "cli/top_view.h"
+
+#include <curses.h>
+#include <limits.h>
+#include <locale.h>
+#include <sys/ioctl.h>
+
+#include "base/units.h"
+#include "export/escape.h"
+
+enum {
+	HEADING_LINES = 3
+};
+
+const char *const TOP_ORDERS[] = {"self", "total", "calls", "p50", "p99", "max", "name", NULL};
+static const char ORDER_KEYS[] = "stc59mn";
+
+static const struct column_spec TABLE_COLUMNS[] = {
+	{"calls", NULL, CELL_COUNT},          {"calls_per_second", "Calls/s", CELL_COUNT},
+	{"total_ns", "Total", CELL_DURATION}, {"self_ns", "Self", CELL_DURATION},
+	{"p50_ns", "p50", CELL_DURATION},     {"p99_ns", "p99", CELL_DURATION},
+	{"max_ns", "Max", CELL_DURATION},     {"all_calls", "All calls", CELL_COUNT},
+	{"name", "Function", CELL_TEXT},      {"module", "Module", CELL_TEXT},
+	{"demoted", "Note", CELL_TEXT},
+};
+
+static uint64_t rank_of(const struct rate_row *row, enum top_order order)
+{
+	// What was not timed wraps round to come last.
+	const uint64_t ranks[TOP_ORDER_COUNT] = {row->self_ns + 1, row->total_ns + 1, row->calls,
+						 row->p50_ns + 1,  row->p99_ns + 1,   row->max_ns + 1};
+	return ranks[order];
+}
+
+static int compare_rows(const void *left, const void *right, void *context)
+{
+	const struct rate_row *a = left, *b = right;
+	enum top_order order = (enum top_order)((const struct top_view *)context)->order;
+	return rank_of(a, order) != rank_of(b, order) ? COMPARE(rank_of(b, order), rank_of(a, order))
+						      : strcmp(a->name, b->name);
+}
+
+// The count of one that is no longer patched is not whole.
+static uint64_t whole(const struct rate_row *row, uint64_t count)
+{
+	return row->demoted == DEMOTED_TO_UNPATCHED ? CELL_NULL : count;
+}
+
+static uint64_t per_second(const struct top_frame *frame, const struct rate_row *row)
+{
+	return whole(row, (uint64_t)((double)row->calls * NS_PER_S / (double)MAX(frame->span_ns, 1) + 0.5));
+}
+
+static void print_table(const struct top_view *view, const struct top_frame *frame)
+{
+	struct json json = {stdout};
+	struct table table;
+	if (view->format == OUTPUT_JSON) {
+		json_open(&json, NULL, '{');
+		json_number(&json, "time_ns", frame->time_ns);
+		json_number(&json, "interval_ns", frame->span_ns);
+		json_number(&json, "lost_events", frame->lost_events);
+	} else {
+		printf("\nAt %s, the last %s; %s events lost so far\n", label_duration(frame->time_ns).text,
+		       label_duration(frame->span_ns).text, label_count(frame->lost_events).text);
+	}
+	table_begin(&table, view->format, &json, "functions", TABLE_COLUMNS, ARRAY_SIZE(TABLE_COLUMNS));
+	for (const struct rate_row *row = frame->rows.items;
+	     row && row < frame->rows.items + MIN(frame->rows.count, view->limit); row++) {
+		const uint64_t numbers[] = {whole(row, row->calls),
+					    per_second(frame, row),
+					    row->total_ns,
+					    row->self_ns,
+					    row->p50_ns,
+					    row->p99_ns,
+					    row->max_ns,
+					    whole(row, row->all_calls)};
+		for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
+			table_number(&table, numbers[i]);
+		table_text(&table, row->name);
+		table_text(&table, row->module);
+		table_text(&table, demotion_name(row->demoted));
+	}
+	table_end(&table);
+	if (view->format == OUTPUT_JSON)
+		json_close(&json, '}');
+	fflush(stdout);
+}
+
+// Takes over the text.
+static void draw_line(int line, attr_t attributes, char *text)
+{
+	AUTO_FREE char *safe = escape_text(text, "");
+	attrset(attributes);
+	mvhline(line, 0, ' ' | attributes, COLS);
+	mvinsstr(line, 0, safe);
+	free(text);
+}
+
+static struct label cell(struct label (*label)(uint64_t), uint64_t number)
+{
+	return number == CELL_NULL ? (struct label){"-"} : label(number);
+}
+
+static struct label share(const struct top_frame *frame, uint64_t ns)
+{
+	struct label label = {"-"};
+	if (ns != CELL_NULL)
+		snprintf(label.text, sizeof(label.text), "%.1f%%", 100 * (double)ns / (double)MAX(frame->span_ns, 1));
+	return label;
+}
+
+static void draw_screen(const struct top_view *view, const struct top_frame *frame)
+{
+	static const char format[] = "%11s %7s %7s %8s %8s %8s  %s%s%s%s";
+	struct winsize size;
+	if (!ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) && size.ws_row && is_term_resized(size.ws_row, size.ws_col))
+		resize_term(size.ws_row, size.ws_col);
+	// A started command writes to the same terminal.
+	clear();
+	draw_line(0, A_BOLD,
+		  must_format("%s: %s, %s active functions, %s events lost%s", view->title,
+			      label_duration(frame->time_ns).text, label_count(frame->rows.count).text,
+			      label_count(frame->lost_events).text, view->paused ? " (paused)" : ""));
+	draw_line(1, A_NORMAL,
+		  must_format("By %s. Sort: s self, t total, c calls, 5 p50, 9 p99, m max, n name. p pause, q quit",
+			      TOP_ORDERS[view->order]));
+	draw_line(2, A_REVERSE,
+		  must_format(format, "Calls/s", "Total", "Self", "p50", "p99", "Max", "Function", "", "", ""));
+	for (size_t i = 0; i < MIN(frame->rows.count, view->limit) && (int)i < LINES - HEADING_LINES; i++) {
+		const struct rate_row *row = &frame->rows.items[i];
+		draw_line(HEADING_LINES + (int)i, row->demoted ? A_DIM : A_NORMAL,
+			  must_format(format, cell(label_count, per_second(frame, row)).text,
+				      share(frame, row->total_ns).text, share(frame, row->self_ns).text,
+				      cell(label_duration, row->p50_ns).text, cell(label_duration, row->p99_ns).text,
+				      cell(label_duration, row->max_ns).text, row->name, row->demoted ? " [" : "",
+				      row->demoted ? demotion_name(row->demoted) : "", row->demoted ? "]" : ""));
+	}
+	refresh();
+}
+
+void top_view_open(struct top_view *view)
+{
+	if (view->format != OUTPUT_TEXT || !isatty(STDOUT_FILENO))
+		return;
+	setlocale(LC_CTYPE, "");
+	view->keys = fopen("/dev/tty", "re");
+	view->screen = newterm(NULL, stdout, view->keys ? view->keys : stdin);
+	if (!view->screen)
+		return;
+	cbreak();
+	noecho();
+	nodelay(stdscr, true);
+	curs_set(0);
+}
+
+void top_view_close(struct top_view *view)
+{
+	if (view->screen) {
+		endwin();
+		delscreen(view->screen);
+	}
+	if (view->keys)
+		fclose(view->keys);
+	view->screen = view->keys = NULL;
+}
+
+void top_view_draw(struct top_view *view, struct top_frame *frame)
+{
+	if (frame->rows.count)
+		qsort_r(frame->rows.items, frame->rows.count, sizeof(*frame->rows.items), compare_rows, view);
+	if (view->screen)
+		draw_screen(view, frame);
+	else
+		print_table(view, frame);
+}
+
+bool top_view_take_keys(struct top_view *view, struct top_frame *frame)
+{
+	for (int key; view->screen && (key = getch()) != ERR;) {
+		const char *order = key > 0 && key < CHAR_MAX ? strchr(ORDER_KEYS, key) : NULL;
+		if (key == 'q')
+			return false;
+		view->order = order ? (int)(order - ORDER_KEYS) : view->order;
+		view->paused ^= key == 'p' || key == ' ';
+		top_view_draw(view, frame);
+	}
+	return true;
+}

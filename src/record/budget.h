@@ -1,0 +1,41 @@
+// Decides which functions to demote, so that the probes cost no more than a share of the program's own time.
+// The drain's lock is held.
+#pragma once
+
+#include "analysis/live.h"
+
+struct sink;
+
+// Since the last decision.
+struct function_cost {
+	uint64_t timed_calls, counted_calls, total_ns;
+	uint8_t demoted; // enum demotion
+};
+
+struct wish {
+	uint32_t function; // the trace's number
+	uint8_t to;
+};
+
+struct budget {
+	struct call_visitor visitor;
+	struct sink *sink;
+	double share;
+	bool may_count;
+	VEC(struct function_cost) functions;
+	uint64_t seen_events, counted_calls;
+	double credit_ns;
+	double own_ns, cost_ns;      // since the last decision
+	VEC(struct wish) wishes;     // that no plan has yet
+	_Atomic uint32_t generation; // bumped with each decision. Any thread may read it
+};
+
+// Its visitor must be shown every event.
+void budget_init(struct budget *budget, struct sink *sink, double percent, bool may_count);
+void budget_deinit(struct budget *budget);
+// Whether enough has happened that the events so far should be flushed for it now.
+bool budget_is_curious(const struct budget *budget);
+// `cpu_ns` is what the program has used since the last time. Returns whether there are new wishes.
+bool budget_review(struct budget *budget, uint64_t cpu_ns);
+// A demotion has been carried out, which paused the program for so long.
+void budget_charge(struct budget *budget, uint64_t pause_ns);

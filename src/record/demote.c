@@ -1,0 +1,159 @@
+// Carries out the budget's wishes in a running process.
+#include "base/units.h"
+#include "record/process.h"
+
+// A part of the process's memory, and where in `bytes` its new contents lie.
+struct edit {
+	uint64_t address, offset, size;
+};
+
+struct revision {
+	VEC(struct edit) edits;
+	byte_vec bytes;
+	VEC(struct trace_demotion) demotions;
+};
+
+static void revision_deinit(struct revision *revision)
+{
+	VEC_FREE(&revision->edits);
+	VEC_FREE(&revision->bytes);
+	VEC_FREE(&revision->demotions);
+}
+
+static void add_edit(struct revision *revision, uint64_t address, const void *bytes, size_t size)
+{
+	VEC_PUSH(&revision->edits, (struct edit){address, revision->bytes.count, size});
+	bytes_append(&revision->bytes, bytes, size);
+}
+
+static void grant_wishes(struct process *process)
+{
+	struct drain *drain = &process->session->drain;
+	LOCK_SCOPE(&drain->lock);
+	VEC_EACH(wish, &drain->budget->wishes) {
+		const struct ran_function *function = &drain->sink.functions.items[wish->function];
+		plan_demote(function->module->plan, function->index,
+			    wish->to == DEMOTED_TO_COUNTED ? PROBE_COUNTS : PROBE_OFF);
+	}
+	drain->budget->wishes.count = 0;
+}
+
+// Each edit leaves code that runs, whichever of the others have been made.
+static void revise_function(struct revision *revision, const struct process *process, const struct load *load,
+			    uint32_t index, struct stub_writer *writer)
+{
+	bool unpatch = image_revise(load_image_spec(process, load), index, load->places[index], writer);
+	add_edit(revision, load->area.start + writer->offset, writer->stubs.items, writer->stubs.count);
+	uint64_t from = UINT64_MAX, to = 0;
+	VEC_EACH(patch, &writer->patches) {
+		from = MIN(from, patch->address);
+		to = MAX(to, patch->address + patch->size);
+		if (!unpatch)
+			add_edit(revision, load->bias + patch->address, patch->bytes, patch->size);
+	}
+	if (unpatch && from < to)
+		add_edit(revision, load->bias + from, binary_at(load->module->binary, from).at, to - from);
+}
+
+static void revise_load(struct revision *revision, struct process *process, struct load *load)
+{
+	const struct plan *plan = load->module->plan;
+	AUTO(stub_writer_deinit) struct stub_writer writer = {0};
+	AUTO(map_deinit) struct map done = {0};
+	struct drain *drain = &process->session->drain;
+	for (; load->revisions < plan->revised.count; load->revisions++) {
+		uint32_t index = plan->revised.items[load->revisions];
+		if (map_get(&done, index) != NO_INDEX)
+			continue;
+		map_put(&done, index, 0);
+		revise_function(revision, process, load, index, &writer);
+		LOCK_SCOPE(&drain->lock);
+		if (plan->functions[index].mode != PROBE_TIMES)
+			VEC_PUSH(&revision->demotions,
+				 (struct trace_demotion){0, process->pool->trace_process,
+							 sink_function(&drain->sink, load->module->first_id + index),
+							 plan->functions[index].mode == PROBE_COUNTS
+								 ? DEMOTED_TO_COUNTED
+								 : DEMOTED_TO_UNPATCHED});
+	}
+}
+
+// Halfway through a hop, a thread is at an address that the original code uses for something else.
+static struct error *finish_hop(const struct process *process, struct frozen_thread *thread)
+{
+	uint8_t code[8] = {0};
+	error_discard(remote_read(&process->remote, cpu_pc(&thread->cpu), code, sizeof(code)));
+	uint64_t target = cpu_jump_target(&thread->cpu, code);
+	VEC_EACH(load, &process->loads) {
+		const struct stub_area_entry *area = &(*load)->area;
+		if (cpu_pc(&thread->cpu) - area->code_start < area->code_size && target - area->start < area->size &&
+		    cpu_take_jump(&thread->cpu, target))
+			return cpu_set(thread->tid, &thread->cpu);
+	}
+	return NULL;
+}
+
+static void publish(struct process *process, struct revision *revision)
+{
+	struct drain *drain = &process->session->drain;
+	LOCK_SCOPE(&drain->lock);
+	VEC_EACH(demotion, &revision->demotions)
+		sink_demote(&drain->sink, *demotion);
+	VEC_EACH(load, &process->loads)
+		for (size_t i = 0; (*load)->places && i < (*load)->module->plan->revised.count; i++) {
+			uint32_t index = (*load)->module->plan->revised.items[i];
+			if ((*load)->module->plan->functions[index].blind)
+				bitmap_fill(&(*load)->coverage, index, index + 1, false);
+		}
+	memset(process->pool->code.cache, 0, sizeof(process->pool->code.cache));
+}
+
+static struct error *apply(struct process *process, struct revision *revision, struct freeze *freeze)
+{
+	TRY(freeze_begin(freeze));
+	VEC_EACH(thread, &freeze->threads)
+		TRY(finish_hop(process, thread));
+	publish(process, revision);
+	VEC_EACH(edit, &revision->edits)
+		TRY(remote_write(&process->remote, edit->address, revision->bytes.items + edit->offset, edit->size));
+	return NULL;
+}
+
+// It shares the code, and cannot be paused along with its parent.
+static bool has_guest(struct process *process)
+{
+	LOCK_SCOPE(&process->session->drain.lock);
+	VEC_EACH(guest, &process->pool->guests)
+		if (!(guest->gone = guest->gone || procfs_has_ended(guest->pid)))
+			return true;
+	return false;
+}
+
+struct error *process_demote(struct process *process)
+{
+	struct session *session = process->session;
+	uint32_t generation = session->drain.budget->generation;
+	if (process->generation == generation || process->loader_is_busy || has_guest(process))
+		return NULL;
+	process->generation = generation;
+	AUTO(revision_deinit) struct revision revision = {0};
+	AUTO_VEC VEC(struct plan_member) members = {0};
+	LOCK_SCOPE(&session->catalog.lock);
+	grant_wishes(process);
+	VEC_EACH(load, &process->loads)
+		VEC_PUSH(&members, (struct plan_member){(*load)->module->plan});
+	plan_review_exits(members.items, members.count);
+	VEC_EACH(load, &process->loads)
+		if ((*load)->places && (*load)->stage == LOAD_PATCHED)
+			revise_load(&revision, process, *load);
+	if (!revision.edits.count)
+		return NULL;
+	uint64_t start_ns = monotonic_ns();
+	struct freeze freeze = {process->pid};
+	struct error *error = apply(process, &revision, &freeze);
+	freeze_end(&freeze);
+	pthread_mutex_lock(&session->drain.lock);
+	budget_charge(session->drain.budget, monotonic_ns() - start_ns);
+	pthread_mutex_unlock(&session->drain.lock);
+	return error;
+}

@@ -1,0 +1,53 @@
+// A recording that keeps only its newest events, and writes them when asked to. The drain's lock is held.
+//
+// Events normally stay in the pools, unread, until they are too old and are skimmed. When they must be read sooner, for
+// a snapshot or because their process or code is going away, they wait here in segments instead.
+#pragma once
+
+#include "record/digest.h"
+#include "trace/writer.h"
+
+struct tallies {
+	uint64_t events, calls, lost;
+};
+
+// A checkpoint, and the chunks after it.
+struct segment_of_flight {
+	byte_vec chunks;
+	uint64_t from_ns;
+	struct tallies before;
+};
+
+struct flight {
+	struct call_visitor visitor; // of the scout, which watches the newest events for a trigger
+	struct digest scout;
+	struct sink *sink;
+	uint64_t room; // in events
+	uint64_t shortest_trigger_ns;
+	VEC(struct segment_of_flight) segments; // the last one's chunks are in `open`
+	byte_vec open;
+	char *cause;                      // why a snapshot is wanted, or NULL
+	uint64_t allowed_ns, refilled_ns; // when the next may be taken; how much of the allowance is used
+	uint32_t snapshots;
+	uint64_t missed_triggers;
+};
+
+// The sink has yet to be initialised, with a writer in memory that appends to `open`.
+void flight_init(struct flight *flight, struct sink *sink, uint64_t size);
+// After that. The scout is needed only for triggers.
+void flight_watch(struct flight *flight, uint64_t shortest_trigger_ns);
+void flight_deinit(struct flight *flight);
+
+// Comes just before a checkpoint.
+void flight_begin_segment(struct flight *flight, uint64_t from_ns);
+// Drops the oldest segments, until those that are left fit beside so many unread events.
+void flight_make_room(struct flight *flight, uint64_t unread);
+
+// Takes over `cause`. The snapshot is taken when the limit on their rate allows.
+void flight_ask(struct flight *flight, char *cause);
+bool flight_is_due(const struct flight *flight);
+// These two need every event to have been read and flushed.
+// Takes the one that was asked for, into a numbered file beside `path`. The caller frees `*written`.
+struct error *flight_snapshot(struct flight *flight, const char *path, char **written);
+// Appends all but the end record, whose figures it corrects.
+void flight_write(struct flight *flight, struct trace_writer *writer, const char *cause, struct trace_end *end);
