@@ -15,6 +15,7 @@ from typing import Any
 BENCH = Path(__file__).resolve().parent
 WEFT = str(BENCH.parent / "build" / "weft")
 RECORD = (WEFT, "record")
+UFTRACE = ("uftrace", "record", "-P.", "--no-libcall", "--no-event")
 REPEATS = 5
 CALLS = 100_000_000
 
@@ -51,7 +52,7 @@ def medians(trials: dict[str, Callable[[], float]], repeats: int = REPEATS) -> d
 
 
 def clear_traces() -> None:
-    for path in [*Path().glob("weft.trace*"), *Path().glob("xray-log.*")]:
+    for path in [*Path().glob("weft.*trace*"), *Path().glob("xray-log.*")]:
         path.unlink()
     shutil.rmtree("uftrace.data", ignore_errors=True)
 

@@ -14,11 +14,13 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+import always_on
 import golang
 import locks
-from measure import BENCH, CALLS, RECORD, WEFT, Score, added_cost, clear_traces, medians, read, run
+import scale
+from measure import BENCH, CALLS, RECORD, UFTRACE, WEFT, Score, added_cost, clear_traces, medians, read, run
 
-UFTRACE = ("uftrace", "record", "-P.", "--no-libcall", "--no-event")
+
 PEER_CALLS = 10_000_000
 
 
@@ -166,7 +168,9 @@ def attach(score: Score) -> None:
 BENCHMARKS: dict[str, Callable[[Score], None]] = {
     "calls": call_cost, "threads": threads, "programs": real_programs, "report": report, "startup": startup,
     "accuracy": accuracy, "attach": attach, "go": golang.calls, "cgo": golang.stages,
-    "locks": locks.pair, "unwinder": locks.unwinder,
+    "locks": locks.pair, "unwinder": locks.unwinder, "million": scale.million, "ten-million": scale.ten_million,
+    "clang": scale.clang, "seek": scale.seek, "budget": always_on.budget, "count": always_on.count,
+    "flight": always_on.flight, "trigger": always_on.trigger,
 }
 
 
@@ -179,6 +183,7 @@ def main() -> int:
     # Beside the build, because the temporary folder may be in memory.
     with tempfile.TemporaryDirectory(dir=Path(WEFT).parent) as folder:
         os.chdir(folder)
+        os.environ["XDG_CACHE_HOME"] = folder
         build_programs()
         for name in names:
             print(name)

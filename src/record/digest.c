@@ -4,7 +4,8 @@
 
 enum {
 	// A longer chain of tail calls is a cycle, which folds.
-	LONGEST_CHAIN = 64
+	LONGEST_CHAIN = 64,
+	STRIDE = 16,
 };
 
 void digest_deinit(struct digest *digest)
@@ -26,6 +27,15 @@ void digest_keep(struct digest *digest, struct thread_transcript *thread, const 
 		bytes_append(&digest->more, event->more->items, more_size);
 }
 
+static inline bool are_all_below(const volatile struct slot *slots, uint32_t sp)
+{
+	uint32_t signs = UINT32_MAX;
+#pragma GCC unroll 16
+	for (size_t i = 0; i < STRIDE; i++)
+		signs &= slots[i].sp - sp;
+	return (int32_t)signs < 0;
+}
+
 // Whatever happens at some depth ends every deeper call. So, going backwards, an event matters only if it is higher
 // than all later ones, or as high with no exit there in between. Returns how many do, latest first.
 static size_t find_marks(const volatile struct slot *slots, size_t count, uint16_t *marks)
@@ -34,8 +44,12 @@ static size_t find_marks(const volatile struct slot *slots, size_t count, uint16
 	while (at && WORD_KIND(slots[at - 1].word) > WORD_TAIL_INDIRECT)
 		at--;
 	uint32_t level = at ? slots[at - 1].sp : 0, lowest = level, chain = 0;
-	while (at--) {
-		uint32_t sp = slots[at].sp;
+	while (at) {
+		if (at % STRIDE == 0 && are_all_below(slots + at - STRIDE, lowest)) {
+			at -= STRIDE;
+			continue;
+		}
+		uint32_t sp = slots[--at].sp;
 		if (LIKELY((int32_t)(sp - lowest) < 0))
 			continue;
 		uint32_t kind = WORD_KIND(slots[at].word);

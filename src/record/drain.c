@@ -71,8 +71,20 @@ void drain_round(struct drain *drain)
 	read_all(drain);
 }
 
-// A flight recorder lets go of what has grown too old, and leaves the rest where it is while there is room.
-static void fly(struct drain *drain)
+static void take_snapshot(struct drain *drain)
+{
+	struct sink *sink = &drain->sink;
+	read_all(drain);
+	sink_flush(sink);
+	AUTO_FREE char *cause = must_strdup(sink->flight->cause);
+	AUTO_FREE char *path = NULL;
+	struct error *error = flight_snapshot(sink->flight, drain->options->output, &path);
+	drain->options->on_snapshot(path, cause, error);
+}
+
+// A flight recorder lets go of what has grown too old, and leaves the rest where it is while there is room. Returns how
+// many blocks it has been given since the last time.
+static size_t fly(struct drain *drain)
 {
 	struct sink *sink = &drain->sink;
 	AUTO_VEC unread_vec unread = {0};
@@ -84,22 +96,20 @@ static void fly(struct drain *drain)
 				MAX(until_ticks, MIN(unread.items[i + 1].first_ticks - 1, sink->clock.latest.ticks));
 	flight_make_room(sink->flight, slots);
 	bool crowded = false;
+	size_t taken = 0;
 	VEC_EACH(reader, &drain->readers) {
+		taken += (*reader)->newly_taken;
 		(*reader)->retained = (uint32_t)MIN(sink->flight->room * SLOT_SIZE / BLOCK_SIZE, POOL_MAX_BLOCKS);
 		crowded |= (*reader)->allocated - (*reader)->free_count > (*reader)->capacity / 8 * 7;
 	}
 	sink->skimming = !sink->flight->segments.count;
 	read_round(drain, drain->skimmed_ticks = until_ticks);
 	sink->skimming = false;
-	if (crowded || flight_is_due(sink->flight))
+	if (flight_is_due(sink->flight))
+		take_snapshot(drain);
+	else if (crowded)
 		read_all(drain);
-	if (!flight_is_due(sink->flight))
-		return;
-	sink_flush(sink);
-	AUTO_FREE char *cause = must_strdup(sink->flight->cause);
-	AUTO_FREE char *path = NULL;
-	struct error *error = flight_snapshot(sink->flight, drain->options->output, &path);
-	drain->options->on_snapshot(path, cause, error);
+	return taken;
 }
 
 static void read_counters(struct drain *drain, uint64_t now_ns)
@@ -131,10 +141,8 @@ static size_t work(struct drain *drain)
 {
 	LOCK_SCOPE(&drain->lock);
 	struct sink *sink = &drain->sink;
-	if (sink->flight) {
-		fly(drain);
-		return 0;
-	}
+	if (sink->flight)
+		return fly(drain);
 	size_t emptied = read_all(drain);
 	uint64_t now_ns = clock_latest_ns(&sink->clock);
 	read_counters(drain, now_ns);
@@ -164,7 +172,10 @@ static void *run(void *argument)
 		pause_ns = emptied >= BUSY_BLOCKS ? BUSY_PAUSE_NS
 			   : emptied              ? ACTIVE_PAUSE_NS
 						  : MIN(pause_ns + ACTIVE_PAUSE_NS / 2, IDLE_PAUSE_NS);
-		futex_wait(&drain->bell, bell, drain->sink.flight ? FLIGHT_PAUSE_NS : pause_ns);
+		futex_wait(&drain->bell, bell,
+			   !drain->sink.flight ? pause_ns
+			   : emptied           ? FLIGHT_PAUSE_NS
+					       : 4 * FLIGHT_PAUSE_NS);
 	}
 }
 

@@ -68,8 +68,7 @@
 	jrcxz \full
 .endm
 
-// Stamps the slot at rcx, and commits and publishes it.
-.macro finish_slot fenced, committed
+.macro read_clock fenced
 	.if \fenced
 	lfence
 	.endif
@@ -77,8 +76,32 @@
 	.if \fenced
 	lfence
 	.endif
+.endm
+
+// These four work on the slot at rcx.
+// The recorder's core last had these lines, and getting one back can take as long as a dozen events.
+.macro fetch_ahead
+	prefetchw 1024(%rcx)
+.endm
+.macro stamp_slot
 	mov %eax, SLOT_TICKS(%rcx)
 	mov %edx, SLOT_TICKS+4(%rcx)
+.endm
+
+// From the thunk at rdx.
+.macro describe_slot adjusted
+	mov -THUNK_WORD_BACK(%rdx), %eax
+	mov %eax, SLOT_WORD(%rcx)
+	.if \adjusted
+	movzbl -THUNK_ADJUST_BACK(%rdx), %eax
+	lea (%rsp,%rax), %eax
+	mov %eax, SLOT_SP(%rcx)
+	.else
+	mov %esp, SLOT_SP(%rcx)
+	.endif
+.endm
+
+.macro commit_slot committed
 	lea SLOT_SIZE(%rcx), %rcx
 	mov %rcx, %gs:PROBE_CURSOR
 \committed:
@@ -90,27 +113,23 @@
 // Writes the event that the thunk at rdx describes to the slot at rax, and continues after the thunk.
 .macro finish_thunk fenced, committed, adjusted=0
 	mov %rax, %rcx
-	// The recorder's core last had these lines, and getting one back can take as long as a dozen events.
-	prefetchw 1024(%rcx)
-	mov -THUNK_WORD_BACK(%rdx), %eax
-	mov %eax, SLOT_WORD(%rcx)
-	.if \adjusted
-	movzbl -THUNK_ADJUST_BACK(%rdx), %eax
-	lea (%rsp,%rax), %eax
-	mov %eax, SLOT_SP(%rcx)
-	.else
-	mov %esp, SLOT_SP(%rcx)
-	.endif
-	finish_slot \fenced, \committed
+	fetch_ahead
+	describe_slot \adjusted
+	read_clock \fenced
+	stamp_slot
+	commit_slot \committed
 	reload
 	jmp *%gs:PROBE_RESUME
 .endm
 
 .macro finish_return fenced, committed
 	mov %rax, %rcx
+	fetch_ahead
 	movl $WORD_EXIT, SLOT_WORD(%rcx)
 	mov %esp, SLOT_SP(%rcx)
-	finish_slot \fenced, \committed
+	read_clock \fenced
+	stamp_slot
+	commit_slot \committed
 .endm
 
 .macro unless_muted gated, leave:vararg
@@ -128,11 +147,27 @@
 \area\()_\name:
 	spill
 \area\()_\name\()_spilled:
+	.if \fenced + \gated + \adjusted
 	find_continuation \area
 	unless_muted \gated, jmp *%gs:PROBE_RESUME
 	need_slot \area\()_\name\()_end
 	finish_thunk \fenced, \area\()_\name\()_committed, \adjusted
 \area\()_\name\()_end:
+	.else
+	// With the clock first, the loads that wait for the thunk's store overlap it.
+	rdtsc
+	movzwl %gs:PROBE_CURSOR, %ecx
+	jrcxz \area\()_\name\()_end
+	mov %gs:PROBE_CURSOR, %rcx
+	stamp_slot
+	find_continuation \area
+	describe_slot 0
+	commit_slot \area\()_\name\()_committed
+	reload
+	jmp *%gs:PROBE_RESUME
+\area\()_\name\()_end:
+	find_continuation \area
+	.endif
 	jmp *%gs:PROBE_GATE
 \area\()_\name\()_limit:
 .endm

@@ -1,0 +1,66 @@
+// Handles requests that take no time, except for one that takes 50 ms.
+// Usage: requests COUNT SLOW [usr1|crash|worker]. The last says what else happens at the slow one.
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define FN __attribute__((noinline, noipa))
+
+static volatile long sink;
+static const char *extra = "";
+
+FN void parse(long n)
+{
+	sink += n;
+}
+
+FN void fetch(void)
+{
+	for (int i = 0; i < 100; i++)
+		parse(i);
+	usleep(1000);
+	sink++;
+}
+
+FN void slow_path(void)
+{
+	for (int i = 0; i < 50; i++)
+		fetch();
+	if (!strcmp(extra, "usr1")) {
+		kill(getppid(), SIGUSR1);
+		for (int i = 0; i < 10000 && access("test.1.trace", F_OK); i++)
+			usleep(1000);
+	}
+	if (!strcmp(extra, "crash") || (!strcmp(extra, "worker") && !fork()))
+		raise(SIGSEGV);
+	if (wait(NULL) > 0)
+		for (int i = 0; i < 10000 && access("test.1.trace", F_OK); i++)
+			usleep(1000);
+}
+
+FN void handle(long n, long slow)
+{
+	parse(n);
+	if (n == slow)
+		slow_path();
+	parse(n);
+	sink++;
+}
+
+FN void serve(long count, long slow)
+{
+	for (long n = 0; n < count; n++)
+		handle(n, slow);
+	sink++;
+}
+
+int main(int argc, char **argv)
+{
+	extra = argc > 3 ? argv[3] : "";
+	serve(atol(argv[1]), atol(argv[2]));
+	puts("done");
+	return 0;
+}
