@@ -99,6 +99,7 @@ core_sources = files(
   'analysis/live.c',
   'analysis/lives.c',
   'analysis/locks.c',
+  'analysis/parts.c',
   'analysis/profile.c',
   'analysis/rates.c',
   'analysis/rounds.c',

@@ -36,6 +36,7 @@ cmocka = dependency('cmocka')
 units = {
   'codec': [],
   'containers': [],
+  'forms': [],
   'relocation': ['unit/random_code.c'],
   'text': [],
   'walk': [],

@@ -14,6 +14,8 @@ SETUPS = {
     "clang": ("clang", "clang++", []),
     "marked-entries": ("gcc -fcf-protection=full -Wl,-z,now", "g++ -fcf-protection=full -Wl,-z,now", ["--precise"]),
     "all-modules": ("gcc", "g++", ["-L", "*"]),
+    "counted": ("gcc", "g++", ["--count"]),
+    "elided": ("clang", "clang++", ["--min-duration", "1us"]),
 }
 
 
@@ -30,7 +32,7 @@ def test_case(source, setup, tmp_path):
     calls = trace.calls()
     assert {name: calls[name] for name in case["calls"]} == case["calls"]
     assert trace.json("info")["complete"]
-    # The expected stacks leave out the runtime's frames.
-    if case.get("stacks") and "-L" not in flags:
+    # The expected stacks have every call but the runtime's.
+    if case.get("stacks") and flags in ([], ["--precise"]):
         stacks = trace.stacks()
         assert {suffix: ending_in(stacks, suffix) for suffix in case["stacks"]} == case["stacks"]

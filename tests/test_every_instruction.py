@@ -6,6 +6,7 @@ import signal
 import time
 from contextlib import contextmanager
 
+import pytest
 from harness import TIME_LIMIT_S, WEFT, Trace, may_attach, run, started, wait_until
 from live import attached, status_of
 
@@ -61,15 +62,21 @@ def stepped(programs):
         assert process.communicate(timeout=TIME_LIMIT_S)[0] == "ok\n"
 
 
-def test_signal(programs, tmp_path):
+@pytest.mark.parametrize("flags", [[], ["--count"], ["--under", "forward"]], ids=["times", "counts", "under"])
+def test_signal(flags, programs, tmp_path):
     visited = set()
-    with stepped(programs) as pid, attached(pid, tmp_path / "trace") as weft:
+    with stepped(programs) as pid, attached(pid, tmp_path / "trace", *flags) as weft:
         while step_to_new_place(pid, visited, 5000):
             leave_with(pid, signal.SIGUSR1)
             time.sleep(0.001)
         weft.send_signal(signal.SIGINT)
         assert weft.wait() == 0
     assert len(visited) > 200 and Trace(tmp_path / "trace").json("info")["functions_traced"] >= 12
+    if flags == ["--count"]:
+        # A count that a signal interrupts is made once. Only the calls at either end can lack their partners.
+        calls = Trace(tmp_path / "trace").calls()
+        assert abs(calls["forward"] - calls["on_signal"] - calls["leap"]) <= 1
+        assert abs(calls["forward"] - calls["cramped"]) <= 1 and abs(calls["forward"] - calls["leading"]) <= 1
 
 
 def test_attach(programs, tmp_path):

@@ -1,4 +1,5 @@
 // Sets a walk up, and takes it through the part of a trace that it needs.
+#include "analysis/parts.h"
 #include "analysis/stacks.h"
 #include "base/parallel.h"
 
@@ -67,6 +68,32 @@ void walk_finish(struct walk *walk)
 	map_deinit(&walk->demotion_by_key);
 }
 
+void walk_discard(struct walk *walk)
+{
+	walk->visitor = &(struct call_visitor){0};
+	walk_finish(walk);
+	walk->visitor = NULL;
+}
+
+placed_stack_vec walk_list_stacks(const struct walk *walk)
+{
+	placed_stack_vec stacks = {0};
+	for (uint32_t i = 0; i < walk->thread_count; i++) {
+		if (walk->threads[i].stack)
+			VEC_PUSH(&stacks, (struct placed_stack){PLACE_THREAD, i, walk->threads[i].stack});
+		if (walk->threads[i].scheduler_stack)
+			VEC_PUSH(&stacks, (struct placed_stack){PLACE_SCHEDULER, i, walk->threads[i].scheduler_stack});
+	}
+	VEC_EACH(goroutine, &walk->goroutines)
+		if ((*goroutine)->stack)
+			VEC_PUSH(&stacks, (struct placed_stack){PLACE_GOROUTINE,
+								goroutine_key((*goroutine)->process, (*goroutine)->id),
+								(*goroutine)->stack});
+	VEC_EACH(stack, &walk->parked)
+		VEC_PUSH(&stacks, (struct placed_stack){PLACE_PARKED, (*stack)->key, *stack});
+	return stacks;
+}
+
 static void apply_filter(struct walk *walk, struct filter *filter)
 {
 	struct trace *trace = walk->trace;
@@ -102,10 +129,7 @@ static size_t seek(struct walk *walk)
 {
 	struct trace *trace = walk->trace;
 	const struct checkpoint_place *start = choose_checkpoint(walk);
-	AUTO(chunk_columns_deinit) struct chunk_columns buffers = {0};
-	if (start && (!trace_read_columns(trace, &start->chunk, 2, &buffers) ||
-		      !checkpoint_restore(walk, cursor_over(buffers.columns[1].items, buffers.columns[1].count),
-					  start->time_ns))) {
+	if (start && !checkpoint_load(walk, start)) {
 		trace_mark_damaged(trace, start->chunk.offset, "it is damaged");
 		return trace->event_chunks.count;
 	}
@@ -130,34 +154,39 @@ static void *load_chunk(void *argument)
 	return NULL;
 }
 
-// The next chunk is unpacked on another core meanwhile.
-static void walk_chunks(struct walk *walk, size_t first)
+static bool follows_checkpoint(const struct trace *trace, size_t chunk)
+{
+	size_t before = COUNT_UP_TO(trace->checkpoints.items, trace->checkpoints.count, next_events, chunk);
+	return before && trace->checkpoints.items[before - 1].next_events == chunk;
+}
+
+bool walk_chunks(struct walk *walk, size_t first, size_t end, bool read_ahead)
 {
 	struct trace *trace = walk->trace;
 	struct load loads[2] = {{trace, .index = first}, {trace, .index = first}};
-	if (first < trace->event_chunks.count)
+	const char *problem = NULL;
+	if (first < end)
 		load_chunk(&loads[first % 2]);
 	// A thread that was preempted in a probe brings its event a round late.
-	for (size_t i = first; i < trace->event_chunks.count && !walk->visitor->done && walk->rounds_past_window < 2;
-	     i++) {
+	for (size_t i = first; i < end && !problem && !walk->visitor->done && walk->rounds_past_window < 2; i++) {
 		struct load *current = &loads[i % 2], *next = &loads[(i + 1) % 2];
 		pthread_t helper;
 		next->index = i + 1;
-		bool more = next->index < trace->event_chunks.count,
-		     helped = more && !error_discard(thread_start(&helper, load_chunk, next));
-		bool sound = current->sound && walk_chunk(walk, &current->chunk);
+		bool more = next->index < end,
+		     helped = more && read_ahead && !error_discard(thread_start(&helper, load_chunk, next));
+		problem = current->sound && walk_chunk(walk, &current->chunk) ? walk->visitor->excess : "it is damaged";
 		if (helped)
 			pthread_join(helper, NULL);
 		else if (more)
 			load_chunk(next);
-		if (!sound || walk->visitor->excess) {
-			trace_mark_damaged(trace, trace->event_chunks.items[i].offset,
-					   sound ? walk->visitor->excess : "it is damaged");
-			break;
-		}
+		if (problem && !walk->is_part)
+			trace_mark_damaged(trace, trace->event_chunks.items[i].offset, problem);
+		if (follows_checkpoint(trace, i + 1))
+			checkpoint_pass(walk);
 	}
 	event_chunk_deinit(&loads[0].chunk);
 	event_chunk_deinit(&loads[1].chunk);
+	return !problem;
 }
 
 struct walk_summary calls_walk(struct trace *trace, struct filter *filter, struct call_visitor *visitor)
@@ -165,7 +194,11 @@ struct walk_summary calls_walk(struct trace *trace, struct filter *filter, struc
 	struct walk walk;
 	walk_init(&walk, trace, filter, visitor);
 	apply_filter(&walk, filter);
-	walk_chunks(&walk, seek(&walk));
+	size_t first = seek(&walk);
+	if (parts_are_possible(&walk))
+		parts_walk(&walk);
+	else
+		walk_chunks(&walk, first, trace->event_chunks.count, true);
 	if (trace->snapshot_cause && !trace->damage)
 		walk.summary.duration_ns = MAX(walk.summary.duration_ns, trace->end.duration_ns);
 	walk_finish(&walk);

@@ -103,6 +103,11 @@ struct call_visitor {
 		     const struct trace_goroutine *known);
 	// For an EVENT_COUNT or EVENT_TOTALS that passes the filters.
 	void (*totals)(struct call_visitor *visitor, uint32_t thread, const struct event *event);
+	// With both, a trace may be read on all cores, and `enter` may see an open call again. The first returns an
+	// empty visitor of the same kind. The second destroys that, after adding its results if they are `good`.
+	struct call_visitor *(*split)(const struct call_visitor *visitor);
+	void (*merge)(struct call_visitor *visitor, struct call_visitor *part, bool good);
+
 	size_t position;    // in its chunk, of the event in hand. Only for a visitor with `enter`
 	const char *excess; // a limit that has been passed, which ends the walk; or NULL
 };

@@ -152,3 +152,24 @@ bool checkpoint_restore(struct walk *walk, struct cursor in, uint64_t time_ns)
 	walk->stack_count = stack_count;
 	return !in.failed;
 }
+
+bool checkpoint_load(struct walk *walk, const struct checkpoint_place *place)
+{
+	AUTO(chunk_columns_deinit) struct chunk_columns buffers = {0};
+	const byte_vec *state = &buffers.columns[1];
+	return trace_read_columns(walk->trace, &place->chunk, 2, &buffers) &&
+	       checkpoint_restore(walk, cursor_over(state->items, state->count), place->time_ns);
+}
+
+void checkpoint_pass(struct walk *walk)
+{
+	AUTO_VEC placed_stack_vec stacks = walk_list_stacks(walk);
+	VEC_EACH(placed, &stacks) {
+		uint64_t now = (placed->stack->now >> CLOCK_SHIFT << CLOCK_SHIFT) + CLOCK_START;
+		if (placed->place == PLACE_THREAD) {
+			walk->threads[placed->key].clock_base += placed->stack->now - now;
+			walk->threads[placed->key].debt = 0;
+		}
+		placed->stack->now = now;
+	}
+}

@@ -1,4 +1,5 @@
 // Opens and closes calls on one stack. Exits carry no function: the stack pointer says which calls they end.
+#include "analysis/parts.h"
 #include "analysis/steps.h"
 
 enum {
@@ -9,7 +10,7 @@ struct stack *stack_create(struct walk *walk)
 {
 	struct stack *stack = NEW(struct stack);
 	stack->id = walk->stack_count++;
-	stack->now = 1;
+	stack->now = CLOCK_START;
 	return stack;
 }
 
@@ -98,7 +99,10 @@ static void close_call(struct walk *walk, struct thread_state *thread, enum outc
 	struct pace pace = pace_of(thread);
 	struct open_call *call = &VEC_POP(&thread->stack->calls);
 	pace.now = end;
-	step_close(walk, thread, call, thread->stack->calls.count > 0, outcome, pace, walk->visitor->leave);
+	if (thread->stack->calls.count < thread->stack->carried)
+		part_note_end(walk, thread, call, outcome, pace);
+	else
+		step_close(walk, thread, call, thread->stack->calls.count > 0, outcome, pace, walk->visitor->leave);
 }
 
 void stack_close_to(struct walk *walk, struct thread_state *thread, size_t count, enum outcome outcome)
@@ -311,6 +315,8 @@ bool frames_run(struct walk *walk, struct thread_state *thread, const struct eve
 		uint64_t limit_ns, struct event *held)
 {
 	struct call_visitor *visitor = walk->visitor;
+	if (walk->is_part && thread->last_ns == BEFORE_PART)
+		thread->last_ns = thread->first_ns = run->time_ns;
 	while (run->next < run->end && !visitor->done) {
 		*held = event_run_next(chunk, run);
 		visitor->position = run->next - 1;

@@ -20,8 +20,7 @@ void live_walk_destroy(struct live_walk *live)
 	if (!live)
 		return;
 	walk_grow(&live->walk);
-	live->walk.visitor = &(struct call_visitor){0};
-	walk_finish(&live->walk);
+	walk_discard(&live->walk);
 	free(live);
 }
 

@@ -99,16 +99,63 @@ static void add_totals(struct call_visitor *visitor, uint32_t thread, const stru
 		histogram_add(&totals->durations, histogram_bucket_start((uint32_t)bucket), cursor_uleb(&more));
 }
 
+static void add_rows(struct profile *profile, size_t function_count)
+{
+	VEC_RESERVE(&profile->rows, profile->by_thread ? 0 : function_count);
+	for (uint32_t i = 0; i < function_count && !profile->by_thread; i++)
+		VEC_PUSH(&profile->rows, TOTALS_OF_NOTHING(i, NO_INDEX));
+}
+
+static struct call_visitor *split(const struct call_visitor *visitor)
+{
+	const struct profile *whole = (const struct profile *)visitor;
+	struct profile *part = NEW(struct profile);
+	*part = (struct profile){*visitor, .by_thread = whole->by_thread, .raw_cost_ps = whole->raw_cost_ps};
+	add_rows(part, whole->rows.count);
+	return &part->visitor;
+}
+
+static void add_row(struct function_totals *sum, const struct function_totals *row)
+{
+	sum->total_ns += row->total_ns;
+	sum->self_ns += row->self_ns;
+	sum->parked_ns += row->parked_ns;
+	sum->off_cpu_ns += row->off_cpu_ns;
+	sum->min_ns = MIN(sum->min_ns, row->min_ns);
+	sum->max_ns = MAX(sum->max_ns, row->max_ns);
+	sum->events += row->events;
+	sum->self_events += row->self_events;
+	sum->counted += row->counted;
+	sum->inherited |= row->inherited;
+	for (size_t i = 0; i < OUTCOME_COUNT; i++)
+		sum->outcomes[i] += row->outcomes[i];
+	for (uint32_t i = 0; i < row->durations.size; i++)
+		if (row->durations.counts[i])
+			histogram_add(&sum->durations, histogram_bucket_start(row->durations.first + i),
+				      row->durations.counts[i]);
+}
+
+static void merge(struct call_visitor *visitor, struct call_visitor *other, bool good)
+{
+	struct profile *part = (struct profile *)other;
+	VEC_EACH(row, &part->rows)
+		if (good)
+			add_row(row_for((struct profile *)visitor, row->function, row->thread), row);
+	map_deinit(&part->row_by_key);
+	profile_deinit(part);
+	free(part);
+}
+
 void profile_init(struct profile *profile, struct trace *trace, struct filter *filter, bool by_thread)
 {
 	*profile = (struct profile){{.leave = by_thread ? add_by_thread : add_by_function,
 				     .run_ordinary = by_thread ? NULL : run_by_function,
-				     .totals = add_totals},
+				     .totals = add_totals,
+				     .split = split,
+				     .merge = merge},
 				    .by_thread = by_thread,
 				    .raw_cost_ps = filter->raw ? trace->start.probe_cost_ps : 0};
-	VEC_RESERVE(&profile->rows, by_thread ? 0 : trace->functions.count);
-	for (uint32_t i = 0; i < trace->functions.count && !by_thread; i++)
-		VEC_PUSH(&profile->rows, TOTALS_OF_NOTHING(i, NO_INDEX));
+	add_rows(profile, trace->functions.count);
 	profile->summary = calls_walk(trace, filter, &profile->visitor);
 	size_t kept = 0;
 	VEC_EACH(row, &profile->rows)

@@ -12,6 +12,9 @@
 #define INHERITED_CALLS_AT_FIRST (1 << 25)
 #define INHERITED_CALLS_PER_SPAWN 256
 
+// Where a new stack's clock stands: less than a nanosecond, and not 0.
+#define CLOCK_START 1
+
 enum function_rule {
 	RULE_SHOWN = 1,
 	RULE_UNDER = 2, // by the reader's option
@@ -50,6 +53,9 @@ struct stack {
 	// While it is suspended:
 	uint64_t key, sp, left_ns, left_clock, left_events, left_goroutine_id;
 	uint32_t left_thread;
+
+	struct carry *carry; // NULL unless a part began with it
+	uint32_t carried;    // its calls that have been open since then
 };
 
 struct thread_state {
@@ -66,8 +72,12 @@ struct thread_state {
 	uint64_t clock_base, events_base; // the thread's totals, less its stack's
 	uint64_t off_cpu_ns;              // before the event in hand
 	bool in_syscall;
-	uint64_t old_sp; // from EVENT_SUSPEND; 0 if unknown
+	uint64_t old_sp;   // from EVENT_SUSPEND; 0 if unknown
+	uint64_t first_ns; // in a part, what `last_ns` was before its first event
 };
+
+// A part does not know when a thread's last event was until it meets the next, nor when a call made its tail call.
+#define BEFORE_PART UINT64_MAX
 
 typedef VEC(struct stack *) stack_vec;
 
@@ -77,6 +87,7 @@ struct walk {
 	uint64_t from_ns, to_ns;
 	uint64_t cost; // of one event, in clock units
 	bool raw;
+	bool is_part;         // see parts.h
 	uint8_t needed_place; // the RULES_OF_PLACE that a call must be within
 	bool past_window;     // some event has been
 	uint32_t rounds_past_window, thread_count, demotions_known;
@@ -112,12 +123,35 @@ void walk_init(struct walk *walk, struct trace *trace, struct filter *filter, st
 void walk_grow(struct walk *walk);
 // Returns false if the chunk turns out to be malformed.
 bool walk_chunk(struct walk *walk, struct event_chunk *chunk);
+// Takes the trace's chunks from `first` up to `end`. Returns false if it has met damage or a limit.
+bool walk_chunks(struct walk *walk, size_t first, size_t end, bool read_ahead);
 // Ends every call, and frees the walk.
 void walk_finish(struct walk *walk);
+// The same, without the visitor's hearing of it.
+void walk_discard(struct walk *walk);
+
+struct placed_stack {
+	enum {
+		PLACE_THREAD,
+		PLACE_SCHEDULER,
+		PLACE_GOROUTINE,
+		PLACE_PARKED,
+	} place;
+	uint64_t key;
+	struct stack *stack;
+};
+
+typedef VEC(struct placed_stack) placed_stack_vec;
+
+placed_stack_vec walk_list_stacks(const struct walk *walk);
 
 void checkpoint_save(const struct walk *walk, byte_vec *out);
 // The walk has had no event, and its window begins no earlier. Returns false if the bytes make no sense.
 bool checkpoint_restore(struct walk *walk, struct cursor in, uint64_t time_ns);
+// The same for one in the walk's trace.
+bool checkpoint_load(struct walk *walk, const struct checkpoint_place *place);
+// Drops the fractions of time that a checkpoint does not hold, so that what follows reads the same from any start.
+void checkpoint_pass(struct walk *walk);
 
 // Ends, by estimate, the thread's calls of functions that have been demoted by this time.
 void demotions_apply(struct walk *walk, struct thread_state *thread, uint64_t time_ns);
@@ -146,6 +180,14 @@ void frames_handle(struct walk *walk, struct thread_state *thread, const struct 
 void stack_abandon(struct walk *walk, struct stack *stack, enum outcome outcome);
 // Time away belongs to the open calls' durations, but is not their own work.
 void stack_add_absence(struct stack *stack, uint64_t clock, uint64_t events);
+
+// A thread's totals as it changes stacks.
+struct moment {
+	uint32_t thread;
+	uint64_t clock, events, time_ns;
+};
+
+void stack_resume(struct stack *stack, struct moment moment);
 // Moves the thread to a suspended stack or, given NULL, a new one. Returns the one that it has left.
 struct stack *thread_swap_stack(struct walk *walk, struct thread_state *thread, struct stack *next);
 void switches_handle(struct walk *walk, struct thread_state *thread, const struct event *event);

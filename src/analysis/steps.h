@@ -127,7 +127,8 @@ ALWAYS_INLINE void step_ordinary(struct walk *walk, struct thread_state *thread,
 				 struct event_run *run, enter_callback *enter, leave_callback *leave)
 {
 	struct stack *stack = thread->stack;
-	struct open_call *const bottom = stack->calls.items, *const last = bottom + stack->calls.capacity - 1,
+	struct open_call *const bottom = stack->calls.items + MAX(stack->carried, 1) - 1,
+				*const last = stack->calls.items + stack->calls.capacity - 1,
 				*top = &VEC_LAST(&stack->calls);
 	const struct shape *const shapes = chunk->shapes.items;
 	const size_t shape_count = chunk->shapes.count, end = run->end;
@@ -159,7 +160,7 @@ ALWAYS_INLINE void step_ordinary(struct walk *walk, struct thread_state *thread,
 		sp = event.sp;
 	}
 	pace_store(thread, pace);
-	stack->calls.count = (size_t)(top - bottom) + 1;
+	stack->calls.count = (size_t)(top - stack->calls.items) + 1;
 	walk->summary.calls += entries;
 	*run = (struct event_run){run->thread, run->starts_round, at, end, run->extras, pace.last_ns, sp};
 }

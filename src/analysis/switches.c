@@ -1,4 +1,5 @@
 // Events that change which stack a thread is on: jumps, coroutines, signal stacks, forks and ends.
+#include "analysis/parts.h"
 #include "analysis/stacks.h"
 
 enum {
@@ -77,14 +78,22 @@ static struct stack *find_suspended(struct walk *walk, const struct thread_state
 
 void stack_add_absence(struct stack *stack, uint64_t clock, uint64_t events)
 {
+	uint64_t ns = clock >> CLOCK_SHIFT;
 	if (stack->calls.count) {
-		uint64_t ns = ((stack->now + clock) >> CLOCK_SHIFT) - (stack->now >> CLOCK_SHIFT);
 		VEC_LAST(&stack->calls).children += ns;
 		VEC_LAST(&stack->calls).parked_ns += ns;
 		VEC_LAST(&stack->calls).children_events += events;
 	}
-	stack->now += clock;
+	stack->now += ns << CLOCK_SHIFT;
 	stack->events += events;
+}
+
+void stack_resume(struct stack *stack, struct moment moment)
+{
+	if (stack->left_thread == moment.thread)
+		stack_add_absence(stack, moment.clock - stack->left_clock, moment.events - stack->left_events);
+	else
+		stack_add_absence(stack, (moment.time_ns - MIN(moment.time_ns, stack->left_ns)) << CLOCK_SHIFT, 0);
 }
 
 struct stack *thread_swap_stack(struct walk *walk, struct thread_state *thread, struct stack *next)
@@ -95,10 +104,10 @@ struct stack *thread_swap_stack(struct walk *walk, struct thread_state *thread, 
 	left->left_goroutine_id = thread->goroutine_id;
 	left->left_clock = thread->clock_base += left->now;
 	left->left_events = thread->events_base += left->events;
-	if (next && next->left_thread == thread->index)
-		stack_add_absence(next, thread->clock_base - next->left_clock, thread->events_base - next->left_events);
-	else if (next)
-		stack_add_absence(next, (thread->last_ns - MIN(thread->last_ns, next->left_ns)) << CLOCK_SHIFT, 0);
+	struct moment moment = {thread->index, thread->clock_base, thread->events_base, thread->last_ns};
+	bool deferred = walk->is_part && part_note_swap(walk, left, next, moment);
+	if (next && !deferred)
+		stack_resume(next, moment);
 	thread->stack = next ? next : stack_create(walk);
 	thread->clock_base -= thread->stack->now;
 	thread->events_base -= thread->stack->events;

@@ -26,9 +26,35 @@ static void leave(struct call_visitor *visitor, const struct call *call)
 	node->events += call->events;
 }
 
+static struct call_visitor *split(const struct call_visitor *visitor)
+{
+	struct tree *part = NEW(struct tree);
+	part->visitor = *visitor;
+	return &part->visitor;
+}
+
+static void merge(struct call_visitor *visitor, struct call_visitor *other, bool good)
+{
+	struct tree *tree = (struct tree *)visitor, *part = (struct tree *)other;
+	AUTO_FREE uint32_t *places = NEW_ARRAY(uint32_t, part->nodes.count);
+	for (size_t i = 0; good && i < part->nodes.count; i++) {
+		const struct tree_node *node = &part->nodes.items[i];
+		places[i] = child_of(tree, node->parent == NO_INDEX ? NO_INDEX : places[node->parent], node->function,
+				     node->recursive);
+		struct tree_node *sum = &tree->nodes.items[places[i]];
+		sum->calls += node->calls;
+		sum->total_ns += node->total_ns;
+		sum->self_ns += node->self_ns;
+		sum->events += node->events;
+	}
+	map_deinit(&part->node_by_key);
+	tree_deinit(part);
+	free(part);
+}
+
 void tree_init(struct tree *tree, struct trace *trace, struct filter *filter)
 {
-	*tree = (struct tree){{enter, leave}};
+	*tree = (struct tree){{enter, leave, .split = split, .merge = merge}};
 	tree->summary = calls_walk(trace, filter, &tree->visitor);
 	map_deinit(&tree->node_by_key);
 }

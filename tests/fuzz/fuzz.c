@@ -80,13 +80,14 @@ static uint64_t check_tree(const struct tree *tree)
 	return calls;
 }
 
-static uint64_t read_tree(struct trace *trace, struct filter *filter)
+static uint64_t read_tree(struct trace *trace, struct filter *filter, uint64_t *unplaced)
 {
 	static FILE *out;
 	REQUIRE(out || (out = fopen("/dev/null", "w")));
 	AUTO(tree_deinit) struct tree tree, callers;
 	tree_init(&tree, trace, filter);
 	uint64_t calls = check_tree(&tree);
+	*unplaced = tree.summary.unplaced_calls;
 	AUTO_FREE bool *roots = NEW_ARRAY(bool, trace->functions.count);
 	roots[0] = true;
 	tree_init_callers(&callers, &tree, roots, 8);
@@ -147,7 +148,9 @@ struct walk_summary fuzz_read_trace(struct trace *trace, uint8_t options)
 {
 	AUTO(filter_deinit) struct filter filter = filter_for(options);
 	uint64_t calls = read_profile(trace, &filter, options & OPTION_BY_THREAD);
-	REQUIRE(read_tree(trace, &filter) == calls);
+	// Only a report has the calls that are known as totals.
+	uint64_t unplaced = 0, placed = read_tree(trace, &filter, &unplaced);
+	REQUIRE(unplaced || placed == calls);
 	read_go(trace, &filter, options & OPTION_BY_THREAD);
 	read_waits(trace, &filter);
 	struct balance balance = {{count_entry, count_exit, .in_time_order = true}, trace};

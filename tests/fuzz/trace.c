@@ -13,11 +13,12 @@ enum {
 };
 
 enum step {
-	STEP_RUN,     // well-formed events, in any order
-	STEP_FLUSH,   // ends their chunk
-	STEP_COLUMNS, // a chunk of events with any bytes in its columns
-	STEP_RECORD,  // one record of any type, with any fields
-	STEP_RECORDS, // a chunk of records with any bytes
+	STEP_RUN,        // well-formed events, in any order
+	STEP_FLUSH,      // ends their chunk
+	STEP_COLUMNS,    // a chunk of events with any bytes in its columns
+	STEP_RECORD,     // one record of any type, with any fields
+	STEP_RECORDS,    // a chunk of records with any bytes
+	STEP_CHECKPOINT, // with small numbers for its state
 	STEP_COUNT,
 };
 
@@ -47,7 +48,7 @@ static void append_column(byte_vec *payload, const byte_vec *column)
 static void append_chunk(byte_vec *file, enum chunk_type type, byte_vec *columns)
 {
 	AUTO_VEC byte_vec payload = {0};
-	for (size_t i = 0; i < (type == CHUNK_EVENTS ? COLUMN_COUNT : 1); i++) {
+	for (size_t i = 0; i < (type == CHUNK_EVENTS ? COLUMN_COUNT : type == CHUNK_CHECKPOINT ? 2 : 1); i++) {
 		append_column(&payload, &columns[i]);
 		VEC_FREE(&columns[i]);
 	}
@@ -105,15 +106,17 @@ static void add_event(byte_vec *columns, struct cursor *script)
 					     EVENT_GO_STATE,   EVENT_GO_STATE,  EVENT_GO_STATE,  EVENT_GO_BORROW,
 					     EVENT_GO_RELEASE, EVENT_GO_IN_C,   EVENT_GC,        EVENT_GC,
 					     EVENT_GC,         EVENT_GO_CREATE, EVENT_GO_LABELS, EVENT_GO_SIGNAL};
-	static const uint8_t wait_kinds[4] = {EVENT_LOCK, EVENT_SYSCALL, EVENT_SYSCALL_END, EVENT_OFF_CPU};
+	static const uint8_t wait_kinds[8] = {EVENT_LOCK, EVENT_SYSCALL, EVENT_SYSCALL_END, EVENT_OFF_CPU,
+					      EVENT_LOCK, EVENT_COUNT,   EVENT_ELIDED,      EVENT_TOTALS};
 	uint8_t choice = cursor_u8(script), delta = cursor_u8(script);
 	bool waits = delta % 8 == 2, go = waits || delta % 4 == 1;
-	uint8_t kind = waits ? wait_kinds[choice % 4] : (go ? go_kinds : kinds)[choice % 16];
+	uint8_t kind = waits ? wait_kinds[choice % 8] : (go ? go_kinds : kinds)[choice % 16];
 	uint16_t symbol = (uint16_t)columns[COLUMN_DELTAS].count;
 	bytes_uleb(&columns[COLUMN_SHAPES], kind);
 	bytes_uleb(&columns[COLUMN_SHAPES], kind == EVENT_GC ? choice / 16
-					    : go             ? cursor_u8(script)
-							     : choice / 16 % FUNCTIONS);
+					    : go && kind != EVENT_COUNT && kind != EVENT_TOTALS
+						    ? cursor_u8(script)
+						    : choice / 16 % FUNCTIONS);
 	bytes_sleb(&columns[COLUMN_SHAPES], choice / 64 == 3 ? (int32_t)take_number(script) : 8 * (choice / 64 - 1));
 	bytes_append(&columns[COLUMN_SYMBOLS], &symbol, sizeof(symbol));
 	bytes_append(&columns[COLUMN_DELTAS], &delta, 1);
@@ -174,6 +177,13 @@ static void take_step(struct builder *builder, struct cursor *script)
 	} else if (step == STEP_RECORDS) {
 		take_bytes(script, columns);
 		append_chunk(&builder->file, CHUNK_RECORDS, columns);
+	} else if (step == STEP_CHECKPOINT) {
+		flush(builder);
+		bytes_uleb(&columns[0], take_number(script));
+		take_bytes(script, &columns[1]);
+		VEC_EACH(byte, &columns[1])
+			*byte = *byte & 8 ? 0 : *byte % 4;
+		append_chunk(&builder->file, CHUNK_CHECKPOINT, columns);
 	} else {
 		flush(builder);
 	}

@@ -37,14 +37,14 @@ FN void resume(int which)
 	sum++;
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
 	_Alignas(16) void *stacks[2][4096];
 	for (int i = 0; i < 2; i++) {
 		stacks[i][4094] = (void *)fiber;
 		fibers[i] = &stacks[i][4094 - 6];
 	}
-	for (int i = 0; i < 100; i++)
+	for (int i = 0; i < (argc > 1 ? atoi(argv[1]) : 100); i++)
 		resume(i % 2);
 	printf("%ld\n", sum);
 	return 0;

@@ -1,7 +1,9 @@
 #include "unit.h"
 
 #include "analysis/histogram.h"
+#include "base/arena.h"
 #include "base/map.h"
+#include "base/sort.h"
 #include "base/vec.h"
 
 TEST(map_agrees_with_an_array)
@@ -65,12 +67,53 @@ TEST(histogram_ranks_are_within_a_sixty_fourth)
 	}
 }
 
+TEST(sorting_by_key_agrees_with_qsort)
+{
+	struct random random = {3};
+	for (size_t count = 0; count < 400000; count = count * 11 + 1) {
+		for (unsigned bits = 4; bits <= 64; bits *= 4) {
+			AUTO_VEC address_vec ours = {0};
+			AUTO_VEC address_vec theirs = {0};
+			while (ours.count < count) {
+				VEC_PUSH(&ours, random_magnitude(&random, bits));
+				VEC_PUSH(&theirs, VEC_LAST(&ours));
+			}
+			VEC_SORT_BY_KEY(&ours, compare_values);
+			VEC_SORT(&theirs, compare_values);
+			for (size_t i = 0; i < count; i++)
+				assert_int_equal(ours.items[i], theirs.items[i]);
+		}
+	}
+}
+
+TEST(arena_gives_back_what_was_put)
+{
+	static uint8_t bytes[100000];
+	uint32_t numbers[2000], sizes[ARRAY_SIZE(numbers)];
+	struct random random = {4};
+	AUTO(arena_deinit) struct arena arena = {0};
+	for (size_t i = 0; i < sizeof(bytes); i++)
+		bytes[i] = (uint8_t)random_u64(&random);
+	arena_prepare(&arena, ARRAY_SIZE(numbers));
+	for (uint64_t i = 0; i < ARRAY_SIZE(numbers); i++) {
+		sizes[i] = random_below(&random, i % 100 ? 40 : sizeof(bytes));
+		numbers[i] = arena_put(&arena, &(uint64_t){i % 3}, 8, bytes, sizes[i], i % 2);
+	}
+	for (uint64_t i = 0; i < ARRAY_SIZE(numbers); i++) {
+		const uint64_t *stored = arena_get(&arena, numbers[i]);
+		assert_int_equal(*stored, i % 3);
+		assert_memory_equal(stored + 1, bytes, sizes[i]);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(map_agrees_with_an_array),
 		cmocka_unit_test(histogram_buckets_cover_every_value_once),
 		cmocka_unit_test(histogram_ranks_are_within_a_sixty_fourth),
+		cmocka_unit_test(sorting_by_key_agrees_with_qsort),
+		cmocka_unit_test(arena_gives_back_what_was_put),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -16,6 +16,7 @@ struct situation {
 	uint16_t count;
 	struct instruction instructions[PRECEDENT_INSTRUCTIONS];
 	uint32_t details[PRECEDENT_INSTRUCTIONS]; // a branch's target, or the first byte of padding
+	uint32_t unused;                          // in place of padding, since situations are compared as bytes
 };
 
 // Compilers emit the same few small functions over and over, with other constants.

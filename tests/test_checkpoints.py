@@ -1,0 +1,56 @@
+"""Seeking, and reading on several cores, give what reading everything in turn does."""
+
+import json
+import os
+import struct
+
+import pytest
+from harness import Trace, read, record
+
+CHECKPOINT = 3
+LUA = """for round = 1, 8 do
+    local t = {} for i = 1, 2e4 do t[i] = tostring(i * 7919 % 10007) pcall(error) end table.sort(t) os.execute("true")
+end"""
+
+
+def chunks_of(path):
+    data, at = path.read_bytes(), 16
+    yield None, data[:at]
+    while at < len(data):
+        kind, size = struct.unpack_from("<II", data, at)
+        yield kind, data[at:at + 16 + size]
+        at += 16 + size
+
+
+def check_cores(trace):
+    assert sum(kind == CHECKPOINT for kind, _ in chunks_of(trace.path)) >= 2
+    core = {min(os.sched_getaffinity(0))}
+    for command in (["report"], ["report", "--by-thread", "-N", "*a*"], ["tree", "--depth", "12"]):
+        alone = read(*command, "--json", trace.path, preexec_fn=lambda: os.sched_setaffinity(0, core))
+        assert trace.json(*command) == json.loads(alone.stdout)
+
+
+def check_seeking(trace):
+    plain = Trace(trace.path.with_name("plain.trace"))
+    plain.path.write_bytes(b"".join(data for kind, data in chunks_of(trace.path) if kind != CHECKPOINT))
+    duration = trace.json("info")["duration_ns"]
+    window = ["--from", f"{duration * 3 // 4}ns", "--to", f"{duration * 7 // 8}ns"]
+    assert trace.stacks(*window) == plain.stacks(*window) != {}
+    rows = plain.functions(*window)
+    for name, row in trace.functions(*window).items():
+        assert row["total_ns"] == pytest.approx(rows[name]["total_ns"], abs=100 + row["calls"] + row["parked_ns"] / 100)
+
+
+@pytest.mark.parametrize("kind", ["interpreter", "threads", "fibers"])
+def test_native(kind, programs, tmp_path):
+    command = {"interpreter": lambda: ["lua5.4", "-e", LUA], "threads": lambda: [programs("busy.c"), 1000],
+               "fibers": lambda: [programs("fibers.c"), 800_000]}[kind]()
+    trace = record(tmp_path, command, "--sched")
+    check_cores(trace)
+    check_seeking(trace)
+
+
+def test_goroutines(go, tmp_path):
+    trace = record(tmp_path, [go.build("stress")])
+    check_cores(trace)
+    check_seeking(trace)

@@ -1,0 +1,126 @@
+"""The ways to record less: --count, --under, --min-duration and --budget."""
+
+import re
+from collections import Counter
+
+import pytest
+from harness import WEFT, Trace, may_attach, one_line, read, record, record_unchanged, run
+from live import busy_process, code_of
+
+LUA = """local n = 0 for round = 1, {} do
+    local t = {{}} for i = 1, 2e4 do t[i] = tostring(i * 7919 % 10007) end
+    table.sort(t) n = n + #table.concat(t) + select('#', pcall(error, round))
+end print(n)"""
+
+
+def test_count_has_no_times(sample, programs, tmp_path):
+    trace = record_unchanged(tmp_path, [programs("sample.c", "-g")], "--count")
+    assert trace.calls() == sample.calls() and trace.json("info")["counts_only"]
+    leaf = trace.functions()["leaf"]
+    assert [leaf[key] for key in ("total_ns", "self_ns", "p50_ns", "max_ns")] == [None] * 4
+    assert trace.calls("--thread", "renderer") == {"worker": 1, "render": 30, "leaf": 30}
+    for command in (["tree"], ["replay"], ["report", "--under", "main"], ["report", "--histogram", "leaf"]):
+        one_line(read(*command, trace.path, status=1), "--count")
+
+
+def test_count_is_exact_amid_threads_and_signals(programs, tmp_path):
+    calls = record_unchanged(tmp_path, [programs("busy.c"), 3000], "--count").calls()
+    assert calls["checksum"] == calls["once"] + 1 > 6000
+    assert calls["forward"] == calls["pick"] == 1000 * calls["checksum"] + calls["on_timer"]
+
+
+@pytest.mark.parametrize("root", ["parse", "recurse", "worker", "leaf", "re*"])
+def test_under_records_what_a_reader_would_keep(root, sample, programs, tmp_path):
+    trace = record_unchanged(tmp_path, [programs("sample.c", "-g")], "--under", root)
+    assert trace.stacks() == sample.stacks("--under", root)
+    assert trace.json("info")["calls"] == sum(trace.calls().values())
+
+
+def test_under_survives_jumps_out_of_the_root(tmp_path):
+    command = ["lua5.4", "-e", LUA.format(3)]
+    expected = record(tmp_path, command).calls("--under", "lua_error", "-F", "lua*")
+    calls = record_unchanged(tmp_path, command, "--under", "lua_error").calls("-F", "lua*")
+    assert calls == expected and calls["lua_error"] == 3
+
+
+def test_under_follows_fibers(programs, tmp_path):
+    trace = record_unchanged(tmp_path, [programs("fibers.c")], "--under", "yield")
+    assert trace.stacks() == {"yield": 100, "yield;switch_to": 100, "yield;step": 98}
+
+
+def test_under_follows_goroutines(go, tmp_path):
+    trace = record_unchanged(tmp_path, [go.build("stress")], "--under", "main.survive", "--under", "main.descend")
+    calls = trace.calls("-F", "main.*")
+    assert calls["main.survive"] == 2400 and calls["main.load"] == 1200 and not calls["main.work"]
+    assert calls["main.descend"] == 8 * sum(i * 5 % 700 + 1 for i in range(300))
+    # The millions of calls outside the roots wrote nothing.
+    assert trace.json("info")["calls"] < 2 * calls["main.descend"] + 500_000
+
+
+def test_min_duration_keeps_totals(programs, tmp_path):
+    command = [programs("requests.c"), 200_000, 1000]
+    whole = record(tmp_path, command)
+    expected, size = whole.calls(), whole.path.stat().st_size
+    trace = record_unchanged(tmp_path, command, "--min-duration", "900us")
+    assert trace.calls() == expected and trace.path.stat().st_size < size / 4
+    exits = [event for event in trace.json("replay")["events"] if event["type"] == "exit"]
+    assert min(event["duration_ns"] for event in exits) >= 900_000
+    assert Counter(event["name"] for event in exits)["fetch"] == 50
+    rows = trace.functions()
+    assert rows["parse"]["p50_ns"] < 1000 and rows["handle"]["max_ns"] >= 50_000_000
+    selves = sum(rows[name]["self_ns"] for name in ("serve", "handle", "slow_path", "fetch", "parse"))
+    assert selves == pytest.approx(rows["serve"]["total_ns"], rel=0.02)
+    assert "left out here" in read("tree", trace.path).stderr
+
+
+def test_budget_marks_what_it_gave_up(tmp_path):
+    command = ["lua5.4", "-e", LUA.format(30)]
+    truth = record(tmp_path, command, "--count").calls("-F", "lua*")
+    trace = record_unchanged(tmp_path, command, "--budget", "5%")
+    rows = trace.functions("-F", "lua*")
+    assert "demoted" in trace.recording.stderr and trace.json("info")["demotions"]
+    assert "unpatched" in {row["demoted"] for row in rows.values()}
+    for name, row in rows.items():
+        assert row["calls"] == (None if row["demoted"] == "unpatched" else truth[name])
+        assert row["timed_calls"] <= row["seen_calls"] <= truth[name]
+        assert row["demoted"] or row["timed_calls"] == truth[name]
+    assert rows["lua_error"]["calls"] == 30 and not rows["lua_pcallk"]["demoted"]
+    assert re.search(r"unpatched after [\d,]+ calls", trace.text("report"))
+
+
+def test_budget_leaves_a_cheap_program_alone(sample, programs, tmp_path):
+    trace = record_unchanged(tmp_path, [programs("sample.c", "-g")], "--budget", "5%")
+    assert trace.stacks() == sample.stacks() and not trace.json("info")["demotions"]
+
+
+def test_budget_with_goroutines(go, tmp_path):
+    rows = record_unchanged(tmp_path, [go.build("stress")], "--budget", "1%", "-L", "*").functions()
+    assert rows["main.choose"]["demoted"] and rows["main.work"]["calls"] == 8
+
+
+def test_count_with_goroutines(go, tmp_path):
+    calls = record_unchanged(tmp_path, [go.build("stress")], "--count", "-L", "*").calls()
+    assert (calls["main.choose"], calls["main.quit"], calls["main.await"]) == (2400 * 2001, 2400, 1)
+
+
+@may_attach
+@pytest.mark.parametrize("flags", [["--count"], ["--budget", "1%", "-L", "*"], ["--under", "once"],
+                                   ["--flight", "1M"], ["--min-duration", "5us"]], ids=lambda flags: flags[0])
+def test_attached_process_is_restored(flags, programs, tmp_path):
+    trace = Trace(tmp_path / "trace")
+    with busy_process([programs("busy.c")]) as busy:
+        before = code_of(busy.pid)
+        for _ in range(3):
+            run([WEFT, "record", "-o", trace.path, "-p", busy.pid, "--duration", "200ms", *flags])
+            assert code_of(busy.pid) == before
+    assert trace.functions()["forward"]["seen_calls"] > 0
+
+
+@pytest.mark.parametrize("flags, word", [
+    (["--count", "--precise"], "no times"), (["--count", "--under", "f"], "--under"), (["--budget", "0"], "zero"),
+    (["--budget", "fast"], "percentage"), (["--trigger", "f>1ms"], "--flight"), (["--flight", "1K"], "256K"),
+    (["--flight", "1M", "--trigger", "f"], "GLOB>TIME"), (["--flight", "1M", "--budget", "5"], "--budget"),
+    (["--cgo", "--min-duration", "1us"], "--cgo"),
+], ids=str)
+def test_wrong_usage(flags, word, tmp_path):
+    one_line(record(tmp_path, ["true"], *flags, status=2).recording, word)
