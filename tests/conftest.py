@@ -58,3 +58,10 @@ def user():
 @pytest.fixture(scope="session", params=range(len(golang.COMMANDS)), ids=lambda index: f"go{index}")
 def go(request, tmp_path_factory):
     return golang.Toolchain(golang.COMMANDS[request.param], tmp_path_factory.mktemp("go"))
+
+
+@pytest.fixture(scope="session")
+def newest_go(tmp_path_factory):
+    """For what takes long, and does not depend on the release."""
+    return max((golang.Toolchain(command, tmp_path_factory.mktemp("go")) for command in golang.COMMANDS),
+               key=lambda toolchain: toolchain.release)

@@ -15,10 +15,11 @@ ROOT = Path(__file__).resolve().parent.parent
 PROGRAMS = ROOT / "tests" / "programs"
 WEFT = Path(os.environ.get("WEFT", ROOT / "build" / "weft"))
 SANITIZED_BUILD = Path(os.environ.get("WEFT_SANITIZED_BUILD", ROOT / "build-sanitized"))
-# Every trace is read under ASan and UBSan. Their own status must differ from any of weft's.
+# Traces are read under ASan and UBSan, unless they are large. Their own status must differ from any of weft's.
 READER = SANITIZED_BUILD / "weft"
 SANITIZER_ENV = {"ASAN_OPTIONS": "exitcode=99", "UBSAN_OPTIONS": "halt_on_error=1:exitcode=99"}
 TIME_LIMIT_S = 120
+LARGE_TRACE_SIZE = 2 << 20
 YAMA = Path("/proc/sys/kernel/yama/ptrace_scope")
 
 
@@ -46,8 +47,8 @@ def run(command, status=0, input=None, **options):
     return subprocess.CompletedProcess(command, code, out, err)
 
 
-def read(*arguments, status=0, **options):
-    return run([READER, *arguments], status, env={**os.environ, **SANITIZER_ENV}, **options)
+def read(*arguments, status=0, reader=READER, **options):
+    return run([reader, *arguments], status, env={**os.environ, **SANITIZER_ENV}, **options)
 
 
 def compile_program(source, folder, *flags, compiler="gcc", name=None):
@@ -63,7 +64,7 @@ class Trace:
         self.recording = recording
 
     def text(self, *arguments):
-        return read(*arguments, self.path).stdout
+        return read(*arguments, self.path, reader=WEFT if self.path.stat().st_size > LARGE_TRACE_SIZE else READER).stdout
 
     def json(self, *arguments):
         return json.loads(self.text(*arguments, "--json"))

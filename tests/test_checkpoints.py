@@ -5,11 +5,11 @@ import os
 import struct
 
 import pytest
-from harness import Trace, read, record
+from harness import WEFT, Trace, read, record
 
 CHECKPOINT = 3
-LUA = """for round = 1, 8 do
-    local t = {} for i = 1, 2e4 do t[i] = tostring(i * 7919 % 10007) pcall(error) end table.sort(t) os.execute("true")
+LUA = """for round = 1, 3 do
+    local t = {} for i = 1, 2e4 do t[i] = tostring(i * 7919 % 10007) if i % 50 == 0 then pcall(error) end end table.sort(t) os.execute("true")
 end"""
 
 
@@ -26,8 +26,9 @@ def check_cores(trace):
     assert sum(kind == CHECKPOINT for kind, _ in chunks_of(trace.path)) >= 2
     core = {min(os.sched_getaffinity(0))}
     for command in (["report"], ["report", "--by-thread", "-N", "*a*"], ["tree", "--depth", "12"]):
-        alone = read(*command, "--json", trace.path, preexec_fn=lambda: os.sched_setaffinity(0, core))
+        alone = read(*command, "--json", trace.path, reader=WEFT, preexec_fn=lambda: os.sched_setaffinity(0, core))
         assert trace.json(*command) == json.loads(alone.stdout)
+    assert read(*command, "--json", trace.path).stdout.count("\n") == alone.stdout.count("\n")
 
 
 def check_seeking(trace):
@@ -43,14 +44,14 @@ def check_seeking(trace):
 
 @pytest.mark.parametrize("kind", ["interpreter", "threads", "fibers"])
 def test_native(kind, programs, tmp_path):
-    command = {"interpreter": lambda: ["lua5.4", "-e", LUA], "threads": lambda: [programs("busy.c"), 1000],
-               "fibers": lambda: [programs("fibers.c"), 800_000]}[kind]()
+    command = {"interpreter": lambda: ["lua5.4", "-e", LUA], "threads": lambda: [programs("busy.c"), 1200],
+               "fibers": lambda: [programs("fibers.c"), 900_000]}[kind]()
     trace = record(tmp_path, command, "--sched")
     check_cores(trace)
     check_seeking(trace)
 
 
-def test_goroutines(go, tmp_path):
-    trace = record(tmp_path, [go.build("stress")])
+def test_goroutines(newest_go, tmp_path):
+    trace = record(tmp_path, [newest_go.build("stress")])
     check_cores(trace)
     check_seeking(trace)

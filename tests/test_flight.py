@@ -27,6 +27,11 @@ def test_end_keeps_only_the_newest(programs, tmp_path):
     assert 1000 < trace.calls()["handle"] < 100_000
 
 
+def test_events_outlast_their_process(programs, tmp_path):
+    trace = record(tmp_path, ["sh", "-c", f"{programs('requests.c')} 100000 99000; sleep 0.1"], "--flight", "1M")
+    check_slow_request(trace)
+
+
 def test_short_run_is_whole(sample, programs, tmp_path):
     assert record(tmp_path, [programs("sample.c", "-g")], "--flight", "1M").stacks() == sample.stacks()
 

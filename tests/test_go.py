@@ -40,7 +40,7 @@ def test_case(go, name, flags, tmp_path):
 
 @pytest.mark.parametrize("build, flags", [
     ((), ()), ((STRIPPED,), ALL), (("-buildmode=pie", STRIPPED), ALL), (("-ldflags=-linkmode=external",), ALL),
-    (("-buildmode=pie", "-ldflags=-linkmode=external -s -w"), ("--precise",)), (("-gcflags=all=-N -l",), ()),
+    (("-buildmode=pie", "-ldflags=-linkmode=external -s -w"), ("--precise",)), (("-gcflags=-N -l",), ()),
     ((), ("--goroutine", "main.work", "--goroutine", "main.quit", "--goroutine", "main.main.*", *ALL)),
 ], ids=["plain", "stripped", "pie", "external", "external-pie", "unoptimised", "chosen"])
 def test_everything_at_once(go, build, flags, tmp_path):
@@ -53,8 +53,14 @@ def test_everything_at_once(go, build, flags, tmp_path):
     assert unwound == {"main.quit": 2400, "main.load": 1200, "main.work": 0, "main.descend": 0}
 
 
-def test_race_detector_build(go, tmp_path):
-    trace = record_unchanged(tmp_path, [go.build("panic", "-race")])
+def test_unoptimised_runtime(newest_go, tmp_path):
+    check_calls(record_unchanged(tmp_path, [newest_go.build("stress", "-gcflags=all=-N -l")]), STRESS_CALLS)
+
+
+@pytest.mark.parametrize("attempt", range(6))
+def test_race_detector_build(newest_go, attempt, tmp_path):
+    # It calls C on the system stack, which lies above or below the goroutine's by chance.
+    trace = record_unchanged(tmp_path, [newest_go.build("panic", "-race")])
     check_stacks(trace, {"main.main;main.attempt;main.middle;main.inner": 300})
 
 

@@ -38,8 +38,8 @@ def test_under_records_what_a_reader_would_keep(root, sample, programs, tmp_path
 
 def test_under_survives_jumps_out_of_the_root(tmp_path):
     command = ["lua5.4", "-e", LUA.format(3)]
-    expected = record(tmp_path, command).calls("--under", "lua_error", "-F", "lua*")
-    calls = record_unchanged(tmp_path, command, "--under", "lua_error").calls("-F", "lua*")
+    expected = record(tmp_path, command).calls("--under", "lua_error")
+    calls = record_unchanged(tmp_path, command, "--under", "lua_error").calls()
     assert calls == expected and calls["lua_error"] == 3
 
 
@@ -75,9 +75,11 @@ def test_min_duration_keeps_totals(programs, tmp_path):
 
 def test_budget_marks_what_it_gave_up(tmp_path):
     command = ["lua5.4", "-e", LUA.format(30)]
-    truth = record(tmp_path, command, "--count").calls("-F", "lua*")
+    # What the interpreter does inside these depends on its random seed.
+    api = ("-F", "lua_*", "-F", "luaL_*")
+    truth = record(tmp_path, command, "--count").calls(*api)
     trace = record_unchanged(tmp_path, command, "--budget", "5%")
-    rows = trace.functions("-F", "lua*")
+    rows = trace.functions(*api)
     assert "demoted" in trace.recording.stderr and trace.json("info")["demotions"]
     assert "unpatched" in {row["demoted"] for row in rows.values()}
     for name, row in rows.items():

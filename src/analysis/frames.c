@@ -287,6 +287,8 @@ void frames_handle(struct walk *walk, struct thread_state *thread, const struct 
 		handle_special(walk, thread, event, before);
 		return;
 	}
+	if (thread->goroutine && event->kind == EVENT_ENTER)
+		switches_check_entry(thread, event->sp);
 	stack_unwind(walk, thread, event->sp, false);
 	struct open_call *top = top_of(stack);
 	bool same_frame = top && top->sp == event->sp;

@@ -191,6 +191,9 @@ void stack_resume(struct stack *stack, struct moment moment);
 // Moves the thread to a suspended stack or, given NULL, a new one. Returns the one that it has left.
 struct stack *thread_swap_stack(struct walk *walk, struct thread_state *thread, struct stack *next);
 void switches_handle(struct walk *walk, struct thread_state *thread, const struct event *event);
+// A goroutine's stack ends at 0. A call far above that is on a system stack, to which the race detector switches
+// unseen.
+void switches_check_entry(struct thread_state *thread, uint32_t sp);
 void switches_park(struct walk *walk, struct stack *stack, uint64_t key);
 // Closes what is open on stacks that were never resumed.
 void switches_finish(struct walk *walk);

@@ -157,6 +157,19 @@ static void set_floor(struct stack *stack, int kind)
 	stack->floor = (uint32_t)stack->calls.count;
 }
 
+void switches_check_entry(struct thread_state *thread, uint32_t sp)
+{
+	enum {
+		REACH = 1 << 20
+	};
+	struct stack *stack = thread->stack;
+	if (stack->floor_kind || thread->goroutine->from_c || (int32_t)sp < 2 * REACH)
+		return;
+	set_floor(stack, FLOOR_SIGNAL);
+	stack->signal_top = sp + REACH;
+	stack->signal_size = 2 * REACH;
+}
+
 static void copy_for_child(struct walk *walk, struct thread_state *thread, const struct event *event)
 {
 	walk->inherited_calls += thread->stack->calls.count;

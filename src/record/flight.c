@@ -68,10 +68,15 @@ void flight_begin_segment(struct flight *flight, uint64_t from_ns)
 		 (struct segment_of_flight){.from_ns = from_ns, {sink->events, sink->calls, sink->noted_lost}});
 }
 
+static uint64_t events_after_first_segment(const struct flight *flight)
+{
+	return flight->segments.count > 1 ? flight->sink->events - flight->segments.items[1].before.events : 0;
+}
+
+// A segment goes only once newer events fill the room without it.
 void flight_make_room(struct flight *flight, uint64_t unread)
 {
-	struct sink *sink = flight->sink;
-	while (flight->segments.count && sink->events - flight->segments.items->before.events + unread > flight->room) {
+	while (flight->segments.count && events_after_first_segment(flight) + unread > flight->room) {
 		VEC_FREE(&flight->segments.items->chunks);
 		memmove(flight->segments.items, flight->segments.items + 1,
 			--flight->segments.count * VEC_ITEM_SIZE(&flight->segments));

@@ -10,17 +10,6 @@
 #include "base/demangle.h"
 #include "export/folded.h"
 
-enum option {
-	OPTION_RAW = 1,
-	OPTION_FROM = 2,
-	OPTION_TO = 4,
-	OPTION_NEVER = 8,
-	OPTION_UNDER = 16,
-	OPTION_THREAD = 32,
-	OPTION_BY_THREAD = 64,
-	OPTION_GOROUTINE = 128,
-};
-
 void fuzz_fail(const char *file, int line, const char *condition)
 {
 	fprintf(stderr, "%s:%d: not true: %s\n", file, line, condition);

@@ -9,6 +9,17 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t max_size, unsigned seed);
 size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t max_size);
 
+enum option {
+	OPTION_RAW = 1,
+	OPTION_FROM = 2,
+	OPTION_TO = 4,
+	OPTION_NEVER = 8,
+	OPTION_UNDER = 16,
+	OPTION_THREAD = 32,
+	OPTION_BY_THREAD = 64,
+	OPTION_GOROUTINE = 128,
+};
+
 #define REQUIRE(condition) ((condition) ? (void)0 : fuzz_fail(__FILE__, __LINE__, #condition))
 
 _Noreturn void fuzz_fail(const char *file, int line, const char *condition);

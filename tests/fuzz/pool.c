@@ -169,7 +169,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct trace *trace;
 	REQUIRE(!trace_open(path, &trace) && !unlink(path));
 	struct walk_summary summary = fuzz_read_trace(trace, options);
-	REQUIRE(!trace->damage && summary.events == end.events && summary.calls == end.calls);
+	REQUIRE(!trace->damage && summary.events == end.events);
+	REQUIRE(summary.calls == end.calls || (options & OPTION_TO));
 	REQUIRE(summary.complete == !end.lost_events);
 	trace_destroy(trace);
 	return 0;

@@ -21,6 +21,7 @@ enum {
 	KEPT_REAL_PC,
 	KEPT_REAL_SP,
 	KEPT_MAY_PREEMPT,
+	KEPT_ROOT_LIMIT,
 	KEPT_STACK_TOP, // the word that a call from the shown place would overwrite
 };
 
@@ -150,6 +151,7 @@ void gate_dispatch_signal(struct agent_thread *thread, int signal, uint64_t fram
 	probe->sp = first->context.uc_mcontext.rsp;
 	if (first_signal == SIGURG && agent_state.go_tables)
 		note_request_to_preempt(thread, &first->context.uc_mcontext);
+	frame->context.uc_mcontext.reserved1[KEPT_ROOT_LIMIT] = probe->root_limit;
 	note_signal_stack(thread, frame, probe->sp);
 	probe->mask = ((const uint64_t *)frame_address)[-1]; // where signal_entry left it
 	probe->sp = frame_address;
@@ -186,6 +188,8 @@ void gate_restore_frame(struct agent_thread *thread, uint64_t sp)
 	if (kept[KEPT_COOKIE] == agent_state.cookie && kept[KEPT_MAY_PREEMPT])
 		check_preemption(thread, context);
 	thread->probe.sp = sp;
+	if (kept[KEPT_COOKIE] == agent_state.cookie && kept[KEPT_ROOT_LIMIT] == thread->probe.root_sp)
+		thread->probe.root_limit = thread->probe.root_sp;
 	bool shown = kept[KEPT_COOKIE] == agent_state.cookie && context->rip == kept[KEPT_SHOWN_PC];
 	kept[KEPT_COOKIE] = 0;
 	struct area_view area;

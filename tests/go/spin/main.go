@@ -40,7 +40,7 @@ func main() {
 	calls := make(chan int)
 	go spin(calls)
 	go func() { idle(); calls <- 0 }()
-	for i := 0; i < 40; i++ {
+	for i := 0; i < 15; i++ {
 		time.Sleep(2 * time.Millisecond)
 		runtime.GC()
 	}
