@@ -148,7 +148,7 @@ bool budget_review(struct budget *budget, uint64_t cpu_ns)
 	if (too_dear || budget->own_ns > 2 * BURST_NS)
 		forget_costs(budget);
 	budget->generation += budget->wishes.count > before;
-	return budget->wishes.count > before;
+	return budget->wishes.count > 0;
 }
 
 void budget_charge(struct budget *budget, uint64_t pause_ns)

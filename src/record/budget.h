@@ -35,7 +35,7 @@ void budget_init(struct budget *budget, struct sink *sink, double percent, bool 
 void budget_deinit(struct budget *budget);
 // Whether enough has happened that the events so far should be flushed for it now.
 bool budget_is_curious(const struct budget *budget);
-// `cpu_ns` is what the program has used since the last time. Returns whether there are new wishes.
+// `cpu_ns` is what the program has used since the last time. Returns whether there are wishes.
 bool budget_review(struct budget *budget, uint64_t cpu_ns);
 // A demotion has been carried out, which paused the program for so long.
 void budget_charge(struct budget *budget, uint64_t pause_ns);

@@ -1,4 +1,5 @@
-// Carries out the budget's wishes in a running process.
+// Carries out the budget's wishes in a running process. The drain's lock is taken just once, since a drain that has
+// fallen behind gives it up only between long rounds.
 #include "base/units.h"
 #include "record/process.h"
 
@@ -29,7 +30,7 @@ static void add_edit(struct revision *revision, uint64_t address, const void *by
 static void grant_wishes(struct process *process)
 {
 	struct drain *drain = &process->session->drain;
-	LOCK_SCOPE(&drain->lock);
+
 	VEC_EACH(wish, &drain->budget->wishes) {
 		const struct ran_function *function = &drain->sink.functions.items[wish->function];
 		plan_demote(function->module->plan, function->index,
@@ -67,7 +68,7 @@ static void revise_load(struct revision *revision, struct process *process, stru
 			continue;
 		map_put(&done, index, 0);
 		revise_function(revision, process, load, index, &writer);
-		LOCK_SCOPE(&drain->lock);
+
 		if (plan->functions[index].mode != PROBE_TIMES)
 			VEC_PUSH(&revision->demotions,
 				 (struct trace_demotion){0, process->pool->trace_process,
@@ -96,7 +97,7 @@ static struct error *finish_hop(const struct process *process, struct frozen_thr
 static void publish(struct process *process, struct revision *revision)
 {
 	struct drain *drain = &process->session->drain;
-	LOCK_SCOPE(&drain->lock);
+
 	VEC_EACH(demotion, &revision->demotions)
 		sink_demote(&drain->sink, *demotion);
 	VEC_EACH(load, &process->loads)
@@ -122,23 +123,22 @@ static struct error *apply(struct process *process, struct revision *revision, s
 // It shares the code, and cannot be paused along with its parent.
 static bool has_guest(struct process *process)
 {
-	LOCK_SCOPE(&process->session->drain.lock);
+
 	VEC_EACH(guest, &process->pool->guests)
 		if (!(guest->gone = guest->gone || procfs_has_ended(guest->pid)))
 			return true;
 	return false;
 }
 
-struct error *process_demote(struct process *process)
+static struct error *catch_up(struct process *process)
 {
 	struct session *session = process->session;
-	uint32_t generation = session->drain.budget->generation;
-	if (process->generation == generation || process->loader_is_busy || has_guest(process))
+	LOCK_SCOPE(&session->drain.lock);
+	if (has_guest(process))
 		return NULL;
-	process->generation = generation;
+	process->generation = session->drain.budget->generation;
 	AUTO(revision_deinit) struct revision revision = {0};
 	AUTO_VEC VEC(struct plan_member) members = {0};
-	LOCK_SCOPE(&session->catalog.lock);
 	grant_wishes(process);
 	VEC_EACH(load, &process->loads)
 		VEC_PUSH(&members, (struct plan_member){(*load)->module->plan});
@@ -152,8 +152,18 @@ struct error *process_demote(struct process *process)
 	struct freeze freeze = {process->pid};
 	struct error *error = apply(process, &revision, &freeze);
 	freeze_end(&freeze);
-	pthread_mutex_lock(&session->drain.lock);
+
 	budget_charge(session->drain.budget, monotonic_ns() - start_ns);
-	pthread_mutex_unlock(&session->drain.lock);
+
+	return error;
+}
+
+struct error *process_demote(struct process *process)
+{
+	if (process->generation == process->session->drain.budget->generation || process->loader_is_busy)
+		return NULL;
+	LOCK_SCOPE(&process->session->catalog.lock);
+	struct error *error = catch_up(process);
+	drain_nudge(&process->session->drain);
 	return error;
 }

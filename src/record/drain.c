@@ -132,7 +132,7 @@ static void review_budget(struct drain *drain)
 	VEC_EACH(reader, &drain->readers)
 		cpu_ns += pool_reader_take_cpu_ns(*reader);
 	// Each process's server waits on its mailbox.
-	if (budget_review(drain->budget, cpu_ns))
+	if ((drain->yields = budget_review(drain->budget, cpu_ns)))
 		VEC_EACH(reader, &drain->readers)
 			futex_wake_all(&(*reader)->control->mailbox.state);
 }
@@ -172,10 +172,13 @@ static void *run(void *argument)
 		pause_ns = emptied >= BUSY_BLOCKS ? BUSY_PAUSE_NS
 			   : emptied              ? ACTIVE_PAUSE_NS
 						  : MIN(pause_ns + ACTIVE_PAUSE_NS / 2, IDLE_PAUSE_NS);
+		bell = drain->yields ? atomic_load(&drain->bell) : bell;
+		uint64_t flight_pause_ns = emptied ? FLIGHT_PAUSE_NS : 4 * FLIGHT_PAUSE_NS;
 		futex_wait(&drain->bell, bell,
-			   !drain->sink.flight ? pause_ns
-			   : emptied           ? FLIGHT_PAUSE_NS
-					       : 4 * FLIGHT_PAUSE_NS);
+			   drain->sink.flight ? flight_pause_ns
+			   : drain->yields    ? IDLE_PAUSE_NS
+					      : pause_ns);
+		drain->yields = false;
 	}
 }
 

@@ -12,6 +12,7 @@ struct drain {
 	const struct record_options *options;
 	struct budget *budget; // or NULL
 	uint64_t flushed_ns, counted_ns, skimmed_ticks;
+	bool yields; // to the servers, which have wishes to carry out and will nudge it
 	pthread_t thread;
 	_Atomic uint32_t bell;
 	atomic_bool stopping, write_failed;
