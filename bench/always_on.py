@@ -2,7 +2,6 @@
 
 import os
 import re
-import statistics
 import subprocess
 import time
 from pathlib import Path
@@ -52,20 +51,17 @@ def top_functions() -> list[str]:
 
 def budget(score: Score) -> None:
     for name, workload in WORKLOADS.items():
-        scale = 20
+        scale = 10
         while (seconds := run(*workload(scale)).wall_ns / 1e9) < 5.5:
-            scale = int(scale * 6.5 / seconds) + 1
+            scale = int(scale * 6 / seconds) + 1
         command = workload(scale)
         run(*RECORD, *command)
         truth = top_functions()
         clear_traces()
-        ratios, before = [], run(*command).wall_ns
-        for _ in range(5):
-            traced = run(*RECORD, "--budget", "5%", *command).wall_ns
-            after = run(*command).wall_ns
-            ratios.append(2 * traced / (before + after))
-            before = after
-        ratio, found = statistics.median(ratios), len(set(truth[:TOP]) & set(top_functions()))
+        # A shared machine only ever adds time, and more of it than is to be measured, so the fastest runs are compared.
+        pairs = [(run(*command).wall_ns, run(*RECORD, "--budget", "5%", *command).wall_ns) for _ in range(5)]
+        untraced, traced = map(min, zip(*pairs))
+        seconds, ratio, found = untraced / 1e9, traced / untraced, len(set(truth[:TOP]) & set(top_functions()))
         score.target(f"{name}, {seconds:.1f} s untraced", f"{ratio:.3f} x as long", "within 1.10 x", ratio <= 1.1)
         score.target(f"of its true top {TOP}, in the report's top {2 * TOP}", str(found), "all", found == TOP)
 

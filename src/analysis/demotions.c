@@ -1,6 +1,8 @@
 // A function that is demoted while a call of it is open never reports that call's exit.
 #include "analysis/stacks.h"
 
+static const uint64_t LASTING_NS = 2 * NS_PER_MS;
+
 static uint64_t key_of(uint32_t process, uint32_t function)
 {
 	return (uint64_t)process << 32 | function;
@@ -34,6 +36,10 @@ void demotions_apply(struct walk *walk, struct thread_state *thread, uint64_t ti
 			continue;
 		cut_sp = call->sp;
 		call->spans_loss = true;
+		// One that has lasted is a main loop, and is taken to go on until some event shows that its frame is
+		// gone.
+		if (clock_span_ns(call->start, stack->now) > LASTING_NS)
+			continue;
 		if (i + 1 == stack->calls.count)
 			stack_close_to(walk, thread, i, OUTCOME_ESTIMATED);
 		else

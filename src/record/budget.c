@@ -2,10 +2,10 @@
 
 #include "record/sink.h"
 
-// A probe costs about as much again in the caches, in branch prediction, and in the recorder's use of a core.
-static const double HIDDEN_COST = 2;
+// A probe costs about twice as much again in the caches, in branch prediction, and in the recorder's use of a core.
+static const double HIDDEN_COST = 3;
 // What a demoted function's count costs, in events.
-static const double COUNT_COST = 0.2;
+static const double COUNT_COST = 0.12;
 // How much of the share is left to timed and to counted calls by a decision, which leaves room for the program to
 // change.
 static const double TIMED_PART = 0.4, COUNTED_PART = 0.2, TOLERATED_PART = 0.8;
@@ -135,6 +135,8 @@ bool budget_review(struct budget *budget, uint64_t cpu_ns)
 	// Where probes are nearly all of the time, what remains cannot be told from the error in their cost.
 	double own_ns = MAX((double)cpu_ns - cost_ns / HIDDEN_COST, (double)cpu_ns / 10),
 	       most_ns = budget->share * BURST_NS;
+	cost_ns += (double)(budget->sink->stalled_ns - budget->seen_stalled_ns);
+	budget->seen_stalled_ns = budget->sink->stalled_ns;
 	budget->seen_events = budget->sink->events;
 	budget->counted_calls = 0;
 	budget->credit_ns = MIN(budget->credit_ns + budget->share * own_ns - cost_ns, most_ns);

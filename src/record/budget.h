@@ -23,7 +23,7 @@ struct budget {
 	double share;
 	bool may_count;
 	VEC(struct function_cost) functions;
-	uint64_t seen_events, counted_calls;
+	uint64_t seen_events, seen_stalled_ns, counted_calls;
 	double credit_ns;
 	double own_ns, cost_ns;      // since the last decision
 	VEC(struct wish) wishes;     // that no plan has yet

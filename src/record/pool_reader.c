@@ -11,7 +11,8 @@
 enum {
 	FIRST_BLOCKS = 4,
 	FIRST_BLOCKS_NO_WAIT = 64,
-	BACKLOG_BLOCKS = 512, // 32 MiB: how far threads may run ahead of the recorder
+	BACKLOG_BLOCKS = 512,       // 32 MiB: how far threads may run ahead of the recorder
+	BUDGET_BACKLOG_BLOCKS = 24, // all that it runs ahead is at a cost that a decision would have spared it
 	GROWTH_STEP = 64,
 	STARVED_ROUNDS = 50,
 };
@@ -367,18 +368,18 @@ static void check_name(struct sink *sink, struct stream *stream)
 	}
 }
 
-static void resupply(struct pool_reader *reader, size_t emptied)
+static void resupply(struct pool_reader *reader, size_t emptied, bool has_budget)
 {
+	size_t backlog = has_budget && reader->may_wait ? BUDGET_BACKLOG_BLOCKS : BACKLOG_BLOCKS;
 	struct pool_control *control = reader->control;
 	bool hungry = atomic_exchange(&control->hungry, 0), grown = false;
 	reader->starved_rounds = emptied ? 0 : reader->starved_rounds + hungry;
 	// A program that waits gets room for several rounds at its present pace. One that cannot wait gets it all.
-	size_t wanted = reader->may_wait ? MIN(8 * MAX(emptied, reader->newly_taken) + (hungry ? reader->allocated : 2),
-					       BACKLOG_BLOCKS)
-					 : BACKLOG_BLOCKS;
+	size_t wanted = reader->may_wait
+				? MIN(8 * MAX(emptied, reader->newly_taken) + (hungry ? reader->allocated : 2), backlog)
+				: BACKLOG_BLOCKS;
 	reader->newly_taken = 0;
-	bool has_room =
-		reader->allocated < reader->streams.count + reader->counter_pages + reader->retained + BACKLOG_BLOCKS;
+	bool has_room = reader->allocated < reader->streams.count + reader->counter_pages + reader->retained + backlog;
 	if ((reader->free_count < wanted && has_room) || reader->starved_rounds > STARVED_ROUNDS)
 		grown = grow(reader,
 			     (uint32_t)MIN(MAX(wanted, reader->free_count + 1) - reader->free_count, GROWTH_STEP));
@@ -409,7 +410,7 @@ size_t pool_reader_drain(struct pool_reader *reader, struct sink *sink, uint64_t
 		}
 	}
 	reader->streams.count = kept;
-	resupply(reader, emptied);
+	resupply(reader, emptied, sink->outline.start.features & FEATURE_BUDGET);
 	return emptied;
 }
 

@@ -61,6 +61,7 @@ static bool translate_note(struct sink *sink, struct thread_transcript *thread, 
 	if (note == NOTE_STALL)
 		thread->stalled_ns += event->value =
 			MIN(clock_duration_ns(&sink->clock, event->value), clock_latest_ns(&sink->clock));
+	sink->stalled_ns += note == NOTE_STALL ? event->value : 0;
 	if (note == NOTE_LOST && !thread->scouts)
 		sink->noted_lost += MIN(event->value, UINT32_MAX);
 	thread->ended |= note == NOTE_END;

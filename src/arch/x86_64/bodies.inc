@@ -485,17 +485,23 @@
 
 	.balign 64
 \area\()_silent:
-	spill
-\area\()_silent_spilled:
-	unless_muted \gated, ret
+	// Nearly always there is no mark, and then the function's result never goes through memory.
+	mov %rcx, %gs:PROBE_RCX
 	movzwl %sp, %ecx
 	movzbl %gs:PROBE_MARKS(%rcx), %ecx
-	jump_if_zero \gated, 2f
+	jrcxz 1f
+	jmp 2f
+1:	mov %gs:PROBE_RCX, %rcx
+	ret
+2:	mov %rax, %gs:PROBE_RAX
+	mov %rdx, %gs:PROBE_RDX
+\area\()_silent_spilled:
+	unless_muted \gated, ret
 	need_slot \area\()_silent_end, \gated
 	finish_return \fenced, \area\()_silent_committed
 	mark_depth 0
 	mute_after_root \gated
-2:	reload
+	reload
 	ret
 \area\()_silent_end:
 	lea \area\()_bare_return(%rip), %rdx

@@ -110,6 +110,8 @@ static struct place settle_in_body(const struct area_view *area, enum body body,
 	bool committed = offset >= marks->committed && offset < marks->end;
 	if (offset >= marks->spilled)
 		reload_spilled(probe, registers);
+	else if (body == BODY_SILENT_RETURN && offset > marks->start)
+		registers->rcx = probe->rcx;
 	if (body == BODY_RETURN || body == BODY_SILENT_RETURN) {
 		registers->pc = area->start + (committed ? area->header->bare_return : marks->start);
 		return returning(registers, !committed);
