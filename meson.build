@@ -35,8 +35,10 @@ dependencies = [
   cc.find_library('iberty', has_headers: 'libiberty/demangle.h'),
 ]
 
+cli_dependencies = [dependency('ncursesw'), dependency('sqlite3', version: '>=3.38'), cc.find_library('m')]
+
 subdir('src')
-weft = executable('weft', cli_sources, dependencies: [weft_core, dependency('ncursesw')], install: true)
+weft = executable('weft', cli_sources, dependencies: [weft_core, cli_dependencies], install: true)
 
 if get_option('checks')
   subdir('tests')

@@ -33,6 +33,9 @@ const struct stub_area_entry *agent_find_area(uint64_t address, bool in_code);
 // `value` may be NULL.
 void events_write(struct agent_thread *thread, uint32_t word, uint32_t sp, const uint64_t *value);
 void events_write_values(struct agent_thread *thread, uint32_t word, uint32_t sp, const uint64_t *values, size_t count);
+// `bytes` may be read up to the next multiple of 8.
+void events_write_captured(struct agent_thread *thread, uint32_t word, uint32_t sp, const uint64_t *values,
+			   size_t count, const uint8_t *bytes, size_t size);
 // Does now any waiting that an event with so many values would.
 void events_reserve(struct agent_thread *thread, uint32_t sp, size_t values);
 void events_write_lock(struct agent_thread *thread, struct slot lock, struct slot event);
@@ -57,6 +60,11 @@ void counters_serve(struct agent_thread *thread, uint32_t word, uint32_t sp);
 void counters_release(struct agent_thread *thread);
 // For pages that were another process's.
 void counters_forget(struct agent_thread *thread);
+
+// captures.c
+struct recipe;
+// For a probe with this many of the user's values in the thread's area. `recipe` may be NULL.
+void captures_serve(struct agent_thread *thread, uint32_t word, size_t count, const struct recipe *recipe);
 
 // mailbox.c
 // Returns the recorder's answer, or 0 if there is no recorder.

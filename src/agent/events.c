@@ -179,6 +179,21 @@ void events_write_values(struct agent_thread *thread, uint32_t word, uint32_t sp
 	events_publish(thread);
 }
 
+void events_write_captured(struct agent_thread *thread, uint32_t word, uint32_t sp, const uint64_t *values,
+			   size_t count, const uint8_t *bytes, size_t size)
+{
+	if (!make_room(thread, sp, count + size / 8))
+		return;
+	uint64_t now = agent_now();
+	for (size_t at = 0; at < size; at += 8) {
+		struct slot slot = {0, WORD_BYTES, (uint32_t)MIN(size - at, 8)};
+		__builtin_memcpy(&slot.ticks, bytes + at, 8);
+		append_slot(thread, slot);
+	}
+	append(thread, now, word, sp, values, count);
+	events_publish(thread);
+}
+
 void events_write(struct agent_thread *thread, uint32_t word, uint32_t sp, const uint64_t *value)
 {
 	events_write_values(thread, word, sp, value, value != NULL);

@@ -35,6 +35,9 @@
 #define WORD_LOCK 10
 // One call of a function that is only counted. The upper half picks a page of counters, and the lower a slot in it.
 #define WORD_COUNT 11
+// Like a value, but `ticks` holds as many bytes as `sp` says, of what was read through the event's values.
+#define WORD_BYTES 12
+#define WORD_MARKER 13 // a static probe; the detail is its number
 // These mark thunks that ask the agent for a service, and never appear in a block.
 #define WORD_SYSCALL 14
 #define WORD_LOADER 15

@@ -54,11 +54,12 @@ _Static_assert(sizeof(struct agent_thread) <= PROBE_CONTEXTS, "the contexts foll
 
 struct stub_area_entry {
 	uint64_t start, size;
-	uint64_t code_start, code_size;   // the module's
-	uint64_t inode;                   // its file's
-	uint32_t unwind_table, go_tables; // their offsets in the area, or 0
-	bool foreign_changes;             // its code differed from the file before it was patched
-	_Atomic uint8_t live;             // written last
+	uint64_t code_start, code_size;       // the module's
+	uint64_t inode;                       // its file's
+	uint32_t unwind_table, go_tables;     // their offsets in the area, or 0
+	uint32_t semaphores, semaphore_count; // likewise, the addresses of those that have been raised
+	bool foreign_changes;                 // its code differed from the file before it was patched
+	_Atomic uint8_t live;                 // written last
 };
 
 struct agent_state {
@@ -83,13 +84,16 @@ struct agent_state {
 	struct stub_area_entry areas[MAX_STUB_AREAS];
 	uint8_t scratch[2 * BLOCK_SIZE]; // holds an aligned block for events that nobody will read
 	_Atomic uint64_t go_marks[GO_MARK_BUCKETS][GO_MARKS_PER_BUCKET];
+	uint64_t claims[CLAIM_COUNT];
 };
 
 // Prepares a zeroed area that is, or will be copied to, `address`.
-static inline void agent_thread_init(struct agent_thread *thread, uint64_t address, uint64_t gate, uint64_t handlers)
+static inline void agent_thread_init(struct agent_thread *thread, uint64_t address, uint64_t gate, uint64_t claims,
+				     uint64_t handlers)
 {
 	thread->probe.self = address;
 	thread->probe.gate = gate;
+	thread->probe.claims = claims;
 	thread->handlers = handlers;
 	atomic_init(&thread->in_use, 1);
 }

@@ -17,7 +17,7 @@ static struct agent_thread *add_area(const struct agent_thread *parent)
 	if (address < 0)
 		return NULL;
 	struct agent_thread *thread = (struct agent_thread *)address;
-	agent_thread_init(thread, (uint64_t)address, parent->probe.gate, parent->handlers);
+	agent_thread_init(thread, (uint64_t)address, parent->probe.gate, parent->probe.claims, parent->handlers);
 	thread->next = (uint64_t)first_thread();
 	while (!atomic_compare_exchange_weak(&agent_state.threads, &thread->next, (uint64_t)address))
 		continue;

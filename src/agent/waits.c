@@ -65,7 +65,7 @@ static uint64_t count_sleeps(void)
 void waits_serve(struct agent_thread *thread, uint32_t word, size_t count, uint64_t pc)
 {
 	enum point_id point = WORD_DETAIL(word);
-	uint64_t values[PROBE_MAX_VALUES + MAX_STACK_FRAMES], start = agent_now();
+	uint64_t values[POINT_MAX_VALUES + MAX_STACK_FRAMES], start = agent_now();
 	uint32_t sp = (uint32_t)thread->probe.sp;
 	for (size_t i = 0; i < count; i++)
 		values[i] = thread->probe.values[i];

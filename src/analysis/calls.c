@@ -15,6 +15,21 @@ const char *demotion_name(enum demotion demotion)
 	return names[demotion];
 }
 
+struct captured call_arguments(const struct call_values *values)
+{
+	return values ? (struct captured){values->argument_words,
+					  cursor_over(values->bytes.items, values->arguments_size)}
+		      : (struct captured){0};
+}
+
+struct captured call_results(const struct call_values *values)
+{
+	if (!values || values->arguments_size == values->bytes.count)
+		return (struct captured){0};
+	return (struct captured){values->result_words, cursor_over(values->bytes.items + values->arguments_size,
+								   values->bytes.count - values->arguments_size)};
+}
+
 void walk_init(struct walk *walk, struct trace *trace, struct filter *filter, struct call_visitor *visitor)
 {
 	*walk = (struct walk){
@@ -55,10 +70,13 @@ void walk_grow(struct walk *walk)
 void walk_finish(struct walk *walk)
 {
 	// In a trace that was cut short, or read in part, threads have no end of their own.
-	for (size_t i = 0; i < walk->thread_count; i++)
-		if (walk->threads[i].stack)
-			frames_handle(walk, &walk->threads[i],
-				      &(struct event){EVENT_END, .time_ns = walk->summary.duration_ns});
+	for (struct thread_state *thread = walk->threads; thread && thread < walk->threads + walk->thread_count;
+	     thread++) {
+		if (thread->last_ns == BEFORE_PART)
+			thread->last_ns = MIN(walk->summary.duration_ns, walk->to_ns);
+		if (thread->stack)
+			frames_handle(walk, thread, &(struct event){EVENT_END, .time_ns = walk->summary.duration_ns});
+	}
 	switches_finish(walk);
 	scheduler_finish(walk);
 	free(walk->rules);
@@ -96,6 +114,9 @@ placed_stack_vec walk_list_stacks(const struct walk *walk)
 
 static void apply_filter(struct walk *walk, struct filter *filter)
 {
+	// Several walks may share a filter, whose patterns note what they have met.
+	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+	LOCK_SCOPE(&lock);
 	struct trace *trace = walk->trace;
 	AUTO_FREE bool *only = filter_match_functions(&filter->only, trace);
 	AUTO_FREE bool *never = filter_match_functions(&filter->never, trace);
@@ -116,10 +137,10 @@ static void apply_filter(struct walk *walk, struct filter *filter)
 static const struct checkpoint_place *choose_checkpoint(const struct walk *walk)
 {
 	const struct trace *trace = walk->trace;
-	size_t before =
-		walk->from_ns && !walk->visitor->sight
-			? COUNT_UP_TO(trace->checkpoints.items, trace->checkpoints.count, time_ns, walk->from_ns - 1)
-			: 0;
+	uint64_t from_ns = MAX(walk->from_ns, walk->visitor->starts_from_ns);
+	size_t before = from_ns && !walk->visitor->sight
+				? COUNT_UP_TO(trace->checkpoints.items, trace->checkpoints.count, time_ns, from_ns - 1)
+				: 0;
 	before = MAX(before, trace->snapshot_cause && trace->checkpoints.count);
 	return before ? &trace->checkpoints.items[before - 1] : NULL;
 }
@@ -133,6 +154,9 @@ static size_t seek(struct walk *walk)
 		trace_mark_damaged(trace, start->chunk.offset, "it is damaged");
 		return trace->event_chunks.count;
 	}
+	for (uint32_t i = 0; start && start->time_ns > walk->from_ns && i < walk->thread_count; i++)
+		if (walk->threads[i].stack)
+			walk->threads[i].last_ns = BEFORE_PART;
 	VEC_EACH(known, &trace->goroutines)
 		if (!start || known->time_ns >= start->time_ns)
 			scheduler_meet(walk, known);
@@ -154,10 +178,30 @@ static void *load_chunk(void *argument)
 	return NULL;
 }
 
-static bool follows_checkpoint(const struct trace *trace, size_t chunk)
+// Whether every call that the visitor cares for has ended. An event may come a little after its time, so the checkpoint
+// before must be past them too.
+static bool has_seen_enough(const struct walk *walk, const struct checkpoint_place *passed)
 {
-	size_t before = COUNT_UP_TO(trace->checkpoints.items, trace->checkpoints.count, next_events, chunk);
-	return before && trace->checkpoints.items[before - 1].next_events == chunk;
+	const struct call_visitor *visitor = walk->visitor;
+	if (!visitor->starts_to_ns || passed == walk->trace->checkpoints.items ||
+	    passed[-1].time_ns <= visitor->starts_to_ns)
+		return false;
+	AUTO_VEC placed_stack_vec stacks = walk_list_stacks(walk);
+	VEC_EACH(placed, &stacks)
+		VEC_EACH(call, &placed->stack->calls)
+			if (call->start_ns >= visitor->starts_from_ns && call->start_ns <= visitor->starts_to_ns)
+				return false;
+	return true;
+}
+
+static void end_chunk(struct walk *walk, size_t chunk)
+{
+	const struct checkpoint_place *checkpoints = walk->trace->checkpoints.items;
+	size_t before = COUNT_UP_TO(checkpoints, walk->trace->checkpoints.count, next_events, chunk + 1);
+	if (!before || checkpoints[before - 1].next_events != chunk + 1)
+		return;
+	checkpoint_pass(walk);
+	walk->visitor->done |= has_seen_enough(walk, &checkpoints[before - 1]);
 }
 
 bool walk_chunks(struct walk *walk, size_t first, size_t end, bool read_ahead)
@@ -171,6 +215,7 @@ bool walk_chunks(struct walk *walk, size_t first, size_t end, bool read_ahead)
 	for (size_t i = first; i < end && !problem && !walk->visitor->done && walk->rounds_past_window < 2; i++) {
 		struct load *current = &loads[i % 2], *next = &loads[(i + 1) % 2];
 		pthread_t helper;
+		walk->first_id = (int64_t)i * MAX_CHUNK_EVENTS + 1;
 		next->index = i + 1;
 		bool more = next->index < end,
 		     helped = more && read_ahead && !error_discard(thread_start(&helper, load_chunk, next));
@@ -181,12 +226,27 @@ bool walk_chunks(struct walk *walk, size_t first, size_t end, bool read_ahead)
 			load_chunk(next);
 		if (problem && !walk->is_part)
 			trace_mark_damaged(trace, trace->event_chunks.items[i].offset, problem);
-		if (follows_checkpoint(trace, i + 1))
-			checkpoint_pass(walk);
+		end_chunk(walk, i);
 	}
 	event_chunk_deinit(&loads[0].chunk);
 	event_chunk_deinit(&loads[1].chunk);
 	return !problem;
+}
+
+static void conclude(const struct trace *trace, struct walk_summary *summary)
+{
+	if (trace->has_end) {
+		summary->lost_events = trace->end.lost_events;
+		summary->duration_ns = trace->end.duration_ns;
+	}
+	summary->complete = trace->has_end && !trace->damage && !trace->end.failed && !summary->lost_events;
+}
+
+struct walk_summary calls_summary_of_end(const struct trace *trace)
+{
+	struct walk_summary summary = {0};
+	conclude(trace, &summary);
+	return summary;
 }
 
 struct walk_summary calls_walk(struct trace *trace, struct filter *filter, struct call_visitor *visitor)
@@ -202,11 +262,7 @@ struct walk_summary calls_walk(struct trace *trace, struct filter *filter, struc
 	if (trace->snapshot_cause && !trace->damage)
 		walk.summary.duration_ns = MAX(walk.summary.duration_ns, trace->end.duration_ns);
 	walk_finish(&walk);
-	if (trace->has_end) {
-		walk.summary.lost_events = trace->end.lost_events;
-		walk.summary.duration_ns = trace->end.duration_ns;
-	}
-	walk.summary.complete = trace->has_end && !trace->damage && !trace->end.failed && !walk.summary.lost_events;
+	conclude(trace, &walk.summary);
 	return walk.summary;
 }
 

@@ -3,6 +3,7 @@
 
 #include "analysis/filter.h"
 #include "trace/decoder.h"
+#include "trace/values.h"
 
 enum outcome {
 	OUTCOME_RETURNED,
@@ -16,6 +17,19 @@ const char *outcome_name(enum outcome outcome);
 
 // NULL for none.
 const char *demotion_name(enum demotion demotion);
+
+// What was captured of one call.
+struct call_values {
+	byte_vec bytes; // the arguments', and then the results'
+	uint32_t arguments_size;
+	uint8_t argument_words, result_words;
+};
+
+// These take NULL too.
+struct captured call_arguments(const struct call_values *values);
+struct captured call_results(const struct call_values *values);
+
+struct open_call;
 
 struct call {
 	uint32_t function, thread;
@@ -32,6 +46,9 @@ struct call {
 	uint64_t duration_ns, self_ns, parked_ns;
 	uint64_t off_cpu_ns;          // part of the duration, and apart from what was parked
 	uint64_t events, self_events; // whose cost was taken out
+	// These are good only during the callback.
+	const struct call_values *values;          // NULL unless it has some, and the visitor wants them
+	const struct open_call *frame, *outermost; // on its stack
 };
 
 // A live one.
@@ -58,8 +75,8 @@ static inline struct cursor goroutine_labels(const struct goroutine *goroutine)
 	return cursor_over(goroutine->labels.items, goroutine->labels.count);
 }
 
-// An event of Go's runtime, a lock or the scheduler, or a thread's end, just after it took effect. These come in order
-// of time.
+// An event of Go's runtime, a lock, the scheduler or a static probe, or a thread's end, just after it took effect.
+// These come in order of time.
 struct sighting {
 	const struct event *event;
 	uint32_t thread, process;
@@ -70,6 +87,8 @@ struct sighting {
 	bool shown;                                // the thread and its goroutine pass the filters
 	uint32_t tag;                              // of the innermost call
 	uint64_t off_cpu_ns;                       // that has just ended
+	const struct stack *stack;
+	bool in_place; // within the functions that --under names, if any
 };
 
 // A clock counts in fractions of a nanosecond, because a probe's cost is no whole number of them.
@@ -93,7 +112,10 @@ struct call_visitor {
 	leave_callback *leave;
 	void (*lost)(struct call_visitor *visitor, uint32_t thread, uint64_t time_ns, uint64_t events);
 	bool in_time_order; // across threads too, which is slower
-	bool done;          // a callback may set this to stop early
+	bool wants_values;
+	// If not 0, it cares only for calls that begin from and until then, so the walk may leave others out.
+	uint64_t starts_from_ns, starts_to_ns;
+	bool done; // a callback may set this to stop early
 	// step_ordinary() with the two callbacks compiled into it, where speed matters.
 	void (*run_ordinary)(struct walk *walk, struct thread_state *thread, const struct event_chunk *chunk,
 			     struct event_run *run);
@@ -104,9 +126,10 @@ struct call_visitor {
 	// For an EVENT_COUNT or EVENT_TOTALS that passes the filters.
 	void (*totals)(struct call_visitor *visitor, uint32_t thread, const struct event *event);
 	// With both, a trace may be read on all cores, and `enter` may see an open call again. The first returns an
-	// empty visitor of the same kind. The second destroys that, after adding its results if they are `good`.
+	// empty visitor of the same kind. The second destroys that, after adding its results unless `ids` is NULL.
+	// For the part, the call with the id `ids[n]` had -1 - n.
 	struct call_visitor *(*split)(const struct call_visitor *visitor);
-	void (*merge)(struct call_visitor *visitor, struct call_visitor *part, bool good);
+	void (*merge)(struct call_visitor *visitor, struct call_visitor *part, const int64_t *ids);
 
 	size_t position;    // in its chunk, of the event in hand. Only for a visitor with `enter`
 	const char *excess; // a limit that has been passed, which ends the walk; or NULL
@@ -120,5 +143,7 @@ struct walk_summary {
 
 // Damage ends the walk early, and is noted in the trace.
 struct walk_summary calls_walk(struct trace *trace, struct filter *filter, struct call_visitor *visitor);
+// What the trace's end says, which is all but the counts.
+struct walk_summary calls_summary_of_end(const struct trace *trace);
 // How far from the truth a time may be, when it spans this many events.
 uint64_t calls_error_ns(const struct trace *trace, const struct filter *filter, uint64_t events);

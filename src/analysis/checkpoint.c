@@ -69,7 +69,7 @@ static void restore_call(struct walk *walk, struct stack *stack, struct cursor *
 	uint8_t within =
 		(walk->rules[function] & RULES_OF_PLACE) | (stack->calls.count ? VEC_LAST(&stack->calls).within : 0);
 	VEC_PUSH(&stack->calls,
-		 (struct open_call){function, sp, NO_INDEX, .start = stack->now,
+		 (struct open_call){function, sp, NO_INDEX, .id = --walk->last_unseen_id, walk->from_ns, stack->now,
 				    .tail_call_at = flags & CALL_JUMPED ? stack->now : 0, .within = within,
 				    .inherited = flags & CALL_INHERITED, .recursive = walk->open_counts[function]++,
 				    .spans_loss = flags & CALL_SPANS_LOSS});

@@ -70,6 +70,9 @@ void stack_destroy(struct walk *walk, struct stack *stack)
 		stack_focus(walk, NULL);
 	walk->reserved_calls -= stack->calls.capacity;
 	VEC_FREE(&stack->calls);
+	VEC_EACH(values, &stack->values)
+		VEC_FREE(&values->bytes);
+	VEC_FREE(&stack->values);
 	free(stack->own_counts);
 	free(stack);
 }
@@ -83,11 +86,44 @@ void stack_announce(struct walk *walk, struct thread_state *thread)
 	}
 }
 
+static struct call_values *empty_values(struct stack *stack, size_t index)
+{
+	VEC_EXTEND_TO(&stack->values, index + 1);
+	struct call_values *values = &stack->values.items[index];
+	*values = (struct call_values){{values->bytes.items, 0, values->bytes.capacity}};
+	return values;
+}
+
+static void keep_arguments(struct stack *stack, const struct event *event)
+{
+	struct call_values *values = empty_values(stack, stack->calls.count);
+	bytes_append(&values->bytes, event->more.at, cursor_left(&event->more));
+	values->arguments_size = (uint32_t)values->bytes.count;
+	values->argument_words = (uint8_t)event->value;
+}
+
+// A chain of tail calls has one result.
+static void keep_results(struct walk *walk, struct stack *stack, const struct event *event)
+{
+	for (size_t i = stack->calls.count; i > stack->floor && stack->calls.items[i - 1].sp == event->sp; i--) {
+		struct open_call *call = &stack->calls.items[i - 1];
+		if (i <= stack->carried)
+			walk_give_up(walk, "a result is of a call from before its part");
+		struct call_values *values =
+			call->has_values ? &stack->values.items[i - 1] : empty_values(stack, i - 1);
+		call->has_values = true;
+		bytes_append(&values->bytes, event->more.at, cursor_left(&event->more));
+		values->result_words = call->spans_loss ? 0 : (uint8_t)event->value;
+	}
+}
+
 static void open_call(struct walk *walk, struct thread_state *thread, const struct event *event)
 {
 	struct stack *stack = thread->stack;
 	if (!stack_reserve(walk, stack, stack->calls.count + 1))
 		return;
+	if (event->value)
+		keep_arguments(stack, event);
 	struct open_call *call = &stack->calls.items[stack->calls.count++];
 	bool visible = stack->announced && event->time_ns <= walk->to_ns;
 	step_open(walk, thread, call, stack->calls.count > 1, event, pace_of(thread), visible, walk->visitor->enter);
@@ -261,8 +297,21 @@ static void handle_special(struct walk *walk, struct thread_state *thread, const
 	}
 }
 
+static bool is_call_with_values(const struct event *event)
+{
+	return event->kind == EVENT_ENTER_WITH || event->kind == EVENT_EXIT_WITH;
+}
+
 void frames_handle(struct walk *walk, struct thread_state *thread, const struct event *event)
 {
+	// From here on, an ordinary event has a value if it has captured words that are wanted.
+	struct event ordinary;
+	if (is_call_with_values(event)) {
+		ordinary = *event;
+		ordinary.kind = event->kind == EVENT_ENTER_WITH ? EVENT_ENTER : EVENT_EXIT;
+		ordinary.value = walk->visitor->wants_values ? event->value : 0;
+		event = &ordinary;
+	}
 	if (event->kind == EVENT_COUNT || event->kind == EVENT_TOTALS) {
 		note_totals(walk, thread, event);
 		return;
@@ -302,6 +351,8 @@ void frames_handle(struct walk *walk, struct thread_state *thread, const struct 
 	} else if (event->kind == EVENT_TAIL && same_frame) {
 		top->tail_call_at = stack->now;
 	} else if (event->kind == EVENT_EXIT || event->kind == EVENT_TAIL_BLIND) {
+		if (event->value)
+			keep_results(walk, stack, event);
 		close_chain(walk, thread, event->sp, event->kind == EVENT_EXIT ? OUTCOME_RETURNED : OUTCOME_ESTIMATED,
 			    stack->now);
 	}
@@ -317,7 +368,7 @@ bool frames_run(struct walk *walk, struct thread_state *thread, const struct eve
 		uint64_t limit_ns, struct event *held)
 {
 	struct call_visitor *visitor = walk->visitor;
-	if (walk->is_part && thread->last_ns == BEFORE_PART)
+	if (thread->last_ns == BEFORE_PART)
 		thread->last_ns = thread->first_ns = run->time_ns;
 	while (run->next < run->end && !visitor->done) {
 		*held = event_run_next(chunk, run);
@@ -326,7 +377,8 @@ bool frames_run(struct walk *walk, struct thread_state *thread, const struct eve
 			walk->past_window = true;
 			break;
 		}
-		if (held->time_ns > limit_ns && (visitor->in_time_order || held->kind >= FIRST_EVENT_WITH_VALUE))
+		if (held->time_ns > limit_ns &&
+		    (visitor->in_time_order || (held->kind >= FIRST_EVENT_WITH_VALUE && !is_call_with_values(held))))
 			return true;
 		frames_handle(walk, thread, held);
 		const struct stack *stack = thread->stack;

@@ -11,14 +11,6 @@ struct held_lock {
 	uint64_t since_ns, since_clock;
 };
 
-// One wait for a lock, however many futex calls it takes.
-struct lock_wait {
-	uint32_t lock; // plus one
-	uint32_t stack;
-	uint64_t start_ns, end_ns;
-	bool asleep, counts, on_channel, slept;
-};
-
 struct locker {
 	VEC(struct held_lock) held;
 	struct lock_wait wait;
@@ -61,13 +53,15 @@ static void tally(struct locks *locks, struct stack_tally added)
 	locks->tallies.items[index].ns += added.ns;
 }
 
-static void begin_wait(struct locks *locks, struct lock_wait *wait, uint32_t lock, uint32_t stack, uint64_t time_ns,
-		       bool counts)
+static void begin_wait(struct locks *locks, struct lock_wait *wait, uint32_t lock, uint32_t stack,
+		       const struct sighting *now, bool counts)
 {
 	struct lock_totals *totals = &locks->totals.items[lock];
-	*wait = (struct lock_wait){lock + 1, stack, time_ns, time_ns, .counts = counts};
+	*wait = (struct lock_wait){
+		lock + 1,    stack,           now->time_ns, now->time_ns, now->current ? now->current->id : 0,
+		now->thread, .counts = counts};
 	if (!totals->waiting++)
-		totals->wanted_since_ns = time_ns;
+		totals->wanted_since_ns = now->time_ns;
 }
 
 static void end_wait(struct locks *locks, struct lock_wait *wait)
@@ -80,6 +74,8 @@ static void end_wait(struct locks *locks, struct lock_wait *wait)
 	if (wait->counts || ns) {
 		spread_add(&totals->wait, ns);
 		tally(locks, (struct stack_tally){wait->lock - 1, ROLE_WAITER, wait->stack, 1, ns});
+		if (locks->listener && !locks->listener->hear(locks->listener, wait))
+			locks->visitor.done = true;
 	}
 	*wait = (struct lock_wait){0};
 }
@@ -192,7 +188,7 @@ static void follow_goroutine(struct locks *locks, const struct sighting *now, ui
 		wait->slept = true;
 	} else if (begins && lock != NO_INDEX) {
 		end_wait(locks, wait);
-		begin_wait(locks, wait, lock, stack, now->time_ns, counts);
+		begin_wait(locks, wait, lock, stack, now, counts);
 		wait->on_channel = step == LOCK_GO_PARKS;
 		locks->totals.items[lock].contended += counts;
 	} else if (step == (wait->on_channel ? LOCK_GO_UNPARKED : LOCK_GO_WAITED)) {
@@ -211,7 +207,7 @@ static void follow_syscall(struct locks *locks, struct locker *locker, const str
 		if (lock == NO_INDEX)
 			return;
 		if (!wait->lock)
-			begin_wait(locks, wait, lock, stack, now->time_ns, counts);
+			begin_wait(locks, wait, lock, stack, now, counts);
 		wait->asleep = true;
 		locks->totals.items[lock].futex_waits += counts;
 	} else if (wait->asleep) {
@@ -317,12 +313,13 @@ static void rank(struct locks *locks)
 	VEC_SORT(&locks->totals, compare_totals);
 }
 
-void locks_init(struct locks *locks, struct trace *trace, struct filter *filter)
+void locks_init(struct locks *locks, struct trace *trace, struct filter *filter, struct wait_listener *listener)
 {
 	*locks = (struct locks){{.sight = sight},
 				trace,
 				.lockers = NEW_ARRAY(struct locker, trace->threads.count),
-				.picks_goroutines = filter_picks_goroutines(filter)};
+				.picks_goroutines = filter_picks_goroutines(filter),
+				listener};
 	for (uint32_t i = 0; i < trace->locks.count; i++)
 		VEC_PUSH(&locks->totals, (struct lock_totals){i});
 	locks->summary = calls_walk(trace, filter, &locks->visitor);

@@ -47,6 +47,21 @@ struct order_cycle {
 typedef VEC(struct order_edge) edge_vec;
 typedef VEC(struct order_cycle) cycle_vec;
 
+// One wait for a lock, however many futex calls it takes.
+struct lock_wait {
+	uint32_t lock; // plus one
+	uint32_t stack;
+	uint64_t start_ns, end_ns;
+	uint64_t goroutine_id;
+	uint32_t thread;
+	bool asleep, counts, on_channel, slept;
+};
+
+struct wait_listener {
+	// Hears of each wait that counts, as it ends. Returns false to end the walk.
+	bool (*hear)(struct wait_listener *listener, const struct lock_wait *wait);
+};
+
 struct locks {
 	struct call_visitor visitor;
 	const struct trace *trace;
@@ -58,10 +73,12 @@ struct locks {
 	struct locker *lockers; // one for each thread
 	VEC(struct lock_wait) go_waits;
 	bool picks_goroutines;
+	struct wait_listener *listener;
 	struct walk_summary summary;
 };
 
-void locks_init(struct locks *locks, struct trace *trace, struct filter *filter);
+// `listener` may be NULL.
+void locks_init(struct locks *locks, struct trace *trace, struct filter *filter, struct wait_listener *listener);
 void locks_deinit(struct locks *locks);
 const char *lock_kind_name(enum lock_kind kind);
 // Within 1/64 of the true value. There must be something in the spread.

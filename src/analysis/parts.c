@@ -28,6 +28,7 @@ struct part {
 	const struct checkpoint_place *start;
 	size_t first, end; // chunks
 	VEC(struct carry) carries;
+	VEC(int64_t) ids;   // of the calls that it began with, in the whole walk
 	uint64_t signature; // of the threads
 	bool sound;
 };
@@ -99,13 +100,16 @@ static void begin_part(struct part *part)
 	VEC_SORT(&stacks, compare_places);
 	VEC_RESERVE(&part->carries, stacks.count);
 	part->signature = sign_threads(walk);
+	int64_t id = 0;
 	VEC_EACH(placed, &stacks) {
 		VEC_PUSH(&part->carries,
 			 (struct carry){*placed, sign_stack(placed), .away = placed->place != PLACE_THREAD});
 		placed->stack->carry = &VEC_LAST(&part->carries);
 		placed->stack->carried = (uint32_t)placed->stack->calls.count;
-		VEC_EACH(call, &placed->stack->calls)
+		VEC_EACH(call, &placed->stack->calls) {
 			call->tail_call_at = call->tail_call_at ? BEFORE_PART : 0;
+			call->id = --id;
+		}
 		if (placed->place == PLACE_THREAD)
 			walk->threads[placed->key].last_ns = walk->threads[placed->key].first_ns = BEFORE_PART;
 	}
@@ -133,6 +137,8 @@ static bool can_join(const struct walk *whole, struct part *part)
 		return false;
 	for (size_t i = 0; i < stacks.count; i++) {
 		part->carries.items[i].placed = stacks.items[i];
+		VEC_EACH(call, &stacks.items[i].stack->calls)
+			VEC_PUSH(&part->ids, call->id);
 		if (sign_stack(&stacks.items[i]) != part->carries.items[i].signature)
 			return false;
 	}
@@ -201,14 +207,26 @@ static void play_back(struct walk *whole, struct carry *carry)
 	}
 }
 
-static void rebase_stack(const struct walk *whole, struct walk *walk, const struct placed_stack *placed)
+static void take_values(struct stack *stack, struct stack *real, size_t index)
+{
+	VEC_EXTEND_TO(&stack->values, index + 1);
+	struct call_values unused = stack->values.items[index];
+	stack->values.items[index] = real->values.items[index];
+	real->values.items[index] = unused;
+}
+
+static void rebase_stack(const struct walk *whole, struct walk *walk, const struct placed_stack *placed,
+			 const int64_t *ids)
 {
 	struct stack *stack = placed->stack, *real = stack->carry ? stack->carry->placed.stack : NULL;
 	struct lead lead = lead_of_stack(real), left = lead_of_thread(&whole->threads[stack->left_thread]);
-	for (size_t i = 0; real && i < stack->calls.count; i++) {
+	for (size_t i = 0; i < stack->calls.count; i++) {
 		struct open_call *call = &stack->calls.items[i];
+		call->id = call->id < 0 ? ids[-1 - call->id] : call->id;
 		if (i < stack->carried) {
 			*call = combine(real->calls.items[i], call, lead);
+			if (call->has_values)
+				take_values(stack, real, i);
 			continue;
 		}
 		call->start += lead.clock;
@@ -258,7 +276,7 @@ static void join(struct walk *whole, struct part *part)
 		play_back(whole, carry);
 	AUTO_VEC placed_stack_vec stacks = walk_list_stacks(&walk);
 	VEC_EACH(placed, &stacks)
-		rebase_stack(whole, &walk, placed);
+		rebase_stack(whole, &walk, placed, part->ids.items);
 	rebase_threads(whole, &walk);
 	walk.summary.events += whole->summary.events;
 	walk.summary.calls += whole->summary.calls;
@@ -281,13 +299,15 @@ static bool conclude(struct walk *whole, struct part *part, bool wanted)
 {
 	struct call_visitor *visitor = part->walk.visitor;
 	bool good = wanted && can_join(whole, part);
-	whole->visitor->merge(whole->visitor, visitor, good);
+	VEC_RESERVE(&part->ids, 1);
+	whole->visitor->merge(whole->visitor, visitor, good ? part->ids.items : NULL);
 	if (good)
 		join(whole, part);
 	walk_discard(&part->walk);
 	VEC_EACH(carry, &part->carries)
 		VEC_FREE(&carry->endings);
 	VEC_FREE(&part->carries);
+	VEC_FREE(&part->ids);
 	return good || (wanted && walk_chunks(whole, part->first, part->end, true));
 }
 
@@ -296,7 +316,8 @@ bool parts_are_possible(const struct walk *walk)
 	const struct trace *trace = walk->trace;
 	return walk->visitor->split && trace->checkpoints.count && !trace->snapshot_cause && !trace->demotions.count &&
 	       trace->functions.count <= MOST_FUNCTIONS && !walk->from_ns && walk->to_ns == UINT64_MAX &&
-	       !walk->filter->threads.count && !filter_picks_goroutines(walk->filter) && usable_cores() > 1;
+	       !walk->visitor->starts_from_ns && !walk->visitor->starts_to_ns && !walk->filter->threads.count &&
+	       !filter_picks_goroutines(walk->filter) && usable_cores() > 1;
 }
 
 void parts_walk(struct walk *walk)
@@ -306,7 +327,7 @@ void parts_walk(struct walk *walk)
 	size_t stretches = trace->checkpoints.count + 1, cores = usable_cores();
 	AUTO_FREE struct part *parts = NEW_ARRAY(struct part, cores);
 	bool sound = true;
-	for (size_t next = 0; next < stretches && sound;) {
+	for (size_t next = 0; next < stretches && sound && !walk->visitor->done;) {
 		size_t count = MIN(cores, stretches - next);
 		for (size_t i = 0; i < count; i++, next++) {
 			parts[i] = (struct part){.start = next ? &checkpoints[next - 1] : NULL,
@@ -319,6 +340,6 @@ void parts_walk(struct walk *walk)
 		parallel_for(count, 1, read_parts, &(struct batch){walk, parts});
 		sound = parts[0].sound;
 		for (size_t i = 1; i < count; i++)
-			sound = conclude(walk, &parts[i], sound);
+			sound = conclude(walk, &parts[i], sound && !walk->visitor->done);
 	}
 }

@@ -115,7 +115,7 @@ static struct call_visitor *split(const struct call_visitor *visitor)
 	return &part->visitor;
 }
 
-static void add_row(struct function_totals *sum, const struct function_totals *row)
+void totals_add(struct function_totals *sum, const struct function_totals *row)
 {
 	sum->total_ns += row->total_ns;
 	sum->self_ns += row->self_ns;
@@ -135,12 +135,12 @@ static void add_row(struct function_totals *sum, const struct function_totals *r
 				      row->durations.counts[i]);
 }
 
-static void merge(struct call_visitor *visitor, struct call_visitor *other, bool good)
+static void merge(struct call_visitor *visitor, struct call_visitor *other, const int64_t *ids)
 {
 	struct profile *part = (struct profile *)other;
 	VEC_EACH(row, &part->rows)
-		if (good)
-			add_row(row_for((struct profile *)visitor, row->function, row->thread), row);
+		if (ids)
+			totals_add(row_for((struct profile *)visitor, row->function, row->thread), row);
 	map_deinit(&part->row_by_key);
 	profile_deinit(part);
 	free(part);

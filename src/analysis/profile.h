@@ -30,6 +30,7 @@ uint64_t totals_calls(const struct function_totals *totals);
 // Within 1/64 of the true value. There must be a call.
 uint64_t totals_percentile_ns(const struct function_totals *totals, unsigned percent);
 void totals_add_call(struct function_totals *totals, const struct call *call);
+void totals_add(struct function_totals *sum, const struct function_totals *row);
 // Appends what follows an EVENT_TOTALS.
 void totals_encode(const struct function_totals *totals, byte_vec *more);
 

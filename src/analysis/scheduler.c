@@ -169,6 +169,7 @@ void scheduler_handle(struct walk *walk, struct thread_state *thread, const stru
 {
 	struct goroutine *subject = apply(walk, thread, event);
 	if (walk->visitor->sight) {
+		uint8_t within = thread->stack->calls.count ? VEC_LAST(&thread->stack->calls).within : 0;
 		struct sighting sighting = {event,
 					    thread->index,
 					    walk->trace->threads.items[thread->index].process,
@@ -182,7 +183,9 @@ void scheduler_handle(struct walk *walk, struct thread_state *thread, const stru
 					    thread->stack->calls.count && walk->visitor->enter
 						    ? VEC_LAST(&thread->stack->calls).tag
 						    : NO_INDEX,
-					    thread->off_cpu_ns};
+					    thread->off_cpu_ns,
+					    thread->stack,
+					    (within & walk->needed_place) == walk->needed_place};
 		walk->visitor->sight(walk->visitor, &sighting);
 	}
 	if (event->kind == EVENT_GO_STATE && GO_STATE_TO(event->detail) == GOROUTINE_DEAD)

@@ -87,8 +87,11 @@ static void add_sleep(struct sleeps *sleeps, const struct sighting *now)
 	row->count++;
 	row->ns += now->off_cpu_ns;
 	row->max_ns = MAX(row->max_ns, now->off_cpu_ns);
-	row->queued_ns =
-		queued && row->queued_ns != UINT64_MAX ? row->queued_ns + MIN(queued - 1, now->off_cpu_ns) : UINT64_MAX;
+	struct sleep_row one = {key, 1, now->off_cpu_ns, now->off_cpu_ns,
+				queued ? MIN(queued - 1, now->off_cpu_ns) : UINT64_MAX};
+	row->queued_ns = queued && row->queued_ns != UINT64_MAX ? row->queued_ns + one.queued_ns : UINT64_MAX;
+	if (sleeps->listener && !sleeps->listener->hear(sleeps->listener, sleeps, now, &one))
+		sleeps->visitor.done = true;
 	sleeps->outside_calls += now->event->kind == EVENT_OFF_CPU && key.call != NO_INDEX && now->in_window &&
 				 now->event->value > now->time_ns - sleeper->since_ns + CLOCK_TOLERANCE_NS;
 }
@@ -117,12 +120,13 @@ static int compare_rows(const void *left, const void *right)
 	return a->ns != b->ns ? COMPARE(b->ns, a->ns) : memcmp(&a->key, &b->key, sizeof(a->key));
 }
 
-void sleeps_init(struct sleeps *sleeps, struct trace *trace, struct filter *filter)
+void sleeps_init(struct sleeps *sleeps, struct trace *trace, struct filter *filter, struct sleep_listener *listener)
 {
 	*sleeps = (struct sleeps){{enter, .sight = sight},
 				  trace,
 				  .sleepers = NEW_ARRAY(struct sleeper, trace->threads.count),
-				  .wakes = NEW_ARRAY(struct last_wake, trace->locks.count)};
+				  .wakes = NEW_ARRAY(struct last_wake, trace->locks.count),
+				  .listener = listener};
 	VEC_EACH(frame, &trace->frames)
 		VEC_PUSH(&sleeps->frames, *frame);
 	sleeps->summary = calls_walk(trace, filter, &sleeps->visitor);

@@ -28,6 +28,14 @@ struct sleep_row {
 	uint64_t queued_ns; // the part spent ready to run; UINT64_MAX if unknown
 };
 
+struct sleeps;
+
+struct sleep_listener {
+	// Hears of each sleep as it ends, as a row of one. Returns false to end the walk.
+	bool (*hear)(struct sleep_listener *listener, const struct sleeps *sleeps, const struct sighting *end,
+		     const struct sleep_row *sleep);
+};
+
 struct sleeps {
 	struct call_visitor visitor;
 	const struct trace *trace;
@@ -37,9 +45,11 @@ struct sleeps {
 	struct sleeper *sleepers; // one for each thread
 	struct last_wake *wakes;  // and for each lock
 	uint64_t outside_calls;   // sleeps that began before the system call that they ended in, as none should
+	struct sleep_listener *listener;
 	struct walk_summary summary;
 };
 
-void sleeps_init(struct sleeps *sleeps, struct trace *trace, struct filter *filter);
+// `listener` may be NULL.
+void sleeps_init(struct sleeps *sleeps, struct trace *trace, struct filter *filter, struct sleep_listener *listener);
 void sleeps_deinit(struct sleeps *sleeps);
 const char *sleep_cause_name(enum sleep_cause cause);

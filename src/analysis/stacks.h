@@ -25,17 +25,20 @@ enum function_rule {
 struct open_call {
 	uint32_t function, sp;
 	uint32_t tag, depth; // what its children get
+	int64_t id;          // from its entry's place in the trace; negative if the walk has not seen that
+	uint64_t start_ns;   // on the trace's timeline
 	uint64_t start, start_events;
 	uint64_t children, children_events, parked_ns, off_cpu_ns;
 	uint64_t tail_call_at; // on the stack's clock; 0 unless it has jumped to code whose exit should be seen
 	uint8_t within;        // the RULES_OF_PLACE of this call and its callers
 	bool shown, inherited, recursive;
-	bool spans_loss;
+	bool spans_loss, has_values;
 };
 
 struct stack {
 	VEC(struct open_call) calls;
-	uint32_t *own_counts; // a deep stack's `open_counts`, or NULL
+	VEC(struct call_values) values; // at the same index as each call that has some
+	uint32_t *own_counts;           // a deep stack's `open_counts`, or NULL
 	size_t own_room;
 	uint32_t demotions_seen;
 	uint64_t now, events; // without the probes' cost
@@ -76,7 +79,8 @@ struct thread_state {
 	uint64_t first_ns; // in a part, what `last_ns` was before its first event
 };
 
-// A part does not know when a thread's last event was until it meets the next, nor when a call made its tail call.
+// From a checkpoint, a walk knows when a thread's last event was only once it meets the next. Nor does a part know when
+// a call made its tail call.
 #define BEFORE_PART UINT64_MAX
 
 typedef VEC(struct stack *) stack_vec;
@@ -102,7 +106,8 @@ struct walk {
 
 	struct thread_state *threads;
 	uint32_t stack_count;
-	struct map parked_by_key; // suspended coroutines, and copies made for children
+	int64_t first_id, last_unseen_id; // the first is for the chunk in hand
+	struct map parked_by_key;         // suspended coroutines, and copies made for children
 	stack_vec parked;
 	struct filter *filter;
 	bool *wanted_starts;

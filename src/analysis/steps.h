@@ -54,6 +54,11 @@ ALWAYS_INLINE bool step_is_wanted(const struct walk *walk, const struct thread_s
 	       thread->shown;
 }
 
+static inline const struct call_values *values_of(const struct stack *stack, const struct open_call *call)
+{
+	return UNLIKELY(call->has_values) ? &stack->values.items[call - stack->calls.items] : NULL;
+}
+
 ALWAYS_INLINE void step_show(struct walk *walk, const struct thread_state *thread, struct open_call *call,
 			     bool has_caller, uint64_t time_ns, enter_callback *enter)
 {
@@ -64,9 +69,17 @@ ALWAYS_INLINE void step_show(struct walk *walk, const struct thread_state *threa
 	call->depth = has_caller ? call[-1].depth : 0;
 	if (!call->shown)
 		return;
-	struct call entered = {call->function,  thread->index,      thread->stack->id,
-			       call->depth,     call->tag,          call->inherited,
-			       call->recursive, .time_ns = time_ns, .goroutine_id = thread->goroutine_id};
+	struct call entered = {call->function,
+			       thread->index,
+			       thread->stack->id,
+			       call->depth,
+			       call->tag,
+			       call->inherited,
+			       call->recursive,
+			       .time_ns = time_ns,
+			       .goroutine_id = thread->goroutine_id,
+			       .values = values_of(thread->stack, call),
+			       call};
 	call->tag = enter(walk->visitor, &entered);
 	call->depth++;
 }
@@ -80,8 +93,16 @@ ALWAYS_INLINE void step_open(struct walk *walk, const struct thread_state *threa
 		walk->needed_place ? (walk->rules[function] & RULES_OF_PLACE) | (has_caller ? call[-1].within : 0) : 0;
 	bool shown = visible && step_is_wanted(walk, thread, function, within),
 	     recursive = walk->open_counts[function]++;
-	*call = (struct open_call){function,         event->sp,      .start = pace.now,     .start_events = pace.events,
-				   .within = within, .shown = shown, .recursive = recursive};
+	*call = (struct open_call){function,
+				   event->sp,
+				   .id = walk->first_id + event->position,
+				   pace.last_ns,
+				   pace.now,
+				   pace.events,
+				   .within = within,
+				   .shown = shown,
+				   .recursive = recursive,
+				   .has_values = event->value};
 	step_show(walk, thread, call, has_caller, pace.last_ns, enter);
 }
 
@@ -106,7 +127,10 @@ ALWAYS_INLINE void step_close(struct walk *walk, const struct thread_state *thre
 				  call->parked_ns,
 				  call->off_cpu_ns,
 				  events,
-				  events - call->children_events};
+				  events - call->children_events,
+				  values_of(thread->stack, call),
+				  call,
+				  thread->stack->calls.items};
 	bool shown = call->shown;
 	walk->open_counts[left.function]--;
 	if (has_caller) {
@@ -143,7 +167,8 @@ ALWAYS_INLINE void step_ordinary(struct walk *walk, struct thread_state *thread,
 		size_t symbol = chunk->symbols[at], delta = chunk->deltas[at];
 		if (UNLIKELY(symbol >= shape_count || delta == DELTA_ESCAPE))
 			break;
-		struct event event = {shapes[symbol].kind, shapes[symbol].detail, sp + shapes[symbol].sp_change};
+		struct event event = {shapes[symbol].kind, shapes[symbol].detail, sp + shapes[symbol].sp_change,
+				      .position = (uint32_t)at};
 		if (enter)
 			walk->visitor->position = at;
 		if (event.kind == EVENT_ENTER && LIKELY(is_above(top->sp, event.sp) && top < last)) {

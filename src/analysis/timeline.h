@@ -1,7 +1,11 @@
-// Walks a trace's calls in order of time, and keeps from the visitor those that were recorded only for their totals.
+// Calls and static probes in order of time, without the calls that the recording's minimum duration leaves out.
 #pragma once
 
 #include "analysis/calls.h"
 
-// Like calls_walk(). The visitor's `enter`, `leave` and `lost` are used, and must all be there; tags are not.
-struct walk_summary timeline_walk(struct trace *trace, struct filter *filter, struct call_visitor *visitor);
+// The hit is as from markers_describe_hit().
+typedef void marker_callback(struct call_visitor *visitor, const struct call *hit);
+
+// The visitor needs `enter`, `leave` and `lost`, and gets no tags.
+struct walk_summary timeline_walk(struct trace *trace, struct filter *filter, struct call_visitor *visitor,
+				  marker_callback *marker);

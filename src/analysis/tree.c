@@ -33,11 +33,11 @@ static struct call_visitor *split(const struct call_visitor *visitor)
 	return &part->visitor;
 }
 
-static void merge(struct call_visitor *visitor, struct call_visitor *other, bool good)
+static void merge(struct call_visitor *visitor, struct call_visitor *other, const int64_t *ids)
 {
 	struct tree *tree = (struct tree *)visitor, *part = (struct tree *)other;
 	AUTO_FREE uint32_t *places = NEW_ARRAY(uint32_t, part->nodes.count);
-	for (size_t i = 0; good && i < part->nodes.count; i++) {
+	for (size_t i = 0; ids && i < part->nodes.count; i++) {
 		const struct tree_node *node = &part->nodes.items[i];
 		places[i] = child_of(tree, node->parent == NO_INDEX ? NO_INDEX : places[node->parent], node->function,
 				     node->recursive);

@@ -3,6 +3,7 @@
 #pragma once
 #include "arch/machine.h"
 
+#include "agent/recipe.h"
 #include "base/bitmap.h"
 #include "base/bytes.h"
 #include "binary/binary.h"
@@ -132,6 +133,43 @@ static inline struct capture capture_load(struct capture from, uint32_t offset)
 	return from;
 }
 
+// In place of a register: a number, or an address in the file, in the first two offsets.
+enum {
+	CAPTURE_CONSTANT = 254,
+	CAPTURE_ADDRESS
+};
+
+static inline struct capture capture_number(uint8_t kind, uint64_t number)
+{
+	return (struct capture){kind, 0, {(int32_t)number, (int32_t)(number >> 32)}};
+}
+
+// How a frame is recognised at its exit. A goroutine's may have moved by then.
+struct frame_key {
+	bool by_task;
+	uint32_t stack_top; // its offset in the g
+	int64_t thread_offset;
+	uint64_t offset_slot; // as in struct go_tables
+};
+
+// The user's values at an entry, a return or a static probe, and the condition on them.
+struct capturing {
+	struct capture values[PROBE_MAX_VALUES];
+	uint8_t count;
+	struct recipe recipe;
+	VEC(struct test) tests;
+	byte_vec texts;
+	bool guarded; // only the calls that pass the entry's tests are recorded
+	bool root;
+	struct frame_key key;
+};
+
+static inline void capturing_deinit(struct capturing *capturing)
+{
+	VEC_FREE(&capturing->tests);
+	VEC_FREE(&capturing->texts);
+}
+
 enum point_place {
 	POINT_AT_ENTRY, // before the entry probe
 	POINT_AT_RETURNS,
@@ -145,7 +183,9 @@ struct point {
 	uint8_t place, value_count;
 	bool in_agent;     // the agent takes the values, which is far slower
 	bool ends_nesting; // the next lock is not taken straight after another
-	struct capture values[PROBE_MAX_VALUES];
+	struct capture values[POINT_MAX_VALUES];
+	// If set, it is in place of those. With WORD_ENTER or WORD_EXIT, the point stands in for the ordinary probe.
+	struct capturing *capturing;
 };
 
 typedef VEC(struct point) point_vec;

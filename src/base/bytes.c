@@ -5,9 +5,8 @@
 
 void bytes_sleb(byte_vec *bytes, int64_t value)
 {
-	for (; value < -0x40 || value >= 0x40; value >>= 7)
-		VEC_PUSH(bytes, (uint8_t)(value | 0x80));
-	VEC_PUSH(bytes, (uint8_t)(value & 0x7f));
+	VEC_RESERVE(bytes, bytes->count + 10);
+	bytes->count = (size_t)(put_sleb(bytes->items + bytes->count, value) - bytes->items);
 }
 
 void bytes_string(byte_vec *bytes, const char *text)

@@ -24,6 +24,15 @@ static inline void bytes_uleb(byte_vec *bytes, uint64_t value)
 	*at++ = (uint8_t)value;
 	bytes->count = (size_t)(at - bytes->items);
 }
+// There must be room for 10 bytes. Returns their end.
+static inline uint8_t *put_sleb(uint8_t *at, int64_t value)
+{
+	for (; (uint64_t)value + 64 >= 128; value >>= 7)
+		*at++ = (uint8_t)(value | 0x80);
+	*at++ = (uint8_t)(value & 0x7f);
+	return at;
+}
+
 void bytes_sleb(byte_vec *bytes, int64_t value);
 // Includes the NUL.
 void bytes_string(byte_vec *bytes, const char *text);

@@ -45,6 +45,17 @@ struct label label_count(uint64_t count)
 	return label;
 }
 
+struct label label_real(double number)
+{
+	struct label label;
+	for (int digits = 15; digits <= 17; digits++) {
+		snprintf(label.text, sizeof(label.text), "%.*g", digits, number);
+		if (strtod(label.text, NULL) == number)
+			break;
+	}
+	return label;
+}
+
 struct error *parse_duration(const char *text, uint64_t *ns)
 {
 	static const struct {

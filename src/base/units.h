@@ -12,6 +12,8 @@ struct label label_duration(uint64_t ns);
 struct label label_size(uint64_t bytes);
 // With thousands separators.
 struct label label_count(uint64_t count);
+// With enough digits to read back the same.
+struct label label_real(double number);
 
 // Accepts forms such as 250us, 1.5ms and 2s.
 struct error *parse_duration(const char *text, uint64_t *ns);

@@ -30,6 +30,7 @@ enum {
 // Offsets in runtime._func, after the entry's address.
 enum {
 	RECORD_NAME = 0,
+	RECORD_ARGUMENTS_SIZE = 4,
 	RECORD_RECOVERY = 8,
 	RECORD_FRAME_SIZES = 12,
 	RECORD_FILES = 16,
@@ -386,9 +387,9 @@ struct go_function go_function_of(const struct binary *binary, const struct func
 	const struct go_module *go = binary->go;
 	uint32_t record = function->go_record;
 	bool wrapper = go->wrapper_id && (uint8_t)last_word_of(go, record) == go->wrapper_id;
-	return (struct go_function){string_in(go->names, field_of(go, record, RECORD_NAME)),
-				    field_of(go, record, RECORD_RECOVERY), wrapper,
-				    wrapper ? find_wrapped(binary, record) : 0};
+	return (struct go_function){
+		string_in(go->names, field_of(go, record, RECORD_NAME)), field_of(go, record, RECORD_RECOVERY), wrapper,
+		wrapper ? find_wrapped(binary, record) : 0, field_of(go, record, RECORD_ARGUMENTS_SIZE)};
 }
 
 int go_frame_size(const struct binary *binary, const struct function *function, uint64_t address)

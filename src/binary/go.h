@@ -36,9 +36,10 @@ struct go_module {
 
 struct go_function {
 	const char *name;
-	uint32_t recovery; // the offset at which a recovered panic resumes, or 0
-	bool wrapper;      // the compiler wrote it
-	uint64_t wrapped;  // the function that such a wrapper calls, if the table says; else 0
+	uint32_t recovery;       // the offset at which a recovered panic resumes, or 0
+	bool wrapper;            // the compiler wrote it
+	uint64_t wrapped;        // the function that such a wrapper calls, if the table says; else 0
+	uint32_t arguments_size; // what its caller sets aside on the stack
 };
 
 // Steps of binary_load_functions(). The first adds symbols, and the second corrects the functions made from them.

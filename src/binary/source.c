@@ -1,7 +1,7 @@
 #include "binary/source.h"
 
+#include "binary/dwarf.h"
 #include "binary/go.h"
-#include <elfutils/libdw.h>
 
 struct unit_range {
 	uint64_t start, end;
@@ -13,6 +13,8 @@ struct sources {
 	bool dwarf_tried;
 	Dwarf *dwarf;
 	VEC(struct unit_range) ranges; // our own index, since clang writes no .debug_aranges
+	struct map indexed_units, function_by_address;
+	VEC(Dwarf_Die) functions;
 };
 
 static int compare_ranges(const void *a, const void *b)
@@ -58,6 +60,9 @@ void sources_destroy(struct sources *sources)
 		return;
 	dwarf_end(sources->dwarf);
 	VEC_FREE(&sources->ranges);
+	VEC_FREE(&sources->functions);
+	map_deinit(&sources->indexed_units);
+	map_deinit(&sources->function_by_address);
 	free(sources);
 }
 
@@ -87,18 +92,55 @@ static Dwarf_Line *first_row_at(Dwarf_Die *unit, uint64_t address)
 	return dwarf_getsrc_die(unit, address);
 }
 
+static Dwarf_Die *unit_at(struct sources *sources, uint64_t address)
+{
+	if (!sources->dwarf_tried)
+		index_units(sources);
+	size_t before = COUNT_UP_TO(sources->ranges.items, sources->ranges.count, start, address);
+	return before && address < sources->ranges.items[before - 1].end ? &sources->ranges.items[before - 1].unit
+									 : NULL;
+}
+
+static int index_function(Dwarf_Die *function, void *context)
+{
+	struct sources *sources = context;
+	Dwarf_Addr base, start, end;
+	for (ptrdiff_t at = 0; (at = dwarf_ranges(function, at, &base, &start, &end)) > 0;) {
+		if (map_get(&sources->function_by_address, start) != NO_INDEX)
+			continue;
+		map_put(&sources->function_by_address, start, (uint32_t)sources->functions.count);
+		VEC_PUSH(&sources->functions, *function);
+	}
+	return DWARF_CB_OK;
+}
+
+bool sources_find_function(struct sources *sources, uint64_t address, Dwarf_Die *function, Dwarf_Die *unit)
+{
+	Dwarf_Die *found = unit_at(sources, address);
+	uint8_t type;
+	if (!found)
+		return false;
+	// The entries may be in a file of their own.
+	if (dwarf_cu_info(found->cu, NULL, &type, NULL, unit, NULL, NULL, NULL) || type != DW_UT_skeleton ||
+	    !unit->addr)
+		*unit = *found;
+	if (map_get(&sources->indexed_units, (uintptr_t)unit->addr) == NO_INDEX)
+		dwarf_getfuncs(unit, index_function, sources, 0);
+	map_put(&sources->indexed_units, (uintptr_t)unit->addr, 0);
+	uint32_t index = map_get(&sources->function_by_address, address);
+	if (index != NO_INDEX)
+		*function = sources->functions.items[index];
+	return index != NO_INDEX;
+}
+
 const char *sources_find(struct sources *sources, uint64_t address, uint32_t *line)
 {
 	const struct binary *binary = sources->binary;
 	uint32_t index = binary_function_at(binary, address);
 	if (index != NO_INDEX && binary->functions.items[index].go_record)
 		return go_source(binary, &binary->functions.items[index], line);
-	if (!sources->dwarf_tried)
-		index_units(sources);
-	size_t before = COUNT_UP_TO(sources->ranges.items, sources->ranges.count, start, address);
-	if (!before || address >= sources->ranges.items[before - 1].end)
-		return NULL;
-	Dwarf_Line *row = first_row_at(&sources->ranges.items[before - 1].unit, address);
+	Dwarf_Die *unit = unit_at(sources, address);
+	Dwarf_Line *row = unit ? first_row_at(unit, address) : NULL;
 	int number;
 	if (!row || dwarf_lineno(row, &number) || number <= 0)
 		return NULL;

@@ -1,11 +1,10 @@
 #include "binary/variables.h"
 
-#include <dwarf.h>
-#include <elfutils/libdw.h>
 #include <gelf.h>
 #include <inttypes.h>
 
 #include "base/demangle.h"
+#include "binary/dwarf.h"
 #include "binary/load.h"
 
 enum {
@@ -47,12 +46,6 @@ static void name_by_symbols(Elf *elf, struct search *search)
 	}
 }
 
-static bool type_of(Dwarf_Die *die, Dwarf_Die *type)
-{
-	Dwarf_Attribute attribute;
-	return dwarf_formref_die(dwarf_attr_integrate(die, DW_AT_type, &attribute), type);
-}
-
 // By their own names: pthread_mutex_t, __rtld_lock_recursive_t, std::mutex, sync.RWMutex, sem_t and the like.
 static bool is_lock(Dwarf_Die *type)
 {
@@ -89,7 +82,7 @@ static bool enter_part(Dwarf_Die *type, uint64_t *offset, char **name)
 	Dwarf_Attribute attribute;
 	int tag = dwarf_tag(type);
 	if (tag == DW_TAG_array_type) {
-		if (!type_of(type, &inner) || dwarf_aggregate_size(&inner, &size) || !size)
+		if (!die_follow(type, DW_AT_type, &inner) || dwarf_aggregate_size(&inner, &size) || !size)
 			return false;
 		extend(name, must_format("[%" PRIu64 "]", *offset / size));
 		*offset %= size;
@@ -98,11 +91,12 @@ static bool enter_part(Dwarf_Die *type, uint64_t *offset, char **name)
 	}
 	if (tag == DW_TAG_typedef || tag == DW_TAG_const_type || tag == DW_TAG_volatile_type ||
 	    tag == DW_TAG_atomic_type)
-		return type_of(type, type);
+		return die_follow(type, DW_AT_type, type);
 	for (int last = tag == DW_TAG_structure_type || tag == DW_TAG_class_type ? dwarf_child(type, &member) : 1;
 	     !last; last = dwarf_siblingof(&member, &member)) {
 		if (dwarf_formudata(dwarf_attr(&member, DW_AT_data_member_location, &attribute), &start) ||
-		    !type_of(&member, &inner) || dwarf_aggregate_size(&inner, &size) || *offset - start >= size)
+		    !die_follow(&member, DW_AT_type, &inner) || dwarf_aggregate_size(&inner, &size) ||
+		    *offset - start >= size)
 			continue;
 		if (dwarf_diename(&member))
 			extend(name, must_format(".%s", dwarf_diename(&member)));
@@ -139,7 +133,7 @@ static void add_fields(struct search *search, Dwarf_Die *variable)
 	     at < search->count && start && search->starts[at] == start; at++) {
 		Dwarf_Die type;
 		uint64_t offset = search->queries[at].address - start;
-		bool typed = type_of(variable, &type);
+		bool typed = die_follow(variable, DW_AT_type, &type);
 		for (unsigned depth = 0; typed && depth < MAX_DEPTH && !is_lock(&type); depth++)
 			typed = enter_part(&type, &offset, &search->queries[at].name);
 		if (offset && !typed)

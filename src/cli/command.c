@@ -156,6 +156,8 @@ static _Noreturn void print_help(const struct command *command, const spec_vec *
 		printf("%*s%s%s%s\n", MAX(HELP_COLUMN - width, 2), "", spec->help, choices ? ": " : "",
 		       choices ? choices : "");
 	}
+	if (command->print_more_help)
+		command->print_more_help();
 	printf("%sExample: %s\n", specs->count ? "\n" : "", command->example);
 	_exit(conclude(NULL, EXIT_FAILURE));
 }

@@ -5,6 +5,7 @@
 
 enum {
 	EXIT_USAGE = 2,
+	EXIT_REGRESSION = 3,
 	EXIT_RECORD_FAILED = 125,
 	EXIT_CANNOT_RUN = 126,
 	EXIT_NOT_FOUND = 127
@@ -34,11 +35,12 @@ option_parser option_flag, option_text, option_pattern, option_label, option_dur
 struct command {
 	const char *name, *summary, *usage, *example;
 	int (*run)(const struct command *command, int argc, char **argv);
+	void (*print_more_help)(void); // or NULL
 };
 
 extern const struct command record_command, detach_command, doctor_command, list_command, info_command, report_command,
 	tree_command, replay_command, export_command, goroutines_command, gc_command, cgo_command, locks_command,
-	sched_command, top_command;
+	sched_command, top_command, sql_command, diff_command;
 // By enum kernel_kind, with NULL after them.
 extern const char *const KERNEL_NAMES[];
 

@@ -76,8 +76,7 @@ static void print_bars(struct reading *reading, const struct function_totals *to
 	table_begin(&table, reading->format, &reading->json, "buckets", COLUMNS, ARRAY_SIZE(COLUMNS));
 	for (uint32_t at = first; at <= last; at += step) {
 		uint64_t count = count_between(&totals->durations, at, at + step);
-		char bar[BAR_WIDTH + 1] = {0};
-		memset(bar, '#', (size_t)(((unsigned __int128)count * BAR_WIDTH + tallest - 1) / tallest));
+		AUTO_FREE char *bar = table_bar(count, tallest, BAR_WIDTH);
 		table_number(&table, histogram_bucket_start(at));
 		table_number(&table, histogram_bucket_start(at + step));
 		table_number(&table, count);

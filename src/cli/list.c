@@ -2,6 +2,7 @@
 
 #include "base/demangle.h"
 #include "base/units.h"
+#include "binary/markers.h"
 #include "binary/source.h"
 #include "cli/reading.h"
 #include "inject/launch.h"
@@ -55,6 +56,33 @@ static void add_row(struct table *table, const struct plan *plan, uint32_t index
 	table_text(table, source);
 }
 
+static void print_markers(const struct binary *binary, enum output_format format, struct json *json)
+{
+	static const struct column_spec columns[] = {{"address", "Address", CELL_ADDRESS},
+						     {"name", "Static probe", CELL_TEXT},
+						     {"function", "In", CELL_TEXT},
+						     {"semaphore", "Semaphore", CELL_BOOL},
+						     {"arguments", "Arguments", CELL_TEXT}};
+	AUTO(markers_deinit) marker_vec markers = {0};
+	struct table table;
+	markers_read(binary, &markers);
+	table_begin(&table, format, json, "probes", columns, ARRAY_SIZE(columns));
+	VEC_EACH(marker, &markers) {
+		uint32_t index = binary_function_at(binary, marker->address);
+		AUTO_FREE char *symbol =
+			index == NO_INDEX ? NULL : binary_function_symbol(binary, &binary->functions.items[index]);
+		AUTO_FREE char *function = symbol ? demangle_name(symbol) : NULL;
+		table_number(&table, marker->address);
+		table_text(&table, marker->name);
+		table_text(&table, function);
+		table_number(&table, marker->semaphore != 0);
+		table_text(&table, marker->operands);
+	}
+	if (format == OUTPUT_TEXT && markers.count)
+		putchar('\n');
+	table_end(&table);
+}
+
 static void print_functions(const struct plan *plan, enum output_format format, bool only_skipped, uint64_t limit)
 {
 	struct json json = {stdout};
@@ -74,6 +102,8 @@ static void print_functions(const struct plan *plan, enum output_format format, 
 	}
 	table_end(&table);
 	sources_destroy(sources);
+	if (format != OUTPUT_CSV)
+		print_markers(plan->binary, format, &json);
 	uint64_t added = image_size(plan, 0);
 	if (format == OUTPUT_JSON) {
 		json_number(&json, "added_bytes", added);

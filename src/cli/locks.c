@@ -237,7 +237,7 @@ static int run(const struct command *command, int argc, char **argv)
 	if (error)
 		return conclude(error, EXIT_FAILURE);
 	AUTO(locks_deinit) struct locks locks;
-	locks_init(&locks, reading.trace, &reading.filter);
+	locks_init(&locks, reading.trace, &reading.filter, NULL);
 	struct page page = {&reading, &locks, names};
 	reading_begin(&reading, stdout);
 	print_locks(&page, false);

@@ -18,8 +18,8 @@ struct error *reading_require_times(const struct reading *reading)
 			    reading->trace->path);
 }
 
-struct error *reading_init(struct reading *reading, const struct command *command, int argc, char **argv,
-			   const struct option_spec *own, unsigned features)
+int reading_parse(struct reading *reading, const struct command *command, int argc, char **argv,
+		  const struct option_spec *own, unsigned features)
 {
 	*reading = (struct reading){.filter = FILTER_EVERYTHING, .limit = UINT64_MAX};
 	struct filter *filter = &reading->filter;
@@ -52,14 +52,27 @@ struct error *reading_init(struct reading *reading, const struct command *comman
 					      always,
 					      NULL};
 	int first = command_parse(command, argc, argv, groups, false);
-	if (argc - first > 1)
-		command_misuse(command, "%s reads one trace, but was given both %s and %s", command->name, argv[first],
-			       argv[first + 1]);
 	if (filter->from_ns >= filter->to_ns)
 		command_misuse(command, "--from must be earlier than --to");
 	reading->format = choose_format(command, json, csv);
-	TRY(trace_open(first < argc ? argv[first] : "weft.trace", &reading->trace));
-	return (features & READ_STACKS) || filter->under.count ? reading_require_times(reading) : NULL;
+	return first;
+}
+
+struct error *reading_open(struct reading *reading, const struct command *command, int count, char **operands,
+			   unsigned features)
+{
+	if (count > 1)
+		command_misuse(command, "%s reads one trace, but was given both %s and %s", command->name, operands[0],
+			       operands[1]);
+	TRY(trace_open(count ? operands[0] : "weft.trace", &reading->trace));
+	return (features & READ_STACKS) || reading->filter.under.count ? reading_require_times(reading) : NULL;
+}
+
+struct error *reading_init(struct reading *reading, const struct command *command, int argc, char **argv,
+			   const struct option_spec *own, unsigned features)
+{
+	int first = reading_parse(reading, command, argc, argv, own, features);
+	return reading_open(reading, command, argc - first, argv + first, features);
 }
 
 void reading_deinit(struct reading *reading)
@@ -115,15 +128,34 @@ static void say_omissions(const struct reading *reading, const struct walk_summa
 		say("%s calls under %s are left out here; only 'weft report' without --under, --goroutine or --label "
 		    "has them",
 		    label_count(summary->unplaced_calls).text, label_duration(trace->start.min_duration_ns).text);
+	if (trace->start.features & FEATURE_WHEN)
+		say("the trace has only what passed --when; other calls of those functions count as their callers' own "
+		    "time");
 	if (reading->filter.to_ns < trace->from_ns)
 		say("--to is before the start of the snapshot, at %s", label_duration(trace->from_ns).text);
 }
 
+static void say_caveats(const struct reading *reading, const struct walk_summary *summary)
+{
+	if (reading->filter.from_ns > summary->duration_ns)
+		say("--from is past the end of the trace, which lasts %s", label_duration(summary->duration_ns).text);
+	say_omissions(reading, summary);
+	AUTO_FREE char *shortfall = reading_shortfall(reading->trace, summary);
+	if (shortfall)
+		say("%s is incomplete: %s", reading->trace->path, shortfall);
+}
+
 void reading_end(struct reading *reading, const struct walk_summary *summary)
 {
+	reading_end_both(reading, summary, NULL, &(struct walk_summary){.complete = true});
+}
+
+void reading_end_both(struct reading *reading, const struct walk_summary *summary, const struct reading *other,
+		      const struct walk_summary *other_summary)
+{
 	if (reading->format == OUTPUT_JSON) {
-		json_bool(&reading->json, "complete", summary->complete);
-		json_number(&reading->json, "lost_events", summary->lost_events);
+		json_bool(&reading->json, "complete", summary->complete && other_summary->complete);
+		json_number(&reading->json, "lost_events", summary->lost_events + other_summary->lost_events);
 		json_close(&reading->json, '}');
 	}
 	say_misses(&reading->filter.only, "-F", "function that ran");
@@ -132,12 +164,9 @@ void reading_end(struct reading *reading, const struct walk_summary *summary)
 	say_misses(&reading->filter.threads, "--thread", "thread");
 	say_misses(&reading->filter.goroutines, "--goroutine", "goroutine");
 	say_misses(&reading->filter.labels, "--label", "goroutine");
-	if (reading->filter.from_ns > summary->duration_ns)
-		say("--from is past the end of the trace, which lasts %s", label_duration(summary->duration_ns).text);
-	say_omissions(reading, summary);
-	AUTO_FREE char *shortfall = reading_shortfall(reading->trace, summary);
-	if (shortfall)
-		say("%s is incomplete: %s", reading->trace->path, shortfall);
+	say_caveats(reading, summary);
+	if (other)
+		say_caveats(other, other_summary);
 }
 
 uint64_t reading_row_limit(const struct reading *reading)

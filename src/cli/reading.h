@@ -24,12 +24,20 @@ struct reading {
 // Parses the command line and opens the trace. Call reading_deinit() whatever happens.
 struct error *reading_init(struct reading *reading, const struct command *command, int argc, char **argv,
 			   const struct option_spec *own, unsigned features);
+// Its two halves, for a command that has other operands. The first returns the index of the first.
+int reading_parse(struct reading *reading, const struct command *command, int argc, char **argv,
+		  const struct option_spec *own, unsigned features);
+struct error *reading_open(struct reading *reading, const struct command *command, int count, char **operands,
+			   unsigned features);
 struct error *reading_require_times(const struct reading *reading);
 void reading_deinit(struct reading *reading);
 // Starts the JSON result, if that is the format.
 void reading_begin(struct reading *reading, FILE *out);
 // Ends it, and warns of anything that the numbers leave out.
 void reading_end(struct reading *reading, const struct walk_summary *summary);
+// The same for a result from two traces.
+void reading_end_both(struct reading *reading, const struct walk_summary *summary, const struct reading *other,
+		      const struct walk_summary *other_summary);
 // Why the trace is not complete, or NULL. The caller frees it.
 char *reading_shortfall(const struct trace *trace, const struct walk_summary *summary);
 // What was asked for, or else a screenful on a terminal.

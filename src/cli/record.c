@@ -3,6 +3,7 @@
 
 #include "base/units.h"
 #include "cli/recording.h"
+#include "cli/value_options.h"
 
 static const char DEFAULT_TRACE[] = "weft.trace";
 
@@ -59,6 +60,8 @@ static void say_slowdown(const struct overhead *overhead)
 static const char *reader_for(const struct record_options *options)
 {
 	const struct selection *selection = &options->selection;
+	if (selection->arguments.count || selection->markers.count)
+		return "replay";
 	return selection->locks ? "locks" : selection->sched ? "sched" : selection->cgo ? "cgo" : "report";
 }
 
@@ -103,6 +106,9 @@ static void refuse_conflicts(const struct command *command, const struct record_
 		 "--count does not know where a call is made, so it does not go with --under, --goroutine or --label"},
 		{options->flight_size && (options->budget_percent > 0 || options->min_duration_ns),
 		 "--flight leaves events unread, so it does not go with --budget or --min-duration"},
+		{selection->arguments.count && (count || options->budget_percent > 0),
+		 "--args needs every call that it names, so it does not go with --count or --budget; choose less with "
+		 "-F"},
 		{selection->cgo && (options->budget_percent > 0 || options->min_duration_ns),
 		 "--cgo needs every stage of a call, so it does not go with --budget or --min-duration"},
 	};
@@ -125,6 +131,12 @@ static int run_record(const struct command *command, int argc, char **argv)
 		 option_flight, &options.flight_size},
 		{0, "trigger", "GLOB>TIME", "With --flight: also write them when such a call takes longer",
 		 option_trigger, &selection->triggers},
+		{0, "args", "GLOB[(TYPES)]", "Record arguments and results, as in 'open(str,hex)->int'",
+		 option_arguments, selection},
+		{0, "when", "EXPR", "Keep only the calls of the --args before it for which this holds", option_when,
+		 selection},
+		{0, "usdt", "PROVIDER:NAME", "Record these static probes; types may follow, as for --args",
+		 option_marker, selection},
 		{0, "cgo", NULL, "Time the stages of cgo calls; implies --precise", option_flag, &selection->cgo},
 		{0, "sched", NULL, "Record time off the CPU, and system calls that sleep", option_flag,
 		 &selection->sched},
@@ -134,6 +146,7 @@ static int run_record(const struct command *command, int argc, char **argv)
 		{0},
 	};
 	recording_parse(&options, command, argc, argv, own);
+	value_options_finish(command, selection);
 	options.precise |= selection->cgo;
 	refuse_conflicts(command, &options, count);
 	selection->purpose = count ? PLAN_TO_COUNT : selection->purpose;

@@ -4,6 +4,7 @@
 #include "base/units.h"
 #include "cli/reading.h"
 #include "export/escape.h"
+#include "export/values.h"
 
 enum {
 	MAX_INDENT = 60
@@ -14,7 +15,7 @@ static const struct column_spec COLUMNS[] = {
 	{"tid", NULL, CELL_ID},        {"stack", NULL, CELL_ID},       {"depth", NULL, CELL_ID},
 	{"name", NULL, CELL_TEXT},     {"duration_ns", NULL, CELL_ID}, {"outcome", NULL, CELL_TEXT},
 	{"lost", NULL, CELL_COUNT},    {"goroutine", NULL, CELL_ID},   {"parked_ns", NULL, CELL_ID},
-	{"off_cpu_ns", NULL, CELL_ID},
+	{"off_cpu_ns", NULL, CELL_ID}, {"args", NULL, CELL_TEXT},      {"results", NULL, CELL_TEXT},
 };
 
 struct whereabouts {
@@ -27,9 +28,9 @@ struct replay {
 	struct reading *reading;
 	struct table table;
 	uint64_t rows;
-	char **names;        // short and escaped, once needed
-	struct call entered; // held back: if it ends next, it gets one line
-	bool holding;
+	char **names;                    // short and escaped, once needed
+	struct call entered;             // held back: if it ends next, it gets one line
+	char *held_arguments;            // its text, or NULL if none is held
 	struct whereabouts *whereabouts; // of each thread
 };
 
@@ -40,26 +41,44 @@ static bool take_row(struct replay *replay)
 	return !replay->visitor.done;
 }
 
+static void add_values(struct replay *replay, struct captured captured, enum parameter_role role, uint32_t owner)
+{
+	const struct trace *trace = replay->reading->trace;
+	struct trace_range parameters = trace_parameters_of(trace, role, owner);
+	if (replay->table.format == OUTPUT_JSON) {
+		values_json(&replay->reading->json, table_begin_value(&replay->table), trace, captured, parameters);
+		table_end_value(&replay->table);
+		return;
+	}
+	AUTO_FREE char *text = values_describe(trace, captured, parameters);
+	table_text(&replay->table, text);
+}
+
 static void add_row(struct replay *replay, const char *type, const struct call *call, uint64_t lost)
 {
 	if (!take_row(replay))
 		return;
 	struct trace *trace = replay->reading->trace;
 	const struct trace_thread *thread = &trace->threads.items[call->thread];
-	bool is_exit = !strcmp(type, "exit");
+	bool is_exit = !strcmp(type, "exit"), is_marker = !strcmp(type, "probe");
 	table_number(&replay->table, call->time_ns);
 	table_text(&replay->table, type);
 	table_number(&replay->table, trace->processes.items[thread->process].pid);
 	table_number(&replay->table, thread->tid);
 	table_number(&replay->table, lost ? CELL_NULL : call->stack);
 	table_number(&replay->table, lost ? CELL_NULL : call->depth);
-	table_text(&replay->table, lost ? NULL : trace_function_name(trace, call->function));
+	table_text(&replay->table, lost        ? NULL
+				   : is_marker ? trace->markers.items[call->function]
+					       : trace_function_name(trace, call->function));
 	table_number(&replay->table, is_exit ? call->duration_ns : CELL_NULL);
 	table_text(&replay->table, is_exit ? outcome_name(call->outcome) : NULL);
 	table_number(&replay->table, lost ? lost : CELL_NULL);
 	table_number(&replay->table, call->goroutine_id ? call->goroutine_id : CELL_NULL);
 	table_number(&replay->table, is_exit ? call->parked_ns : CELL_NULL);
 	table_number(&replay->table, is_exit && (trace->start.features & FEATURE_SCHED) ? call->off_cpu_ns : CELL_NULL);
+	add_values(replay, call_arguments(call->values), is_marker ? ROLE_MARKER_ARGUMENT : ROLE_ARGUMENT,
+		   lost ? NO_INDEX : call->function);
+	add_values(replay, call_results(call->values), ROLE_RESULT, is_exit ? call->function : NO_INDEX);
 }
 
 static uint32_t row_for_entry(struct call_visitor *visitor, const struct call *call)
@@ -71,6 +90,11 @@ static uint32_t row_for_entry(struct call_visitor *visitor, const struct call *c
 static void row_for_exit(struct call_visitor *visitor, const struct call *call)
 {
 	add_row((struct replay *)visitor, "exit", call, 0);
+}
+
+static void row_for_marker(struct call_visitor *visitor, const struct call *hit)
+{
+	add_row((struct replay *)visitor, "probe", hit, 0);
 }
 
 static void row_for_loss(struct call_visitor *visitor, uint32_t thread, uint64_t time_ns, uint64_t events)
@@ -107,6 +131,23 @@ static void print_change_of_stack(struct replay *replay, const struct call *call
 	*last = (struct whereabouts){call->stack + 1, call->goroutine_id};
 }
 
+// In parentheses, or "". The caller frees it.
+static char *describe_arguments(const struct replay *replay, const struct call *call, enum parameter_role role)
+{
+	struct trace_range parameters = trace_parameters_of(replay->reading->trace, role, call->function);
+	AUTO_FREE char *list = values_describe(replay->reading->trace, call_arguments(call->values), parameters);
+	return parameters.count ? must_format("(%s)", list) : must_strdup("");
+}
+
+static void print_results(const struct replay *replay, const struct call *call)
+{
+	struct trace_range parameters = trace_parameters_of(replay->reading->trace, ROLE_RESULT, call->function);
+	if (!parameters.count || call->outcome > OUTCOME_ESTIMATED)
+		return;
+	AUTO_FREE char *list = values_describe(replay->reading->trace, call_results(call->values), parameters);
+	printf(" = %s", list);
+}
+
 // `ending` is the call's end, if this line shows it.
 static void print_line(struct replay *replay, const struct call *call, const struct call *ending, const char *before,
 		       const char *after)
@@ -116,7 +157,10 @@ static void print_line(struct replay *replay, const struct call *call, const str
 	print_change_of_stack(replay, call);
 	struct label duration = ending ? label_duration(ending->duration_ns) : (struct label){""};
 	print_margin(replay, call->thread, call->time_ns, duration.text);
-	printf("%*s%s%s%s", 2 * (int)MIN(call->depth, MAX_INDENT), "", before, name_of(replay, call->function), after);
+	printf("%*s%s%s%s%s", 2 * (int)MIN(call->depth, MAX_INDENT), "", before, name_of(replay, call->function),
+	       replay->held_arguments ? replay->held_arguments : "", after);
+	if (ending)
+		print_results(replay, ending);
 	if (ending && ending->outcome != OUTCOME_RETURNED)
 		printf("  [%s]", outcome_name(ending->outcome));
 	if (ending && ending->parked_ns)
@@ -126,38 +170,51 @@ static void print_line(struct replay *replay, const struct call *call, const str
 	puts(call->inherited ? "  [inherited]" : "");
 }
 
-static void release_held(struct replay *replay)
+// `ending` may be NULL, as above.
+static void release_held(struct replay *replay, const struct call *ending)
 {
-	if (replay->holding)
-		print_line(replay, &replay->entered, NULL, "", " {");
-	replay->holding = false;
+	if (replay->held_arguments)
+		print_line(replay, &replay->entered, ending, "", ending ? "" : " {");
+	free(replay->held_arguments);
+	replay->held_arguments = NULL;
 }
 
 static uint32_t line_for_entry(struct call_visitor *visitor, const struct call *call)
 {
 	struct replay *replay = (struct replay *)visitor;
-	release_held(replay);
+	release_held(replay, NULL);
 	replay->entered = *call;
-	replay->holding = true;
+	replay->held_arguments = describe_arguments(replay, call, ROLE_ARGUMENT);
 	return 0;
 }
 
 static void line_for_exit(struct call_visitor *visitor, const struct call *call)
 {
 	struct replay *replay = (struct replay *)visitor;
-	if (replay->holding && replay->entered.stack == call->stack && replay->entered.depth == call->depth) {
-		replay->holding = false;
-		print_line(replay, &replay->entered, call, "", "");
+	bool is_held =
+		replay->held_arguments && replay->entered.stack == call->stack && replay->entered.depth == call->depth;
+	release_held(replay, is_held ? call : NULL);
+	if (!is_held)
+		print_line(replay, call, call, "} ", "");
+}
+
+static void line_for_marker(struct call_visitor *visitor, const struct call *hit)
+{
+	struct replay *replay = (struct replay *)visitor;
+	release_held(replay, NULL);
+	if (!take_row(replay))
 		return;
-	}
-	release_held(replay);
-	print_line(replay, call, call, "} ", "");
+	AUTO_FREE char *name = escape_text(replay->reading->trace->markers.items[hit->function], "");
+	AUTO_FREE char *arguments = describe_arguments(replay, hit, ROLE_MARKER_ARGUMENT);
+	print_change_of_stack(replay, hit);
+	print_margin(replay, hit->thread, hit->time_ns, "");
+	printf("%*s* %s%s\n", 2 * (int)MIN(hit->depth, MAX_INDENT), "", name, arguments);
 }
 
 static void line_for_loss(struct call_visitor *visitor, uint32_t thread, uint64_t time_ns, uint64_t events)
 {
 	struct replay *replay = (struct replay *)visitor;
-	release_held(replay);
+	release_held(replay, NULL);
 	if (!take_row(replay))
 		return;
 	print_margin(replay, thread, time_ns, "");
@@ -186,7 +243,9 @@ static int run(const struct command *command, int argc, char **argv)
 	} else {
 		table_begin(&replay.table, reading.format, &reading.json, "events", COLUMNS, ARRAY_SIZE(COLUMNS));
 	}
-	struct walk_summary summary = timeline_walk(reading.trace, &reading.filter, &replay.visitor);
+	struct walk_summary summary =
+		timeline_walk(reading.trace, &reading.filter, &replay.visitor, text ? line_for_marker : row_for_marker);
+	free(replay.held_arguments);
 	if (!text)
 		table_end(&replay.table);
 	reading_end(&reading, &summary);

@@ -103,7 +103,7 @@ static int run(const struct command *command, int argc, char **argv)
 	if (error)
 		return conclude(error, EXIT_FAILURE);
 	AUTO(sleeps_deinit) struct sleeps sleeps;
-	sleeps_init(&sleeps, reading.trace, &reading.filter);
+	sleeps_init(&sleeps, reading.trace, &reading.filter, NULL);
 	reading_begin(&reading, stdout);
 	if (reading.format != OUTPUT_CSV)
 		print_causes(&reading, &sleeps);

@@ -56,10 +56,9 @@ static uint32_t skip_library(const struct reading *reading, const struct trace_f
 // NULL for a function that has a name of its own.
 static const char *nameless_module(const struct reading *reading, uint32_t index)
 {
-	const struct trace_function *function = index == NO_INDEX ? NULL : &reading->trace->functions.items[index];
-	const char *module = function ? reading->trace->modules.items[function->module].name : NULL;
-	return module && !strncmp(function->symbols, module, strlen(module)) && function->symbols[strlen(module)] == '+'
-		       ? module
+	const struct trace *trace = reading->trace;
+	return index != NO_INDEX && trace_function_is_nameless(trace, index)
+		       ? trace->modules.items[trace->functions.items[index].module].name
 		       : NULL;
 }
 

@@ -1,6 +1,7 @@
 #include "cli/table.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 #include "base/units.h"
 #include "export/escape.h"
@@ -26,7 +27,7 @@ static const struct column_spec *begin_cell(struct table *table)
 	return column;
 }
 
-static void end_cell(struct table *table)
+void table_end_value(struct table *table)
 {
 	if (++table->column < table->column_count)
 		return;
@@ -38,6 +39,11 @@ static void end_cell(struct table *table)
 		putchar('\n');
 }
 
+const char *table_begin_value(struct table *table)
+{
+	return begin_cell(table)->key;
+}
+
 void table_text(struct table *table, const char *text)
 {
 	const struct column_spec *column = begin_cell(table);
@@ -47,7 +53,7 @@ void table_text(struct table *table, const char *text)
 		escape_print_csv(stdout, text ? text : "");
 	else if (column)
 		VEC_PUSH(&table->cells, escape_text(text ? text : "", ""));
-	end_cell(table);
+	table_end_value(table);
 }
 
 static struct label label_of(enum cell_type type, uint64_t number, bool for_people)
@@ -78,7 +84,22 @@ void table_number(struct table *table, uint64_t number)
 		json_bool(table->json, column->key, number);
 	else if (column)
 		json_number(table->json, column->key, number);
-	end_cell(table);
+	table_end_value(table);
+}
+
+void table_percent(struct table *table, double percent)
+{
+	if (isnan(percent) || table->format == OUTPUT_TEXT) {
+		AUTO_FREE char *text = isnan(percent) ? NULL : must_format("%+.1f%%", percent);
+		table_text(table, text);
+		return;
+	}
+	const char *key = table_begin_value(table);
+	if (table->format == OUTPUT_JSON)
+		json_decimal(table->json, key, percent);
+	else
+		printf("%.3f", percent);
+	table_end_value(table);
 }
 
 void table_begin(struct table *table, enum output_format format, struct json *json, const char *key,
@@ -138,4 +159,10 @@ void table_end(struct table *table)
 	else if (table->format == OUTPUT_TEXT)
 		print_text(table);
 	strings_deinit(&table->cells);
+}
+
+char *table_bar(uint64_t count, uint64_t most, unsigned width)
+{
+	size_t length = (size_t)(((unsigned __int128)count * width + most - 1) / most);
+	return memset(must_calloc(length + 1, 1), '#', length);
 }

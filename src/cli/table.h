@@ -16,7 +16,8 @@ enum cell_type {
 	CELL_ID,
 	CELL_DURATION,
 	CELL_ADDRESS,
-	CELL_BOOL
+	CELL_BOOL,
+	CELL_PERCENT, // a change
 };
 
 struct column_spec {
@@ -41,7 +42,14 @@ struct table {
 void table_begin(struct table *table, enum output_format format, struct json *json, const char *key,
 		 const struct column_spec *columns, size_t column_count);
 void table_number(struct table *table, uint64_t number);
+// NAN is null.
+void table_percent(struct table *table, double percent);
 // NULL is null.
 void table_text(struct table *table, const char *text);
+// Not for text: around a value that the caller writes. The first returns its key.
+const char *table_begin_value(struct table *table);
+void table_end_value(struct table *table);
 // In text, columns that stayed empty are left out.
 void table_end(struct table *table);
+// A cell whose length shows a count beside the largest. Any count above 0 shows. The caller frees it.
+char *table_bar(uint64_t count, uint64_t most, unsigned width);

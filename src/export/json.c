@@ -1,7 +1,9 @@
 #include "export/json.h"
 
 #include <inttypes.h>
+#include <math.h>
 
+#include "base/units.h"
 #include "export/escape.h"
 
 // The result's fields and their rows each get a line. What is inside a row shares it.
@@ -69,6 +71,18 @@ void json_decimal(struct json *json, const char *key, double number)
 {
 	begin_item(json, key);
 	fprintf(json->out, "%.3f", number);
+}
+
+void json_signed(struct json *json, const char *key, int64_t number)
+{
+	begin_item(json, key);
+	fprintf(json->out, "%" PRId64, number);
+}
+
+void json_real(struct json *json, const char *key, double number)
+{
+	begin_item(json, key);
+	fprintf(json->out, isfinite(number) ? "%s" : "\"%s\"", label_real(number).text);
 }
 
 void json_address(struct json *json, const char *key, uint64_t address)

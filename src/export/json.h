@@ -20,5 +20,8 @@ void json_number(struct json *json, const char *key, uint64_t number);
 #define JSON_NULL UINT64_MAX
 void json_optional(struct json *json, const char *key, uint64_t number);
 void json_decimal(struct json *json, const char *key, double number);
+void json_signed(struct json *json, const char *key, int64_t number);
+// With all its digits. What is not finite is a string.
+void json_real(struct json *json, const char *key, double number);
 void json_address(struct json *json, const char *key, uint64_t address);
 void json_bool(struct json *json, const char *key, bool value);

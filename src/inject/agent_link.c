@@ -127,7 +127,8 @@ struct error *agent_link_add_threads(const struct agent_link *link, const struct
 		uint64_t address = *first + i * PROBE_AREA_SIZE;
 		struct agent_thread thread = {.next = i + 1 < count ? address + PROBE_AREA_SIZE : 0,
 					      .place_unknown = true};
-		agent_thread_init(&thread, address, link->start + link->header.gate, AGENT_FIELD(link, handlers));
+		agent_thread_init(&thread, address, link->start + link->header.gate, AGENT_FIELD(link, claims),
+				  AGENT_FIELD(link, handlers));
 		probe_leave_root(&thread.probe, link->rooted);
 		TRY(remote_write(remote, address, &thread, sizeof(thread)));
 	}

@@ -71,3 +71,11 @@ struct error *caller_run(struct caller *caller, const char *name, long number, c
 		*result = (uint64_t)value;
 	return NULL;
 }
+
+struct error *remote_adjust_semaphore(const struct remote *remote, uint64_t address, int change)
+{
+	uint16_t count;
+	TRY(remote_read(remote, address, &count, sizeof(count)));
+	count = (uint16_t)MIN(MAX(count + change, 0), UINT16_MAX);
+	return remote_write(remote, address, &count, sizeof(count));
+}

@@ -142,6 +142,9 @@ static void judge(const struct sock_filter *program, size_t length, struct secco
 	struct seccomp_data count_sleeps = {SYS_getrusage, MACHINE_AUDIT_ARCH, POINTER, {RUSAGE_THREAD, POINTER}};
 	if (!allows(program, length, &count_sleeps))
 		verdict->needed_for_sleeps = "getrusage";
+	struct seccomp_data copy = {SYS_process_vm_readv, MACHINE_AUDIT_ARCH, POINTER, {1, POINTER, 1, POINTER, 1}};
+	if (!allows(program, length, &copy))
+		verdict->needed_for_values = "process_vm_readv";
 }
 
 void seccomp_judge_new(const struct remote *remote, uint64_t address, struct seccomp_verdict *verdict)

@@ -6,7 +6,7 @@
 // The name of the first call that is not allowed, or NULL.
 struct seccomp_verdict {
 	const char *needed_always;
-	const char *needed_for_sleeps;
+	const char *needed_for_sleeps, *needed_for_values;
 	const char *needed_to_connect; // only to start tracing a process, such as a child
 };
 

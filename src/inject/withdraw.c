@@ -114,12 +114,34 @@ static struct error *restore_code(struct work *work, const struct stub_area_entr
 	return NULL;
 }
 
+// The list goes first, so that none is ever lowered twice.
+static struct error *lower_semaphores(struct work *work, uint32_t slot)
+{
+	const struct remote *remote = work->withdrawal->remote;
+	struct stub_area_entry *area = &work->areas.items[slot];
+	const struct mapping *code = maps_find(&work->maps, area->code_start);
+	uint64_t count = MIN(area->semaphore_count, area->size / sizeof(uint64_t)), address;
+	if (!count || !code || code->inode != area->inode)
+		return NULL;
+	area->semaphore_count = 0;
+	TRY(agent_link_set_area(work->withdrawal->agent, remote, slot, area));
+	for (uint64_t i = 0; i < count; i++) {
+		TRY(remote_read(remote, area->start + area->semaphores + i * sizeof(address), &address,
+				sizeof(address)));
+		TRY(remote_adjust_semaphore(remote, address, -1));
+	}
+	return NULL;
+}
+
 static struct error *restore_all_code(struct work *work)
 {
 	// The modules with hooks come first in the table, and the others cannot run without them.
-	for (size_t i = work->areas.count; i-- > 0;)
-		if (work->areas.items[i].live)
-			TRY(restore_code(work, &work->areas.items[i]));
+	for (size_t i = work->areas.count; i-- > 0;) {
+		if (!work->areas.items[i].live)
+			continue;
+		TRY(lower_semaphores(work, (uint32_t)i));
+		TRY(restore_code(work, &work->areas.items[i]));
+	}
 	TRY(borrowed_thread_return(&work->thread));
 	for (size_t i = 0; i < work->freeze->threads.count; i++)
 		TRY(cpu_set(work->freeze->threads.items[i].tid, &work->originals[i]));

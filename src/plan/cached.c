@@ -25,6 +25,19 @@ static bool is_worthwhile(const struct plan *plan)
 	return false;
 }
 
+static void add_capturing(struct cache_key *key, const struct capturing *capturing)
+{
+	uint64_t facts[] = {capturing->guarded, capturing->root, capturing->key.by_task, capturing->texts.count};
+	cache_key_add(key, facts, sizeof(facts));
+	cache_key_add(key, &capturing->recipe, sizeof(capturing->recipe));
+	VEC_EACH(test, &capturing->tests) {
+		uint64_t figures[] = {test->constant,   test->left.word,  test->left.size,       test->left.is_signed,
+				      test->right.word, test->right.size, test->right.is_signed, test->next[0],
+				      test->next[1],    test->on_strings};
+		cache_key_add(key, figures, sizeof(figures));
+	}
+}
+
 static void add_points(struct cache_key *key, uint32_t index, const point_vec *points)
 {
 	VEC_EACH(point, points) {
@@ -32,7 +45,12 @@ static void add_points(struct cache_key *key, uint32_t index, const point_vec *p
 			index,           point->word,        point->offset, point->place, point->value_count,
 			point->in_agent, point->ends_nesting};
 		cache_key_add(key, facts, sizeof(facts));
-		for (const struct capture *value = point->values; value < point->values + point->value_count; value++) {
+		const struct capturing *capturing = point->capturing;
+		const struct capture *values = capturing ? capturing->values : point->values;
+		if (capturing)
+			add_capturing(key, capturing);
+		for (const struct capture *value = values;
+		     value < values + (capturing ? capturing->count : point->value_count); value++) {
 			int32_t load[] = {value->reg, value->load_count, value->offsets[0], value->offsets[1],
 					  value->offsets[2]};
 			cache_key_add(key, load, sizeof(load));
@@ -137,6 +155,9 @@ void plan_solve_alone(struct plan *plan)
 	struct cache_key key = key_of(plan);
 	if (restore(plan, key))
 		return;
+	uint32_t before = plan->point_changes;
 	plan_solve(&(struct plan_member){plan}, 1);
-	save(plan, key);
+	// An entry does not hold the points.
+	if (plan->point_changes == before)
+		save(plan, key);
 }

@@ -9,7 +9,8 @@ enum {
 
 uint64_t image_size(const struct plan *plan, enum probe_style style)
 {
-	uint64_t tables = plan->unwind_table.count + (plan->go ? plan->go->tables.count : 0);
+	uint64_t tables =
+		plan->unwind_table.count + (plan->go ? plan->go->tables.count : 0) + VEC_BYTES(&plan->semaphores);
 	return plan->stub_size || plan->unwind_table.count
 		       ? stub_area_measure(style, plan->stub_size, plan->run_count).end + tables
 		       : 0;

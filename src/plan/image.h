@@ -10,7 +10,7 @@ struct image_spec {
 	uint32_t first_id; // function n's events carry the id `first_id + n`
 };
 
-// 0 if the module needs no probes.
+// 0 if the module needs no probes. It ends with room for the addresses of the plan's semaphores.
 uint64_t image_size(const struct plan *plan, enum probe_style style);
 // The offsets of what follows the stubs, or 0.
 void image_find_tables(const struct plan *plan, enum probe_style style, uint32_t *unwind_table, uint32_t *go_tables);

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "agent/pool.h"
 #include "plan/decode.h"
 #include "plan/go.h"
 #include "plan/store.h"
@@ -105,7 +106,14 @@ void plan_destroy(struct plan *plan)
 	plan_trim(plan);
 	arena_deinit(&plan->store);
 	VEC_EACH(extras, &plan->extras) {
+		VEC_EACH(point, &(*extras)->points) {
+			if (point->capturing)
+				capturing_deinit(point->capturing);
+			free(point->capturing);
+		}
 		VEC_FREE(&(*extras)->points);
+		shapes_deinit(&(*extras)->arguments);
+		shapes_deinit(&(*extras)->results);
 		free((*extras)->shown_name);
 		free(*extras);
 	}
@@ -121,6 +129,9 @@ void plan_destroy(struct plan *plan)
 	VEC_FREE(&plan->exports);
 	go_plan_destroy(plan->go);
 	VEC_FREE(&plan->unwind_table);
+	VEC_FREE(&plan->semaphores);
+	enumerations_deinit(&plan->enumerations);
+	strings_deinit(&plan->notices);
 	free(plan->functions);
 	free(plan->hazard);
 	free(plan);
@@ -145,10 +156,31 @@ void plan_add_point(struct plan *plan, uint32_t index, struct point point, bool 
 	plan_want(plan, index);
 	plan_decode(plan);
 	VEC_PUSH(&plan_obtain_extras(plan, index)->points, point);
-	function->stale = function->has_hooks = function->has_points = true;
+	function->has_points = true;
+	function->has_hooks |= !point.capturing || WORD_KIND(point.word) == WORD_MARKER;
 	function->has_vital_hooks |= vital;
-	plan->settled = false;
 	plan->has_vital_hooks |= vital;
+	plan_note_new_points(plan, index);
+}
+
+void plan_note_new_points(struct plan *plan, uint32_t index)
+{
+	plan->functions[index].stale = true;
+	plan->settled = false;
+	plan->point_changes++;
+}
+
+void plan_notice(struct plan *plan, char *text)
+{
+	enum {
+		MOST_NOTICES = 8
+	};
+	if (plan->notices.count <= MOST_NOTICES)
+		VEC_PUSH(&plan->notices,
+			 plan->notices.count < MOST_NOTICES
+				 ? must_strdup(text)
+				 : must_format("more of the same is left unsaid for %s", plan->binary->name));
+	free(text);
 }
 
 void plan_exclude(struct plan *plan, uint32_t index, const char *reason)

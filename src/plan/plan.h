@@ -5,6 +5,8 @@
 #include "arch/code.h"
 #include "base/arena.h"
 #include "base/map.h"
+#include "binary/signature.h"
+#include "plan/shapes.h"
 
 // There may be millions, so the rest of what is known lies in the plan's arenas.
 struct function_plan {
@@ -33,6 +35,7 @@ struct function_extras {
 	point_vec points;
 	char *shown_name;    // the alias that the user asked for, or NULL
 	uint64_t trigger_ns; // a longer call asks for a snapshot; or 0
+	shape_vec arguments, results;
 };
 
 struct ifunc_name {
@@ -64,7 +67,7 @@ struct plan {
 	struct function_plan *functions; // one for each of the binary's
 	struct arena store, transient;
 	char *reasons[MAX_REASONS];
-	pthread_mutex_t reasons_lock;
+	pthread_mutex_t lock; // for those and the extras
 	struct map extras_by_function;
 	VEC(struct function_extras *) extras;
 	struct landmarks landmarks;
@@ -80,11 +83,16 @@ struct plan {
 	VEC(struct ifunc_name) ifunc_names; // by function
 	VEC(struct exported_name) exports;  // by hash
 	bool indexed, has_vital_hooks;
-	bool settled;                // nothing new has been asked of it since it was solved
-	char *hazard;                // why no process that loads this file can be traced, or NULL
-	const char *untraceable;     // why none of its functions can be, or NULL
-	struct go_plan *go;          // NULL without Go code
-	byte_vec unwind_table;       // empty unless stacks are wanted
+	bool settled;            // nothing new has been asked of it since it was solved
+	char *hazard;            // why no process that loads this file can be traced, or NULL
+	const char *untraceable; // why none of its functions can be, or NULL
+	struct go_plan *go;      // NULL without Go code
+	byte_vec unwind_table;   // empty unless stacks are wanted
+	address_vec semaphores;  // of the static probes that it has points for
+	struct enumerations enumerations;
+	string_vec notices;
+
+	uint32_t point_changes;
 	progress_callback *progress; // or NULL
 };
 
@@ -102,6 +110,10 @@ void plan_destroy(struct plan *plan);
 void plan_select(struct plan *plan, uint32_t function);
 // Without a `vital` point, the module's other probes would be unsafe or misleading.
 void plan_add_point(struct plan *plan, uint32_t function, struct point point, bool vital);
+// After one of its points has been changed.
+void plan_note_new_points(struct plan *plan, uint32_t function);
+// Takes over the text. Only the first few are kept.
+void plan_notice(struct plan *plan, char *text);
 // Leaves a function alone, for a reason that the file does not show.
 void plan_exclude(struct plan *plan, uint32_t function, const char *reason);
 // Places the probes of a process's modules. They are solved together, since tail calls cross between them.

@@ -1,6 +1,7 @@
 // Which functions the user asked for.
 #pragma once
 
+#include "plan/captures.h"
 #include "plan/go.h"
 
 struct trigger {
@@ -15,6 +16,9 @@ struct selection {
 	pattern_vec only, never, modules; // -F, -N and -L
 	pattern_vec roots;                // --under
 	trigger_vec triggers;
+	request_vec arguments, markers; // --args and --usdt
+	VEC(struct condition *) conditions;
+	chosen_marker_vec chosen_markers;
 	struct goroutine_choice choice;
 	bool cgo;          // the stages of cgo calls too, whatever the rest says
 	bool sched, locks; // the points for those

@@ -4,6 +4,7 @@
 // code that continues it gets recorded exits, and a function that it tail-calls gets silent ones unless that is traced
 // itself. A function that cannot be patched changes what its callers need, so spreading and laying out alternate.
 #include "base/sort.h"
+#include "plan/captures.h"
 #include "plan/decode.h"
 #include "plan/store.h"
 
@@ -133,8 +134,16 @@ static void spread_along(struct solver *solver, const struct plan_member *member
 	bool needs_probe = link->kind == LINK_IMPORT || (link->kind == LINK_TAIL && !solver->targets_known);
 	VEC_EACH(target, &solver->targets) {
 		struct function_plan *other = plan_of(*target);
+		struct plan *other_plan = target->member->plan;
+		bool is_open =
+			!target->member->coverage && !other_plan->binary->functions.items[target->function].uncharted;
+		if (function->has_points && is_open)
+			solver->changed |=
+				captures_pass_on(member->plan, (uint32_t)(function - member->plan->functions),
+						 other_plan, target->function);
 		if (is_tail_call(link, *target)) {
-			needs_probe |= !has_entry_probe(other) || member->plan->purpose == PLAN_TO_DEMOTE;
+			needs_probe |= !has_entry_probe(other) || captures_are_guarded(other_plan, target->function) ||
+				       member->plan->purpose == PLAN_TO_DEMOTE;
 			if (!has_entry_probe(other))
 				raise_exits(solver, *target, EXITS_SILENT);
 			continue;
@@ -145,6 +154,8 @@ static void spread_along(struct solver *solver, const struct plan_member *member
 		}
 		raise_exits(solver, *target, function->exits);
 		other->shares_exits |= !function->fragment;
+		if (other->shares_exits && is_open)
+			solver->changed |= captures_unguard_exits(other_plan, target->function);
 		// A jump that leaves nothing on the stack, and does not come back, can end the call by an estimate.
 		if (other->problem && !can_borrow(other) && link->kind == LINK_TAIL &&
 		    (!other->fragment || !other->has_links))

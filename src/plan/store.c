@@ -12,7 +12,7 @@ uint8_t plan_number_reason(struct plan *plan, const char *reason)
 {
 	if (!reason)
 		return 0;
-	LOCK_SCOPE(&plan->reasons_lock);
+	LOCK_SCOPE(&plan->lock);
 	unsigned number = 1;
 	// Reasons are fixed texts, and far fewer than the table holds.
 	while (number + 1 < MAX_REASONS && plan->reasons[number] && strcmp(plan->reasons[number], reason) != 0)
@@ -24,13 +24,15 @@ uint8_t plan_number_reason(struct plan *plan, const char *reason)
 
 const struct function_extras *plan_extras(const struct plan *plan, uint32_t index)
 {
+	LOCK_SCOPE((pthread_mutex_t *)&plan->lock);
 	uint32_t at = map_get(&plan->extras_by_function, index);
 	return at == NO_INDEX ? NULL : plan->extras.items[at];
 }
 
 struct function_extras *plan_obtain_extras(struct plan *plan, uint32_t index)
 {
-	if (!plan_extras(plan, index)) {
+	LOCK_SCOPE(&plan->lock);
+	if (map_get(&plan->extras_by_function, index) == NO_INDEX) {
 		map_put(&plan->extras_by_function, index, (uint32_t)plan->extras.count);
 		VEC_PUSH(&plan->extras, NEW(struct function_extras));
 	}

@@ -61,6 +61,7 @@ struct error *catalog_add(struct catalog *catalog, int fd, const char *path, con
 		binary_destroy(binary);
 		return error_create("%s would take the recording past weft's limit of %u functions", path, limit);
 	}
+	captures_add_markers(plan, &catalog->selection->markers, &catalog->selection->chosen_markers);
 	struct module *module = *out = NEW(struct module);
 	*module = (struct module){identity, binary, plan, catalog->next_id, in_scope, .trace_index = NO_INDEX};
 	bitmap_init(&module->reported, 0, binary->functions.count);

@@ -106,6 +106,7 @@ static void announce(struct process *process)
 		plan_coverage((*load)->module->plan, &(*load)->coverage);
 		sink_describe_module(&process->session->drain.sink, (*load)->module);
 	}
+	sink_describe_markers(&process->session->drain.sink, &process->session->options->selection.chosen_markers);
 	publish_views(process);
 }
 
@@ -218,6 +219,24 @@ struct error *loads_fill(struct process *process)
 	return NULL;
 }
 
+// The process keeps a list of them, so that they can be lowered without this recorder.
+static struct error *raise_semaphores(struct process *process, struct load *load)
+{
+	const struct plan *plan = load->module->plan;
+	AUTO_VEC address_vec addresses = {0};
+	VEC_EACH(semaphore, &plan->semaphores) {
+		VEC_PUSH(&addresses, load->bias + *semaphore);
+		TRY(remote_adjust_semaphore(&process->remote, VEC_LAST(&addresses), 1));
+	}
+	if (!addresses.count)
+		return NULL;
+	load->area.semaphores = (uint32_t)(image_size(plan, style_of(process)) - VEC_BYTES(&addresses));
+	TRY(remote_write(&process->remote, load->area.start + load->area.semaphores, addresses.items,
+			 VEC_BYTES(&addresses)));
+	load->area.semaphore_count = (uint32_t)addresses.count;
+	return agent_link_set_area(&process->agent, &process->remote, load->slot, &load->area);
+}
+
 struct error *loads_commit(struct process *process, struct caller *caller, struct freeze *freeze)
 {
 	VEC_EACH(entry, &process->loads) {
@@ -232,6 +251,7 @@ struct error *loads_commit(struct process *process, struct caller *caller, struc
 			TRY(move_threads_into(freeze, (struct borrowed_thread *)caller,
 					      (struct stub_map){&load->area, load->image.stubs}));
 		TRY(text_commit(&process->remote, caller, load_placement(load), &load->twins, &load->image.patches));
+		TRY(raise_semaphores(process, load));
 		free(load->image.stubs);
 		load->image.stubs = NULL;
 		if (!load->area.foreign_changes)

@@ -64,8 +64,12 @@ struct process {
 static inline const char *process_forbidden_call(const struct process *process)
 {
 	const struct seccomp_verdict *verdict = &process->seccomp;
-	return verdict->needed_always || !process->session->options->selection.sched ? verdict->needed_always
-										     : verdict->needed_for_sleeps;
+	const struct selection *selection = &process->session->options->selection;
+	if (verdict->needed_always)
+		return verdict->needed_always;
+	if (selection->sched && verdict->needed_for_sleeps)
+		return verdict->needed_for_sleeps;
+	return selection->arguments.count || selection->markers.count ? verdict->needed_for_values : NULL;
 }
 
 enum server_state {

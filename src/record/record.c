@@ -35,7 +35,9 @@ static uint64_t features_of(const struct record_options *options)
 	const struct selection *selection = &options->selection;
 	return (selection->cgo ? FEATURE_CGO : 0) | (selection->sched ? FEATURE_SCHED : 0) |
 	       (selection->locks ? FEATURE_LOCKS : 0) | (selection->purpose == PLAN_TO_COUNT ? FEATURE_COUNT : 0) |
-	       (options->budget_percent > 0 ? FEATURE_BUDGET : 0) | (selection->roots.count ? FEATURE_UNDER : 0);
+	       (options->budget_percent > 0 ? FEATURE_BUDGET : 0) | (selection->roots.count ? FEATURE_UNDER : 0) |
+	       (selection->arguments.count ? FEATURE_ARGUMENTS : 0) | (selection->markers.count ? FEATURE_MARKERS : 0) |
+	       (selection->conditions.count ? FEATURE_WHEN : 0);
 }
 
 static void write_start(struct session *session, struct probe_cost cost)
@@ -155,6 +157,10 @@ static void finish_trace(struct session *session, struct record_result *result)
 	note_misses(session, &selection->roots, "--under", "function");
 	VEC_EACH(trigger, &selection->triggers)
 		note_misses(session, &trigger->glob, "--trigger", "function");
+	VEC_EACH(request, &selection->arguments)
+		note_misses(session, &request->glob, "--args", "function");
+	VEC_EACH(request, &selection->markers)
+		note_misses(session, &request->glob, "--usdt", "static probe");
 	note_misses(session, &selection->modules, "-L", "module");
 	note_misses(session, &selection->only, "-F", "function");
 	note_misses(session, &selection->never, "-N", "function");

@@ -196,6 +196,8 @@ static void describe_missing_points(struct sink *sink, const struct plan *plan)
 {
 	for (size_t i = 0; plan->go && i < plan->go->warnings.count; i++)
 		sink_notice(sink, plan->go->warnings.items[i]);
+	VEC_EACH(notice, &plan->notices)
+		sink_notice(sink, *notice);
 	for (uint32_t i = 0; i < plan->binary->functions.count; i++) {
 		if (!plan->functions[i].points_lost)
 			continue;
@@ -229,6 +231,33 @@ void sink_describe_module(struct sink *sink, struct module *module)
 	module->traced_count = traced;
 }
 
+// Returns its number plus one, or 0.
+static uint32_t describe_enumeration(struct sink *sink, struct enumeration *enumeration)
+{
+	if (!enumeration || enumeration->trace_number || !enumeration->enumerators.count)
+		return enumeration ? enumeration->trace_number : 0;
+	VEC_EACH(enumerator, &enumeration->enumerators)
+		trace_write_enumerator(sink->writer, sink->enumerations, enumerator->value, enumerator->name);
+	return enumeration->trace_number = ++sink->enumerations;
+}
+
+static void describe_values(struct sink *sink, enum parameter_role role, uint32_t owner, const shape_vec *shapes)
+{
+	VEC_EACH(shape, shapes)
+		trace_write_parameter(sink->writer, role, owner,
+				      &(struct trace_parameter){shape->name ? shape->name : "",
+								describe_enumeration(sink, shape->enumeration),
+								shape->type, shape->size, shape->word});
+}
+
+void sink_describe_markers(struct sink *sink, const chosen_marker_vec *markers)
+{
+	for (; sink->markers < markers->count; sink->markers++)
+		describe_values(sink, ROLE_MARKER_ARGUMENT,
+				trace_write_marker(sink->writer, markers->items[sink->markers].name),
+				&markers->items[sink->markers].shapes);
+}
+
 static uint32_t add_function(struct sink *sink, struct module *module, uint32_t index)
 {
 	AUTO(strings_deinit) string_vec names = {0};
@@ -236,6 +265,11 @@ static uint32_t add_function(struct sink *sink, struct module *module, uint32_t 
 	bool root = module->plan->functions[index].root;
 	uint32_t number = trace_write_function(sink->writer, module->trace_index,
 					       module->binary->functions.items[index].address, root, &names);
+	const struct function_extras *extras = plan_extras(module->plan, index);
+	if (extras) {
+		describe_values(sink, ROLE_ARGUMENT, number, &extras->arguments);
+		describe_values(sink, ROLE_RESULT, number, &extras->results);
+	}
 	VEC_PUSH(&sink->functions, (struct ran_function){module, index});
 	sink->outline.functions.count++;
 	if (root)

@@ -35,6 +35,7 @@ struct sink {
 	uint64_t sampled_ps, samples;     // of the same cost, by the program's own threads
 	VEC(struct known_module) modules; // those that the trace knows of, by first id
 	struct map start_by_function, text_by_hash, frame_by_key;
+	uint32_t markers, enumerations; // how many the trace has
 	byte_vec lock_kinds;
 	VEC(struct lock_variable) variables;
 	struct off_cpu off_cpu;
@@ -81,6 +82,8 @@ struct probe_cost sink_probe_cost(const struct sink *sink);
 void sink_add_module(struct sink *sink, struct module *module);
 // Records how many of a module's functions are traced, and why the others are not. The catalog's lock is held too.
 void sink_describe_module(struct sink *sink, struct module *module);
+// Likewise, for the static probes that have been chosen since the last time.
+void sink_describe_markers(struct sink *sink, const chosen_marker_vec *markers);
 // The trace's number for the function with this id, or NO_INDEX if there is none.
 uint32_t sink_function(struct sink *sink, uint32_t id);
 // Takes that number. The caller frees the name.

@@ -1,5 +1,8 @@
 #include "record/transcribe.h"
 
+// Added to the word of an entry or exit with captured values, this gives a kind that no event has.
+#define CAPTURED_KEY (WORD_SYSCALL - WORD_ENTER)
+
 static inline uint64_t key_of(uint32_t word, uint32_t sp_change)
 {
 	return (uint64_t)sp_change << 32 | word;
@@ -23,16 +26,19 @@ static void add_event(struct sink *sink, struct thread_transcript *thread, const
 	sink->calls += event->kind == EVENT_COUNT ? event->value : 0;
 }
 
-// transcribe_ordinary() will find its shape by the word.
+// The quick loops below will find its shape by the word.
 static void add_call_event(struct sink *sink, struct thread_transcript *thread, uint32_t word,
 			   const struct point_event *event, uint64_t time_ns)
 {
 	struct shape shape = {event->kind, event->detail, event->sp - thread->sp};
-	uint64_t key = key_of(word, shape.sp_change);
+	bool captured = event->kind >= FIRST_EVENT_WITH_VALUE;
+	uint64_t key = key_of(word + (captured ? CAPTURED_KEY : 0), shape.sp_change);
 	uint32_t symbol = encoder_find(&sink->encoder, key);
 	encoder_add(&sink->encoder, symbol == NO_INDEX ? encoder_define(&sink->encoder, key, shape) : symbol,
 		    advance(thread, event->sp, time_ns));
-	sink->calls += event->kind == EVENT_ENTER;
+	if (captured)
+		encoder_add_more(&sink->encoder, event->value, cursor_over(event->more->items, event->more->count));
+	sink->calls += WORD_KIND(word) == WORD_ENTER;
 }
 
 // Some of a thread's slots, on their way through.
@@ -133,6 +139,40 @@ static size_t transcribe_locks(struct sink *sink, struct code_views *code, struc
 	return done;
 }
 
+// Likewise, while they are entries and exits of which some have words captured.
+static size_t transcribe_captured(struct sink *sink, struct thread_transcript *thread,
+				  const volatile struct slot *slots, size_t count)
+{
+	enum {
+		MOST_WORDS = 12, // so that their size fits in a byte
+		LONGEST_WORD = 10,
+	};
+	struct encoder *encoder = &sink->encoder;
+	size_t done = 0;
+	while (done < count) {
+		VEC_RESERVE(&encoder->extras, encoder->extras.count + 2 + MOST_WORDS * LONGEST_WORD);
+		uint8_t *const start = encoder->extras.items + encoder->extras.count, *end = start + 2;
+		size_t at = done;
+		for (; at + 1 < count && at - done < MOST_WORDS && slots[at].word == WORD_VALUE; at++)
+			end = put_sleb(end, (int64_t)slots[at].ticks);
+		uint32_t word = slots[at].word, sp = slots[at].sp + thread->go.shift;
+		uint64_t time_ns = clock_time_ns(&sink->clock, slots[at].ticks);
+		if (WORD_KIND(word) - 1 >= (at > done ? WORD_EXIT : WORD_TAIL_BLIND) ||
+		    time_ns - thread->time_ns >= DELTA_ESCAPE)
+			break;
+		uint32_t symbol = encoder_find(encoder, key_of(word + (at > done ? CAPTURED_KEY : 0), sp - thread->sp));
+		if (symbol == NO_INDEX)
+			break;
+		encoder_add(encoder, symbol, advance(thread, sp, time_ns));
+		start[0] = (uint8_t)(at - done);
+		start[1] = (uint8_t)(end - start - 2);
+		encoder->extras.count += at > done ? (size_t)(end - start) : 0;
+		sink->calls += WORD_KIND(word) == WORD_ENTER;
+		done = at + 1;
+	}
+	return done;
+}
+
 static void end_run(struct sink *sink, struct thread_transcript *thread, uint64_t start_ns, uint32_t start_sp)
 {
 	uint64_t events = sink->encoder.count - sink->encoder.run_start;
@@ -173,9 +213,11 @@ size_t transcribe_skim(struct sink *sink, struct digest *digest, struct code_vie
 	for (size_t at = 0; at < count; at++) {
 		size_t first = at;
 		at += count_calls(slots + at, count - at);
-		if (at > first)
+		if (at > first) {
 			advance(thread, slots[at - 1].sp + thread->go.shift,
 				clock_time_ns(&sink->clock, slots[at - 1].ticks));
+			thread->value_count = thread->reads.count = 0;
+		}
 		if (at < count)
 			pass_slot(&passage, at);
 	}
@@ -194,8 +236,11 @@ static size_t transcribe_run(struct sink *sink, struct code_views *code, struct 
 	struct passage passage = {sink, &sink->digest, code, thread, slots, .encodes = true};
 	encoder_begin_run(&sink->encoder);
 	for (size_t at = 0; at < count; at++) {
-		if (WORD_KIND(slots[at].word) <= WORD_TAIL_BLIND &&
+		if (WORD_KIND(slots[at].word) <= WORD_TAIL_BLIND && !thread->value_count &&
 		    (at += transcribe_ordinary(sink, thread, slots + at, count - at)) == count)
+			break;
+		if ((sink->outline.start.features & FEATURE_ARGUMENTS) && !thread->value_count &&
+		    !thread->reads.count && (at += transcribe_captured(sink, thread, slots + at, count - at)) == count)
 			break;
 		if (sink->lock_kinds.count &&
 		    (at += transcribe_locks(sink, code, thread, slots + at, count - at)) == count)

@@ -10,6 +10,7 @@ enum {
 void thread_transcript_deinit(struct thread_transcript *thread)
 {
 	VEC_FREE(&thread->go.callbacks);
+	VEC_FREE(&thread->reads);
 	map_deinit(&thread->waits.stack_by_context);
 }
 
@@ -77,6 +78,22 @@ static bool translate_switch(const struct thread_transcript *thread, uint32_t de
 	return details <= SWITCH_BEGINS;
 }
 
+static bool translate_captured(struct sink *sink, struct thread_transcript *thread, uint32_t word,
+			       struct raw_point point, struct point_event *event)
+{
+	bool is_marker = WORD_KIND(word) == WORD_MARKER;
+	if (is_marker ? point.id >= sink->markers : !translate_call(sink, word, event))
+		return false;
+	event->kind = is_marker ? EVENT_MARKER : event->kind == EVENT_ENTER ? EVENT_ENTER_WITH : EVENT_EXIT_WITH;
+	event->detail = is_marker ? point.id : event->detail;
+	event->value = point.count;
+	for (size_t i = 0; i < point.count; i++)
+		bytes_sleb(event->more, (int64_t)point.values[i]);
+	bytes_append(event->more, thread->reads.items, thread->reads.count);
+	thread->reads.count = 0;
+	return true;
+}
+
 static bool translate_event(struct sink *sink, struct code_views *code, struct thread_transcript *thread,
 			    struct slot *slot, struct raw_point point, struct point_event *event)
 {
@@ -92,6 +109,8 @@ static bool translate_event(struct sink *sink, struct code_views *code, struct t
 		return event->detail != NO_INDEX;
 	}
 	event->sp = slot->sp + thread->go.shift;
+	if (WORD_KIND(slot->word) == WORD_MARKER || (point.count && WORD_KIND(slot->word) <= WORD_EXIT))
+		return translate_captured(sink, thread, slot->word, point, event);
 	if (slot->word == WORD_TAIL_INDIRECT)
 		slot->word = translate_tail_call(code, thread->values[0]);
 	return WORD_KIND(slot->word) == WORD_SWITCH ? translate_switch(thread, point.id, event)
@@ -106,6 +125,11 @@ enum translation translate_slot(struct sink *sink, struct code_views *code, stru
 		thread->value_count = thread->value_count < MAX_EVENT_VALUES ? thread->value_count : 0;
 		thread->values[thread->value_count++] = slot->ticks;
 		thread->value_sp = slot->sp;
+		return TRANSLATED_NOTHING;
+	}
+	if (slot->word == WORD_BYTES) {
+		thread->reads.count = thread->reads.count < BLOCK_SIZE ? thread->reads.count : 0;
+		bytes_append(&thread->reads, &slot->ticks, MIN(slot->sp, sizeof(slot->ticks)));
 		return TRANSLATED_NOTHING;
 	}
 	struct raw_point point = {WORD_DETAIL(slot->word), slot->sp, thread->values, thread->value_count};

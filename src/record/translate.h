@@ -12,6 +12,7 @@ struct thread_transcript {
 	uint64_t values[MAX_EVENT_VALUES]; // for the next event
 	size_t value_count;
 	uint32_t value_sp; // of the last of those slots
+	byte_vec reads;    // likewise
 	struct go_thread go;
 	struct wait_thread waits;
 	uint32_t tid;
@@ -24,7 +25,7 @@ void thread_transcript_deinit(struct thread_transcript *thread);
 
 static inline bool slot_has_time(uint32_t word)
 {
-	return word != WORD_VALUE && WORD_KIND(word) != WORD_LOCK;
+	return word != WORD_VALUE && word != WORD_BYTES && WORD_KIND(word) != WORD_LOCK;
 }
 
 // Whether it may do more to a stack than an entry or exit can. Its values have been translated.

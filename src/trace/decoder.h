@@ -7,6 +7,7 @@ struct event {
 	uint32_t kind, detail, sp;
 	uint64_t time_ns, value;
 	struct cursor more; // good until the next chunk is loaded
+	uint32_t position;  // in its chunk
 };
 
 // The events of a run that are still to be read.
@@ -49,7 +50,8 @@ static inline struct event event_run_next(const struct event_chunk *chunk, struc
 	run->time_ns += delta;
 	run->sp += shape.sp_change;
 	uint64_t value = UNLIKELY(shape.kind >= FIRST_EVENT_WITH_VALUE) ? cursor_uleb(&run->extras) : 0;
-	struct event event = {shape.kind, shape.detail, run->sp, run->time_ns, value};
+	struct event event = {shape.kind,   shape.detail, run->sp,
+			      run->time_ns, value,        .position = (uint32_t)run->next - 1};
 	if (UNLIKELY(shape.kind >= FIRST_EVENT_WITH_MORE))
 		event.more = cursor_slice(&run->extras, cursor_uleb(&run->extras));
 	return event;

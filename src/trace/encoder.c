@@ -87,10 +87,15 @@ void encoder_add_event(struct encoder *encoder, struct shape shape, uint64_t del
 	uint64_t key = encoder_key(shape);
 	uint32_t symbol = key ? encoder_find(encoder, key) : NO_INDEX;
 	encoder_add(encoder, symbol == NO_INDEX ? encoder_define(encoder, key, shape) : symbol, delta_ns);
-	if (shape.kind >= FIRST_EVENT_WITH_VALUE)
+	if (shape.kind >= FIRST_EVENT_WITH_MORE)
+		encoder_add_more(encoder, value, more);
+	else if (shape.kind >= FIRST_EVENT_WITH_VALUE)
 		encoder_add_value(encoder, value);
-	if (shape.kind < FIRST_EVENT_WITH_MORE)
-		return;
+}
+
+void encoder_add_more(struct encoder *encoder, uint64_t value, struct cursor more)
+{
+	encoder_add_value(encoder, value);
 	bytes_uleb(&encoder->extras, cursor_left(&more));
 	bytes_append(&encoder->extras, more.at, cursor_left(&more));
 }

@@ -61,6 +61,8 @@ static inline void encoder_add_value(struct encoder *encoder, uint64_t value)
 	bytes_uleb(&encoder->extras, value);
 }
 
+// In place of that, for an event that has more.
+void encoder_add_more(struct encoder *encoder, uint64_t value, struct cursor more);
 // Any event, more slowly. The keys that it uses have their low four bits clear.
 void encoder_add_event(struct encoder *encoder, struct shape shape, uint64_t delta_ns, uint64_t value,
 		       struct cursor more);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/cursor.h"
+#include "base/value_type.h"
 
 #define TRACE_MAGIC "\x89weft\r\n\x1a"
 #define TRACE_VERSION 1
@@ -47,6 +48,9 @@ enum record_type {
 	RECORD_LOCK_NAME = 16,
 	RECORD_DEMOTION = 17,
 	RECORD_WINDOW = 18,
+	RECORD_ENUMERATOR = 19,
+	RECORD_PARAMETER = 20,
+	RECORD_MARKER = 21,
 };
 
 enum clock_kind {
@@ -111,6 +115,10 @@ enum event_kind {
 	EVENT_ELIDED = 68,
 	// So many of those were of the function in the detail. Then their times, as totals_encode() writes them.
 	EVENT_TOTALS = 69,
+	// These three have so many captured words. Those follow, and then what was read through them.
+	EVENT_ENTER_WITH = 70,
+	EVENT_EXIT_WITH = 71,
+	EVENT_MARKER = 72, // the detail is the static probe
 };
 
 #define FIRST_EVENT_WITH_VALUE 16
@@ -207,6 +215,9 @@ enum trace_feature {
 	FEATURE_COUNT = 8,
 	FEATURE_BUDGET = 16,
 	FEATURE_UNDER = 32,
+	FEATURE_ARGUMENTS = 64,
+	FEATURE_MARKERS = 128,
+	FEATURE_WHEN = 256,
 };
 
 enum end_reason {
@@ -255,4 +266,18 @@ enum demotion {
 struct trace_demotion {
 	uint64_t time_ns;
 	uint32_t process, function, to;
+};
+
+enum parameter_role {
+	ROLE_ARGUMENT = 0,
+	ROLE_RESULT = 1,
+	ROLE_MARKER_ARGUMENT = 2,
+	PARAMETER_ROLE_COUNT,
+};
+
+struct trace_parameter {
+	const char *name;     // "" if it has none
+	uint32_t enumeration; // its number plus one, or 0
+	uint8_t type, size;   // enum value_type; bytes
+	uint8_t word;         // of its event's
 };

@@ -7,6 +7,7 @@
 #include <zstd.h>
 
 #include "base/demangle.h"
+#include "base/parallel.h"
 
 enum {
 	MAX_NUMBERS = 10,
@@ -127,6 +128,48 @@ static bool read_demotion(struct trace *trace, const uint64_t *n)
 	return true;
 }
 
+static uint64_t owner_key(uint64_t role, uint64_t owner)
+{
+	return owner * PARAMETER_ROLE_COUNT + role;
+}
+
+struct trace_range trace_parameters_of(const struct trace *trace, enum parameter_role role, uint32_t owner)
+{
+	uint32_t list = map_get(&trace->list_by_owner, owner_key(role, owner));
+	return list == NO_INDEX ? (struct trace_range){0} : trace->parameter_lists.items[list];
+}
+
+static bool read_parameter(struct trace *trace, const uint64_t *n, const char *name)
+{
+	if (n[0] >= PARAMETER_ROLE_COUNT)
+		return true;
+	uint32_t list = map_get(&trace->list_by_owner, owner_key(n[0], n[1]));
+	if (n[1] >= (n[0] == ROLE_MARKER_ARGUMENT ? trace->markers.count : trace->functions.count) ||
+	    n[5] > trace->enumerations.count || (list != NO_INDEX && list + 1 != trace->parameter_lists.count))
+		return false;
+	if (list == NO_INDEX) {
+		map_put(&trace->list_by_owner, owner_key(n[0], n[1]), (uint32_t)trace->parameter_lists.count);
+		VEC_PUSH(&trace->parameter_lists, (struct trace_range){(uint32_t)trace->parameters.count});
+	}
+	bool known = n[2] < VALUE_TYPE_COUNT && n[3] - 1 < sizeof(uint64_t) && n[4] <= UINT8_MAX;
+	VEC_PUSH(&trace->parameters,
+		 (struct trace_parameter){name, (uint32_t)n[5], known ? (uint8_t)n[2] : VALUE_UNKNOWN, (uint8_t)n[3],
+					  (uint8_t)n[4]});
+	VEC_LAST(&trace->parameter_lists).count++;
+	return true;
+}
+
+static bool read_enumerator(struct trace *trace, const uint64_t *n, const char *name)
+{
+	if (n[0] == trace->enumerations.count)
+		VEC_PUSH(&trace->enumerations, (struct trace_range){(uint32_t)trace->enumerators.count});
+	if (!trace->enumerations.count || n[0] + 1 != trace->enumerations.count)
+		return false;
+	VEC_PUSH(&trace->enumerators, (struct trace_enumerator){n[1], name});
+	VEC_LAST(&trace->enumerations).count++;
+	return true;
+}
+
 // Returns false if it refers to something that does not exist.
 static bool read_record(struct trace *trace, uint64_t type, struct fields *fields)
 {
@@ -192,6 +235,13 @@ static bool read_record(struct trace *trace, uint64_t type, struct fields *field
 		trace->from_ns = n[0];
 		trace->snapshot_cause = first;
 		return true;
+	case RECORD_ENUMERATOR:
+		return read_enumerator(trace, n, first);
+	case RECORD_PARAMETER:
+		return read_parameter(trace, n, first);
+	case RECORD_MARKER:
+		VEC_PUSH(&trace->markers, first);
+		return true;
 	case RECORD_NOTICE:
 		VEC_PUSH(&trace->notices, first);
 		return true;
@@ -237,6 +287,8 @@ static bool read_checkpoint(struct trace *trace, const struct chunk_place *place
 
 void trace_mark_damaged(struct trace *trace, uint64_t offset, const char *what)
 {
+	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+	LOCK_SCOPE(&lock);
 	free(trace->damage);
 	trace->damage = must_format("%s at byte %" PRIu64 " of %" PRIu64, what, offset, trace->size);
 }
@@ -327,6 +379,12 @@ void trace_destroy(struct trace *trace)
 	VEC_FREE(&trace->goroutines);
 	VEC_FREE(&trace->frames);
 	VEC_FREE(&trace->locks);
+	VEC_FREE(&trace->markers);
+	VEC_FREE(&trace->parameters);
+	VEC_FREE(&trace->parameter_lists);
+	map_deinit(&trace->list_by_owner);
+	VEC_FREE(&trace->enumerators);
+	VEC_FREE(&trace->enumerations);
 	VEC_FREE(&trace->event_chunks);
 	VEC_FREE(&trace->checkpoints);
 	VEC_FREE(&trace->demotions);
@@ -343,4 +401,11 @@ const char *trace_function_name(struct trace *trace, uint32_t index)
 	if (!function->name)
 		function->name = demangle_name(function->symbols);
 	return function->name;
+}
+
+bool trace_function_is_nameless(const struct trace *trace, uint32_t index)
+{
+	const struct trace_function *function = &trace->functions.items[index];
+	const char *module = trace->modules.items[function->module].name;
+	return !strncmp(function->symbols, module, strlen(module)) && function->symbols[strlen(module)] == '+';
 }

@@ -3,6 +3,7 @@
 
 #include "base/bytes.h"
 #include "base/cursor.h"
+#include "base/map.h"
 #include "trace/format.h"
 
 struct trace_process {
@@ -49,6 +50,16 @@ struct trace_lock {
 	const char *name; // or NULL
 };
 
+struct trace_enumerator {
+	uint64_t value;
+	const char *name;
+};
+
+// Some consecutive items.
+struct trace_range {
+	uint32_t first, count;
+};
+
 struct chunk_place {
 	uint64_t offset;
 	struct chunk_header header;
@@ -79,6 +90,12 @@ struct trace {
 	VEC(struct trace_goroutine) goroutines;
 	VEC(struct trace_frame) frames;
 	VEC(struct trace_lock) locks;
+	VEC(const char *) markers; // the names of static probes
+	VEC(struct trace_parameter) parameters;
+	VEC(struct trace_range) parameter_lists;
+	struct map list_by_owner;
+	VEC(struct trace_enumerator) enumerators;
+	VEC(struct trace_range) enumerations;
 	VEC(struct chunk_place) event_chunks;
 	VEC(struct checkpoint_place) checkpoints;
 	VEC(struct trace_demotion) demotions; // by time
@@ -94,7 +111,11 @@ struct error *trace_open(const char *path, struct trace **out);
 void trace_destroy(struct trace *trace);
 // Demangled, without parameters.
 const char *trace_function_name(struct trace *trace, uint32_t function);
-// Notes the first damage found.
+// Whether it is known only as MODULE+0xOFFSET.
+bool trace_function_is_nameless(const struct trace *trace, uint32_t function);
+// Of `parameters`. The owner is a function or a static probe.
+struct trace_range trace_parameters_of(const struct trace *trace, enum parameter_role role, uint32_t owner);
+// Notes the first damage found. Any thread may call this.
 void trace_mark_damaged(struct trace *trace, uint64_t offset, const char *what);
 
 // The two halves of a LOCK_AND_STACK, or NO_INDEX and 0 for what the trace does not have.

@@ -20,7 +20,7 @@ struct trace_writer {
 	ZSTD_CCtx *compressor, *entropy_coder;
 	byte_vec records, fields, chunk;
 	byte_vec held_records, *held_events; // for one in memory
-	uint32_t processes, threads, modules, functions, texts, frames, locks;
+	uint32_t processes, threads, modules, functions, texts, frames, locks, markers;
 };
 
 static void write_bytes(struct trace_writer *writer, const void *bytes, size_t size)
@@ -306,6 +306,25 @@ uint32_t trace_write_lock(struct trace_writer *writer, uint32_t process, uint64_
 {
 	write_record(writer, RECORD_LOCK, NUMBERS(process, address, kind, stack), NONE);
 	return writer->locks++;
+}
+
+uint32_t trace_write_marker(struct trace_writer *writer, const char *name)
+{
+	write_record(writer, RECORD_MARKER, NONE, STRINGS(name));
+	return writer->markers++;
+}
+
+void trace_write_enumerator(struct trace_writer *writer, uint32_t enumeration, uint64_t value, const char *name)
+{
+	write_record(writer, RECORD_ENUMERATOR, NUMBERS(enumeration, value), STRINGS(name));
+}
+
+void trace_write_parameter(struct trace_writer *writer, enum parameter_role role, uint32_t owner,
+			   const struct trace_parameter *parameter)
+{
+	write_record(writer, RECORD_PARAMETER,
+		     NUMBERS(role, owner, parameter->type, parameter->size, parameter->word, parameter->enumeration),
+		     STRINGS(parameter->name));
 }
 
 void trace_write_lock_name(struct trace_writer *writer, uint32_t lock, const char *name)

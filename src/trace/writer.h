@@ -29,6 +29,12 @@ uint32_t trace_write_module(struct trace_writer *writer, const char *path, const
 uint32_t trace_write_function(struct trace_writer *writer, uint32_t module, uint64_t address, bool root,
 			      const string_vec *symbols);
 uint32_t trace_write_text(struct trace_writer *writer, const char *text);
+uint32_t trace_write_marker(struct trace_writer *writer, const char *name);
+// The first one of an enumeration begins it.
+void trace_write_enumerator(struct trace_writer *writer, uint32_t enumeration, uint64_t value, const char *name);
+// One owner's parameters of one role come in order, one after another.
+void trace_write_parameter(struct trace_writer *writer, enum parameter_role role, uint32_t owner,
+			   const struct trace_parameter *parameter);
 // `caller`, `function` and `stack` are each a number plus one, or 0.
 uint32_t trace_write_frame(struct trace_writer *writer, uint32_t caller, uint32_t function);
 uint32_t trace_write_lock(struct trace_writer *writer, uint32_t process, uint64_t address, enum lock_kind kind,

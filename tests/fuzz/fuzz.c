@@ -125,10 +125,10 @@ static void read_waits(struct trace *trace, struct filter *filter)
 {
 	AUTO(locks_deinit) struct locks locks;
 	AUTO(sleeps_deinit) struct sleeps sleeps;
-	locks_init(&locks, trace, filter);
+	locks_init(&locks, trace, filter, NULL);
 	VEC_EACH(tally, &locks.tallies)
 		REQUIRE(tally->lock < trace->locks.count && tally->stack <= trace->frames.count);
-	sleeps_init(&sleeps, trace, filter);
+	sleeps_init(&sleeps, trace, filter, NULL);
 	VEC_EACH(row, &sleeps.rows)
 		REQUIRE(row->key.cause < CAUSE_COUNT && row->key.stack <= sleeps.frames.count);
 }

@@ -1,17 +1,26 @@
 #include "arch/x86_64/assembler.h"
+#include "arch/x86_64/probe_state.h"
 
 enum opcode {
 	OP_ESCAPE = 0x0f,
 	OP_CS_PREFIX = 0x2e, // means nothing in 64-bit code
+	OP_COMPARE = 0x39,
+	OP_COMPARE_IMMEDIATE = 0x3d,
+	OP_REX = 0x40,
 	OP_REX_W = 0x48,
+	OP_EXTEND_SIGNED_32 = 0x63,
 	OP_FS_PREFIX = 0x64,
 	OP_GS_PREFIX = 0x65,
+	OP_OPERAND_SIZE_PREFIX = 0x66,
 	OP_ADDRESS_SIZE_PREFIX = 0x67,
-	OP_SHORT_BRANCH = 0x70,
+	OP_STORE_VECTOR = 0x7e,
 	OP_BRANCH = 0x80,
 	OP_STORE = 0x89,
 	OP_LOAD = 0x8b,
 	OP_LEA = 0x8d,
+	OP_EXTEND_UNSIGNED = 0xb6,
+	OP_LOAD_IMMEDIATE = 0xb8,
+	OP_EXTEND_SIGNED = 0xbe,
 	OP_STORE_IMMEDIATE = 0xc7,
 	OP_TRAP = 0xcc,
 	OP_JUMP_IF_RCX_ZERO = 0xe3,
@@ -29,6 +38,7 @@ enum {
 	MODRM_REGISTER_TO_RAX = 0xc0,
 	MODRM_RAX_AND_BYTE = 0x40,
 	MODRM_RAX_AND_WORD = 0x80,
+	MODRM_RAX_FROM_RIP = 0x05,
 	MODRM_RCX_FROM_RIP = 0x0d,
 	MODRM_NOT_RCX = 0xd1,
 	MODRM_RCX_SIB_AND_BYTE = 0x4c,
@@ -91,9 +101,22 @@ void assemble_branch(struct assembler *out, uint8_t condition, uint64_t target)
 	assemble_distance(out, target);
 }
 
-void assemble_skip_unless(struct assembler *out, uint8_t condition, int8_t distance)
+uint32_t assemble_jump_ahead(struct assembler *out)
 {
-	ASSEMBLE(out, OP_SHORT_BRANCH | (condition ^ 1), (uint8_t)distance);
+	assemble_jump(out, 0);
+	return out->size;
+}
+
+uint32_t assemble_branch_ahead(struct assembler *out, uint8_t condition)
+{
+	assemble_branch(out, condition, 0);
+	return out->size;
+}
+
+void assemble_land(struct assembler *out, uint32_t jump)
+{
+	if (jump)
+		assemble_retarget(&(struct assembler){out->bytes, 0, jump}, jump - 4, out->size);
 }
 
 void assemble_store_thread_word(struct assembler *out, uint32_t offset, uint32_t value)
@@ -117,6 +140,12 @@ void assemble_spill(struct assembler *out, enum scratch_register reg, uint32_t o
 void assemble_reload(struct assembler *out, enum scratch_register reg, uint32_t offset)
 {
 	assemble_thread_move(out, OP_LOAD, reg, offset);
+}
+
+void assemble_reload_both(struct assembler *out)
+{
+	assemble_reload(out, REGISTER_RAX, PROBE_RAX);
+	assemble_reload(out, REGISTER_RCX, PROBE_RCX);
 }
 
 void assemble_skip_if_rcx_is_zero(struct assembler *out, int8_t distance)
@@ -144,10 +173,67 @@ void assemble_increment_through_rcx(struct assembler *out, uint32_t offset)
 	assemble_u32(out, offset);
 }
 
-void assemble_load_register(struct assembler *out, uint8_t reg)
+// The low three bits of its number in instructions.
+static uint8_t encoding_of(uint8_t reg)
 {
 	static const uint8_t encodings[8] = {0, 2, 1, 3, 6, 7, 5, 4};
-	ASSEMBLE(out, OP_REX_W | reg >> 3, OP_LOAD, MODRM_REGISTER_TO_RAX | (reg < 8 ? encodings[reg] : reg & 7));
+	return reg < 8 ? encodings[reg] : reg & 7;
+}
+
+void assemble_load_register(struct assembler *out, uint8_t reg)
+{
+	uint8_t vector = reg - DWARF_XMM0;
+	if (reg >= DWARF_XMM0)
+		ASSEMBLE(out, OP_OPERAND_SIZE_PREFIX, OP_REX_W | vector >> 3 << 2, OP_ESCAPE, OP_STORE_VECTOR,
+			 MODRM_REGISTER_TO_RAX | (vector & 7) << 3);
+	else
+		ASSEMBLE(out, OP_REX_W | reg >> 3, OP_LOAD, MODRM_REGISTER_TO_RAX | encoding_of(reg));
+}
+
+void assemble_store_register(struct assembler *out, uint8_t reg, uint32_t offset)
+{
+	ASSEMBLE(out, OP_GS_PREFIX, OP_REX_W | reg >> 3 << 2, OP_STORE, MODRM_RAX_AND_SIB | encoding_of(reg) << 3,
+		 SIB_ABSOLUTE);
+	assemble_u32(out, offset);
+}
+
+void assemble_load_constant(struct assembler *out, uint64_t value)
+{
+	ASSEMBLE(out, OP_REX_W, OP_LOAD_IMMEDIATE);
+	assemble_bytes(out, &value, sizeof(value));
+}
+
+void assemble_load_address(struct assembler *out, uint64_t address)
+{
+	ASSEMBLE(out, OP_REX_W, OP_LEA, MODRM_RAX_FROM_RIP);
+	assemble_distance(out, address);
+}
+
+void assemble_extend_rax(struct assembler *out, unsigned size, bool is_signed)
+{
+	if (size == 4)
+		ASSEMBLE(out, is_signed ? OP_REX_W : OP_REX, is_signed ? OP_EXTEND_SIGNED_32 : OP_LOAD,
+			 MODRM_REGISTER_TO_RAX);
+	else if (size < 4)
+		ASSEMBLE(out, OP_REX_W, OP_ESCAPE, (is_signed ? OP_EXTEND_SIGNED : OP_EXTEND_UNSIGNED) + size - 1,
+			 MODRM_REGISTER_TO_RAX);
+}
+
+void assemble_compare_rax(struct assembler *out, int32_t value)
+{
+	ASSEMBLE(out, OP_REX_W, OP_COMPARE_IMMEDIATE);
+	assemble_u32(out, (uint32_t)value);
+}
+
+void assemble_compare_to_rax(struct assembler *out, uint32_t offset)
+{
+	assemble_thread_move(out, OP_COMPARE, REGISTER_RAX, offset);
+}
+
+void assemble_load_through_fs(struct assembler *out, int32_t offset)
+{
+	ASSEMBLE(out, OP_FS_PREFIX);
+	assemble_load_through_rax(out, offset);
 }
 
 void assemble_load_through_rax(struct assembler *out, int32_t offset)

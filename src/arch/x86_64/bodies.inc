@@ -221,14 +221,14 @@
 \area\()_root_limit:
 .endm
 
-.macro mute_after_root gated
+.macro mute_after_root gated, leave:vararg
 	.if \gated
 	mov %gs:PROBE_ROOT_SP, %rcx
 	not %rcx
 	lea 1(%rsp,%rcx), %rcx
 	jrcxz .Lleaves\@
 	reload
-	ret
+	\leave
 .Lleaves\@:
 	mov %rcx, %gs:PROBE_ROOT_SP
 	movb $1, %gs:PROBE_MUTED+MUTED_OUTSIDE_ROOT
@@ -264,6 +264,47 @@
 \area\()_\name\()_limit:
 .endm
 
+// An event with at least one of the user's values, which are in the thread's area.
+.macro valued_body area, fenced, gated
+	.balign 64
+\area\()_valued:
+	spill_rcx_rdx
+\area\()_valued_spilled:
+	find_continuation \area
+	unless_muted \gated, jmp *%gs:PROBE_RESUME
+	need_slots 1f
+	jmp 2f
+1:	jmp *%gs:PROBE_GATE
+2:	movzbl -THUNK_ADJUST_BACK(%rdx), %ecx
+	lea -THUNK_HAS_VALUES(%rcx), %ecx
+3:	mov %gs:PROBE_VALUES-8(%rcx), %rdx
+	mov %rdx, SLOT_TICKS-SLOT_SIZE(%rax,%rcx,2)
+	movl $WORD_VALUE, SLOT_WORD-SLOT_SIZE(%rax,%rcx,2)
+	lea -8(%rcx), %ecx
+	jrcxz 4f
+	jmp 3b
+4:	mov %gs:PROBE_RESUME, %rdx
+	movzbl -THUNK_ADJUST_BACK(%rdx), %ecx
+	lea -2*THUNK_HAS_VALUES(%rax,%rcx,2), %rcx
+	fetch_ahead
+	describe_slot 0
+	read_clock \fenced
+	stamp_slot
+	commit_slot \area\()_valued_committed
+	.if \gated
+	mov %gs:PROBE_RESUME, %rdx
+	mov -THUNK_WORD_BACK(%rdx), %ecx
+	lea -WORD_EXIT(%rcx), %ecx
+	jrcxz 5f
+	jmp 6f
+5:	mute_after_root 1, jmp *%gs:PROBE_RESUME
+	.endif
+6:	reload
+	jmp *%gs:PROBE_RESUME
+\area\()_valued_end:
+\area\()_valued_limit:
+.endm
+
 .macro marks area, body
 	.long \area\()_\body - \area, \area\()_\body\()_spilled - \area
 	.long \area\()_\body\()_committed - \area, \area\()_\body\()_end - \area
@@ -287,6 +328,7 @@
 	marks \area, reload
 	marks \area, point
 	marks \area, single
+	marks \area, valued
 	marks \area, lock
 	marks \area, syscall
 	marks \area, service
@@ -325,6 +367,7 @@
 \area\()_tail_limit:
 
 	root_body \area, \fenced, \gated
+	valued_body \area, \fenced, \gated
 	value_body \area, value, \fenced, \gated, 0
 	value_body \area, switch, \fenced, \gated, \gated
 	value_body \area, suspend, \fenced, \gated, 2*\gated
@@ -368,7 +411,7 @@
 	jmp 2f
 1:	jmp *%gs:PROBE_GATE
 2:	.set .Lvalue, 0
-	.rept PROBE_MAX_VALUES
+	.rept POINT_MAX_VALUES
 	mov %gs:PROBE_VALUES+8*.Lvalue, %rcx
 	mov %rcx, SLOT_SIZE*.Lvalue+SLOT_TICKS(%rax)
 	movl $WORD_VALUE, SLOT_SIZE*.Lvalue+SLOT_WORD(%rax)
@@ -474,7 +517,7 @@
 	unless_muted \gated, ret
 	need_slot \area\()_return_end, \gated
 	finish_return \fenced, \area\()_return_committed
-	mute_after_root \gated
+	mute_after_root \gated, ret
 	reload
 	ret
 \area\()_return_end:
@@ -500,7 +543,7 @@
 	need_slot \area\()_silent_end, \gated
 	finish_return \fenced, \area\()_silent_committed
 	mark_depth 0
-	mute_after_root \gated
+	mute_after_root \gated, ret
 	reload
 	ret
 \area\()_silent_end:

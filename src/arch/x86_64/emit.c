@@ -2,24 +2,10 @@
 #include "agent/pool.h"
 #include "arch/machine.h"
 #include "arch/x86_64/assembler.h"
+#include "arch/x86_64/emitter.h"
 #include "arch/x86_64/layout.h"
 #include "arch/x86_64/stub_area.h"
 #include "arch/x86_64/templates.h"
-
-struct emitter {
-	struct assembler out;
-	struct stub_writer *writer; // NULL while measuring
-	const struct code *code;
-	const struct layout *layout;
-	const uint8_t *bytes;
-	uint64_t function_address;
-	const struct stub_area_header *header;
-	struct run *runs;
-	struct probe_role role;
-	uint32_t start; // of its stubs in the area
-	uint32_t run_count, entry_size;
-	uint32_t run_end; // where the open run's next instruction would be in the function, or NO_INDEX
-};
 
 static const struct stub_area_header *template_for(enum probe_style style)
 {
@@ -38,7 +24,7 @@ static uint32_t area_offset(const struct emitter *emitter)
 	return emitter->start + emitter->out.size;
 }
 
-static void begin_run(struct emitter *emitter, enum run_kind kind, uint32_t offset)
+void emit_run(struct emitter *emitter, enum run_kind kind, uint32_t offset)
 {
 	if (emitter->writer) {
 		struct run *run = &emitter->runs[emitter->run_count];
@@ -52,8 +38,7 @@ static void begin_run(struct emitter *emitter, enum run_kind kind, uint32_t offs
 	emitter->run_end = offset;
 }
 
-// With BODY_NONE it only jumps over its own data.
-static void emit_thunk(struct emitter *emitter, enum body body, uint32_t word, uint8_t sp_adjust)
+void emit_thunk(struct emitter *emitter, enum body body, uint32_t word, uint8_t sp_adjust)
 {
 	uint64_t continuation = emitter->out.address + emitter->out.size + THUNK_SIZE;
 	assemble_store_thread_word(&emitter->out, PROBE_SITE, area_offset(emitter) + THUNK_SIZE);
@@ -127,28 +112,32 @@ static void emit_tail_thunk(struct emitter *emitter, const struct instruction *j
 	bool followed = false;
 	VEC_EACH(link, &emitter->code->links)
 		followed |= link->offset == jump->offset && link->probe == LINK_FOLLOWED;
+	uint32_t rejected = emit_tail_guard(emitter, jump->offset);
+	emit_run(emitter, RUN_PROBED, jump->offset);
 	emit_thunk(emitter,
 		   emitter->role.mode != PROBE_TIMES ? BODY_NONE
 		   : followed                        ? BODY_TAIL
 						     : BODY_EVENT,
 		   followed ? WORD_TAIL : WORD_TAIL_BLIND, 0);
+	assemble_land(&emitter->out, rejected);
 }
 
 static void emit_conditional_tail(struct emitter *emitter, const struct instruction *branch)
 {
-	begin_run(emitter, RUN_COPY, branch->offset);
-	assemble_skip_unless(&emitter->out, branch_condition(emitter->bytes + branch->offset, branch->field),
-			     THUNK_SIZE + JUMP_SIZE);
-	begin_run(emitter, RUN_PROBED, branch->offset);
+	emit_run(emitter, RUN_COPY, branch->offset);
+	uint32_t untaken = assemble_branch_ahead(&emitter->out,
+						 branch_condition(emitter->bytes + branch->offset, branch->field) ^ 1);
 	emit_tail_thunk(emitter, branch);
 	assemble_jump(&emitter->out, branch_destination(emitter, branch));
+	assemble_land(&emitter->out, untaken);
 	emitter->run_end = NO_INDEX;
 }
 
 static void emit_capture(struct emitter *emitter, const struct move *move)
 {
 	const struct instruction *instruction = &move->instruction;
-	begin_run(emitter, RUN_CAPTURE, instruction->offset);
+	uint32_t rejected = move->site == SITE_SWITCH ? 0 : emit_tail_guard(emitter, instruction->offset);
+	emit_run(emitter, RUN_CAPTURE, instruction->offset);
 	assemble_spill(&emitter->out, REGISTER_RAX, PROBE_RAX);
 	if (move->site == SITE_SWITCH) {
 		unsigned details = (instruction->kind == KIND_RETURN ? SWITCH_RETURNS : 0) |
@@ -161,13 +150,8 @@ static void emit_capture(struct emitter *emitter, const struct move *move)
 		emit_thunk(emitter, emitter->role.mode == PROBE_TIMES ? BODY_VALUE : BODY_RELOAD, WORD_TAIL_INDIRECT,
 			   0);
 	}
+	assemble_land(&emitter->out, rejected);
 	emitter->run_end = NO_INDEX;
-}
-
-static void emit_reload(struct emitter *emitter)
-{
-	assemble_reload(&emitter->out, REGISTER_RAX, PROBE_RAX);
-	assemble_reload(&emitter->out, REGISTER_RCX, PROBE_RCX);
 }
 
 // Compares the jump's destination with each case that has lost its place, and leaves the flags alone.
@@ -179,7 +163,7 @@ static void emit_dispatch(struct emitter *emitter, const struct instruction *jum
 		if (!move->dispatched)
 			continue;
 		if (!begun) {
-			begin_run(emitter, RUN_DISPATCH, jump->offset);
+			emit_run(emitter, RUN_DISPATCH, jump->offset);
 			assemble_spill(&emitter->out, REGISTER_RAX, PROBE_RAX);
 			assemble_spill(&emitter->out, REGISTER_RCX, PROBE_RCX);
 			assemble_load_destination(&emitter->out, jump, emitter->bytes, emitter->function_address);
@@ -187,11 +171,11 @@ static void emit_dispatch(struct emitter *emitter, const struct instruction *jum
 		}
 		assemble_skip_unless_rax_is(&emitter->out, emitter->function_address + move->instruction.offset,
 					    2 * SPILL_SIZE + JUMP_SIZE);
-		emit_reload(emitter);
+		assemble_reload_both(&emitter->out);
 		assemble_jump(&emitter->out, stub_address(emitter, move));
 	}
 	if (begun) {
-		emit_reload(emitter);
+		assemble_reload_both(&emitter->out);
 		emitter->run_end = NO_INDEX;
 	}
 }
@@ -199,20 +183,15 @@ static void emit_dispatch(struct emitter *emitter, const struct instruction *jum
 static void emit_point(struct emitter *emitter, const struct point *point, uint32_t offset)
 {
 	struct assembler *out = &emitter->out;
-	begin_run(emitter, RUN_CAPTURE, offset);
-	assemble_spill(out, REGISTER_RAX, PROBE_RAX);
+	if (point->capturing) {
+		if (WORD_KIND(point->word) == WORD_MARKER)
+			emit_tested_event(emitter, point->capturing, point->word, offset);
+		return;
+	}
+	emit_run(emitter, RUN_CAPTURE, offset);
+	emit_values(out, point->values, point->value_count);
 	if (point->ends_nesting)
 		assemble_store_thread_word(out, PROBE_LAST_LOCK, 0);
-	for (uint32_t i = 0; i < point->value_count; i++) {
-		const struct capture *value = &point->values[i];
-		if (value->reg != DWARF_RAX)
-			assemble_load_register(out, value->reg);
-		else if (i)
-			assemble_reload(out, REGISTER_RAX, PROBE_RAX);
-		for (unsigned load = 0; load < value->load_count; load++)
-			assemble_load_through_rax(out, value->offsets[load]);
-		assemble_spill(out, REGISTER_RAX, PROBE_VALUES + 8 * i);
-	}
 	if (point->in_agent)
 		assemble_reload(out, REGISTER_RAX, PROBE_RAX);
 	emit_thunk(emitter,
@@ -238,13 +217,13 @@ static void emit_count(struct emitter *emitter, uint32_t offset)
 {
 	struct assembler *out = &emitter->out;
 	uint32_t word = count_word(emitter->role.id);
-	begin_run(emitter, RUN_COUNT, offset);
+	emit_run(emitter, RUN_COUNT, offset);
 	assemble_spill(out, REGISTER_RCX, PROBE_RCX);
 	assemble_reload(out, REGISTER_RCX, PROBE_COUNTER_PAGES + 8 * COUNT_PAGE(word));
 	assemble_skip_if_rcx_is_zero(out, COUNT_DONE - COUNT_TESTED);
 	assemble_spill(out, REGISTER_RAX, PROBE_RAX);
 	assemble_increment_through_rcx(out, COUNT_OFFSET(word));
-	emit_reload(emitter);
+	assemble_reload_both(&emitter->out);
 	assemble_short_jump(out, SPILL_SIZE + THUNK_SIZE);
 	assemble_reload(out, REGISTER_RCX, PROBE_RCX);
 	emitter->run_end = NO_INDEX;
@@ -259,12 +238,17 @@ static void emit_entry(struct emitter *emitter, const struct move *move)
 				emit_point(emitter, point, offset);
 	if (move->entry == ENTRY_COUNT)
 		emit_count(emitter, offset);
-	if (move->entry != ENTRY_POINTS)
-		begin_run(emitter, RUN_PROBED, offset);
-	if (move->entry == ENTRY_LOADER)
-		emit_thunk(emitter, BODY_SERVICE, WORD_LOADER, 0);
-	else if (move->entry != ENTRY_POINTS)
-		emit_entry_thunk(emitter, BODY_EVENT, 0);
+	const struct capturing *arguments =
+		move->entry == ENTRY_TRACE ? emit_find_capturing(emitter, WORD_ENTER) : NULL;
+	if (arguments) {
+		emit_tested_event(emitter, arguments, WORD(WORD_ENTER, emitter->role.id), offset);
+	} else if (move->entry != ENTRY_POINTS) {
+		emit_run(emitter, RUN_PROBED, offset);
+		if (move->entry == ENTRY_LOADER)
+			emit_thunk(emitter, BODY_SERVICE, WORD_LOADER, 0);
+		else
+			emit_entry_thunk(emitter, BODY_EVENT, 0);
+	}
 	emitter->entry_size = emitter->out.size - start;
 }
 
@@ -277,10 +261,9 @@ static void emit_probes(struct emitter *emitter, const struct move *move)
 	if (move->instruction.kind == KIND_JUMP_INDIRECT)
 		emit_dispatch(emitter, &move->instruction);
 	if (move->site == SITE_SYSCALL) {
-		begin_run(emitter, RUN_PROBED, offset);
+		emit_run(emitter, RUN_PROBED, offset);
 		emit_thunk(emitter, BODY_SYSCALL, WORD_SYSCALL, 0);
 	} else if (move->site == SITE_TAIL && move->instruction.kind != KIND_BRANCH) {
-		begin_run(emitter, RUN_PROBED, offset);
 		emit_tail_thunk(emitter, &move->instruction);
 	} else if (move->site == SITE_TAIL_INDIRECT || move->site == SITE_SWITCH) {
 		emit_capture(emitter, move);
@@ -294,13 +277,14 @@ static void emit_instruction(struct emitter *emitter, const struct move *move)
 		emit_conditional_tail(emitter, instruction);
 		return;
 	}
+	bool probes_return = instruction->kind == KIND_RETURN && returns(move) && !emit_return_values(emitter, move);
 	if (emitter->run_end != instruction->offset)
-		begin_run(emitter, RUN_COPY, instruction->offset);
+		emit_run(emitter, RUN_COPY, instruction->offset);
 	uint32_t start = emitter->out.size;
 	uint64_t destination = returns(move)                       ? return_address(emitter, move)
 			       : instruction_branches(instruction) ? branch_destination(emitter, instruction)
 								   : 0;
-	if (instruction->kind == KIND_JUMP || (instruction->kind == KIND_RETURN && returns(move)))
+	if (instruction->kind == KIND_JUMP || probes_return)
 		assemble_jump(&emitter->out, destination);
 	else if (instruction->kind == KIND_BRANCH)
 		assemble_branch(&emitter->out,
@@ -318,7 +302,7 @@ static void emit_instruction(struct emitter *emitter, const struct move *move)
 static void emit_leading_call(struct emitter *emitter, const struct move *move)
 {
 	const struct instruction *call = &move->instruction;
-	begin_run(emitter, RUN_CALLED, call->offset);
+	emit_run(emitter, RUN_CALLED, call->offset);
 	emit_entry_thunk(emitter, BODY_CALLED, move->sp_adjust);
 	if (call->kind == KIND_CALL)
 		assemble_jump(&emitter->out, instruction_target(call, emitter->bytes, emitter->function_address));
@@ -343,7 +327,7 @@ static void emit_move(struct emitter *emitter, uint32_t index)
 	if (!instruction_falls_through(&move->instruction) || next_moved)
 		return;
 	if (emitter->run_end != next)
-		begin_run(emitter, RUN_COPY, next);
+		emit_run(emitter, RUN_COPY, next);
 	assemble_jump(&emitter->out, emitter->function_address + next);
 	emitter->run_end = NO_INDEX;
 }

@@ -137,6 +137,12 @@ uint64_t gate_serve(struct agent_thread *thread)
 	const uint8_t *continuation = (const uint8_t *)probe->resume;
 	uint32_t word, sp = (uint32_t)probe->sp + continuation[-THUNK_ADJUST_BACK];
 	__builtin_memcpy(&word, continuation - THUNK_WORD_BACK, sizeof(word));
+	uint8_t extra = continuation[-THUNK_ADJUST_BACK];
+	if (extra & THUNK_HAS_VALUES) {
+		captures_serve(thread, word, extra / 8,
+			       extra & THUNK_HAS_RECIPE ? (const struct recipe *)probe->value : NULL);
+		return GATE_RESUME;
+	}
 	switch (WORD_KIND(word)) {
 	case WORD_SYSCALL:
 		return serve_syscall(thread);

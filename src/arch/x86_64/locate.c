@@ -63,6 +63,19 @@ static uint32_t thunk_kind(const struct area_view *area, const struct run *run)
 	return WORD_KIND(((const uint8_t *)area->header)[run->stub_offset + THUNK_SIZE - THUNK_WORD_BACK]);
 }
 
+static void undo_guard(const struct probe_state *probe, uint64_t depth, struct registers *registers)
+{
+	enum {
+		LAHF_FLAGS = 0xd5,
+		OVERFLOW_BIT = 11
+	};
+	if (depth >= GUARD_SPILLED)
+		reload_spilled(probe, registers);
+	if (depth >= GUARD_BEGUN)
+		registers->flags = (registers->flags & ~(uint64_t)(LAHF_FLAGS | 1 << OVERFLOW_BIT)) |
+				   (probe->guard_flags >> 8 & LAHF_FLAGS) | (probe->guard_flags & 1) << OVERFLOW_BIT;
+}
+
 static struct place settle_in_stub(const struct area_view *area, const struct probe_state *probe,
 				   struct registers *registers)
 {
@@ -80,6 +93,9 @@ static struct place settle_in_stub(const struct area_view *area, const struct pr
 		if (depth >= COUNT_SPILLED && depth < COUNT_DONE)
 			registers->rax = probe->rax;
 		registers->pc = counted ? area->start + run[1].stub_offset + THUNK_SIZE : run_start;
+	} else if (run->kind == RUN_GUARD) {
+		undo_guard(probe, depth, registers);
+		registers->pc = run_start;
 	} else if (run->kind == RUN_CAPTURE || run->kind == RUN_DISPATCH) {
 		if (run->kind == RUN_DISPATCH && depth > SPILL_SIZE)
 			registers->rcx = probe->rcx;
@@ -156,6 +172,11 @@ uint64_t locate_in_stubs(const struct area_view *area, uint64_t pc, bool entry_r
 			entry++;
 		bool skip = entry_recorded && entry->kind == RUN_PROBED &&
 			    (thunk_kind(area, entry) == WORD_ENTER || thunk_kind(area, entry) == WORD_COUNT);
+		while (!skip && entry[1].code_offset == run->code_offset &&
+		       entry + 1 < runs_of(area) + area->header->run_count)
+			entry++;
+		if (!skip && entry_recorded && entry->kind == RUN_COPY)
+			return area->start + entry->stub_offset;
 		return area->start + (skip ? entry->stub_offset + THUNK_SIZE : run->stub_offset);
 	}
 	uint64_t offset = run->stub_offset + distance + (run->kind == RUN_PROBED ? THUNK_SIZE : 0);

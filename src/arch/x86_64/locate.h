@@ -7,15 +7,17 @@
 
 // The registers that probes change.
 struct registers {
-	uint64_t pc, sp, rax, rcx, rdx, rdi, rsi, r10, r11;
+	uint64_t pc, sp, rax, rcx, rdx, rdi, rsi, r10, r11, flags;
 };
 
 // For any structure whose fields have the registers' own names.
 #define REGISTERS_FROM(r)                                                                                              \
-	((struct registers){(r)->rip, (r)->rsp, (r)->rax, (r)->rcx, (r)->rdx, (r)->rdi, (r)->rsi, (r)->r10, (r)->r11})
+	((struct registers){(r)->rip, (r)->rsp, (r)->rax, (r)->rcx, (r)->rdx, (r)->rdi, (r)->rsi, (r)->r10, (r)->r11,  \
+			    (r)->eflags})
 #define REGISTERS_TO(r, from)                                                                                          \
 	((r)->rip = (from).pc, (r)->rax = (from).rax, (r)->rcx = (from).rcx, (r)->rdx = (from).rdx,                    \
-	 (r)->rdi = (from).rdi, (r)->rsi = (from).rsi, (r)->r10 = (from).r10, (r)->r11 = (from).r11)
+	 (r)->rdi = (from).rdi, (r)->rsi = (from).rsi, (r)->r10 = (from).r10, (r)->r11 = (from).r11,                   \
+	 (r)->eflags = (from).flags)
 
 // A stub area and its module's code, at their addresses in the traced process.
 struct area_view {
@@ -46,4 +48,5 @@ uint64_t locate_through_door(const struct area_view *area, uint64_t pc, const ui
 struct place locate_settle(const struct area_view *area, const struct probe_state *probe, enum gate_exit gate,
 			   struct registers *registers);
 // Where to resume a thread that is at `pc` in the module's code: there, unless the instruction has moved.
+// With `entry_recorded`, it has passed the probes before that instruction.
 uint64_t locate_in_stubs(const struct area_view *area, uint64_t pc, bool entry_recorded);

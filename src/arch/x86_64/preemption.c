@@ -16,8 +16,12 @@ bool gate_allow_preemption(struct agent_thread *thread, const struct interruptio
 	} else if (in_stubs) {
 		if (interruption->real_sp != interruption->shown_sp)
 			return false;
-		uint64_t after = locate_in_stubs(&area, shown_pc, true);
-		past_entry = after != locate_in_stubs(&area, shown_pc, false) && real_pc >= after;
+		uint64_t before = locate_in_stubs(&area, shown_pc, false),
+			 after = locate_in_stubs(&area, shown_pc, true);
+		past_entry = after != before && real_pc >= after;
+		// Between two probes there is no place to resume at.
+		if (real_pc > before && real_pc < after)
+			return false;
 	}
 	return go_note_preemption(thread, (uint32_t)interruption->real_sp, past_entry);
 }

@@ -22,19 +22,28 @@
 #define PROBE_SP 136
 #define PROBE_FLAGS 144
 #define PROBE_MUTED 152
-#define PROBE_VALUES 160
-#define PROBE_MAX_VALUES 4
-#define PROBE_FP 192
-#define PROBE_LAST_LOCK 200
-#define PROBE_ROOT_SP 208
-#define PROBE_ROOT_LIMIT 216
+#define PROBE_FP 160
+#define PROBE_LAST_LOCK 168
+#define PROBE_ROOT_SP 176
+#define PROBE_ROOT_LIMIT 184
+#define PROBE_CLAIMS 192
+#define PROBE_GUARD_FLAGS 200
+#define PROBE_VALUES 208
+#define PROBE_MAX_VALUES 15
+// The most that weft's own points capture.
+#define POINT_MAX_VALUES 4
+
+// A call that --when accepts claims a word of its process's table, by which its exit knows that it is to be recorded.
+// The word is chosen by, and holds, a key for its frame. Once two frames have wanted one word, all its exits are.
+#define CLAIM_COUNT 65536
+#define CLAIM_SHARED (-1)
 // Bytes of `muted`.
 #define MUTED_GOROUTINE 0
 #define MUTED_OUTSIDE_ROOT 1
 // As `root_sp`: weft can no longer tell when the thread leaves its root.
 #define ROOT_FOREVER 0x00ffffffffffffff
 // Past the rest of the thread's state: hashes of the contexts in which it has taken locks.
-#define PROBE_CONTEXTS 1024
+#define PROBE_CONTEXTS 2048
 #define PROBE_CONTEXT_BITS 9
 
 // The agent's stack grows down from here. Above it is one byte for each value of the stack pointer's low 16 bits:
@@ -63,11 +72,13 @@ struct probe_state {
 		uint64_t muted; // gated probes record no calls
 		uint8_t muted_for[2];
 	};
-	uint64_t values[PROBE_MAX_VALUES]; // what a point captured
 	uint64_t fp;
 	uint32_t last_lock;  // the low half of its address, or 0 after an unlock
 	uint64_t root_sp;    // a return from there mutes the thread
 	uint64_t root_limit; // another root that begins no higher is nested in that one
+	uint64_t claims;
+	uint64_t guard_flags;              // the program's, from lahf and seto
+	uint64_t values[PROBE_MAX_VALUES]; // what a point captured
 };
 
 static inline void probe_leave_root(struct probe_state *probe, _Bool muted)
@@ -103,4 +114,6 @@ PROBE_OFFSET_IS(fp, PROBE_FP);
 PROBE_OFFSET_IS(last_lock, PROBE_LAST_LOCK);
 PROBE_OFFSET_IS(root_sp, PROBE_ROOT_SP);
 PROBE_OFFSET_IS(root_limit, PROBE_ROOT_LIMIT);
+PROBE_OFFSET_IS(claims, PROBE_CLAIMS);
+PROBE_OFFSET_IS(guard_flags, PROBE_GUARD_FLAGS);
 #endif

@@ -8,6 +8,9 @@
 #define THUNK_JUMP_BACK 10 // from the continuation back to the jump
 #define THUNK_ADJUST_BACK 5
 #define THUNK_WORD_BACK 4
+// With the user's values, the byte is their size plus these. A recipe's address is then the site's captured value.
+#define THUNK_HAS_VALUES 1
+#define THUNK_HAS_RECIPE 2
 
 #define JUMP_SIZE 5
 #define SHORT_JUMP_SIZE 2
@@ -18,6 +21,9 @@
 #define COUNT_SPILLED 29
 #define COUNT_STORED 47
 #define COUNT_DONE 67
+// Offsets in a RUN_GUARD: past the spills of the three registers, and of the flags.
+#define GUARD_SPILLED 27
+#define GUARD_BEGUN 40
 #define LOCK_CONTEXT_FACTOR 0x61c88647
 #define GLUE_DEPTH 6 // the calls that one glue sample makes
 
@@ -36,6 +42,7 @@ enum body {
 	BODY_RELOAD,  // entered likewise, and does nothing
 	BODY_POINT,   // entered likewise, with the values in the thread's area
 	BODY_SINGLE,  // the same, for one value
+	BODY_VALUED,  // the same, for the user's
 	BODY_LOCK,    // entered likewise, at the entry of a function that takes a lock
 	BODY_SYSCALL,
 	BODY_SERVICE,
@@ -66,7 +73,8 @@ enum run_kind {
 	RUN_CAPTURE,  // a thunk that first spills rax, and loads values through it
 	RUN_CALLED,   // a thunk reached by the original call, whose return address is already pushed
 	RUN_COUNT,    // adds to a counter and skips the next run's thunk, or else runs into it
-	RUN_DISPATCH, // spills rax and rcx, and then picks a stub for a table jump
+	RUN_DISPATCH, // spills rax and rcx, and then picks where to go on, as for a table jump
+	RUN_GUARD,    // the same with rdx and the flags. It can be begun again at any point
 };
 
 // Runs are sorted by both offsets.

@@ -320,7 +320,9 @@ static int stack_growth(const struct operands *operands)
 		return 8;
 	bool subtracts = operands->info.mnemonic == ZYDIS_MNEMONIC_SUB &&
 			 operands->items[1].type == ZYDIS_OPERAND_TYPE_IMMEDIATE;
-	return subtracts && operands->items[1].imm.value.u <= UINT8_MAX ? (int)operands->items[1].imm.value.u : -1;
+	return subtracts && operands->items[1].imm.value.u <= UINT8_MAX && operands->items[1].imm.value.u % 8 == 0
+		       ? (int)operands->items[1].imm.value.u
+		       : -1;
 }
 
 // A call that faulted before its entry probe would be missing from the trace.

@@ -1,0 +1,36 @@
+// Where the calling conventions and static probes keep values. The architecture's folder implements this.
+#pragma once
+
+#include "arch/code.h"
+#include "binary/signature.h"
+
+// Sets the places of parameters and results, as far as their types tell. For Go, returns the size of what the caller
+// sets aside on the stack.
+uint64_t abi_place(struct signature *signature, enum convention convention);
+// Whether the convention of C may pass this type in that register.
+bool abi_is_argument_register(const struct type *type, int64_t reg);
+// Where it returns a scalar.
+struct location abi_result(bool floating);
+
+// The direct calls of a module, by target.
+struct call_site {
+	uint64_t target, next;
+};
+
+typedef VEC(struct call_site) call_site_vec;
+
+// It may find too many.
+void abi_find_calls(const struct binary *binary, call_site_vec *calls);
+// Whether some caller goes on to read the function's result.
+bool abi_result_is_read(const struct binary *binary, const call_site_vec *calls, uint64_t address, bool floating);
+
+// An operand of a static probe. With `in_memory` the value is at `base + index * scale + displacement`.
+struct marker_operand {
+	struct capture base, index;
+	uint8_t scale;
+	int32_t displacement;
+	bool in_memory;
+};
+
+// Takes an operand in the assembler's syntax. Returns false if it is not understood.
+bool abi_parse_operand(const struct binary *binary, const char *text, struct marker_operand *operand);

@@ -1,0 +1,282 @@
+// The diff command.
+#include <ctype.h>
+#include <math.h>
+
+#include "analysis/profile.h"
+#include "base/demangle.h"
+#include "base/units.h"
+#include "cli/reading.h"
+
+enum measure {
+	BY_TOTAL,
+	BY_SELF,
+	BY_MEAN,
+	BY_P50,
+	BY_P99,
+	BY_CALLS,
+	MEASURE_COUNT,
+};
+
+static const char *const MEASURES[] = {"total", "self", "mean", "p50", "p99", "calls", NULL};
+
+enum side {
+	OLD,
+	NEW,
+	SIDE_COUNT,
+};
+
+// The functions of one name.
+struct pair {
+	char *name;
+	struct function_totals totals[SIDE_COUNT];
+	uint8_t demoted[SIDE_COUNT];
+	uint64_t values[SIDE_COUNT]; // by the chosen measure
+	bool regressed;
+};
+
+struct comparison {
+	struct reading readings[SIDE_COUNT]; // they share the first one's filter
+	struct walk_summary summaries[SIDE_COUNT];
+	VEC(struct pair) pairs;
+	struct map pair_by_hash;
+	enum measure measure;
+	bool timed;
+};
+
+static void comparison_deinit(struct comparison *comparison)
+{
+	VEC_EACH(pair, &comparison->pairs) {
+		free(pair->name);
+		histogram_deinit(&pair->totals[OLD].durations);
+		histogram_deinit(&pair->totals[NEW].durations);
+	}
+	VEC_FREE(&comparison->pairs);
+	map_deinit(&comparison->pair_by_hash);
+	reading_deinit(&comparison->readings[OLD]);
+	trace_destroy(comparison->readings[NEW].trace);
+}
+
+// Without what compilers add to the copies that they make of a function, which changes from one build to the next.
+static char *stable_name(const char *symbol)
+{
+	static const char *const marks[] = {".isra.", ".constprop.", ".lto_priv.", ".llvm.", ".part.", ".specialized."};
+	AUTO_FREE char *bare = must_strdup(symbol);
+	bool is_part = strstr(bare, ".part.");
+	for (size_t i = 0; i < ARRAY_SIZE(marks); i++) {
+		char *mark = strstr(bare, marks[i]);
+		if (mark && isdigit((uint8_t)mark[strlen(marks[i])]))
+			*mark = 0;
+	}
+	// A part runs inside its function, whose time it would double.
+	AUTO_FREE char *name = demangle_name(bare);
+	return must_format("%s%s", name, is_part && strcmp(bare, symbol) != 0 ? ".part" : "");
+}
+
+static void add_side(struct comparison *comparison, enum side side)
+{
+	struct trace *trace = comparison->readings[side].trace;
+	AUTO(profile_deinit) struct profile profile;
+	profile_init(&profile, trace, &comparison->readings[OLD].filter, false);
+	comparison->summaries[side] = profile.summary;
+	VEC_EACH(row, &profile.rows) {
+		const struct trace_function *function = &trace->functions.items[row->function];
+		char *name = stable_name(function->symbols);
+		// An offset means the same only in the same build.
+		uint64_t hash =
+			hash_string(name) + (trace_function_is_nameless(trace, row->function)
+						     ? hash_string(trace->modules.items[function->module].build_id)
+						     : 0);
+		uint32_t index = map_get(&comparison->pair_by_hash, hash);
+		if (index == NO_INDEX) {
+			map_put(&comparison->pair_by_hash, hash, index = (uint32_t)comparison->pairs.count);
+			VEC_PUSH(&comparison->pairs,
+				 (struct pair){must_strdup(name), {TOTALS_OF_NOTHING(0, 0), TOTALS_OF_NOTHING(0, 0)}});
+		}
+		free(name);
+		struct pair *pair = &comparison->pairs.items[index];
+		totals_add(&pair->totals[side], row);
+		pair->demoted[side] = MAX(pair->demoted[side], function->demoted);
+	}
+}
+
+static uint64_t calls_of(const struct pair *pair, enum side side)
+{
+	return totals_calls(&pair->totals[side]) + pair->totals[side].counted;
+}
+
+// CELL_NULL for what is unknown, or only partly known.
+static uint64_t value_of(const struct comparison *comparison, const struct pair *pair, enum side side,
+			 enum measure measure)
+{
+	const struct function_totals *totals = &pair->totals[side];
+	uint64_t timed = totals_calls(totals);
+	if (measure == BY_CALLS)
+		return pair->demoted[side] == DEMOTED_TO_UNPATCHED ? CELL_NULL : calls_of(pair, side);
+	if (!comparison->timed || pair->demoted[side] || (!timed && measure > BY_SELF))
+		return CELL_NULL;
+	return measure == BY_TOTAL  ? totals->total_ns
+	       : measure == BY_SELF ? totals->self_ns
+	       : measure == BY_MEAN ? totals->total_ns / timed
+				    : totals_percentile_ns(totals, measure == BY_P50 ? 50 : 99);
+}
+
+static bool is_comparable(const struct pair *pair)
+{
+	return pair->values[OLD] != CELL_NULL && pair->values[NEW] != CELL_NULL;
+}
+
+static int64_t change_of(const struct pair *pair)
+{
+	return is_comparable(pair) ? (int64_t)(pair->values[NEW] - pair->values[OLD]) : 0;
+}
+
+// NAN if there was nothing to grow from.
+static double percent_of(const struct pair *pair)
+{
+	return is_comparable(pair) && pair->values[OLD] ? 100 * (double)change_of(pair) / (double)pair->values[OLD]
+							: NAN;
+}
+
+static uint64_t weight_of(const struct comparison *comparison, const struct pair *pair, enum side side)
+{
+	return comparison->measure == BY_CALLS  ? calls_of(pair, side)
+	       : comparison->measure == BY_SELF ? pair->totals[side].self_ns
+						: pair->totals[side].total_ns;
+}
+
+// Returns how many have regressed.
+static size_t judge(struct comparison *comparison, double limit, double min_percent)
+{
+	double whole = 0;
+	size_t regressions = 0;
+	VEC_EACH(pair, &comparison->pairs)
+		whole += (double)(comparison->measure == BY_CALLS ? calls_of(pair, NEW) : pair->totals[NEW].self_ns);
+	VEC_EACH(pair, &comparison->pairs) {
+		for (enum side side = OLD; side < SIDE_COUNT; side++)
+			pair->values[side] = value_of(comparison, pair, side, comparison->measure);
+		pair->regressed = percent_of(pair) > limit &&
+				  (double)weight_of(comparison, pair, NEW) >= whole * min_percent / 100;
+		regressions += pair->regressed;
+	}
+	return regressions;
+}
+
+static int compare_pairs(const void *left, const void *right)
+{
+	const struct pair *a = left, *b = right;
+	if (a->regressed != b->regressed)
+		return COMPARE(b->regressed, a->regressed);
+	return llabs(change_of(a)) != llabs(change_of(b)) ? COMPARE(llabs(change_of(b)), llabs(change_of(a)))
+							  : strcmp(a->name, b->name);
+}
+
+static const struct column_spec COLUMNS[] = {
+	{"name", NULL, CELL_TEXT},
+	{"status", NULL, CELL_TEXT},
+	{"old_total_ns", NULL, CELL_ID},
+	{"new_total_ns", NULL, CELL_ID},
+	{"old_self_ns", NULL, CELL_ID},
+	{"new_self_ns", NULL, CELL_ID},
+	{"old_mean_ns", NULL, CELL_ID},
+	{"new_mean_ns", NULL, CELL_ID},
+	{"old_p50_ns", NULL, CELL_ID},
+	{"new_p50_ns", NULL, CELL_ID},
+	{"old_p99_ns", NULL, CELL_ID},
+	{"new_p99_ns", NULL, CELL_ID},
+	{"old_calls", "Old calls", CELL_COUNT},
+	{"new_calls", "New calls", CELL_COUNT},
+	{NULL, "Old", CELL_DURATION},
+	{NULL, "New", CELL_DURATION},
+	{"change_percent", "Change", CELL_PERCENT},
+	{"regressed", NULL, CELL_BOOL},
+	{NULL, "Function", CELL_TEXT},
+	{NULL, "Note", CELL_TEXT},
+};
+
+static void add_row(struct table *table, const struct comparison *comparison, const struct pair *pair)
+{
+	const char *status = !calls_of(pair, OLD) ? "added" : !calls_of(pair, NEW) ? "removed" : "both";
+	AUTO_FREE char *short_name = demangle_shorten(pair->name);
+	table_text(table, pair->name);
+	table_text(table, status);
+	for (size_t i = 0; i < (size_t)MEASURE_COUNT * SIDE_COUNT; i++)
+		table_number(table, value_of(comparison, pair, i % SIDE_COUNT, i / SIDE_COUNT));
+	for (enum side side = OLD; side < SIDE_COUNT; side++)
+		table_number(table, comparison->measure == BY_CALLS ? CELL_NULL : pair->values[side]);
+	table_percent(table, percent_of(pair));
+	table_number(table, pair->regressed);
+	table_text(table, short_name);
+	table_text(table, pair->regressed                            ? "regressed"
+			  : pair->demoted[OLD] || pair->demoted[NEW] ? "demoted"
+			  : strcmp(status, "both") != 0              ? status
+								     : "");
+}
+
+static void print(struct comparison *comparison)
+{
+	struct reading *reading = &comparison->readings[OLD];
+	uint64_t shown = MIN(reading_row_limit(reading), comparison->pairs.count);
+	struct table table;
+	VEC_SORT(&comparison->pairs, compare_pairs);
+	reading_begin(reading, stdout);
+	if (reading->format == OUTPUT_JSON)
+		json_string(&reading->json, "by", MEASURES[comparison->measure]);
+	table_begin(&table, reading->format, &reading->json, "functions", COLUMNS, ARRAY_SIZE(COLUMNS));
+	for (size_t i = 0; i < shown; i++)
+		add_row(&table, comparison, &comparison->pairs.items[i]);
+	table_end(&table);
+	if (reading->format == OUTPUT_TEXT) {
+		AUTO_FREE char *order = must_format("change in %s", MEASURES[comparison->measure]);
+		reading_print_cut(shown, comparison->pairs.count, order);
+	}
+	reading_end_both(reading, &comparison->summaries[OLD], &comparison->readings[NEW], &comparison->summaries[NEW]);
+}
+
+static struct error *option_growth(const char *value, void *target)
+{
+	char *end;
+	double percent = *(double *)target = strtod(value, &end);
+	return end == value || (*end && strcmp(end, "%") != 0) || !(percent >= 0)
+		       ? error_create("'%s' is not a percentage, such as 10%%", value)
+		       : NULL;
+}
+
+static int run(const struct command *command, int argc, char **argv)
+{
+	int measure = -1;
+	double limit = INFINITY, min_percent = 1;
+	const struct option_spec options[] = {
+		OPTION_CHOICE(0, "by", "MEASURE", "What to compare", &measure, MEASURES),
+		{0, "fail-above", "PERCENT", "Exit with 3 if a function has grown by more", option_growth, &limit},
+		{0, "min-percent", "P", "Only a function with this share of the new run can fail it; 1 by default",
+		 option_percent, &min_percent},
+		{0},
+	};
+	AUTO(comparison_deinit) struct comparison comparison = {0};
+	struct reading *readings = comparison.readings;
+	int first = reading_parse(&readings[OLD], command, argc, argv, options, READ_FILTERS | READ_TABLE);
+	if (argc - first != SIDE_COUNT)
+		command_misuse(command, "diff takes two traces, as in 'weft diff weft.trace.old weft.trace'");
+	readings[NEW] = readings[OLD];
+	comparison.timed = true;
+	for (enum side side = OLD; side < SIDE_COUNT; side++) {
+		struct error *error = reading_open(&readings[side], command, 1, argv + first + side,
+						   measure >= 0 && measure != BY_CALLS ? READ_STACKS : 0);
+		if (error)
+			return conclude(error, EXIT_FAILURE);
+		comparison.timed &= !(readings[side].trace->start.features & FEATURE_COUNT);
+	}
+	comparison.measure = measure >= 0 ? (enum measure)measure : comparison.timed ? BY_TOTAL : BY_CALLS;
+	add_side(&comparison, OLD);
+	add_side(&comparison, NEW);
+	size_t regressions = judge(&comparison, limit, min_percent);
+	print(&comparison);
+	if (regressions)
+		say("%s grew by %.0f%% in %s; functions above the limit of %g%%: %zu", comparison.pairs.items->name,
+		    percent_of(comparison.pairs.items), MEASURES[comparison.measure], limit, regressions);
+	int status = conclude(NULL, EXIT_FAILURE);
+	return status || !regressions ? status : EXIT_REGRESSION;
+}
+
+const struct command diff_command = {"diff", "Compare two traces by function name", "weft diff [OPTION...] OLD NEW",
+				     "weft diff --fail-above 10% before.trace after.trace", run};
