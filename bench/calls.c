@@ -1,5 +1,5 @@
 // Makes calls, and prints how many, and the threads' CPU time in nanoseconds.
-// Usage: calls floor|leaf|fib|lock COUNT THREADS
+// Usage: calls floor|leaf|pair|fib|lock COUNT THREADS
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -23,6 +23,12 @@ __attribute__((noinline)) long leaf(long x)
 	return x * 3 + 1;
 }
 
+__attribute__((noinline)) long pair(long x, long y)
+{
+	KEEP(x);
+	return x * 3 + y;
+}
+
 // Returns the number of calls that it made.
 __attribute__((noinline)) long fib(long n)
 {
@@ -43,6 +49,9 @@ static void *work(void *unused)
 	else if (!strcmp(mode, "leaf"))
 		for (; made < count; made++)
 			x = leaf(x);
+	else if (!strcmp(mode, "pair"))
+		for (; made < count; made++)
+			x = pair(x, made);
 	else if (!strcmp(mode, "lock"))
 		for (pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER; made < count; made++)
 			x += pthread_mutex_lock(&mutex) + pthread_mutex_unlock(&mutex);

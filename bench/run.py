@@ -18,6 +18,7 @@ import always_on
 import golang
 import locks
 import scale
+import values
 from measure import BENCH, CALLS, RECORD, UFTRACE, WEFT, Score, added_cost, clear_traces, medians, read, run
 
 
@@ -170,7 +171,7 @@ BENCHMARKS: dict[str, Callable[[Score], None]] = {
     "accuracy": accuracy, "attach": attach, "go": golang.calls, "cgo": golang.stages,
     "locks": locks.pair, "unwinder": locks.unwinder, "million": scale.million, "ten-million": scale.ten_million,
     "clang": scale.clang, "seek": scale.seek, "budget": always_on.budget, "count": always_on.count,
-    "flight": always_on.flight, "trigger": always_on.trigger,
+    "flight": always_on.flight, "trigger": always_on.trigger, "capture": values.capture, "sql": values.sql,
 }
 
 

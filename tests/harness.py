@@ -5,7 +5,7 @@ import os
 import signal
 import subprocess
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -76,6 +76,17 @@ class Trace:
         calls = Counter()
         for row in self.json("report", *arguments)["functions"]:
             calls[row["name"]] += row["calls"]
+        return calls
+
+    def rows(self, query, *arguments):
+        return [tuple(row.values()) for row in self.json("sql", *arguments, query)["rows"]]
+
+    def values(self):
+        """The arguments and results of each function's calls, in the order of their ends."""
+        calls = defaultdict(list)
+        for event in self.json("replay")["events"]:
+            if event["type"] == "exit":
+                calls[event["name"]].append((event["args"], event["results"]))
         return calls
 
     def stacks(self, *arguments):

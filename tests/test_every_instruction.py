@@ -14,6 +14,8 @@ pytestmark = may_attach
 
 PEEKTEXT, PEEKUSER, POKEUSER, CONT, SINGLESTEP, DETACH, SEIZE, INTERRUPT = 1, 3, 6, 7, 9, 17, 0x4206, 0x4207
 RIP, FLAGS, TRAP_FLAG, PUSH_FLAGS, POP_FLAGS = 16 * 8, 18 * 8, 0x100, 0x9c, 0x9d
+WITH_VALUES = ["--args", "forward(int)->int", "--when", "arg0 != 1", "--args", "looping(int,int)->int",
+               "--when", "arg1 > 5 || arg0 >= 0", "--args", "cramped(int)->int", "--args", "leading(int)->int"]
 libc = ctypes.CDLL(None, use_errno=True)
 libc.ptrace.argtypes = [ctypes.c_long] * 4
 libc.ptrace.restype = ctypes.c_long
@@ -62,7 +64,8 @@ def stepped(programs):
         assert process.communicate(timeout=TIME_LIMIT_S)[0] == "ok\n"
 
 
-@pytest.mark.parametrize("flags", [[], ["--count"], ["--under", "forward"]], ids=["times", "counts", "under"])
+@pytest.mark.parametrize("flags", [[], ["--count"], ["--under", "forward"], WITH_VALUES],
+                         ids=["times", "counts", "under", "values"])
 def test_signal(flags, programs, tmp_path):
     visited = set()
     with stepped(programs) as pid, attached(pid, tmp_path / "trace", *flags) as weft:
@@ -72,6 +75,11 @@ def test_signal(flags, programs, tmp_path):
         weft.send_signal(signal.SIGINT)
         assert weft.wait() == 0
     assert len(visited) > 200 and Trace(tmp_path / "trace").json("info")["functions_traced"] >= 12
+    if flags == WITH_VALUES:
+        # A probe that a signal interrupts goes on with the same values.
+        assert Trace(tmp_path / "trace").rows("select distinct arg0 & 3, result from calls where outcome = 'returned' "
+                                              "and function = 'forward' and arg0 != 1 order by 1") == [
+            (0, 7), (1, 8), (2, 6), (3, -7)]
     if flags == ["--count"]:
         # A count that a signal interrupts is made once. Only the calls at either end can lack their partners.
         calls = Trace(tmp_path / "trace").calls()

@@ -11,7 +11,7 @@
 
 enum {
 	FIRST_LONG_OPTION = 256,
-	HELP_COLUMN = 26
+	HELP_COLUMN = 30
 };
 
 typedef VEC(const struct option_spec *) spec_vec;

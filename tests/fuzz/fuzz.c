@@ -9,6 +9,7 @@
 #include "analysis/sleeps.h"
 #include "base/demangle.h"
 #include "export/folded.h"
+#include "export/values.h"
 
 void fuzz_fail(const char *file, int line, const char *condition)
 {
@@ -106,6 +107,10 @@ static void count_exit(struct call_visitor *visitor, const struct call *call)
 	struct balance *balance = (struct balance *)visitor;
 	REQUIRE(balance->open && call->outcome < OUTCOME_COUNT && call->self_ns <= call->duration_ns);
 	balance->open--;
+	free(values_describe(balance->trace, call_arguments(call->values),
+			     trace_parameters_of(balance->trace, ROLE_ARGUMENT, call->function)));
+	free(values_describe(balance->trace, call_results(call->values),
+			     trace_parameters_of(balance->trace, ROLE_RESULT, call->function)));
 }
 
 static void read_go(struct trace *trace, struct filter *filter, bool by_thread)
@@ -142,7 +147,7 @@ struct walk_summary fuzz_read_trace(struct trace *trace, uint8_t options)
 	REQUIRE(unplaced || placed == calls);
 	read_go(trace, &filter, options & OPTION_BY_THREAD);
 	read_waits(trace, &filter);
-	struct balance balance = {{count_entry, count_exit, .in_time_order = true}, trace};
+	struct balance balance = {{count_entry, count_exit, .in_time_order = true, .wants_values = true}, trace};
 	struct walk_summary summary = calls_walk(trace, &filter, &balance.visitor);
 	REQUIRE(!balance.open && !(summary.complete && trace->damage));
 	return summary;

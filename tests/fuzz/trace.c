@@ -86,6 +86,11 @@ static void append_preamble(byte_vec *file)
 		APPEND_RECORD(&records, RECORD_FRAME, 2, i, i + 1);
 		APPEND_RECORD(&records, RECORD_LOCK, 4, 0, i, i * i, i);
 	}
+	APPEND_RECORD(&records, RECORD_MARKER, 0, 'p', 0);
+	APPEND_RECORD(&records, RECORD_ENUMERATOR, 2, 0, 1, 'e', 0);
+	for (unsigned i = 0; i < PARAMETER_ROLE_COUNT * VALUE_TYPE_COUNT; i++)
+		APPEND_RECORD(&records, RECORD_PARAMETER, 6, i / VALUE_TYPE_COUNT, 0, i % VALUE_TYPE_COUNT, 4, i % 2,
+			      i % 2);
 	append_chunk(file, CHUNK_RECORDS, &records);
 }
 
@@ -110,7 +115,10 @@ static void add_event(byte_vec *columns, struct cursor *script)
 					      EVENT_LOCK, EVENT_COUNT,   EVENT_ELIDED,      EVENT_TOTALS};
 	uint8_t choice = cursor_u8(script), delta = cursor_u8(script);
 	bool waits = delta % 8 == 2, go = waits || delta % 4 == 1;
-	uint8_t kind = waits ? wait_kinds[choice % 8] : (go ? go_kinds : kinds)[choice % 16];
+	static const uint8_t value_kinds[4] = {EVENT_ENTER_WITH, EVENT_ENTER_WITH, EVENT_EXIT_WITH, EVENT_MARKER};
+	uint8_t kind = delta % 8 == 6 ? value_kinds[choice % 4]
+		       : waits        ? wait_kinds[choice % 8]
+				      : (go ? go_kinds : kinds)[choice % 16];
 	uint16_t symbol = (uint16_t)columns[COLUMN_DELTAS].count;
 	bytes_uleb(&columns[COLUMN_SHAPES], kind);
 	bytes_uleb(&columns[COLUMN_SHAPES], kind == EVENT_GC ? choice / 16
@@ -123,7 +131,7 @@ static void add_event(byte_vec *columns, struct cursor *script)
 	if (delta == DELTA_ESCAPE)
 		bytes_uleb(&columns[COLUMN_EXTRAS], take_number(script));
 	if (kind >= FIRST_EVENT_WITH_VALUE)
-		bytes_uleb(&columns[COLUMN_EXTRAS], go ? delta / 64 : take_number(script));
+		bytes_uleb(&columns[COLUMN_EXTRAS], go || delta % 8 == 6 ? delta / 64 : take_number(script));
 	if (kind < FIRST_EVENT_WITH_MORE)
 		return;
 	VEC_PUSH(&columns[COLUMN_EXTRAS], choice / 32);

@@ -248,8 +248,9 @@ static void print_table_help(const struct sql_table *table)
 		if (!strcmp(column->type, "HIDDEN") && !column->help)
 			continue;
 		if (width + (int)strlen(column->name) > HELP_WIDTH)
-			width = printf("\n    ");
-		width += printf("%s%s", column->name, column[1].name ? ", " : ")");
+			width = printf("\n   ");
+		width +=
+			printf("%s%s%s", column == table->columns ? "" : " ", column->name, column[1].name ? "," : ")");
 	}
 	printf("\n  %s.\n", table->help);
 	for (const struct sql_column *column = table->columns; column->name; column++)

@@ -1,0 +1,118 @@
+"""record --args."""
+
+import re
+
+import pytest
+from harness import compile_program, one_line, record, record_unchanged
+
+BUILDS = [("gcc", "-O0"), ("gcc", "-O2"), ("clang", "-O0"), ("clang", "-O2")]
+CUT = "\u2026"
+QUERIES = ["create table t(a, b)", "insert into t values(1, 'caf\u00e9')", "select b from t"]
+
+
+class Address:
+    def __eq__(self, other):
+        return bool(re.fullmatch("0x[0-9a-f]{5,}", other))
+
+
+def is_right_or_unknown(found, expected):
+    return len(found) == len(expected) and all(value in (None, right) for value, right in zip(found, expected))
+
+
+@pytest.mark.parametrize("compiler, level", BUILDS)
+def test_c_types_from_dwarf(compiler, level, tmp_path):
+    program = compile_program("typed.c", tmp_path, level, "-g", compiler=compiler)
+    trace = record_unchanged(tmp_path, [program], "--args", "*")
+    calls = trace.values()
+    assert calls["integers"] == [([-1, 65535, -7, 4000000000, -5000000000, 2**64 - 1], [-8]),
+                                 ([0, 0, 20, 0, 0, 0], [19])]
+    assert calls["reals"] == [([0.1, 3, -2.5, True, "BLUE"], [pytest.approx(-2.4)])]
+    assert calls["strings"] == [(['a "b"\n', None, None, "0x1234"], [' "b"\n'])]
+    assert calls["many"] == [([1, 2, 3, 4, 5, 6, -7, "h", 9.5], [127])]
+    assert calls["after_structs"] == [([None, 3, None, 6.5, None, None, 9], [12])]
+    assert calls["returns_large"] == [([11, "large"], [None])]
+    assert calls["narrow"] == [([1.5], [3])] and calls["next_colour"] == [(["RED"], ["GREEN"])]
+    # These two end in tail calls at -O2.
+    assert calls["forwards"] == [(["four"], [4])] and calls["forwards_again"] == [([20], [19])]
+    assert [arguments for arguments, _ in calls["edge"]] == [["end"], ["open" + CUT], ["x" * 1024 + CUT], [""]]
+
+    private = [call for name in calls if name.startswith("private") for call in calls[name]]
+    for (arguments, results), expected in zip(private, ([1, 42, 6, 7], [2, 42, 8, 9]), strict=True):
+        assert is_right_or_unknown(arguments + results, expected)
+        assert level == "-O2" or arguments + results == expected
+    (arguments, results), = (call for name in calls if name.startswith("ignored") for call in calls[name])
+    assert is_right_or_unknown(arguments + (results or [None]), [5, 385])
+
+    text = trace.text("replay", "-F", "strings", "-F", "after_structs")
+    assert r'strings(text="a \"b\"\n", bad=0x8 (unreadable), none=NULL, pointer=0x1234) = " \"b\"\n"' in text
+    assert "after_structs(p=?, a=3, m=?, d=6.5, l=?, e=?, b=9) = 12" in text
+
+
+@pytest.mark.parametrize("compiler, level", [("g++", "-O0"), ("g++", "-O2"), ("clang++", "-O0"), ("clang++", "-O2")])
+def test_cxx_types_from_dwarf(compiler, level, tmp_path):
+    program = compile_program("classes.cc", tmp_path, level, "-g", "-std=c++17", compiler=compiler)
+    calls = record_unchanged(tmp_path, [program], "--args", "Cart::add", "--args", "make", "--args", "*fold*").values()
+    assert calls["Cart::add"] == [([Address(), None, None, 3, None, Address(), "Write"], [6])]
+    assert calls["make"] == [([4], [None])]
+    assert [calls[name] for name in calls if "fold" in name] == [[([5, 6], [11])]]
+
+
+def test_go_types_from_dwarf(go, tmp_path):
+    trace = record_unchanged(tmp_path, [go.build("typed")], "-F", "main.*", "-N", "main.grow", "--args", "main.*")
+    calls = trace.values()
+    assert calls["main.scalars"] == [([-1, 65535, -5000000000, 0.1, True, 2.5], [-4999934464])]
+    assert calls["main.texts"] == [(["a\\x00b", 3, ""], ["\\x00b", Address()]),
+                                   (["x" * 1024 + CUT, 0, ""], ["x" * 1024 + CUT, Address()])]
+    assert calls["main.(*cart).add"] == [([Address(), 13], [True])]
+    (arguments, results), = calls["main.crowded"]
+    # Some releases leave a blank parameter out of DWARF, and then no later one can be placed.
+    assert arguments[-7:] + results == [7, 8, 9, 10, 11, 12, "last", 67, 1.5] or not any(arguments + results)
+    assert any(arguments) or go.release < 22
+    assert sorted(calls["main.job"]) == [([n, ("even", "odd")[n % 2]], [n * 7 % 500 + 4 - n % 2]) for n in range(2000)]
+
+
+def test_go_types_from_a_spec(go, tmp_path):
+    program = go.build("typed", "-ldflags=-s -w")
+    calls = record(tmp_path, [program], "-N", "*", "--args", "main.texts(str,slice,str)->str",
+                   "--args", "main.(*cart).add(_,int)->bool").values()
+    assert calls["main.texts"][0] == (["a\\x00b", 3, ""], ["\\x00b"]) and calls["main.(*cart).add"] == [([None, 13], [True])]
+
+
+def test_c_types_from_a_spec(programs, tmp_path):
+    calls = record_unchanged(tmp_path, [programs("typed.c")], "--args", "integers(i8,u16,int,uint,long,hex)->int",
+                             "--args", "many(_,_,_,_,_,long,i16,str,double)", "--args", "narrow(float)->float").values()
+    assert calls["integers"][0] == ([-1, 65535, -7, 4000000000, -5000000000, 2**64 - 1], [-8])
+    assert calls["many"] == [([None] * 5 + [6, -7, "h", 9.5], None)] and calls["narrow"] == [([1.5], [3])]
+    assert calls["reals"] == [(None, None)]
+
+
+def test_without_types_nothing_is_guessed(programs, tmp_path):
+    trace = record_unchanged(tmp_path, [programs("typed.c")], "--args", "integers")
+    assert trace.values()["integers"] == [(None, None)] * 2
+    assert "integers" in trace.recording.stderr and "(" in trace.recording.stderr
+
+
+def test_the_statements_of_a_stripped_sqlite(tmp_path):
+    trace = record_unchanged(tmp_path, ["/usr/bin/sqlite3", ":memory:", *QUERIES],
+                             "--args", "sqlite3_prepare_v2(ptr,str)->int")
+    rows = trace.rows("select arg1, result from calls where function = 'sqlite3_prepare_v2' order by start_ns")
+    assert [row for row in rows if row[0] in QUERIES] == [(query, 0) for query in QUERIES]
+
+
+def test_values_survive_the_ways_to_record_less(programs, tmp_path):
+    for flags in (["--flight", "1M"], ["--under", "forwards_again"], ["--precise"], ["--clock", "kernel"],
+                  ["--min-duration", "1ns"]):
+        trace = record(tmp_path, [programs("typed.c", "-g")], "--args", "*", *flags)
+        assert trace.values()["integers"][-1] == ([0, 0, 20, 0, 0, 0], [19]), flags
+
+
+@pytest.mark.parametrize("flags, words", [
+    (["--args", "f(quad)"], ["quad", "is not a type"]),
+    (["--args", "f(int"], ["closing parenthesis"]),
+    (["--args", "(int)"], ["name"]),
+    (["--args", "f", "--count"], ["--args", "--count"]),
+    (["--when", "arg0"], ["--when needs --args"]),
+    (["--usdt", "a:b->int"], ["no result"]),
+])
+def test_wrong_usage(flags, words, tmp_path):
+    one_line(record(tmp_path, ["true"], *flags, status=2).recording, *words)
