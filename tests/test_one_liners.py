@@ -6,13 +6,14 @@ import shlex
 import pytest
 from harness import ROOT, record
 
-SCRIPT = """import ctypes, os, time
+SCRIPT = """import ctypes, os, sys, time
 libc = ctypes.CDLL(None)
 def work(n):
     libc.getenv(b"HOME")
     os.path.exists("absent") or libc.open(b"absent", 0)
     return len(bytearray(70000)) + len(os.read(zero, 100))
 zero = os.open("/dev/zero", os.O_RDONLY)
+sys.setprofile(lambda *_: None)
 list(map(work, range(50)))
 time.sleep(0.05)"""
 TABLE = (ROOT / "docs" / "asking.md").read_text().partition("## From DTrace")[2].partition("\n## ")[0]

@@ -77,8 +77,8 @@ def test_constraints_that_are_pushed_down_change_no_result(orders):
 def test_joins(orders):
     assert orders.rows("select p.function, count(*) from calls c join calls p on c.parent_id = p.id "
                        "where c.function = 'price' group by 1") == [("main", 1000), ("order", 320)]
-    assert orders.rows("select name, count(*) from calls join threads using (tid) where function = 'order' "
-                       "group by tid") == [("orders", 160)] * 2
+    assert orders.rows("select command like '%orders 1000', count(*) from calls join threads using (tid) where function = 'order' "
+                       "group by tid") == [(1, 160)] * 2
 
 
 def test_goroutines(newest_go, tmp_path):

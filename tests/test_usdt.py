@@ -5,16 +5,10 @@ import signal
 from collections import Counter
 
 import pytest
-from harness import Trace, compile_program, may_attach, read, record, record_unchanged, started
+from harness import Trace, compile_program, may_attach, read, record, record_unchanged, run, started
 from live import attached, code_of
 
-PYTHON = "/usr/bin/python3.11"
-SCRIPT = """import gc
-gc.disable()
-def counted(x): return x
-for generation in [0] * 3 + [1] * 5: gc.collect(generation)
-list(map(counted, range(1234)))
-gc.set_threshold(0)"""
+PYTHON = ["/usr/bin/python3.11", "-I", "-S", "-c"]
 
 
 @pytest.mark.parametrize("compiler, level", [("gcc", "-O0"), ("gcc", "-O2"), ("clang", "-O2")])
@@ -65,12 +59,23 @@ def test_a_semaphore_is_raised_only_while_attached(programs, tmp_path):
     assert Trace(tmp_path / "trace").rows("select arg1 from probes") == [("live",)]
 
 
-def test_pythons_collections_and_functions(tmp_path):
-    def hits(script):
-        trace = record_unchanged(tmp_path, [PYTHON, "-I", "-S", "-c", script], "-N", "*", "--usdt", "python:gc__*",
-                                 "--usdt", "python:function__entry(str,str,int)")
-        return Counter(trace.rows("select name, arg0, arg1, arg2 from probes"))
+def python_hits(folder, script):
+    trace = record_unchanged(folder, [*PYTHON, script], "-N", "*", "--usdt", "python:gc__*",
+                             "--usdt", "python:function__entry(str,str,int)")
+    return Counter(trace.rows("select name, arg0, arg1 from probes"))
 
-    added = hits(SCRIPT) - hits("import gc")
-    assert added["python:gc__start", 0, None, None] == 3 and added["python:gc__start", 1, None, None] == 5
-    assert added["python:function__entry", "<string>", "counted", 3] == 1234
+
+def test_pythons_collections(tmp_path):
+    script = "import gc\ngc.disable()\nfor generation in {}: gc.collect(generation)"
+    added = python_hits(tmp_path, script.format([0] * 3 + [1] * 5)) - python_hits(tmp_path, script.format([]))
+    assert added["python:gc__start", 0, None] == 3 and added["python:gc__start", 1, None] == 5
+    assert sum(count for (name, _, _), count in added.items() if name == "python:gc__done") >= 8
+
+
+def test_pythons_functions_are_those_that_gdb_sees(tmp_path):
+    # Without a hook, CPython 3.11 fires this probe only for what is thrown into generators.
+    script = "import sys\nsys.setprofile(lambda *_: None)\ndef counted(): pass\nfor _ in range(40): counted()"
+    printing = 'dprintf -probe-stap python:function__entry,"hit %s\\n",(char *)$_probe_arg1'
+    lines = run(["gdb", "-nx", "-batch", "-ex", printing, "-ex", "run", "--args", *PYTHON, script]).stdout.splitlines()
+    hits = {function: count for (name, _, function), count in python_hits(tmp_path, script).items() if "entry" in name}
+    assert hits["counted"] == 40 and hits == Counter(line[4:] for line in lines if line.startswith("hit "))
