@@ -90,6 +90,13 @@ def test_budget_marks_what_it_gave_up(tmp_path):
     assert re.search(r"unpatched after [\d,]+ calls", trace.text("report"))
 
 
+def test_budget_silences_a_cold_part_with_its_function(programs, tmp_path):
+    trace = record_unchanged(tmp_path, [programs("split.c")], "--budget", "5%")
+    rows = trace.functions()
+    assert rows["split"]["demoted"] and trace.json("info")["events"] < 2 * rows["split"]["timed_calls"] + 1e6
+    assert rows["nap"]["total_ns"] >= 20e6 and not rows["nap"]["estimated"]
+
+
 def test_budget_leaves_a_cheap_program_alone(sample, programs, tmp_path):
     trace = record_unchanged(tmp_path, [programs("sample.c", "-g")], "--budget", "5%")
     assert trace.stacks() == sample.stacks() and not trace.json("info")["demotions"]

@@ -75,7 +75,8 @@ def test_pythons_collections(tmp_path):
 def test_pythons_functions_are_those_that_gdb_sees(tmp_path):
     # Without a hook, CPython 3.11 fires this probe only for what is thrown into generators.
     script = "import sys\nsys.setprofile(lambda *_: None)\ndef counted(): pass\nfor _ in range(40): counted()"
-    printing = 'dprintf -probe-stap python:function__entry,"hit %s\\n",(char *)$_probe_arg1'
-    lines = run(["gdb", "-nx", "-batch", "-ex", printing, "-ex", "run", "--args", *PYTHON, script]).stdout.splitlines()
+    (tmp_path / "commands").write_text("break -probe-stap python:function__entry\ncommands\n"
+                                       'printf "hit %s\\n", $_probe_arg1\ncontinue\nend\nrun\n')
+    lines = run(["gdb", "-nx", "-batch", "-x", tmp_path / "commands", "--args", *PYTHON, script]).stdout.splitlines()
     hits = {function: count for (name, _, function), count in python_hits(tmp_path, script).items() if "entry" in name}
     assert hits["counted"] == 40 and hits == Counter(line[4:] for line in lines if line.startswith("hit "))

@@ -82,7 +82,7 @@ struct plan {
 	index_vec revised;                  // the functions whose probes plan_demote() has changed, in that order
 	VEC(struct ifunc_name) ifunc_names; // by function
 	VEC(struct exported_name) exports;  // by hash
-	bool indexed, has_vital_hooks;
+	bool indexed, has_vital_hooks, ifuncs_are_bare;
 	bool settled;            // nothing new has been asked of it since it was solved
 	char *hazard;            // why no process that loads this file can be traced, or NULL
 	const char *untraceable; // why none of its functions can be, or NULL
@@ -125,6 +125,9 @@ bool plan_traces(const struct plan *plan, uint32_t function);
 void plan_coverage(const struct plan *plan, struct bitmap *coverage);
 // Makes a traced function's probes do less, within the same layout. Call plan_review_exits() after a batch of these.
 void plan_demote(struct plan *plan, uint32_t function, enum probe_mode mode);
+// Silent exits cost something at every call, and nothing counts that. So once functions are unpatched, this takes them
+// from what those tail-call, and from the implementations of ifuncs. Cold parts follow their functions.
+void plan_drop_hot_exits(const struct plan_member *members, size_t count);
 // Works out again which tail calls lead to an exit that is seen.
 void plan_review_exits(const struct plan_member *members, size_t count);
 

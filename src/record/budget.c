@@ -2,10 +2,11 @@
 
 #include "record/sink.h"
 
-// A probe costs about twice as much again in the caches, in branch prediction, and in the recorder's use of a core.
-static const double HIDDEN_COST = 3;
-// What a demoted function's count costs, in events.
-static const double COUNT_COST = 0.12;
+// A probe that runs seldom costs several times as much, in the caches, in branch prediction, and in the recorder's use
+// of a core.
+static const double HIDDEN_COST = 5;
+// What a demoted function's count costs, in events. In a large program most miss the cache.
+static const double COUNT_COST = 0.3;
 // How much of the share is left to timed and to counted calls by a decision, which leaves room for the program to
 // change.
 static const double TIMED_PART = 0.4, COUNTED_PART = 0.2, TOLERATED_PART = 0.8;

@@ -69,7 +69,7 @@ static void revise_load(struct revision *revision, struct process *process, stru
 		map_put(&done, index, 0);
 		revise_function(revision, process, load, index, &writer);
 
-		if (plan->functions[index].mode != PROBE_TIMES)
+		if (plan->functions[index].mode != PROBE_TIMES && plan_traces(plan, index))
 			VEC_PUSH(&revision->demotions,
 				 (struct trace_demotion){0, process->pool->trace_process,
 							 sink_function(&drain->sink, load->module->first_id + index),
@@ -142,6 +142,7 @@ static struct error *catch_up(struct process *process)
 	grant_wishes(process);
 	VEC_EACH(load, &process->loads)
 		VEC_PUSH(&members, (struct plan_member){(*load)->module->plan});
+	plan_drop_hot_exits(members.items, members.count);
 	plan_review_exits(members.items, members.count);
 	VEC_EACH(load, &process->loads)
 		if ((*load)->places && (*load)->stage == LOAD_PATCHED)

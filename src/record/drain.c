@@ -2,8 +2,9 @@
 
 #include <sys/eventfd.h>
 
-enum {
+#include "base/units.h"
 
+enum {
 	BUSY_BLOCKS = 64
 };
 
@@ -12,6 +13,8 @@ static const uint64_t FLUSH_INTERVAL_NS = 250 * NS_PER_MS;
 static const uint64_t BUSY_PAUSE_NS = 20 * NS_PER_US, ACTIVE_PAUSE_NS = 500 * NS_PER_US, IDLE_PAUSE_NS = 8 * NS_PER_MS;
 
 static const uint64_t FLIGHT_PAUSE_NS = 4 * NS_PER_MS, COUNT_INTERVAL_NS = 25 * NS_PER_MS;
+// The time between calibrations doubles from the one to the other.
+static const uint64_t FIRST_CALIBRATION_NS = 10 * NS_PER_MS, CALIBRATION_INTERVAL_NS = NS_PER_S;
 // The reading of a page of counters is spread over so much time, which keeps it to a hundredth of that.
 static const uint64_t COUNTER_PAGE_NS = NS_PER_MS;
 
@@ -160,10 +163,23 @@ static size_t work(struct drain *drain)
 	return emptied;
 }
 
+static void recalibrate(struct drain *drain)
+{
+	struct probe_cost cost = calibrate_probes(drain->sample, drain->sink.clock.kernel);
+	LOCK_SCOPE(&drain->lock);
+	sink_recalibrate(&drain->sink, cost);
+}
+
 static void *run(void *argument)
 {
 	struct drain *drain = argument;
+	uint64_t calibrated_ns = monotonic_ns(), interval_ns = FIRST_CALIBRATION_NS;
 	for (uint64_t pause_ns = ACTIVE_PAUSE_NS;;) {
+		if (monotonic_ns() - calibrated_ns >= interval_ns) {
+			recalibrate(drain);
+			calibrated_ns = monotonic_ns();
+			interval_ns = MIN(2 * interval_ns, CALIBRATION_INTERVAL_NS);
+		}
 		uint32_t bell = atomic_load(&drain->bell);
 		if (atomic_load(&drain->stopping))
 			return NULL;

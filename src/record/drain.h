@@ -1,6 +1,7 @@
 // The thread that empties every process's pool into the trace.
 #pragma once
 
+#include "arch/calibrate.h"
 #include "base/parallel.h"
 #include "record/budget.h"
 #include "record/pool_reader.h"
@@ -11,6 +12,7 @@ struct drain {
 	VEC(struct pool_reader *) readers; // oldest first, so that a parent's events come before its child's
 	const struct record_options *options;
 	struct budget *budget; // or NULL
+	enum sample sample;    // for calibrating
 	uint64_t flushed_ns, counted_ns, skimmed_ticks;
 	bool yields; // to the servers, which have wishes to carry out and will nudge it
 	pthread_t thread;

@@ -271,6 +271,7 @@ static struct error *open_sink(struct session *session)
 		  options->flight_size ? trace_writer_create_in_memory(&session->flight.open) : session->file,
 		  session->kernel_clock, cost);
 	drain->options = options;
+	drain->sample = session->sample;
 	drain->sink.flight = options->flight_size ? &session->flight : NULL;
 	drain->sink.watcher = options->watcher;
 	struct error *error = open_kernel_source(options, &drain->sink.off_cpu.source);

@@ -32,11 +32,13 @@ void sink_init(struct sink *sink, struct trace_writer *writer, bool kernel_clock
 	encoder_init(&sink->encoder, writer);
 	sink->encoder.take = take_chunk;
 	clock_init(&sink->clock, kernel_clock);
+	sink_recalibrate(sink, calibrated);
 }
 
 void sink_deinit(struct sink *sink)
 {
 	encoder_deinit(&sink->encoder);
+	histogram_deinit(&sink->calibrations);
 	digest_deinit(&sink->digest);
 	VEC_EACH(walk, &sink->walks)
 		live_walk_destroy(*walk);
@@ -147,6 +149,18 @@ void sink_demote(struct sink *sink, struct trace_demotion demotion)
 	trace_write_demotion(sink->writer, &demotion);
 	if (sink->watcher)
 		sink->watcher->demote(sink->watcher, demotion.function, demotion.to);
+}
+
+void sink_recalibrate(struct sink *sink, struct probe_cost cost)
+{
+	if (sink->elider)
+		return;
+	histogram_add(&sink->calibrations, cost.typical_ps, 1);
+	if (sink->calibration_count++ == 0)
+		return;
+	uint64_t median_ps = histogram_value_at(&sink->calibrations, (sink->calibration_count + 1) / 2);
+	sink->calibrated = (struct probe_cost){median_ps, sink->calibrated.error_ps * median_ps /
+								  MAX(sink->calibrated.typical_ps, 1)};
 }
 
 void sink_note_probe_cost(struct sink *sink, uint32_t sampled)

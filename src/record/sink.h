@@ -1,6 +1,7 @@
 // Where events and everything else about a recording go. Whoever holds the drain's lock may use it.
 #pragma once
 
+#include "analysis/histogram.h"
 #include "arch/calibrate.h"
 #include "record/catalog.h"
 #include "record/clock.h"
@@ -32,6 +33,8 @@ struct sink {
 	struct encoder encoder;
 	struct clock clock;
 	struct probe_cost calibrated;
+	struct histogram calibrations; // of which that is the median
+	uint64_t calibration_count;
 	uint64_t sampled_ps, samples;     // of the same cost, by the program's own threads
 	VEC(struct known_module) modules; // those that the trace knows of, by first id
 	struct map start_by_function, text_by_hash, frame_by_key;
@@ -75,6 +78,8 @@ uint32_t sink_add_thread(struct sink *sink, uint32_t process, uint32_t tid);
 void sink_add_goroutine(struct sink *sink, const struct trace_goroutine *goroutine);
 // It happens now, and the process is paused.
 void sink_demote(struct sink *sink, struct trace_demotion demotion);
+// A shared core can be several times slower for some milliseconds, so one calibration is not enough.
+void sink_recalibrate(struct sink *sink, struct probe_cost cost);
 void sink_note_probe_cost(struct sink *sink, uint32_t sampled);
 // The best figure so far.
 struct probe_cost sink_probe_cost(const struct sink *sink);
