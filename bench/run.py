@@ -15,6 +15,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import always_on
+import exports
 import golang
 import locks
 import scale
@@ -172,6 +173,7 @@ BENCHMARKS: dict[str, Callable[[Score], None]] = {
     "locks": locks.pair, "unwinder": locks.unwinder, "million": scale.million, "ten-million": scale.ten_million,
     "clang": scale.clang, "seek": scale.seek, "budget": always_on.budget, "count": always_on.count,
     "flight": always_on.flight, "trigger": always_on.trigger, "capture": values.capture, "sql": values.sql,
+    "perfetto": exports.perfetto, "view": exports.view,
 }
 
 

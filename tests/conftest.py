@@ -3,9 +3,10 @@ import shutil
 import tempfile
 from pathlib import Path
 
+import consumers
 import golang
 import pytest
-from harness import WEFT, compile_program, record
+from harness import ROOT, WEFT, compile_program, record, run
 
 NOBODY = 65534
 
@@ -37,6 +38,31 @@ def sample(programs, tmp_path_factory):
     return record(tmp_path_factory.mktemp("sample"), [programs("sample.c", "-g")])
 
 
+@pytest.fixture(scope="session")
+def contention(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("contention")
+    run(["gcc", "-O2", "-w", "-pthread", ROOT / "tests/locks/hot_quiet.c", "-o", folder / "program"])
+    return record(folder, ["./program"], "--locks", "-N", "quiet*")
+
+
+@pytest.fixture(scope="session")
+def real(tmp_path_factory):
+    query = "with recursive n(i) as (values(1) union all select i + 1 from n where i < 300) select count(distinct hex(i)) from n"
+    return record(tmp_path_factory.mktemp("real"), ["/usr/bin/sqlite3", ":memory:", query], "--args", "malloc(size)",
+                  "--args", "sqlite3BtreeInsert(ptr)->int", "--args", "sqlite3_prepare_v2(_,str)->int")
+
+
+@pytest.fixture(scope="session")
+def pipeline(newest_go, tmp_path_factory):
+    return record(tmp_path_factory.mktemp("pipeline"), [newest_go.build("pipeline")], "--locks")
+
+
+@pytest.fixture(scope="session")
+def driver():
+    with consumers.browser() as started:
+        yield started
+
+
 class OrdinaryUser:
     """A folder, a copy of weft, and the options that run a command without root."""
 
@@ -58,6 +84,12 @@ def user():
 @pytest.fixture(scope="session", params=range(len(golang.COMMANDS)), ids=lambda index: f"go{index}")
 def go(request, tmp_path_factory):
     return golang.Toolchain(golang.COMMANDS[request.param], tmp_path_factory.mktemp("go"))
+
+
+@pytest.fixture(scope="session")
+def go_tools(tmp_path_factory):
+    """The one on the PATH, since the newest releases build pprof only when it is first used."""
+    return golang.Toolchain(golang.COMMANDS[0], tmp_path_factory.mktemp("go"))
 
 
 @pytest.fixture(scope="session")

@@ -4,17 +4,11 @@ import csv
 import math
 
 import pytest
-from harness import ROOT, one_line, read, record, run
+from harness import one_line, read, record
 
 WORK = "with recursive n(i) as (values(1) union all select i + 1 from n where i < {}) select count(distinct hex(i)) from n"
 TOTALS = """select function, count(*), sum(iif(recursive, 0, duration_ns)), sum(self_ns), min(duration_ns),
     max(duration_ns) from calls group by function, module"""
-
-
-@pytest.fixture(scope="module")
-def real(tmp_path_factory):
-    return record(tmp_path_factory.mktemp("real"), ["/usr/bin/sqlite3", ":memory:", WORK.format(300)],
-                  "--args", "malloc(size)", "--args", "sqlite3BtreeInsert(ptr)->int")
 
 
 @pytest.fixture(scope="module")
@@ -87,13 +81,11 @@ def test_goroutines(newest_go, tmp_path):
                       "on c.goroutine = g.id group by 1") == [("main.main.func1", 2000, 2000)]
 
 
-def test_waits_and_sleeps(tmp_path):
-    run(["gcc", "-O2", "-w", "-pthread", ROOT / "tests/locks/hot_quiet.c", "-o", tmp_path / "program"])
-    trace = record(tmp_path, ["./program"], "--locks")
-    hot = trace.json("locks")["locks"][0]
-    assert trace.rows("select count(*), sum(duration_ns), min(stack like '%blocked_waiter%') from lock_waits "
-                      "where lock = 'hot_lock'") == [(50, hot["wait_ns"], 1)]
-    assert trace.rows("select count(*) from sched where lock = 'hot_lock' and cause = 'lock'") == [(50,)]
+def test_waits_and_sleeps(contention):
+    hot = contention.json("locks")["locks"][0]
+    assert contention.rows("select count(*), sum(duration_ns), min(stack like '%blocked_waiter%') from lock_waits "
+                           "where lock = 'hot_lock'") == [(50, hot["wait_ns"], 1)]
+    assert contention.rows("select count(*) from sched where lock = 'hot_lock' and cause = 'lock'") == [(50,)]
 
 
 def test_output(orders):

@@ -82,9 +82,10 @@ static bool holds(const struct test *test, const uint8_t *texts, const struct ca
 	uint8_t left = test->left.word, right = constant ? left : test->right.word;
 	enum relation relation = 0;
 	if (test->on_strings)
-		relation = compare_strings(captured->strings[left],
-					   constant ? (struct string){texts + test->constant, test->text_size}
-						    : captured->strings[right]);
+		relation =
+			compare_strings(captured->strings[left],
+					constant ? (struct string){texts + test->constant, test->text_size, READ_WHOLE}
+						 : captured->strings[right]);
 	else if (!captured->missing[left] && !captured->missing[right])
 		relation = relation_between(test->left, captured->words[left], test->right,
 					    constant ? test->constant : captured->words[right]);

@@ -12,6 +12,11 @@ struct pause {
 	uint32_t process;
 };
 
+static inline uint64_t pause_end_ns(const struct pause *pause)
+{
+	return pause->start_ns == NOT_SEEN ? NOT_SEEN : pause->start_ns + pause->duration_ns;
+}
+
 // Its phases follow one another: the first pause, marking, the second pause, and sweeping.
 struct cycle {
 	uint32_t process;

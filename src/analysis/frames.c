@@ -329,7 +329,10 @@ void frames_handle(struct walk *walk, struct thread_state *thread, const struct 
 		note_elided(walk, thread, event);
 		return;
 	}
-	pass_time(walk, thread, event->time_ns, event->kind == EVENT_STALL && !walk->raw ? event->value : 0);
+	uint64_t stall_ns = event->kind == EVENT_STALL ? event->value
+			    : event->kind == EVENT_END ? event->detail * NS_PER_US
+						       : 0;
+	pass_time(walk, thread, event->time_ns, walk->raw ? 0 : stall_ns);
 	if (stack->floor_kind && event->kind != EVENT_SIGNAL_STACK)
 		check_floor(walk, thread, event);
 	if (event->kind >= FIRST_EVENT_WITH_VALUE) {

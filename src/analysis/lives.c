@@ -75,15 +75,19 @@ static void settle(struct lives *lives, struct life *life, const struct sighting
 									 : now->time_ns - MIN(since_ns, now->time_ns);
 	life->since_ns = now->time_ns;
 	life->since_clock = now->clock;
-	if (!life->counts)
+	if (!life->counts || state == GOROUTINE_DEAD || state == STATE_UNSEEN)
 		return;
+	wait.cause = state == GOROUTINE_IN_SYSCALL ? WAIT_SYSCALL : wait.cause;
+	if (lives->listener && now->time_ns > since_ns)
+		lives->listener->hear(lives->listener,
+				      &(struct spell){(uint32_t)(life - lives->lives.items), state, since_ns, wait},
+				      life, now);
 	if (state == GOROUTINE_RUNNING) {
 		life->running_ns += wait.ns;
 	} else if (state == GOROUTINE_RUNNABLE) {
 		life->runnable_ns += wait.ns;
 		life->longest_runnable_ns = MAX(life->longest_runnable_ns, wait.ns);
-	} else if (state != GOROUTINE_DEAD && state != STATE_UNSEEN && (wait.ns || now->in_window)) {
-		wait.cause = state == GOROUTINE_IN_SYSCALL ? WAIT_SYSCALL : wait.cause;
+	} else if (wait.ns || now->in_window) {
 		add_wait(lives, life, wait);
 	}
 }
@@ -213,14 +217,15 @@ static void meet(struct call_visitor *visitor, const struct goroutine *goroutine
 	}
 }
 
-void lives_init(struct lives *lives, struct trace *trace, struct filter *filter)
+void lives_init(struct lives *lives, struct trace *trace, struct filter *filter, struct spell_listener *listener)
 {
 	*lives = (struct lives){{.sight = sight, .meet = meet},
 				trace,
 				filter,
 				.first_ns = NEW_ARRAY(uint64_t, trace->processes.count),
 				.last_ns = NEW_ARRAY(uint64_t, trace->processes.count),
-				.last_run = NEW_ARRAY(uint32_t, trace->threads.count)};
+				.last_run = NEW_ARRAY(uint32_t, trace->threads.count),
+				.listener = listener};
 	memset(lives->first_ns, 0xff, trace->processes.count * sizeof(uint64_t));
 	lives->summary = calls_walk(trace, filter, &lives->visitor);
 	VEC_EACH(life, &lives->lives) {

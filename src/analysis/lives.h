@@ -45,6 +45,18 @@ struct life {
 	bool on_shown_thread, counts;
 };
 
+// A stretch of a life in one state, which is an enum goroutine_state or any other number for being blocked.
+struct spell {
+	uint32_t life, state;
+	uint64_t start_ns;
+	struct wait wait; // its cause and waker
+};
+
+struct spell_listener {
+	void (*hear)(struct spell_listener *listener, const struct spell *spell, const struct life *life,
+		     const struct sighting *end);
+};
+
 struct lives {
 	struct call_visitor visitor;
 	const struct trace *trace;
@@ -55,10 +67,12 @@ struct lives {
 	uint64_t *first_ns, *last_ns; // of each process
 	uint32_t *last_run;           // the life that each thread ran last
 	bool has_states;
+	struct spell_listener *listener;
 	struct walk_summary summary;
 };
 
-void lives_init(struct lives *lives, struct trace *trace, struct filter *filter);
+// `listener` may be NULL.
+void lives_init(struct lives *lives, struct trace *trace, struct filter *filter, struct spell_listener *listener);
 void lives_deinit(struct lives *lives);
 const char *wait_cause_name(const struct trace *trace, int32_t cause);
 // Brings the identity up to date.

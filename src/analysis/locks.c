@@ -60,6 +60,8 @@ static void begin_wait(struct locks *locks, struct lock_wait *wait, uint32_t loc
 	*wait = (struct lock_wait){
 		lock + 1,    stack,           now->time_ns, now->time_ns, now->current ? now->current->id : 0,
 		now->thread, .counts = counts};
+	if (locks->listener && locks->listener->tag)
+		wait->tag = locks->listener->tag(locks->listener, now);
 	if (!totals->waiting++)
 		totals->wanted_since_ns = now->time_ns;
 }

@@ -53,13 +53,15 @@ struct lock_wait {
 	uint32_t stack;
 	uint64_t start_ns, end_ns;
 	uint64_t goroutine_id;
-	uint32_t thread;
+	uint32_t thread, tag;
 	bool asleep, counts, on_channel, slept;
 };
 
 struct wait_listener {
 	// Hears of each wait that counts, as it ends. Returns false to end the walk.
 	bool (*hear)(struct wait_listener *listener, const struct lock_wait *wait);
+	// Optional. Returns the tag of a wait that begins.
+	uint32_t (*tag)(struct wait_listener *listener, const struct sighting *now);
 };
 
 struct locks {

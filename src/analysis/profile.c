@@ -21,8 +21,10 @@ ALWAYS_INLINE void add_call(struct function_totals *totals, const struct call *c
 	totals->outcomes[call->outcome]++;
 	if (UNLIKELY(call->duration_ns < totals->min_ns))
 		totals->min_ns = call->duration_ns;
-	if (UNLIKELY(call->duration_ns > totals->max_ns))
+	if (UNLIKELY(call->duration_ns >= totals->max_ns)) {
 		totals->max_ns = call->duration_ns;
+		totals->slowest_end_ns = call->time_ns;
+	}
 	histogram_add(&totals->durations, call->duration_ns, 1);
 }
 
@@ -122,6 +124,8 @@ void totals_add(struct function_totals *sum, const struct function_totals *row)
 	sum->parked_ns += row->parked_ns;
 	sum->off_cpu_ns += row->off_cpu_ns;
 	sum->min_ns = MIN(sum->min_ns, row->min_ns);
+	if (row->slowest_end_ns && row->max_ns >= sum->max_ns)
+		sum->slowest_end_ns = row->slowest_end_ns;
 	sum->max_ns = MAX(sum->max_ns, row->max_ns);
 	sum->events += row->events;
 	sum->self_events += row->self_events;

@@ -8,6 +8,7 @@
 struct function_totals {
 	uint64_t total_ns, self_ns, parked_ns, off_cpu_ns, min_ns, max_ns;
 	uint64_t events, self_events;
+	uint64_t slowest_end_ns; // when the call of `max_ns` ended, unless that is known only from totals
 	struct histogram durations;
 	uint64_t outcomes[OUTCOME_COUNT];
 	uint64_t counted;          // calls that were not timed, and are in none of the other figures

@@ -89,6 +89,9 @@ static void add_sleep(struct sleeps *sleeps, const struct sighting *now)
 	row->max_ns = MAX(row->max_ns, now->off_cpu_ns);
 	struct sleep_row one = {key, 1, now->off_cpu_ns, now->off_cpu_ns,
 				queued ? MIN(queued - 1, now->off_cpu_ns) : UINT64_MAX};
+	one.woken_ns = queued            ? now->time_ns - MIN(one.queued_ns, now->time_ns)
+		       : key.waker_stack ? MIN(sleeps->wakes[key.lock].time_ns, now->time_ns)
+					 : now->time_ns;
 	row->queued_ns = queued && row->queued_ns != UINT64_MAX ? row->queued_ns + one.queued_ns : UINT64_MAX;
 	if (sleeps->listener && !sleeps->listener->hear(sleeps->listener, sleeps, now, &one))
 		sleeps->visitor.done = true;

@@ -26,6 +26,7 @@ struct sleep_row {
 	struct sleep_key key;
 	uint64_t count, ns, max_ns;
 	uint64_t queued_ns; // the part spent ready to run; UINT64_MAX if unknown
+	uint64_t woken_ns;  // in a row of one: when its waker woke it, as nearly as is known
 };
 
 struct sleeps;

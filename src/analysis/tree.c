@@ -1,6 +1,6 @@
 #include "analysis/tree.h"
 
-static uint32_t child_of(struct tree *tree, uint32_t parent, uint32_t function, bool recursive)
+uint32_t tree_child(struct tree *tree, uint32_t parent, uint32_t function, bool recursive)
 {
 	uint64_t key = (uint64_t)parent << 32 | function;
 	uint32_t node = map_get(&tree->node_by_key, key);
@@ -14,7 +14,7 @@ static uint32_t child_of(struct tree *tree, uint32_t parent, uint32_t function, 
 
 static uint32_t enter(struct call_visitor *visitor, const struct call *call)
 {
-	return child_of((struct tree *)visitor, call->tag, call->function, call->recursive);
+	return tree_child((struct tree *)visitor, call->tag, call->function, call->recursive);
 }
 
 static void leave(struct call_visitor *visitor, const struct call *call)
@@ -39,15 +39,14 @@ static void merge(struct call_visitor *visitor, struct call_visitor *other, cons
 	AUTO_FREE uint32_t *places = NEW_ARRAY(uint32_t, part->nodes.count);
 	for (size_t i = 0; ids && i < part->nodes.count; i++) {
 		const struct tree_node *node = &part->nodes.items[i];
-		places[i] = child_of(tree, node->parent == NO_INDEX ? NO_INDEX : places[node->parent], node->function,
-				     node->recursive);
+		places[i] = tree_child(tree, node->parent == NO_INDEX ? NO_INDEX : places[node->parent], node->function,
+				       node->recursive);
 		struct tree_node *sum = &tree->nodes.items[places[i]];
 		sum->calls += node->calls;
 		sum->total_ns += node->total_ns;
 		sum->self_ns += node->self_ns;
 		sum->events += node->events;
 	}
-	map_deinit(&part->node_by_key);
 	tree_deinit(part);
 	free(part);
 }
@@ -68,7 +67,7 @@ void tree_init_callers(struct tree *callers, const struct tree *tree, const bool
 		uint32_t inverted = NO_INDEX, at = (uint32_t)(start - tree->nodes.items);
 		for (size_t depth = 0; at != NO_INDEX && depth < max_depth;
 		     at = tree->nodes.items[at].parent, depth++) {
-			inverted = child_of(callers, inverted, tree->nodes.items[at].function, false);
+			inverted = tree_child(callers, inverted, tree->nodes.items[at].function, false);
 			struct tree_node *node = &callers->nodes.items[inverted];
 			node->calls += start->calls;
 			node->self_ns += start->self_ns;
@@ -82,4 +81,5 @@ void tree_init_callers(struct tree *callers, const struct tree *tree, const bool
 void tree_deinit(struct tree *tree)
 {
 	VEC_FREE(&tree->nodes);
+	map_deinit(&tree->node_by_key);
 }

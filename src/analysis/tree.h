@@ -23,4 +23,6 @@ void tree_init(struct tree *tree, struct trace *trace, struct filter *filter);
 // Turns a tree upside down: the flagged functions are the roots, and their callers the children. Each node has the
 // calls and time of its root that came by that path.
 void tree_init_callers(struct tree *callers, const struct tree *tree, const bool *functions, size_t max_depth);
+// For a tree that is being built by hand, from a zeroed one. Adds the node if it is new.
+uint32_t tree_child(struct tree *tree, uint32_t parent, uint32_t function, bool recursive);
 void tree_deinit(struct tree *tree);

@@ -85,6 +85,18 @@ struct error *parse_count(const char *text, uint64_t *count)
 	return NULL;
 }
 
+struct label label_moment(uint64_t wall_ns)
+{
+	static _Thread_local struct label label;
+	static _Thread_local uint64_t second = UINT64_MAX;
+	struct tm utc;
+	if (wall_ns / NS_PER_S != second && gmtime_r(&(time_t){(time_t)(second = wall_ns / NS_PER_S)}, &utc))
+		strftime(label.text, sizeof(label.text), "%Y-%m-%dT%H:%M:%S.000000000Z", &utc);
+	for (char *digit = strchr(label.text, 'Z') - 1; *digit != '.'; digit--, wall_ns /= 10)
+		*digit = (char)('0' + wall_ns % 10);
+	return label;
+}
+
 struct error *parse_size(const char *text, uint64_t *bytes)
 {
 	static const char units[] = "KMGT";

@@ -12,6 +12,8 @@ struct label label_duration(uint64_t ns);
 struct label label_size(uint64_t bytes);
 // With thousands separators.
 struct label label_count(uint64_t count);
+// As in 2026-01-31T12:00:00.000000000Z, from nanoseconds since 1970.
+struct label label_moment(uint64_t wall_ns);
 // With enough digits to read back the same.
 struct label label_real(double number);
 

@@ -1,6 +1,6 @@
 #include "analysis/crossings.h"
 #include "base/units.h"
-#include "cli/reading.h"
+#include "cli/sections.h"
 #include "export/escape.h"
 
 enum {
@@ -142,6 +142,27 @@ static void write_json(struct reading *reading, const struct crossing *crossing)
 	json_close(json, '}');
 }
 
+struct walk_summary cgo_print(struct reading *reading, bool by_thread)
+{
+	AUTO(crossings_deinit) struct crossings crossings;
+	crossings_init(&crossings, reading->trace, &reading->filter, by_thread);
+	uint64_t count = crossings.crossings.count, shown = MIN(count, reading->limit);
+	if (reading->format == OUTPUT_JSON)
+		json_open(&reading->json, "crossings", '[');
+	for (uint64_t i = 0; i < shown; i++)
+		(reading->format == OUTPUT_JSON ? write_json : print_text)(reading, &crossings.crossings.items[i]);
+	if (reading->format == OUTPUT_JSON) {
+		json_close(&reading->json, ']');
+	} else if (count) {
+		reading_print_cut(shown, count, "total time");
+		puts("The usual time leaves out first calls from C, and each stage's slowest hundredth.");
+		reading_print_accuracy(reading);
+	} else {
+		puts("No calls between Go and C.");
+	}
+	return crossings.summary;
+}
+
 static int run(const struct command *command, int argc, char **argv)
 {
 	bool by_thread = false;
@@ -155,24 +176,9 @@ static int run(const struct command *command, int argc, char **argv)
 			reading.trace->path);
 	if (error)
 		return conclude(error, EXIT_FAILURE);
-	AUTO(crossings_deinit) struct crossings crossings;
-	crossings_init(&crossings, reading.trace, &reading.filter, by_thread);
-	uint64_t count = crossings.crossings.count, shown = MIN(count, reading.limit);
 	reading_begin(&reading, stdout);
-	if (reading.format == OUTPUT_JSON)
-		json_open(&reading.json, "crossings", '[');
-	for (uint64_t i = 0; i < shown; i++)
-		(reading.format == OUTPUT_JSON ? write_json : print_text)(&reading, &crossings.crossings.items[i]);
-	if (reading.format == OUTPUT_JSON) {
-		json_close(&reading.json, ']');
-	} else if (count) {
-		reading_print_cut(shown, count, "total time");
-		puts("The usual time leaves out first calls from C, and each stage's slowest hundredth.");
-		reading_print_accuracy(&reading);
-	} else {
-		puts("No calls between Go and C.");
-	}
-	reading_end(&reading, &crossings.summary);
+	struct walk_summary summary = cgo_print(&reading, by_thread);
+	reading_end(&reading, &summary);
 	return conclude(NULL, EXIT_FAILURE);
 }
 

@@ -1,31 +1,45 @@
-#include <fcntl.h>
-#include <sys/stat.h>
-
-#include "cli/reading.h"
+// The export command.
+#include "base/units.h"
+#include "cli/output.h"
 #include "export/folded.h"
+#include "export/formats.h"
 
-static const char *const FORMATS[] = {"folded", NULL};
+enum format {
+	FORMAT_PERFETTO,
+	FORMAT_CHROME,
+	FORMAT_PPROF,
+	FORMAT_FOLDED,
+	FORMAT_JSONL,
+};
+
+enum {
+	// Perfetto's viewer has about 2 GB, and a trace grows up to four times as it loads.
+	USUAL_SIZE = 256 << 20,
+	LEAST_SIZE = 16 << 10,
+};
+
+static const char *const FORMATS[] = {"perfetto", "chrome", "pprof", "folded", "jsonl", NULL};
 static const char *const VALUES[] = {[FOLDED_SELF_NS] = "self", [FOLDED_CALLS] = "calls", NULL};
 
-static struct error *open_output(const char *path, const struct trace *trace, FILE **out)
+struct request {
+	int format, value;
+	const char *path;
+	uint64_t max_size; // 0 if not given, and UINT64_MAX for none
+};
+
+static struct error *option_max_size(const char *value, void *target)
 {
-	struct stat input, output;
-	if (!fstat(trace->fd, &input) && !stat(path, &output) && input.st_dev == output.st_dev &&
-	    input.st_ino == output.st_ino)
-		return error_create("%s is the trace itself; choose another file with -o", path);
-	// An export tells as much as the trace does, so it is as private.
-	AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
-	if (fd < 0 || !(*out = fdopen(fd, "w")))
-		return error_advise(error_from_errno("cannot write %s", path), "choose another file with -o");
-	take_fd(&fd);
-	return NULL;
+	uint64_t *size = target;
+	*size = UINT64_MAX;
+	if (strcmp(value, "none") != 0)
+		TRY(parse_size(value, size));
+	return *size >= LEAST_SIZE ? NULL : error_create("the size must be at least 16K, or none");
 }
 
-static void write_folded(struct reading *reading, FILE *out, enum folded_value value)
+static struct walk_summary write_folded(struct reading *reading, FILE *out, enum folded_value value)
 {
 	AUTO(tree_deinit) struct tree tree;
 	tree_init(&tree, reading->trace, &reading->filter);
-	reading_begin(reading, out);
 	if (reading->format == OUTPUT_JSON) {
 		json_open(&reading->json, "stacks", '[');
 		folded_write_json(&reading->json, reading->trace, &tree, value);
@@ -33,34 +47,79 @@ static void write_folded(struct reading *reading, FILE *out, enum folded_value v
 	} else {
 		folded_write(out, reading->trace, &tree, value);
 	}
-	reading_end(reading, &tree.summary);
+	return tree.summary;
+}
+
+static struct walk_summary write_timeline(struct reading *reading, FILE *out, const struct timeline_format *format,
+					  uint64_t size)
+{
+	AUTO(scene_deinit) struct scene scene;
+	scene_init(&scene, reading->trace, &reading->filter);
+	if (size != UINT64_MAX)
+		scene_fit(&scene, format->prices, size);
+	format->write(out, &scene);
+	output_say_omissions(reading, &scene, size, ", or raise --max-size");
+	return scene.summary;
+}
+
+static struct walk_summary write_export(struct reading *reading, FILE *out, const struct request *request)
+{
+	switch (request->format) {
+	case FORMAT_FOLDED:
+		return write_folded(reading, out,
+				    request->value < 0 ? FOLDED_SELF_NS : (enum folded_value)request->value);
+	case FORMAT_PPROF:
+		return pprof_write(out, reading->trace, &reading->filter);
+	case FORMAT_JSONL:
+		return jsonl_write(out, reading->trace, &reading->filter);
+	default:
+		return write_timeline(reading, out,
+				      request->format == FORMAT_CHROME ? &chrome_format : &perfetto_format,
+				      request->max_size ? request->max_size : USUAL_SIZE);
+	}
+}
+
+static void check_request(const struct command *command, const struct request *request, const struct reading *reading)
+{
+	bool to_stdout = !request->path || !strcmp(request->path, "-");
+	if (request->format < 0)
+		command_misuse(command, "export needs --format, such as --format perfetto");
+	if (request->value >= 0 && request->format != FORMAT_FOLDED)
+		command_misuse(command, "--value is only for --format folded");
+	if (request->max_size && request->format > FORMAT_CHROME)
+		command_misuse(command, "--max-size is only for --format perfetto and chrome");
+	if (to_stdout && reading->format == OUTPUT_JSON && request->format != FORMAT_FOLDED)
+		command_misuse(command, "--json describes the export on stdout, so give the export a file with -o");
+	if (to_stdout && isatty(STDOUT_FILENO) &&
+	    (request->format == FORMAT_PERFETTO || request->format == FORMAT_PPROF))
+		command_misuse(command, "this format is not text; give it a file with -o");
 }
 
 static int run(const struct command *command, int argc, char **argv)
 {
-	int format = -1, value = FOLDED_SELF_NS;
-	const char *path = NULL;
+	struct request request = {-1, -1};
 	const struct option_spec options[] = {
-		OPTION_CHOICE(0, "format", "FORMAT", "What to write", &format, FORMATS),
-		OPTION_CHOICE(0, "value", "VALUE", "Each stack's number, in nanoseconds or calls", &value, VALUES),
-		{'o', "output", "FILE", "Where to write, instead of stdout", option_text, &path},
+		OPTION_CHOICE(0, "format", "FORMAT", "What to write", &request.format, FORMATS),
+		{'o', "output", "FILE", "Where to write, instead of stdout", option_text, &request.path},
+		{0, "max-size", "SIZE|none", "Leave the shortest calls out of a larger timeline; 256M by default",
+		 option_max_size, &request.max_size},
+		OPTION_CHOICE(0, "value", "VALUE", "A folded stack's number, in nanoseconds or calls", &request.value,
+			      VALUES),
 		{0},
 	};
 	AUTO(reading_deinit) struct reading reading;
 	struct error *error = reading_init(&reading, command, argc, argv, options, READ_FILTERS | READ_STACKS);
-	if (format < 0)
-		command_misuse(command, "export needs --format, such as --format folded");
-	FILE *out = stdout;
-	if (!error && path && strcmp(path, "-") != 0)
-		error = open_output(path, reading.trace, &out);
+	check_request(command, &request, &reading);
+	FILE *out = NULL;
+	error = error ? error : output_open(request.path, reading.trace, &out);
 	if (error)
 		return conclude(error, EXIT_FAILURE);
-	write_folded(&reading, out, (enum folded_value)value);
-	if (out != stdout && (ferror(out) | fclose(out)))
-		error = error_from_errno("cannot write %s", path);
-	return conclude(error, EXIT_FAILURE);
+	reading_begin(&reading, request.format == FORMAT_FOLDED ? out : stdout);
+	struct walk_summary summary = write_export(&reading, out, &request);
+	reading_end(&reading, &summary);
+	return conclude(output_close(request.path, out), EXIT_FAILURE);
 }
 
 const struct command export_command = {"export", "Write the trace in another tool's format",
 				       "weft export --format FORMAT [OPTION...] [TRACE]",
-				       "weft export --format folded -o stacks.txt", run};
+				       "weft export --format perfetto -o trace.pftrace", run};

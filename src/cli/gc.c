@@ -1,6 +1,7 @@
 #include "analysis/collector.h"
 #include "base/units.h"
-#include "cli/identity.h"
+#include "cli/sections.h"
+#include "export/identity.h"
 
 enum {
 	USUAL_ROWS = 10
@@ -62,11 +63,6 @@ static uint64_t rows_to_show(const struct reading *reading, uint64_t count)
 	return MIN(count, reading->format == OUTPUT_TEXT && reading->limit == UINT64_MAX ? USUAL_ROWS : reading->limit);
 }
 
-static uint64_t end_of(const struct pause *pause)
-{
-	return pause->start_ns == NOT_SEEN ? NOT_SEEN : pause->start_ns + pause->duration_ns;
-}
-
 static uint64_t span_between(uint64_t from_ns, uint64_t to_ns)
 {
 	return from_ns == NOT_SEEN || to_ns == NOT_SEEN ? CELL_NULL : to_ns - MIN(from_ns, to_ns);
@@ -89,10 +85,10 @@ static void add_cycle(struct table *table, const struct reading *reading, const 
 	table_number(table, number);
 	table_number(table, reading->trace->processes.items[cycle->process].pid);
 	table_number(table, cycle->start_ns);
-	table_number(table, span_between(pauses[0].start_ns, end_of(&pauses[0])));
-	table_number(table, span_between(end_of(&pauses[0]), pauses[1].start_ns));
-	table_number(table, span_between(pauses[1].start_ns, end_of(&pauses[1])));
-	table_number(table, span_between(end_of(&pauses[1]), cycle->swept_ns));
+	table_number(table, span_between(pauses[0].start_ns, pause_end_ns(&pauses[0])));
+	table_number(table, span_between(pause_end_ns(&pauses[0]), pauses[1].start_ns));
+	table_number(table, span_between(pauses[1].start_ns, pause_end_ns(&pauses[1])));
+	table_number(table, span_between(pause_end_ns(&pauses[1]), cycle->swept_ns));
 	table_number(table, pause_ns_of(cycle));
 	table_number(table, pauses[0].stopping_ns + pauses[1].stopping_ns);
 	table_number(table, cycle->suspend_ns);
@@ -143,7 +139,7 @@ static void print_other_pauses(struct reading *reading, const struct collector *
 static const char *obstacle_name(const struct reading *reading, const struct obstacle *obstacle)
 {
 	return obstacle->function == NO_INDEX ? "(outside any function)"
-					      : identity_function_name(reading, obstacle->function);
+					      : identity_function_name(reading->trace, obstacle->function);
 }
 
 static char *describe_obstacles(const struct reading *reading, const struct suspect *suspect)
@@ -152,7 +148,7 @@ static char *describe_obstacles(const struct reading *reading, const struct susp
 	if (!suspect->obstacles.count)
 		return must_strdup("");
 	double share = 100.0 * (double)worst->ns / (double)MAX(suspect->suspend_ns, worst->ns);
-	const char *caller = identity_function_name(reading, worst->caller);
+	const char *caller = identity_function_name(reading->trace, worst->caller);
 	return must_format("%s (%.0f%%)%s%s", obstacle_name(reading, worst), share, caller ? " from " : "",
 			   caller ? caller : "");
 }
@@ -169,7 +165,7 @@ static void add_suspect(struct table *table, const struct reading *reading, cons
 	table_number(table, suspect->scan_ns);
 	table_number(table, suspect->frames);
 	table_number(table, suspect->assists ? suspect->assist_ns : CELL_NULL);
-	table_text(table, identity_start(reading, &suspect->who));
+	table_text(table, identity_start(reading->trace, &suspect->who));
 	table_text(table, labels);
 	table_text(table, obstacles);
 }
@@ -191,19 +187,21 @@ static void print_lists(struct reading *reading, const struct suspect *suspect)
 		table_number(&table, obstacle->ns);
 		table_number(&table, obstacle->self_ns);
 		table_text(&table, obstacle_name(reading, obstacle));
-		table_text(&table, identity_function_name(reading, obstacle->caller));
+		table_text(&table, identity_function_name(reading->trace, obstacle->caller));
 	}
 	table_end(&table);
 	begin_list(&table, reading, "waits", SUSPENSION_COLUMNS, ARRAY_SIZE(SUSPENSION_COLUMNS),
 		   suspect->suspensions.count);
-	VEC_EACH(suspension, &suspect->suspensions) {
+	for (size_t i = 0; i < MIN(suspect->suspensions.count, reading->limit); i++) {
+		const struct suspension *suspension = &suspect->suspensions.items[i];
 		table_number(&table, suspension->start_ns);
 		table_number(&table, suspension->ns);
 		table_number(&table, suspension->signals);
 	}
 	table_end(&table);
 	begin_list(&table, reading, "scans", SCAN_COLUMNS, ARRAY_SIZE(SCAN_COLUMNS), suspect->scans.count);
-	VEC_EACH(scan, &suspect->scans) {
+	for (size_t i = 0; i < MIN(suspect->scans.count, reading->limit); i++) {
+		const struct scan *scan = &suspect->scans.items[i];
 		table_number(&table, scan->start_ns);
 		table_number(&table, scan->ns);
 		table_number(&table, scan->frames);
@@ -215,9 +213,11 @@ static void write_suspect(struct reading *reading, const struct suspect *suspect
 {
 	struct json *json = &reading->json;
 	json_open(json, NULL, '{');
-	identity_json(reading, &suspect->who);
+	identity_json(&reading->json, reading->trace, &suspect->who);
 	json_number(json, "suspensions", suspect->suspensions.count);
 	json_number(json, "suspend_ns", suspect->suspend_ns);
+	json_number(json, "longest_suspend_ns", suspect->longest_ns);
+	json_number(json, "scan_ns", suspect->scan_ns);
 	json_number(json, "signals", suspect->signals);
 	json_number(json, "assists", suspect->assists);
 	json_number(json, "assist_ns", suspect->assist_ns);
@@ -251,21 +251,29 @@ static void print_suspects(struct reading *reading, const struct collector *coll
 		puts("\n--goroutine ID shows each of one goroutine's suspensions and scans.");
 }
 
+struct walk_summary gc_print(struct reading *reading)
+{
+	AUTO(collector_deinit) struct collector collector;
+	collector_init(&collector, reading->trace, &reading->filter);
+	if (!collector.cycles.count)
+		reading_say_none(reading, "collections", false);
+	if (reading->format == OUTPUT_JSON)
+		json_number(&reading->json, "cycle_count", collector.cycles.count);
+	print_cycles(reading, &collector);
+	print_other_pauses(reading, &collector);
+	print_suspects(reading, &collector);
+	return collector.summary;
+}
+
 static int run(const struct command *command, int argc, char **argv)
 {
 	AUTO(reading_deinit) struct reading reading;
 	struct error *error = reading_init(&reading, command, argc, argv, NULL, READ_FILTERS | READ_LIMIT);
 	if (error)
 		return conclude(error, EXIT_FAILURE);
-	AUTO(collector_deinit) struct collector collector;
-	collector_init(&collector, reading.trace, &reading.filter);
 	reading_begin(&reading, stdout);
-	if (!collector.cycles.count)
-		identity_say_none(&reading, "collections", false);
-	print_cycles(&reading, &collector);
-	print_other_pauses(&reading, &collector);
-	print_suspects(&reading, &collector);
-	reading_end(&reading, &collector.summary);
+	struct walk_summary summary = gc_print(&reading);
+	reading_end(&reading, &summary);
 	return conclude(NULL, EXIT_FAILURE);
 }
 

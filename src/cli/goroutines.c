@@ -1,8 +1,9 @@
 #include <inttypes.h>
 
 #include "base/units.h"
-#include "cli/identity.h"
+#include "cli/reading.h"
 #include "export/escape.h"
+#include "export/identity.h"
 
 enum {
 	DETAIL_ROWS = 20
@@ -122,9 +123,10 @@ static void print_table(struct reading *reading, const group_vec *groups, bool e
 		table_number(&table, group->blocked_ns);
 		table_text(&table,
 			   group->causes.count ? wait_cause_name(reading->trace, group->causes.items[0].cause) : NULL);
-		table_text(&table, identity_start(reading, who));
+		table_text(&table, identity_start(reading->trace, who));
 		table_text(&table, group->mixed_labels ? "(various)" : labels);
-		table_text(&table, group->mixed_creators ? "(various)" : identity_function_name(reading, who->creator));
+		table_text(&table,
+			   group->mixed_creators ? "(various)" : identity_function_name(reading->trace, who->creator));
 	}
 	table_end(&table);
 	if (reading->format != OUTPUT_TEXT)
@@ -151,9 +153,10 @@ static void print_waits(struct reading *reading, const struct lives *lives, cons
 	table_begin(&table, OUTPUT_TEXT, NULL, NULL, WAIT_COLUMNS, ARRAY_SIZE(WAIT_COLUMNS));
 	for (size_t i = 0; i < shown; i++) {
 		const struct wait *wait = &waits.items[i];
-		AUTO_FREE char *waker = wait->waker == NO_INDEX
-						? NULL
-						: identity_describe(reading, &lives->lives.items[wait->waker].who);
+		AUTO_FREE char *waker =
+			wait->waker == NO_INDEX
+				? NULL
+				: identity_describe(reading->trace, &lives->lives.items[wait->waker].who);
 		table_number(&table, wait->ns);
 		table_number(&table, wait->count);
 		table_text(&table, wait_cause_name(reading->trace, wait->cause));
@@ -169,12 +172,12 @@ static void print_waits(struct reading *reading, const struct lives *lives, cons
 
 static void print_detail(struct reading *reading, const struct lives *lives, const struct life *life)
 {
-	AUTO_FREE char *name = identity_describe(reading, &life->who);
+	AUTO_FREE char *name = identity_describe(reading->trace, &life->who);
 	printf("%s\n  Created   %s%s", name, life->start_ns == UINT64_MAX ? "earlier" : "at ",
 	       life->start_ns == UINT64_MAX ? "" : label_duration(life->start_ns).text);
 	if (life->who.creator != NO_INDEX) {
 		fputs(" by ", stdout);
-		escape_print(stdout, identity_function_name(reading, life->who.creator));
+		escape_print(stdout, identity_function_name(reading->trace, life->who.creator));
 	}
 	if (life->parent_id)
 		printf(" in goroutine %" PRIu64, life->parent_id);
@@ -216,7 +219,7 @@ static void write_wakers(struct reading *reading, const struct lives *lives, con
 			continue;
 		json_open(json, NULL, '{');
 		json_optional(json, "id", waker ? waker->id : JSON_NULL);
-		json_string(json, "function", waker ? identity_function_name(reading, waker->function) : NULL);
+		json_string(json, "function", waker ? identity_function_name(reading->trace, waker->function) : NULL);
 		json_string(json, "reason", wait_cause_name(reading->trace, wait->cause));
 		json_number(json, "count", wait->count);
 		json_number(json, "ns", wait->ns);
@@ -234,7 +237,7 @@ static void write_json(struct reading *reading, const struct lives *lives, const
 		const struct group *single = &singles->items[i];
 		const struct life *life = single->first;
 		json_open(json, NULL, '{');
-		identity_json(reading, &life->who);
+		identity_json(&reading->json, reading->trace, &life->who);
 		json_optional(json, "parent_id", life->parent_id ? life->parent_id : JSON_NULL);
 		json_optional(json, "start_ns", life->start_ns);
 		json_optional(json, "end_ns", life->end_ns);
@@ -249,8 +252,9 @@ static void write_json(struct reading *reading, const struct lives *lives, const
 		const struct group *group = &groups->items[i];
 		json_open(json, NULL, '{');
 		json_string(json, "function",
-			    group->first->who.from_c ? NULL
-						     : identity_function_name(reading, group->first->who.function));
+			    group->first->who.from_c
+				    ? NULL
+				    : identity_function_name(reading->trace, group->first->who.function));
 		json_number(json, "goroutines", group->count);
 		write_times(reading, group);
 		json_close(json, '}');
@@ -269,7 +273,7 @@ static int run(const struct command *command, int argc, char **argv)
 		return conclude(error, EXIT_FAILURE);
 	AUTO(lives_deinit) struct lives lives;
 	AUTO(groups_deinit) group_vec groups, singles = {0};
-	lives_init(&lives, reading.trace, &reading.filter);
+	lives_init(&lives, reading.trace, &reading.filter, NULL);
 	groups_init(&groups, &lives, false);
 	if (each || reading.format == OUTPUT_JSON)
 		groups_init(&singles, &lives, true);
@@ -277,7 +281,7 @@ static int run(const struct command *command, int argc, char **argv)
 	if (reading.format == OUTPUT_JSON)
 		write_json(&reading, &lives, &singles, &groups);
 	else if (reading.format == OUTPUT_TEXT && !groups.count)
-		identity_say_none(&reading, "goroutines", lives.lives.count > 0);
+		reading_say_none(&reading, "goroutines", lives.lives.count > 0);
 	else if (reading.format == OUTPUT_TEXT && groups.count == 1 && groups.items->count == 1)
 		print_detail(&reading, &lives, groups.items->first);
 	else

@@ -1,5 +1,4 @@
-#include <inttypes.h>
-#include <time.h>
+
 
 #include "analysis/profile.h"
 #include "base/demangle.h"
@@ -115,7 +114,7 @@ static void print_tables(struct reading *reading)
 struct facts {
 	struct walk_summary summary;
 	uint64_t selected, traced, called;
-	char started[40];
+
 	const char *clock;
 };
 
@@ -130,11 +129,6 @@ static struct facts gather_facts(struct reading *reading)
 		facts.selected += module->selected;
 		facts.traced += module->traced;
 	}
-	struct tm utc = {0};
-	gmtime_r(&(time_t){(time_t)(trace->start.wall_ns / NS_PER_S)}, &utc);
-	size_t length = strftime(facts.started, sizeof(facts.started), "%Y-%m-%dT%H:%M:%S", &utc);
-	snprintf(facts.started + length, sizeof(facts.started) - length, ".%09" PRIu64 "Z",
-		 trace->start.wall_ns % NS_PER_S);
 	return facts;
 }
 
@@ -142,7 +136,7 @@ static void print_json(struct json *json, const struct trace *trace, const struc
 {
 	json_string(json, "command", trace->start.command);
 	json_string(json, "host", trace->start.host);
-	json_string(json, "started", facts->started);
+	json_string(json, "started", label_moment(trace->start.wall_ns).text);
 	json_string(json, "weft_version", trace->start.version);
 	json_number(json, "format_version", trace->version);
 	json_bool(json, "attached", trace->start.attached);
@@ -181,8 +175,9 @@ static void print_text(const struct trace *trace, const struct facts *facts)
 	const struct walk_summary *summary = &facts->summary;
 	AUTO_FREE char *shortfall = reading_shortfall(trace, summary);
 	print_field(trace->start.attached ? "Attached" : "Command", must_strdup(trace->start.command));
-	print_field("Recorded", must_format("%.19sZ on %s, for %s, by weft %s", facts->started, trace->start.host,
-					    label_duration(summary->duration_ns).text, trace->start.version));
+	print_field("Recorded",
+		    must_format("%.19sZ on %s, for %s, by weft %s", label_moment(trace->start.wall_ns).text,
+				trace->start.host, label_duration(summary->duration_ns).text, trace->start.version));
 	print_field("Complete", shortfall ? must_format("no: %s", shortfall) : must_strdup("yes"));
 	print_field("Calls", must_format("%s, in %s events; %s events lost", label_count(summary->calls).text,
 					 label_count(summary->events).text, label_count(summary->lost_events).text));

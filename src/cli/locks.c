@@ -1,8 +1,9 @@
 #include "analysis/locks.h"
 
 #include "base/units.h"
-#include "cli/stacks.h"
+#include "cli/sections.h"
 #include "export/escape.h"
+#include "export/stacks.h"
 
 enum {
 	USUAL_ROWS = 10,
@@ -56,7 +57,8 @@ static void write_tallies(const struct page *page, const struct lock_totals *tot
 		     at++) {
 			const struct stack_tally *tally = &page->locks->tallies.items[totals->first_tally + at];
 			json_open(json, NULL, '{');
-			stack_json(page->reading, "stack", page->reading->trace->frames.items, tally->stack);
+			stack_json(&page->reading->json, page->reading->trace, "stack",
+				   page->reading->trace->frames.items, tally->stack);
 			json_number(json, "count", tally->count);
 			json_number(json, "ns", tally->ns);
 			json_close(json, '}');
@@ -71,7 +73,7 @@ static void add_row(struct table *table, const struct page *page, const struct l
 	const struct trace *trace = page->reading->trace;
 	const struct trace_lock *lock = &trace->locks.items[totals->lock];
 	bool counted = lock->kind <= LOCK_SEMAPHORE, in_go = !counted && !totals->futex_waits;
-	AUTO_FREE char *name = lock_name(page->reading, totals->lock);
+	AUTO_FREE char *name = lock_name(page->reading->trace, totals->lock);
 	table_text(table, name);
 	table_number(table, lock->address);
 	table_number(table, trace->processes.items[lock->process].pid);
@@ -100,9 +102,9 @@ static bool print_role(const struct page *page, const struct lock_totals *totals
 	AUTO_VEC VEC(struct line) lines = {0};
 	for (size_t i = 0; i < totals->tally_count; i++) {
 		const struct stack_tally *tally = &page->locks->tallies.items[totals->first_tally + i];
-		char *text = tally->role == role
-				     ? stack_line(page->reading, page->reading->trace->frames.items, tally->stack)
-				     : NULL;
+		char *text = tally->role == role ? stack_line(page->reading->trace, page->reading->trace->frames.items,
+							      tally->stack)
+						 : NULL;
 		size_t at = 0;
 		while (text && at < lines.count && strcmp(lines.items[at].text, text) != 0)
 			at++;
@@ -126,7 +128,7 @@ static bool print_role(const struct page *page, const struct lock_totals *totals
 
 static void print_stacks(const struct page *page, const struct lock_totals *totals)
 {
-	AUTO_FREE char *name = lock_name(page->reading, totals->lock);
+	AUTO_FREE char *name = lock_name(page->reading->trace, totals->lock);
 	putchar('\n');
 	escape_print(stdout, name);
 	putchar('\n');
@@ -141,7 +143,7 @@ static void print_locks(struct page *page, bool idle)
 	struct reading *reading = page->reading;
 	AUTO_VEC VEC(const struct lock_totals *) chosen = {0};
 	VEC_EACH(totals, &page->locks->totals) {
-		AUTO_FREE char *name = page->names.count ? lock_name(reading, totals->lock) : NULL;
+		AUTO_FREE char *name = page->names.count ? lock_name(reading->trace, totals->lock) : NULL;
 		if ((reading->trace->locks.items[totals->lock].kind >= FIRST_IDLE_LOCK) == idle &&
 		    (!name || patterns_match(&page->names, name)))
 			VEC_PUSH(&chosen, totals);
@@ -164,13 +166,13 @@ static void print_locks(struct page *page, bool idle)
 
 static void write_edge(struct reading *reading, const struct order_edge *edge)
 {
-	AUTO_FREE char *held = lock_name(reading, edge->held), *taken = lock_name(reading, edge->taken);
+	AUTO_FREE char *held = lock_name(reading->trace, edge->held), *taken = lock_name(reading->trace, edge->taken);
 	json_open(&reading->json, NULL, '{');
 	json_string(&reading->json, "held", held);
 	json_string(&reading->json, "taken", taken);
 	json_number(&reading->json, "count", edge->count);
 	json_number(&reading->json, "tid", reading->trace->threads.items[edge->thread].tid);
-	stack_json(reading, "stack", reading->trace->frames.items, edge->stack);
+	stack_json(&reading->json, reading->trace, "stack", reading->trace->frames.items, edge->stack);
 	json_close(&reading->json, '}');
 }
 
@@ -185,7 +187,7 @@ static void write_order(struct reading *reading, const struct locks *locks)
 	VEC_EACH(cycle, &locks->order_cycles) {
 		json_open(json, NULL, '[');
 		VEC_EACH(edge, &cycle->edges) {
-			AUTO_FREE char *name = lock_name(reading, edge->held);
+			AUTO_FREE char *name = lock_name(reading->trace, edge->held);
 			json_string(json, NULL, name);
 		}
 		json_close(json, ']');
@@ -208,8 +210,9 @@ static void print_cycles(const struct reading *reading, const cycle_vec *cycles,
 		puts(stuck ? "\nDeadlock when the recording ended:"
 			   : "\nThese locks are taken in a cycle, which can deadlock:");
 		VEC_EACH(edge, &cycles->items[i].edges) {
-			AUTO_FREE char *held = lock_name(reading, edge->held), *taken = lock_name(reading, edge->taken);
-			AUTO_FREE char *line = stack_line(reading, reading->trace->frames.items, edge->stack);
+			AUTO_FREE char *held = lock_name(reading->trace, edge->held),
+				       *taken = lock_name(reading->trace, edge->taken);
+			AUTO_FREE char *line = stack_line(reading->trace, reading->trace->frames.items, edge->stack);
 			AUTO_FREE char *text =
 				stuck ? must_format("thread %u holds %s and waits for %s",
 						    reading->trace->threads.items[edge->thread].tid, held, taken)
@@ -221,6 +224,23 @@ static void print_cycles(const struct reading *reading, const cycle_vec *cycles,
 		}
 	}
 	reading_print_cut(shown, cycles->count, "first use");
+}
+
+struct walk_summary locks_print(struct reading *reading, pattern_vec names)
+{
+	AUTO(locks_deinit) struct locks locks;
+	locks_init(&locks, reading->trace, &reading->filter, NULL);
+	struct page page = {reading, &locks, names};
+	print_locks(&page, false);
+	if (reading->format != OUTPUT_CSV)
+		print_locks(&page, true);
+	if (reading->format == OUTPUT_JSON) {
+		write_order(reading, &locks);
+	} else if (reading->format == OUTPUT_TEXT) {
+		print_cycles(reading, &locks.order_cycles, false);
+		print_cycles(reading, &locks.deadlocks, true);
+	}
+	return locks.summary;
 }
 
 static int run(const struct command *command, int argc, char **argv)
@@ -236,21 +256,10 @@ static int run(const struct command *command, int argc, char **argv)
 				     reading.trace->path);
 	if (error)
 		return conclude(error, EXIT_FAILURE);
-	AUTO(locks_deinit) struct locks locks;
-	locks_init(&locks, reading.trace, &reading.filter, NULL);
-	struct page page = {&reading, &locks, names};
 	reading_begin(&reading, stdout);
-	print_locks(&page, false);
-	if (reading.format != OUTPUT_CSV)
-		print_locks(&page, true);
-	if (reading.format == OUTPUT_JSON) {
-		write_order(&reading, &locks);
-	} else if (reading.format == OUTPUT_TEXT) {
-		print_cycles(&reading, &locks.order_cycles, false);
-		print_cycles(&reading, &locks.deadlocks, true);
-	}
+	struct walk_summary summary = locks_print(&reading, names);
 	say_misses(&names, "--lock", "lock");
-	reading_end(&reading, &locks.summary);
+	reading_end(&reading, &summary);
 	return conclude(NULL, EXIT_FAILURE);
 }
 

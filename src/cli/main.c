@@ -5,9 +5,9 @@
 #include "cli/command.h"
 
 static const struct command *const COMMANDS[] = {
-	&record_command,     &report_command, &tree_command, &replay_command, &sql_command,    &diff_command,
-	&goroutines_command, &gc_command,     &cgo_command,  &locks_command,  &sched_command,  &export_command,
-	&info_command,       &top_command,    &list_command, &doctor_command, &detach_command,
+	&record_command, &report_command,     &view_command, &tree_command, &replay_command, &sql_command,
+	&diff_command,   &goroutines_command, &gc_command,   &cgo_command,  &locks_command,  &sched_command,
+	&export_command, &info_command,       &top_command,  &list_command, &doctor_command, &detach_command,
 };
 
 static void print_overview(FILE *out)

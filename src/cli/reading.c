@@ -114,35 +114,50 @@ char *reading_shortfall(const struct trace *trace, const struct walk_summary *su
 				 : NULL;
 }
 
-static void say_omissions(const struct reading *reading, const struct walk_summary *summary)
+static void add_omissions(const struct reading *reading, const struct walk_summary *summary, string_vec *caveats)
 {
 	const struct trace *trace = reading->trace;
 	uint64_t demoted = 0;
 	for (size_t i = 0; trace->demotions.count && i < trace->functions.count; i++)
 		demoted += trace->functions.items[i].demoted != DEMOTED_NOT;
 	if (demoted)
-		say("%s functions were demoted to keep the budget; their later calls are not timed, and count as their "
-		    "callers' own time",
-		    label_count(demoted).text);
+		VEC_PUSH(caveats, must_format("%s functions were demoted to keep the budget; their later calls are not "
+					      "timed, and count as their "
+					      "callers' own time",
+					      label_count(demoted).text));
 	if (summary->unplaced_calls && trace->start.min_duration_ns)
-		say("%s calls under %s are left out here; only 'weft report' without --under, --goroutine or --label "
-		    "has them",
-		    label_count(summary->unplaced_calls).text, label_duration(trace->start.min_duration_ns).text);
+		VEC_PUSH(caveats, must_format("%s calls under %s are left out here; only 'weft report' without "
+					      "--under, --goroutine or --label "
+					      "has them",
+					      label_count(summary->unplaced_calls).text,
+					      label_duration(trace->start.min_duration_ns).text));
 	if (trace->start.features & FEATURE_WHEN)
-		say("the trace has only what passed --when; other calls of those functions count as their callers' own "
-		    "time");
+		VEC_PUSH(caveats, must_format("the trace has only what passed --when; other calls of those functions "
+					      "count as their callers' own "
+					      "time"));
 	if (reading->filter.to_ns < trace->from_ns)
-		say("--to is before the start of the snapshot, at %s", label_duration(trace->from_ns).text);
+		VEC_PUSH(caveats, must_format("--to is before the start of the snapshot, at %s",
+					      label_duration(trace->from_ns).text));
+}
+
+string_vec reading_caveats(const struct reading *reading, const struct walk_summary *summary)
+{
+	string_vec caveats = {0};
+	if (reading->filter.from_ns > summary->duration_ns)
+		VEC_PUSH(&caveats, must_format("--from is past the end of the trace, which lasts %s",
+					       label_duration(summary->duration_ns).text));
+	add_omissions(reading, summary, &caveats);
+	AUTO_FREE char *shortfall = reading_shortfall(reading->trace, summary);
+	if (shortfall)
+		VEC_PUSH(&caveats, must_format("%s is incomplete: %s", reading->trace->path, shortfall));
+	return caveats;
 }
 
 static void say_caveats(const struct reading *reading, const struct walk_summary *summary)
 {
-	if (reading->filter.from_ns > summary->duration_ns)
-		say("--from is past the end of the trace, which lasts %s", label_duration(summary->duration_ns).text);
-	say_omissions(reading, summary);
-	AUTO_FREE char *shortfall = reading_shortfall(reading->trace, summary);
-	if (shortfall)
-		say("%s is incomplete: %s", reading->trace->path, shortfall);
+	AUTO(strings_deinit) string_vec caveats = reading_caveats(reading, summary);
+	VEC_EACH(caveat, &caveats)
+		say("%s", *caveat);
 }
 
 void reading_end(struct reading *reading, const struct walk_summary *summary)
@@ -203,4 +218,10 @@ void reading_print_accuracy(const struct reading *reading)
 char *reading_short_name(const struct reading *reading, uint32_t function)
 {
 	return demangle_shorten(trace_function_name(reading->trace, function));
+}
+
+void reading_say_none(const struct reading *reading, const char *what, bool any_before_filters)
+{
+	if (reading->format == OUTPUT_TEXT)
+		printf("No %s%s.\n", what, any_before_filters ? " match" : " in this trace");
 }

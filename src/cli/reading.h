@@ -38,12 +38,16 @@ void reading_end(struct reading *reading, const struct walk_summary *summary);
 // The same for a result from two traces.
 void reading_end_both(struct reading *reading, const struct walk_summary *summary, const struct reading *other,
 		      const struct walk_summary *other_summary);
+// Those warnings.
+string_vec reading_caveats(const struct reading *reading, const struct walk_summary *summary);
 // Why the trace is not complete, or NULL. The caller frees it.
 char *reading_shortfall(const struct trace *trace, const struct walk_summary *summary);
 // What was asked for, or else a screenful on a terminal.
 uint64_t reading_row_limit(const struct reading *reading);
 // Says so if rows were left out.
 void reading_print_cut(uint64_t shown, uint64_t count, const char *order);
+// Ends a result that is empty because the trace has no Go in it, or the filters left none.
+void reading_say_none(const struct reading *reading, const char *what, bool any_before_filters);
 // A line for people on how times were corrected.
 void reading_print_accuracy(const struct reading *reading);
 // The short form, for text. The caller frees it.

@@ -1,6 +1,7 @@
 #include "analysis/sleeps.h"
 #include "base/units.h"
-#include "cli/stacks.h"
+#include "cli/reading.h"
+#include "export/stacks.h"
 
 static const struct column_spec CAUSE_COLUMNS[] = {
 	{"ns", "Off CPU", CELL_DURATION},
@@ -61,9 +62,9 @@ static void add_row(struct table *table, struct reading *reading, const struct s
 	const char *call = key->call == NO_INDEX ? NULL : reading->trace->texts.items[key->call],
 		   *waker = waker_name(reading->trace, key);
 	bool by_thread = key->waker_tid && key->waker_tid != NO_INDEX;
-	AUTO_FREE char *lock = key->lock == NO_INDEX ? NULL : lock_name(reading, key->lock);
+	AUTO_FREE char *lock = key->lock == NO_INDEX ? NULL : lock_name(reading->trace, key->lock);
 	AUTO_FREE char *described = by_thread ? must_format("%u %s", key->waker_tid, waker) : NULL;
-	AUTO_FREE char *line = stack_line(reading, sleeps->frames.items, key->stack);
+	AUTO_FREE char *line = stack_line(reading->trace, sleeps->frames.items, key->stack);
 	table_number(table, row->ns);
 	table_number(table, row->count);
 	table_number(table, row->max_ns);
@@ -74,8 +75,8 @@ static void add_row(struct table *table, struct reading *reading, const struct s
 	table_number(table, by_thread ? key->waker_tid : CELL_NULL);
 	table_text(table, waker);
 	if (table->format == OUTPUT_JSON) {
-		stack_json(reading, "stack", sleeps->frames.items, key->stack);
-		stack_json(reading, "waker_stack", sleeps->frames.items, key->waker_stack);
+		stack_json(&reading->json, reading->trace, "stack", sleeps->frames.items, key->stack);
+		stack_json(&reading->json, reading->trace, "waker_stack", sleeps->frames.items, key->waker_stack);
 	}
 	table_text(table, lock ? lock : call);
 	table_text(table, described ? described : waker);

@@ -11,18 +11,23 @@ enum {
 	DEEPEST_BREAK = 2
 };
 
+struct json json_inline(FILE *out)
+{
+	return (struct json){out, DEEPEST_BREAK + 1};
+}
+
 static void begin_item(struct json *json, const char *key)
 {
 	if (json->has_items)
 		putc_unlocked(',', json->out);
 	if (json->depth && json->depth <= DEEPEST_BREAK)
-		fputs(json->depth == 1 ? "\n " : "\n  ", json->out);
+		fputs_unlocked(json->depth == 1 ? "\n " : "\n  ", json->out);
 	else if (json->has_items)
 		putc_unlocked(' ', json->out);
 	json->has_items = true;
 	if (key) {
 		escape_print_json(json->out, key);
-		fputs(": ", json->out);
+		fputs_unlocked(": ", json->out);
 	}
 }
 
@@ -37,7 +42,7 @@ void json_open(struct json *json, const char *key, char bracket)
 void json_close(struct json *json, char bracket)
 {
 	if (json->has_items && json->depth <= DEEPEST_BREAK)
-		fputs(json->depth == 1 ? "\n" : "\n ", json->out);
+		fputs_unlocked(json->depth == 1 ? "\n" : "\n ", json->out);
 	putc_unlocked(bracket, json->out);
 	json->has_items = true;
 	if (--json->depth == 0)
@@ -50,13 +55,17 @@ void json_string(struct json *json, const char *key, const char *text)
 	if (text)
 		escape_print_json(json->out, text);
 	else
-		fputs("null", json->out);
+		fputs_unlocked("null", json->out);
 }
 
 void json_number(struct json *json, const char *key, uint64_t number)
 {
+	char digits[20], *at = digits + sizeof(digits);
 	begin_item(json, key);
-	fprintf(json->out, "%" PRIu64, number);
+	do
+		*--at = (char)('0' + number % 10);
+	while (number /= 10);
+	fwrite_unlocked(at, 1, (size_t)(digits + sizeof(digits) - at), json->out);
 }
 
 void json_optional(struct json *json, const char *key, uint64_t number)
@@ -94,5 +103,5 @@ void json_address(struct json *json, const char *key, uint64_t address)
 void json_bool(struct json *json, const char *key, bool value)
 {
 	begin_item(json, key);
-	fputs(value ? "true" : "false", json->out);
+	fputs_unlocked(value ? "true" : "false", json->out);
 }

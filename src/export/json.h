@@ -11,6 +11,8 @@ struct json {
 	bool has_items; // in the innermost open value
 };
 
+// For a value within a line that the caller writes.
+struct json json_inline(FILE *out);
 // `bracket` is '{' or '['; json_close() takes its partner.
 void json_open(struct json *json, const char *key, char bracket);
 void json_close(struct json *json, char bracket);

@@ -30,7 +30,7 @@ char *value_string(const struct value *value)
 	return (char *)text.items;
 }
 
-static char *describe(const struct value *value)
+char *value_describe(const struct value *value)
 {
 	byte_vec text = {0};
 	if (value->name)
@@ -68,7 +68,7 @@ char *values_describe(const struct trace *trace, struct captured captured, struc
 	for (uint32_t i = 0; i < parameters.count; i++) {
 		const char *name = trace->parameters.items[parameters.first + i].name;
 		struct value value = value_at(trace, captured, parameters, i);
-		AUTO_FREE char *text = describe(&value);
+		AUTO_FREE char *text = value_describe(&value);
 		append_text(&line, i ? ", " : "");
 		append_text(&line, name);
 		append_text(&line, *name ? "=" : "");
@@ -78,21 +78,21 @@ char *values_describe(const struct trace *trace, struct captured captured, struc
 	return escape_text((char *)line.items, "");
 }
 
-static void value_json(struct json *json, const struct value *value)
+void value_json(struct json *json, const char *key, const struct value *value)
 {
 	AUTO_FREE char *text = value->text ? value_string(value) : NULL;
 	if (value->name || value->type == VALUE_STRING || value->type == VALUE_UNKNOWN)
-		json_string(json, NULL, value->name ? value->name : text);
+		json_string(json, key, value->name ? value->name : text);
 	else if (value->type == VALUE_SIGNED)
-		json_signed(json, NULL, (int64_t)value->number);
+		json_signed(json, key, (int64_t)value->number);
 	else if (value->type == VALUE_POINTER)
-		json_address(json, NULL, value->number);
+		json_address(json, key, value->number);
 	else if (value->type == VALUE_BOOL)
-		json_bool(json, NULL, value->number);
+		json_bool(json, key, value->number);
 	else if (value->type == VALUE_FLOAT)
-		json_real(json, NULL, value->real);
+		json_real(json, key, value->real);
 	else
-		json_number(json, NULL, value->number);
+		json_number(json, key, value->number);
 }
 
 void values_json(struct json *json, const char *key, const struct trace *trace, struct captured captured,
@@ -105,7 +105,7 @@ void values_json(struct json *json, const char *key, const struct trace *trace, 
 	json_open(json, key, '[');
 	for (uint32_t i = 0; i < parameters.count; i++) {
 		struct value value = value_at(trace, captured, parameters, i);
-		value_json(json, &value);
+		value_json(json, NULL, &value);
 	}
 	json_close(json, ']');
 }

@@ -402,7 +402,7 @@ size_t pool_reader_drain(struct pool_reader *reader, struct sink *sink, uint64_t
 		uint64_t until_ns = clock_time_ns(&sink->clock, until_ticks);
 		transcribe_switches(sink, &stream->transcript, until_ns - MIN(until_ns, SWITCH_PATIENCE_NS));
 		if (stream->transcript.ended && !stream->queue.count && !stream->pages.count) {
-			transcribe_end(sink, &stream->transcript, END_THREAD);
+			transcribe_end(sink, &stream->transcript, END_THREAD, 0);
 			stream_destroy(stream);
 		} else {
 			check_name(sink, stream);
@@ -416,13 +416,15 @@ size_t pool_reader_drain(struct pool_reader *reader, struct sink *sink, uint64_t
 
 void pool_reader_finish(struct pool_reader *reader, struct sink *sink, enum end_reason reason)
 {
+	uint64_t ended_ns = atomic_load(&reader->ended_ns);
 	pool_reader_count(reader, sink);
 	VEC_EACH(stream, &reader->streams) {
 		// Only its last block can still be here, unless the headers were overwritten.
 		reader->senseless +=
 			(*stream)->queue.count > 1 ||
 			((*stream)->queue.count && (*stream)->queue.items[0].sequence != (*stream)->next_sequence);
-		transcribe_end(sink, &(*stream)->transcript, reason);
+		transcribe_end(sink, &(*stream)->transcript, reason,
+			       ended_ns ? sink->clock.latest.ns - MIN(ended_ns, sink->clock.latest.ns) : 0);
 	}
 	sink->lost_events += MIN(atomic_load(&reader->control->lost), UINT64_C(1) << 48) + reader->senseless;
 	if (reader->senseless)

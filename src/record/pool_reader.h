@@ -31,6 +31,8 @@ struct pool_reader {
 	VEC(struct guest) guests;
 	struct code_views code;
 	uint64_t senseless;
+	_Atomic uint64_t
+		ended_ns; // on the kernel's clock, when the process was seen to have ended; or 0. Needs no lock
 };
 
 // Takes over `fd`. Needs no lock.

@@ -200,7 +200,8 @@ void sink_add_module(struct sink *sink, struct module *module)
 {
 	if (module->trace_index != NO_INDEX)
 		return;
-	module->trace_index = trace_write_module(sink->writer, module->binary->path, module->binary->build_id);
+	module->trace_index =
+		trace_write_module(sink->writer, module->binary->path, module->binary->build_id, module->binary->go);
 	if (module->binary->functions.count)
 		VEC_PUSH(&sink->modules, (struct known_module){module->first_id, module});
 	VEC_SORT(&sink->modules, compare_modules);
@@ -225,9 +226,10 @@ static void describe_missing_points(struct sink *sink, const struct plan *plan)
 void sink_describe_module(struct sink *sink, struct module *module)
 {
 	describe_missing_points(sink, module->plan);
+	if (module->in_scope || module->binary->go)
+		sink_add_module(sink, module);
 	if (!module->in_scope)
 		return;
-	sink_add_module(sink, module);
 	uint64_t selected = 0, traced = 0;
 	for (uint32_t i = 0; i < module->binary->functions.count; i++) {
 		const struct function_plan *function = &module->plan->functions[i];

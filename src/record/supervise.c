@@ -100,6 +100,8 @@ static void note_end(struct supervisor *supervisor, struct process *process)
 		AUTO_FREE char *who = must_format("process %d", process->pid);
 		session_ask_snapshot(supervisor->session, session_describe_death(who, status));
 	}
+	if (process->pool)
+		atomic_store(&process->pool->ended_ns, monotonic_ns());
 	atomic_store(&process->ended, true);
 }
 

@@ -366,7 +366,7 @@ static void end_switches(struct sink *sink, struct thread_transcript *thread)
 		switches->open = (struct off_cpu_span){0};
 }
 
-void transcribe_end(struct sink *sink, struct thread_transcript *thread, enum end_reason reason)
+void transcribe_end(struct sink *sink, struct thread_transcript *thread, enum end_reason reason, uint64_t late_ns)
 {
 	enum {
 		COUNTS_PER_EVENT = 8 // by their cost
@@ -382,7 +382,7 @@ void transcribe_end(struct sink *sink, struct thread_transcript *thread, enum en
 	end_switches(sink, thread);
 	if (thread->ended)
 		return;
-	struct point_event event = {EVENT_END, 0, thread->sp, reason};
+	struct point_event event = {EVENT_END, (uint32_t)MIN(late_ns / NS_PER_US, UINT32_MAX), thread->sp, reason};
 	add_lone_event(sink, thread, &event, clock_latest_ns(&sink->clock));
 	digest_keep(&sink->digest, thread, &event, thread->time_ns);
 	thread->ended = true;

@@ -14,5 +14,5 @@ void transcribe_switches(struct sink *sink, struct thread_transcript *thread, ui
 // Adds the calls that a page of counters has gained.
 void transcribe_counters(struct sink *sink, struct thread_transcript *thread, struct block_header *page,
 			 uint32_t page_number, uint64_t time_ns);
-// Ends a thread that did not end itself, and adds its figures to the sink's.
-void transcribe_end(struct sink *sink, struct thread_transcript *thread, enum end_reason reason);
+// Ends a thread that did not end itself, and adds its figures to the sink's. It has been gone for `late_ns`.
+void transcribe_end(struct sink *sink, struct thread_transcript *thread, enum end_reason reason, uint64_t late_ns);

@@ -89,7 +89,7 @@ enum event_kind {
 	EVENT_SIGNAL_STACK = 19,
 	EVENT_SPAWN = 20,
 	EVENT_BORN = 21,
-	EVENT_END = 22,        // an enum end_reason
+	EVENT_END = 22,        // an enum end_reason; the detail is the microseconds by which it is late
 	EVENT_SUSPEND = 23,    // the stack pointer that a switch is about to replace
 	EVENT_GO_RUN = 24,     // the goroutine's id, as for the next two
 	EVENT_GO_BORROW = 25,  // it runs a callback on the stack of a thread that has no goroutine

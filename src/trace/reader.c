@@ -201,6 +201,7 @@ static bool read_record(struct trace *trace, uint64_t type, struct fields *field
 		return n[0] < trace->threads.count;
 	case RECORD_MODULE:
 		VEC_PUSH(&trace->modules, (struct trace_module){first, basename(first), second});
+		trace->has_go |= n[0] & 1;
 		return true;
 	case RECORD_MODULE_COUNTS:
 		if (n[0] >= trace->modules.count)
@@ -401,6 +402,13 @@ const char *trace_function_name(struct trace *trace, uint32_t index)
 	if (!function->name)
 		function->name = demangle_name(function->symbols);
 	return function->name;
+}
+
+char *trace_program_name(const struct trace *trace, uint32_t process)
+{
+	const char *command = trace->processes.items[process].command;
+	AUTO_FREE char *path = must_strndup(command, strcspn(command, " "));
+	return must_strdup(basename(path));
 }
 
 bool trace_function_is_nameless(const struct trace *trace, uint32_t index)

@@ -78,7 +78,7 @@ struct trace {
 	uint32_t version;
 	struct trace_start start;
 	struct trace_end end; // valid if `has_end`
-	bool has_start, has_end;
+	bool has_start, has_end, has_go;
 	char *damage; // why reading stops early, or NULL
 	VEC(struct trace_process) processes;
 	VEC(struct trace_thread) threads;
@@ -111,6 +111,8 @@ struct error *trace_open(const char *path, struct trace **out);
 void trace_destroy(struct trace *trace);
 // Demangled, without parameters.
 const char *trace_function_name(struct trace *trace, uint32_t function);
+// The file name in a process's command. The caller frees it.
+char *trace_program_name(const struct trace *trace, uint32_t process);
 // Whether it is known only as MODULE+0xOFFSET.
 bool trace_function_is_nameless(const struct trace *trace, uint32_t function);
 // Of `parameters`. The owner is a function or a static probe.

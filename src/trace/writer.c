@@ -259,9 +259,9 @@ uint32_t trace_write_thread(struct trace_writer *writer, uint32_t process, uint3
 	return writer->threads++;
 }
 
-uint32_t trace_write_module(struct trace_writer *writer, const char *path, const char *build_id)
+uint32_t trace_write_module(struct trace_writer *writer, const char *path, const char *build_id, bool has_go)
 {
-	write_record(writer, RECORD_MODULE, NONE, STRINGS(path, build_id));
+	write_record(writer, RECORD_MODULE, NUMBERS(has_go), STRINGS(path, build_id));
 	return writer->modules++;
 }
 

@@ -9,6 +9,8 @@
 #include "analysis/sleeps.h"
 #include "base/demangle.h"
 #include "export/folded.h"
+#include "export/formats.h"
+#include "export/page.h"
 #include "export/values.h"
 
 void fuzz_fail(const char *file, int line, const char *condition)
@@ -70,10 +72,16 @@ static uint64_t check_tree(const struct tree *tree)
 	return calls;
 }
 
-static uint64_t read_tree(struct trace *trace, struct filter *filter, uint64_t *unplaced)
+static FILE *nowhere(void)
 {
 	static FILE *out;
 	REQUIRE(out || (out = fopen("/dev/null", "w")));
+	return out;
+}
+
+static uint64_t read_tree(struct trace *trace, struct filter *filter, uint64_t *unplaced)
+{
+	FILE *out = nowhere();
 	AUTO(tree_deinit) struct tree tree, callers;
 	tree_init(&tree, trace, filter);
 	uint64_t calls = check_tree(&tree);
@@ -118,7 +126,7 @@ static void read_go(struct trace *trace, struct filter *filter, bool by_thread)
 	AUTO(lives_deinit) struct lives lives;
 	AUTO(collector_deinit) struct collector collector;
 	AUTO(crossings_deinit) struct crossings crossings;
-	lives_init(&lives, trace, filter);
+	lives_init(&lives, trace, filter, NULL);
 	VEC_EACH(wait, &lives.waits)
 		REQUIRE(wait_cause_name(trace, wait->cause) &&
 			(wait->waker == NO_INDEX || wait->waker < lives.lives.count));
@@ -138,6 +146,25 @@ static void read_waits(struct trace *trace, struct filter *filter)
 		REQUIRE(row->key.cause < CAUSE_COUNT && row->key.stack <= sleeps.frames.count);
 }
 
+// Each takes several walks, so an input gets one of them.
+static void export_one(struct trace *trace, struct filter *filter)
+{
+	unsigned choice = trace->size % 16;
+	if (choice < 2) {
+		const struct timeline_format *format = choice ? &chrome_format : &perfetto_format;
+		AUTO(scene_deinit) struct scene scene;
+		scene_init(&scene, trace, filter);
+		scene_fit(&scene, format->prices, 8192);
+		format->write(nowhere(), &scene);
+	} else if (choice < 4) {
+		(choice == 2 ? pprof_write : jsonl_write)(nowhere(), trace, filter);
+	} else if (choice == 4) {
+		AUTO(page_deinit) struct page page;
+		page_init(&page, trace, filter);
+		page_write(&page, nowhere());
+	}
+}
+
 struct walk_summary fuzz_read_trace(struct trace *trace, uint8_t options)
 {
 	AUTO(filter_deinit) struct filter filter = filter_for(options);
@@ -147,6 +174,7 @@ struct walk_summary fuzz_read_trace(struct trace *trace, uint8_t options)
 	REQUIRE(unplaced || placed == calls);
 	read_go(trace, &filter, options & OPTION_BY_THREAD);
 	read_waits(trace, &filter);
+	export_one(trace, &filter);
 	struct balance balance = {{count_entry, count_exit, .in_time_order = true, .wants_values = true}, trace};
 	struct walk_summary summary = calls_walk(trace, &filter, &balance.visitor);
 	REQUIRE(!balance.open && !(summary.complete && trace->damage));

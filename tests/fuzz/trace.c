@@ -73,8 +73,8 @@ static void append_preamble(byte_vec *file)
 {
 	byte_vec records = {0};
 	bytes_append(file, &(struct file_header){TRACE_MAGIC, TRACE_VERSION}, sizeof(struct file_header));
-	APPEND_RECORD(&records, RECORD_START, 5, 0, 0, 0, 0, 0xff, 0x7f);
-	APPEND_RECORD(&records, RECORD_MODULE, 0, 'm', 0);
+	APPEND_RECORD(&records, RECORD_START, 7, 0, 0, 0, 0, 0xff, 0x7f, 0, FEATURE_SCHED | FEATURE_LOCKS);
+	APPEND_RECORD(&records, RECORD_MODULE, 1, 1, 'm', 0);
 	for (unsigned i = 0; i < THREADS; i++) {
 		APPEND_RECORD(&records, RECORD_PROCESS, 1, i);
 		APPEND_RECORD(&records, RECORD_THREAD, 2, i / 2, i);

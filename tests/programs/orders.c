@@ -1,4 +1,5 @@
 // Calls `order` for every combination of some values, in two threads, and `descend` recursively.
+// Usage: orders [FURTHER_CALLS [DEPTH]]
 #include "common.h"
 
 static const long AMOUNTS[] = {INT64_MIN, -4097, -1, 0, 1, 4096, 4097, 1L << 40};
@@ -40,6 +41,6 @@ int main(int argc, char **argv)
 	pthread_join(thread, NULL);
 	for (long i = 0; i < (argc > 1 ? atol(argv[1]) : 0); i++)
 		price(i);
-	printf("%d\n", descend(9));
+	printf("%d\n", descend(argc > 2 ? atoi(argv[2]) : 9));
 	return 0;
 }

@@ -2,8 +2,8 @@
 #include <inttypes.h>
 
 #include "analysis/profile.h"
-#include "cli/identity.h"
 #include "cli/sql/tables.h"
+#include "export/identity.h"
 
 enum function_column {
 	FUNCTION_NAME,
@@ -158,7 +158,7 @@ static void produce_goroutines(struct scan *scan)
 {
 	struct trace *trace = scan->reading->trace;
 	AUTO(lives_deinit) struct lives lives;
-	lives_init(&lives, trace, &scan->reading->filter);
+	lives_init(&lives, trace, &scan->reading->filter, NULL);
 	scan_note_walk(scan, lives.summary);
 	VEC_EACH(life, &lives.lives) {
 		const struct identity *who = &life->who;
@@ -183,7 +183,7 @@ static void goroutine_cell(const struct scan *scan, const void *bytes, struct cu
 	else if (column == GOROUTINE_LABELS)
 		cell_new_text(result, must_strdup(cursor_string(&extra)));
 	else
-		cell_text(result, identity_function_name(scan->reading,
+		cell_text(result, identity_function_name(scan->reading->trace,
 							 column == GOROUTINE_CREATOR ? row->creator : row->function));
 }
 

@@ -2,7 +2,7 @@
 #include "analysis/locks.h"
 #include "analysis/sleeps.h"
 #include "cli/sql/tables.h"
-#include "cli/stacks.h"
+#include "export/stacks.h"
 
 #define SHARED_COLUMNS                                                                                                 \
 	{"pid", "INTEGER"}, {"tid", "INTEGER"}, {"goroutine", "INTEGER"}, {"start_ns", "INTEGER"},                     \
@@ -43,7 +43,7 @@ struct wait_row {
 static bool add_row(struct scan *scan, struct wait_row row, const struct trace_frame *frames)
 {
 	bool has_line = scan_uses(scan, WAIT_STACK) && row.key.stack && scan_wants(scan, row.thread, row.start_ns);
-	AUTO_FREE char *line = has_line ? stack_line(scan->reading, frames, row.key.stack) : NULL;
+	AUTO_FREE char *line = has_line ? stack_line(scan->reading->trace, frames, row.key.stack) : NULL;
 	return scan_add(scan, &row, cursor_over(line, line ? strlen(line) + 1 : 0), row.thread, row.start_ns);
 }
 
@@ -116,7 +116,7 @@ static void wait_cell(const struct scan *scan, const void *bytes, struct cursor 
 		return cell_new_text(result, cursor_left(&extra) ? must_strdup(cursor_string(&extra)) : NULL);
 	case WAIT_LOCK:
 		return cell_new_text(result,
-				     row->key.lock == NO_INDEX ? NULL : lock_name(scan->reading, row->key.lock));
+				     row->key.lock == NO_INDEX ? NULL : lock_name(scan->reading->trace, row->key.lock));
 	case WAIT_KIND:
 		return cell_text(result, lock_kind_name(trace->locks.items[row->key.lock].kind));
 	default:

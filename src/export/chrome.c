@@ -1,0 +1,109 @@
+// Chrome's Trace Event JSON. It knows only threads, so every other track is one too, with an id above any real one.
+#include <inttypes.h>
+
+#include "export/escape.h"
+#include "export/formats.h"
+#include "export/values.h"
+
+enum {
+	FIRST_UNREAL_TID = 1 << 23
+};
+
+struct writer {
+	struct scene_sink sink;
+	uint64_t events, arrows;
+};
+
+static void open_event(struct writer *writer, char phase, uint32_t index, uint64_t time_ns)
+{
+	const struct trace *trace = writer->sink.scene->trace;
+	const struct track *track = &writer->sink.scene->tracks.items[index];
+	bool is_thread = track->owner == OWNER_THREAD && track->lane == LANE_CALLS;
+	fprintf(writer->sink.out, "%s\n{\"ph\":\"%c\",\"pid\":%u,\"tid\":%u,\"ts\":%" PRIu64 ".%03u",
+		writer->events++ ? "," : "", phase, trace->processes.items[track->process].pid,
+		is_thread ? trace->threads.items[track->number].tid : FIRST_UNREAL_TID + index, time_ns / NS_PER_US,
+		(unsigned)(time_ns % NS_PER_US));
+}
+
+static void write_name(struct writer *writer, const struct span *span)
+{
+	fprintf(writer->sink.out, ",\"cat\":\"%s\",\"name\":", span_category(span->kind));
+	escape_print_json(writer->sink.out, scene_name(writer->sink.scene, span->name));
+}
+
+static char *full_title(struct scene *scene, uint32_t index)
+{
+	const struct track *track = &scene->tracks.items[index];
+	if (track->lane == LANE_CALLS || track->owner == OWNER_PROCESS)
+		return scene_title(scene, index);
+	AUTO_FREE char *title = scene_title(scene, index);
+	bool is_thread = track->owner == OWNER_THREAD;
+	return must_format("%s %" PRIu64 ": %s", is_thread ? "thread" : "goroutine",
+			   is_thread ? scene->trace->threads.items[track->number].tid
+				     : scene->lives.lives.items[track->number].who.id,
+			   title);
+}
+
+static void write_track(struct scene_sink *sink, uint32_t index)
+{
+	AUTO_FREE char *title = full_title(sink->scene, index);
+	open_event((struct writer *)sink, 'M', index, 0);
+	fprintf(sink->out, ",\"name\":\"%s_name\",\"args\":{\"name\":",
+		sink->scene->tracks.items[index].parent == NO_INDEX ? "process" : "thread");
+	escape_print_json(sink->out, title);
+	fputs("}}", sink->out);
+}
+
+static void write_begin(struct scene_sink *sink, const struct span *span)
+{
+	open_event((struct writer *)sink, 'B', span->track, span->start_ns);
+	write_name((struct writer *)sink, span);
+	putc_unlocked('}', sink->out);
+}
+
+static void write_note(void *json, const char *key, const struct value *value)
+{
+	value_json(json, key, value);
+}
+
+// Each end of a flow needs a slice to hold on to.
+static void write_arrow_end(struct writer *writer, uint32_t track, uint64_t time_ns, const char *name,
+			    const char *direction)
+{
+	open_event(writer, 'X', track, time_ns);
+	fprintf(writer->sink.out,
+		",\"dur\":0,\"cat\":\"wake\",\"name\":\"%s\",\"bind_id\":%" PRIu64 ",\"flow_%s\":true}", name,
+		writer->arrows, direction);
+}
+
+static void write_end(struct scene_sink *sink, const struct span *span)
+{
+	struct writer *writer = (struct writer *)sink;
+	open_event(writer, span->kind >= FIRST_INSTANT ? 'i' : 'E', span->track, span->end_ns);
+	if (span->kind >= FIRST_INSTANT)
+		write_name(writer, span);
+	if (span_has_notes(span)) {
+		struct json json = json_inline(sink->out);
+		fputs(",\"args\":", sink->out);
+		json_open(&json, NULL, '{');
+		scene_notes(sink->scene, span, write_note, &json);
+		json_close(&json, '}');
+	}
+	putc_unlocked('}', sink->out);
+	if (!span->waker)
+		return;
+	writer->arrows++;
+	write_arrow_end(writer, span->waker - 1, MIN(span->woken_ns, span->end_ns), "wakes", "out");
+	write_arrow_end(writer, span->track, span->end_ns, "woken", "in");
+}
+
+static void write_scene(FILE *out, struct scene *scene)
+{
+	struct writer writer = {{scene, out, write_track, write_begin, write_end}};
+	fputs("{\"displayTimeUnit\":\"ns\",\"traceEvents\":[", out);
+	scene_play(scene, &writer.sink);
+	fputs("\n]}\n", out);
+}
+
+const struct timeline_format chrome_format = {
+	{.span = 146, .arrow = 280, .track = 128, .note = 40, .repeats_names = true}, write_scene};
