@@ -1,5 +1,5 @@
 // Makes calls, and prints how many, and the threads' CPU time in nanoseconds.
-// Usage: calls floor|leaf|pair|fib|lock COUNT THREADS
+// Usage: calls floor|leaf|pair|noise|fib|lock COUNT THREADS
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -50,6 +50,9 @@ static void *work(void *unused)
 		for (; made < count; made++)
 			x = leaf(x);
 	else if (!strcmp(mode, "pair"))
+		for (; made < count; made++)
+			x += pair(made, made % 1024);
+	else if (!strcmp(mode, "noise"))
 		for (; made < count; made++)
 			x = pair(x, made);
 	else if (!strcmp(mode, "lock"))

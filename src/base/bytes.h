@@ -24,13 +24,19 @@ static inline void bytes_uleb(byte_vec *bytes, uint64_t value)
 	*at++ = (uint8_t)value;
 	bytes->count = (size_t)(at - bytes->items);
 }
-// There must be room for 10 bytes. Returns their end.
+
+// There must be room for 10 bytes. Returns the number's end. It has no loop, whose length could not be predicted.
 static inline uint8_t *put_sleb(uint8_t *at, int64_t value)
 {
-	for (; (uint64_t)value + 64 >= 128; value >>= 7)
-		*at++ = (uint8_t)(value | 0x80);
-	*at++ = (uint8_t)(value & 0x7f);
-	return at;
+	unsigned last = (unsigned)(63 - __builtin_clrsbll(value)) * 37 >> 8; // divides by 7
+	uint64_t bytes = (uint64_t)value;
+	bytes = (bytes & 0xfffffff) | (bytes << 4 & 0x0fffffff00000000);
+	bytes = (bytes & 0x00003fff00003fff) | (bytes << 2 & 0x3fff00003fff0000);
+	bytes = (bytes & 0x007f007f007f007f) | (bytes << 1 & 0x7f007f007f007f00) | 0x8080808080808080;
+	memcpy(at, &bytes, sizeof(bytes));
+	at[8] = (uint8_t)(value >> 56 | 0x80);
+	at[last] = (uint8_t)(value >> 7 * last & 0x7f);
+	return at + last + 1;
 }
 
 void bytes_sleb(byte_vec *bytes, int64_t value);

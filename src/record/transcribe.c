@@ -146,30 +146,45 @@ static size_t transcribe_captured(struct sink *sink, struct thread_transcript *t
 	enum {
 		MOST_WORDS = 12, // so that their size fits in a byte
 		LONGEST_WORD = 10,
+		AHEAD = 64,
 	};
 	struct encoder *encoder = &sink->encoder;
-	size_t done = 0;
+	VEC_RESERVE(&encoder->extras, encoder->extras.count + (count + 1) * LONGEST_WORD);
+	const struct clock clock = sink->clock;
+	const struct map symbol_by_key = encoder->symbol_by_key;
+	uint16_t *symbols = encoder->symbols;
+	uint8_t *deltas = encoder->deltas, *extras = encoder->extras.items + encoder->extras.count;
+	uint64_t last_ns = thread->time_ns, calls = 0;
+	uint32_t last_sp = thread->sp - thread->go.shift;
+	size_t done = 0, added = encoder->count;
 	while (done < count) {
-		VEC_RESERVE(&encoder->extras, encoder->extras.count + 2 + MOST_WORDS * LONGEST_WORD);
-		uint8_t *const start = encoder->extras.items + encoder->extras.count, *end = start + 2;
+		uint8_t *end = extras + 2;
 		size_t at = done;
-		for (; at + 1 < count && at - done < MOST_WORDS && slots[at].word == WORD_VALUE; at++)
+		uint32_t word;
+		__builtin_prefetch((const void *)(slots + done + AHEAD));
+		for (; (word = slots[at].word) == WORD_VALUE && at + 1 < count && at - done < MOST_WORDS; at++)
 			end = put_sleb(end, (int64_t)slots[at].ticks);
-		uint32_t word = slots[at].word, sp = slots[at].sp + thread->go.shift;
-		uint64_t time_ns = clock_time_ns(&sink->clock, slots[at].ticks);
-		if (WORD_KIND(word) - 1 >= (at > done ? WORD_EXIT : WORD_TAIL_BLIND) ||
-		    time_ns - thread->time_ns >= DELTA_ESCAPE)
+		uint32_t sp = slots[at].sp,
+			 symbol = map_get(&symbol_by_key, key_of(word + (at > done ? CAPTURED_KEY : 0), sp - last_sp));
+		uint64_t time_ns = clock_time_ns(&clock, slots[at].ticks);
+		if (UNLIKELY(symbol == NO_INDEX || WORD_KIND(word) - 1 >= (at > done ? WORD_EXIT : WORD_TAIL_BLIND) ||
+			     time_ns - last_ns >= DELTA_ESCAPE))
 			break;
-		uint32_t symbol = encoder_find(encoder, key_of(word + (at > done ? CAPTURED_KEY : 0), sp - thread->sp));
-		if (symbol == NO_INDEX)
-			break;
-		encoder_add(encoder, symbol, advance(thread, sp, time_ns));
-		start[0] = (uint8_t)(at - done);
-		start[1] = (uint8_t)(end - start - 2);
-		encoder->extras.count += at > done ? (size_t)(end - start) : 0;
-		sink->calls += WORD_KIND(word) == WORD_ENTER;
+		symbols[added] = (uint16_t)symbol;
+		deltas[added++] = (uint8_t)(time_ns - last_ns);
+		extras[0] = (uint8_t)(at - done);
+		extras[1] = (uint8_t)(end - extras - 2);
+		extras = at > done ? end : extras;
+		calls += WORD_KIND(word) == WORD_ENTER;
+		last_ns = time_ns;
+		last_sp = sp;
 		done = at + 1;
 	}
+	encoder->count = added;
+	encoder->extras.count = (size_t)(extras - encoder->extras.items);
+	sink->calls += calls;
+	thread->time_ns = last_ns;
+	thread->sp = last_sp + thread->go.shift;
 	return done;
 }
 

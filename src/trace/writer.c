@@ -9,7 +9,10 @@
 #include <zstd.h>
 
 enum {
-	RECORDS_FLUSH_SIZE = 1 << 20
+	RECORDS_FLUSH_SIZE = 1 << 20,
+	SKIMMING_LEVEL = -30,
+	// So many values in a chunk mean that a program is making them about as fast as it can.
+	FLOOD_SIZE = 1 << 20,
 };
 
 struct trace_writer {
@@ -17,7 +20,7 @@ struct trace_writer {
 	char *path, *temporary_path; // the second is NULL once the file has its name
 	struct error *error;
 	uint64_t size;
-	ZSTD_CCtx *compressor, *entropy_coder;
+	ZSTD_CCtx *compressor, *entropy_coder, *skimmer;
 	byte_vec records, fields, chunk;
 	byte_vec held_records, *held_events; // for one in memory
 	uint32_t processes, threads, modules, functions, texts, frames, locks, markers;
@@ -56,12 +59,13 @@ static struct trace_writer *create(const char *path)
 {
 	struct trace_writer *writer = NEW(struct trace_writer);
 	*writer = (struct trace_writer){-1, must_strdup(path), .compressor = ZSTD_createCCtx(),
-					.entropy_coder = ZSTD_createCCtx()};
+					.entropy_coder = ZSTD_createCCtx(), .skimmer = ZSTD_createCCtx()};
 	ZSTD_CCtx_setParameter(writer->compressor, ZSTD_c_compressionLevel, 1);
 	// Time deltas repeat only by chance. Looking for matches in them costs more than all other work, and gains
 	// nothing.
 	ZSTD_CCtx_setParameter(writer->entropy_coder, ZSTD_c_compressionLevel, -10000);
 	ZSTD_CCtx_setParameter(writer->entropy_coder, ZSTD_c_literalCompressionMode, ZSTD_ps_enable);
+	ZSTD_CCtx_setParameter(writer->skimmer, ZSTD_c_compressionLevel, SKIMMING_LEVEL);
 	return writer;
 }
 
@@ -126,6 +130,7 @@ struct error *trace_writer_close(struct trace_writer *writer, uint64_t *size)
 		*size = writer->size;
 	ZSTD_freeCCtx(writer->compressor);
 	ZSTD_freeCCtx(writer->entropy_coder);
+	ZSTD_freeCCtx(writer->skimmer);
 	VEC_FREE(&writer->records);
 	VEC_FREE(&writer->fields);
 	VEC_FREE(&writer->chunk);
@@ -160,6 +165,13 @@ static void append_column(struct trace_writer *writer, ZSTD_CCtx *compressor, st
 	chunk->count += packed;
 }
 
+static ZSTD_CCtx *compressor_for(const struct trace_writer *writer, enum column column, struct column_data data)
+{
+	return column == COLUMN_DELTAS                              ? writer->entropy_coder
+	       : column == COLUMN_EXTRAS && data.size >= FLOOD_SIZE ? writer->skimmer
+								    : writer->compressor;
+}
+
 static void write_chunk(struct trace_writer *writer, enum chunk_type type, const struct column_data *columns,
 			size_t count)
 {
@@ -169,8 +181,7 @@ static void write_chunk(struct trace_writer *writer, enum chunk_type type, const
 	writer->chunk.count = 0;
 	bytes_append(&writer->chunk, &header, sizeof(header));
 	for (size_t i = 0; i < count; i++)
-		append_column(writer,
-			      type == CHUNK_EVENTS && i == COLUMN_DELTAS ? writer->entropy_coder : writer->compressor,
+		append_column(writer, type == CHUNK_EVENTS ? compressor_for(writer, i, columns[i]) : writer->compressor,
 			      columns[i]);
 	header.size = (uint32_t)(writer->chunk.count - sizeof(header));
 	header.checksum = XXH3_64bits_withSeed(writer->chunk.items + sizeof(header), header.size,

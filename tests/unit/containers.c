@@ -2,6 +2,8 @@
 
 #include "analysis/histogram.h"
 #include "base/arena.h"
+#include "base/bytes.h"
+#include "base/cursor.h"
 #include "base/map.h"
 #include "base/sort.h"
 #include "base/vec.h"
@@ -106,6 +108,20 @@ TEST(arena_gives_back_what_was_put)
 	}
 }
 
+static void signed_numbers_take_the_fewest_bytes(void **state)
+{
+	(void)state;
+	for (unsigned i = 0; i < 4 * 63; i++) {
+		int64_t magnitude = (INT64_C(1) << i / 4) - i % 2, number = i % 4 < 2 ? magnitude : ~magnitude;
+		AUTO_VEC byte_vec bytes = {0};
+		bytes_sleb(&bytes, number);
+		struct cursor cursor = cursor_over(bytes.items, bytes.count);
+		assert_int_equal(cursor_sleb(&cursor), number);
+		assert_int_equal(bytes.count, (i / 4 + !(i % 2)) / 7 + 1);
+		assert_false(cursor_left(&cursor) || cursor.failed);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -114,6 +130,7 @@ int main(void)
 		cmocka_unit_test(histogram_ranks_are_within_a_sixty_fourth),
 		cmocka_unit_test(sorting_by_key_agrees_with_qsort),
 		cmocka_unit_test(arena_gives_back_what_was_put),
+		cmocka_unit_test(signed_numbers_take_the_fewest_bytes),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }
