@@ -30,8 +30,9 @@ for _ in range({}):
 
 def go_compiler(scale: int) -> tuple[str, ...]:
     Path("big.go").write_text("package big\n" + "".join(
-        f"func F{n}(m map[string][]int, s []string) (r int) {{\nfor i, k := range s {{\nswitch v := m[k]; len(v) % 3 {{\n"
-        f"case 0: m[k+\"{n}\"] = append(v, i*{n})\ncase 1: r += v[0] ^ F{n // 2}(m, s[i:])\ndefault: delete(m, k)\n}}\n}}\n"
+        f"func F{n}(m map[string][]int, s []string) (r int) {{\nfor i, k := range s {{\n"
+        f"switch v := m[k]; len(v) % 3 {{\ncase 0: m[k+\"{n}\"] = append(v, i*{n})\n"
+        f"case 1: r += v[0] ^ F{n // 2}(m, s[i:])\ndefault: delete(m, k)\n}}\n}}\n"
         "return\n}\n" for n in range(scale * 150)))
     return (run(*GO, "env", "GOTOOLDIR").stdout.strip() + "/compile", "-p", "big", "-o", "big.o", "big.go")
 
@@ -52,7 +53,7 @@ def top_functions() -> list[str]:
 def budget(score: Score) -> None:
     for name, workload in WORKLOADS.items():
         scale = 10
-        while (seconds := run(*workload(scale)).wall_ns / 1e9) < 5.5:
+        while (seconds := min(run(*workload(scale)).wall_ns for _ in range(2)) / 1e9) < 5.5:
             scale = int(scale * 6 / seconds) + 1
         command = workload(scale)
         run(*RECORD, *command)
@@ -60,7 +61,7 @@ def budget(score: Score) -> None:
         clear_traces()
         # A shared machine only ever adds time, and more of it than is to be measured, so the fastest runs are compared.
         pairs = [(run(*command).wall_ns, run(*RECORD, "--budget", "5%", *command).wall_ns) for _ in range(5)]
-        untraced, traced = map(min, zip(*pairs))
+        untraced, traced = min(pair[0] for pair in pairs), min(pair[1] for pair in pairs)
         seconds, ratio, found = untraced / 1e9, traced / untraced, len(set(truth[:TOP]) & set(top_functions()))
         score.target(f"{name}, {seconds:.1f} s untraced", f"{ratio:.3f} x as long", "within 1.10 x", ratio <= 1.1)
         score.target(f"of its true top {TOP}, in the report's top {2 * TOP}", str(found), "all", found == TOP)

@@ -58,7 +58,8 @@ def load_seconds(path: Path) -> float:
 
 
 def view(score: Score) -> None:
-    for name, command in (("fib", ("./calls", "fib", "200000000", "1")), ("python3", ("/usr/bin/python3", "-c", PYTHON))):
+    commands = {"fib": ("./calls", "fib", "200000000", "1"), "python3": ("/usr/bin/python3", "-c", PYTHON)}
+    for name, command in commands.items():
         clear_traces()
         calls = run(*RECORD, *command).stderr.split()[1]
         making = run(WEFT, "view", "--no-open").wall_ns / 1e9

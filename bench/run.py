@@ -141,10 +141,10 @@ def attach_cycles(score: Score, pid: int, load: subprocess.Popen[bytes]) -> None
     before = footprint(pid)
     pauses = [cycle() for _ in range(200)]
     after = footprint(pid)
-    for name, values in zip(("attach", "detach"), zip(*pauses)):
+    for name, times in zip(("attach", "detach"), zip(*pauses)):
         score.target(f"200 times on redis: longest pause to {name}",
-                     f"median {statistics.median(values):.1f} ms, most {max(values):.1f} ms", "under 20 ms",
-                     max(values) < 20)
+                     f"median {statistics.median(times):.1f} ms, most {max(times):.1f} ms", "under 20 ms",
+                     max(times) < 20)
     score.target("its growth in mappings and memory", f"{after[0] - before[0]} and {after[1] - before[1]} KiB",
                  "none, and no failed request",
                  after[0] == before[0] and after[1] - before[1] < 200 and load.poll() is None)

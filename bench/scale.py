@@ -7,6 +7,7 @@ import statistics
 import subprocess
 import time
 from dataclasses import dataclass
+from operator import attrgetter
 from pathlib import Path
 
 from measure import BENCH, RECORD, UFTRACE, WEFT, Score, clear_traces, medians, read, run
@@ -67,7 +68,7 @@ def starts(program: str, repeats: int) -> tuple[Start, Start]:
         empty_cache()
         return start(*RECORD, program), start(*RECORD, program)
 
-    first, cached = (sorted(column, key=lambda one: one.seconds)[repeats // 2]
+    first, cached = (sorted(column, key=attrgetter("seconds"))[repeats // 2]
                      for column in zip(*(pair() for _ in range(repeats))))
     return first, cached
 

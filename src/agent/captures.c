@@ -56,6 +56,7 @@ static void read_string(struct agent_thread *thread, struct captured *captured, 
 	size_t room = MIN(MAX_STRING_SIZE, MAX_STRINGS_SIZE - MIN(captured->used, MAX_STRINGS_SIZE)), size = 0;
 	uint64_t length = form == STRING_COUNTED ? captured->words[word + 1] : UINT64_MAX;
 	size_t copied = copy_in(thread, bytes, captured->words[word], MIN(length, room + 1));
+	// NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Branch): the kernel has written them
 	while (size < copied && (form == STRING_COUNTED || bytes[size]))
 		size++;
 	bool whole = size <= room && (form == STRING_COUNTED ? size == length : size < copied);

@@ -81,6 +81,8 @@ void stack_announce(struct walk *walk, struct thread_state *thread)
 {
 	thread->stack->announced = true;
 	VEC_EACH(call, &thread->stack->calls) {
+		// A checkpoint does not say when a call began, and it is cut to the window anyway.
+		call->start_ns = MAX(call->start_ns, walk->from_ns);
 		call->shown = step_is_wanted(walk, thread, call->function, call->within);
 		step_show(walk, thread, call, call > thread->stack->calls.items, thread->last_ns, walk->visitor->enter);
 	}

@@ -16,6 +16,12 @@ static void map_grow(struct map *map)
 	free(old.slots);
 }
 
+void map_reserve(struct map *map, size_t capacity)
+{
+	while (map->capacity < capacity)
+		map_grow(map);
+}
+
 void map_put(struct map *map, uint64_t key, uint32_t value)
 {
 	if (map->count * 2 >= map->capacity)

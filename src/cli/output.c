@@ -6,10 +6,16 @@
 
 #include "base/units.h"
 
+enum {
+	MANY_CALLS = 30000000
+};
+
 struct error *output_open(const char *path, const struct trace *trace, FILE **out)
 {
 	struct stat input, output;
 	*out = stdout;
+	if (trace->end.calls >= MANY_CALLS && isatty(STDERR_FILENO))
+		say("reading %s calls; --from and --to make that quicker", label_count(trace->end.calls).text);
 	if (!path || !strcmp(path, "-"))
 		return NULL;
 	if (!fstat(trace->fd, &input) && !stat(path, &output) && input.st_dev == output.st_dev &&

@@ -73,6 +73,8 @@ static void say_summary(const struct record_options *options, const struct recor
 	say("%s calls%s, %s events lost; %s functions traced, %s skipped", label_count(result->calls).text, processes,
 	    label_count(result->lost_events).text, label_count(result->functions_traced).text,
 	    label_count(result->functions_selected - result->functions_traced).text);
+	if (options->selection.markers.count && !options->flight_size)
+		say("%s hits of static probes", label_count(result->marker_hits).text);
 	if (options->flight_size)
 		say("those are the calls of the last %s",
 		    label_duration(result->to_ns - MIN(result->from_ns, result->to_ns)).text);

@@ -35,3 +35,24 @@ static inline uint64_t clock_time_ns(const struct clock *clock, uint64_t ticks)
 		return base_ns + (uint64_t)((unsigned __int128)since * (uint64_t)clock->rate >> 32);
 	return (int64_t)since < 0 ? base_ns - MIN(base_ns, clock_duration_ns(clock, -since)) : clock_latest_ns(clock);
 }
+
+// For a hot loop: the stretch between the last two samples, as far as a 64-bit product reaches.
+struct clock_stretch {
+	uint64_t ticks, length, ns, rate;
+};
+
+static inline struct clock_stretch clock_stretch(const struct clock *clock)
+{
+	uint64_t rate = (uint64_t)clock->rate;
+	return (struct clock_stretch){clock->previous.ticks,
+				      MIN(clock->latest.ticks - clock->previous.ticks, UINT64_MAX / MAX(rate, 1)),
+				      clock->previous.ns - clock->origin.ns, rate};
+}
+
+// The same as clock_time_ns().
+ALWAYS_INLINE uint64_t clock_stretch_time_ns(struct clock_stretch stretch, const struct clock *clock, uint64_t ticks)
+{
+	uint64_t since = ticks - stretch.ticks;
+	return LIKELY(since <= stretch.length) ? stretch.ns + (since * stretch.rate >> 32)
+					       : clock_time_ns(clock, ticks);
+}

@@ -195,6 +195,7 @@ static void finish_trace(struct session *session, struct record_result *result)
 	}
 	result->to_ns = end.duration_ns;
 	result->calls = end.calls;
+	result->marker_hits = sink->marker_hits;
 	result->lost_events = end.lost_events;
 	result->processes = session->process_count;
 	result->busiest = sink->busiest;

@@ -45,7 +45,7 @@ struct sink {
 	byte_vec more;                      // of the event in hand
 	VEC(struct ran_function) functions; // as the trace numbers them
 	size_t named_functions;             // those whose source positions have been written
-	uint64_t events, calls, lost_events, stalled_ns;
+	uint64_t events, calls, marker_hits, lost_events, stalled_ns;
 	uint64_t noted_lost;  // those that an event has told of
 	struct trace outline; // what walks over the events need to know of the rest
 	struct call_visitor no_visitor;

@@ -3,6 +3,11 @@
 // Added to the word of an entry or exit with captured values, this gives a kind that no event has.
 #define CAPTURED_KEY (WORD_SYSCALL - WORD_ENTER)
 
+enum {
+	// Slots to fetch in advance, since another core has them.
+	AHEAD = 128
+};
+
 static inline uint64_t key_of(uint32_t word, uint32_t sp_change)
 {
 	return (uint64_t)sp_change << 32 | word;
@@ -24,6 +29,7 @@ static void add_event(struct sink *sink, struct thread_transcript *thread, const
 	encoder_add_event(&sink->encoder, shape, advance(thread, event->sp, time_ns), event->value,
 			  event->more ? cursor_over(event->more->items, event->more->count) : (struct cursor){0});
 	sink->calls += event->kind == EVENT_COUNT ? event->value : 0;
+	sink->marker_hits += event->kind == EVENT_MARKER;
 }
 
 // The quick loops below will find its shape by the word.
@@ -88,10 +94,10 @@ static void pass_slot(struct passage *passage, size_t at)
 
 // Handles slots while they are ordinary: a shape seen before, with no value, shortly after the last. Everything is
 // kept in local variables, since the stores of single bytes could otherwise alias any of it.
-static size_t transcribe_ordinary(struct sink *sink, struct thread_transcript *thread,
-				  const volatile struct slot *slots, size_t count)
+__attribute__((noinline)) static size_t transcribe_ordinary(struct sink *sink, struct thread_transcript *thread,
+							    const volatile struct slot *slots, size_t count)
 {
-	const struct clock clock = sink->clock;
+	const struct clock_stretch stretch = clock_stretch(&sink->clock);
 	const struct map symbol_by_key = sink->encoder.symbol_by_key;
 	uint16_t *symbols = sink->encoder.symbols + sink->encoder.count;
 	uint8_t *deltas = sink->encoder.deltas + sink->encoder.count;
@@ -99,13 +105,17 @@ static size_t transcribe_ordinary(struct sink *sink, struct thread_transcript *t
 	uint32_t last_sp = thread->sp - thread->go.shift;
 	size_t done = 0;
 	for (; done < count; done++) {
+		__builtin_prefetch((const void *)(slots + done + AHEAD));
 		uint32_t word = slots[done].word, sp = slots[done].sp;
-		uint64_t time_ns = clock_time_ns(&clock, slots[done].ticks);
-		uint32_t symbol = map_get(&symbol_by_key, key_of(word, sp - last_sp));
-		if (UNLIKELY(symbol == NO_INDEX || WORD_KIND(word) - 1 >= WORD_TAIL_BLIND ||
+		uint64_t time_ns = clock_stretch_time_ns(stretch, &sink->clock, slots[done].ticks),
+			 key = key_of(word, sp - last_sp);
+		const struct map_slot *found = map_first_slot(&symbol_by_key, key);
+		if (UNLIKELY(found->key != key))
+			found = map_probe(&symbol_by_key, key);
+		if (UNLIKELY(!found->value_plus_one || WORD_KIND(word) - 1 >= WORD_TAIL_BLIND ||
 			     time_ns - last_ns >= DELTA_ESCAPE))
 			break;
-		symbols[done] = (uint16_t)symbol;
+		symbols[done] = (uint16_t)(found->value_plus_one - 1);
 		deltas[done] = (uint8_t)(time_ns - last_ns);
 		calls += WORD_KIND(word) == WORD_ENTER;
 		last_ns = time_ns;
@@ -140,17 +150,16 @@ static size_t transcribe_locks(struct sink *sink, struct code_views *code, struc
 }
 
 // Likewise, while they are entries and exits of which some have words captured.
-static size_t transcribe_captured(struct sink *sink, struct thread_transcript *thread,
-				  const volatile struct slot *slots, size_t count)
+__attribute__((noinline)) static size_t transcribe_captured(struct sink *sink, struct thread_transcript *thread,
+							    const volatile struct slot *slots, size_t count)
 {
 	enum {
 		MOST_WORDS = 12, // so that their size fits in a byte
 		LONGEST_WORD = 10,
-		AHEAD = 64,
 	};
 	struct encoder *encoder = &sink->encoder;
 	VEC_RESERVE(&encoder->extras, encoder->extras.count + (count + 1) * LONGEST_WORD);
-	const struct clock clock = sink->clock;
+	const struct clock_stretch stretch = clock_stretch(&sink->clock);
 	const struct map symbol_by_key = encoder->symbol_by_key;
 	uint16_t *symbols = encoder->symbols;
 	uint8_t *deltas = encoder->deltas, *extras = encoder->extras.items + encoder->extras.count;
@@ -166,7 +175,7 @@ static size_t transcribe_captured(struct sink *sink, struct thread_transcript *t
 			end = put_sleb(end, (int64_t)slots[at].ticks);
 		uint32_t sp = slots[at].sp,
 			 symbol = map_get(&symbol_by_key, key_of(word + (at > done ? CAPTURED_KEY : 0), sp - last_sp));
-		uint64_t time_ns = clock_time_ns(&clock, slots[at].ticks);
+		uint64_t time_ns = clock_stretch_time_ns(stretch, &sink->clock, slots[at].ticks);
 		if (UNLIKELY(symbol == NO_INDEX || WORD_KIND(word) - 1 >= (at > done ? WORD_EXIT : WORD_TAIL_BLIND) ||
 			     time_ns - last_ns >= DELTA_ESCAPE))
 			break;
@@ -201,7 +210,6 @@ static size_t count_calls(const volatile struct slot *slots, size_t count)
 {
 	enum {
 		STRIDE = 8,
-		AHEAD = 128,
 		CARRY = 1 << (WORD_KIND_BITS - 2), // taking one from any other kind leaves this bit or the next set
 	};
 	_Static_assert(WORD_ENTER == 1 && WORD_TAIL_BLIND == CARRY, "the four kinds come first");

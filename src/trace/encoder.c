@@ -1,13 +1,15 @@
 #include "trace/encoder.h"
 
 enum {
-	MAX_SIDE_COLUMN_SIZE = 8 << 20
+	MAX_SIDE_COLUMN_SIZE = 8 << 20,
+	SYMBOL_SLOTS = 1 << 14,
 };
 
 void encoder_init(struct encoder *encoder, struct trace_writer *writer)
 {
 	*encoder = (struct encoder){writer, .symbols = NEW_ARRAY(uint16_t, MAX_CHUNK_EVENTS),
 				    .deltas = NEW_ARRAY(uint8_t, MAX_CHUNK_EVENTS)};
+	map_reserve(&encoder->symbol_by_key, SYMBOL_SLOTS);
 }
 
 void encoder_deinit(struct encoder *encoder)

@@ -3,7 +3,8 @@
 
 const ROW_HEIGHT = 18;
 const CHARACTER_WIDTH = 7.25;
-const CHART_KEYS = "W and S zoom, A and D move, arrows choose, Enter zooms to the choice, 0 shows all. " +
+const CHART_KEYS =
+  "W and S zoom, A and D move, arrows choose, Enter zooms to the choice, 0 shows all. " +
   "Or drag, double-click, and turn the wheel with Ctrl.";
 
 // The first index from `low` on whose value is above `limit`.
@@ -16,7 +17,9 @@ function firstAbove(values, limit, low = 0) {
   return low;
 }
 
-const hues = names.map((name) => [...name].reduce((sum, letter) => (sum * 31 + letter.charCodeAt(0)) % 9973, 7) * 47 % 360);
+const hues = names.map(
+  (name) => ([...name].reduce((sum, letter) => (sum * 31 + letter.charCodeAt(0)) % 9973, 7) * 47) % 360,
+);
 
 // `source` has a label, `from`, `to`, `gutter`, `axis`, a `hint`, and functions that tell a bar's `colour`, `text` and
 // `details`. A row has sorted `starts`, `ends` and `names`, and may have a `title`, and `toggle` if it is a heading.
@@ -29,8 +32,11 @@ class Chart {
     this.top = source.axis ? 22 : 4;
     this.canvas = element("canvas");
     this.spacer = element("div");
-    this.scroller = Object.assign(element("div.chart", this.canvas, this.spacer),
-      { tabIndex: 0, role: "application", ariaLabel: `${source.label}. ${CHART_KEYS}` });
+    this.scroller = Object.assign(element("div.chart", this.canvas, this.spacer), {
+      tabIndex: 0,
+      role: "application",
+      ariaLabel: `${source.label}. ${CHART_KEYS}`,
+    });
     this.range = element("span.range.faint");
     this.details = Object.assign(element("div.details"), { ariaLive: "polite" });
     this.tip = Object.assign(element("div.tip"), { hidden: true });
@@ -41,10 +47,24 @@ class Chart {
 
   // The whole view, with further tools.
   assemble(...tools) {
-    const zooming = [["Zoom in", () => this.zoom(0.5)], ["Zoom out", () => this.zoom(2)], ["Show all", () => this.reset()]];
-    return element("section",
-      element("div.tools", tools[0], zooming.map((action) => button("button", ...action)), tools.slice(1), this.range),
-      this.scroller, this.details, this.tip);
+    const zooming = [
+      ["Zoom in", () => this.zoom(0.5)],
+      ["Zoom out", () => this.zoom(2)],
+      ["Show all", () => this.reset()],
+    ];
+    return element(
+      "section",
+      element(
+        "div.tools",
+        tools[0],
+        zooming.map((action) => button("button", ...action)),
+        tools.slice(1),
+        this.range,
+      ),
+      this.scroller,
+      this.details,
+      this.tip,
+    );
   }
 
   get width() {
@@ -100,8 +120,10 @@ class Chart {
   // A choice is a row, and the index of one of its bars or -1.
   choose(choice) {
     this.choice = choice;
-    const lines = choice?.index >= 0 ? this.source.details(choice.row, choice.index)
-      : [choice?.row.title ?? this.source.hint, element("span.faint", CHART_KEYS)];
+    const lines =
+      choice?.index >= 0
+        ? this.source.details(choice.row, choice.index)
+        : [choice?.row.title ?? this.source.hint, element("span.faint", CHART_KEYS)];
     this.details.replaceChildren(...lines.map((line) => element("p", line)));
     this.draw();
   }
@@ -109,10 +131,12 @@ class Chart {
   // Chooses, and brings the choice into view.
   reveal(choice) {
     const [start, end] = this.extentOf(choice);
-    if (end < this.from || start > this.to) this.move(((start + end) / 2 - (this.from + this.to) / 2) / (this.to - this.from));
+    if (end < this.from || start > this.to)
+      this.move(((start + end) / 2 - (this.from + this.to) / 2) / (this.to - this.from));
     this.resize();
     const y = this.yOf(this.rows.indexOf(choice.row));
-    if (y < this.top || y > this.scroller.clientHeight - ROW_HEIGHT) this.scroller.scrollTop += y - this.scroller.clientHeight / 2;
+    if (y < this.top || y > this.scroller.clientHeight - ROW_HEIGHT)
+      this.scroller.scrollTop += y - this.scroller.clientHeight / 2;
     this.choose(choice);
   }
 
@@ -125,7 +149,8 @@ class Chart {
     if (!this.rows.length) return;
     const row = this.rows[clamp(this.choice ? this.rows.indexOf(this.choice.row) + rows : 0, 0, this.rows.length - 1)];
     if (row.toggle) this.reveal({ row, index: -1 });
-    else if (row === this.choice?.row) this.reveal({ row, index: clamp(this.choice.index + bars, 0, row.ends.length - 1) });
+    else if (row === this.choice?.row)
+      this.reveal({ row, index: clamp(this.choice.index + bars, 0, row.ends.length - 1) });
     else this.reveal({ row, index: this.nearest(row, this.centre()) });
   }
 
@@ -155,10 +180,19 @@ class Chart {
   listen() {
     const { canvas, scroller } = this;
     const keys = {
-      w: () => this.zoom(0.5), s: () => this.zoom(2), a: () => this.move(-0.2), d: () => this.move(0.2),
-      "+": () => this.zoom(0.5), "-": () => this.zoom(2), 0: () => this.reset(), escape: () => this.choose(null),
-      arrowup: () => this.step(-1, 0), arrowdown: () => this.step(1, 0), arrowleft: () => this.step(0, -1),
-      arrowright: () => this.step(0, 1), enter: () => this.activate(this.choice),
+      w: () => this.zoom(0.5),
+      s: () => this.zoom(2),
+      a: () => this.move(-0.2),
+      d: () => this.move(0.2),
+      "+": () => this.zoom(0.5),
+      "-": () => this.zoom(2),
+      0: () => this.reset(),
+      escape: () => this.choose(null),
+      arrowup: () => this.step(-1, 0),
+      arrowdown: () => this.step(1, 0),
+      arrowleft: () => this.step(0, -1),
+      arrowright: () => this.step(0, 1),
+      enter: () => this.activate(this.choice),
     };
     scroller.onkeydown = (event) => {
       const action = !(event.ctrlKey || event.metaKey || event.altKey) && keys[event.key.toLowerCase()];
@@ -185,13 +219,17 @@ class Chart {
       if (this.choice?.index < 0 || !this.source.axis) this.activate(this.choice);
     };
     canvas.ondblclick = () => this.choice?.index >= 0 && this.activate(this.choice);
-    canvas.addEventListener("wheel", (event) => {
-      const zooms = event.ctrlKey || event.metaKey;
-      if (!zooms && !event.shiftKey && Math.abs(event.deltaX) <= Math.abs(event.deltaY)) return;
-      event.preventDefault();
-      if (zooms) this.zoom(2 ** clamp(event.deltaY / 150, -1, 1), this.valueAt(event.offsetX));
-      else this.move((event.deltaX || event.deltaY) / this.width);
-    }, { passive: false });
+    canvas.addEventListener(
+      "wheel",
+      (event) => {
+        const zooms = event.ctrlKey || event.metaKey;
+        if (!zooms && !event.shiftKey && Math.abs(event.deltaX) <= Math.abs(event.deltaY)) return;
+        event.preventDefault();
+        if (zooms) this.zoom(2 ** clamp(event.deltaY / 150, -1, 1), this.valueAt(event.offsetX));
+        else this.move((event.deltaX || event.deltaY) / this.width);
+      },
+      { passive: false },
+    );
   }
 
   resize() {
@@ -217,8 +255,12 @@ class Chart {
     this.resize();
     const pen = this.canvas.getContext("2d");
     const style = getComputedStyle(this.canvas);
-    const theme = Object.fromEntries(["paper", "panel", "line", "ink", "faint", "lightness"]
-      .map((name) => [name, style.getPropertyValue(`--${name}`)]));
+    const theme = Object.fromEntries(
+      ["paper", "panel", "line", "ink", "faint", "lightness"].map((name) => [
+        name,
+        style.getPropertyValue(`--${name}`),
+      ]),
+    );
     pen.scale(devicePixelRatio, devicePixelRatio);
     pen.textBaseline = "middle";
     pen.font = "12px ui-monospace, monospace";
@@ -272,16 +314,23 @@ class Chart {
     pen.rect(0, y, spills ? this.scroller.clientWidth : this.source.gutter - 4, ROW_HEIGHT);
     pen.clip();
     pen.fillStyle = row.toggle ? theme.ink : theme.faint;
-    pen.fillText(row.toggle ? `${row.open ? "▾" : "▸"} ${row.title}` : row.title ?? "", row.toggle ? 8 : 24, y + ROW_HEIGHT / 2);
+    pen.fillText(
+      row.toggle ? `${row.open ? "▾" : "▸"} ${row.title}` : (row.title ?? ""),
+      row.toggle ? 8 : 24,
+      y + ROW_HEIGHT / 2,
+    );
     pen.restore();
     pen.strokeStyle = theme.ink;
     pen.lineWidth = 1;
-    if (this.choice?.row === row && this.choice.index < 0) pen.strokeRect(0.5, y + 0.5, this.scroller.clientWidth - 1, ROW_HEIGHT - 2);
+    if (this.choice?.row === row && this.choice.index < 0)
+      pen.strokeRect(0.5, y + 0.5, this.scroller.clientWidth - 1, ROW_HEIGHT - 2);
   }
 
   paintAxis(pen, theme) {
     const rough = Math.max(((this.to - this.from) * 130) / this.width, 1);
-    const step = [1, 2, 5, 10].map((digit) => digit * 10 ** Math.floor(Math.log10(rough))).find((size) => size >= rough);
+    const step = [1, 2, 5, 10]
+      .map((digit) => digit * 10 ** Math.floor(Math.log10(rough)))
+      .find((size) => size >= rough);
     pen.fillStyle = theme.paper;
     pen.fillRect(0, 0, this.scroller.clientWidth, this.top);
     for (let value = Math.ceil(this.from / step) * step; value <= this.to; value += step) {
@@ -292,4 +341,3 @@ class Chart {
     }
   }
 }
-

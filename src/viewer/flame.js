@@ -44,15 +44,18 @@ function flameView() {
     from: 0,
     to: Math.max(data.self_ns, 1),
     gutter: 0,
-    hint: "Width is time, with callers above. Click a bar to zoom to it." +
+    hint:
+      "Width is time, with callers above. Click a bar to zoom to it." +
       (data.flame_min_ns > 1 ? ` Stacks with under ${duration(data.flame_min_ns)} are left out.` : ""),
     colour: (row, index) => (row.names[index] < 0 ? [0, 0] : [8 + (hues[row.names[index]] % 44), 85]),
     text: (row, index) => names[row.names[index]] ?? "all",
     details(row, index) {
       const { name, calls, weight, parent } = row.nodes[index];
-      return [name < 0 ? "All stacks" : [element("span.name", names[name]), functionLinks(name)],
+      return [
+        name < 0 ? "All stacks" : [element("span.name", names[name]), functionLinks(name)],
         `${duration(weight)}, or ${percent(weight, data.self_ns)} of all, in ${counted(calls, "call")}` +
-        (parent?.name >= 0 ? ` from ${names[parent.name]}` : "")];
+          (parent?.name >= 0 ? ` from ${names[parent.name]}` : ""),
+      ];
     },
   });
   chart.rows = flameRows();
@@ -60,7 +63,11 @@ function flameView() {
   const highlight = (matches) => {
     const weight = matches && matchedWeight(chart.rows, matches);
     chart.matches = matches;
-    found.textContent = !matches ? "" : weight ? `Matches: ${duration(weight)}, or ${percent(weight, data.self_ns)}` : "No match";
+    found.textContent = !matches
+      ? ""
+      : weight
+        ? `Matches: ${duration(weight)}, or ${percent(weight, data.self_ns)}`
+        : "No match";
     chart.draw();
   };
   const box = searchBox("Search functions", (search) => highlight(matchNames(search)));
@@ -69,9 +76,10 @@ function flameView() {
     box.value = names[place];
     highlight(names.map((_, name) => name === Number(place)));
     chart.reset();
-    const bars = chart.rows.flatMap((row) => row.names.flatMap((name, index) => (chart.matches[name] ? [{ row, index }] : [])));
+    const bars = chart.rows.flatMap((row) =>
+      row.names.flatMap((name, index) => (chart.matches[name] ? [{ row, index }] : [])),
+    );
     if (bars.length) chart.reveal(largestBy(bars, ({ row, index }) => row.nodes[index].weight));
   };
   return { node: chart.assemble(box, found), chart, open };
 }
-

@@ -30,14 +30,24 @@ function histogram(row, tag, step) {
 
 function functionDetails(row) {
   const [first, end] = [row.histogram[0], row.histogram.at(-2) + 1];
-  const marks = [0, 0.25, 0.5, 0.75, 1].map((share) => element("span", duration(barStart(Math.round(first + share * (end - first))))));
+  const marks = [0, 0.25, 0.5, 0.75, 1].map((share) =>
+    element("span", duration(barStart(Math.round(first + share * (end - first))))),
+  );
   return [
-    element("p", `In ${row.where}. The total may be off by ${duration(row.error_ns)}. `,
+    element(
+      "p",
+      `In ${row.where}. The total may be off by ${duration(row.error_ns)}. `,
       row.parked_ns > 0 && `It was parked for ${duration(row.parked_ns)} of that. `,
       row.demoted && `It was demoted to being ${row.demoted}, so its times are of its first calls only. `,
-      slowestLink(row.name, "See its slowest call"), " · ", link(`flame/${row.name}`, "See its callers")),
-    row.histogram.length > 0 && [histogram(row, "div.histogram.large", 1), element("div.scale", marks),
-      element("div.faint", "Calls by duration. Both scales are logarithmic.")],
+      slowestLink(row.name, "See its slowest call"),
+      " · ",
+      link(`flame/${row.name}`, "See its callers"),
+    ),
+    row.histogram.length > 0 && [
+      histogram(row, "div.histogram.large", 1),
+      element("div.scale", marks),
+      element("div.faint", "Calls by duration. Both scales are logarithmic."),
+    ],
   ];
 }
 
@@ -45,8 +55,16 @@ function functionsView() {
   let [order, ascending, limit, matches, opened] = ["self_ns", false, ROWS_AT_ONCE, null, null];
   const timed = (title, key) => [title, (row) => duration(row[key]), null, key];
   const columns = [
-    ["Function", (row) => Object.assign(button("button.name", names[row.name], () => toggle(row)),
-      { id: `function-${row.name}`, ariaExpanded: row === opened }), "text", "name"],
+    [
+      "Function",
+      (row) =>
+        Object.assign(
+          button("button.name", names[row.name], () => toggle(row)),
+          { id: `function-${row.name}`, ariaExpanded: row === opened },
+        ),
+      "text",
+      "name",
+    ],
     ["Where", (row) => element("span.faint", row.where, row.demoted && ` (${row.demoted})`), "text", "where"],
     ["Calls", callsOf, null, "calls"],
     timed("Total", "total_ns"),
@@ -58,21 +76,34 @@ function functionsView() {
     ["Durations", (row) => histogram(row, "span.histogram", 3), "text"],
   ].filter(Boolean);
   const titles = columns.map(([title, , kind, key]) =>
-    element(kind ? "th.text" : "th", key ? button("button", title, () => sortBy(key, kind)) : title));
+    element(kind ? "th.text" : "th", key ? button("button", title, () => sortBy(key, kind)) : title),
+  );
   const [body, found] = [element("tbody"), element("span.found.faint")];
   const more = button("button", "Show more", () => fill((limit *= 3)));
 
   function fill() {
     const value = (row) => (order === "name" ? names[row.name] : row[order]);
-    const rows = data.functions.filter((row) => !matches || matches[row.name])
+    const rows = data.functions
+      .filter((row) => !matches || matches[row.name])
       .sort((a, b) => (value(a) < value(b) ? 1 : value(a) > value(b) ? -1 : 0) * (ascending ? -1 : 1));
     const shown = rows.filter((row, index) => index < limit || row === opened);
-    body.replaceChildren(...shown.flatMap((row) => [tableRow(columns, row), ...(row !== opened ? []
-      : [element("tr.detail", Object.assign(element("td", functionDetails(row)), { colSpan: columns.length }))])]));
-    titles.forEach((title, i) => (title.ariaSort = columns[i][3] !== order ? null : ascending ? "ascending" : "descending"));
+    body.replaceChildren(
+      ...shown.flatMap((row) => [
+        tableRow(columns, row),
+        ...(row !== opened
+          ? []
+          : [element("tr.detail", Object.assign(element("td", functionDetails(row)), { colSpan: columns.length }))]),
+      ]),
+    );
+    titles.forEach(
+      (title, i) => (title.ariaSort = columns[i][3] !== order ? null : ascending ? "ascending" : "descending"),
+    );
     more.hidden = shown.length === rows.length;
-    found.textContent = `${count(shown.length)} of ${counted(rows.length, "function")}` +
-      (data.functions_called > data.functions.length ? `; ${count(data.functions_called - data.functions.length)} with less time are not in this page` : "");
+    found.textContent =
+      `${count(shown.length)} of ${counted(rows.length, "function")}` +
+      (data.functions_called > data.functions.length
+        ? `; ${count(data.functions_called - data.functions.length)} with less time are not in this page`
+        : "");
   }
 
   function sortBy(key, isText) {
@@ -95,8 +126,10 @@ function functionsView() {
     document.activeElement.scrollIntoView({ block: "center" });
   };
   fill();
-  const node = element("section", element("div.tools", box, found, more),
-    element("div.page.flush", element("table", element("thead", element("tr", titles)), body)));
+  const node = element(
+    "section",
+    element("div.tools", box, found, more),
+    element("div.page.flush", element("table", element("thead", element("tr", titles)), body)),
+  );
   return { node, open };
 }
-

@@ -2,71 +2,124 @@
 
 function deadlockFinding() {
   const cycle = data.locks?.deadlocks[0];
-  return cycle && [element("strong", "Deadlock: "), cycle.map((edge) =>
-    `thread ${edge.tid} holds ${edge.held} and waits for ${edge.taken}`).join("; "), ". ", link("locks", "See the stacks")];
+  return (
+    cycle && [
+      element("strong", "Deadlock: "),
+      cycle.map((edge) => `thread ${edge.tid} holds ${edge.held} and waits for ${edge.taken}`).join("; "),
+      ". ",
+      link("locks", "See the stacks"),
+    ]
+  );
 }
 
 function orderFinding() {
   const cycle = data.locks?.order_cycles[0];
-  return cycle && [element("span.name", cycle.join(", ")), " are taken in a cycle, which can deadlock. ",
-    link("locks", "See the stacks")];
+  return (
+    cycle && [
+      element("span.name", cycle.join(", ")),
+      " are taken in a cycle, which can deadlock. ",
+      link("locks", "See the stacks"),
+    ]
+  );
 }
 
 function contentionFinding() {
   const lock = data.locks?.locks[0];
-  return lock?.wait_ns > (data.to_ns - data.from_ns) / 100 && [element("span.name", lock.name),
-    ` was waited for ${duration(lock.wait_ns)} in all, and ${duration(lock.wait_max_ns)} at most. `,
-    link("locks", "See who held it")];
+  return (
+    lock?.wait_ns > (data.to_ns - data.from_ns) / 100 && [
+      element("span.name", lock.name),
+      ` was waited for ${duration(lock.wait_ns)} in all, and ${duration(lock.wait_max_ns)} at most. `,
+      link("locks", "See who held it"),
+    ]
+  );
 }
 
 function pauseFinding() {
   const cycle = largestBy(data.gc?.cycles ?? [], (row) => row.pause_ns);
-  return cycle?.pause_ns >= 1e6 && [`A collection stopped the world for ${duration(cycle.pause_ns)}. `,
-    link("collections", "See the collections")];
+  return (
+    cycle?.pause_ns >= 1e6 && [
+      `A collection stopped the world for ${duration(cycle.pause_ns)}. `,
+      link("collections", "See the collections"),
+    ]
+  );
 }
 
 function suspensionFinding() {
   const worst = data.gc?.goroutines[0];
-  return worst?.longest_suspend_ns >= 1e6 && ["The collector waited up to ", duration(worst.longest_suspend_ns), " to suspend ",
-    goroutineName(worst), worst.blocked_in.length > 0 && [", held up in ", element("span.name", worst.blocked_in[0].name)], ". ",
-    link("collections", "See the collections")];
+  return (
+    worst?.longest_suspend_ns >= 1e6 && [
+      "The collector waited up to ",
+      duration(worst.longest_suspend_ns),
+      " to suspend ",
+      goroutineName(worst),
+      worst.blocked_in.length > 0 && [", held up in ", element("span.name", worst.blocked_in[0].name)],
+      ". ",
+      link("collections", "See the collections"),
+    ]
+  );
 }
 
 // One slow call makes its callers slow too, so a call that lies around or inside one that is listed is not.
 function outlierFindings() {
   const found = [];
-  const candidates = data.functions.filter((row) => row.calls >= 20 && row.p50_ns !== null && !row.parked_ns &&
-    row.max_ns >= Math.max(20 * row.p99_ns, 1e6) && slowestCalls.has(row.name));
+  const candidates = data.functions.filter(
+    (row) =>
+      row.calls >= 20 &&
+      row.p50_ns !== null &&
+      !row.parked_ns &&
+      row.max_ns >= Math.max(20 * row.p99_ns, 1e6) &&
+      slowestCalls.has(row.name),
+  );
   for (const row of candidates.sort((a, b) => b.max_ns - a.max_ns)) {
     const { row: bars, index } = slowestCalls.get(row.name);
     const [start, end] = [bars.starts[index], bars.ends[index]];
-    if (found.length < 3 && found.every((other) => end <= other.start || start >= other.end)) found.push({ row, start, end });
+    if (found.length < 3 && found.every((other) => end <= other.start || start >= other.end))
+      found.push({ row, start, end });
   }
-  return found.map(({ row }) => [functionLink(row.name),
+  return found.map(({ row }) => [
+    functionLink(row.name),
     ` usually takes ${duration(row.p50_ns)}, but one of its ${count(row.calls)} calls took ${duration(row.max_ns)}. `,
-    slowestLink(row.name, "See that call")]);
+    slowestLink(row.name, "See that call"),
+  ]);
 }
 
 function hotFinding() {
   const row = largestBy(data.functions, (candidate) => candidate.self_ns);
-  return row?.self_ns > 0 && [functionLink(row.name), ` has the most time of its own: ${duration(row.self_ns)}, or ` +
-    `${percent(row.self_ns, data.self_ns)}, in ${counted(row.calls, "call")}. `, link(`flame/${row.name}`, "See its callers")];
+  return (
+    row?.self_ns > 0 && [
+      functionLink(row.name),
+      ` has the most time of its own: ${duration(row.self_ns)}, or ` +
+        `${percent(row.self_ns, data.self_ns)}, in ${counted(row.calls, "call")}. `,
+      link(`flame/${row.name}`, "See its callers"),
+    ]
+  );
 }
 
 function sleepFinding() {
   const outermost = largestBy(data.functions, (row) => row.off_cpu_ns);
-  return outermost?.off_cpu_ns > outermost?.total_ns / 5 && [functionLink(outermost.name),
-    ` spent ${percent(outermost.off_cpu_ns, outermost.total_ns)} of its ${duration(outermost.total_ns)} off the CPU. `,
-    slowestLink(outermost.name, "See why")];
+  return (
+    outermost?.off_cpu_ns > outermost?.total_ns / 5 && [
+      functionLink(outermost.name),
+      ` spent ${percent(outermost.off_cpu_ns, outermost.total_ns)} of its ${duration(outermost.total_ns)} off the CPU. `,
+      slowestLink(outermost.name, "See why"),
+    ]
+  );
 }
 
 function costFinding() {
   const busiest = largestBy(data.functions, (row) => row.calls);
   const cost = data.calls * data.probe_cost_ns;
-  return !data.raw && !busiest?.demoted && cost > Math.max(data.self_ns / 2, 1e6) && [
-    `Probes took about ${duration(cost)}. That is taken out of the tables and the flame graph, but is in the timeline. `,
-    functionLink(busiest.name), ` made ${percent(busiest.calls, data.calls)} of the calls; `,
-    element("code", "weft record --budget 5%"), " leaves such functions out."];
+  return (
+    !data.raw &&
+    !busiest?.demoted &&
+    cost > Math.max(data.self_ns / 2, 1e6) && [
+      `Probes took about ${duration(cost)}. That is taken out of the tables and the flame graph, but is in the timeline. `,
+      functionLink(busiest.name),
+      ` made ${percent(busiest.calls, data.calls)} of the calls; `,
+      element("code", "weft record --budget 5%"),
+      " leaves such functions out.",
+    ]
+  );
 }
 
 function sentence(text) {
@@ -75,31 +128,65 @@ function sentence(text) {
 
 function summaryView() {
   const alarms = [deadlockFinding(), ...data.caveats.map((text) => `Note: ${text}.`), orderFinding()];
-  const findings = [data.snapshot && `This snapshot was taken because ${data.snapshot}.`, contentionFinding(), suspensionFinding(),
-    pauseFinding(), ...outlierFindings(), hotFinding(), sleepFinding(), costFinding()];
-  const items = [alarms.filter(Boolean).map((item) => element("li.alarm", item)),
-    findings.filter(Boolean).map((item) => element("li", item))].flat();
-  const facts = [["Duration", duration(Math.max(data.to_ns - data.from_ns, 0))], ["Calls", count(data.calls)],
-    ["Functions", count(data.functions_called)], ["Threads", count(data.threads)],
-    data.goroutines > 0 && ["Goroutines", count(data.goroutines)], data.gc && ["Collections", count(data.gc.cycle_count)]];
+  const findings = [
+    data.snapshot && `This snapshot was taken because ${data.snapshot}.`,
+    contentionFinding(),
+    suspensionFinding(),
+    pauseFinding(),
+    ...outlierFindings(),
+    hotFinding(),
+    sleepFinding(),
+    costFinding(),
+  ];
+  const items = [
+    alarms.filter(Boolean).map((item) => element("li.alarm", item)),
+    findings.filter(Boolean).map((item) => element("li", item)),
+  ].flat();
+  const facts = [
+    ["Duration", duration(Math.max(data.to_ns - data.from_ns, 0))],
+    ["Calls", count(data.calls)],
+    ["Functions", count(data.functions_called)],
+    ["Threads", count(data.threads)],
+    data.goroutines > 0 && ["Goroutines", count(data.goroutines)],
+    data.gc && ["Collections", count(data.gc.cycle_count)],
+  ];
   const hottest = [...data.functions].sort((a, b) => b.self_ns - a.self_ns).slice(0, 10);
-  const node = element("section", element("div.page",
-    element("h2", "What stands out"),
-    items.length ? element("ul.findings", items) : element("p", "Nothing: the trace has no calls."),
-    element("h2", "The recording"),
-    element("dl.facts", facts.filter(Boolean).map(([title, value]) => element("div", element("dt", title), element("dd", value)))),
-    element("p.faint", element("code", data.command), ` on ${data.host} at ${data.started.slice(0, 19).replace("T", " ")} UTC. `,
-      "This page is from ", element("code", ["weft", ...data.made_with].join(" ")), "."),
-    data.notices.map((text) => element("p.faint", sentence(text || " "))),
-    hottest.length > 0 && [element("h2", "Most time of their own"), table([
-      ["Function", (row) => functionLink(row.name), "text"],
-      ["", (row) => meter(row.self_ns, hottest[0].self_ns)],
-      ["Self", (row) => duration(row.self_ns)],
-      ["Share", (row) => percent(row.self_ns, data.self_ns)],
-      ["Total", (row) => duration(row.total_ns)],
-      ["Calls", callsOf],
-      ["Slowest", (row) => slowestLink(row.name, duration(row.max_ns)) || duration(row.max_ns)],
-    ], hottest)]));
+  const node = element(
+    "section",
+    element(
+      "div.page",
+      element("h2", "What stands out"),
+      items.length ? element("ul.findings", items) : element("p", "Nothing: the trace has no calls."),
+      element("h2", "The recording"),
+      element(
+        "dl.facts",
+        facts.filter(Boolean).map(([title, value]) => element("div", element("dt", title), element("dd", value))),
+      ),
+      element(
+        "p.faint",
+        element("code", data.command),
+        ` on ${data.host} at ${data.started.slice(0, 19).replace("T", " ")} UTC. `,
+        "This page is from ",
+        element("code", ["weft", ...data.made_with].join(" ")),
+        ".",
+      ),
+      data.notices.map((text) => element("p.faint", sentence(text || " "))),
+      hottest.length > 0 && [
+        element("h2", "Most time of their own"),
+        table(
+          [
+            ["Function", (row) => functionLink(row.name), "text"],
+            ["", (row) => meter(row.self_ns, hottest[0].self_ns)],
+            ["Self", (row) => duration(row.self_ns)],
+            ["Share", (row) => percent(row.self_ns, data.self_ns)],
+            ["Total", (row) => duration(row.total_ns)],
+            ["Calls", callsOf],
+            ["Slowest", (row) => slowestLink(row.name, duration(row.max_ns)) || duration(row.max_ns)],
+          ],
+          hottest,
+        ),
+      ],
+    ),
+  );
   return { node };
 }
-

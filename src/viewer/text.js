@@ -19,7 +19,12 @@ const data = await unpack(document.getElementById("data").textContent);
 const names = data.names.map(inert);
 const functionsByName = new Map(data.functions.map((row) => [row.name, row]));
 
-const UNITS = [[1e9, "s"], [1e6, "ms"], [1e3, "µs"], [1, "ns"]];
+const UNITS = [
+  [1e9, "s"],
+  [1e6, "ms"],
+  [1e3, "µs"],
+  [1, "ns"],
+];
 
 function unitOf(ns) {
   return UNITS.find(([size]) => ns >= size * 0.9995) ?? UNITS.at(-1);
@@ -64,4 +69,3 @@ function matchNames(search) {
   const wanted = search.trim().toLowerCase();
   return wanted ? names.map((name) => name.toLowerCase().includes(wanted)) : null;
 }
-

@@ -5,9 +5,20 @@ const [OFF_CPU, RUNNING] = [3, 4];
 const IS_SLOWEST = 16;
 const MAX_ARROWS = 150;
 // What each kind of span is, with its hue and saturation. A call has its name's.
-const KINDS = [["call"], ["call, inherited from the parent process"], ["wait for a lock", 2, 90], ["off the CPU", 220, 12],
-  ["running", 140, 50], ["ready to run", 45, 90], ["blocked", 220, 12], ["for the collector", 285, 65],
-  ["collection", 285, 65], ["pause", 2, 90], ["static probe", 200, 90], ["notice", 2, 90]];
+const KINDS = [
+  ["call"],
+  ["call, inherited from the parent process"],
+  ["wait for a lock", 2, 90],
+  ["off the CPU", 220, 12],
+  ["running", 140, 50],
+  ["ready to run", 45, 90],
+  ["blocked", 220, 12],
+  ["for the collector", 285, 65],
+  ["collection", 285, 65],
+  ["pause", 2, 90],
+  ["static probe", 200, 90],
+  ["notice", 2, 90],
+];
 const NO_BARS = { starts: [], ends: [], names: [] };
 
 // For each function that has one here, its row and index.
@@ -15,8 +26,14 @@ const slowestCalls = new Map();
 
 function unpackRow(numbers) {
   const column = (Type, offset) => new Type(numbers.length / 6).map((_, index) => numbers[6 * index + offset]);
-  const row = { starts: column(Float64Array, 0), ends: column(Float64Array, 1), names: column(Uint32Array, 2),
-    kinds: column(Uint8Array, 3), counts: column(Float64Array, 4), notes: column(Uint32Array, 5) };
+  const row = {
+    starts: column(Float64Array, 0),
+    ends: column(Float64Array, 1),
+    names: column(Uint32Array, 2),
+    kinds: column(Uint8Array, 3),
+    counts: column(Float64Array, 4),
+    notes: column(Uint32Array, 5),
+  };
   for (let index = 0; index < row.starts.length; index++) {
     row.starts[index] += index ? row.starts[index - 1] : 0;
     row.ends[index] += row.starts[index];
@@ -38,9 +55,13 @@ function workOf(track, row) {
 function unpackGroups() {
   const groups = new Map();
   for (const track of data.tracks) {
-    const title = inert(track.owner > THREAD || track.lane ? track.title
-      : `${track.owner === THREAD ? "thread" : "process"} ${track.tid} (${track.title})`);
-    const group = track.lane ? groups.get(track.parent)
+    const title = inert(
+      track.owner > THREAD || track.lane
+        ? track.title
+        : `${track.owner === THREAD ? "thread" : "process"} ${track.tid} (${track.title})`,
+    );
+    const group = track.lane
+      ? groups.get(track.parent)
       : { title, owner: track.owner, process: track.parent ?? track.id, id: track.id, lanes: [], work: 0 };
     const rows = track.rows.map((numbers) => Object.assign(unpackRow(numbers), { group }));
     if (rows.length) rows[0].title = track.lane ? title : "Calls";
@@ -66,7 +87,12 @@ function spanDetails(row, index) {
   const [kind, merged] = [row.kinds[index], row.counts[index]];
   const what = merged ? `${count(merged)} short spans within ${duration(length)}` : length ? duration(length) : "";
   return [
-    [merged > 0 && "Mostly ", element("span.name", names[name]), kind > 0 && KINDS[kind][0] !== names[name] && ` (${KINDS[kind][0]})`, functionLinks(name)],
+    [
+      merged > 0 && "Mostly ",
+      element("span.name", names[name]),
+      kind > 0 && KINDS[kind][0] !== names[name] && ` (${KINDS[kind][0]})`,
+      functionLinks(name),
+    ],
     `${what}${what ? " from" : "At"} ${moment(start, length / 10)}, in ${row.group.title}`,
     row.notes[index] > 0 && element("span.name", data.notes[row.notes[index] - 1]),
   ].filter(Boolean);
@@ -101,8 +127,9 @@ function paintArrows(chart, pen, theme) {
 
 // Within a process, the threads come first, and the busiest of each kind.
 function orderGroups() {
-  const groups = [...new Set(groupsByTrack.values())]
-    .sort((a, b) => a.process - b.process || a.owner - b.owner || b.work - a.work || a.id - b.id);
+  const groups = [...new Set(groupsByTrack.values())].sort(
+    (a, b) => a.process - b.process || a.owner - b.owner || b.work - a.work || a.id - b.id,
+  );
   let room = 40;
   for (const group of groups) group.rows = [...group.lanes.slice(1), group.lanes[0]].filter(Boolean).flat();
   for (const group of [...groups].sort((a, b) => b.work - a.work)) {
@@ -120,16 +147,23 @@ function timelineView() {
     to: Math.max(data.to_ns, data.first_ns + 1),
     gutter: 230,
     axis: true,
-    hint: ["Times here include the probes' cost. ", data.arrows.length > 0 && "Arrows lead from waker to woken, once few are in view. ",
+    hint: [
+      "Times here include the probes' cost. ",
+      data.arrows.length > 0 && "Arrows lead from waker to woken, once few are in view. ",
       data.too_deep > 0 && `${counted(data.too_deep, "call")} lie too deep to be drawn. `,
-      data.timeline_min_ns > 0 && [`Spans under ${duration(data.timeline_min_ns)} are merged into pale bars or left out; `,
-        element("code", "weft view --from TIME --to TIME"), " has more of a window."]],
+      data.timeline_min_ns > 0 && [
+        `Spans under ${duration(data.timeline_min_ns)} are merged into pale bars or left out; `,
+        element("code", "weft view --from TIME --to TIME"),
+        " has more of a window.",
+      ],
+    ],
     colour(row, index) {
       const byName = row.kinds[index] === RUNNING && row.group.owner === THREAD;
       const [, hue = hues[row.names[index]], saturation = 50] = KINDS[byName ? 0 : row.kinds[index]];
       return [hue, row.counts[index] ? saturation / 2.5 : saturation];
     },
-    text: (row, index) => (row.counts[index] ? `${count(row.counts[index])} short, mostly ` : "") + names[row.names[index]],
+    text: (row, index) =>
+      (row.counts[index] ? `${count(row.counts[index])} short, mostly ` : "") + names[row.names[index]],
     details: spanDetails,
     overlay: (pen, theme) => paintArrows(chart, pen, theme),
   });
@@ -164,10 +198,18 @@ function timelineView() {
   box.onkeydown = (event) => {
     if (event.key !== "Enter" || !chart.matches) return;
     const length = ({ row, index }) => (row.counts[index] ? -1 : row.ends[index] - row.starts[index]);
-    matching ??= Object.assign(groups.flatMap((group) => group.rows)
-      .flatMap((row) => [...row.names.keys()].filter((index) => chart.matches[row.names[index]]).map((index) => ({ row, index })))
-      .sort((a, b) => length(b) - length(a)), { next: 0 });
-    found.textContent = matching.length ? `${count((matching.next % matching.length) + 1)} of ${count(matching.length)}` : "No match";
+    matching ??= Object.assign(
+      groups
+        .flatMap((group) => group.rows)
+        .flatMap((row) =>
+          [...row.names.keys()].filter((index) => chart.matches[row.names[index]]).map((index) => ({ row, index })),
+        )
+        .sort((a, b) => length(b) - length(a)),
+      { next: 0 },
+    );
+    found.textContent = matching.length
+      ? `${count((matching.next % matching.length) + 1)} of ${count(matching.length)}`
+      : "No match";
     if (matching.length) goTo(matching[matching.next++ % matching.length]);
   };
 
@@ -178,6 +220,14 @@ function timelineView() {
   };
   const fold = (value) => () => layOut(groups.forEach((group) => (group.open = value)));
   layOut();
-  return { node: chart.assemble(box, button("button", "Open all", fold(true)), button("button", "Close all", fold(false)), found), chart, open };
+  return {
+    node: chart.assemble(
+      box,
+      button("button", "Open all", fold(true)),
+      button("button", "Close all", fold(false)),
+      found,
+    ),
+    chart,
+    open,
+  };
 }
-

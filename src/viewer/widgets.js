@@ -45,13 +45,22 @@ function meter(part, whole, before = 0) {
 
 // A column is a title, a function from a row to its cell, and "text" if it is not a number.
 function tableRow(columns, row) {
-  return element("tr", columns.map(([, cell, kind]) => element(kind ? `td.${kind}` : "td", cell(row))));
+  return element(
+    "tr",
+    columns.map(([, cell, kind]) => element(kind ? `td.${kind}` : "td", cell(row))),
+  );
 }
 
 function table(columns, rows) {
   const titles = columns.map(([title, , kind]) => element(kind ? `th.${kind}` : "th", title));
-  return element("table", element("thead", element("tr", titles)),
-    element("tbody", rows.map((row) => tableRow(columns, row))));
+  return element(
+    "table",
+    element("thead", element("tr", titles)),
+    element(
+      "tbody",
+      rows.map((row) => tableRow(columns, row)),
+    ),
+  );
 }
 
 // Without the C library's inner workings, and what starts every thread.
@@ -60,4 +69,3 @@ function stackLine(stack) {
   const shown = (own.length ? own : stack).slice(-8).reverse().join(" < ");
   return element("span.name", shown || "(no stack)", own.length > 8 && " < …");
 }
-
