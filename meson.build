@@ -40,6 +40,8 @@ cli_dependencies = [dependency('ncursesw'), dependency('sqlite3', version: '>=3.
 subdir('src')
 weft = executable('weft', cli_sources, dependencies: [weft_core, cli_dependencies], install: true)
 
+subdir('packaging')
+
 if get_option('checks')
   subdir('tests')
 endif

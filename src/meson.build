@@ -71,6 +71,7 @@ bpf_bin = custom_target(
     ['-target', 'bpf', '-O2', '-g', '-Wall', get_option('werror') ? '-Werror' : '-Wno-error'],
     # Debian keeps the kernel's <asm> headers in a folder for each architecture.
     ['-idirafter', '/usr/include' / host_machine.cpu_family() + '-linux-gnu'],
+    ['-ffile-prefix-map=' + meson.project_source_root() + '=.', '-fdebug-compilation-dir=.'],
     ['-I', meson.current_source_dir(), '-c', '@INPUT@', '-o', '@OUTPUT@'],
   ],
 )

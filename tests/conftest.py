@@ -6,7 +6,7 @@ from pathlib import Path
 import consumers
 import golang
 import pytest
-from harness import ROOT, WEFT, compile_program, record, run
+from harness import ROOT, SQLITE_WORK, WEFT, compile_program, record, run
 
 NOBODY = 65534
 
@@ -47,7 +47,7 @@ def contention(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def real(tmp_path_factory):
-    query = "with recursive n(i) as (values(1) union all select i + 1 from n where i < 300) select count(distinct hex(i)) from n"
+    query = SQLITE_WORK.format(300)
     return record(tmp_path_factory.mktemp("real"), ["/usr/bin/sqlite3", ":memory:", query], "--args", "malloc(size)",
                   "--args", "sqlite3BtreeInsert(ptr)->int", "--args", "sqlite3_prepare_v2(_,str)->int")
 

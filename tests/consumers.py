@@ -27,7 +27,8 @@ def ask_perfetto(path, *queries):
         if line.endswith("\tnext_result"):
             results.append([])
         elif results and line.endswith("\t"):
-            results[-1].append(tuple(int(cell) if cell.lstrip("-").isdigit() else cell for cell in line.split("\t")[:-1]))
+            cells = line.split("\t")[:-1]
+            results[-1].append(tuple(int(cell) if cell.lstrip("-").isdigit() else cell for cell in cells))
     assert len(results) == len(queries) and results[0] == []
     return results[1:]
 
@@ -75,7 +76,8 @@ def browser():
     for flag in CHROMIUM_FLAGS:
         options.add_argument(flag)
     options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-    with webdriver.Chrome(service=webdriver.chrome.service.Service(shutil.which("chromedriver")), options=options) as driver:
+    service = webdriver.chrome.service.Service(shutil.which("chromedriver"))
+    with webdriver.Chrome(service=service, options=options) as driver:
         yield driver
 
 

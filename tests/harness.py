@@ -20,6 +20,8 @@ READER = SANITIZED_BUILD / "weft"
 SANITIZER_ENV = {"ASAN_OPTIONS": "exitcode=99", "UBSAN_OPTIONS": "halt_on_error=1:exitcode=99"}
 TIME_LIMIT_S = 120
 LARGE_TRACE_SIZE = 2 << 20
+SQLITE_WORK = ("with recursive n(i) as (values(1) union all select i + 1 from n where i < {}) "
+               "select count(distinct hex(i)) from n")
 YAMA = Path("/proc/sys/kernel/yama/ptrace_scope")
 
 
@@ -64,7 +66,8 @@ class Trace:
         self.recording = recording
 
     def text(self, *arguments):
-        return read(*arguments, self.path, reader=WEFT if self.path.stat().st_size > LARGE_TRACE_SIZE else READER).stdout
+        reader = WEFT if self.path.stat().st_size > LARGE_TRACE_SIZE else READER
+        return read(*arguments, self.path, reader=reader).stdout
 
     def json(self, *arguments):
         return json.loads(self.text(*arguments, "--json"))

@@ -44,3 +44,5 @@ units = {
 foreach name, helpers : units
   executable('unit_' + name, ['unit' / name + '.c', helpers], dependencies: [weft_core, cmocka])
 endforeach
+
+executable('sampler', 'released/sampler.c', dependencies: weft_core)

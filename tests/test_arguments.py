@@ -75,7 +75,8 @@ def test_go_types_from_a_spec(go, tmp_path):
     program = go.build("typed", "-ldflags=-s -w")
     calls = record(tmp_path, [program], "-N", "*", "--args", "main.texts(str,slice,str)->str",
                    "--args", "main.(*cart).add(_,int)->bool").values()
-    assert calls["main.texts"][0] == (["a\\x00b", 3, ""], ["\\x00b"]) and calls["main.(*cart).add"] == [([None, 13], [True])]
+    assert calls["main.texts"][0] == (["a\\x00b", 3, ""], ["\\x00b"])
+    assert calls["main.(*cart).add"] == [([None, 13], [True])]
 
 
 def test_c_types_from_a_spec(programs, tmp_path):

@@ -9,7 +9,8 @@ from harness import WEFT, Trace, read, record
 
 CHECKPOINT = 3
 LUA = """for round = 1, 3 do
-    local t = {} for i = 1, 2e4 do t[i] = tostring(i * 7919 % 10007) if i % 50 == 0 then pcall(error) end end table.sort(t) os.execute("true")
+    local t = {} for i = 1, 2e4 do t[i] = tostring(i * 7919 % 10007) if i % 50 == 0 then pcall(error) end end
+    table.sort(t) os.execute("true")
 end"""
 
 

@@ -41,7 +41,8 @@ def test_a_regression_fails(traces):
 
 
 def test_counts_are_compared_where_there_are_no_times(programs, tmp_path_factory):
-    old, new = (record(tmp_path_factory.mktemp("counts"), [programs("orders.c"), calls], "--count") for calls in (680, 1180))
+    old, new = (record(tmp_path_factory.mktemp("counts"), [programs("orders.c"), calls], "--count")
+                for calls in (680, 1180))
     rows, _ = diff(old, new, "--fail-above", "49%", status=3)
     assert (rows["price"]["change_percent"], rows["price"]["new_total_ns"]) == (50, None)
     diff(old, new, "--fail-above", "49%", "--min-percent", "90")

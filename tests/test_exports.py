@@ -39,7 +39,8 @@ def test_slices_are_the_reports_calls(form, real):
 @pytest.mark.parametrize("flags", [["-N", "sqlite3*"], ["--under", "sqlite3BtreeInsert"], "window"], ids=str)
 def test_filters(flags, real):
     if flags == "window":
-        (start, end), = real.rows("select start_ns, end_ns from calls where function = 'sqlite3VdbeExec' order by end_ns - start_ns desc limit 1")
+        (start, end), = real.rows("select start_ns, end_ns from calls where function = 'sqlite3VdbeExec' "
+                                  "order by end_ns - start_ns desc limit 1")
         flags = ["--from", f"{(3 * start + end) // 4}ns", "--to", f"{(start + end) // 2}ns"]
     assert ask_perfetto(export(real, "perfetto", *flags)[0], SLICES) == [reported(real, *flags)]
 
@@ -67,7 +68,8 @@ def test_processes_and_static_probes(programs, tmp_path):
 @timelines
 def test_waits_and_arrows(form, contention):
     waits, arrows = ask_perfetto(
-        export(contention, form)[0], "select category, count(*), sum(dur) from slice where name = 'hot_lock' group by 1",
+        export(contention, form)[0],
+        "select category, count(*), sum(dur) from slice where name = 'hot_lock' group by 1",
         "select count(*) from flow join slice waker on waker.id = slice_out join slice woken on woken.id = slice_in "
         "where waker.ts <= woken.ts and waker.track_id != woken.track_id")
     assert waits[0] == ("lock", 50, contention.json("locks", "--raw")["locks"][0]["wait_ns"])
@@ -85,7 +87,8 @@ def test_goroutines_and_collections(pipeline):
     counts = {(re.sub(r"\d+", "N", track), name): count for track, name, count, _ in tracks}
     assert counts["goroutine N (main.consumer, role=consumer)", "main.consume"] == 20
     assert counts["Collector", "mark"] == 1 and counts["World stopped", "world stopped"] >= 2
-    assert counts["State", "sleep"] == 21 and counts["Lock waits", "main.ledger"] == 1 and counts["Goroutines", "main.producer"]
+    assert counts["State", "sleep"] == 21 and counts["Lock waits", "main.ledger"] == 1
+    assert counts["Goroutines", "main.producer"]
     assert any("producer" in waker and "consumer" in woken for waker, woken in arrows)
 
 
@@ -98,7 +101,8 @@ def test_the_shortest_calls_give_way_to_a_size(form, real):
     assert 100 << 10 < path.stat().st_size <= 200 << 10
     kept, notices = ask_perfetto(path, "select count(*) from slice where category = 'call'",
                                  "select name from slice where category = 'notice'")
-    assert real.rows(f"select sum(duration_ns >= {limit}), sum(duration_ns < {limit}) from calls", "--raw") == [(*kept[0], omitted)]
+    query = f"select sum(duration_ns >= {limit}), sum(duration_ns < {limit}) from calls"
+    assert real.rows(query, "--raw") == [(*kept[0], omitted)]
     assert f"{omitted:,} calls" in result.stderr and "left out" in notices[0][0]
     assert real.calls(*re.search(r"--from \w+ --to \w+", result.stderr)[0].split())
 
@@ -138,11 +142,13 @@ def test_pprof_of_a_deep_recursion(go_tools, programs, tmp_path):
 
 def test_pprof_waits_and_build_ids(contention, go_tools):
     path = export(contention, "pprof")[0]
-    assert pprof(go_tools, path, "-sample_index=lock_wait")["blocked_waiter"][1] == contention.json("locks")["locks"][0]["wait_ns"]
+    waited = pprof(go_tools, path, "-sample_index=lock_wait")["blocked_waiter"][1]
+    assert waited == contention.json("locks")["locks"][0]["wait_ns"]
     asleep = pprof(go_tools, path, "-sample_index=off_cpu")["slow_holder"][1]
     assert asleep == pytest.approx(contention.functions()["slow_holder"]["off_cpu_ns"], rel=0.01)
     raw = go_tools.run("tool", "pprof", "-raw", path)
-    assert all(module["build_id"] in raw for module in contention.json("info")["modules"] if module["name"] == "program")
+    build_id, = (module["build_id"] for module in contention.json("info")["modules"] if module["name"] == "program")
+    assert build_id in raw
 
 
 def test_pprof_labels(pipeline, go_tools):
@@ -155,13 +161,13 @@ def test_pprof_labels(pipeline, go_tools):
 @needs_duckdb
 def test_duckdb_adds_up_two_traces(real, pipeline):
     files = [str(export(trace, "jsonl")[0]) for trace in (real, pipeline)]
-    rows = ask_duckdb("select process, name, count(*), sum(if(recursive, 0, duration_ns))::bigint, sum(self_ns)::bigint "
-                      f"from read_json({files}) group by process, name, module")
+    rows = ask_duckdb("select process, name, count(*), sum(if(recursive, 0, duration_ns))::bigint, "
+                      f"sum(self_ns)::bigint from read_json({files}) group by process, name, module")
     assert Counter(rows) == Counter((process, row["name"], row["calls"], row["total_ns"], row["self_ns"])
                                     for process, trace in (("sqlite3", real), ("pipeline", pipeline))
                                     for row in trace.json("report")["functions"])
-    assert ask_duckdb(f"select sum(args[1]::bigint)::bigint from read_json({files}) where name = 'malloc'") == real.rows(
-        "select sum(arg0) from calls where function = 'malloc'")
+    allocated = ask_duckdb(f"select sum(args[1]::bigint)::bigint from read_json({files}) where name = 'malloc'")
+    assert allocated == real.rows("select sum(arg0) from calls where function = 'malloc'")
 
 
 def test_a_row_says_where_and_when(sample):

@@ -51,7 +51,8 @@ def test_json(trace):
         assert json.loads(output(trace, *command, "--json"))["complete"]
     expected = BYTES.decode(errors="replace")
     assert trace.rows("select arg0, result from calls where arg0 like '=1;%'") == [(expected, expected)]
-    assert [expected] in [json.loads(line)["args"] for line in output(trace, "export", "--format", "jsonl").splitlines()]
+    lines = output(trace, "export", "--format", "jsonl").splitlines()
+    assert [expected] in [json.loads(line)["args"] for line in lines]
     events = json.loads(output(trace, "export", "--format", "chrome"))["traceEvents"]
     assert expected in [event.get("args", {}).get("text") for event in events]
 
@@ -68,7 +69,8 @@ def test_csv(trace):
 
 
 def test_folded(trace):
-    stacks = [line.rpartition(" ") for line in output(trace, "export", "--format", "folded", "--value", "calls").splitlines()]
+    lines = output(trace, "export", "--format", "folded", "--value", "calls").splitlines()
+    stacks = [line.rpartition(" ") for line in lines]
     assert sum(int(count) for _, _, count in stacks) == sum(trace.calls().values())
     assert len({frame for stack, _, _ in stacks for frame in stack.split(";")}) == len(trace.calls())
 

@@ -91,7 +91,8 @@ def test_the_loaders_lock(record_locks):
 def test_each_kind_of_lock(link, flags, tmp_path):
     result = record(tmp_path, [build(tmp_path, "kinds", "-g", *link)], "--locks", *flags).json("locks")
     locks = by_name(result)
-    assert {name: (locks[name]["kind"], *funnel(locks[name])) for name in ("settings", "tokens", "word", "nested", "ready")} == {
+    names = "settings", "tokens", "word", "nested", "ready"
+    assert {name: (locks[name]["kind"], *funnel(locks[name])) for name in names} == {
         "settings": ("rwlock", 2, 1, 1, 1), "tokens": ("semaphore", 1, 1, 1, 1), "word": ("futex", None, None, 1, 1),
         "nested": ("mutex", 3, 0, 0, 0), "ready": ("condition", None, None, 1, 1)}
     assert all(count_with(locks[name]["wakers"], "main") == 1 for name in ("settings", "tokens", "word"))
@@ -181,7 +182,8 @@ def test_attaching_for_locks(programs, tmp_path):
 
 
 def test_frames_equal_glibcs(tmp_path):
-    run(["gcc", "-O2", "-shared", "-fPIC", "-DPRELOADED", "-D_GNU_SOURCE", "-I", ROOT / "src", "-o", tmp_path / "compare.so",
+    run(["gcc", "-O2", "-shared", "-fPIC", "-DPRELOADED", "-D_GNU_SOURCE", "-I", ROOT / "src",
+         "-o", tmp_path / "compare.so",
          ROOT / "tests/programs/unwound.c", WEFT.parent / "src/libweft.a", *LIBRARIES])
     (tmp_path / "input.i").write_text(run(["gcc", "-E", LOCKS / "kinds.c"]).stdout)
     for command in (

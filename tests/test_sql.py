@@ -4,9 +4,8 @@ import csv
 import math
 
 import pytest
-from harness import one_line, read, record
+from harness import SQLITE_WORK, one_line, read, record
 
-WORK = "with recursive n(i) as (values(1) union all select i + 1 from n where i < {}) select count(distinct hex(i)) from n"
 TOTALS = """select function, count(*), sum(iif(recursive, 0, duration_ns)), sum(self_ns), min(duration_ns),
     max(duration_ns) from calls group by function, module"""
 
@@ -25,9 +24,10 @@ def test_totals_are_the_reports(real, flags):
 
 
 def test_a_trace_that_is_read_on_all_cores(tmp_path):
-    trace = record(tmp_path, ["/usr/bin/sqlite3", ":memory:", WORK.format(40000)])
+    trace = record(tmp_path, ["/usr/bin/sqlite3", ":memory:", SQLITE_WORK.format(40000)])
     row = trace.functions()["sqlite3BtreeInsert"]
-    query = "select count(*), sum(duration_ns), count(distinct parent_id) from calls where function = 'sqlite3BtreeInsert'"
+    query = """select count(*), sum(duration_ns), count(distinct parent_id) from calls
+        where function = 'sqlite3BtreeInsert'"""
     assert trace.json("info")["events"] > 9e6 and trace.rows(query) == [(row["calls"], row["total_ns"], 1)]
 
 
@@ -47,23 +47,27 @@ def test_the_slowest_calls_with_their_arguments(real):
     exits = [event for event in real.json("replay", "-F", "sqlite3BtreeInsert")["events"] if event["type"] == "exit"]
     rows = real.rows("select duration_ns, arg0, result from calls where function = 'sqlite3BtreeInsert' "
                      "order by duration_ns desc, arg0 desc limit 10")
-    assert rows == sorted(((event["duration_ns"], *event["args"], *event["results"]) for event in exits), reverse=True)[:10]
+    calls = [(event["duration_ns"], *event["args"], *event["results"]) for event in exits]
+    assert rows == sorted(calls, reverse=True)[:10]
 
 
 def test_percentiles(orders):
     values = sorted(value for value, in orders.rows("select duration_ns from calls"))
+    expected = values[0], *(values[math.ceil(len(values) * share) - 1] for share in (.5, .995))
     assert orders.rows("select percentile(duration_ns, 0), percentile(duration_ns, 50), percentile(duration_ns, 99.5) "
-                       "from calls") == [(values[0], *(values[math.ceil(len(values) * share) - 1] for share in (.5, .995)))]
+                       "from calls") == [expected]
 
 
 def test_constraints_that_are_pushed_down_change_no_result(orders):
-    (tid, middle), = orders.rows("select tid, start_ns from calls where function = 'order' order by 2 limit 1 offset 100")
+    (tid, middle), = orders.rows("select tid, start_ns from calls where function = 'order' "
+                                 "order by 2 limit 1 offset 100")
     for column, test in [("function", "= 'order'"), ("function", "in ('order', 'descend', 'absent')"),
-                         ("function", "glob 'pr*'"), ("function", "like 'ORD%'"), ("function", "= 'ORDER' collate nocase"),
+                         ("function", "glob 'pr*'"), ("function", "like 'ORD%'"),
+                         ("function", "= 'ORDER' collate nocase"),
                          ("tid", f"= {tid}"), ("tid", f"= '{tid}'"), ("start_ns", f"> {middle}"),
                          ("start_ns", f"<= {middle}.5"), ("start_ns", f"between {middle} and {middle + 20000}")]:
         # SQLite does not hand a constraint on to a table whose rows it has gathered first.
-        plain = f"with every as materialized (select * from calls) select * from every where {column} {test} order by id"
+        plain = f"with t as materialized (select * from calls) select * from t where {column} {test} order by id"
         rows = orders.rows(f"select * from calls where {column} {test} order by id")
         assert rows and rows == orders.rows(plain), test
 
@@ -71,8 +75,8 @@ def test_constraints_that_are_pushed_down_change_no_result(orders):
 def test_joins(orders):
     assert orders.rows("select p.function, count(*) from calls c join calls p on c.parent_id = p.id "
                        "where c.function = 'price' group by 1") == [("main", 1000), ("order", 320)]
-    assert orders.rows("select command like '%orders 1000', count(*) from calls join threads using (tid) where function = 'order' "
-                       "group by tid") == [(1, 160)] * 2
+    assert orders.rows("select command like '%orders 1000', count(*) from calls join threads using (tid) "
+                       "where function = 'order' group by tid") == [(1, 160)] * 2
 
 
 def test_goroutines(newest_go, tmp_path):
@@ -101,7 +105,8 @@ def test_the_help_has_every_table_and_column(orders):
     text = read("sql", "--help").stdout
     for table in ["calls", "probes", "functions", "threads", "goroutines", "lock_waits", "sched"]:
         listed = text.partition(f"\n{table}(")[2].partition(")")[0].replace(",", " ").split()
-        assert listed and set(listed) >= {name for name, in orders.rows(f"select name from pragma_table_info('{table}')")}
+        columns = {name for name, in orders.rows(f"select name from pragma_table_info('{table}')")}
+        assert columns and set(listed) >= columns
 
 
 @pytest.mark.parametrize("query, words", [

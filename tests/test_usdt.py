@@ -22,7 +22,7 @@ def test_hits_and_their_arguments(compiler, level, tmp_path):
         ("shop:wild", None, None, None, None)]
     assert trace.rows("select function, count(*) from probes join calls on call_id = calls.id group by 1") == [
         ("inspect", 2), ("main", 1), ("sell", 100)]
-    assert '* shop:sale__done(-10, "cake", 42)' in trace.text("replay")
+    assert '* shop:sale__done(-10, "cake", 42)' in trace.text("replay") and "103 hits" in trace.recording.stderr
 
 
 def test_a_condition_on_hits(programs, tmp_path):

@@ -26,7 +26,8 @@ def test_the_summary_leads_to_the_slow_call(driver, requests):
     slowest = requests.functions("--raw")["handle"]["max_ns"]
     with viewing(driver, requests) as page:
         assert page.tabs() == ["Summary", "Flame graph", "Functions", "Timeline"]
-        assert "handle usually takes" in page.text(".findings") and f"{requests.json('info')['calls']:,}" in page.text(".facts")
+        assert "handle usually takes" in page.text(".findings")
+        assert f"{requests.json('info')['calls']:,}" in page.text(".facts")
         next(item for item in page.all(".findings li") if "handle usually" in item.text).find_element(
             "link text", "See that call").click()
         page.settle()

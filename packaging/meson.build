@@ -1,0 +1,6 @@
+data = get_option('datadir')
+install_data('weft.bash', rename: 'weft', install_dir: data / 'bash-completion/completions')
+install_data('_weft', install_dir: data / 'zsh/site-functions')
+install_data('../README.md', '../LICENSE', install_dir: data / 'doc/weft')
+install_subdir('../docs', install_dir: data / 'doc/weft')
+meson.add_install_script('install-manual', weft, get_option('mandir'))

@@ -1,0 +1,193 @@
+// Writes a small trace with every kind of record and event, to the file that its argument names.
+#include "trace/encoder.h"
+
+enum function {
+	MAIN,
+	ADD,
+	HELPER,
+	HOT,
+	WORKER,
+	HANDLER,
+	FIBER,
+	SHORT,
+	SERVE
+};
+
+enum text {
+	FUTEX,
+	WAKER,
+	RECEIVE
+};
+
+enum {
+	BEGIN_NS = 1000,
+	STEP_NS = 1000,
+	TOP = 0x70000000,
+	OTHER = 0x50000000,
+	TICKET = 9,
+	LOCK = 0,
+};
+
+#define MORE(...)                                                                                                      \
+	{                                                                                                              \
+		(const uint8_t[]){__VA_ARGS__}, sizeof((const uint8_t[]){__VA_ARGS__})                                 \
+	}
+
+static const struct step {
+	uint32_t thread, kind, detail, sp;
+	uint64_t value;
+	struct column_data more;
+} STEPS[] = {
+	// Values, a static probe and both kinds of tail call.
+	{0, EVENT_ENTER_WITH, ADD, TOP - 16, 2, MORE(1, 8, 1 << 2, 3, 0, 't', 'e', 'a')},
+	{0, EVENT_MARKER, 0, TOP - 24, 1, MORE(0x7e)},
+	{0, EVENT_ENTER, HELPER, TOP - 32},
+	{0, EVENT_TAIL, 0, TOP - 32},
+	{0, EVENT_EXIT, 0, TOP - 32},
+	{0, EVENT_ENTER, HELPER, TOP - 32},
+	{0, EVENT_TAIL_BLIND, 0, TOP - 32},
+	{0, EVENT_PROBE, 0, TOP - 16},
+	{0, EVENT_STALL, 0, TOP - 16, 400},
+	{0, EVENT_EXIT_WITH, 0, TOP - 16, 1, MORE(42)},
+	// A lock that is waited for.
+	{0, EVENT_LOCK, LOCK_ACQUIRED, TOP, LOCK_AND_STACK(LOCK, 1)},
+	{1, EVENT_ENTER, WORKER, OTHER},
+	{1, EVENT_SYSCALL, FUTEX, OTHER, LOCK_AND_STACK(LOCK, 2)},
+	{0, EVENT_LOCK, LOCK_RELEASED, TOP, LOCK_AND_STACK(LOCK, 0)},
+	{0, EVENT_LOCK, LOCK_WAKES, TOP, LOCK_AND_STACK(LOCK, 1)},
+	{1, EVENT_OFF_CPU, 0, OTHER, 2500, MORE(101, 101, WAKER + 1)},
+	{1, EVENT_SYSCALL_END, 0, OTHER, true},
+	{1, EVENT_LOCK, LOCK_ACQUIRED | LOCK_STEP_WAS_HELD, OTHER, LOCK_AND_STACK(LOCK, 2)},
+	{1, EVENT_LOCK, LOCK_RELEASED, OTHER, LOCK_AND_STACK(LOCK, 0)},
+	// What was left out in each way.
+	{1, EVENT_ELIDED, 0, OTHER, 4, MORE(20, 2)},
+	{1, EVENT_TOTALS, SHORT, OTHER, 2, MORE(20, 20, 2, 2, 10, 10, 10, 2)},
+	{1, EVENT_COUNT, HOT, OTHER, 1000},
+	{1, EVENT_LOST, 0, OTHER, 6},
+	{1, EVENT_EXIT, 0, OTHER},
+	{1, EVENT_END, 0, OTHER, END_THREAD},
+	// A signal stack, a coroutine and a fork.
+	{0, EVENT_SIGNAL_STACK, 0, OTHER, 4096},
+	{0, EVENT_ENTER, HANDLER, OTHER - 64},
+	{0, EVENT_EXIT, 0, OTHER - 64},
+	{0, EVENT_SUSPEND, 0, TOP - 8, TOP - 8},
+	{0, EVENT_SWITCH, EVENT_SWITCH_SAVES, OTHER, OTHER},
+	{0, EVENT_ENTER, FIBER, OTHER - 8},
+	{0, EVENT_SUSPEND, 0, OTHER - 16, OTHER - 16},
+	{0, EVENT_SWITCH, EVENT_SWITCH_SAVES, TOP - 8, TOP - 8},
+	{0, EVENT_SPAWN, 0, TOP - 8, TICKET},
+	{2, EVENT_BORN, 0, TOP - 8, TICKET},
+	{2, EVENT_ENTER, HOT, TOP - 16},
+	{2, EVENT_END, 0, TOP - 16, END_PROCESS},
+	// Goroutines and a collection.
+	{3, EVENT_GO_RUN, 0, -8, 1},
+	{3, EVENT_GO_CREATE, 0, -8, 2, MORE(SERVE + 1, SERVE + 1)},
+	{3, EVENT_GO_LABELS, 0, -8, 0, MORE('r', 'o', 'l', 'e', 0, 'a', 0)},
+	{3, EVENT_ENTER, SERVE, -16},
+	{3, EVENT_GO_IN_C, 0, -16},
+	{3, EVENT_GC, GC_CYCLE_BEGIN, -16},
+	{3, EVENT_GC, GC_STOP_WORLD, -16},
+	{3, EVENT_GC, GC_WORLD_STOPPED, -16},
+	{3, EVENT_GC, GC_WORLD_STARTED, -16},
+	{3, EVENT_GC, GC_SUSPEND_BEGIN, -16, 1},
+	{3, EVENT_GC, GC_SIGNAL_SENT, -16},
+	{3, EVENT_GO_SIGNAL, 0, -16, 0, MORE(SERVE + 1)},
+	{3, EVENT_GC, GC_SUSPEND_END, -16},
+	{3, EVENT_GO_LEAVE, 0, -24},
+	{3, EVENT_GO_STATE, GO_STATE_CHANGE(GOROUTINE_RUNNING, GOROUTINE_WAITING, RECEIVE + 1), -24, 1},
+	{3, EVENT_GO_BORROW, 0, TOP, 2},
+	{3, EVENT_GO_STATE, GO_STATE_CHANGE(GOROUTINE_WAITING, GOROUTINE_RUNNABLE, RECEIVE + 1), TOP, 1},
+	{3, EVENT_GO_RELEASE, 0, TOP},
+	{3, EVENT_GO_RUN, 0, -24, 1},
+	{3, EVENT_EXIT, 0, -16},
+	{3, EVENT_END, 0, -16, END_RECORDING},
+	{0, EVENT_END, 1, TOP, END_PROCESS},
+};
+
+#define END_NS (BEGIN_NS + ARRAY_SIZE(STEPS) * STEP_NS)
+
+static void write_program(struct trace_writer *writer)
+{
+	static char *symbols[] = {"main",  "_ZN4Cart3addEiPKc", "helper", "hot", "worker", "handler", "fiber",
+				  "short", "main.serve"};
+	uint32_t shop = trace_write_process(writer, 100, 1, "shop --open");
+	trace_write_thread_name(writer, trace_write_thread(writer, shop, 100), "shop");
+	trace_write_thread(writer, shop, 101);
+	trace_write_thread(writer, trace_write_process(writer, 102, 100, "shop --open"), 102);
+	trace_write_thread(writer, trace_write_process(writer, 103, 100, "ledger"), 103);
+	trace_write_module_counts(writer, trace_write_module(writer, "/srv/shop", "0123abcd", false), 9, 8);
+	trace_write_module(writer, "/srv/ledger", "", true);
+	trace_write_skipped(writer, 0, 0x2000, "tiny", "is too short");
+	for (uint32_t i = 0; i < ARRAY_SIZE(symbols); i++)
+		trace_write_function(writer, i == SERVE, 0x1000 + 16 * i, i == MAIN, &(string_vec){&symbols[i], 1});
+	trace_write_source(writer, ADD, "cart.cc", 12);
+}
+
+static void write_details(struct trace_writer *writer)
+{
+	trace_write_notice(writer, "this trace was not recorded, but made up");
+	trace_write_text(writer, "futex");
+	trace_write_text(writer, "shop");
+	trace_write_text(writer, "chan receive");
+	trace_write_goroutine(writer, &(struct trace_goroutine){1, 2, SERVE, NO_INDEX, GOROUTINE_RUNNABLE, NO_INDEX,
+								.time_ns = BEGIN_NS});
+	trace_write_frame(writer, 0, MAIN + 1);
+	trace_write_frame(writer, 0, WORKER + 1);
+	trace_write_lock_name(writer, trace_write_lock(writer, 0, 0x4000, LOCK_MUTEX, 1), "till.lock");
+	trace_write_demotion(writer, &(struct trace_demotion){BEGIN_NS, 0, HOT, DEMOTED_TO_COUNTED});
+	trace_write_enumerator(writer, 0, 1, "RETAIL");
+	trace_write_parameter(writer, ROLE_ARGUMENT, ADD, &(struct trace_parameter){"mode", 1, VALUE_SIGNED, 4, 0});
+	trace_write_parameter(writer, ROLE_ARGUMENT, ADD, &(struct trace_parameter){"item", 0, VALUE_STRING, 8, 1});
+	trace_write_parameter(writer, ROLE_RESULT, ADD, &(struct trace_parameter){"", 0, VALUE_UNSIGNED, 8, 0});
+	trace_write_parameter(writer, ROLE_MARKER_ARGUMENT, trace_write_marker(writer, "shop:sale"),
+			      &(struct trace_parameter){"", 0, VALUE_SIGNED, 4, 0});
+}
+
+// The first thread is inside main.
+static void write_window(struct trace_writer *writer)
+{
+	static const uint64_t numbers[] = {1, 0, 0, 0, 0, 0, 2, 0, 0, 0, 0, 0, 0, 0, 0, MAIN, TOP, 0, 0};
+	AUTO_VEC byte_vec state = {0};
+	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
+		bytes_uleb(&state, numbers[i]);
+	trace_write_window(writer, BEGIN_NS, "weft got SIGUSR1");
+	trace_write_checkpoint(writer, BEGIN_NS, &state);
+}
+
+static void write_events(struct trace_writer *writer)
+{
+	AUTO(encoder_deinit) struct encoder encoder;
+	uint64_t last_ns[4] = {BEGIN_NS, BEGIN_NS, BEGIN_NS, BEGIN_NS};
+	encoder_init(&encoder, writer);
+	for (size_t i = 0; i < ARRAY_SIZE(STEPS); i++) {
+		const struct step *step = &STEPS[i];
+		uint64_t time_ns = BEGIN_NS + (i + 1) * STEP_NS;
+		encoder_begin_round(&encoder);
+		encoder_begin_run(&encoder);
+		encoder_add_event(&encoder, (struct shape){step->kind, step->detail, step->sp},
+				  time_ns - last_ns[step->thread], step->value,
+				  cursor_over(step->more.bytes, step->more.size));
+		encoder_end_run(&encoder, step->thread, last_ns[step->thread], 0);
+		last_ns[step->thread] = time_ns;
+	}
+	encoder_flush(&encoder);
+}
+
+int main(int argc, char **argv)
+{
+	struct trace_writer *writer;
+	if (argc != 2 || error_discard(trace_writer_create(argv[1], &writer)))
+		return 2;
+	trace_writer_commit(writer);
+	trace_write_start(writer, &(struct trace_start){1767225600 * NS_PER_S, CLOCK_KIND_TSC, .probe_cost_ps = 10000,
+							10000, "0.1.0", "example", "shop --open",
+							FEATURE_SCHED | FEATURE_LOCKS | FEATURE_BUDGET |
+								FEATURE_ARGUMENTS | FEATURE_MARKERS,
+							KERNEL_BPF});
+	write_program(writer);
+	write_details(writer);
+	write_window(writer);
+	write_events(writer);
+	trace_write_end(writer, &(struct trace_end){END_NS, ARRAY_SIZE(STEPS), 1010, 6});
+	return error_discard(trace_writer_close(writer, NULL));
+}
