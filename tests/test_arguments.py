@@ -101,10 +101,18 @@ def test_the_statements_of_a_stripped_sqlite(tmp_path):
 
 
 def test_values_survive_the_ways_to_record_less(programs, tmp_path):
-    for flags in (["--flight", "1M"], ["--under", "forwards_again"], ["--precise"], ["--clock", "kernel"],
-                  ["--min-duration", "1ns"]):
+    for flags in (["--flight", "1M"], ["--under", "forwards_again"], ["--precise"], ["--clock", "kernel"]):
         trace = record(tmp_path, [programs("typed.c", "-g")], "--args", "*", *flags)
         assert trace.values()["integers"][-1] == ([0, 0, 20, 0, 0, 0], [19]), flags
+
+
+def test_long_calls_keep_their_values_and_short_ones_go(programs, tmp_path):
+    trace = record(tmp_path, [programs("naps.c")], "--args", "usleep(int)->int", "--min-duration", "1ms")
+    assert sorted(trace.values()["usleep"]) == [([3000], [0])] * 36 + [([10000], [0])] * 36
+    trace = record(tmp_path, [programs("typed.c", "-g")], "--args", "*", "--min-duration", "100s")
+    assert trace.calls()["integers"] == 2 and not trace.values()
+    # A call stays in the file if the recorder reads its two ends in different rounds.
+    assert trace.rows("select count(*) from calls where function in ('integers', 'reals', 'many')")[0][0] < 4
 
 
 @pytest.mark.parametrize("flags, words", [

@@ -99,13 +99,15 @@ def test_tracebacks_are_identical(go, way, tmp_path):
     assert traceback(record(tmp_path, command, *ALL, status=2).recording.stderr) == untraced
 
 
-def test_tight_loops_are_preempted_profiled_and_counted(go, tmp_path):
+def test_tight_loops_are_preempted_profiled_and_counted(go, go_tools, tmp_path):
     trace = record(tmp_path, [go.build("spin"), "cpu.prof"])
     check_calls(trace, {"main.leaf": int(trace.recording.stdout), "main.idle": 1})
-    for row in trace.json("gc")["goroutines"]:
-        signalled = [wait["signals"] for wait in row["waits"] if wait["signals"]]
-        assert sum(signalled) <= 1.5 * len(signalled) + 3 or not row["function"].startswith("main.")
-    top = go.run("tool", "pprof", "-top", "-symbolize=none", tmp_path / "cpu.prof")
+    # Go sends more signals while the first is still taking effect, so their number says nothing. Where they land does.
+    rows = [row for row in trace.json("gc")["goroutines"] if row["function"] in ("main.spin", "main.main.func1")]
+    refused_ns = sum(place["self_ns"] for row in rows for place in row["blocked_in"] if "main." in place["name"])
+    assert len(rows) == 2 and all(row["signals"] for row in rows)
+    assert refused_ns < sum(row["suspend_ns"] for row in rows) / 2
+    top = go_tools.run("tool", "pprof", "-top", "-symbolize=none", tmp_path / "cpu.prof")
     assert "ExternalCode" not in top and {"main.spin", "main.leaf", "main.idle"} <= set(top.split())
 
 

@@ -48,8 +48,10 @@ static bool can_go(const struct elider *elider)
 		    call->duration_ns >= elider->min_duration_ns)
 			return false;
 	uint32_t first = VEC_LAST(&elider->ending).tag - elider->base;
-	return first < elider->exit && bitmap_next(&elider->barriers, first + 1, elider->exit + 1) > elider->exit &&
-	       elider->chunk.shapes.items[elider->chunk.symbols[elider->exit]].kind == EVENT_EXIT;
+	if (first >= elider->exit || bitmap_next(&elider->barriers, first + 1, elider->exit + 1) <= elider->exit)
+		return false;
+	uint32_t kind = elider->chunk.shapes.items[elider->chunk.symbols[elider->exit]].kind;
+	return kind == EVENT_EXIT || kind == EVENT_EXIT_WITH;
 }
 
 static void settle_exit(struct elider *elider)
@@ -198,6 +200,11 @@ void elider_write_totals(struct elider *elider)
 	elider->written_ns = elider->latest_ns;
 }
 
+static bool is_about_calls(uint32_t kind)
+{
+	return kind < FIRST_EVENT_WITH_VALUE || kind == EVENT_ENTER_WITH || kind == EVENT_EXIT_WITH;
+}
+
 void elider_take(struct elider *elider, const struct column_data columns[COLUMN_COUNT])
 {
 	struct event_chunk *chunk = &elider->chunk;
@@ -208,7 +215,7 @@ void elider_take(struct elider *elider, const struct column_data columns[COLUMN_
 		bitmap_add(&elider->barriers, run->next);
 	for (size_t i = 0; i < count; i++)
 		if (UNLIKELY(chunk->symbols[i] >= chunk->shapes.count ||
-			     chunk->shapes.items[chunk->symbols[i]].kind >= FIRST_EVENT_WITH_VALUE))
+			     !is_about_calls(chunk->shapes.items[chunk->symbols[i]].kind)))
 			bitmap_add(&elider->barriers, i);
 	live_walk_chunk(elider->walk, chunk);
 	settle_exit(elider);
