@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from pathlib import Path
 
 import pytest
 from harness import ROOT, WEFT, Trace, may_attach, one_line, read, record, record_unchanged, run
@@ -157,6 +158,16 @@ def test_sched_names_causes_and_wakers(tmp_path):
     assert rows["clock_nanosleep"]["waker"] == "an interrupt" and rows["clock_nanosleep"]["ns"] > 199e6
     assert rows["read"]["waker"] == "sh" and rows["read"]["runqueue_ns"] < rows["read"]["ns"]
     assert "[off CPU " in trace.text("replay")
+
+
+def test_a_long_wait_for_weft_is_not_a_sleep(tmp_path):
+    require("perf")
+    library = max(Path("/usr/lib/x86_64-linux-gnu").glob("libLLVM-*.so*"))
+    trace = record(tmp_path, ["/usr/bin/python3", "-c", f"import ctypes; ctypes.CDLL('{library}')"], "--sched",
+                   env={**os.environ, "XDG_CACHE_HOME": str(tmp_path)})
+    faults_ns = sum(row["ns"] for row in trace.json("sched")["sleeps"] if row["cause"] == "page fault")
+    raw, corrected = (trace.functions(*flags)["Py_BytesMain"]["total_ns"] for flags in (["--raw"], []))
+    assert faults_ns < (raw - corrected) / 2
 
 
 def test_traces_without_locks_say_so(sample):

@@ -39,7 +39,9 @@ def test_stripped_functions_are_named_by_offset(flags, tmp_path):
     address = next(int(line.split()[0], 16) for line in run(["nm", program]).stdout.splitlines()
                    if line.endswith(" leaf"))
     run(["strip", program])
-    assert record_unchanged(tmp_path, [program]).calls()[f"sample+{address - (0x400000 if flags else 0):#x}"] == 230
+    trace = record_unchanged(tmp_path, [program])
+    assert trace.calls()[f"sample+{address - (0x400000 if flags else 0):#x}"] == 230
+    assert "sample is stripped" in trace.text("report")
 
 
 def test_program_without_section_headers(tmp_path):
@@ -73,7 +75,7 @@ def test_summary(sample):
     lines = sample.recording.stderr.splitlines()
     assert f"{sample.json('info')['calls']} calls, 0 events lost" in lines[0] and "0 skipped" in lines[0]
     assert "estimated slowdown" in lines[1]
-    assert lines[2].endswith(f"next: weft report {sample.path}")
+    assert lines[-1].endswith(f"next: weft report {sample.path}")
 
 
 def test_program_sees_nothing_of_weft(programs, tmp_path):

@@ -22,18 +22,15 @@ enum go_labels_format {
 	GO_LABELS_LIST
 };
 
-// The runtime's own numbers.
+// The runtime's own numbers. The others mean that it has not started, or has ended.
 enum go_status {
-	GO_STATUS_IDLE = 0,
 	GO_STATUS_RUNNABLE = 1,
 	GO_STATUS_RUNNING = 2,
 	GO_STATUS_SYSCALL = 3,
 	GO_STATUS_WAITING = 4,
-	GO_STATUS_DEAD = 6,
 	GO_STATUS_COPYING_STACK = 8,
 	GO_STATUS_PREEMPTED = 9,
 	GO_STATUS_LEAKED = 10,
-	GO_STATUS_DEAD_EXTRA = 11,
 	GO_STATUS_MASK = 0xfff, // above it is the collector's lock
 };
 

@@ -67,7 +67,8 @@ void walk_grow(struct walk *walk)
 	VEC_EXTEND_TO(&walk->process_end_ns, trace->processes.count);
 }
 
-void walk_finish(struct walk *walk)
+// Ends every call, and frees the walk.
+static void walk_finish(struct walk *walk)
 {
 	// In a trace that was cut short, or read in part, threads have no end of their own.
 	for (struct thread_state *thread = walk->threads; thread && thread < walk->threads + walk->thread_count;

@@ -134,7 +134,8 @@ static void restore_thread(struct walk *walk, struct cursor *in)
 		scheduler_resume(walk, thread, goroutine_id);
 }
 
-bool checkpoint_restore(struct walk *walk, struct cursor in, uint64_t time_ns)
+// The walk has had no event, and its window begins no earlier. Returns false if the bytes make no sense.
+static bool checkpoint_restore(struct walk *walk, struct cursor in, uint64_t time_ns)
 {
 	uint32_t stack_count = (uint32_t)cursor_uleb(&in);
 	if (!walk->thread_count)

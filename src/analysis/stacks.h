@@ -130,8 +130,6 @@ void walk_grow(struct walk *walk);
 bool walk_chunk(struct walk *walk, struct event_chunk *chunk);
 // Takes the trace's chunks from `first` up to `end`. Returns false if it has met damage or a limit.
 bool walk_chunks(struct walk *walk, size_t first, size_t end, bool read_ahead);
-// Ends every call, and frees the walk.
-void walk_finish(struct walk *walk);
 // The same, without the visitor's hearing of it.
 void walk_discard(struct walk *walk);
 
@@ -151,8 +149,6 @@ typedef VEC(struct placed_stack) placed_stack_vec;
 placed_stack_vec walk_list_stacks(const struct walk *walk);
 
 void checkpoint_save(const struct walk *walk, byte_vec *out);
-// The walk has had no event, and its window begins no earlier. Returns false if the bytes make no sense.
-bool checkpoint_restore(struct walk *walk, struct cursor in, uint64_t time_ns);
 // The same for one in the walk's trace.
 bool checkpoint_load(struct walk *walk, const struct checkpoint_place *place);
 // Drops the fractions of time that a checkpoint does not hold, so that what follows reads the same from any start.

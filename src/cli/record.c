@@ -83,6 +83,10 @@ static void say_summary(const struct record_options *options, const struct recor
 		    label_count(result->demoted[0]).text, label_count(result->demoted[1]).text);
 	if (result->calls)
 		say_slowdown(&result->busiest);
+	if (result->planning_ns >= NS_PER_S)
+		say("planning the patches took %s; the cache shortens that next time, and so does -L with fewer "
+		    "modules",
+		    label_duration(result->planning_ns).text);
 	if (result->restore_pause_ns)
 		say("the original code is back in place; that paused the program for %s",
 		    label_duration(result->restore_pause_ns).text);

@@ -2,6 +2,7 @@
 #include "base/demangle.h"
 #include "base/units.h"
 #include "cli/latency.h"
+#include "export/escape.h"
 
 enum sort_key {
 	SORT_SELF,
@@ -182,6 +183,18 @@ static void add_row(struct table *table, const struct reading *reading, const st
 	add_function_cells(table, reading, totals);
 }
 
+enum {
+	LEADING_ROWS = 10
+};
+
+static void say_nameless(const struct trace *trace, uint32_t function)
+{
+	AUTO_FREE char *module = escape_text(trace->modules.items[trace->functions.items[function].module].name, "");
+	printf("%s is stripped. For names, install its debug symbols (a -dbgsym package, on Debian) and record "
+	       "again.\n",
+	       module);
+}
+
 static void print_functions(struct reading *reading, const struct profile *profile, enum sort_key key, bool by_thread)
 {
 	AUTO_VEC VEC(struct row) rows = {0};
@@ -190,6 +203,7 @@ static void print_functions(struct reading *reading, const struct profile *profi
 					     rank_of(totals, key)});
 	VEC_SORT(&rows, compare_rows);
 	uint64_t limit = reading_row_limit(reading), shown = 0, in_thread = 0;
+	uint32_t nameless = NO_INDEX;
 	size_t skipped_columns = by_thread ? 0 : THREAD_COLUMNS;
 	struct table table;
 	table_begin(&table, reading->format, &reading->json, "functions", COLUMNS + skipped_columns,
@@ -199,6 +213,9 @@ static void print_functions(struct reading *reading, const struct profile *profi
 		if (in_thread < limit)
 			add_row(&table, reading, row);
 		shown += in_thread < limit;
+		if (nameless == NO_INDEX && in_thread < MIN(limit, LEADING_ROWS) &&
+		    trace_function_is_nameless(reading->trace, row->totals->function))
+			nameless = row->totals->function;
 	}
 	table_end(&table);
 	if (reading->format != OUTPUT_TEXT)
@@ -210,6 +227,8 @@ static void print_functions(struct reading *reading, const struct profile *profi
 	putchar('\n');
 	reading_print_cut(shown, rows.count, SORT_KEYS[key]);
 	reading_print_accuracy(reading);
+	if (nameless != NO_INDEX)
+		say_nameless(reading->trace, nameless);
 }
 
 static int run(const struct command *command, int argc, char **argv)

@@ -10,7 +10,7 @@ enum {
 	MAX_LINE_FRAMES = 12
 };
 
-const char *frame_name(struct trace *trace, const struct trace_frame *frame)
+static const char *frame_name(struct trace *trace, const struct trace_frame *frame)
 {
 	return frame->function == NO_INDEX ? "(unknown)" : trace_function_name(trace, frame->function);
 }

@@ -4,7 +4,6 @@
 #include "export/json.h"
 #include "trace/reader.h"
 
-const char *frame_name(struct trace *trace, const struct trace_frame *frame);
 // An array of names, outermost first.
 void stack_json(struct json *json, struct trace *trace, const char *key, const struct trace_frame *frames,
 		uint32_t stack);

@@ -160,14 +160,6 @@ char *procfs_text(pid_t pid, const char *name)
 	return must_strndup((char *)text.items, MIN(text.count, MAX_LENGTH));
 }
 
-char *procfs_link(pid_t pid, const char *name)
-{
-	AUTO_FREE char *path = must_format("/proc/%d/%s", pid, name);
-	char target[PATH_MAX];
-	ssize_t length = readlink(path, target, sizeof(target));
-	return length > 0 ? must_strndup(target, (size_t)length) : NULL;
-}
-
 long procfs_setting(const char *path, long absent)
 {
 	AUTO_VEC byte_vec text = {0};

@@ -26,6 +26,7 @@ struct catalog {
 	progress_callback *progress;
 	VEC(struct module *) modules;
 	uint32_t next_id;
+	uint64_t planning_ns;
 };
 
 // Takes over the cache.

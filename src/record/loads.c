@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <link.h>
 
+#include "base/units.h"
 #include "binary/go.h"
 #include "record/process.h"
 
@@ -233,9 +234,11 @@ static struct error *find_loader(struct process *process)
 
 struct error *loads_plan(struct process *process, pid_t tid, bool only_loader)
 {
+	uint64_t start_ns = monotonic_ns();
 	TRY(maps_read(&process->maps, process->remote.maps_fd));
-
 	TRY(find_new_loads(process, tid, only_loader));
 	TRY(find_loader(process));
-	return solve(process, tid);
+	TRY(solve(process, tid));
+	process->session->catalog.planning_ns += monotonic_ns() - start_ns;
+	return NULL;
 }

@@ -237,7 +237,8 @@ static struct error *raise_semaphores(struct process *process, struct load *load
 	return agent_link_set_area(&process->agent, &process->remote, load->slot, &load->area);
 }
 
-struct error *loads_commit(struct process *process, struct caller *caller, struct freeze *freeze)
+// Switches to the patched code. With `freeze`, the caller is a borrowed thread; without, no thread is in that code.
+static struct error *loads_commit(struct process *process, struct caller *caller, struct freeze *freeze)
 {
 	VEC_EACH(entry, &process->loads) {
 		struct load *load = *entry;

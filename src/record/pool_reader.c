@@ -33,6 +33,8 @@ struct stream {
 	struct thread_transcript *scout; // or NULL
 	uint32_t scout_sequence, scout_offset;
 	pid_t tid;
+	uint32_t inner_tid;
+	uint64_t served_ns; // when it was last seen waiting for an answer from weft
 	char *name;
 	uint64_t name_checked_ns, name_interval_ns;
 };
@@ -153,7 +155,7 @@ static struct stream *stream_for(struct pool_reader *reader, struct sink *sink,
 		return reader->streams.items[at - 1];
 	const struct guest *guest = find_guest(reader, header->guest);
 	struct stream *stream = NEW(struct stream);
-	*stream = (struct stream){id, .offset = BLOCK_HEADER_SIZE,
+	*stream = (struct stream){id, .offset = BLOCK_HEADER_SIZE, .inner_tid = inner_tid,
 				  .tid = guest ? guest->pid : procfs_outer_tid(reader->pid, inner_tid)};
 	stream->transcript.thread = sink_add_thread(sink, guest ? guest->trace_process : reader->trace_process,
 						    stream->tid ? (uint32_t)stream->tid : inner_tid);
@@ -390,6 +392,18 @@ static void resupply(struct pool_reader *reader, size_t emptied, bool has_budget
 	}
 }
 
+// Switches that no event follows wait a while, in case one does: it may say that the thread was waiting for weft.
+static void write_lone_switches(const struct pool_reader *reader, struct sink *sink, struct stream *stream,
+				uint64_t now_ns)
+{
+	const volatile struct mailbox *mailbox = &reader->control->mailbox;
+	uint32_t state = mailbox->state;
+	if (state != MAILBOX_IDLE && state != MAILBOX_ANSWERED && mailbox->tid == stream->inner_tid)
+		stream->served_ns = now_ns;
+	if (now_ns >= stream->served_ns + SWITCH_PATIENCE_NS)
+		transcribe_switches(sink, &stream->transcript, now_ns - SWITCH_PATIENCE_NS);
+}
+
 size_t pool_reader_drain(struct pool_reader *reader, struct sink *sink, uint64_t until_ticks)
 {
 	size_t emptied = 0, kept = 0;
@@ -397,10 +411,7 @@ size_t pool_reader_drain(struct pool_reader *reader, struct sink *sink, uint64_t
 		struct stream *stream = *entry;
 		emptied += read_counters(reader, sink, stream, 0);
 		emptied += read_stream(reader, sink, stream, until_ticks);
-		// Those that no event follows wait a while, in case one does: it may say that the thread was waiting
-		// for weft.
-		uint64_t until_ns = clock_time_ns(&sink->clock, until_ticks);
-		transcribe_switches(sink, &stream->transcript, until_ns - MIN(until_ns, SWITCH_PATIENCE_NS));
+		write_lone_switches(reader, sink, stream, clock_time_ns(&sink->clock, until_ticks));
 		if (stream->transcript.ended && !stream->queue.count && !stream->pages.count) {
 			transcribe_end(sink, &stream->transcript, END_THREAD, 0);
 			stream_destroy(stream);

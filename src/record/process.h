@@ -113,8 +113,6 @@ struct error *loads_plan(struct process *process, pid_t tid, bool only_loader);
 struct error *loads_reserve(struct process *process, struct caller *caller);
 // Writes to that memory. The process may run meanwhile.
 struct error *loads_fill(struct process *process);
-// Switches to the patched code. With `freeze`, the caller is a borrowed thread; without, no thread is in that code.
-struct error *loads_commit(struct process *process, struct caller *caller, struct freeze *freeze);
 // All three.
 struct error *loads_apply(struct process *process, struct caller *caller, struct freeze *freeze);
 // After a failure, unmaps what only the recorder knows of.

@@ -199,6 +199,7 @@ static void finish_trace(struct session *session, struct record_result *result)
 	result->lost_events = end.lost_events;
 	result->processes = session->process_count;
 	result->busiest = sink->busiest;
+	result->planning_ns = session->catalog.planning_ns;
 	result->restore_pause_ns = session->restore_pause_ns;
 	result->notices = sink->notices;
 	sink->notices = (string_vec){0};

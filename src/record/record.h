@@ -56,6 +56,7 @@ struct record_result {
 	uint64_t from_ns, to_ns;   // what the trace holds
 	struct overhead busiest;   // of the thread that was slowed most
 	uint64_t restore_pause_ns; // 0 if nothing was left to restore
+	uint64_t planning_ns;
 	string_vec notices;
 };
 

@@ -196,7 +196,8 @@ static void describe_skipped(struct sink *sink, struct module *module, uint32_t 
 			    names.items[0], plan_problem(module->plan, index));
 }
 
-void sink_add_module(struct sink *sink, struct module *module)
+// Makes its functions known to sink_function().
+static void sink_add_module(struct sink *sink, struct module *module)
 {
 	if (module->trace_index != NO_INDEX)
 		return;

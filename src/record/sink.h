@@ -83,8 +83,6 @@ void sink_recalibrate(struct sink *sink, struct probe_cost cost);
 void sink_note_probe_cost(struct sink *sink, uint32_t sampled);
 // The best figure so far.
 struct probe_cost sink_probe_cost(const struct sink *sink);
-// Makes its functions known to sink_function().
-void sink_add_module(struct sink *sink, struct module *module);
 // Records how many of a module's functions are traced, and why the others are not. The catalog's lock is held too.
 void sink_describe_module(struct sink *sink, struct module *module);
 // Likewise, for the static probes that have been chosen since the last time.
