@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -34,5 +35,7 @@ def test_case(source, setup, tmp_path):
     assert trace.json("info")["complete"]
     # The expected stacks have every call but the runtime's.
     if case.get("stacks") and flags in ([], ["--precise"]):
-        stacks = trace.stacks()
+        stacks = Counter()
+        for stack, count in trace.stacks().items():
+            stacks[";".join(name for name in stack.split(";") if name not in case.get("may_be_inlined", []))] += count
         assert {suffix: ending_in(stacks, suffix) for suffix in case["stacks"]} == case["stacks"]
