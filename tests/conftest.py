@@ -35,7 +35,7 @@ def programs(tmp_path_factory):
     def build(source, *flags):
         if (source, flags) not in built:
             own = folder / str(len(built))
-            own.mkdir()
+            own.mkdir(exist_ok=True)
             built[source, flags] = compile_program(source, own, *flags, compiler="g++" if ".cc" in source else "gcc")
         return built[source, flags]
 

@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import struct
 import subprocess
 import time
 from collections import Counter, defaultdict
@@ -95,6 +96,15 @@ class Trace:
     def stacks(self, *arguments):
         lines = self.text("export", "--format", "folded", "--value", "calls", *arguments).splitlines()
         return Counter({stack: int(count) for stack, _, count in (line.rpartition(" ") for line in lines)})
+
+
+def chunks_of(path):
+    data, at = path.read_bytes(), 16
+    yield None, data[:at]
+    while at < len(data):
+        kind, size = struct.unpack_from("<II", data, at)
+        yield kind, data[at:at + 16 + size]
+        at += 16 + size
 
 
 def ending_in(stacks, suffix):

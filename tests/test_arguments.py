@@ -106,6 +106,10 @@ def test_values_survive_the_ways_to_record_less(programs, tmp_path):
         assert trace.values()["integers"][-1] == ([0, 0, 20, 0, 0, 0], [19]), flags
 
 
+def test_a_star_does_not_cancel_an_earlier_glob(programs, tmp_path):
+    assert record(tmp_path, [programs("naps.c")], "--args", "uslee?", "--args", "*").calls()["usleep"] == 72
+
+
 def test_long_calls_keep_their_values_and_short_ones_go(programs, tmp_path):
     trace = record(tmp_path, [programs("naps.c")], "--args", "usleep(int)->int", "--min-duration", "1ms")
     assert sorted(trace.values()["usleep"]) == [([3000], [0])] * 36 + [([10000], [0])] * 36

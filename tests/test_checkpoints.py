@@ -2,25 +2,15 @@
 
 import json
 import os
-import struct
 
 import pytest
-from harness import WEFT, Trace, read, record
+from harness import WEFT, Trace, chunks_of, read, record
 
 CHECKPOINT = 3
 LUA = """for round = 1, 3 do
     local t = {} for i = 1, 2e4 do t[i] = tostring(i * 7919 % 10007) if i % 50 == 0 then pcall(error) end end
     table.sort(t) os.execute("true")
 end"""
-
-
-def chunks_of(path):
-    data, at = path.read_bytes(), 16
-    yield None, data[:at]
-    while at < len(data):
-        kind, size = struct.unpack_from("<II", data, at)
-        yield kind, data[at:at + 16 + size]
-        at += 16 + size
 
 
 def check_cores(trace):

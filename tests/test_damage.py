@@ -5,7 +5,7 @@ import random
 import struct
 
 import pytest
-from harness import ROOT, WEFT, Trace, read, record, run
+from harness import ROOT, WEFT, Trace, chunks_of, read, record, run
 
 READERS = [["report"], ["tree"], ["replay", "--limit", "1000"], ["info"], ["export", "--format", "folded"]]
 FILE_HEADER = struct.Struct("<8sII")
@@ -36,10 +36,9 @@ class Recording:
         self.data = trace.path.read_bytes()
         self.chunks = []
         start = FILE_HEADER.size
-        while start < len(self.data):
-            kind, size, _ = CHUNK_HEADER.unpack_from(self.data, start)
-            self.chunks.append((kind, start, start + CHUNK_HEADER.size + size))
-            start = self.chunks[-1][2]
+        for kind, chunk in list(chunks_of(trace.path))[1:]:
+            self.chunks.append((kind, start, start + len(chunk)))
+            start += len(chunk)
         self.calls_before = {}
         for _, _, end in self.chunks:
             trace.path.write_bytes(self.data[:end])
@@ -115,7 +114,9 @@ def test_every_reader_refuses(reader, recording, tmp_path):
     newer = tmp_path / "newer"
     newer.write_bytes(FILE_HEADER.pack(magic, version + 1, 0) + recording.data[FILE_HEADER.size:])
     assert_refused(read(*reader, "--json", newer, status=None), newer, f"version {version + 1}", "use a newer weft")
-    for path in (WEFT, tmp_path):
+    (tmp_path / "empty").touch()
+    assert_refused(read(*reader, status=None, cwd=tmp_path), "weft.trace", "weft record")
+    for path in (WEFT, tmp_path, tmp_path / "empty"):
         assert_refused(read(*reader, path, status=None), path, "not a weft trace")
     assert_refused(read(*reader, tmp_path / "missing", status=None), "missing", "No such file")
 

@@ -53,7 +53,7 @@ def test_weft_is_killed_while_it_attaches_and_leaves(programs, tmp_path):
 def test_trace_of_a_killed_weft_reads_up_to_its_last_chunk(programs, tmp_path):
     path = tmp_path / "trace"
     with busy_process([WEFT, "record", "-o", path, programs("busy.c")]) as weft:
-        wait_until(lambda: path.stat().st_size > 1_000_000)
+        wait_until(lambda: path.exists() and path.stat().st_size > 1_000_000)
         weft.kill()
     assert "is incomplete" in read("report", path).stderr
     assert not Trace(path).json("info")["complete"]
@@ -61,7 +61,7 @@ def test_trace_of_a_killed_weft_reads_up_to_its_last_chunk(programs, tmp_path):
 
 
 def test_started_program_waits_for_a_slow_recorder(programs, tmp_path):
-    with started([WEFT, "record", "-o", tmp_path / "trace", "-N", "on_timer", programs("busy.c"), "1000"]) as weft:
+    with started([WEFT, "record", "-o", tmp_path / "trace", "-N", "on_timer", programs("busy.c"), "5000"]) as weft:
         assert weft.stdout.readline() == "ready\n"
         weft.send_signal(signal.SIGSTOP)
         time.sleep(0.5)
@@ -70,7 +70,7 @@ def test_started_program_waits_for_a_slow_recorder(programs, tmp_path):
         assert weft.communicate()[0] == "ok\n"
     trace = Trace(tmp_path / "trace")
     assert trace.json("info")["complete"]
-    assert trace.calls("--under", "compute")["checksum"] == 2000
+    assert trace.calls("--under", "compute")["checksum"] == 10000
 
 
 def check_partial(result, path):

@@ -149,6 +149,7 @@ def test_unknown_release_keeps_calls_and_says_what_is_off(go, tmp_path):
     assert "go1.99" in trace.recording.stderr and "not start functions" in trace.recording.stderr
     check_stacks(trace, {"main.main;main.finished": 300})
     assert trace.json("gc")["cycles"] == []
+    assert {row["runnable_ns"] for row in trace.json("goroutines")["goroutines"]} == {None}
 
 
 def test_unknown_layout_leaves_the_program_alone(go, tmp_path):

@@ -32,7 +32,7 @@ def test_waits_and_wakers(starts):
     rows = by_function(starts, "goroutines")
     receiver, sender = rows["main.receiver"], rows["main.sender"]
     assert [(wake["id"], wake["reason"]) for wake in receiver["woken_by"]] == [(sender["id"], "chan receive")]
-    assert sender["blocked"][0]["reason"] == "sleep" and sender["blocked"][0]["ns"] > 49_000_000
+    assert sender["blocked"][0]["reason"] == "sleep" and sender["blocked"][0]["ns"] > 290_000_000
     assert sender["woken_by"][0]["id"] is None
     for row in receiver, sender:
         life_ns = row["end_ns"] - row["start_ns"]

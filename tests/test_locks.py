@@ -64,7 +64,7 @@ def test_a_hot_lock_and_a_quiet_one(record_locks):
 
     slept, = (row for row in trace.json("sched")["sleeps"] if row["lock"] == "hot_lock" and row["cause"] == "lock")
     assert slept["count"] == 50 and "blocked_waiter" in slept["stack"] and "slow_holder" in slept["waker_stack"]
-    assert 0.9 * hot["wait_ns"] < slept["ns"] <= 1.01 * hot["wait_ns"]
+    assert 245e6 < slept["ns"] <= 1.01 * hot["wait_ns"]
     waiter = trace.functions().get("blocked_waiter")
     assert not waiter or slept["ns"] <= waiter["off_cpu_ns"] == waiter["total_ns"] - waiter["on_cpu_ns"]
 
@@ -99,7 +99,7 @@ def test_each_kind_of_lock(link, flags, tmp_path):
     assert all(count_with(locks[name]["wakers"], "main") == 1 for name in ("settings", "tokens", "word"))
     assert locks["ready"] in result["idle"] and locks["tokens"]["hold_ns"] is None
     assert locks["second"]["acquisitions"] == 2 and locks["second"]["hold_ns"] < locks["ready"]["wait_ns"]
-    assert (locks["table.shards[2].guard"]["acquisitions"], locks["table.shards[2].guard"]["failed"]) == (1, 2)
+    assert (locks["table.shards[1][0].guard"]["acquisitions"], locks["table.shards[1][0].guard"]["failed"]) == (1, 2)
     assert [row["acquisitions"] for row in result["locks"] if row["name"].endswith(" in use_once")] == [1, 1]
 
 
@@ -158,6 +158,12 @@ def test_sched_names_causes_and_wakers(tmp_path):
     assert rows["clock_nanosleep"]["waker"] == "an interrupt" and rows["clock_nanosleep"]["ns"] > 199e6
     assert rows["read"]["waker"] == "sh" and rows["read"]["runqueue_ns"] < rows["read"]["ns"]
     assert "[off CPU " in trace.text("replay")
+
+
+def test_a_thread_has_only_its_own_waits(contention):
+    pid = contention.json("info")["processes"][0]["pid"]
+    hot = by_name(contention.json("locks", "--thread", pid))["hot_lock"]
+    assert (hot["acquisitions"], hot["contended"], hot["wait_ns"], hot["waiters"]) == (50, 0, 0, [])
 
 
 def test_a_long_wait_for_weft_is_not_a_sleep(tmp_path):

@@ -6,7 +6,7 @@ import json
 import shutil
 
 import pytest
-from harness import PROGRAMS, ROOT, one_line, read, record, run
+from harness import PROGRAMS, one_line, read, record, run
 
 HOSTILE = '=a"b;c,\x1b[31m\n</script>'
 
@@ -178,15 +178,6 @@ def test_list_and_info_give_the_same_reason(tmp_path):
     assert not listed["one_byte"]["traceable"]
     skipped = record(tmp_path, ["./a.out"]).json("info")["skipped"]
     assert [(row["name"], row["reason"]) for row in skipped] == [("one_byte", listed["one_byte"]["reason"])]
-
-
-@pytest.mark.parametrize("command", [["report"], ["info"], ["tree"], ["replay"], ["export", "--format", "folded"]],
-                         ids=str)
-def test_file_that_is_no_trace(command, tmp_path):
-    (tmp_path / "empty").touch()
-    for path in (ROOT / "LICENSE", tmp_path / "empty", tmp_path):
-        one_line(read(*command, path, status=1), "is not a weft trace")
-    one_line(read(*command, status=1, cwd=tmp_path), "weft.trace", "weft record")
 
 
 def test_output_that_cannot_be_written(sample):

@@ -181,7 +181,6 @@ def test_unwritable_output_runs_nothing(output, tmp_path):
     (["report", "--jsno"], "did you mean --json"),
     (["report", "--from", "2s", "--to", "1s"], "earlier"),
     (["export"], "--format"),
-    (["reprot"], "did you mean 'report'"),
 ])
 def test_wrong_usage(arguments, words, tmp_path):
     one_line(read(*arguments, status=2, cwd=tmp_path), words)

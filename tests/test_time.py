@@ -52,3 +52,7 @@ def test_recursion_counts_once_in_total(sample):
     recurse = sample.functions()["recurse"]
     assert recurse["total_ns"] == recurse["max_ns"] == recurse["self_ns"]
     assert recurse["min_ns"] >= 4_990_000
+
+
+def test_a_child_ends_the_tail_call_that_forked_it(programs, tmp_path):
+    assert record(tmp_path, [programs("spawner.c")]).functions()["spawn"]["total_ns"] < 400_000_000

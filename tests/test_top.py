@@ -22,7 +22,7 @@ def objects_in(text):
 
 def test_tables_add_up(programs, tmp_path):
     output = run([WEFT, "top", "--json", "--interval", "1ms", "--sort", "calls", "--", "sh", "-c",
-                  f"for i in 1 2 3 4 5 6; do {programs('requests.c')} 100000 5; done >/dev/null; exit 3"], 3,
+                  f"for i in 1 2 3 4 5 6; do {programs('requests.c')} 100000 5; done >/dev/null; exit 3"],
                  cwd=tmp_path).stdout
     tables, calls = list(objects_in(output)), Counter()
     for table in tables:

@@ -19,7 +19,7 @@ def first_duration(text):
 @pytest.fixture(scope="module")
 def requests(programs, tmp_path_factory):
     """It has too many calls for the timeline, and one slow request."""
-    return record(tmp_path_factory.mktemp("requests"), [programs("requests.c"), 150000, 70000])
+    return record(tmp_path_factory.mktemp("requests"), [programs("requests.c"), 150000, 70000, "long"])
 
 
 def test_the_summary_leads_to_the_slow_call(driver, requests):

@@ -16,7 +16,7 @@ void counters_release(struct agent_thread *thread)
 {
 	for (uint64_t *page = pages_of(thread); page < pages_of(thread) + thread->counter_pages; page++)
 		if (*page - agent_state.pool < agent_state.pool_size)
-			// Release: counters_harvest() acquires this before it reads the final counts.
+			// Release: the recorder's read_counters() acquires this before it reads the final counts.
 			atomic_store_explicit(&((struct block_header *)*page)->sealed, 1, memory_order_release);
 	counters_forget(thread);
 }

@@ -128,8 +128,9 @@ static void enter_block(struct agent_thread *thread, uint32_t index)
 	header->tid = threads_tid(thread);
 	header->guest = thread->guest;
 	header->counter_page = 0;
-	// A core's speed drifts, so precise times need the cost as it is on this one, now.
-	header->probe_cost = agent_state.sample
+	// A core's speed drifts, so precise times need the cost as it is on this one, now. A borrowed area's last
+	// event is written by the parent, whose own state the sample would overwrite.
+	header->probe_cost = agent_state.sample && !thread->borrowed
 				     ? (uint32_t)sample_probe_cost(&thread->probe, agent_state.sample,
 								   thread->probe.block + BLOCK_SIZE / 2, SAMPLED_EVENTS)
 				     : 0;

@@ -26,8 +26,8 @@ enum point_id {
 	POINT_GO_SYSCALL_END,
 	POINT_GO_CREATE,    // captures the g; the agent writes its id, start and creator, and its labels
 	POINT_GO_LABELS,    // captures them; the agent writes whether the goroutine is now muted, and their text
-	POINT_GO_EXIT,      // only for the agent
-	POINT_GO_RESUME,    // likewise: asyncPreempt is about to return
+	POINT_GO_EXIT,      // tells the agent; the recorder ignores it
+	POINT_GO_RESUME,    // only for the agent: asyncPreempt is about to return
 	POINT_GO_TOO_MANY,  // from the agent: it has no room to remember a chosen goroutine
 	POINT_GO_SIGNAL,    // from the agent: a request to preempt arrived. The pc, the word at the sp, and the frames'
 			    // return addresses

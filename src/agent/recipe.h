@@ -63,8 +63,7 @@ struct recipe {
 
 static inline uint64_t operand_extend(struct operand operand, uint64_t word)
 {
-	unsigned spare = 64 - 8U * operand.size;
-	return operand.is_signed ? (uint64_t)((int64_t)(word << spare) >> spare) : word << spare >> spare;
+	return extend_bytes(word, operand.size, operand.is_signed);
 }
 
 // As numbers, whatever the two types.

@@ -157,8 +157,7 @@ static void take_sample(const struct trace *trace, struct suspect *suspect, stru
 	uint32_t caller = NO_INDEX;
 	suspect->last_stack.count = 0;
 	while (cursor_left(&functions) && caller == NO_INDEX && suspect->obstacles.count < MAX_OBSTACLES) {
-		uint64_t number = cursor_uleb(&functions);
-		uint32_t function = number <= trace->functions.count ? (uint32_t)number - 1 : NO_INDEX,
+		uint32_t function = trace_function_in(trace, cursor_uleb(&functions)),
 			 at = obstacle_for(suspect, function);
 		bool repeated = false;
 		VEC_EACH(inner, &suspect->last_stack)

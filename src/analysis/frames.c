@@ -249,6 +249,11 @@ static void begin_thread(struct walk *walk, struct thread_state *thread, const s
 	thread->last_ns = MIN(MAX(event->time_ns, walk->from_ns), walk->to_ns);
 }
 
+static bool takes_totals(const struct walk *walk)
+{
+	return walk->visitor->totals && !(walk->needed_place & RULE_UNDER) && !filter_picks_goroutines(walk->filter);
+}
+
 // These say what some calls came to, and take no time. Which calls they were inside is not known.
 static void note_totals(struct walk *walk, const struct thread_state *thread, const struct event *event)
 {
@@ -256,7 +261,7 @@ static void note_totals(struct walk *walk, const struct thread_state *thread, co
 	if (!(walk->rules[event->detail] & RULE_SHOWN) || !thread->matches || event->time_ns < walk->from_ns ||
 	    event->time_ns > walk->to_ns)
 		return;
-	if (!walk->visitor->totals || (walk->needed_place & RULE_UNDER) || filter_picks_goroutines(walk->filter))
+	if (!takes_totals(walk))
 		walk->summary.unplaced_calls += event->value;
 	else
 		walk->visitor->totals(walk->visitor, thread->index, event);
@@ -276,8 +281,7 @@ static void note_elided(struct walk *walk, struct thread_state *thread, const st
 	pace_store(thread, pace);
 	struct cursor more = event->more;
 	uint64_t ns = cursor_uleb(&more), inner_events = cursor_uleb(&more);
-	if (!stack->calls.count || !stack->announced || !walk->visitor->totals || (walk->needed_place & RULE_UNDER) ||
-	    filter_picks_goroutines(walk->filter))
+	if (!stack->calls.count || !stack->announced || !takes_totals(walk))
 		return;
 	ns += walk->raw ? inner_events * walk->trace->start.probe_cost_ps / 1000 : 0;
 	// Clipping each interval at zero, as the recorder did, gives a little more time than clipping their sum.

@@ -211,6 +211,7 @@ static void meet(struct call_visitor *visitor, const struct goroutine *goroutine
 	life->counts = goroutine->shown;
 	// An idle process may have no event at all, and is traced until the recording ends.
 	if (known->state != GOROUTINE_DEAD) {
+		lives->has_states = true;
 		lives->first_ns[known->process] =
 			MIN(lives->first_ns[known->process], MAX(known->time_ns, lives->filter->from_ns));
 		lives->last_ns[known->process] = MIN(lives->trace->end.duration_ns, lives->filter->to_ns);

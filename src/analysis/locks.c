@@ -53,13 +53,23 @@ static void tally(struct locks *locks, struct stack_tally added)
 	locks->tallies.items[index].ns += added.ns;
 }
 
+static bool is_chosen(const struct locks *locks, const struct sighting *now)
+{
+	return now->thread_matches && (!locks->picks_goroutines || (now->current && now->current->shown));
+}
+
 static void begin_wait(struct locks *locks, struct lock_wait *wait, uint32_t lock, uint32_t stack,
 		       const struct sighting *now, bool counts)
 {
 	struct lock_totals *totals = &locks->totals.items[lock];
-	*wait = (struct lock_wait){
-		lock + 1,    stack,           now->time_ns, now->time_ns, now->current ? now->current->id : 0,
-		now->thread, .counts = counts};
+	*wait = (struct lock_wait){lock + 1,
+				   stack,
+				   now->time_ns,
+				   now->time_ns,
+				   now->current ? now->current->id : 0,
+				   now->thread,
+				   .counts = counts,
+				   .chosen = is_chosen(locks, now)};
 	if (locks->listener && locks->listener->tag)
 		wait->tag = locks->listener->tag(locks->listener, now);
 	if (!totals->waiting++)
@@ -73,7 +83,8 @@ static void end_wait(struct locks *locks, struct lock_wait *wait)
 	struct lock_totals *totals = &locks->totals.items[wait->lock - 1];
 	uint64_t ns = wait->end_ns - MIN(wait->start_ns, wait->end_ns);
 	totals->waiting--;
-	if (wait->counts || ns) {
+	// One that began before the window has its part within it.
+	if (wait->counts || (wait->chosen && ns)) {
 		spread_add(&totals->wait, ns);
 		tally(locks, (struct stack_tally){wait->lock - 1, ROLE_WAITER, wait->stack, 1, ns});
 		if (locks->listener && !locks->listener->hear(locks->listener, wait))
@@ -244,8 +255,7 @@ static void sight(struct call_visitor *visitor, const struct sighting *now)
 	uint32_t kind = now->event->kind, step = kind == EVENT_LOCK ? now->event->detail & LOCK_STEP_MASK : NO_INDEX;
 	uint32_t lock = trace_lock_in(locks->trace, now->event->value),
 		 stack = trace_stack_in(locks->trace, now->event->value);
-	bool counts = now->in_window && now->thread_matches &&
-		      (!locks->picks_goroutines || (now->current && now->current->shown));
+	bool counts = now->in_window && is_chosen(locks, now);
 	locker->last_ns = now->time_ns;
 	if (kind == EVENT_SYSCALL || kind == EVENT_SYSCALL_END)
 		follow_syscall(locks, locker, now, lock, stack, counts);

@@ -54,7 +54,7 @@ struct lock_wait {
 	uint64_t start_ns, end_ns;
 	uint64_t goroutine_id;
 	uint32_t thread, tag;
-	bool asleep, counts, on_channel, slept;
+	bool asleep, chosen, counts, on_channel, slept;
 };
 
 struct wait_listener {
@@ -86,5 +86,6 @@ const char *lock_kind_name(enum lock_kind kind);
 // Within 1/64 of the true value. There must be something in the spread.
 uint64_t spread_percentile_ns(const struct spread *spread, unsigned percent);
 
-// Appends cycles, shortest first from each edge, until every edge that lies on some cycle is in one.
+// Appends cycles, shortest first from each edge, until every edge that lies on some cycle is in one. It stops
+// at a thousand, and leaves out cycles of readers alone.
 void cycles_find(const edge_vec *edges, size_t lock_count, cycle_vec *cycles);

@@ -62,20 +62,14 @@ bool part_note_swap(struct walk *walk, struct stack *left, struct stack *next, s
 	return true;
 }
 
-static uint64_t mix(uint64_t hash, uint64_t value)
-{
-	hash = (hash ^ value) * UINT64_C(0x9e3779b97f4a7c15);
-	return hash ^ hash >> 29;
-}
-
 static uint64_t sign_stack(const struct placed_stack *placed)
 {
 	const struct stack *stack = placed->stack;
-	uint64_t hash = mix(mix(mix(placed->place, placed->key), stack->floor), stack->floor_kind);
-	hash = mix(mix(hash, stack->sp), stack->signal_top);
+	uint64_t hash = hash_mix(hash_mix(hash_mix(placed->place, placed->key), stack->floor), stack->floor_kind);
+	hash = hash_mix(hash_mix(hash, stack->sp), stack->signal_top);
 	VEC_EACH(call, &stack->calls)
-		hash = mix(mix(hash, (uint64_t)call->function << 32 | call->sp),
-			   2 * !call->tail_call_at + call->spans_loss);
+		hash = hash_mix(hash_mix(hash, (uint64_t)call->function << 32 | call->sp),
+				2 * !call->tail_call_at + call->spans_loss);
 	return hash;
 }
 
@@ -83,7 +77,7 @@ static uint64_t sign_threads(const struct walk *walk)
 {
 	uint64_t hash = 0;
 	for (const struct thread_state *thread = walk->threads; thread < walk->threads + walk->thread_count; thread++)
-		hash = thread->stack ? mix(mix(hash, thread->old_sp), thread->goroutine_id) : hash;
+		hash = thread->stack ? hash_mix(hash_mix(hash, thread->old_sp), thread->goroutine_id) : hash;
 	return hash;
 }
 

@@ -97,16 +97,10 @@ static void forget(struct walk *walk, struct goroutine *goroutine, enum outcome 
 	free(goroutine);
 }
 
-static uint32_t read_function(const struct walk *walk, struct cursor *more)
-{
-	uint64_t number = cursor_uleb(more);
-	return number <= walk->trace->functions.count ? (uint32_t)number - 1 : NO_INDEX;
-}
-
 static void create(struct walk *walk, struct goroutine *goroutine, struct cursor more)
 {
-	goroutine->function = read_function(walk, &more);
-	goroutine->creator = read_function(walk, &more);
+	goroutine->function = trace_function_in(walk->trace, cursor_uleb(&more));
+	goroutine->creator = trace_function_in(walk->trace, cursor_uleb(&more));
 	set_labels(goroutine, more);
 	judge(walk, goroutine);
 }

@@ -38,7 +38,7 @@ static struct sleep_row *row_for(struct sleeps *sleeps, struct sleep_key key)
 {
 	uint64_t hash = 0;
 	for (const uint32_t *word = &key.stack; word < &key.stack + sizeof(key) / sizeof(*word); word++)
-		hash = ((hash ^ hash >> 29) + *word) * UINT64_C(0x9e3779b97f4a7c15);
+		hash = hash_mix(hash, *word);
 	uint32_t index = map_get(&sleeps->row_by_hash, hash);
 	if (index == NO_INDEX) {
 		map_put(&sleeps->row_by_hash, hash, index = (uint32_t)sleeps->rows.count);

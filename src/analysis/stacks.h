@@ -130,7 +130,7 @@ void walk_grow(struct walk *walk);
 bool walk_chunk(struct walk *walk, struct event_chunk *chunk);
 // Takes the trace's chunks from `first` up to `end`. Returns false if it has met damage or a limit.
 bool walk_chunks(struct walk *walk, size_t first, size_t end, bool read_ahead);
-// The same, without the visitor's hearing of it.
+// Ends every call without the visitor's hearing of it, and frees the walk.
 void walk_discard(struct walk *walk);
 
 struct placed_stack {
@@ -149,7 +149,7 @@ typedef VEC(struct placed_stack) placed_stack_vec;
 placed_stack_vec walk_list_stacks(const struct walk *walk);
 
 void checkpoint_save(const struct walk *walk, byte_vec *out);
-// The same for one in the walk's trace.
+// Starts a walk that has had no event from a checkpoint of its trace. Returns false if that is damaged.
 bool checkpoint_load(struct walk *walk, const struct checkpoint_place *place);
 // Drops the fractions of time that a checkpoint does not hold, so that what follows reads the same from any start.
 void checkpoint_pass(struct walk *walk);

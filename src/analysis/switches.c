@@ -1,6 +1,7 @@
 // Events that change which stack a thread is on: jumps, coroutines, signal stacks, forks and ends.
 #include "analysis/parts.h"
 #include "analysis/stacks.h"
+#include "arch/machine.h"
 
 enum {
 	// A context is resumed within this many bytes above where it was saved.
@@ -9,7 +10,6 @@ enum {
 	// longjmp may land well above where its stack was left.
 	JUMP_BUCKETS = 64,
 	USUAL_STACK_SIZE = 8 << 20,
-	RETURN_ADDRESS_SIZE = 8,
 };
 
 static uint64_t key_for_sp(const struct walk *walk, const struct thread_state *thread, uint64_t sp)
@@ -130,7 +130,7 @@ static void handle_switch(struct walk *walk, struct thread_state *thread, const 
 {
 	struct stack *stack = thread->stack;
 	bool returns = event->detail & EVENT_SWITCH_RETURNS, saves = event->detail & EVENT_SWITCH_SAVES;
-	uint64_t sp = event->value + (returns ? RETURN_ADDRESS_SIZE : 0), rise = sp - thread->old_sp;
+	uint64_t sp = event->value + (returns ? MACHINE_CALL_FRAME_SIZE : 0), rise = sp - thread->old_sp;
 	if (stack->floor_kind == FLOOR_SWITCHING) {
 		stack->floor = 0;
 		stack->floor_kind = FLOOR_NONE;

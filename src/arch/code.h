@@ -1,5 +1,5 @@
 // Decoding a function, choosing where its probes go, and writing them. The architecture's folder implements this.
-// Nothing here has shared state but the landmarks, so different functions may be worked on in parallel.
+// Different functions may be worked on in parallel: only landmarks, spare bytes and known forms are shared.
 #pragma once
 #include "arch/machine.h"
 

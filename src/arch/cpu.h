@@ -50,8 +50,9 @@ bool cpu_is_busy_in_agent(const struct cpu *cpu, const struct agent_header *agen
 // Where the thread will be once it is out of the agent.
 uint64_t cpu_heading(const struct cpu *cpu, const struct agent_header *agent, uint64_t agent_start,
 		     const struct probe_state *probe);
+#define CPU_JUMP_BYTES 8
 // Where its next instruction, whose bytes are `code`, leads if it is a plain jump such as a patch; else its pc.
-uint64_t cpu_jump_target(const struct cpu *cpu, const uint8_t code[8]);
+uint64_t cpu_jump_target(const struct cpu *cpu, const uint8_t code[CPU_JUMP_BYTES]);
 
 // Moves it there, unless it may have to step back to restart a system call. Returns whether it did.
 bool cpu_take_jump(struct cpu *cpu, uint64_t target);

@@ -70,3 +70,10 @@ bool error_discard(struct error *error)
 	error_destroy(error);
 	return failed;
 }
+
+struct error *error_first(struct error *first, struct error *second)
+{
+	if (first)
+		error_destroy(second);
+	return first ? first : second;
+}

@@ -18,6 +18,8 @@ struct error *error_advise(struct error *error, const char *advice);
 void error_destroy(struct error *error);
 // Destroys the error, and tells whether there was one.
 bool error_discard(struct error *error);
+// Returns the first that is not NULL, and destroys the other.
+struct error *error_first(struct error *first, struct error *second);
 
 #define TRY(call)                                                                                                      \
 	do {                                                                                                           \

@@ -1,9 +1,13 @@
 #include "base/parallel.h"
 
 #include <errno.h>
+#include <linux/futex.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
 
 struct job {
 	atomic_size_t next, workers;
@@ -60,4 +64,15 @@ struct error *thread_start(pthread_t *thread, void *(*run)(void *), void *argume
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
 	errno = failure;
 	return failure ? error_from_errno("cannot start a thread") : NULL;
+}
+
+void futex_wake_all(_Atomic uint32_t *word)
+{
+	syscall(SYS_futex, word, FUTEX_WAKE, INT32_MAX, NULL, NULL, 0);
+}
+
+void futex_wait(_Atomic uint32_t *word, uint32_t value, uint64_t limit_ns)
+{
+	struct timespec limit = {(time_t)(limit_ns / NS_PER_S), (long)(limit_ns % NS_PER_S)};
+	syscall(SYS_futex, word, FUTEX_WAIT, value, &limit, NULL, 0);
 }

@@ -16,6 +16,10 @@ void parallel_for(size_t count, size_t batch, void (*work)(void *context, size_t
 // Starts a thread with every signal blocked, so that signals reach the main thread alone.
 struct error *thread_start(pthread_t *thread, void *(*run)(void *), void *argument);
 
+// A futex in memory that another process shares.
+void futex_wake_all(_Atomic uint32_t *word);
+void futex_wait(_Atomic uint32_t *word, uint32_t value, uint64_t limit_ns);
+
 static inline void auto_unlock(pthread_mutex_t **mutex)
 {
 	pthread_mutex_unlock(*mutex);

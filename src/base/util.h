@@ -30,3 +30,10 @@ static inline uint64_t align_up(uint64_t value, uint64_t alignment)
 {
 	return align_down(value + alignment - 1, alignment);
 }
+
+// The value of a word's low `size` bytes.
+static inline uint64_t extend_bytes(uint64_t word, unsigned size, bool is_signed)
+{
+	unsigned spare = 64 - 8 * size;
+	return is_signed ? (uint64_t)((int64_t)(word << spare) >> spare) : word << spare >> spare;
+}

@@ -72,3 +72,8 @@ void *vec_grow(void *items, size_t *capacity, size_t needed, size_t item_size);
 	})
 
 void strings_deinit(string_vec *strings);
+
+static inline int compare_u64(const void *a, const void *b)
+{
+	return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
+}

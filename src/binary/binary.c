@@ -266,3 +266,9 @@ char *elf_build_id(Elf *elf)
 		snprintf(hex + 2 * i, 3, "%02x", ((const uint8_t *)id)[i]);
 	return hex;
 }
+
+bool binary_is_elf(int fd)
+{
+	char magic[SELFMAG];
+	return pread(fd, magic, SELFMAG, 0) == SELFMAG && !memcmp(magic, ELFMAG, SELFMAG);
+}

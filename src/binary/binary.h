@@ -1,5 +1,6 @@
 // An ELF file and its functions. Addresses are the file's own: add the load bias for a process's.
-// After binary_open() and binary_load_functions() it is read-only, and any thread may use it.
+// After binary_open() and binary_load_functions() only plan_create(), go_adopt_release() and variables_name() change
+// it. Any thread may read it in between.
 #pragma once
 
 #include <libelf.h>
@@ -112,6 +113,7 @@ struct binary {
 // Takes over `fd`. Refuses anything but an executable or shared library for this architecture.
 struct error *binary_open(int fd, const char *path, const char *root, struct binary **out);
 void binary_destroy(struct binary *binary);
+bool binary_is_elf(int fd);
 // Finds functions, imports and code pointers. A separate debug file adds names, but is slow to read.
 void binary_load_functions(struct binary *binary, bool use_debug_file);
 

@@ -6,6 +6,8 @@
 
 #include "binary/signature.h"
 
+// libdw inflates compressed sections in place, so each reader gets a handle of its own; or NULL.
+Dwarf *binary_open_dwarf(const struct binary *binary);
 // The entry of the function that starts at `address`, and its unit's. Returns false if there is none.
 bool sources_find_function(struct sources *sources, uint64_t address, Dwarf_Die *function, Dwarf_Die *unit);
 

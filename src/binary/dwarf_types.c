@@ -1,11 +1,10 @@
 // Reduces a type to what decides how it is passed and shown.
+#include "arch/machine.h"
 #include "binary/dwarf.h"
 
 enum {
 	MAX_STEPS = 4096,
 	MAX_DEPTH = 32,
-	// No larger a value of C's is passed in registers.
-	SMALL_SIZE = 16,
 	POINTER_SIZE = 8,
 	ATTRIBUTE_GO_KIND = 0x2900,
 	GO_KIND_SLICE = 23,
@@ -33,7 +32,7 @@ static void add_number(struct flattening *work, Dwarf_Die *die, uint64_t offset)
 {
 	uint64_t size = die_number(die, DW_AT_byte_size, 0), encoding = die_number(die, DW_AT_encoding, 0);
 	bool complex = encoding == DW_ATE_complex_float, floating = complex || encoding == DW_ATE_float;
-	bool halves = complex || (size == SMALL_SIZE && !floating);
+	bool halves = complex || (size == MACHINE_REGISTER_VALUE_SIZE && !floating);
 	size /= 1 + halves;
 	if (!size || size > POINTER_SIZE || (size & (size - 1)) || encoding == DW_ATE_decimal_float) {
 		work->unknown = true;
@@ -42,7 +41,7 @@ static void add_number(struct flattening *work, Dwarf_Die *die, uint64_t offset)
 	for (unsigned i = 0; i <= halves; i++)
 		add_scalar(work, offset + i * size, size, floating);
 	if (halves && !floating)
-		work->type->alignment = SMALL_SIZE;
+		work->type->alignment = MACHINE_REGISTER_VALUE_SIZE;
 }
 
 static bool peel(Dwarf_Die *owner, Dwarf_Die *type)
@@ -113,7 +112,7 @@ static void add_elements(struct flattening *work, Dwarf_Die *die, uint64_t offse
 	if (dwarf_aggregate_size(die, &size))
 		size = die_number(die, DW_AT_byte_size, 0);
 	uint8_t before = work->type->scalar_count;
-	work->in_memory |= size > (work->language == DW_LANG_Go ? each : SMALL_SIZE);
+	work->in_memory |= size > (work->language == DW_LANG_Go ? each : MACHINE_REGISTER_VALUE_SIZE);
 	// Even an empty array has its element's alignment.
 	for (uint64_t at = 0; at == 0 || (at < size && !work->in_memory); at += MAX(each, 1))
 		flatten(work, die, offset + at, depth + 1);
@@ -220,7 +219,9 @@ struct type die_type(Dwarf_Die *owner, int language, struct enumerations *enumer
 	if (!peel(owner, &die))
 		return type;
 	if (is_named(&die, "long double"))
-		return (struct type){.passing = PASS_EXTENDED, .alignment = SMALL_SIZE, .size = SMALL_SIZE};
+		return (struct type){.passing = PASS_EXTENDED,
+				     .alignment = MACHINE_LONG_DOUBLE_SIZE,
+				     .size = MACHINE_LONG_DOUBLE_SIZE};
 	flatten(&work, owner, 0, 0);
 	int tag = dwarf_tag(&die);
 	type.aggregate = tag == DW_TAG_structure_type || tag == DW_TAG_class_type || tag == DW_TAG_union_type ||
@@ -229,7 +230,8 @@ struct type die_type(Dwarf_Die *owner, int language, struct enumerations *enumer
 	bool foreign = type.aggregate && language == DW_LANG_Rust;
 	work.unknown |= foreign || (type.alignment & (type.alignment - 1)) || type.size > INT32_MAX;
 	// Many members of a union may share the same few bytes.
-	work.unknown |= language != DW_LANG_Go && type.size <= SMALL_SIZE && type.scalar_count == MAX_SCALARS;
+	work.unknown |=
+		language != DW_LANG_Go && type.size <= MACHINE_REGISTER_VALUE_SIZE && type.scalar_count == MAX_SCALARS;
 	type.passing = work.by_reference ? PASS_REFERENCE
 		       : work.unknown    ? PASS_UNKNOWN
 		       : work.in_memory  ? PASS_MEMORY

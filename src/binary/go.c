@@ -91,13 +91,13 @@ static void read_version(const struct binary *binary, uint64_t build_info, struc
 static int32_t magic_of_module(const struct binary *binary, uint64_t module)
 {
 	enum {
-		ONE_BYTE_STEPS_AND_EIGHT_BYTE_POINTERS = 0x08010000
+		STEP_AND_POINTER_SIZES = MACHINE_INSTRUCTION_ALIGNMENT << 16 | sizeof(uint64_t) << 24
 	};
 	uint64_t address = binary_pointer_at(binary, module);
 	struct cursor header = binary_at(binary, address);
 	int32_t magic = (int32_t)cursor_u32(&header);
 	if ((magic != MAGIC_1_16 && magic != MAGIC_1_18 && magic != MAGIC_1_20) ||
-	    cursor_u32(&header) != ONE_BYTE_STEPS_AND_EIGHT_BYTE_POINTERS)
+	    cursor_u32(&header) != STEP_AND_POINTER_SIZES)
 		return 0;
 	cursor_take(&header, magic == MAGIC_1_16 ? 16 : 24);
 	return binary_pointer_at(binary, module + 8 * MODULE_NAMES) == address + cursor_u64(&header) ? magic : 0;

@@ -74,3 +74,8 @@ typedef VEC(const char *) name_vec;
 void go_inlined_names(const struct binary *binary, const struct function *function, name_vec *names);
 // The innermost function that is inlined at `*offset`, or NULL. Moves `*offset` to where that was called.
 const char *go_inlined_at(const struct binary *binary, const struct function *function, uint32_t *offset);
+
+static inline bool go_release_is_known(const struct go_module *go)
+{
+	return go->release >= OLDEST_GO && go->release <= NEWEST_GO;
+}

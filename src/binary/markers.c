@@ -1,4 +1,5 @@
 #include "binary/markers.h"
+#include "binary/load.h"
 
 #include <gelf.h>
 
@@ -46,22 +47,13 @@ void markers_deinit(marker_vec *markers)
 uint64_t markers_find_symbol(const struct binary *binary, const char *name)
 {
 	uint64_t address = 0;
-	Elf *elf = binary->debug_elf ? binary->debug_elf : binary->elf;
-	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
-		GElf_Shdr header;
-		GElf_Sym symbol;
-		bool is_table = gelf_getshdr(section, &header) &&
-				(header.sh_type == SHT_SYMTAB || header.sh_type == SHT_DYNSYM);
-		Elf_Data *data = is_table ? elf_getdata(section, NULL) : NULL;
-		for (int i = 0; data && gelf_getsym(data, i, &symbol); i++) {
-			const char *found = elf_strptr(elf, header.sh_link, symbol.st_name);
-			if (!found || !symbol.st_value || GELF_ST_TYPE(symbol.st_info) == STT_TLS ||
-			    strcmp(found, name) != 0)
-				continue;
-			if (address && address != symbol.st_value)
-				return 0;
-			address = symbol.st_value;
-		}
+	struct symbol_walk walk = {binary->debug_elf ? binary->debug_elf : binary->elf};
+	for (const char *found; (found = symbol_walk_next(&walk));) {
+		if (!walk.symbol.st_value || GELF_ST_TYPE(walk.symbol.st_info) == STT_TLS || strcmp(found, name) != 0)
+			continue;
+		if (address && address != walk.symbol.st_value)
+			return 0;
+		address = walk.symbol.st_value;
 	}
 	return address;
 }

@@ -22,8 +22,7 @@ static int compare_ranges(const void *a, const void *b)
 	return COMPARE(((const struct unit_range *)a)->start, ((const struct unit_range *)b)->start);
 }
 
-// libdw inflates compressed sections in place, so it gets a handle of its own.
-static Dwarf *open_dwarf(const struct binary *binary)
+Dwarf *binary_open_dwarf(const struct binary *binary)
 {
 	Dwarf *dwarf = binary->debug_elf ? dwarf_begin(binary->debug_fd, DWARF_C_READ) : NULL;
 	return dwarf ? dwarf : dwarf_begin(binary->fd, DWARF_C_READ);
@@ -32,7 +31,7 @@ static Dwarf *open_dwarf(const struct binary *binary)
 static void index_units(struct sources *sources)
 {
 	const struct binary *binary = sources->binary;
-	Dwarf *dwarf = sources->dwarf = open_dwarf(binary);
+	Dwarf *dwarf = sources->dwarf = binary_open_dwarf(binary);
 	sources->dwarf_tried = true;
 	if (!dwarf)
 		return;

@@ -189,3 +189,20 @@ char *binary_function_symbol(const struct binary *binary, const struct function 
 	// An ifunc's name belongs to the implementation that it picks.
 	return symbol->kind == SYMBOL_RESOLVER ? must_format("%s.resolver", symbol->name) : must_strdup(symbol->name);
 }
+
+const char *symbol_walk_next(struct symbol_walk *walk)
+{
+	for (;;) {
+		while (walk->data && gelf_getsym(walk->data, walk->next++, &walk->symbol)) {
+			const char *name = elf_strptr(walk->elf, walk->header.sh_link, walk->symbol.st_name);
+			if (name)
+				return name;
+		}
+		if (!walk->elf || !(walk->section = elf_nextscn(walk->elf, walk->section)))
+			return NULL;
+		bool is_table = gelf_getshdr(walk->section, &walk->header) &&
+				(walk->header.sh_type == SHT_SYMTAB || walk->header.sh_type == SHT_DYNSYM);
+		walk->data = is_table ? elf_getdata(walk->section, NULL) : NULL;
+		walk->next = 0;
+	}
+}

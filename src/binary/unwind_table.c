@@ -1,4 +1,5 @@
 #include "binary/unwind_table.h"
+#include "arch/machine.h"
 
 static bool same_rule(struct unwind_row a, struct unwind_row b)
 {
@@ -20,7 +21,7 @@ static struct unwind_row usual_row(const struct unwind_row *row, uint32_t start)
 	struct unwind_row best = {0};
 	for (uint32_t end = start + (1 << UNWIND_BUCKET_SHIFT), best_score = 0; row->start < end; row++) {
 		uint32_t from = MAX(row->start, start), span = MIN(row[1].start, end) - from;
-		uint32_t score = row->kind == UNWIND_SP && row->offset == sizeof(uint64_t) ? 1 : 1 + span;
+		uint32_t score = row->kind == UNWIND_SP && row->offset == MACHINE_CALL_FRAME_SIZE ? 1 : 1 + span;
 		if (score <= best_score)
 			continue;
 		best_score = score;

@@ -19,29 +19,20 @@ struct search {
 
 static void name_by_symbols(Elf *elf, struct search *search)
 {
-	for (Elf_Scn *section = NULL; elf && (section = elf_nextscn(elf, section));) {
-		GElf_Shdr header;
-		GElf_Sym symbol;
-		bool is_table = gelf_getshdr(section, &header) &&
-				(header.sh_type == SHT_SYMTAB || header.sh_type == SHT_DYNSYM);
-		Elf_Data *data = is_table ? elf_getdata(section, NULL) : NULL;
-		for (int i = 0; data && gelf_getsym(data, i, &symbol); i++) {
-			const char *name = GELF_ST_TYPE(symbol.st_info) == STT_OBJECT && symbol.st_value
-						   ? elf_strptr(elf, header.sh_link, symbol.st_name)
-						   : NULL;
-			for (size_t at =
-				     name ? COUNT_UP_TO(search->queries, search->count, address, symbol.st_value - 1)
-					  : search->count;
-			     at < search->count && search->queries[at].address - symbol.st_value < symbol.st_size;
-			     at++) {
-				// Of aliases, the exported one is the one that people know.
-				AUTO_FREE char *bare = must_strndup(name, strcspn(name, "@"));
-				char *plain = demangle_name(bare), **kept = &search->queries[at].name;
-				bool better = !*kept || header.sh_type == SHT_DYNSYM;
-				free(better ? *kept : plain);
-				*kept = better ? plain : *kept;
-				search->starts[at] = better ? symbol.st_value : search->starts[at];
-			}
+	struct symbol_walk walk = {elf};
+	const GElf_Sym *symbol = &walk.symbol;
+	for (const char *name; (name = symbol_walk_next(&walk));) {
+		if (GELF_ST_TYPE(symbol->st_info) != STT_OBJECT || !symbol->st_value)
+			continue;
+		for (size_t at = COUNT_UP_TO(search->queries, search->count, address, symbol->st_value - 1);
+		     at < search->count && search->queries[at].address - symbol->st_value < symbol->st_size; at++) {
+			// Of aliases, the exported one is the one that people know.
+			AUTO_FREE char *bare = must_strndup(name, strcspn(name, "@"));
+			char *plain = demangle_name(bare), **kept = &search->queries[at].name;
+			bool better = !*kept || walk.header.sh_type == SHT_DYNSYM;
+			free(better ? *kept : plain);
+			*kept = better ? plain : *kept;
+			search->starts[at] = better ? symbol->st_value : search->starts[at];
 		}
 	}
 }
@@ -74,6 +65,28 @@ static void extend(char **name, char *suffix)
 	*name = longer;
 }
 
+// `element` counts through all of the array's dimensions.
+static void add_indexes(Dwarf_Die *array, uint64_t element, char **name)
+{
+	AUTO_VEC VEC(uint64_t) strides = {0};
+	VEC_PUSH(&strides, 1);
+	bool outermost = true;
+	DIE_EACH_CHILD(range, array)
+	{
+		uint64_t length = die_number(&range, DW_AT_count, die_number(&range, DW_AT_upper_bound, 0) + 1);
+		if (!outermost) {
+			VEC_EACH(stride, &strides)
+				*stride = MAX(*stride * length, 1);
+			VEC_PUSH(&strides, 1);
+		}
+		outermost = false;
+	}
+	VEC_EACH(stride, &strides) {
+		extend(name, must_format("[%" PRIu64 "]", element / *stride));
+		element %= *stride;
+	}
+}
+
 // Replaces `*type` by that of its part at `*offset`. Returns false if it has none.
 static bool enter_part(Dwarf_Die *type, uint64_t *offset, char **name)
 {
@@ -84,7 +97,7 @@ static bool enter_part(Dwarf_Die *type, uint64_t *offset, char **name)
 	if (tag == DW_TAG_array_type) {
 		if (!die_follow(type, DW_AT_type, &inner) || dwarf_aggregate_size(&inner, &size) || !size)
 			return false;
-		extend(name, must_format("[%" PRIu64 "]", *offset / size));
+		add_indexes(type, *offset / size, name);
 		*offset %= size;
 		*type = inner;
 		return true;
@@ -144,11 +157,12 @@ static void add_fields(struct search *search, Dwarf_Die *variable)
 
 static void visit(struct search *search, Dwarf_Die *parent, unsigned depth)
 {
-	Dwarf_Die die;
-	for (int last = dwarf_child(parent, &die); !last && depth < MAX_DEPTH; last = dwarf_siblingof(&die, &die)) {
+	DIE_EACH_CHILD(die, parent)
+	{
 		if (dwarf_tag(&die) == DW_TAG_variable)
 			add_fields(search, &die);
-		else if (dwarf_tag(&die) == DW_TAG_namespace || dwarf_tag(&die) == DW_TAG_subprogram)
+		else if (depth < MAX_DEPTH &&
+			 (dwarf_tag(&die) == DW_TAG_namespace || dwarf_tag(&die) == DW_TAG_subprogram))
 			visit(search, &die, depth + 1);
 	}
 }
@@ -161,7 +175,7 @@ void variables_name(struct binary *binary, struct variable_query *queries, size_
 		debug_file_load(binary);
 	name_by_symbols(binary->elf, &search);
 	name_by_symbols(binary->debug_elf, &search);
-	Dwarf *dwarf = dwarf_begin(binary->debug_elf ? binary->debug_fd : binary->fd, DWARF_C_READ);
+	Dwarf *dwarf = binary_open_dwarf(binary);
 	Dwarf_Die unit;
 	uint8_t type;
 	for (Dwarf_CU *at = NULL; dwarf && !dwarf_get_units(dwarf, at, &at, NULL, &type, &unit, NULL);)

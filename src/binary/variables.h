@@ -5,7 +5,7 @@
 
 struct variable_query {
 	uint64_t address;
-	char *name; // the answer, which the caller frees: raw symbol, then any fields; or NULL
+	char *name; // the answer, which the caller frees: the demangled name, then any fields; or NULL
 };
 
 // The queries are sorted by address. Fields are followed down to a structure that is a lock.

@@ -52,11 +52,18 @@ struct error *option_count(const char *value, void *target)
 	return parse_count(value, target);
 }
 
-struct error *option_percent(const char *value, void *target)
+struct error *option_growth(const char *value, void *target)
 {
 	char *end;
 	double percent = *(double *)target = strtod(value, &end);
-	if (end == value || (*end && strcmp(end, "%") != 0) || !(percent >= 0 && percent <= 100))
+	if (end == value || (*end && strcmp(end, "%") != 0) || !(percent >= 0))
+		return error_create("'%s' is not a percentage, such as 10%%", value);
+	return NULL;
+}
+
+struct error *option_percent(const char *value, void *target)
+{
+	if (error_discard(option_growth(value, target)) || *(double *)target > 100)
 		return error_create("'%s' is not a percentage from 0 to 100", value);
 	return NULL;
 }

@@ -21,12 +21,13 @@ struct option_spec {
 	const char *help;
 	option_parser *parse;
 	void *target;
-	const char *const *choices; // for option_choice; ends with NULL
+	const char *const *choices; // for OPTION_CHOICE; ends with NULL
 };
 
-// The targets are a bool, a const char *, two pattern_vec, two uint64_t, a double, and an int that gets the choice's
-// index.
-option_parser option_flag, option_text, option_pattern, option_label, option_duration, option_count, option_percent;
+// The targets are a bool, a const char *, two pattern_vec, two uint64_t and two doubles. Growth may be over 100%.
+option_parser option_flag, option_text, option_pattern, option_label, option_duration, option_count, option_percent,
+	option_growth;
+// Its target is an int, which gets the choice's index.
 #define OPTION_CHOICE(letter, name, argument, help, target, choices)                                                   \
 	{                                                                                                              \
 		letter, name, argument, help, NULL, target, choices                                                    \

@@ -232,15 +232,6 @@ static void print(struct comparison *comparison)
 	reading_end_both(reading, &comparison->summaries[OLD], &comparison->readings[NEW], &comparison->summaries[NEW]);
 }
 
-static struct error *option_growth(const char *value, void *target)
-{
-	char *end;
-	double percent = *(double *)target = strtod(value, &end);
-	return end == value || (*end && strcmp(end, "%") != 0) || !(percent >= 0)
-		       ? error_create("'%s' is not a percentage, such as 10%%", value)
-		       : NULL;
-}
-
 static int run(const struct command *command, int argc, char **argv)
 {
 	int measure = -1;
@@ -249,7 +240,7 @@ static int run(const struct command *command, int argc, char **argv)
 		OPTION_CHOICE(0, "by", "MEASURE", "What to compare", &measure, MEASURES),
 		{0, "fail-above", "PERCENT", "Exit with 3 if a function has grown by more", option_growth, &limit},
 		{0, "min-percent", "P", "Only a function with this share of the new run can fail it; 1 by default",
-		 option_percent, &min_percent},
+		 option_growth, &min_percent},
 		{0},
 	};
 	AUTO(comparison_deinit) struct comparison comparison = {0};

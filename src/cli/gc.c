@@ -58,11 +58,6 @@ static const struct column_spec OBSTACLE_COLUMNS[] = {
 };
 
 // Text shows the first few of a long list. JSON has them all.
-static uint64_t rows_to_show(const struct reading *reading, uint64_t count)
-{
-	return MIN(count, reading->format == OUTPUT_TEXT && reading->limit == UINT64_MAX ? USUAL_ROWS : reading->limit);
-}
-
 static uint64_t span_between(uint64_t from_ns, uint64_t to_ns)
 {
 	return from_ns == NOT_SEEN || to_ns == NOT_SEEN ? CELL_NULL : to_ns - MIN(from_ns, to_ns);
@@ -103,7 +98,7 @@ static void print_cycles(struct reading *reading, const struct collector *collec
 	AUTO_VEC index_vec order = {0};
 	for (uint32_t i = 0; i < collector->cycles.count; i++)
 		VEC_PUSH(&order, i);
-	uint64_t shown = rows_to_show(reading, order.count);
+	uint64_t shown = reading_rows(reading, order.count, USUAL_ROWS);
 	if (shown < order.count)
 		qsort_r(order.items, order.count, sizeof(uint32_t), compare_pauses, collector->cycles.items);
 	struct table table;
@@ -231,7 +226,7 @@ static void print_suspects(struct reading *reading, const struct collector *coll
 	VEC_EACH(suspect, &collector->suspects)
 		if (suspect->who.shown)
 			VEC_PUSH(&chosen, suspect);
-	uint64_t shown = rows_to_show(reading, chosen.count);
+	uint64_t shown = reading_rows(reading, chosen.count, USUAL_ROWS);
 	if (reading->format == OUTPUT_JSON) {
 		json_open(&reading->json, "goroutines", '[');
 		for (uint64_t i = 0; i < shown; i++)

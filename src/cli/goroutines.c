@@ -65,8 +65,9 @@ static void add_member(struct group *group, const struct lives *lives, const str
 	const struct identity *first = &group->first->who;
 	group->count++;
 	group->running_ns += life->running_ns;
-	group->runnable_ns += life->runnable_ns;
-	group->blocked_ns += life->blocked_ns;
+	// On an unknown release of Go the two cannot be told apart.
+	group->runnable_ns = lives->has_states ? group->runnable_ns + life->runnable_ns : CELL_NULL;
+	group->blocked_ns = lives->has_states ? group->blocked_ns + life->blocked_ns : CELL_NULL;
 	group->mixed_creators |= life->who.creator != first->creator;
 	group->mixed_labels |=
 		life->who.labels.count != first->labels.count ||
@@ -148,7 +149,7 @@ static void print_waits(struct reading *reading, const struct lives *lives, cons
 {
 	AUTO_VEC wait_vec waits;
 	waits_init(&waits, lives, life);
-	size_t shown = MIN(waits.count, reading->limit == UINT64_MAX ? DETAIL_ROWS : reading->limit);
+	size_t shown = reading_rows(reading, waits.count, DETAIL_ROWS);
 	struct table table;
 	table_begin(&table, OUTPUT_TEXT, NULL, NULL, WAIT_COLUMNS, ARRAY_SIZE(WAIT_COLUMNS));
 	for (size_t i = 0; i < shown; i++) {
@@ -183,10 +184,10 @@ static void print_detail(struct reading *reading, const struct lives *lives, con
 		printf(" in goroutine %" PRIu64, life->parent_id);
 	if (life->end_ns != UINT64_MAX)
 		printf("\n  Ended     at %s", label_duration(life->end_ns).text);
-	printf("\n  Running   %s, in %s turns\n  Runnable  %s, at most %s at once\n  Blocked   %s\n",
-	       label_duration(life->running_ns).text, label_count(life->runs).text,
-	       label_duration(life->runnable_ns).text, label_duration(life->longest_runnable_ns).text,
-	       label_duration(life->blocked_ns).text);
+	printf("\n  Running   %s, in %s turns\n", label_duration(life->running_ns).text, label_count(life->runs).text);
+	if (lives->has_states)
+		printf("  Runnable  %s, at most %s at once\n  Blocked   %s\n", label_duration(life->runnable_ns).text,
+		       label_duration(life->longest_runnable_ns).text, label_duration(life->blocked_ns).text);
 	print_waits(reading, lives, life);
 }
 
@@ -194,8 +195,8 @@ static void write_times(struct reading *reading, const struct group *group)
 {
 	struct json *json = &reading->json;
 	json_number(json, "running_ns", group->running_ns);
-	json_number(json, "runnable_ns", group->runnable_ns);
-	json_number(json, "blocked_ns", group->blocked_ns);
+	json_optional(json, "runnable_ns", group->runnable_ns);
+	json_optional(json, "blocked_ns", group->blocked_ns);
 	json_open(json, "blocked", '[');
 	VEC_EACH(cause, &group->causes) {
 		json_open(json, NULL, '{');

@@ -55,7 +55,7 @@ static void add_thread(struct table *table, const struct trace *trace, size_t in
 {
 	const struct trace_thread *thread = &trace->threads.items[index];
 	table_number(table, thread->tid);
-	table_number(table, trace->processes.items[thread->process].pid);
+	table_number(table, trace_pid_of(trace, (uint32_t)index));
 	table_text(table, *thread->name ? thread->name : NULL);
 }
 
@@ -206,7 +206,7 @@ static void print_text(const struct trace *trace, const struct facts *facts)
 static int run(const struct command *command, int argc, char **argv)
 {
 	AUTO(reading_deinit) struct reading reading;
-	struct error *error = reading_init(&reading, command, argc, argv, NULL, 0);
+	struct error *error = reading_init(&reading, command, argc, argv, NULL, READ_FILTERS);
 	if (error)
 		return conclude(error, EXIT_FAILURE);
 	struct facts facts = gather_facts(&reading);

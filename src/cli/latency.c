@@ -16,17 +16,6 @@ static const struct column_spec COLUMNS[] = {
 	{NULL, "", CELL_TEXT},
 };
 
-static void merge_totals(struct function_totals *into, const struct function_totals *from)
-{
-	into->min_ns = MIN(into->min_ns, from->min_ns);
-	into->max_ns = MAX(into->max_ns, from->max_ns);
-	into->outcomes[OUTCOME_RETURNED] += totals_calls(from);
-	for (uint32_t i = 0; i < from->durations.size; i++)
-		if (from->durations.counts[i])
-			histogram_add(&into->durations, histogram_bucket_start(from->durations.first + i),
-				      from->durations.counts[i]);
-}
-
 // Overloads, and static functions of one name, count as one function. Two names are an error.
 static struct error *find_function(struct reading *reading, const struct profile *profile, const char *glob,
 				   struct function_totals *totals, const char **name)
@@ -46,7 +35,7 @@ static struct error *find_function(struct reading *reading, const struct profile
 			return error_create("--histogram '%s' matches both %s and %s; name one function", glob, *name,
 					    found);
 		*name = found;
-		merge_totals(totals, row);
+		totals_add(totals, row);
 	}
 	return totals_calls(totals) ? NULL : error_create("the filters leave no call of '%s'", glob);
 }

@@ -48,6 +48,13 @@ static void add_spread(struct table *table, const struct spread *spread, bool kn
 	table_number(table, spread->count ? spread->max_ns : CELL_NULL);
 }
 
+static void write_stack(struct reading *reading, uint32_t stack)
+{
+	AUTO_FREE char *line = stack_line(reading->trace, reading->trace->frames.items, stack);
+	stack_json(&reading->json, reading->trace, "stack", reading->trace->frames.items, stack);
+	json_string(&reading->json, "where", line);
+}
+
 static void write_tallies(const struct page *page, const struct lock_totals *totals)
 {
 	struct json *json = &page->reading->json;
@@ -57,8 +64,7 @@ static void write_tallies(const struct page *page, const struct lock_totals *tot
 		     at++) {
 			const struct stack_tally *tally = &page->locks->tallies.items[totals->first_tally + at];
 			json_open(json, NULL, '{');
-			stack_json(&page->reading->json, page->reading->trace, "stack",
-				   page->reading->trace->frames.items, tally->stack);
+			write_stack(page->reading, tally->stack);
 			json_number(json, "count", tally->count);
 			json_number(json, "ns", tally->ns);
 			json_close(json, '}');
@@ -149,7 +155,7 @@ static void print_locks(struct page *page, bool idle)
 			VEC_PUSH(&chosen, totals);
 	}
 	bool text = reading->format == OUTPUT_TEXT;
-	size_t shown = MIN(chosen.count, text && reading->limit == UINT64_MAX ? USUAL_ROWS : reading->limit);
+	size_t shown = reading_rows(reading, chosen.count, USUAL_ROWS);
 	if (text && (idle ? shown > 0 : !shown))
 		puts(idle ? "\nIdle waits, which are not contention:" : "No locks were taken.");
 	struct table table;
@@ -172,8 +178,13 @@ static void write_edge(struct reading *reading, const struct order_edge *edge)
 	json_string(&reading->json, "taken", taken);
 	json_number(&reading->json, "count", edge->count);
 	json_number(&reading->json, "tid", reading->trace->threads.items[edge->thread].tid);
-	stack_json(&reading->json, reading->trace, "stack", reading->trace->frames.items, edge->stack);
+	write_stack(reading, edge->stack);
 	json_close(&reading->json, '}');
+}
+
+static size_t index_of(const struct locks *locks, const struct order_edge *edge)
+{
+	return map_get(&locks->edge_by_key, (uint64_t)edge->held << 32 | edge->taken);
 }
 
 static void write_order(struct reading *reading, const struct locks *locks)
@@ -182,6 +193,11 @@ static void write_order(struct reading *reading, const struct locks *locks)
 	json_open(json, "order_edges", '[');
 	for (size_t i = 0; i < MIN(locks->edges.count, reading->limit); i++)
 		write_edge(reading, &locks->edges.items[i]);
+	// A cycle is no use without its edges.
+	VEC_EACH(cycle, &locks->order_cycles)
+		for (size_t i = 0; i < cycle->edges.count; i++)
+			if (index_of(locks, &cycle->edges.items[i]) >= reading->limit)
+				write_edge(reading, &cycle->edges.items[i]);
 	json_close(json, ']');
 	json_open(json, "order_cycles", '[');
 	VEC_EACH(cycle, &locks->order_cycles) {
@@ -205,7 +221,7 @@ static void write_order(struct reading *reading, const struct locks *locks)
 
 static void print_cycles(const struct reading *reading, const cycle_vec *cycles, bool stuck)
 {
-	size_t shown = MIN(cycles->count, reading->limit == UINT64_MAX ? USUAL_ROWS : reading->limit);
+	size_t shown = reading_rows(reading, cycles->count, USUAL_ROWS);
 	for (size_t i = 0; i < shown; i++) {
 		puts(stuck ? "\nDeadlock when the recording ended:"
 			   : "\nThese locks are taken in a cycle, which can deadlock:");

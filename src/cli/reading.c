@@ -88,16 +88,13 @@ void reading_begin(struct reading *reading, FILE *out)
 		json_open(&reading->json, NULL, '{');
 }
 
-bool say_misses(const pattern_vec *patterns, const char *option, const char *noun)
+void say_misses(const pattern_vec *patterns, const char *option, const char *noun)
 {
-	bool any = false;
 	VEC_EACH(pattern, patterns) {
 		AUTO_FREE char *text = pattern->matched ? NULL : pattern_describe_miss(pattern, option, noun);
 		if (text)
 			say("%s", text);
-		any |= !pattern->matched;
 	}
-	return any;
 }
 
 char *reading_shortfall(const struct trace *trace, const struct walk_summary *summary)
@@ -110,8 +107,7 @@ char *reading_shortfall(const struct trace *trace, const struct walk_summary *su
 	if (summary->lost_events)
 		return must_format("%s events were lost; 'weft replay' shows where",
 				   label_count(summary->lost_events).text);
-	return trace->end.failed ? must_strdup("a process could not be followed to the end; 'weft info' says why")
-				 : NULL;
+	return trace->end.failed ? must_strdup("a process could not be restored; 'weft info' says why") : NULL;
 }
 
 static void add_omissions(const struct reading *reading, const struct walk_summary *summary, string_vec *caveats)
@@ -131,6 +127,11 @@ static void add_omissions(const struct reading *reading, const struct walk_summa
 					      "has them",
 					      label_count(summary->unplaced_calls).text,
 					      label_duration(trace->start.min_duration_ns).text));
+	if (!summary->unplaced_calls && trace->start.min_duration_ns &&
+	    (reading->filter.only.count || reading->filter.never.count))
+		VEC_PUSH(caveats,
+			 must_format("calls under %s that -F or -N hides are missing from their callers' own time",
+				     label_duration(trace->start.min_duration_ns).text));
 	if (trace->start.features & FEATURE_WHEN)
 		VEC_PUSH(caveats, must_format("the trace has only what passed --when; other calls of those functions "
 					      "count as their callers' own "
@@ -191,6 +192,11 @@ uint64_t reading_row_limit(const struct reading *reading)
 	};
 	bool for_terminal = reading->format == OUTPUT_TEXT && reading->limit == UINT64_MAX && isatty(STDOUT_FILENO);
 	return for_terminal ? TERMINAL_ROWS : reading->limit;
+}
+
+uint64_t reading_rows(const struct reading *reading, uint64_t count, uint64_t usual)
+{
+	return MIN(count, reading->format == OUTPUT_TEXT && reading->limit == UINT64_MAX ? usual : reading->limit);
 }
 
 void reading_print_cut(uint64_t shown, uint64_t count, const char *order)

@@ -38,12 +38,14 @@ void reading_end(struct reading *reading, const struct walk_summary *summary);
 // The same for a result from two traces.
 void reading_end_both(struct reading *reading, const struct walk_summary *summary, const struct reading *other,
 		      const struct walk_summary *other_summary);
-// Those warnings.
+// The warnings that reading_end() gives.
 string_vec reading_caveats(const struct reading *reading, const struct walk_summary *summary);
 // Why the trace is not complete, or NULL. The caller frees it.
 char *reading_shortfall(const struct trace *trace, const struct walk_summary *summary);
 // What was asked for, or else a screenful on a terminal.
 uint64_t reading_row_limit(const struct reading *reading);
+// How many of `count` rows to show, where text has `usual` unless more were asked for.
+uint64_t reading_rows(const struct reading *reading, uint64_t count, uint64_t usual);
 // Says so if rows were left out.
 void reading_print_cut(uint64_t shown, uint64_t count, const char *order);
 // Ends a result that is empty because the trace has no Go in it, or the filters left none.
@@ -52,7 +54,7 @@ void reading_say_none(const struct reading *reading, const char *what, bool any_
 void reading_print_accuracy(const struct reading *reading);
 // The short form, for text. The caller frees it.
 char *reading_short_name(const struct reading *reading, uint32_t function);
-// Says which patterns matched nothing. Returns whether any did not.
-bool say_misses(const pattern_vec *patterns, const char *option, const char *noun);
+// Says which patterns matched nothing.
+void say_misses(const pattern_vec *patterns, const char *option, const char *noun);
 // From the two flags. Exits if both are set.
 enum output_format choose_format(const struct command *command, bool json, bool csv);

@@ -1,5 +1,7 @@
 // The record and detach commands.
+#include <errno.h>
 #include <stdio.h>
+#include <sys/wait.h>
 
 #include "base/units.h"
 #include "cli/recording.h"
@@ -60,6 +62,8 @@ static void say_slowdown(const struct overhead *overhead)
 static const char *reader_for(const struct record_options *options)
 {
 	const struct selection *selection = &options->selection;
+	if (selection->purpose == PLAN_TO_COUNT)
+		return "report";
 	if (selection->arguments.count || selection->markers.count)
 		return "replay";
 	return selection->locks ? "locks" : selection->sched ? "sched" : selection->cgo ? "cgo" : "report";
@@ -94,6 +98,19 @@ static void say_summary(const struct record_options *options, const struct recor
 	bool is_default = !strcmp(options->output, DEFAULT_TRACE);
 	say("wrote %s (%s); next: weft %s%s%s", options->output, label_size(result->file_size).text,
 	    reader_for(options), is_default ? "" : " ", is_default ? "" : quoted);
+}
+
+static int exit_status(struct record_result *result, struct error *error)
+{
+	recording_say_notices(result);
+	if (error)
+		return conclude(error, !result->exec_errno            ? EXIT_RECORD_FAILED
+				       : result->exec_errno == ENOENT ? EXIT_NOT_FOUND
+								      : EXIT_CANNOT_RUN);
+	if (!result->command_ended)
+		return 0;
+	return WIFSIGNALED(result->wait_status) ? 128 + WTERMSIG(result->wait_status)
+						: WEXITSTATUS(result->wait_status);
 }
 
 static void refuse_conflicts(const struct command *command, const struct record_options *options, bool count)
@@ -163,7 +180,7 @@ static int run_record(const struct command *command, int argc, char **argv)
 	struct record_result result;
 	struct error *error = record_run(&options, &result);
 	bool failed = error;
-	int status = recording_conclude(&result, error);
+	int status = exit_status(&result, error);
 	if (!failed)
 		say_summary(&options, &result);
 	selection_deinit(selection);

@@ -1,8 +1,6 @@
 #include "cli/recording.h"
 
-#include <errno.h>
 #include <stdio.h>
-#include <sys/wait.h>
 
 #include "base/units.h"
 #include "export/escape.h"
@@ -95,17 +93,9 @@ void recording_show_progress(const char *step, const char *module, uint64_t done
 	next_ns = now_ns + interval_ns;
 }
 
-int recording_conclude(struct record_result *result, struct error *error)
+void recording_say_notices(struct record_result *result)
 {
 	VEC_EACH(notice, &result->notices)
 		say("%s", *notice);
 	strings_deinit(&result->notices);
-	if (error)
-		return conclude(error, !result->exec_errno            ? EXIT_RECORD_FAILED
-				       : result->exec_errno == ENOENT ? EXIT_NOT_FOUND
-								      : EXIT_CANNOT_RUN);
-	if (!result->command_ended)
-		return 0;
-	return WIFSIGNALED(result->wait_status) ? 128 + WTERMSIG(result->wait_status)
-						: WEXITSTATUS(result->wait_status);
 }

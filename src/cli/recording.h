@@ -7,8 +7,8 @@
 // Parses the command line, with the command's own options too. Free `options->selection` afterwards.
 void recording_parse(struct record_options *options, const struct command *command, int argc, char **argv,
 		     const struct option_spec *own);
-// Says the notices and the error, and frees them. Returns the exit status.
-int recording_conclude(struct record_result *result, struct error *error);
+// Prints them, and frees them.
+void recording_say_notices(struct record_result *result);
 // A line on a terminal, for work that takes long.
 progress_callback recording_show_progress;
 option_parser option_pid, option_limit;

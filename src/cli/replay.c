@@ -63,7 +63,7 @@ static void add_row(struct replay *replay, const char *type, const struct call *
 	bool is_exit = !strcmp(type, "exit"), is_marker = !strcmp(type, "probe");
 	table_number(&replay->table, call->time_ns);
 	table_text(&replay->table, type);
-	table_number(&replay->table, trace->processes.items[thread->process].pid);
+	table_number(&replay->table, trace_pid_of(trace, call->thread));
 	table_number(&replay->table, thread->tid);
 	table_number(&replay->table, lost ? CELL_NULL : call->stack);
 	table_number(&replay->table, lost ? CELL_NULL : call->depth);

@@ -151,7 +151,7 @@ static void add_row(struct table *table, const struct reading *reading, const st
 	const struct function_totals *totals = row->totals;
 	if (totals->thread != NO_INDEX) {
 		const struct trace_thread *thread = &trace->threads.items[totals->thread];
-		table_number(table, trace->processes.items[thread->process].pid);
+		table_number(table, trace_pid_of(trace, totals->thread));
 		table_number(table, thread->tid);
 		table_text(table, *thread->name ? thread->name : NULL);
 	}

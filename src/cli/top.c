@@ -51,12 +51,19 @@ static void publish(struct top *top)
 	top->fresh = true;
 }
 
+// A screen may skip a table. In a pipe the next one covers the longer time, so that they add up.
+static bool is_behind(struct top *top)
+{
+	LOCK_SCOPE(&top->lock);
+	return top->fresh && !top->view.screen;
+}
+
 static void catch_up(struct watcher *watcher, uint64_t time_ns, uint64_t lost_events)
 {
 	struct top *top = (struct top *)watcher;
 	top->time_ns = time_ns;
 	top->lost_events = lost_events;
-	if (time_ns - top->taken_ns >= top->interval_ns)
+	if (time_ns - top->taken_ns >= top->interval_ns && !is_behind(top))
 		publish(top);
 }
 
@@ -147,7 +154,8 @@ static int run(const struct command *command, int argc, char **argv)
 	struct error *error = record_run(&options, &result);
 	end_showing(&top, &result);
 	selection_deinit(&options.selection);
-	return recording_conclude(&result, error);
+	recording_say_notices(&result);
+	return conclude(error, EXIT_FAILURE);
 }
 
 const struct command top_command = {"top", "Show a live table of what a program's functions are doing",

@@ -9,15 +9,11 @@ void scene_init(struct scene *scene, struct trace *trace, struct filter *filter)
 	// A track's title has labels that its goroutine may get only later.
 	if (trace->has_go)
 		lives_init(&scene->lives, trace, filter, NULL);
-	VEC_EACH(life, &scene->lives.lives)
-		map_put(&scene->life_by_key, goroutine_key(life->who.process, life->who.id),
-			(uint32_t)(life - scene->lives.lives.items));
 }
 
 void scene_deinit(struct scene *scene)
 {
 	lives_deinit(&scene->lives);
-	map_deinit(&scene->life_by_key);
 	map_deinit(&scene->track_by_key);
 	map_deinit(&scene->name_by_key);
 	VEC_FREE(&scene->tracks);
@@ -28,9 +24,16 @@ void scene_deinit(struct scene *scene)
 static void add_notice(struct scene *scene)
 {
 	AUTO_FREE char *text = must_format("weft left out what took under %s", label_duration(scene->min_ns).text);
-	if (scene->trace->processes.count)
-		scene_add(scene, (struct span){SPAN_NOTICE, scene_track(scene, OWNER_PROCESS, 0, 0, LANE_EVENTS), 0,
-					       scene_text(scene, text), scene->first_ns});
+	if (!scene->trace->processes.count)
+		return;
+	struct span span = {SPAN_NOTICE,
+			    scene_track(scene, OWNER_PROCESS, 0, 0, LANE_EVENTS),
+			    0,
+			    scene_text(scene, text),
+			    scene->first_ns,
+			    scene->first_ns};
+	scene_begin(scene, &span);
+	scene_end(scene, &span);
 }
 
 void scene_play(struct scene *scene, struct scene_sink *sink)
@@ -43,7 +46,7 @@ void scene_play(struct scene *scene, struct scene_sink *sink)
 	VEC_EACH(track, &scene->tracks)
 		*track = (struct track){track->owner,   track->lane,   track->number,
 					track->process, track->parent, track->longest_ns};
-	if (scene->min_ns && scene->keeps_landmarks && sink->out)
+	if (scene->min_ns && sink->out)
 		add_notice(scene);
 	scene_play_calls(scene);
 	scene_play_waits(scene);
@@ -79,7 +82,8 @@ uint32_t scene_track(struct scene *scene, enum owner owner, uint32_t number, uin
 uint32_t scene_track_of(struct scene *scene, uint32_t thread, uint64_t goroutine_id, enum lane lane)
 {
 	uint32_t process = scene->trace->threads.items[thread].process,
-		 life = goroutine_id ? map_get(&scene->life_by_key, goroutine_key(process, goroutine_id)) : NO_INDEX;
+		 life = goroutine_id ? map_get(&scene->lives.life_by_key, goroutine_key(process, goroutine_id))
+				     : NO_INDEX;
 	return life == NO_INDEX ? scene_track(scene, OWNER_THREAD, thread, process, lane)
 				: scene_track(scene, OWNER_GOROUTINE, life, process, lane);
 }

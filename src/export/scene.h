@@ -103,7 +103,7 @@ struct scene {
 	struct trace *trace;
 	struct filter *filter;
 	struct lives lives;
-	struct map life_by_key, track_by_key, name_by_key;
+	struct map track_by_key, name_by_key;
 	VEC(struct track) tracks;
 	struct string_table texts;
 	uint64_t min_ns; // shorter spans are left out
@@ -121,7 +121,7 @@ struct scene {
 void scene_init(struct scene *scene, struct trace *trace, struct filter *filter);
 void scene_deinit(struct scene *scene);
 void scene_play(struct scene *scene, struct scene_sink *sink);
-// The first names are the trace's functions. None has been escaped.
+// The first names are the trace's functions. Only stacks have been escaped.
 const char *scene_name(struct scene *scene, uint32_t name);
 // The caller frees it.
 char *scene_title(struct scene *scene, uint32_t track);

@@ -77,7 +77,7 @@ static void add_phase(struct scene *scene, uint32_t process, enum lane lane, con
 
 static void add_suspensions(struct scene *scene, const struct suspect *suspect)
 {
-	uint32_t life = map_get(&scene->life_by_key, goroutine_key(suspect->who.process, suspect->who.id));
+	uint32_t life = map_get(&scene->lives.life_by_key, goroutine_key(suspect->who.process, suspect->who.id));
 	if (life == NO_INDEX || !suspect->who.shown)
 		return;
 	uint32_t track = scene_track(scene, OWNER_GOROUTINE, life, suspect->who.process, LANE_COLLECTOR);

@@ -27,6 +27,7 @@ static struct error *write_image(struct agent_link *link, const struct remote *r
 			ANONYMOUS | MAP_FIXED, NO_FD));
 	TRY(remote_write(remote, link->start, agent_image, agent_image_size));
 	AUTO_FREE struct agent_state *state = NEW(struct agent_state);
+	// Unlike the addresses and small numbers that may have been left in a signal's frame.
 	state->cookie = monotonic_ns() << 8 | 0x8000000000000001;
 	state->may_wait = settings.may_wait;
 	state->kernel_clock = settings.kernel_clock;

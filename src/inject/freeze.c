@@ -101,12 +101,7 @@ struct error *freeze_begin(struct freeze *freeze)
 	for (bool found = true; found;) {
 		struct error *error = seize_new_threads(freeze, &seen, &found);
 		// Those already seized can be let go only once they have stopped.
-		struct error *late = await_stops(freeze, start_ns);
-		if (error) {
-			error_destroy(late);
-			return error;
-		}
-		TRY(late);
+		TRY(error_first(error, await_stops(freeze, start_ns)));
 	}
 	errno = ESRCH;
 	return freeze->threads.count ? NULL : error_from_errno("process %d has ended", freeze->pid);

@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 
-// Finds a command as a shell does. The caller frees `*path`. The error's errno is ENOENT or EACCES.
+// Finds a command as a shell does. The caller frees `*path`. The error's errno is ENOENT if there is none.
 struct error *launch_find(const char *command, char **path);
 // Whether running the file would change the user's privileges, which ptrace would prevent.
 bool launch_is_privileged(const char *path);

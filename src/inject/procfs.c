@@ -3,9 +3,11 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
+#include <sys/stat.h>
 
 #include "arch/machine.h"
 
@@ -179,4 +181,56 @@ int procfs_wait_status(pid_t pid, int pid_fd)
 		int32_t status;
 	} info = {.mask = 8};
 	return !ioctl(pid_fd, _IOWR(0xff, 11, __typeof__(info)), &info) && (info.mask & 8) ? info.status : 0;
+}
+
+// The process chooses these paths, so nothing is really opened until it is known to be an ordinary file.
+static int open_regular(pid_t tid, const char *name, uint64_t inode)
+{
+	AUTO_CLOSE int handle = procfs_open(tid, name, O_PATH);
+	struct stat status;
+	if (handle < 0 || fstat(handle, &status) || !S_ISREG(status.st_mode) || (inode && status.st_ino != inode))
+		return -1;
+	AUTO_FREE char *path = must_format("/proc/self/fd/%d", handle);
+	return open(path, O_RDONLY | O_CLOEXEC);
+}
+
+// A library loaded from a memfd has no path, but its descriptor is usually still open.
+static int open_among_descriptors(pid_t tid, uint64_t inode)
+{
+	int folder_fd = procfs_open(tid, "fd", O_RDONLY | O_DIRECTORY), fd = -1;
+	DIR *folder = folder_fd < 0 ? NULL : fdopendir(folder_fd);
+	for (struct dirent *entry; folder && fd < 0 && (entry = readdir(folder));) {
+		AUTO_FREE char *name = must_format("fd/%s", entry->d_name);
+		fd = open_regular(tid, name, inode);
+	}
+	if (folder)
+		closedir(folder);
+	return fd;
+}
+
+struct error *procfs_open_mapped(pid_t tid, const struct mapping *mapping, int *fd)
+{
+	AUTO_FREE char *by_range = must_format("map_files/%" PRIx64 "-%" PRIx64, mapping->start, mapping->end);
+	AUTO_FREE char *in_its_root = must_format("root%s", mapping->path);
+	AUTO_FREE char *in_our_root = must_format("../self/root%s", mapping->path);
+	// Stacked file systems report another inode in the map than in stat, so a path is tried without it too.
+	const struct {
+		const char *name;
+		uint64_t inode;
+	} ways[] = {{by_range, 0},
+		    {in_its_root, mapping->inode},
+		    {"exe", mapping->inode},
+		    {in_our_root, mapping->inode},
+		    {in_its_root, 0}};
+	for (size_t i = 0; i < ARRAY_SIZE(ways); i++)
+		if ((*fd = open_regular(tid, ways[i].name, ways[i].inode)) >= 0)
+			return NULL;
+	*fd = open_among_descriptors(tid, mapping->inode);
+	return *fd >= 0 ? NULL
+			: error_create("cannot read %s: it was deleted or replaced, or is not readable", mapping->path);
+}
+
+long procfs_ptrace_scope(void)
+{
+	return procfs_setting("/proc/sys/kernel/yama/ptrace_scope", 0);
 }

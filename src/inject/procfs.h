@@ -40,3 +40,7 @@ char *procfs_text(pid_t pid, const char *name);
 long procfs_setting(const char *path, long absent);
 // Of a process that has just ended, whosever child it is; or 0 if that can no longer be told.
 int procfs_wait_status(pid_t pid, int pid_fd);
+// Opens the file behind a mapping, wherever it can still be reached. `tid` is a live thread.
+struct error *procfs_open_mapped(pid_t tid, const struct mapping *mapping, int *fd);
+// Yama's limit on ptrace, or 0.
+long procfs_ptrace_scope(void);

@@ -34,5 +34,3 @@ struct error *text_commit(const struct remote *remote, struct caller *caller, st
 void text_drop_twins(struct caller *caller, struct placement placement, struct twins *twins);
 // Writes the file's bytes over each patch.
 struct error *text_unpatch(const struct remote *remote, struct placement placement, const patch_vec *patches);
-// Opens the file behind a mapping, wherever it can still be reached. `tid` is a live thread.
-struct error *text_open_file(pid_t tid, const struct mapping *mapping, int *fd);

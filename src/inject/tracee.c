@@ -20,7 +20,7 @@ struct error *tracee_explain_refusal(pid_t tid, struct error *error)
 	if (!error || (error->errno_value != EPERM && error->errno_value != EACCES))
 		return error;
 	uint64_t tracer = procfs_status(tid, "TracerPid", 10, 0);
-	long scope = procfs_setting("/proc/sys/kernel/yama/ptrace_scope", 0);
+	long scope = procfs_ptrace_scope();
 	AUTO_FREE char *name = procfs_text((pid_t)tracer, "comm");
 	AUTO_FREE char *debugged =
 		must_format("%s (process %d) is tracing it already, and must let go first", name, (int)tracer);

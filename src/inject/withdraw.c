@@ -40,6 +40,18 @@ static struct error *read_areas(struct work *work)
 			   work->areas.count * sizeof(struct stub_area_entry));
 }
 
+// Some programs copy their code to huge pages, patches and all. No file stands behind the copy to restore it from.
+static struct error *check_code_is_from_files(const struct work *work)
+{
+	VEC_EACH(area, &work->areas)
+		VEC_EACH(mapping, &work->maps.mappings)
+			if (area->live && mapping->executable && !mapping->inode &&
+			    mapping->start < area->code_start + area->code_size && mapping->end > area->code_start)
+				return error_create(
+					"it has moved its code to memory of its own, which cannot be restored");
+	return NULL;
+}
+
 static struct error *find_stubs(struct work *work, uint64_t address, struct stub_map *map)
 {
 	for (size_t i = 0; i < work->areas.count; i++) {
@@ -61,7 +73,7 @@ static struct error *settle_thread(struct work *work, struct frozen_thread *thre
 	const struct remote *remote = work->withdrawal->remote;
 	const struct agent_link *agent = work->withdrawal->agent;
 	struct agent_thread area = {0};
-	uint8_t code[8] = {0};
+	uint8_t code[CPU_JUMP_BYTES] = {0};
 	struct departure departure = {&agent->header, agent->start, &area.probe};
 	// These fail only for a thread that is about to fault, or that never got an area.
 	error_discard(remote_read(remote, cpu_thread_area(&thread->cpu), &area, sizeof(area)));
@@ -86,7 +98,7 @@ static struct error *settle_thread(struct work *work, struct frozen_thread *thre
 static struct error *rewrite_from_file(struct work *work, const struct mapping *mapping, uint64_t start, uint64_t end)
 {
 	AUTO_CLOSE int fd = -1;
-	TRY(text_open_file(work->thread.tid, mapping, &fd));
+	TRY(procfs_open_mapped(work->thread.tid, mapping, &fd));
 	AUTO_FREE uint8_t *bytes = must_calloc(end - start, 1);
 	if (pread(fd, bytes, end - start, (off_t)(mapping->file_offset + start - mapping->start)) !=
 	    (ssize_t)(end - start))
@@ -213,6 +225,7 @@ struct error *withdraw_frozen(const struct withdrawal *withdrawal, struct freeze
 	TRY(maps_read(&work.maps, withdrawal->remote->maps_fd));
 	TRY(borrowed_code_room(withdrawal->remote, &work.maps, &code_room));
 	TRY(read_areas(&work));
+	TRY(check_code_is_from_files(&work));
 	for (size_t i = 0; i < freeze->threads.count; i++)
 		TRY(settle_thread(&work, &freeze->threads.items[i], &work.originals[i]));
 	if (withdrawal->when_stopped)
@@ -221,10 +234,7 @@ struct error *withdraw_frozen(const struct withdrawal *withdrawal, struct freeze
 	struct error *error = restore_all_code(&work);
 	if (!error)
 		error = unmap_all(&work);
-	struct error *late = borrowed_thread_return(&work.thread);
-	if (error)
-		error_destroy(late);
-	return error ? error : late;
+	return error_first(error, borrowed_thread_return(&work.thread));
 }
 
 static bool is_busy(void *context, const struct cpu *cpu)

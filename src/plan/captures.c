@@ -119,7 +119,7 @@ static void guard(struct plan *plan, uint32_t index, struct capturing *arguments
 	struct code code = plan_code(plan, index);
 	if (in_go && !code.entry)
 		code_calls_and_constants(plan->binary, index, &code, &calls, &constants);
-	if (calls.count || (in_go && !plan->go))
+	if (calls.count)
 		return;
 	if (in_go && code.entry)
 		arguments->key = (struct frame_key){true, plan->go->header.layout.stack_top,

@@ -31,7 +31,7 @@ struct go_plan {
 	string_vec warnings; // what is turned off, and why
 };
 
-// go_points.c. Sets `plan->go`, or else `plan->untraceable`. `choice` may be NULL.
+// go_points.c. Sets `plan->go`, and `plan->untraceable` if the runtime cannot be followed. `choice` may be NULL.
 void go_plan_create(struct plan *plan, struct goroutine_choice *choice);
 void go_plan_destroy(struct go_plan *go);
 // NO_INDEX if it has none, or has inlined it everywhere.

@@ -264,7 +264,7 @@ void go_plan_create(struct plan *plan, struct goroutine_choice *choice)
 				     plan->binary->name, version, problem, OLDEST_GO, NEWEST_GO));
 		return;
 	}
-	if (module->release >= OLDEST_GO && module->release <= NEWEST_GO) {
+	if (go_release_is_known(module)) {
 		if (go_was_built_with(plan->binary, "-pgo="))
 			find_inlined(plan);
 		add_goroutine_points(plan);

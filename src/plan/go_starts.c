@@ -62,11 +62,6 @@ static void write_indirect_starts(struct plan *plan)
 	}
 }
 
-static int compare_ids(const void *a, const void *b)
-{
-	return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
-}
-
 static void write_ids(struct go_plan *go, pattern_vec *patterns)
 {
 	AUTO_VEC address_vec ids = {0};
@@ -77,7 +72,7 @@ static void write_ids(struct go_plan *go, pattern_vec *patterns)
 		pattern->matched = pattern->exact = true;
 		VEC_PUSH(&ids, id);
 	}
-	VEC_SORT(&ids, compare_ids);
+	VEC_SORT(&ids, compare_u64);
 	bytes_append(&go->tables, ids.items, ids.count * sizeof(uint64_t));
 	go->header.id_count = (uint32_t)ids.count;
 }

@@ -109,7 +109,8 @@ bool requests_visit(request_vec *requests, enum pattern_pass pass, const char *r
 	const struct value_request *before = *best;
 	VEC_EACH(request, requests)
 		if (patterns_visit(&request->glob, pass, raw, plain) &&
-		    (!*best || request->glob.items->exact || !(*best)->glob.items->exact))
+		    (!*best || request->glob.items->exact ||
+		     (!(*best)->glob.items->exact && strcmp(request->text, "*") != 0)))
 			*best = request;
 	return *best != before;
 }

@@ -169,6 +169,6 @@ void waits_add_locks(struct plan *plan)
 				add_lock_function(plan, binary_function_at(binary, symbol->address), &FUNCTIONS[i],
 						  glibc);
 	}
-	if (binary->go && binary->go->release >= OLDEST_GO && binary->go->release <= NEWEST_GO)
+	if (binary->go && go_release_is_known(binary->go))
 		add_go_locks(plan);
 }

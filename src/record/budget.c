@@ -99,7 +99,9 @@ static bool may_demote(const struct budget *budget, uint32_t number)
 static void decide(struct budget *budget)
 {
 	AUTO_VEC candidate_vec candidates = {0};
-	double allowed_ns = budget->share * budget->own_ns, call_ns = 2 * event_ns(budget);
+	// A backlog may be read while the program gets no CPU time. Nothing would be allowed then, not even a single
+	// call.
+	double allowed_ns = budget->share * MAX(budget->own_ns, LEAST_EVIDENCE_NS), call_ns = 2 * event_ns(budget);
 	for (uint32_t i = 0; i < budget->functions.count; i++) {
 		const struct function_cost *cost = &budget->functions.items[i];
 		double calls = (double)cost->timed_calls, mean_ns = (double)cost->total_ns / MAX(calls, 1) + 1;

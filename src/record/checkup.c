@@ -66,7 +66,7 @@ static void check_child(finding_vec *findings)
 
 static void check_attach(finding_vec *findings)
 {
-	long scope = procfs_setting("/proc/sys/kernel/yama/ptrace_scope", 0);
+	long scope = procfs_ptrace_scope();
 	bool capable = procfs_status(getpid(), "CapEff", 16, 0) >> CAP_SYS_PTRACE & 1;
 	bool allowed = scope == 0 || (capable && scope < 3);
 	add_trial(findings, "attach", false, allowed ? NULL : error_create("kernel.yama.ptrace_scope is %ld", scope),

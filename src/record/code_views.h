@@ -30,3 +30,14 @@ static inline const struct code_view *code_views_find(const struct code_views *c
 	}
 	return NULL;
 }
+
+struct code_place {
+	const struct code_view *view; // or NULL
+	uint32_t function;            // in that module; or NO_INDEX
+};
+
+static inline struct code_place code_views_locate(const struct code_views *code, uint64_t pc)
+{
+	const struct code_view *view = code_views_find(code, pc);
+	return (struct code_place){view, view ? binary_function_at(view->module->binary, pc - view->bias) : NO_INDEX};
+}

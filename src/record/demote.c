@@ -1,5 +1,8 @@
 // Carries out the budget's wishes in a running process. The drain's lock is taken just once, since a drain that has
 // fallen behind gives it up only between long rounds.
+#include <linux/kcmp.h>
+#include <sys/syscall.h>
+
 #include "base/units.h"
 #include "record/process.h"
 
@@ -82,7 +85,7 @@ static void revise_load(struct revision *revision, struct process *process, stru
 // Halfway through a hop, a thread is at an address that the original code uses for something else.
 static struct error *finish_hop(const struct process *process, struct frozen_thread *thread)
 {
-	uint8_t code[8] = {0};
+	uint8_t code[CPU_JUMP_BYTES] = {0};
 	error_discard(remote_read(&process->remote, cpu_pc(&thread->cpu), code, sizeof(code)));
 	uint64_t target = cpu_jump_target(&thread->cpu, code);
 	VEC_EACH(load, &process->loads) {
@@ -123,10 +126,12 @@ static struct error *apply(struct process *process, struct revision *revision, s
 // It shares the code, and cannot be paused along with its parent.
 static bool has_guest(struct process *process)
 {
-
-	VEC_EACH(guest, &process->pool->guests)
-		if (!(guest->gone = guest->gone || procfs_has_ended(guest->pid)))
+	VEC_EACH(guest, &process->pool->guests) {
+		guest->gone = guest->gone || procfs_has_ended(guest->pid) ||
+			      (guest->unwatched && syscall(SYS_kcmp, process->pid, guest->pid, KCMP_VM, 0, 0));
+		if (!guest->gone)
 			return true;
+	}
 	return false;
 }
 

@@ -65,9 +65,7 @@ static size_t find_marks(const volatile struct slot *slots, size_t count, uint16
 
 static bool is_too_long(const struct digest *digest, const volatile struct slot *slots, size_t count)
 {
-	size_t first = 0, last = count - 1;
-	while (first < last && !slot_has_time(slots[first].word))
-		first++;
+	size_t last = count - 1, first = slots_next_timed(slots, 0, last);
 	while (first < last && !slot_has_time(slots[last].word))
 		last--;
 	return slots[last].ticks - slots[first].ticks > digest->resolution;

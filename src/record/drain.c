@@ -2,6 +2,7 @@
 
 #include <sys/eventfd.h>
 
+#include "base/parallel.h"
 #include "base/units.h"
 
 enum {
@@ -62,22 +63,17 @@ static size_t read_unread(struct drain *drain, const unread_vec *unread)
 	return emptied + read_round(drain, latest_ticks);
 }
 
-static size_t read_all(struct drain *drain)
+size_t drain_round(struct drain *drain)
 {
 	AUTO_VEC unread_vec unread = {0};
 	look(drain, &unread);
 	return read_unread(drain, &unread);
 }
 
-void drain_round(struct drain *drain)
-{
-	read_all(drain);
-}
-
 static void take_snapshot(struct drain *drain)
 {
 	struct sink *sink = &drain->sink;
-	read_all(drain);
+	drain_round(drain);
 	sink_flush(sink);
 	AUTO_FREE char *cause = must_strdup(sink->flight->cause);
 	AUTO_FREE char *path = NULL;
@@ -111,7 +107,7 @@ static size_t fly(struct drain *drain)
 	if (flight_is_due(sink->flight))
 		take_snapshot(drain);
 	else if (crowded)
-		read_all(drain);
+		drain_round(drain);
 	return taken;
 }
 
@@ -146,7 +142,7 @@ static size_t work(struct drain *drain)
 	struct sink *sink = &drain->sink;
 	if (sink->flight)
 		return fly(drain);
-	size_t emptied = read_all(drain);
+	size_t emptied = drain_round(drain);
 	uint64_t now_ns = clock_latest_ns(&sink->clock);
 	read_counters(drain, now_ns);
 	bool due = now_ns - drain->flushed_ns >= FLUSH_INTERVAL_NS;
@@ -226,7 +222,7 @@ void drain_remove(struct drain *drain, struct pool_reader *reader, enum end_reas
 		at++;
 	if (at == drain->readers.count)
 		return;
-	read_all(drain);
+	drain_round(drain);
 	pool_reader_finish(reader, &drain->sink, reason);
 	drain->readers.count--;
 	memmove(&drain->readers.items[at], &drain->readers.items[at + 1],

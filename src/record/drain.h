@@ -28,6 +28,7 @@ void drain_stop(struct drain *drain);
 void drain_nudge(struct drain *drain);
 // The caller of these holds the lock.
 // Reads every event so far.
-void drain_round(struct drain *drain);
+// Returns how many blocks it emptied.
+size_t drain_round(struct drain *drain);
 // Reads the rest of a pool, ends its threads and forgets it.
 void drain_remove(struct drain *drain, struct pool_reader *reader, enum end_reason reason);

@@ -92,6 +92,9 @@ bool follow_exec(struct process *process, pid_t pid, pid_t tid, int folder_fd, u
 	AUTO_FREE char *consequence = must_format("%s ran untraced", path && *path ? path : "a program");
 	if (launch_is_privileged(reachable)) {
 		session_notice(process->session, "%s: it gains privileges, which tracing would take away", consequence);
+		LOCK_SCOPE(&process->session->drain.lock);
+		VEC_EACH(guest, &process->pool->guests)
+			guest->unwatched |= guest->pid == pid;
 		server_answer(process, 0);
 		return false;
 	}

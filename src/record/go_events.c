@@ -179,16 +179,15 @@ static void translate_signal(struct sink *sink, const struct code_views *code, s
 			     struct point_event *event)
 {
 	uint64_t pc = point.values[0];
-	const struct code_view *view = code_views_find(code, pc);
-	const struct binary *binary = view ? view->module->binary : NULL;
-	uint32_t index = view ? binary_function_at(binary, pc - view->bias) : NO_INDEX;
-	const struct function *function = index == NO_INDEX ? NULL : &binary->functions.items[index];
+	struct code_place at = code_views_locate(code, pc);
+	const struct binary *binary = at.function == NO_INDEX ? NULL : at.view->module->binary;
+	const struct function *function = binary ? &binary->functions.items[at.function] : NULL;
 	become(event, EVENT_GO_SIGNAL, 0);
 	bytes_uleb(event->more, sink_function_at(sink, code, pc));
 	// Other code may use the frame pointer for anything. Without a frame of its own, a function's caller is at the
 	// sp.
 	if (function && function->go_record)
-		for (size_t i = go_frame_size(binary, function, pc - view->bias) ? 2 : 1; i < point.count; i++)
+		for (size_t i = go_frame_size(binary, function, pc - at.view->bias) ? 2 : 1; i < point.count; i++)
 			bytes_uleb(event->more, sink_function_at(sink, code, point.values[i] - 1));
 }
 

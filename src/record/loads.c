@@ -69,16 +69,15 @@ static struct error *check_same_file(const struct process *process, const struct
 static struct error *identify(struct process *process, pid_t tid, const struct mapping *mapping, struct load *load)
 {
 	int fd;
-	char magic[SELFMAG];
 	struct module *module;
 	AUTO_FREE char *root = must_format("/proc/%d/root", tid);
 	AUTO_FREE char *path = must_strdup(mapping->path);
 	char *suffix = strstr(path, " (deleted)");
 	if (suffix && !suffix[strlen(" (deleted)")])
 		*suffix = 0;
-	TRY(text_open_file(tid, mapping, &fd));
+	TRY(procfs_open_mapped(tid, mapping, &fd));
 	// Code generators keep their output in files too.
-	if (pread(fd, magic, SELFMAG, 0) != SELFMAG || memcmp(magic, ELFMAG, SELFMAG) != 0) {
+	if (!binary_is_elf(fd)) {
 		close(fd);
 		return NULL;
 	}

@@ -6,9 +6,9 @@
 
 uint32_t stacks_number(struct sink *sink, struct code_views *code, const uint64_t *pcs, size_t count)
 {
-	uint64_t hash = count;
+	uint64_t hash = hash_mix(0, count);
 	for (size_t i = 0; i < count; i++)
-		hash = ((hash ^ hash >> 29) + pcs[i]) * UINT64_C(0x9e3779b97f4a7c15);
+		hash = hash_mix(hash, pcs[i]);
 	uint32_t stack = map_get(&code->stack_by_hash, hash);
 	if (stack != NO_INDEX)
 		return stack;
@@ -26,10 +26,9 @@ uint32_t stacks_number(struct sink *sink, struct code_views *code, const uint64_
 
 const char *stacks_name_at(const struct code_views *code, uint64_t pc)
 {
-	const struct code_view *view = code_views_find(code, pc - 1);
-	const struct binary *binary = view ? view->module->binary : NULL;
-	uint32_t index = view ? binary_function_at(binary, pc - 1 - view->bias) : NO_INDEX;
-	uint32_t symbol = index == NO_INDEX ? NO_INDEX : binary->functions.items[index].symbol;
+	struct code_place at = code_views_locate(code, pc - 1);
+	const struct binary *binary = at.function == NO_INDEX ? NULL : at.view->module->binary;
+	uint32_t symbol = binary ? binary->functions.items[at.function].symbol : NO_INDEX;
 	return symbol == NO_INDEX ? "" : binary->symbols.items[symbol].name;
 }
 

@@ -22,7 +22,20 @@ struct off_cpu_thread *off_cpu_thread(const struct off_cpu *off_cpu, uint32_t ti
 	return index == NO_INDEX ? NULL : &off_cpu->threads.items[index];
 }
 
-static void apply(struct off_cpu_thread *thread, const struct switch_event *event, uint64_t time_ns)
+static void make_room(struct off_cpu *off_cpu, struct off_cpu_thread *thread)
+{
+	size_t waiting = thread->spans.count - thread->taken, dropped = waiting >= MAX_WAITING_SPANS ? waiting / 2 : 0;
+	off_cpu->lost += dropped;
+	thread->taken += dropped;
+	if (!thread->taken || thread->taken < waiting - dropped)
+		return;
+	thread->spans.count = waiting - dropped;
+	memmove(thread->spans.items, thread->spans.items + thread->taken, VEC_BYTES(&thread->spans));
+	thread->taken = 0;
+}
+
+static void apply(struct off_cpu *off_cpu, struct off_cpu_thread *thread, const struct switch_event *event,
+		  uint64_t time_ns)
 {
 	struct off_cpu_span *span = &thread->open;
 	if (event->kind == SWITCH_WOKEN) {
@@ -38,8 +51,7 @@ static void apply(struct off_cpu_thread *thread, const struct switch_event *even
 		span->woken_ns = span->preempted || span->woken_ns ? time_ns : 0;
 	} else {
 		span->in_ns = time_ns;
-		if (thread->taken == thread->spans.count || thread->spans.count >= MAX_WAITING_SPANS)
-			thread->taken = thread->spans.count = 0;
+		make_room(off_cpu, thread);
 		if (span->out_ns)
 			VEC_PUSH(&thread->spans, *span);
 		*span = (struct off_cpu_span){0};
@@ -67,7 +79,8 @@ void off_cpu_poll(struct off_cpu *off_cpu, uint64_t origin_ns, uint64_t limit_ns
 			map_put(&off_cpu->thread_by_tid, event->tid, (uint32_t)off_cpu->threads.count);
 			VEC_PUSH(&off_cpu->threads, (struct off_cpu_thread){0});
 		}
-		apply(off_cpu_thread(off_cpu, event->tid), event, event->time_ns - MIN(origin_ns, event->time_ns));
+		apply(off_cpu, off_cpu_thread(off_cpu, event->tid), event,
+		      event->time_ns - MIN(origin_ns, event->time_ns));
 	}
 	off_cpu->events.count = kept;
 }

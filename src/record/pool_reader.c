@@ -6,6 +6,7 @@
 #include <sys/syscall.h>
 #include <time.h>
 
+#include "base/parallel.h"
 #include "inject/procfs.h"
 
 enum {
@@ -38,17 +39,6 @@ struct stream {
 	char *name;
 	uint64_t name_checked_ns, name_interval_ns;
 };
-
-void futex_wake_all(_Atomic uint32_t *word)
-{
-	syscall(SYS_futex, word, FUTEX_WAKE, INT32_MAX, NULL, NULL, 0);
-}
-
-void futex_wait(_Atomic uint32_t *word, uint32_t value, uint64_t limit_ns)
-{
-	struct timespec limit = {(time_t)(limit_ns / NS_PER_S), (long)(limit_ns % NS_PER_S)};
-	syscall(SYS_futex, word, FUTEX_WAIT, value, &limit, NULL, 0);
-}
 
 static uint8_t *block_at(const struct pool_reader *reader, uint32_t index)
 {
@@ -219,12 +209,10 @@ void pool_reader_collect(struct pool_reader *reader, struct sink *sink, unread_v
 	VEC_EACH(stream, &reader->streams) {
 		VEC_EACH(block, &(*stream)->queue) {
 			uint32_t offset = block == (*stream)->queue.items ? (*stream)->offset : BLOCK_HEADER_SIZE;
-			size_t count = count_published((struct block_header *)block_at(reader, block->index), offset),
-			       first = 0;
+			size_t count = count_published((struct block_header *)block_at(reader, block->index), offset);
 			const volatile struct slot *slots =
 				(const struct slot *)(block_at(reader, block->index) + offset);
-			while (first < count && !slot_has_time(slots[first].word))
-				first++;
+			size_t first = slots_next_timed(slots, 0, count);
 			if (first < count)
 				VEC_PUSH(unread, (struct unread){slots[first].ticks, count});
 		}
@@ -236,9 +224,7 @@ static size_t count_due(const struct clock *clock, uint64_t until_ticks, const v
 			size_t count)
 {
 	const uint64_t far_ticks = clock->latest.ticks - until_ticks + (UINT64_C(1) << 33);
-	size_t due = count, first = 0;
-	while (first < count && !slot_has_time(slots[first].word))
-		first++;
+	size_t due = count, first = slots_next_timed(slots, 0, count);
 	if (first < count && slots[first].ticks - until_ticks - 1 < far_ticks)
 		return 0;
 	for (size_t at = count; at-- > 0;) {

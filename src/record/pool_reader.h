@@ -11,7 +11,8 @@ struct guest {
 	uint32_t ticket;
 	pid_t pid;
 	uint32_t trace_process;
-	bool gone; // it has ended, or has memory of its own
+	bool gone;      // it has ended, or has memory of its own
+	bool unwatched; // it has set out on an exec whose outcome weft does not see
 };
 
 struct pool_reader {
@@ -62,7 +63,3 @@ uint64_t pool_reader_limit(struct pool_reader *reader, uint64_t size);
 void pool_reader_finish(struct pool_reader *reader, struct sink *sink, enum end_reason reason);
 // The real pid of a guest, or of the owner for ticket 0. Returns 0 for an unknown ticket.
 pid_t pool_reader_pid(const struct pool_reader *reader, uint32_t ticket);
-
-// A futex in memory that another process shares.
-void futex_wake_all(_Atomic uint32_t *word);
-void futex_wait(_Atomic uint32_t *word, uint32_t value, uint64_t limit_ns);

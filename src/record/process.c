@@ -115,10 +115,7 @@ struct error *process_check(const struct process *process, const struct freeze *
 
 static struct error *finish_borrowing(struct borrowed_thread *thread, struct error *error)
 {
-	struct error *late = borrowed_thread_return(thread);
-	if (error)
-		error_destroy(late);
-	return error ? error : late;
+	return error_first(error, borrowed_thread_return(thread));
 }
 
 struct error *process_prepare(struct process *process, pid_t tid)

@@ -86,13 +86,14 @@ struct error *process_create(struct session *session, pid_t pid, pid_t tid, bool
 void process_destroy(struct process *process);
 
 // Each of these starts tracing a process, and gives it to the session.
-// The tracee is stopped just after exec, and runs on afterwards, traced or not. `before` is NULL for the command.
+// The tracee is stopped just after exec, and runs on afterwards, traced or not. `before` is NULL for the command,
+// which is killed if it cannot be traced.
 struct error *process_follow_exec(struct session *session, pid_t pid, const struct process *before);
 // The tracee is stopped at birth, with its parent's probes. It too runs on.
 struct error *process_follow_fork(const struct process *parent, pid_t pid);
 struct error *process_attach(struct session *session, pid_t pid, uint64_t *paused_ns);
 
-// Their steps, in order. The catalog's lock is held, and the loads are planned.
+// Their steps, in order. To prepare and activate, the catalog's lock is held and the loads are planned.
 // Refuses a process that probes would harm.
 struct error *process_check(const struct process *process, const struct freeze *freeze);
 // Maps the agent, the pool and room for stubs, through a stopped thread. The process does not yet depend on them.

@@ -3,9 +3,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
-
 #include <sys/eventfd.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/utsname.h>
@@ -16,6 +14,7 @@
 #include "base/units.h"
 #include "inject/launch.h"
 #include "record/process.h"
+#include "record/program.h"
 #include "record/supervise.h"
 
 static char *describe_command(const struct record_options *options)
@@ -67,58 +66,6 @@ static void write_start(struct session *session, struct probe_cost cost)
 		trace_write_records_of(session->file, session->drain.sink.writer);
 }
 
-// Refuses what is plainly not traceable before anything runs. A script passes, and its interpreter is traced.
-static struct error *check_program(const char *path, int *exec_errno)
-{
-	char magic[SELFMAG];
-	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
-	if (launch_is_privileged(path))
-		return error_create("%s gains privileges when it runs, and tracing would take them away; trace a copy "
-				    "without its set-id bits",
-				    path);
-	if (fd < 0)
-		return error_from_errno("cannot read %s to find its functions", path);
-	if (pread(fd, magic, SELFMAG, 0) != SELFMAG || memcmp(magic, ELFMAG, SELFMAG) != 0)
-		return NULL;
-	struct binary *binary = NULL;
-	struct error *error = binary_open(take_fd(&fd), path, "", &binary);
-	binary_destroy(binary);
-	if (error)
-		*exec_errno = ENOEXEC;
-	return error;
-}
-
-// A text file without #! is a shell script, as it is to execvp.
-static bool is_plain_text(const char *path)
-{
-	char start[256];
-	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
-	ssize_t size = fd < 0 ? -1 : read(fd, start, sizeof(start));
-	return size >= 0 && !memchr(start, 0, (size_t)size) && (size < 2 || memcmp(start, "#!", 2) != 0);
-}
-
-static struct error *launch(char *const *command, const struct inheritance *inheritance, pid_t *pid, int *exec_errno)
-{
-	AUTO_FREE char *path = NULL;
-	struct error *error = launch_find(command[0], &path);
-	if (error) {
-		*exec_errno = error->errno_value;
-		return error;
-	}
-	TRY(check_program(path, exec_errno));
-	// Yama lets a process trace only its descendants, and a daemon stays one only if we adopt it.
-	if (geteuid() && procfs_setting("/proc/sys/kernel/yama/ptrace_scope", 0) == 1)
-		prctl(PR_SET_CHILD_SUBREAPER, 1);
-	if (!is_plain_text(path))
-		return launch_stopped(path, command, inheritance, pid, exec_errno);
-	char shell[] = "/bin/sh";
-	AUTO_VEC string_vec words = {0};
-	VEC_PUSH(&words, shell);
-	for (size_t i = 0; i == 0 || command[i - 1]; i++)
-		VEC_PUSH(&words, i ? command[i] : path);
-	return launch_stopped(shell, words.items, inheritance, pid, exec_errno);
-}
-
 // Each traced process costs five descriptors. The command keeps the limit that it was started with.
 static void allow_many_descriptors(void)
 {
@@ -130,7 +77,7 @@ static void allow_many_descriptors(void)
 static struct error *start_command(struct session *session, const struct inheritance *inheritance, pid_t *pid,
 				   struct record_result *result)
 {
-	TRY(launch(session->options->command, inheritance, pid, &result->exec_errno));
+	TRY(program_start(session->options->command, inheritance, pid, &result->exec_errno));
 	allow_many_descriptors();
 	struct error *error = process_follow_exec(session, *pid, NULL);
 	if (error) {
@@ -218,7 +165,6 @@ static struct error *run_session(struct session *session, int signal_fd, const s
 		TRY(error_wrap(process_attach(session, options->pid, &paused_ns), "cannot trace process %d",
 			       options->pid));
 	}
-	result->started = true;
 	{
 		LOCK_SCOPE(&session->drain.lock);
 		trace_writer_commit(session->file);
@@ -344,9 +290,7 @@ struct error *record_run(struct record_options *options, struct record_result *r
 	catalog_deinit(&session.catalog);
 	VEC_FREE(&session.processes);
 	struct error *write_error = trace_writer_close(writer, &result->file_size);
-	if (error)
-		error_destroy(write_error);
-	return error ? error
-		     : error_advise(write_error,
-				    "the trace holds what came before, and the program was left to finish untraced");
+	return error_first(
+		error, error_advise(write_error,
+				    "the trace holds what came before, and the program was left to finish untraced"));
 }

@@ -49,7 +49,7 @@ struct overhead {
 
 struct record_result {
 	int exec_errno; // why the command could not be run, or 0
-	bool started, command_ended;
+	bool command_ended;
 	int wait_status;
 	uint64_t calls, marker_hits, lost_events, functions_selected, functions_traced, processes, file_size;
 	uint64_t demoted[2];       // functions that are now counted, and unpatched

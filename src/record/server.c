@@ -5,6 +5,7 @@
 #include <sys/eventfd.h>
 #include <sys/syscall.h>
 
+#include "base/parallel.h"
 #include "base/units.h"
 #include "inject/withdraw.h"
 #include "record/process.h"
@@ -121,6 +122,15 @@ static bool unpatch(void *context, uint64_t code_start)
 	return false;
 }
 
+// As after an exec that gained privileges.
+static bool has_other_memory(const struct process *process)
+{
+	struct error *error = remote_read(&process->remote, process->agent.start, &(uint8_t){0}, 1);
+	bool replaced = error && error->errno_value == ESRCH;
+	error_destroy(error);
+	return replaced;
+}
+
 static void leave(struct process *process)
 {
 	struct session *session = process->session;
@@ -130,7 +140,8 @@ static void leave(struct process *process)
 	struct error *error = withdraw(&withdrawal, &paused_ns);
 	AUTO_FREE char *consequence = must_format(
 		"process %d keeps its probes, which now record nothing; 'weft detach' may remove them", process->pid);
-	bool gone = error && (error->errno_value == ESRCH || procfs_has_ended(process->pid));
+	bool gone =
+		error && (error->errno_value == ESRCH || procfs_has_ended(process->pid) || has_other_memory(process));
 	if (error && !gone)
 		atomic_store(&session->failed, true);
 	if (gone)

@@ -319,12 +319,11 @@ char *sink_function_name(const struct sink *sink, uint32_t number)
 
 uint32_t sink_function_at(struct sink *sink, const struct code_views *code, uint64_t pc)
 {
-	const struct code_view *view = code_views_find(code, pc);
-	uint32_t index = view ? binary_function_at(view->module->binary, pc - view->bias) : NO_INDEX;
-	if (index == NO_INDEX)
+	struct code_place at = code_views_locate(code, pc);
+	if (at.function == NO_INDEX)
 		return 0;
-	sink_add_module(sink, view->module);
-	return sink_function(sink, view->module->first_id + index) + 1;
+	sink_add_module(sink, at.view->module);
+	return sink_function(sink, at.view->module->first_id + at.function) + 1;
 }
 
 uint32_t sink_text(struct sink *sink, const char *text)

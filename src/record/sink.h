@@ -89,10 +89,10 @@ void sink_describe_module(struct sink *sink, struct module *module);
 void sink_describe_markers(struct sink *sink, const chosen_marker_vec *markers);
 // The trace's number for the function with this id, or NO_INDEX if there is none.
 uint32_t sink_function(struct sink *sink, uint32_t id);
-// Takes that number. The caller frees the name.
-char *sink_function_name(const struct sink *sink, uint32_t function);
 // The same for the function at `pc`, plus one; or 0.
 uint32_t sink_function_at(struct sink *sink, const struct code_views *code, uint64_t pc);
+// Takes the trace's number. The caller frees the name.
+char *sink_function_name(const struct sink *sink, uint32_t function);
 // The trace's number for a text that events refer to.
 uint32_t sink_text(struct sink *sink, const char *text);
 // Something that the user should know about this recording. Repeats are dropped.

@@ -329,9 +329,7 @@ static size_t find_next_event(const struct clock *clock, const struct off_cpu_sp
 {
 	size_t low = 0, high = count, found = count;
 	while (low < high) {
-		size_t middle = (low + high) / 2, at = middle;
-		while (at < high && !slot_has_time(slots[at].word))
-			at++;
+		size_t middle = (low + high) / 2, at = slots_next_timed(slots, middle, high);
 		if (at < high && clock_time_ns(clock, slots[at].ticks) <= (span->out_ns + span->in_ns) / 2) {
 			low = at + 1;
 		} else {

@@ -31,9 +31,8 @@ uint32_t translate_tail_call(struct code_views *code, uint64_t target)
 {
 	uint64_t *cached = &code->cache[hash_u64(target) % TARGET_CACHE_SIZE];
 	if (*cached >> 1 != target) {
-		const struct code_view *view = code_views_find(code, target);
-		*cached = target << 1 | (view && bitmap_has(view->coverage, binary_function_at(view->module->binary,
-											       target - view->bias)));
+		struct code_place at = code_views_locate(code, target);
+		*cached = target << 1 | (at.view && bitmap_has(at.view->coverage, at.function));
 	}
 	return *cached & 1 ? WORD_TAIL : WORD_TAIL_BLIND;
 }

@@ -28,6 +28,14 @@ static inline bool slot_has_time(uint32_t word)
 	return word != WORD_VALUE && word != WORD_BYTES && WORD_KIND(word) != WORD_LOCK;
 }
 
+// Returns `end` if there is none from `at` on.
+static inline size_t slots_next_timed(const volatile struct slot *slots, size_t at, size_t end)
+{
+	while (at < end && !slot_has_time(slots[at].word))
+		at++;
+	return at;
+}
+
 // Whether it may do more to a stack than an entry or exit can. Its values have been translated.
 bool slot_moves_stack(const struct thread_transcript *thread, uint32_t word);
 

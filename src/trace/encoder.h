@@ -1,7 +1,8 @@
 // Packs events into a chunk's columns.
 //
 // Events come in runs, each from one thread, and runs come in rounds: every event of a round is earlier than every
-// event of the next. An event is a symbol, which stands for its shape, and the time since the one before.
+// event of the next, unless its thread was preempted in the probe. An event is a symbol, which stands for its shape,
+// and the time since the one before.
 #pragma once
 
 #include "base/map.h"
@@ -30,7 +31,7 @@ void encoder_deinit(struct encoder *encoder);
 // Writes a chunk, unless it would be empty.
 void encoder_flush(struct encoder *encoder);
 
-// Ends the chunk if it is nearly full, so that a round of about the usual size lies in one.
+// Ends the chunk early, so that a round of about the usual size lies in one.
 void encoder_begin_round(struct encoder *encoder);
 
 void encoder_begin_run(struct encoder *encoder);

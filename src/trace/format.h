@@ -242,7 +242,7 @@ struct trace_start {
 
 struct trace_end {
 	uint64_t duration_ns, events, calls, lost_events;
-	uint64_t failed;                        // some process could not be followed to its end
+	uint64_t failed;                        // some process could not be restored
 	uint64_t probe_cost_ps, probe_error_ps; // better figures than the start's, unless 0
 };
 

@@ -3,11 +3,11 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <sys/stat.h>
-#include <xxhash.h>
 #include <zstd.h>
 
 #include "base/demangle.h"
 #include "base/parallel.h"
+#include "trace/checksum.h"
 
 enum {
 	MAX_NUMBERS = 10,
@@ -37,8 +37,7 @@ bool trace_read_columns(const struct trace *trace, const struct chunk_place *pla
 	VEC_RESERVE(&out->packed, (size_t)header->size + 1);
 	if (pread(trace->fd, out->packed.items, header->size, (off_t)(place->offset + sizeof(*header))) !=
 		    (ssize_t)header->size ||
-	    XXH3_64bits_withSeed(out->packed.items, header->size, (uint64_t)header->size << 32 | header->type) !=
-		    header->checksum)
+	    chunk_checksum(header, out->packed.items) != header->checksum)
 		return false;
 	if (count && !out->decompressor && !(out->decompressor = ZSTD_createDCtx()))
 		return false;

@@ -117,7 +117,7 @@ char *trace_program_name(const struct trace *trace, uint32_t process);
 bool trace_function_is_nameless(const struct trace *trace, uint32_t function);
 // Of `parameters`. The owner is a function or a static probe.
 struct trace_range trace_parameters_of(const struct trace *trace, enum parameter_role role, uint32_t owner);
-// Notes the first damage found. Any thread may call this.
+// Replaces any damage noted before. Any thread may call this.
 void trace_mark_damaged(struct trace *trace, uint64_t offset, const char *what);
 
 // The two halves of a LOCK_AND_STACK, or NO_INDEX and 0 for what the trace does not have.
@@ -141,3 +141,14 @@ struct chunk_columns {
 bool trace_read_columns(const struct trace *trace, const struct chunk_place *place, size_t count,
 			struct chunk_columns *out);
 void chunk_columns_deinit(struct chunk_columns *columns);
+
+static inline uint32_t trace_pid_of(const struct trace *trace, uint32_t thread)
+{
+	return trace->processes.items[trace->threads.items[thread].process].pid;
+}
+
+// From an event's number for it, which is one more; NO_INDEX if there is none.
+static inline uint32_t trace_function_in(const struct trace *trace, uint64_t number)
+{
+	return number <= trace->functions.count ? (uint32_t)number - 1 : NO_INDEX;
+}

@@ -5,8 +5,7 @@
 
 static uint64_t extend(uint64_t word, const struct trace_parameter *parameter)
 {
-	unsigned spare = 64 - 8U * parameter->size;
-	return parameter->type == VALUE_SIGNED ? (uint64_t)((int64_t)(word << spare) >> spare) : word << spare >> spare;
+	return extend_bytes(word, parameter->size, parameter->type == VALUE_SIGNED);
 }
 
 static double real_of(uint64_t bits, unsigned size)

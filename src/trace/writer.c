@@ -1,10 +1,10 @@
 #include "trace/writer.h"
+#include "trace/checksum.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/stat.h>
-#include <xxhash.h>
 #define ZSTD_STATIC_LINKING_ONLY // for the number of one parameter, which is set only if the library knows it
 #include <zstd.h>
 
@@ -184,8 +184,7 @@ static void write_chunk(struct trace_writer *writer, enum chunk_type type, const
 		append_column(writer, type == CHUNK_EVENTS ? compressor_for(writer, i, columns[i]) : writer->compressor,
 			      columns[i]);
 	header.size = (uint32_t)(writer->chunk.count - sizeof(header));
-	header.checksum = XXH3_64bits_withSeed(writer->chunk.items + sizeof(header), header.size,
-					       (uint64_t)header.size << 32 | type);
+	header.checksum = chunk_checksum(&header, writer->chunk.items + sizeof(header));
 	memcpy(writer->chunk.items, &header, sizeof(header));
 	if (writer->held_events)
 		bytes_append(type == CHUNK_RECORDS ? &writer->held_records : writer->held_events, writer->chunk.items,

@@ -26,7 +26,7 @@ function lockDetails(lock) {
         ["", (row) => row.role, "text"],
         ["Time", (row) => duration(row.ns)],
         ["Times", (row) => count(row.count)],
-        ["Stack, innermost first", (row) => stackLine(row.stack), "text"],
+        ["Stack, innermost first", (row) => element("span.name", row.where), "text"],
       ],
       roles.flatMap(([role, tallies]) => tallies.slice(0, 3).map((tally) => ({ role, ...tally }))),
     ),
@@ -41,7 +41,7 @@ function edgeTable(title, edges) {
         ["Thread", (edge) => edge.tid],
         ["Holding", (edge) => element("span.name", edge.held), "text"],
         ["Wants", (edge) => element("span.name", edge.taken), "text"],
-        ["Stack, innermost first", (edge) => stackLine(edge.stack), "text"],
+        ["Stack, innermost first", (edge) => element("span.name", edge.where), "text"],
       ],
       edges,
     ),
@@ -68,7 +68,7 @@ function locksView() {
   const edgesOf = (cycle) =>
     cycle.map((held, i) => {
       const taken = cycle[(i + 1) % cycle.length];
-      return edges.find((edge) => edge.held === held && edge.taken === taken) ?? { held, taken, stack: [] };
+      return edges.find((edge) => edge.held === held && edge.taken === taken);
     });
   const node = element(
     "section",

@@ -62,10 +62,3 @@ function table(columns, rows) {
     ),
   );
 }
-
-// Without the C library's inner workings, and what starts every thread.
-function stackLine(stack) {
-  const own = stack.filter((name) => !/^(__|_start$|start_thread$|clone3?$|libc\.so\.6\+|runtime\.goexit)/.test(name));
-  const shown = (own.length ? own : stack).slice(-8).reverse().join(" < ");
-  return element("span.name", shown || "(no stack)", own.length > 8 && " < …");
-}

@@ -16,7 +16,7 @@ struct {
 	struct shard {
 		long count;
 		pthread_mutex_t guard;
-	} shards[3];
+	} shards[2][2];
 } table;
 pthread_rwlock_t settings = PTHREAD_RWLOCK_INITIALIZER;
 pthread_mutex_t nested = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP, first, second;
@@ -45,8 +45,8 @@ FN void *other(void *deadlock)
 		syscall(SYS_futex, &word, FUTEX_WAIT_PRIVATE, 0, NULL);
 	step = 3;
 	struct timespec past = {0};
-	if (pthread_mutex_trylock(&table.shards[2].guard) != EBUSY ||
-	    pthread_mutex_timedlock(&table.shards[2].guard, &past) != ETIMEDOUT)
+	if (pthread_mutex_trylock(&table.shards[1][0].guard) != EBUSY ||
+	    pthread_mutex_timedlock(&table.shards[1][0].guard, &past) != ETIMEDOUT)
 		abort();
 	pthread_mutex_lock(&second);
 	step = 4;
@@ -71,7 +71,7 @@ int main(int argc, char **argv)
 	pthread_t thread;
 	sem_init(&tokens, 0, 0);
 	pthread_mutex_lock(&first);
-	pthread_mutex_lock(&table.shards[2].guard);
+	pthread_mutex_lock(&table.shards[1][0].guard);
 	pthread_rwlock_wrlock(&settings);
 	pthread_create(&thread, NULL, other, argv[1]);
 	await(0, &settings);
@@ -82,7 +82,8 @@ int main(int argc, char **argv)
 	word = 1;
 	syscall(SYS_futex, &word, FUTEX_WAKE_PRIVATE, 1);
 	await(4, &ready);
-	pthread_mutex_unlock(&table.shards[2].guard);
+	pthread_mutex_unlock(&table.shards[1][0].guard);
+	usleep(300000);
 	pthread_cond_signal(&ready);
 	if (argc > 1) {
 		await(5, &first);

@@ -1,4 +1,5 @@
 // Does the thing named by argv[1], which gets in a tracer's way, between two rounds of calls.
+#define _GNU_SOURCE
 #include <asm/prctl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -61,6 +62,31 @@ static void scribble(void)
 					(char)rand();
 }
 
+// As programs do to get huge pages.
+static void move_code(void)
+{
+	extern char _init[], etext[];
+	char *start = (char *)((uintptr_t)_init & -4096);
+	size_t size = (size_t)(etext - start + 4095) & -4096;
+	void *copy = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	mprotect(memcpy(copy, start, size), size, PROT_READ | PROT_EXEC);
+	check(mremap(copy, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, start) == start, "mremap");
+	getchar();
+}
+
+// Some child ends just as its first block of events is full.
+static void work_in_vforks(void)
+{
+	for (volatile int calls = 2010; calls < 2050; calls++) {
+		if (!vfork()) {
+			for (volatile int i = 0; i < calls; i++)
+				work(i);
+			execl("/bin/true", "true", NULL);
+		}
+		wait(NULL);
+	}
+}
+
 int main(int argc, char **argv)
 {
 	const char *how = argv[1];
@@ -74,6 +100,15 @@ int main(int argc, char **argv)
 		__asm__ volatile("mov %%gs:0, %0" : "=r"(word));
 #endif
 		printf("%ld\n", word);
+#ifdef READ_GS_BASE
+	} else if (!strcmp(how, "gs-base")) {
+		__asm__ volatile("rdgsbase %0" : "=r"(word));
+		printf("%ld\n", word);
+#endif
+	} else if (!strcmp(how, "move-code")) {
+		move_code();
+	} else if (!strcmp(how, "vforks")) {
+		work_in_vforks();
 	} else if (!strcmp(how, "seccomp-strict")) {
 		prctl(PR_SET_SECCOMP, SECCOMP_MODE_STRICT);
 	} else if (!strcmp(how, "seccomp-narrow")) {

@@ -1,5 +1,5 @@
 // Handles requests that take no time, except for one that takes 50 ms.
-// Usage: requests COUNT SLOW [usr1|crash|worker]. The last says what else happens at the slow one.
+// Usage: requests COUNT SLOW [long|usr1|crash|worker]. The last says what else happens at the slow one.
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -29,6 +29,8 @@ FN void slow_path(void)
 {
 	for (int i = 0; i < 50; i++)
 		fetch();
+	if (!strcmp(extra, "long"))
+		usleep(500000);
 	if (!strcmp(extra, "usr1")) {
 		kill(getppid(), SIGUSR1);
 		for (int i = 0; i < 10000 && access("test.1.trace", F_OK); i++)

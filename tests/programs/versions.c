@@ -1,11 +1,13 @@
-// A program in two versions. With NEW, `parse` sleeps eight times as long, and `check_all` replaces `check_some`.
+// A program in two versions. With NEW, `parse` sleeps forty times as long, and `check_all` replaces `check_some`.
 #include "common.h"
 
 #ifdef NEW
-#define PARSE_US 80000
+#define PARSE_US 400000
+#define CHECKS 80
 #define check_some check_all
 #else
 #define PARSE_US 10000
+#define CHECKS 10
 #endif
 
 // The optimiser gives it a suffix.
@@ -22,7 +24,7 @@ FN int check_some(int x)
 int main(void)
 {
 	int sum = parse(0, PARSE_US);
-	for (int i = 0; i < PARSE_US / 1000; i++)
+	for (int i = 0; i < CHECKS; i++)
 		sum = check_some(sum);
 	return !sum;
 }

@@ -1,13 +1,13 @@
 #include "arch/abi.h"
 
+#include "arch/go_code.h"
 #include "arch/x86_64/assembler.h"
-#include "base/sort.h"
+#include "binary/go.h"
 
 enum {
 	WORD_SIZE = 8,
 	C_VECTOR_REGISTERS = 8,
 	GO_VECTOR_REGISTERS = 15,
-	LOOK_AHEAD = 12,
 };
 
 // By their numbers in DWARF.
@@ -138,77 +138,9 @@ bool abi_is_argument_register(const struct type *type, int64_t reg)
 	return reg < DWARF_XMM0 && memchr(C_REGISTERS, (int)reg, sizeof(C_REGISTERS));
 }
 
-static int compare_calls(const void *a, const void *b)
+struct capture go_code_argument(const struct binary *binary, unsigned index, unsigned offset)
 {
-	return COMPARE(((const struct call_site *)a)->target, ((const struct call_site *)b)->target);
-}
-
-void abi_find_calls(const struct binary *binary, call_site_vec *calls)
-{
-	enum {
-		CALL_OPCODE = 0xe8,
-		CALL_SIZE = 5
-	};
-	VEC_EACH(range, &binary->code) {
-		const uint8_t *bytes = binary_at(binary, range->start).at;
-		for (uint64_t at = 0; at + CALL_SIZE < range->end - range->start; at++) {
-			int32_t distance;
-			memcpy(&distance, bytes + at + 1, sizeof(distance));
-			uint64_t next = range->start + at + CALL_SIZE, target = next + (uint64_t)(int64_t)distance;
-			if (bytes[at] == CALL_OPCODE &&
-			    target - binary->code_start < binary->code_end - binary->code_start)
-				VEC_PUSH(calls, (struct call_site){target, next});
-		}
-	}
-	VEC_SORT_BY_KEY(calls, compare_calls);
-}
-
-static bool is_part_of(ZydisRegister part, ZydisRegister whole)
-{
-	return part && ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, part) == whole;
-}
-
-// Returns the ways in which the instruction touches the register.
-static ZydisOperandActions actions_on(const struct operands *operands, ZydisRegister reg)
-{
-	ZydisOperandActions actions = 0;
-	const ZydisDecodedOperand *items = operands->items;
-	// The same register twice is how one is cleared, and a push of it only aligns the stack.
-	bool idle = operands->info.mnemonic == ZYDIS_MNEMONIC_PUSH ||
-		    (operands->info.mnemonic != ZYDIS_MNEMONIC_TEST && operands->info.mnemonic != ZYDIS_MNEMONIC_ADD &&
-		     operands->info.operand_count_visible > 1 && items[0].type == ZYDIS_OPERAND_TYPE_REGISTER &&
-		     items[1].type == ZYDIS_OPERAND_TYPE_REGISTER && items[0].reg.value == items[1].reg.value);
-	for (const ZydisDecodedOperand *operand = items; operand < items + operands->info.operand_count; operand++) {
-		if (operand->type == ZYDIS_OPERAND_TYPE_REGISTER && is_part_of(operand->reg.value, reg))
-			actions |= operand->actions;
-		if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY &&
-		    (is_part_of(operand->mem.base, reg) || is_part_of(operand->mem.index, reg)))
-			actions |= ZYDIS_OPERAND_ACTION_READ;
-	}
-	return idle ? actions & ZYDIS_OPERAND_ACTION_MASK_WRITE : actions;
-}
-
-static bool is_read_at(const struct binary *binary, uint64_t address, ZydisRegister reg)
-{
-	struct cursor code = binary_at(binary, address);
-	for (unsigned i = 0; i < LOOK_AHEAD; i++) {
-		struct instruction instruction;
-		struct operands operands;
-		if (!instruction_decode(code.at, cursor_left(&code), &instruction, &(struct instruction_extras){0}))
-			return false;
-		instruction_operands(&instruction, cursor_take(&code, instruction.length), &operands);
-		ZydisOperandActions actions = instruction.kind == KIND_PADDING ? 0 : actions_on(&operands, reg);
-		if (actions || !instruction_falls_through(&instruction) || instruction_is_call(&instruction))
-			return actions & ZYDIS_OPERAND_ACTION_MASK_READ;
-	}
-	return false;
-}
-
-bool abi_result_is_read(const struct binary *binary, const call_site_vec *calls, uint64_t address, bool floating)
-{
-	for (size_t i = COUNT_UP_TO(calls->items, calls->count, target, address);
-	     i > 0 && calls->items[i - 1].target == address; i--)
-		if (is_read_at(binary, calls->items[i - 1].next, floating ? ZYDIS_REGISTER_ZMM0 : ZYDIS_REGISTER_RAX))
-			return true;
-	return false;
+	if (go_has_register_arguments(binary->go))
+		return (struct capture){GO_REGISTERS[index]};
+	return capture_load((struct capture){MACHINE_DWARF_SP}, MACHINE_CALL_FRAME_SIZE + offset);
 }

@@ -1,4 +1,4 @@
-// The shared probe bodies. They use no stack and leave the flags alone.
+// The shared probe bodies. They use no stack, and all but the lock's leave the flags alone.
 #include "agent/pool.h"
 #include "arch/x86_64/hooked_syscalls.h"
 #include "arch/x86_64/probe_state.h"
@@ -423,7 +423,7 @@
 \area\()_point_end:
 \area\()_point_limit:
 
-		.balign 64
+	.balign 64
 \area\()_single:
 	spill_rcx_rdx
 \area\()_single_spilled:
@@ -438,7 +438,7 @@
 	jmp *%gs:PROBE_GATE
 \area\()_single_limit:
 
-// It reads no clock, and may change the flags, as the function itself will. The agent gets to see each new
+	// It reads no clock, and may change the flags, as the function itself will. The agent gets to see each new
 	// context once, to record its stack: the caller and depth and, for a lock straight after another, those two.
 	.balign 64
 \area\()_lock:

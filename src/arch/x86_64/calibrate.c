@@ -9,6 +9,7 @@
 #include "agent/pool.h"
 #include "base/bytes.h"
 #include "base/units.h"
+#include "base/vec.h"
 
 // One trial's events fit in one block, so the agent is never needed.
 enum {
@@ -32,14 +33,9 @@ bool machine_clock_is_steady(void)
 	return __get_cpuid(POWER_LEAF, &a, &b, &c, &d) && (d & INVARIANT_TSC);
 }
 
-static int compare_times(const void *a, const void *b)
-{
-	return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
-}
-
 static uint64_t median(uint64_t values[TRIALS])
 {
-	qsort(values, TRIALS, sizeof(*values), compare_times);
+	qsort(values, TRIALS, sizeof(*values), compare_u64);
 	return values[TRIALS / 2];
 }
 

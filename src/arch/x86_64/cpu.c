@@ -177,7 +177,7 @@ uint64_t cpu_heading(const struct cpu *cpu, const struct agent_header *agent, ui
 	return registers.pc;
 }
 
-uint64_t cpu_jump_target(const struct cpu *cpu, const uint8_t code[8])
+uint64_t cpu_jump_target(const struct cpu *cpu, const uint8_t code[CPU_JUMP_BYTES])
 {
 	struct area_view anywhere = {.size = UINT64_MAX};
 	return may_restart(cpu) ? cpu_pc(cpu) : locate_through_door(&anywhere, cpu_pc(cpu), code);

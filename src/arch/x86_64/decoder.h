@@ -10,7 +10,6 @@ struct decoder {
 	const uint8_t *bytes;
 	struct landmarks *landmarks;
 	struct code *code;
-	bool irregular; // some of its bytes are not instructions
 	bool has_table;
 };
 

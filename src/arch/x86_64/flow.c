@@ -74,7 +74,7 @@ static void follow(struct walk *walk, uint32_t offset)
 			return;
 		struct instruction *instruction = add_instruction(walk, offset, 0);
 		if (!instruction) {
-			decoder->irregular = true;
+			decoder->code->irregular = true;
 			if (!after_call)
 				decoder->code->problem = "has bytes that do not decode as instructions";
 			return;
@@ -129,7 +129,7 @@ static void speculate(struct walk *walk)
 			offset += instruction->length;
 			continue;
 		}
-		walk->decoder->irregular = true;
+		walk->decoder->code->irregular = true;
 		while (offset < walk->decoder->function->size && !walk->seen[offset])
 			offset++;
 	}
@@ -202,7 +202,7 @@ static void add_landmarks(const struct decoder *decoder)
 			continue;
 		uint64_t target = decoder_target(decoder, instruction);
 		bool own = target - decoder->function->address < decoder->function->reach;
-		bool doubtful = (instruction->traits & TRAIT_SPECULATIVE) && (decoder->irregular || own);
+		bool doubtful = (instruction->traits & TRAIT_SPECULATIVE) && (decoder->code->irregular || own);
 		if (instruction->traits & TRAIT_RELATIVE)
 			bitmap_add(instruction->traits & TRAIT_LEA ? &landmarks->pins : &landmarks->guards, target);
 		else if (instruction->kind == KIND_CALL || (instruction_branches(instruction) && !own))
@@ -225,7 +225,7 @@ static bool is_retpoline(const struct decoder *decoder, const struct instruction
 // Data can look like an indirect jump, so where the function may hold data only the certain ones count.
 static bool has_indirect_jump(const struct decoder *decoder)
 {
-	bool doubtful_jump = false, may_hold_data = decoder->irregular;
+	bool doubtful_jump = false, may_hold_data = decoder->code->irregular;
 	for (uint32_t i = 0; i < decoder->code->instruction_count; i++) {
 		const struct instruction *instruction = &decoder->code->instructions[i];
 		if (instruction->traits & TRAIT_RELATIVE)
@@ -247,8 +247,7 @@ void code_decode(struct workshop *workshop, const struct binary *binary, uint32_
 	workshop->seen.count = workshop->found.count = workshop->links.count = 0;
 	VEC_EXTEND_TO(&workshop->seen, function->reach);
 	*code = (struct code){.links = workshop->links};
-	struct decoder decoder = {binary, function, binary_at(binary, function->address).at, landmarks, code,
-				  false,  false};
+	struct decoder decoder = {binary, function, binary_at(binary, function->address).at, landmarks, code};
 	struct walk walk = {&decoder, workshop->seen.items, workshop->found, workshop->pending};
 	follow_all(&walk);
 	speculate(&walk);
@@ -260,7 +259,7 @@ void code_decode(struct workshop *workshop, const struct binary *binary, uint32_
 
 	code->has_indirect_jump = has_indirect_jump(&decoder);
 	// Text that follows a call that never returns is full of 'e', which is also the GS prefix.
-	code->uses_thread_register &= !decoder.irregular;
+	code->uses_thread_register &= !code->irregular;
 	add_landmarks(&decoder);
 	tables_read(&decoder);
 	hooks_mark(&decoder);
@@ -277,8 +276,7 @@ uint32_t code_extent(const struct code *code)
 
 bool code_covers(const struct code *code, uint64_t offset)
 {
-	size_t before = COUNT_UP_TO(code->instructions, code->instruction_count, offset, offset);
-	return before && offset < instruction_end(&code->instructions[before - 1]);
+	return instruction_holding(code->instructions, code->instruction_count, offset) != NO_INDEX;
 }
 
 static void add_targets(const struct binary *binary, uint32_t index, const struct code *code,

@@ -21,6 +21,14 @@ static void complete_syscall(struct probe_state *probe, long result)
 	probe->resume += SYSCALL_SIZE;
 }
 
+// A new process inherits the open calls, so it needs the marks by which their silent exits are seen.
+static void copy_marks(struct agent_thread *child, const struct agent_thread *parent)
+{
+	for (size_t at = PROBE_MARKS / sizeof(uint64_t); at < PROBE_COUNTER_PAGES / sizeof(uint64_t); at++)
+		if (((const uint64_t *)parent)[at])
+			((uint64_t *)child)[at] = ((const uint64_t *)parent)[at];
+}
+
 static uint64_t prepare_child(struct agent_thread *thread, uint64_t clone_flags)
 {
 	struct agent_thread *child = threads_prepare_child(thread, clone_flags);
@@ -35,6 +43,8 @@ static uint64_t prepare_child(struct agent_thread *thread, uint64_t clone_flags)
 	child->probe.muted_for[MUTED_GOROUTINE] = agent_state.gated;
 	if (clone_flags & CLONE_THREAD)
 		probe_leave_root(&child->probe, agent_state.rooted);
+	else
+		copy_marks(child, thread);
 	__builtin_memset((uint8_t *)child + PROBE_CONTEXTS, 0, sizeof(uint32_t) << PROBE_CONTEXT_BITS);
 	complete_syscall(&child->probe, 0);
 	return self;

@@ -52,16 +52,6 @@ static bool is_general(ZydisRegister reg)
 	return reg >= ZYDIS_REGISTER_RAX && reg <= ZYDIS_REGISTER_R15;
 }
 
-struct capture go_code_argument(const struct binary *binary, unsigned index, unsigned offset)
-{
-	static const ZydisRegister order[] = {ZYDIS_REGISTER_RAX, ZYDIS_REGISTER_RBX, ZYDIS_REGISTER_RCX,
-					      ZYDIS_REGISTER_RDI, ZYDIS_REGISTER_RSI, ZYDIS_REGISTER_R8,
-					      ZYDIS_REGISTER_R9,  ZYDIS_REGISTER_R10, ZYDIS_REGISTER_R11};
-	if (go_has_register_arguments(binary->go))
-		return (struct capture){dwarf_number(order[index])};
-	return capture_load((struct capture){MACHINE_DWARF_SP}, MACHINE_CALL_FRAME_SIZE + offset);
-}
-
 static bool is_plain_memory(const ZydisDecodedOperand *operand)
 {
 	return operand->type == ZYDIS_OPERAND_TYPE_MEMORY && operand->mem.segment != ZYDIS_REGISTER_FS &&

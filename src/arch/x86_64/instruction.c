@@ -75,7 +75,7 @@ static bool uses_gs(const ZydisDecodedInstruction *info)
 	for (unsigned i = 0; i < info->raw.prefix_count; i++)
 		if (info->raw.prefixes[i].value == 0x65 && info->mnemonic != ZYDIS_MNEMONIC_NOP)
 			return true;
-	return info->mnemonic == ZYDIS_MNEMONIC_WRGSBASE;
+	return info->mnemonic == ZYDIS_MNEMONIC_WRGSBASE || info->mnemonic == ZYDIS_MNEMONIC_RDGSBASE;
 }
 
 static union form form_of(const ZydisDecodedInstruction *info)
@@ -123,6 +123,12 @@ uint32_t instruction_find(const struct instruction *instructions, uint32_t count
 {
 	size_t before = COUNT_UP_TO(instructions, count, offset, offset);
 	return before && instructions[before - 1].offset == offset ? (uint32_t)(before - 1) : NO_INDEX;
+}
+
+uint32_t instruction_holding(const struct instruction *instructions, uint32_t count, uint64_t offset)
+{
+	size_t before = COUNT_UP_TO(instructions, count, offset, offset);
+	return before && offset < instruction_end(&instructions[before - 1]) ? (uint32_t)(before - 1) : NO_INDEX;
 }
 
 void instruction_operands(const struct instruction *instruction, const uint8_t *bytes, struct operands *operands)

@@ -76,6 +76,8 @@ ALWAYS_INLINE bool instruction_decode(const uint8_t *bytes, size_t size, struct 
 
 // The index of the instruction that starts at `offset`, or NO_INDEX.
 uint32_t instruction_find(const struct instruction *instructions, uint32_t count, uint64_t offset);
+// Likewise, for the one that has the byte at `offset`.
+uint32_t instruction_holding(const struct instruction *instructions, uint32_t count, uint64_t offset);
 
 static inline bool instruction_falls_through(const struct instruction *instruction)
 {

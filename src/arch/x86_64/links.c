@@ -54,7 +54,7 @@ static void link_direct(struct decoder *decoder, const struct instruction *jump)
 	struct link link = {decoder_target(decoder, jump), jump->offset, .conditional = jump->kind != KIND_JUMP};
 	if (link.target - decoder->function->address < decoder->function->reach)
 		return;
-	if ((jump->traits & TRAIT_SPECULATIVE) && decoder->irregular)
+	if ((jump->traits & TRAIT_SPECULATIVE) && decoder->code->irregular)
 		return;
 	link.kind = jump->kind != KIND_BRANCH_FIXED && frame_may_be_empty(decoder, jump) ? LINK_TAIL : LINK_CONTINUE;
 	if (links_jump_returns(decoder, jump))
@@ -169,7 +169,6 @@ void links_find(struct decoder *decoder)
 		else if (instruction->kind == KIND_RETURN && i > 0 && instruction[-1].kind == KIND_CALL)
 			check_call_before_return(decoder, instruction - 1);
 	}
-	decoder->code->irregular = decoder->irregular;
-	if (decoder->irregular && decoder->code->has_indirect_jump)
+	if (decoder->code->irregular && decoder->code->has_indirect_jump)
 		decoder->code->problem = "mixes data with indirect jumps";
 }

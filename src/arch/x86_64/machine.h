@@ -7,11 +7,13 @@
 #define MACHINE_ELF EM_X86_64
 #define MACHINE_AUDIT_ARCH AUDIT_ARCH_X86_64
 #define MACHINE_SET_THREAD_REGISTER __NR_arch_prctl
+#define MACHINE_SET_THREAD_REGISTER_NAME "arch_prctl"
 #define MACHINE_THREAD_REGISTER_CODE 0x1001 // ARCH_SET_GS
 #define MACHINE_THREAD_POINTER_CODE 0x1003  // ARCH_GET_FS
 #define MACHINE_SPAWN_SYSCALLS __NR_clone, __NR_clone3, __NR_fork, __NR_vfork
 #define MACHINE_BLOCKING_CALLS(X) X(open) X(poll) X(select) X(epoll_wait) X(pause)
 #define MACHINE_PAGE_SIZE 4096
+#define MACHINE_INSTRUCTION_ALIGNMENT 1
 #define MACHINE_ADDRESS_LIMIT (UINT64_C(1) << 47)
 #define MACHINE_JUMP_REACH ((UINT64_C(1) << 31) - MACHINE_PAGE_SIZE)
 
@@ -29,6 +31,9 @@
 #define MACHINE_RESULT 0
 #define MACHINE_SYSCALL_NUMBER 0
 #define MACHINE_CALL_FRAME_SIZE 8
+// No larger a value of C's is passed in registers.
+#define MACHINE_REGISTER_VALUE_SIZE 16
+#define MACHINE_LONG_DOUBLE_SIZE 16
 
 // The counter that probes read, after all earlier instructions have finished.
 static inline uint64_t machine_ticks(void)

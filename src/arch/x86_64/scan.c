@@ -13,19 +13,19 @@ static __m128i matches(__m128i bytes, uint8_t mask, uint8_t value)
 	return _mm_cmpeq_epi8(_mm_and_si128(bytes, _mm_set1_epi8((char)mask)), _mm_set1_epi8((char)value));
 }
 
-// Bit n is set if the bytes from n on may be a system call, a load of rsp, or wrgsbase.
+// Bit n is set if the bytes from n on may be a system call, a load of rsp, rdgsbase or wrgsbase.
 static unsigned hook_candidates(const uint8_t *bytes)
 {
 	__m128i first = load(bytes), second = load(bytes + 1), third = load(bytes + 2);
 	__m128i escape = matches(first, 0xff, 0x0f);
 	__m128i syscall = escape & matches(second, 0xff, 0x05);
-	__m128i write_gs = escape & matches(second, 0xff, 0xae) & matches(third, 0xf8, 0xd8);
+	__m128i gs_base = escape & matches(second, 0xff, 0xae) & matches(third, 0xe8, 0xc8);
 	__m128i store_form = matches(first, 0xf9, 0x48) & (matches(second, 0xff, 0x89) | matches(second, 0xff, 0x87)) &
 			     matches(third, 0xc7, 0xc4);
 	__m128i from_rbp = matches(first, 0xff, 0x48) & matches(third, 0xff, 0xec);
 	__m128i load_form = matches(first, 0xfc, 0x48) & (matches(second, 0xff, 0x8b) | matches(second, 0xff, 0x87)) &
 			    matches(third, 0x38, 0x20);
-	return (unsigned)_mm_movemask_epi8(syscall | write_gs | (store_form & ~from_rbp) | load_form);
+	return (unsigned)_mm_movemask_epi8(syscall | gs_base | (store_form & ~from_rbp) | load_form);
 }
 
 // Bit n is set if byte n may come just before a 32-bit distance: call, jmp, a conditional jump, or rip-relative.
@@ -83,7 +83,7 @@ void code_scan_references(const struct binary *binary, const struct bitmap *want
 			const uint8_t *window = window_at(bytes, offset, size, spare);
 			for (unsigned found = reference_candidates(window); found; found &= found - 1) {
 				unsigned at = (unsigned)__builtin_ctz(found);
-				bool conditional = (window[at] & 0xf0) == 0x80 && (window[at] & 0xc7) != 0x05;
+				bool conditional = (window[at] & 0xf0) == 0x80;
 				if (!conditional || (offset + at > 0 && bytes[offset + at - 1] == 0x0f))
 					check_reference(window + at, range->start + offset + at, wanted, landmarks);
 			}

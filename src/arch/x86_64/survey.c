@@ -57,17 +57,10 @@ static const char *reach_from(struct survey *survey, uint32_t root, index_vec *p
 		      offset = bitmap_next(bitmap, start_, end_) - start_;                                             \
 	     offset < end_ - start_; offset = bitmap_next(bitmap, start_ + offset + 1, end_) - start_)
 
-static uint32_t instruction_holding(const struct survey *survey, uint64_t offset)
-{
-	size_t before = COUNT_UP_TO(survey->instructions, survey->count, offset, offset);
-	return before && offset < instruction_end(&survey->instructions[before - 1]) ? (uint32_t)(before - 1)
-										     : NO_INDEX;
-}
-
 // Returns the instruction at `offset`, if one starts there.
 static uint32_t pin(struct survey *survey, uint64_t offset, bool certain)
 {
-	uint32_t index = instruction_holding(survey, offset);
+	uint32_t index = instruction_holding(survey->instructions, survey->count, offset);
 	if (index == NO_INDEX)
 		return NO_INDEX;
 	struct spot *spot = &survey->spots[index];
@@ -173,7 +166,7 @@ static const char *find_reached(struct survey *survey, const struct code *code, 
 		for (uint32_t i = 1; i < survey->count; i++)
 			survey->spots[i].pinned &= !survey->spots[i].reached || is_landmark(survey, landmarks, i);
 	EACH_LANDMARK(survey, &landmarks->guards, offset) {
-		uint32_t index = instruction_holding(survey, offset);
+		uint32_t index = instruction_holding(survey->instructions, survey->count, offset);
 		if (index != NO_INDEX)
 			survey->spots[index].fixed = true;
 	}

@@ -69,11 +69,6 @@ static void read_go_tables(struct decoder *decoder, const address_vec *taken)
 	}
 }
 
-static int compare_addresses(const void *a, const void *b)
-{
-	return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
-}
-
 void tables_read(struct decoder *decoder)
 {
 	AUTO_VEC address_vec taken = {0};
@@ -83,7 +78,7 @@ void tables_read(struct decoder *decoder)
 		read_go_tables(decoder, &taken);
 		return;
 	}
-	VEC_SORT(&taken, compare_addresses);
+	VEC_SORT(&taken, compare_u64);
 	// Code that subtracts labels stores offsets from one of them, and not from the table.
 	uint64_t labels[MAX_LABEL_BASES];
 	size_t label_count = 0;

@@ -250,7 +250,7 @@ static void call_cell(const struct scan *scan, const void *bytes, struct cursor 
 	case CALL_MODULE:
 		return cell_text(result, trace->modules.items[function->module].name);
 	case CALL_PID:
-		return cell_number(result, pid_of_thread(trace, row->thread));
+		return cell_number(result, trace_pid_of(trace, row->thread));
 	case CALL_TID:
 		return cell_number(result, trace->threads.items[row->thread].tid);
 	case CALL_GOROUTINE:
@@ -346,7 +346,7 @@ static void hit_cell(const struct scan *scan, const void *bytes, struct cursor e
 	case HIT_NAME:
 		return cell_text(result, trace->markers.items[row->function]);
 	case HIT_PID:
-		return cell_number(result, pid_of_thread(trace, row->thread));
+		return cell_number(result, trace_pid_of(trace, row->thread));
 	case HIT_TID:
 		return cell_number(result, trace->threads.items[row->thread].tid);
 	case HIT_TIME:

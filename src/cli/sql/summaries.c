@@ -103,9 +103,9 @@ static void produce_threads(struct scan *scan)
 	const struct trace *trace = scan->reading->trace;
 	AUTO(map_deinit) struct map last = {0};
 	for (uint32_t i = 0; i < trace->threads.count; i++)
-		map_put(&last, (uint64_t)pid_of_thread(trace, i) << 32 | trace->threads.items[i].tid, i);
+		map_put(&last, (uint64_t)trace_pid_of(trace, i) << 32 | trace->threads.items[i].tid, i);
 	for (uint32_t i = 0; i < trace->threads.count; i++)
-		if (map_get(&last, (uint64_t)pid_of_thread(trace, i) << 32 | trace->threads.items[i].tid) == i &&
+		if (map_get(&last, (uint64_t)trace_pid_of(trace, i) << 32 | trace->threads.items[i].tid) == i &&
 		    !scan_add(scan, &(struct thread_row){.thread = i}, (struct cursor){0}, NO_INDEX, 0))
 			return;
 }

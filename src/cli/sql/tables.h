@@ -1,5 +1,5 @@
 // The tables that SQL sees. Each scan runs a walk over the trace on a thread of its own, which hands its rows over in
-// batches, so no table is ever held whole.
+// batches, so the calls are never held in memory.
 #pragma once
 
 #include <sqlite3.h>
@@ -99,9 +99,4 @@ static inline void cell_text(sqlite3_context *result, const char *text)
 static inline void cell_new_text(sqlite3_context *result, char *text)
 {
 	sqlite3_result_text(result, text, -1, free);
-}
-
-static inline uint32_t pid_of_thread(const struct trace *trace, uint32_t thread)
-{
-	return trace->processes.items[trace->threads.items[thread].process].pid;
 }

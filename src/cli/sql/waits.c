@@ -103,7 +103,7 @@ static void wait_cell(const struct scan *scan, const void *bytes, struct cursor 
 	const struct trace *trace = scan->reading->trace;
 	switch (column) {
 	case WAIT_PID:
-		return cell_number(result, pid_of_thread(trace, row->thread));
+		return cell_number(result, trace_pid_of(trace, row->thread));
 	case WAIT_TID:
 		return cell_number(result, trace->threads.items[row->thread].tid);
 	case WAIT_GOROUTINE:

@@ -46,7 +46,7 @@ func main() {
 	ledger.Lock()
 	go producer(items)
 	go consumer(items, done)
-	time.Sleep(200 * time.Millisecond)
+	time.Sleep(400 * time.Millisecond)
 	ledger.Unlock()
 	runtime.GC()
 	<-done

@@ -57,7 +57,7 @@ func labelled() {
 func receive(c chan int) int { return <-c }
 
 func receiver(c chan int) { receive(c); group.Done() }
-func sender(c chan int)   { time.Sleep(50 * time.Millisecond); c <- 1; group.Done() }
+func sender(c chan int)   { time.Sleep(300 * time.Millisecond); c <- 1; group.Done() }
 
 func main() {
 	group.Add(10)

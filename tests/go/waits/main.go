@@ -27,7 +27,7 @@ func main() {
 	shared.Lock()
 	go waiter(c)
 	for _, release := range []func(){plain.Unlock, shared.Unlock, func() { c <- 1 }} {
-		time.Sleep(100 * time.Millisecond)
+		time.Sleep(300 * time.Millisecond)
 		release()
 	}
 	group.Wait()
