@@ -180,6 +180,11 @@ def test_list_and_info_give_the_same_reason(tmp_path):
     assert [(row["name"], row["reason"]) for row in skipped] == [("one_byte", listed["one_byte"]["reason"])]
 
 
+def test_info_counts_the_calls_that_the_filters_leave(sample):
+    whole, part = sample.json("info"), sample.json("info", "-F", "leaf")
+    assert part == {**whole, "calls": 230, "functions_called": 1}
+
+
 def test_output_that_cannot_be_written(sample):
     with open("/dev/full", "w") as full:
         one_line(read("report", sample.path, status=1, stdout=full), "cannot write")

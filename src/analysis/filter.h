@@ -29,3 +29,9 @@ static inline bool filter_picks_goroutines(const struct filter *filter)
 {
 	return filter->goroutines.count || filter->labels.count;
 }
+
+static inline bool filter_hides_calls(const struct filter *filter)
+{
+	return filter->only.count || filter->never.count || filter->under.count || filter->threads.count ||
+	       filter_picks_goroutines(filter) || filter->from_ns || filter->to_ns != UINT64_MAX;
+}

@@ -118,17 +118,29 @@ struct facts {
 	const char *clock;
 };
 
+static void count_chosen_calls(struct reading *reading, struct facts *facts)
+{
+	AUTO(profile_deinit) struct profile profile;
+	profile_init(&profile, reading->trace, &reading->filter, false);
+	facts->called = profile.rows.count;
+	facts->summary.calls = 0;
+	VEC_EACH(row, &profile.rows)
+		facts->summary.calls += totals_calls(row) + row->counted;
+}
+
 static struct facts gather_facts(struct reading *reading)
 {
 	struct trace *trace = reading->trace;
 	AUTO(profile_deinit) struct profile profile;
-	profile_init(&profile, trace, &reading->filter, false);
+	profile_init(&profile, trace, &FILTER_EVERYTHING, false);
 	struct facts facts = {profile.summary, .called = profile.rows.count,
 			      .clock = trace->start.clock == CLOCK_KIND_TSC ? "tsc" : "kernel"};
 	VEC_EACH(module, &trace->modules) {
 		facts.selected += module->selected;
 		facts.traced += module->traced;
 	}
+	if (filter_hides_calls(&reading->filter))
+		count_chosen_calls(reading, &facts);
 	return facts;
 }
 
