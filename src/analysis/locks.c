@@ -104,7 +104,7 @@ static struct held_lock *find_held(const struct locker *locker, uint32_t lock)
 static void add_edges(struct locks *locks, const struct locker *locker, struct order_edge edge)
 {
 	VEC_EACH(held, &locker->held) {
-		uint64_t key = (uint64_t)held->lock << 32 | edge.taken;
+		uint64_t key = edge_key(held->lock, edge.taken);
 		uint32_t index = map_get(&locks->edge_by_key, key);
 		if (index == NO_INDEX) {
 			map_put(&locks->edge_by_key, key, index = (uint32_t)locks->edges.count);

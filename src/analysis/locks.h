@@ -89,3 +89,8 @@ uint64_t spread_percentile_ns(const struct spread *spread, unsigned percent);
 // Appends cycles, shortest first from each edge, until every edge that lies on some cycle is in one. It stops
 // at a thousand, and leaves out cycles of readers alone.
 void cycles_find(const edge_vec *edges, size_t lock_count, cycle_vec *cycles);
+
+static inline uint64_t edge_key(uint32_t held, uint32_t taken)
+{
+	return (uint64_t)held << 32 | taken;
+}

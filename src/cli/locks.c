@@ -182,11 +182,6 @@ static void write_edge(struct reading *reading, const struct order_edge *edge)
 	json_close(&reading->json, '}');
 }
 
-static size_t index_of(const struct locks *locks, const struct order_edge *edge)
-{
-	return map_get(&locks->edge_by_key, (uint64_t)edge->held << 32 | edge->taken);
-}
-
 static void write_order(struct reading *reading, const struct locks *locks)
 {
 	struct json *json = &reading->json;
@@ -196,7 +191,8 @@ static void write_order(struct reading *reading, const struct locks *locks)
 	// A cycle is no use without its edges.
 	VEC_EACH(cycle, &locks->order_cycles)
 		for (size_t i = 0; i < cycle->edges.count; i++)
-			if (index_of(locks, &cycle->edges.items[i]) >= reading->limit)
+			if (map_get(&locks->edge_by_key, edge_key(cycle->edges.items[i].held,
+								  cycle->edges.items[i].taken)) >= reading->limit)
 				write_edge(reading, &cycle->edges.items[i]);
 	json_close(json, ']');
 	json_open(json, "order_cycles", '[');

@@ -103,6 +103,11 @@ void requests_deinit(request_vec *requests)
 	VEC_FREE(requests);
 }
 
+bool request_names_functions(const struct value_request *request)
+{
+	return request && strcmp(request->text, "*") != 0;
+}
+
 bool requests_visit(request_vec *requests, enum pattern_pass pass, const char *raw, const char *plain,
 		    const struct value_request **best)
 {
@@ -110,7 +115,7 @@ bool requests_visit(request_vec *requests, enum pattern_pass pass, const char *r
 	VEC_EACH(request, requests)
 		if (patterns_visit(&request->glob, pass, raw, plain) &&
 		    (!*best || request->glob.items->exact ||
-		     (!(*best)->glob.items->exact && strcmp(request->text, "*") != 0)))
+		     (!(*best)->glob.items->exact && request_names_functions(request))))
 			*best = request;
 	return *best != before;
 }

@@ -27,3 +27,5 @@ bool requests_need_pass(const request_vec *requests, enum pattern_pass pass);
 struct type request_type(uint8_t number, bool in_go);
 // Fails, as condition_bind() does, if its condition cannot hold for any function with the types that it gives.
 struct error *request_check(const struct value_request *request, size_t *offset);
+// False for NULL and for a lone star, which means the functions that are traced anyway.
+bool request_names_functions(const struct value_request *request);

@@ -44,16 +44,10 @@ static bool is_toolchain_runtime(const struct binary *binary)
 	return false;
 }
 
-// A lone star means the functions that are traced anyway.
-static bool names_functions(const struct value_request *request)
-{
-	return request && strcmp(request->text, "*") != 0;
-}
-
 static bool arguments_name_functions(const struct selection *selection)
 {
 	VEC_EACH(request, &selection->arguments)
-		if (names_functions(request))
+		if (request_names_functions(request))
 			return true;
 	return false;
 }
@@ -104,7 +98,7 @@ static void visit_function(struct selection *selection, struct plan *plan, struc
 	struct verdict verdict = judge(selection, &names, pass);
 	bool needed = verdict.root || verdict.limit_ns != UINT64_MAX ||
 		      (verdict.request && verdict.request->glob.items->exact);
-	bool wanted = names_functions(verdict.request) || (selection->only.count ? verdict.only : usual);
+	bool wanted = request_names_functions(verdict.request) || (selection->only.count ? verdict.only : usual);
 	if (pass != PASS_MATCH || (!needed && (verdict.refused || !wanted)))
 		return;
 	plan->functions[index].root = verdict.root;
