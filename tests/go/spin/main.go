@@ -13,6 +13,9 @@ import (
 
 var stop int32
 
+// A collection scans this before the stacks, which gives the loops time to be running again by then.
+var ballast [4 << 20]*int32
+
 // Neither has a frame, so neither checks for a request to yield.
 //
 //go:noinline
@@ -35,6 +38,7 @@ func spin(calls chan int) {
 
 func main() {
 	runtime.GOMAXPROCS(4)
+	ballast[len(os.Args)] = &stop
 	profile, _ := os.Create(os.Args[1])
 	pprof.StartCPUProfile(profile)
 	calls := make(chan int)
