@@ -54,7 +54,7 @@ def test_under_follows_goroutines(go, tmp_path):
     assert calls["main.survive"] == 2400 and calls["main.load"] == 1200 and not calls["main.work"]
     assert calls["main.descend"] == 8 * sum(i * 5 % 700 + 1 for i in range(300))
     # The millions of calls outside the roots wrote nothing.
-    assert trace.json("info")["calls"] < 2 * calls["main.descend"] + 500_000
+    assert trace.json("info")["calls"] < 2 * calls["main.descend"] + 100_000
 
 
 def test_min_duration_keeps_totals(programs, tmp_path):

@@ -1,6 +1,7 @@
 // Follows goroutines: describes new ones, and decides which are recorded.
 #include "agent/agent.h"
 #include "agent/go_runtime.h"
+#include "trace/format.h"
 
 struct own_memory {
 	struct go_memory memory;
@@ -278,6 +279,9 @@ static void follow_switch(struct agent_thread *thread, enum point_id point, cons
 		thread->go_foreign_depth = values[SWITCHED_STACK_TOP] - values[SWITCHED_SP];
 	if (point == POINT_GO_RUN || point == POINT_GO_CALLBACK)
 		switch_to(thread, values[SWITCHED_TASK]);
+	// Before Go 1.23, the collector may shrink, and so move, the stack of a goroutine that is assisting it.
+	if (point == POINT_GC + GC_ASSIST_END && thread->root_task)
+		switch_root(thread, thread->root_task);
 	bool leaves_go =
 		point == POINT_GO_CALLBACK_END && thread->go_task &&
 		field_of(thread->go_task, tables()->layout.stack_top) - thread->probe.sp == thread->go_foreign_depth;

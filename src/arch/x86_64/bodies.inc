@@ -198,9 +198,10 @@
 	lea (%rsp,%rax), %rax
 	movzbl %gs:PROBE_MUTED+MUTED_OUTSIDE_ROOT, %ecx
 	jrcxz .Lunmuted\@
-	movb $0, %gs:PROBE_MUTED+MUTED_OUTSIDE_ROOT
 	mov %rax, %gs:PROBE_ROOT_SP
 	mov %rax, %gs:PROBE_ROOT_LIMIT
+	// Last, since a signal makes the body start again.
+	movb $0, %gs:PROBE_MUTED+MUTED_OUTSIDE_ROOT
 .Lunmuted\@:
 	mov %gs:PROBE_ROOT_SP, %rcx
 	subtract_rax
