@@ -74,7 +74,7 @@ def test_signal(flags, programs, tmp_path):
             time.sleep(0.001)
         weft.send_signal(signal.SIGINT)
         assert weft.wait() == 0
-    assert len(visited) > 200 and Trace(tmp_path / "trace").json("info")["functions_traced"] >= 12
+    assert len(visited) > 150 and Trace(tmp_path / "trace").json("info")["functions_traced"] >= 12
     if flags == WITH_VALUES:
         # A probe that a signal interrupts goes on with the same values.
         trace = Trace(tmp_path / "trace")

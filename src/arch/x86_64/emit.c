@@ -78,10 +78,12 @@ static uint64_t return_address(const struct emitter *emitter, const struct move 
 	return body_address(emitter, move->site == SITE_RETURN ? BODY_RETURN : BODY_SILENT_RETURN);
 }
 
-// A return's stub is one jump, so whatever leads there goes straight to the body.
+// A return's stub is one jump and a count's begins with one, so whatever leads there goes straight to its target.
 static uint64_t stub_address(const struct emitter *emitter, const struct move *move)
 {
-	return is_plain_return(move) ? return_address(emitter, move) : emitter->out.address + move->stub_offset;
+	bool only_counts = move->entry == ENTRY_COUNT && emitter->layout->entry_size == COUNT_SIZE;
+	return is_plain_return(move) ? return_address(emitter, move)
+				     : emitter->out.address + move->stub_offset + (only_counts ? COUNT_USUAL : 0);
 }
 
 // Where one of the function's own branches should go. It skips the entry probe: a loop is not a call.
@@ -95,7 +97,8 @@ static uint64_t branch_destination(const struct emitter *emitter, const struct i
 	bool to_marker = offset == 0 && move->entry && move->instruction.offset > emitter->code->entry;
 	if (!is_moved(move) || (move->instruction.offset != offset && !to_marker))
 		return emitter->function_address + offset;
-	return stub_address(emitter, move) + (move->entry ? layout->entry_size : 0);
+	return move->entry ? emitter->out.address + move->stub_offset + layout->entry_size
+			   : stub_address(emitter, move);
 }
 
 static void emit_copy(struct emitter *emitter, const struct instruction *instruction)
@@ -212,20 +215,22 @@ static void emit_points(struct emitter *emitter, const struct move *move, bool a
 				emit_point(emitter, point, after ? instruction_end(instruction) : instruction->offset);
 }
 
-// It jumps over the thunk that follows, unless the thread has no page for this counter yet.
+// Jumps are most of its cost, so the usual way comes last and runs into the function's own instructions.
 static void emit_count(struct emitter *emitter, uint32_t offset)
 {
 	struct assembler *out = &emitter->out;
 	uint32_t word = count_word(emitter->role.id);
 	emit_run(emitter, RUN_COUNT, offset);
+	assemble_short_jump(out, COUNT_USUAL - COUNT_NO_PAGE);
+	assemble_reload(out, REGISTER_RCX, PROBE_RCX);
+	emit_entry_thunk(emitter, BODY_EVENT, 0);
+	assemble_short_jump(out, COUNT_SIZE - COUNT_USUAL);
 	assemble_spill(out, REGISTER_RCX, PROBE_RCX);
 	assemble_reload(out, REGISTER_RCX, PROBE_COUNTER_PAGES + 8 * COUNT_PAGE(word));
-	assemble_skip_if_rcx_is_zero(out, COUNT_DONE - COUNT_TESTED);
+	assemble_skip_if_rcx_is_zero(out, COUNT_NO_PAGE - COUNT_TESTED);
 	assemble_spill(out, REGISTER_RAX, PROBE_RAX);
 	assemble_increment_through_rcx(out, COUNT_OFFSET(word));
 	assemble_reload_both(&emitter->out);
-	assemble_short_jump(out, SPILL_SIZE + THUNK_SIZE);
-	assemble_reload(out, REGISTER_RCX, PROBE_RCX);
 	emitter->run_end = NO_INDEX;
 }
 
@@ -236,12 +241,12 @@ static void emit_entry(struct emitter *emitter, const struct move *move)
 		VEC_EACH(point, emitter->layout->points)
 			if (point->place == POINT_AT_ENTRY)
 				emit_point(emitter, point, offset);
-	if (move->entry == ENTRY_COUNT)
-		emit_count(emitter, offset);
 	const struct capturing *arguments =
 		move->entry == ENTRY_TRACE ? emit_find_capturing(emitter, WORD_ENTER) : NULL;
 	if (arguments) {
 		emit_tested_event(emitter, arguments, WORD(WORD_ENTER, emitter->role.id), offset);
+	} else if (move->entry == ENTRY_COUNT) {
+		emit_count(emitter, offset);
 	} else if (move->entry != ENTRY_POINTS) {
 		emit_run(emitter, RUN_PROBED, offset);
 		if (move->entry == ENTRY_LOADER)

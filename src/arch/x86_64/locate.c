@@ -87,12 +87,11 @@ static struct place settle_in_stub(const struct area_view *area, const struct pr
 	uint64_t thunk_size = run->kind == RUN_COPY ? 0 : THUNK_SIZE;
 	place.pc = area->code_start + run->code_offset;
 	if (run->kind == RUN_COUNT) {
-		bool counted = depth >= COUNT_STORED && depth < COUNT_DONE;
-		if (depth)
+		if (depth == COUNT_NO_PAGE || depth > COUNT_USUAL)
 			registers->rcx = probe->rcx;
-		if (depth >= COUNT_SPILLED && depth < COUNT_DONE)
+		if (depth >= COUNT_SPILLED)
 			registers->rax = probe->rax;
-		registers->pc = counted ? area->start + run[1].stub_offset + THUNK_SIZE : run_start;
+		registers->pc = run_start + (depth == COUNT_SERVED || depth >= COUNT_STORED ? COUNT_SIZE : 0);
 	} else if (run->kind == RUN_GUARD) {
 		undo_guard(probe, depth, registers);
 		registers->pc = run_start;
@@ -167,9 +166,10 @@ uint64_t locate_in_stubs(const struct area_view *area, uint64_t pc, bool entry_r
 		while (run > runs_of(area) && run[-1].code_offset == run->code_offset)
 			run--;
 		const struct run *entry = run;
-		while ((entry->kind == RUN_CAPTURE || entry->kind == RUN_COUNT) &&
-		       entry[1].code_offset == run->code_offset)
+		while (entry->kind == RUN_CAPTURE && entry[1].code_offset == run->code_offset)
 			entry++;
+		if (entry_recorded && entry->kind == RUN_COUNT)
+			return area->start + entry->stub_offset + COUNT_SIZE;
 		bool skip = entry_recorded && entry->kind == RUN_PROBED &&
 			    (thunk_kind(area, entry) == WORD_ENTER || thunk_kind(area, entry) == WORD_COUNT);
 		while (!skip && entry[1].code_offset == run->code_offset &&

@@ -16,11 +16,15 @@
 #define SHORT_JUMP_SIZE 2
 #define SYSCALL_SIZE 2
 #define SPILL_SIZE 9
-// Offsets in a RUN_COUNT: past the test for a page, the spill of rax, the store, and the jump that ends it.
-#define COUNT_TESTED 20
-#define COUNT_SPILLED 29
-#define COUNT_STORED 47
-#define COUNT_DONE 67
+// Offsets in a RUN_COUNT: the way for a thread with no page of counters, and the end of its thunk; the usual way, and
+// past its test for a page, its spill of rax, and its store; the end.
+#define COUNT_NO_PAGE 2
+#define COUNT_SERVED 33
+#define COUNT_USUAL 35
+#define COUNT_TESTED 55
+#define COUNT_SPILLED 64
+#define COUNT_STORED 82
+#define COUNT_SIZE 100
 // Offsets in a RUN_GUARD: past the spills of the three registers, and of the flags.
 #define GUARD_SPILLED 27
 #define GUARD_BEGUN 40
@@ -72,7 +76,7 @@ enum run_kind {
 	RUN_PROBED,   // a thunk, then such a copy
 	RUN_CAPTURE,  // a thunk that first spills rax, and loads values through it
 	RUN_CALLED,   // a thunk reached by the original call, whose return address is already pushed
-	RUN_COUNT,    // adds to a counter and skips the next run's thunk, or else runs into it
+	RUN_COUNT,    // adds to a counter, or else takes a thunk of its own
 	RUN_DISPATCH, // spills rax and rcx, and then picks where to go on, as for a table jump
 	RUN_GUARD,    // the same with rdx and the flags. It can be begun again at any point
 };
