@@ -106,6 +106,12 @@ def test_values_survive_the_ways_to_record_less(programs, tmp_path):
         assert trace.values()["integers"][-1] == ([0, 0, 20, 0, 0, 0], [19]), flags
 
 
+def test_a_flood_of_values_is_exact(programs, tmp_path):
+    trace = record(tmp_path, [programs("flood.c", "-pthread")], "--args", "mix(long,long)->long")
+    assert trace.rows("select sum(arg0), sum(arg1 % 1000003), sum(result % 1000003) from calls "
+                      "where function = 'mix'") == [tuple(map(int, trace.recording.stdout.split()))]
+
+
 def test_a_star_does_not_cancel_an_earlier_glob(programs, tmp_path):
     assert record(tmp_path, [programs("naps.c")], "--args", "uslee?", "--args", "*").calls()["usleep"] == 72
 

@@ -6,6 +6,8 @@
 
 typedef VEC(uint8_t) byte_vec;
 
+#define LONGEST_LEB 10
+
 static inline void bytes_append(byte_vec *bytes, const void *data, size_t size)
 {
 	if (!size)
@@ -17,7 +19,7 @@ static inline void bytes_append(byte_vec *bytes, const void *data, size_t size)
 
 static inline void bytes_uleb(byte_vec *bytes, uint64_t value)
 {
-	VEC_RESERVE(bytes, bytes->count + 10);
+	VEC_RESERVE(bytes, bytes->count + LONGEST_LEB);
 	uint8_t *at = bytes->items + bytes->count;
 	for (; value >= 0x80; value >>= 7)
 		*at++ = (uint8_t)(value | 0x80);
@@ -25,7 +27,7 @@ static inline void bytes_uleb(byte_vec *bytes, uint64_t value)
 	bytes->count = (size_t)(at - bytes->items);
 }
 
-// There must be room for 10 bytes. Returns the number's end. It has no loop, whose length could not be predicted.
+// There must be room for the longest. Returns the number's end. It has no loop, whose length could not be predicted.
 static inline uint8_t *put_sleb(uint8_t *at, int64_t value)
 {
 	unsigned last = (unsigned)(63 - __builtin_clrsbll(value)) * 37 >> 8; // divides by 7

@@ -92,6 +92,12 @@ static void pass_slot(struct passage *passage, size_t at)
 		thread->first_ns = thread->time_ns;
 }
 
+ALWAYS_INLINE uint32_t find_symbol(const struct map *symbol_by_key, uint64_t key)
+{
+	const struct map_slot *found = map_first_slot(symbol_by_key, key);
+	return (LIKELY(found->key == key) ? found : map_probe(symbol_by_key, key))->value_plus_one - 1;
+}
+
 // Handles slots while they are ordinary: a shape seen before, with no value, shortly after the last. Everything is
 // kept in local variables, since the stores of single bytes could otherwise alias any of it.
 __attribute__((noinline)) static size_t transcribe_ordinary(struct sink *sink, struct thread_transcript *thread,
@@ -109,13 +115,11 @@ __attribute__((noinline)) static size_t transcribe_ordinary(struct sink *sink, s
 		uint32_t word = slots[done].word, sp = slots[done].sp;
 		uint64_t time_ns = clock_stretch_time_ns(stretch, &sink->clock, slots[done].ticks),
 			 key = key_of(word, sp - last_sp);
-		const struct map_slot *found = map_first_slot(&symbol_by_key, key);
-		if (UNLIKELY(found->key != key))
-			found = map_probe(&symbol_by_key, key);
-		if (UNLIKELY(!found->value_plus_one || WORD_KIND(word) - 1 >= WORD_TAIL_BLIND ||
+		uint32_t symbol = find_symbol(&symbol_by_key, key);
+		if (UNLIKELY(symbol == NO_INDEX || WORD_KIND(word) - 1 >= WORD_TAIL_BLIND ||
 			     time_ns - last_ns >= DELTA_ESCAPE))
 			break;
-		symbols[done] = (uint16_t)(found->value_plus_one - 1);
+		symbols[done] = (uint16_t)symbol;
 		deltas[done] = (uint8_t)(time_ns - last_ns);
 		calls += WORD_KIND(word) == WORD_ENTER;
 		last_ns = time_ns;
@@ -149,51 +153,92 @@ static size_t transcribe_locks(struct sink *sink, struct code_views *code, struc
 	return done;
 }
 
-// Likewise, while they are entries and exits of which some have words captured.
+// The values of one event.
+struct words {
+	uint16_t first, count, symbol;
+};
+
+ALWAYS_INLINE uint8_t *put_words(uint8_t *at, const volatile struct slot *values, size_t count,
+				 struct relative_base *base, bool relative)
+{
+	uint8_t *end = at + WORDS_HEAD_SIZE;
+	at[0] = (uint8_t)(count + (relative ? WORDS_ARE_RELATIVE : 0));
+	for (size_t i = 0; i < count; i++) {
+		uint64_t word = values[i].ticks, change = relative ? word - base->words[i] : word;
+		base->words[i] = word;
+		if (LIKELY(change + 0x40 < 0x80))
+			*end++ = change & 0x7f;
+		else
+			end = put_sleb(end, (int64_t)change);
+	}
+	at[1] = (uint8_t)(end - at - WORDS_HEAD_SIZE);
+	return end;
+}
+
+__attribute__((noinline)) static void add_words(struct sink *sink, const volatile struct slot *slots,
+						const struct words *words, const struct words *end)
+{
+	struct encoder *encoder = &sink->encoder;
+	VEC_RESERVE(&encoder->extras, encoder->extras.count + (ENCODER_MAX_RUN + 1) * LONGEST_LEB);
+	VEC_EXTEND_TO(&encoder->bases, encoder->shape_count);
+	struct relative_base *bases = encoder->bases.items;
+	uint8_t *at = encoder->extras.items + encoder->extras.count;
+	// Those who read a chunk in memory want whole words.
+	if (sink->walks.count || sink->elider)
+		for (; words < end; words++)
+			at = put_words(at, slots + words->first, words->count, &bases[words->symbol], false);
+	for (; words < end; words++)
+		at = put_words(at, slots + words->first, words->count, &bases[words->symbol], true);
+	encoder->extras.count = (size_t)(at - encoder->extras.items);
+}
+
+// Likewise, while they are entries and exits of which some have words captured. Those get a loop of their own, since
+// one for both would not fit in the registers.
 __attribute__((noinline)) static size_t transcribe_captured(struct sink *sink, struct thread_transcript *thread,
 							    const volatile struct slot *slots, size_t count)
 {
-	enum {
-		MOST_WORDS = 12, // so that their size fits in a byte
-		LONGEST_WORD = 10,
-	};
-	struct encoder *encoder = &sink->encoder;
-	VEC_RESERVE(&encoder->extras, encoder->extras.count + (count + 1) * LONGEST_WORD);
 	const struct clock_stretch stretch = clock_stretch(&sink->clock);
-	const struct map symbol_by_key = encoder->symbol_by_key;
-	uint16_t *symbols = encoder->symbols;
-	uint8_t *deltas = encoder->deltas, *extras = encoder->extras.items + encoder->extras.count;
+	const struct map symbol_by_key = sink->encoder.symbol_by_key;
+	uint16_t *symbols = sink->encoder.symbols;
+	uint8_t *deltas = sink->encoder.deltas;
 	uint64_t last_ns = thread->time_ns, calls = 0;
 	uint32_t last_sp = thread->sp - thread->go.shift;
-	size_t done = 0, added = encoder->count;
-	while (done < count) {
-		uint8_t *end = extras + 2;
-		size_t at = done;
-		uint32_t word;
-		__builtin_prefetch((const void *)(slots + done + AHEAD));
-		for (; (word = slots[at].word) == WORD_VALUE && at + 1 < count && at - done < MOST_WORDS; at++)
-			end = put_sleb(end, (int64_t)slots[at].ticks);
-		uint32_t sp = slots[at].sp,
-			 symbol = map_get(&symbol_by_key, key_of(word + (at > done ? CAPTURED_KEY : 0), sp - last_sp));
-		uint64_t time_ns = clock_stretch_time_ns(stretch, &sink->clock, slots[at].ticks);
-		if (UNLIKELY(symbol == NO_INDEX || WORD_KIND(word) - 1 >= (at > done ? WORD_EXIT : WORD_TAIL_BLIND) ||
-			     time_ns - last_ns >= DELTA_ESCAPE))
+	struct words all_words[ENCODER_MAX_RUN / 2], *words = all_words;
+	size_t done = 0, added = sink->encoder.count;
+	for (size_t at = 0; at < count; at++) {
+		uint32_t word = slots[at].word;
+		if (word == WORD_VALUE)
+			continue;
+		__builtin_prefetch((const void *)(slots + at + AHEAD));
+		uint32_t sp = slots[at].sp, symbol;
+		uint64_t time_ns = clock_stretch_time_ns(stretch, &sink->clock, slots[at].ticks),
+			 key = key_of(word, sp - last_sp);
+		if (UNLIKELY(time_ns - last_ns >= DELTA_ESCAPE))
 			break;
+		if (at == done) {
+			symbol = find_symbol(&symbol_by_key, key);
+			if (UNLIKELY(symbol == NO_INDEX || WORD_KIND(word) - 1 >= WORD_TAIL_BLIND))
+				break;
+		} else {
+			symbol = find_symbol(&symbol_by_key, key + CAPTURED_KEY);
+			if (UNLIKELY(symbol == NO_INDEX || WORD_KIND(word) - 1 >= WORD_EXIT ||
+				     at - done > MAX_RELATIVE_WORDS))
+				break;
+			*words++ = (struct words){(uint16_t)done, (uint16_t)(at - done), (uint16_t)symbol};
+		}
 		symbols[added] = (uint16_t)symbol;
 		deltas[added++] = (uint8_t)(time_ns - last_ns);
-		extras[0] = (uint8_t)(at - done);
-		extras[1] = (uint8_t)(end - extras - 2);
-		extras = at > done ? end : extras;
 		calls += WORD_KIND(word) == WORD_ENTER;
 		last_ns = time_ns;
 		last_sp = sp;
 		done = at + 1;
 	}
-	encoder->count = added;
-	encoder->extras.count = (size_t)(extras - encoder->extras.items);
+	sink->encoder.count = added;
 	sink->calls += calls;
 	thread->time_ns = last_ns;
 	thread->sp = last_sp + thread->go.shift;
+	if (words > all_words)
+		add_words(sink, slots, all_words, words);
 	return done;
 }
 

@@ -53,6 +53,62 @@ bool event_chunk_view(struct event_chunk *chunk, const struct trace *trace,
 	       read_runs(chunk, trace, over(columns[COLUMN_RUNS]), over(columns[COLUMN_EXTRAS]), event_count);
 }
 
+static bool has_words(uint32_t kind)
+{
+	return kind == EVENT_ENTER_WITH || kind == EVENT_EXIT_WITH;
+}
+
+static void append_whole_words(byte_vec *out, struct event *event, struct relative_base *base)
+{
+	size_t count = event->value - WORDS_ARE_RELATIVE;
+	VEC_RESERVE(out, out->count + WORDS_HEAD_SIZE + count * LONGEST_LEB);
+	uint8_t *start = out->items + out->count, *end = start + WORDS_HEAD_SIZE;
+	for (size_t i = 0; i < count; i++)
+		end = put_sleb(end, (int64_t)(base->words[i] += (uint64_t)cursor_sleb(&event->more)));
+	// With no bytes, the words are unknown.
+	end = event->more.failed ? start + WORDS_HEAD_SIZE : end;
+	start[0] = (uint8_t)count;
+	start[1] = (uint8_t)(end - start - WORDS_HEAD_SIZE);
+	out->count += (size_t)(end - start);
+}
+
+// Appends the run's extras to `whole_extras`.
+static void resolve_run(struct event_chunk *chunk, struct event_run run, struct relative_base *bases)
+{
+	const uint8_t *copied = run.extras.at, *end = run.extras.end;
+	while (run.next < run.end) {
+		uint16_t symbol = chunk->symbols[run.next];
+		struct event event = event_run_next(chunk, &run);
+		if (!has_words(event.kind) || event.value - WORDS_ARE_RELATIVE > MAX_RELATIVE_WORDS ||
+		    symbol >= chunk->shapes.count || run.extras.failed)
+			continue;
+		bytes_append(&chunk->whole_extras, copied, (size_t)(event.more.at - WORDS_HEAD_SIZE - copied));
+		append_whole_words(&chunk->whole_extras, &event, &bases[symbol]);
+		copied = run.extras.at;
+	}
+	bytes_append(&chunk->whole_extras, copied, (size_t)(end - copied));
+}
+
+// Relative words can be read only in the chunk's own order, and its readers have others.
+static void resolve_words(struct event_chunk *chunk)
+{
+	bool any = false;
+	VEC_EACH(shape, &chunk->shapes)
+		any |= has_words(shape->kind);
+	if (!any)
+		return;
+	AUTO_FREE struct relative_base *bases = NEW_ARRAY(struct relative_base, chunk->shapes.count);
+	AUTO_FREE size_t *ends = NEW_ARRAY(size_t, chunk->runs.count + 1);
+	chunk->whole_extras.count = 0;
+	for (size_t i = 0; i < chunk->runs.count; i++) {
+		resolve_run(chunk, chunk->runs.items[i], bases);
+		ends[i] = chunk->whole_extras.count;
+	}
+	struct cursor whole = cursor_over(chunk->whole_extras.items, chunk->whole_extras.count);
+	for (size_t i = 0; i < chunk->runs.count; i++)
+		chunk->runs.items[i].extras = cursor_slice(&whole, ends[i] - (i ? ends[i - 1] : 0));
+}
+
 bool event_chunk_load(struct event_chunk *chunk, const struct trace *trace, size_t index)
 {
 	if (!trace_read_columns(trace, &trace->event_chunks.items[index], COLUMN_COUNT, &chunk->buffers))
@@ -60,12 +116,16 @@ bool event_chunk_load(struct event_chunk *chunk, const struct trace *trace, size
 	struct column_data columns[COLUMN_COUNT];
 	for (size_t i = 0; i < COLUMN_COUNT; i++)
 		columns[i] = (struct column_data){chunk->buffers.columns[i].items, chunk->buffers.columns[i].count};
-	return event_chunk_view(chunk, trace, columns);
+	if (!event_chunk_view(chunk, trace, columns))
+		return false;
+	resolve_words(chunk);
+	return true;
 }
 
 void event_chunk_deinit(struct event_chunk *chunk)
 {
 	chunk_columns_deinit(&chunk->buffers);
+	VEC_FREE(&chunk->whole_extras);
 	VEC_FREE(&chunk->shapes);
 	VEC_FREE(&chunk->runs);
 }

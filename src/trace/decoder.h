@@ -22,6 +22,7 @@ struct event_run {
 
 struct event_chunk {
 	struct chunk_columns buffers;
+	byte_vec whole_extras; // with no relative words
 	VEC(struct shape) shapes;
 	VEC(struct event_run) runs;
 	const uint16_t *symbols;
@@ -31,7 +32,7 @@ struct event_chunk {
 
 // Returns false if the chunk is damaged. `chunk` starts zeroed, and can be used again.
 bool event_chunk_load(struct event_chunk *chunk, const struct trace *trace, size_t index);
-// The same for columns that are in memory, and stay there.
+// The same for columns that are in memory, stay there, and have no relative words.
 bool event_chunk_view(struct event_chunk *chunk, const struct trace *trace,
 		      const struct column_data columns[COLUMN_COUNT]);
 void event_chunk_deinit(struct event_chunk *chunk);

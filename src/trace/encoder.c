@@ -20,6 +20,7 @@ void encoder_deinit(struct encoder *encoder)
 	VEC_FREE(&encoder->runs);
 	VEC_FREE(&encoder->shapes);
 	VEC_FREE(&encoder->extras);
+	VEC_FREE(&encoder->bases);
 }
 
 void encoder_flush(struct encoder *encoder)
@@ -38,6 +39,7 @@ void encoder_flush(struct encoder *encoder)
 	else
 		trace_write_events(encoder->writer, columns);
 	map_clear(&encoder->symbol_by_key);
+	encoder->bases.count = 0;
 	encoder->count = encoder->runs.count = encoder->shapes.count = encoder->extras.count = encoder->shape_count = 0;
 }
 

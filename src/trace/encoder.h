@@ -17,6 +17,7 @@ struct encoder {
 	uint8_t *deltas;
 	size_t count;
 	byte_vec runs, shapes, extras;
+	VEC(struct relative_base) bases; // by symbol
 	uint32_t shape_count;
 	size_t run_start, run_extras_start;
 	bool new_round;

@@ -123,8 +123,17 @@ enum event_kind {
 
 #define FIRST_EVENT_WITH_VALUE 16
 #define FIRST_EVENT_WITH_MORE 64
+// In the value of an entry or exit: its words are differences from those of the chunk's last such event of its symbol.
+#define WORDS_ARE_RELATIVE 64
+// So few that their number and their size take a byte each.
+#define MAX_RELATIVE_WORDS 12
+#define WORDS_HEAD_SIZE 2
 #define EVENT_SWITCH_RETURNS 1
 #define EVENT_SWITCH_SAVES 2
+
+struct relative_base {
+	uint64_t words[MAX_RELATIVE_WORDS];
+};
 
 enum goroutine_state {
 	GOROUTINE_DEAD = 0,

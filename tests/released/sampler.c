@@ -49,6 +49,11 @@ static const struct step {
 	{0, EVENT_PROBE, 0, TOP - 16},
 	{0, EVENT_STALL, 0, TOP - 16, 400},
 	{0, EVENT_EXIT_WITH, 0, TOP - 16, 1, MORE(42)},
+	// The same mode twice, with results of 50 and of 3 less.
+	{0, EVENT_ENTER_WITH, ADD, TOP - 16, 1 + WORDS_ARE_RELATIVE, MORE(1)},
+	{0, EVENT_EXIT_WITH, 0, TOP - 16, 1 + WORDS_ARE_RELATIVE, MORE(50)},
+	{0, EVENT_ENTER_WITH, ADD, TOP - 16, 1 + WORDS_ARE_RELATIVE, MORE(0)},
+	{0, EVENT_EXIT_WITH, 0, TOP - 16, 1 + WORDS_ARE_RELATIVE, MORE(0x7d)},
 	// A lock that is waited for.
 	{0, EVENT_LOCK, LOCK_ACQUIRED, TOP, LOCK_AND_STACK(LOCK, 1)},
 	{1, EVENT_ENTER, WORKER, OTHER},
@@ -162,12 +167,15 @@ static void write_events(struct trace_writer *writer)
 	for (size_t i = 0; i < ARRAY_SIZE(STEPS); i++) {
 		const struct step *step = &STEPS[i];
 		uint64_t time_ns = BEGIN_NS + (i + 1) * STEP_NS;
+		// A large change of the stack pointer gets no symbol, and relative words need one.
+		bool is_relative = step->kind >= EVENT_ENTER_WITH && step->value >= WORDS_ARE_RELATIVE;
+		uint32_t start_sp = is_relative ? step->sp : 0;
 		encoder_begin_round(&encoder);
 		encoder_begin_run(&encoder);
-		encoder_add_event(&encoder, (struct shape){step->kind, step->detail, step->sp},
+		encoder_add_event(&encoder, (struct shape){step->kind, step->detail, step->sp - start_sp},
 				  time_ns - last_ns[step->thread], step->value,
 				  cursor_over(step->more.bytes, step->more.size));
-		encoder_end_run(&encoder, step->thread, last_ns[step->thread], 0);
+		encoder_end_run(&encoder, step->thread, last_ns[step->thread], start_sp);
 		last_ns[step->thread] = time_ns;
 	}
 	encoder_flush(&encoder);
@@ -188,6 +196,6 @@ int main(int argc, char **argv)
 	write_details(writer);
 	write_window(writer);
 	write_events(writer);
-	trace_write_end(writer, &(struct trace_end){END_NS, ARRAY_SIZE(STEPS), 1010, 6});
+	trace_write_end(writer, &(struct trace_end){END_NS, ARRAY_SIZE(STEPS), 1012, 6});
 	return error_discard(trace_writer_close(writer, NULL));
 }
