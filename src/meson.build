@@ -6,6 +6,7 @@ agent_sources = files(
   'agent/go_runtime.c',
   'agent/handlers.c',
   'agent/mailbox.c',
+  'agent/marks.c',
   'agent/system.c',
   'agent/threads.c',
   'agent/waits.c',
@@ -29,6 +30,7 @@ agent_elf = custom_target(
     'agent/agent.ld',
     'agent/blocking_calls.h',
     'agent/go_runtime.h',
+    'agent/marks.h',
     'agent/points.h',
     'agent/pool.h',
     'agent/recipe.h',
@@ -115,6 +117,7 @@ endforeach
 
 core_sources = files(
   'agent/go_runtime.c',
+  'agent/marks.c',
   'analysis/calls.c',
   'analysis/checkpoint.c',
   'analysis/collector.c',
@@ -141,6 +144,7 @@ core_sources = files(
   'arch/x86_64/abi.c',
   'arch/x86_64/callers.c',
   'arch/x86_64/assembler.c',
+  'arch/x86_64/caches.c',
   'arch/x86_64/calibrate.c',
   'arch/x86_64/cpu.c',
   'arch/x86_64/emit.c',

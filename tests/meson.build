@@ -37,6 +37,7 @@ units = {
   'codec': [],
   'containers': [],
   'forms': [],
+  'marks': [],
   'relocation': ['unit/random_code.c'],
   'text': [],
   'walk': [],

@@ -1,5 +1,6 @@
 // The slow path of writing an event: a thread's first, one that finds its block full, and the agent's own notes.
 #include "agent/agent.h"
+#include "agent/marks.h"
 
 enum {
 	FEWEST_SLOTS = 16, // probes that capture values come here when fewer are left
@@ -50,13 +51,20 @@ void events_count_lost(struct agent_thread *thread, uint64_t events)
 		atomic_fetch_add_explicit(&agent_control()->lost, events, memory_order_relaxed);
 }
 
+static void seal_block(struct agent_thread *thread)
+{
+	if (agent_state.notes_marks)
+		marks_note(block_of(thread), (BLOCK_SIZE - BLOCK_HEADER_SIZE) / SLOT_SIZE - slots_left(thread));
+	// Release: pool_reader_drain() acquires this before it reads the final head.
+	atomic_store_explicit(&block_of(thread)->sealed, 1, memory_order_release);
+}
+
 static void leave_block(struct agent_thread *thread)
 {
 	if (thread->discarding)
 		events_count_lost(thread, (thread->probe.cursor - thread->probe.block - BLOCK_HEADER_SIZE) / SLOT_SIZE);
 	else if (thread->probe.block)
-		// Release: pool_reader_drain() acquires this before it reads the final head.
-		atomic_store_explicit(&block_of(thread)->sealed, 1, memory_order_release);
+		seal_block(thread);
 	thread->probe.block = thread->probe.cursor = thread->hidden_cursor = 0;
 	thread->discarding = false;
 }
@@ -128,6 +136,8 @@ static void enter_block(struct agent_thread *thread, uint32_t index)
 	header->tid = threads_tid(thread);
 	header->guest = thread->guest;
 	header->counter_page = 0;
+	for (size_t i = 0; i < ARRAY_SIZE(header->marked_strides); i++)
+		header->marked_strides[i] = 0;
 	// A core's speed drifts, so precise times need the cost as it is on this one, now. A borrowed area's last
 	// event is written by the parent, whose own state the sample would overwrite.
 	header->probe_cost = agent_state.sample && !thread->borrowed

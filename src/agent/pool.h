@@ -26,8 +26,8 @@
 #define WORD_TAIL 3          // a jump to code whose exit will be seen
 #define WORD_TAIL_BLIND 4    // a jump to code whose exit will not
 #define WORD_TAIL_INDIRECT 5 // the value is the target
-#define WORD_SWITCH 6        // the stack pointer was replaced; the value is the new one
-#define WORD_VALUE 7         // no event: `ticks` holds one of the values of the event that follows
+#define WORD_VALUE 6         // no event: `ticks` holds one of the values of the event that follows
+#define WORD_SWITCH 7        // the stack pointer was replaced; the value is the new one
 #define WORD_NOTE 8          // written by the agent; the detail is an enum note
 #define WORD_POINT 9         // the detail is an enum point_id
 // A lock is about to be taken, and the detail is an enum lock_operation. There is no time: `ticks` is the return
@@ -93,6 +93,8 @@ struct slot {
 	uint32_t sp; // the low half
 };
 
+#define MARK_STRIDE 16 // slots
+
 // A thread's events form a stream of blocks.
 struct block_header {
 	_Atomic uint32_t head; // the low half of the writer's cursor
@@ -102,7 +104,14 @@ struct block_header {
 	uint32_t probe_cost;   // from sample_probe_cost() when the block was taken, or 0
 	uint32_t guest;        // the ticket of a child that shares this memory without being a thread; else 0
 	uint32_t counter_page; // plus one, if it is that and not part of the stream; else 0
+	uint64_t
+		marked_strides[BLOCK_SIZE / SLOT_SIZE / MARK_STRIDE / 64]; // a bit for each, from marks_note(); or none
 };
+
+static inline const struct slot *block_slots(const struct block_header *block)
+{
+	return (const struct slot *)((const uint8_t *)block + BLOCK_HEADER_SIZE);
+}
 
 enum request {
 	REQUEST_LOADER, // the list of libraries may have changed

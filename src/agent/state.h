@@ -70,6 +70,7 @@ struct agent_state {
 	bool rooted;             // only calls within a root are
 	bool roots_unknown;      // there was no room to remember some goroutine's
 	bool follows_switches;   // so every thread needs a stream, to hold them
+	bool notes_marks;        // which spares a flight recorder from reading most of each block
 	uint8_t sample;          // by which each block measures the probes' cost
 	bool stub_address_shown; // a signal frame may hold one, so the stubs must stay mapped for good
 	bool orphaned;           // nobody reads events any more

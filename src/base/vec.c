@@ -12,3 +12,13 @@ void strings_deinit(string_vec *strings)
 		free(*string);
 	VEC_FREE(strings);
 }
+
+void vec_sort(void *items, size_t count, size_t item_size, int (*compare)(const void *, const void *))
+{
+	const char *bytes = items;
+	size_t sorted = 1;
+	while (sorted < count && compare(bytes + (sorted - 1) * item_size, bytes + sorted * item_size) <= 0)
+		sorted++;
+	if (sorted < count)
+		qsort(items, count, item_size, compare);
+}

@@ -16,6 +16,8 @@ typedef VEC(uint64_t) address_vec;
 typedef VEC(char *) string_vec;
 
 void *vec_grow(void *items, size_t *capacity, size_t needed, size_t item_size);
+// Quick for items that are in order already.
+void vec_sort(void *items, size_t count, size_t item_size, int (*compare)(const void *, const void *));
 
 #define VEC_ITEM_SIZE(vec) sizeof(__typeof__(*(vec)->items))
 
@@ -42,7 +44,7 @@ void *vec_grow(void *items, size_t *capacity, size_t needed, size_t item_size);
 #define VEC_POP(vec) ((vec)->items[--(vec)->count])
 #define VEC_EACH(item, vec)                                                                                            \
 	for (__typeof__(*(vec)->items) *item = (vec)->items; item && item < (vec)->items + (vec)->count; item++)
-#define VEC_SORT(vec, compare) ((vec)->count ? qsort((vec)->items, (vec)->count, VEC_ITEM_SIZE(vec), compare) : (void)0)
+#define VEC_SORT(vec, compare) vec_sort((vec)->items, (vec)->count, VEC_ITEM_SIZE(vec), compare)
 #define VEC_FREE(vec) (free((vec)->items), (vec)->items = NULL, (void)((vec)->count = (vec)->capacity = 0))
 
 #define VEC_BYTES(vec) ((vec)->count * VEC_ITEM_SIZE(vec))

@@ -34,6 +34,7 @@ static struct error *write_image(struct agent_link *link, const struct remote *r
 	state->gated = settings.gated;
 	state->rooted = link->rooted = settings.rooted;
 	state->follows_switches = settings.follows_switches;
+	state->notes_marks = settings.notes_marks;
 	state->sample = (uint8_t)settings.sample;
 	state->orphaned = true;
 	return remote_write(remote, AGENT_FIELD(link, pool), state, offsetof(struct agent_state, handlers));

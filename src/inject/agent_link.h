@@ -14,7 +14,7 @@ struct agent_link {
 #define AGENT_FIELD(link, field) ((link)->start + (link)->header.state + offsetof(struct agent_state, field))
 
 struct agent_settings {
-	bool may_wait, kernel_clock, gated, rooted, follows_switches;
+	bool may_wait, kernel_clock, gated, rooted, follows_switches, notes_marks;
 	enum sample sample;
 };
 

@@ -27,6 +27,8 @@ struct digest {
 };
 
 void digest_deinit(struct digest *digest);
+// Whether their marks alone would put a call's end further off than the resolution allows. There is at least one.
+bool digest_is_too_long(const struct digest *digest, const volatile struct slot *slots, size_t count);
 // The slots hold nothing that changes the stack but entries, exits and tail calls.
 void digest_thin(struct digest *digest, struct sink *sink, struct code_views *code, struct thread_transcript *thread,
 		 const volatile struct slot *slots, size_t count);

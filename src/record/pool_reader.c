@@ -6,6 +6,8 @@
 #include <sys/syscall.h>
 #include <time.h>
 
+#include "agent/marks.h"
+#include "arch/caches.h"
 #include "base/parallel.h"
 #include "inject/procfs.h"
 
@@ -23,6 +25,7 @@ static const uint64_t FIRST_NAME_CHECK_NS = 4 * NS_PER_MS, LAST_NAME_CHECK_NS = 
 
 struct queued_block {
 	uint32_t index, sequence;
+	struct unread whole; // once it is sealed
 };
 
 struct stream {
@@ -87,6 +90,7 @@ struct error *pool_reader_create(int fd, uint64_t size, pid_t pid, bool may_wait
 
 static void stream_destroy(struct stream *stream)
 {
+
 	VEC_FREE(&stream->queue);
 	VEC_FREE(&stream->pages);
 	thread_transcript_deinit(&stream->transcript);
@@ -203,18 +207,32 @@ static size_t count_published(struct block_header *header, uint32_t offset)
 	return head > offset ? (head - offset) / SLOT_SIZE : 0;
 }
 
+static struct unread find_unread(struct pool_reader *reader, struct queued_block *block, uint32_t offset)
+{
+	if (block->whole.slots && offset == BLOCK_HEADER_SIZE)
+		return block->whole;
+	struct block_header *header = (struct block_header *)block_at(reader, block->index);
+	// Acquire: as in read_block().
+	bool sealed = atomic_load_explicit(&header->sealed, memory_order_acquire);
+	const volatile struct slot *slots = (const struct slot *)((uint8_t *)header + offset);
+	size_t count = count_published(header, offset), first = slots_next_timed(slots, 0, count);
+	if (first == count)
+		return (struct unread){0};
+	struct unread unread = {slots[first].ticks, count};
+	if (sealed && offset == BLOCK_HEADER_SIZE)
+		block->whole = unread;
+	return unread;
+}
+
 void pool_reader_collect(struct pool_reader *reader, struct sink *sink, unread_vec *unread)
 {
 	collect_taken(reader, sink);
 	VEC_EACH(stream, &reader->streams) {
 		VEC_EACH(block, &(*stream)->queue) {
 			uint32_t offset = block == (*stream)->queue.items ? (*stream)->offset : BLOCK_HEADER_SIZE;
-			size_t count = count_published((struct block_header *)block_at(reader, block->index), offset);
-			const volatile struct slot *slots =
-				(const struct slot *)(block_at(reader, block->index) + offset);
-			size_t first = slots_next_timed(slots, 0, count);
-			if (first < count)
-				VEC_PUSH(unread, (struct unread){slots[first].ticks, count});
+			struct unread part = find_unread(reader, block, offset);
+			if (part.slots)
+				VEC_PUSH(unread, part);
 		}
 	}
 }
@@ -254,13 +272,70 @@ static bool read_block(struct pool_reader *reader, struct sink *sink, struct str
 	return sealed && due == count;
 }
 
+// What leaves every stack as several whole blocks do.
+struct abstract {
+	size_t count;
+	struct slot slots[2 * MOST_NOTED_MARKS];
+};
+
+// Adds a sealed block, if its thread has noted its marks and they are due. Returns how many it has, or 0.
+static size_t add_marks(struct abstract *abstract, const struct pool_reader *reader, const struct queued_block *block,
+			const struct clock *clock, uint64_t until_ticks)
+{
+	const struct block_header *header = (const struct block_header *)block_at(reader, block->index);
+	uint16_t marks[MOST_NOTED_MARKS];
+	size_t count = marks_recall(header, block->whole.slots, marks);
+	struct slot *slots = abstract->slots + abstract->count;
+	if (abstract->count + count > ARRAY_SIZE(abstract->slots))
+		return 0;
+	for (size_t i = 0; i < count; i++)
+		slots[i] = block_slots(header)[marks[count - 1 - i]];
+	if (count_due(clock, until_ticks, slots, count) < count)
+		return 0;
+	abstract->count += count;
+	return count;
+}
+
+// Skims as many blocks from `first` on as it can by their marks, and returns that number.
+static size_t skim_marks(struct pool_reader *reader, struct sink *sink, struct stream *stream, size_t first,
+			 uint64_t until_ticks)
+{
+	struct abstract abstract;
+	size_t count = abstract.count = 0;
+	for (; first + count < stream->queue.count; count++) {
+		const struct queued_block *block = &stream->queue.items[first + count];
+		size_t left = stream->queue.count - first - count;
+		if (left > 2) {
+			__builtin_prefetch(block_at(reader, block[2].index));
+			marks_fetch((const struct block_header *)block_at(reader, block[1].index));
+		}
+		bool may_be_due = block->sequence == stream->next_sequence + (uint32_t)count &&
+				  block->whole.first_ticks <= until_ticks;
+		size_t marks = may_be_due ? add_marks(&abstract, reader, block, &sink->clock, until_ticks) : 0;
+		if (!marks)
+			break;
+		stream->transcript.events += block->whole.slots - marks;
+	}
+	if (count)
+		reader->senseless +=
+			transcribe(sink, &reader->code, &stream->transcript, abstract.slots, abstract.count);
+	return count;
+}
+
 static size_t read_stream(struct pool_reader *reader, struct sink *sink, struct stream *stream, uint64_t until_ticks)
 {
-	size_t done = 0;
+	size_t done = 0, skimmed = 0;
 	for (; done < stream->queue.count && stream->queue.items[done].sequence == stream->next_sequence; done++) {
-		if (!read_block(reader, sink, stream, stream->queue.items[done].index, until_ticks))
+		struct queued_block *block = &stream->queue.items[done];
+		if (sink->skimming && done >= skimmed && stream->offset == BLOCK_HEADER_SIZE)
+			skimmed = done + skim_marks(reader, sink, stream, done, until_ticks);
+		if (done >= skimmed && !read_block(reader, sink, stream, block->index, until_ticks))
 			break;
-		release_block(reader, stream->queue.items[done].index);
+
+		// A flight recorder's blocks grow cold by themselves.
+		if (!sink->flight)
+			caches_hand_over(block_at(reader, block->index), stream->offset);
+		release_block(reader, block->index);
 		stream->next_sequence++;
 		stream->offset = BLOCK_HEADER_SIZE;
 	}
@@ -288,8 +363,15 @@ static void scout_stream(struct pool_reader *reader, struct sink *sink, struct d
 		size_t count = count_published(header, offset);
 		const volatile struct slot *slots = (const struct slot *)((uint8_t *)header + offset);
 		size_t due = count_due(&sink->clock, sink->clock.latest.ticks, slots, count);
-		transcribe_skim(sink, scout, &reader->code, stream->scout, slots, due);
 		bool finished = sealed && due == count;
+		struct abstract abstract;
+		abstract.count = 0;
+		if (finished && count && !stream->scout_offset &&
+		    add_marks(&abstract, reader, block, &sink->clock, sink->clock.latest.ticks) &&
+		    !digest_is_too_long(scout, slots, count))
+			transcribe_skim(sink, scout, &reader->code, stream->scout, abstract.slots, abstract.count);
+		else
+			transcribe_skim(sink, scout, &reader->code, stream->scout, slots, due);
 		stream->scout_offset = finished ? 0 : stream->scout_offset + (uint32_t)due * SLOT_SIZE;
 		stream->scout_sequence += finished;
 	}

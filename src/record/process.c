@@ -128,6 +128,7 @@ struct error *process_prepare(struct process *process, pid_t tid)
 					  goroutine_choice_is_made(&process->session->options->selection.choice),
 					  process->session->options->selection.choice.rooted,
 					  process->session->drain.sink.off_cpu.source != NULL,
+					  process->session->drain.sink.flight != NULL,
 					  process->session->options->precise && !process->session->kernel_clock
 						  ? process->session->sample
 						  : SAMPLE_NONE};

@@ -79,7 +79,7 @@
 .endm
 
 // These four work on the slot at rcx.
-// The recorder's core last had these lines, and getting one back can take as long as a dozen events.
+// These lines are in memory or in the recorder's core, and getting one can take as long as a dozen events.
 .macro fetch_ahead
 	prefetchw 1024(%rcx)
 .endm
@@ -281,6 +281,8 @@
 3:	mov %gs:PROBE_VALUES-8(%rcx), %rdx
 	mov %rdx, SLOT_TICKS-SLOT_SIZE(%rax,%rcx,2)
 	movl $WORD_VALUE, SLOT_WORD-SLOT_SIZE(%rax,%rcx,2)
+	// For marks_find(), which is then quicker to pass it.
+	mov %esp, SLOT_SP-SLOT_SIZE(%rax,%rcx,2)
 	lea -8(%rcx), %ecx
 	jrcxz 4f
 	jmp 3b
