@@ -122,8 +122,10 @@ struct error *procfs_threads(pid_t pid, index_vec *tids)
 {
 	int fd = procfs_open(pid, "task", O_RDONLY | O_DIRECTORY);
 	DIR *folder = fd < 0 ? NULL : fdopendir(fd);
-	if (!folder)
+	if (!folder) {
+		errno = errno == ENOENT ? ESRCH : errno;
 		return error_from_errno("cannot list the threads of process %d", pid);
+	}
 	tids->count = 0;
 	for (struct dirent *entry; (entry = readdir(folder));)
 		if (entry->d_name[0] != '.')
