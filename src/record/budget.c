@@ -14,6 +14,8 @@ static const double TIMED_PART = 0.4, COUNTED_PART = 0.2, TOLERATED_PART = 0.8;
 static const double BURST_NS = 5e8;
 // A decision pauses the program, so it must save more than that.
 static const double LEAST_EVIDENCE_NS = 2e6;
+// A review costs as much as a few thousand events, so they grow rarer while no decision is needed.
+static const uint64_t SHORTEST_INTERVAL_NS = 25 * NS_PER_MS, LONGEST_INTERVAL_NS = 200 * NS_PER_MS;
 
 static struct function_cost *cost_of(struct budget *budget, uint32_t function)
 {
@@ -42,7 +44,8 @@ void budget_init(struct budget *budget, struct sink *sink, double percent, bool 
 				  sink,
 				  percent / 100,
 				  may_count,
-				  .credit_ns = percent / 100 * BURST_NS};
+				  .credit_ns = percent / 100 * BURST_NS,
+				  SHORTEST_INTERVAL_NS};
 }
 
 void budget_deinit(struct budget *budget)
@@ -152,6 +155,8 @@ bool budget_review(struct budget *budget, uint64_t cpu_ns)
 		decide(budget);
 	if (too_dear || budget->own_ns > 2 * BURST_NS)
 		forget_costs(budget);
+	budget->count_interval_ns = budget->wishes.count ? SHORTEST_INTERVAL_NS
+							 : MIN(budget->count_interval_ns / 2 * 3, LONGEST_INTERVAL_NS);
 	budget->generation += budget->wishes.count > before;
 	return budget->wishes.count > 0;
 }

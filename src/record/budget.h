@@ -25,6 +25,7 @@ struct budget {
 	VEC(struct function_cost) functions;
 	uint64_t seen_events, seen_stalled_ns, counted_calls;
 	double credit_ns;
+	uint64_t count_interval_ns;  // how often it wants the counters to be read
 	double own_ns, cost_ns;      // since the last decision
 	VEC(struct wish) wishes;     // that no plan has yet
 	_Atomic uint32_t generation; // bumped with each decision. Any thread may read it

@@ -6,14 +6,15 @@
 #include "base/units.h"
 
 enum {
-	BUSY_BLOCKS = 64
+	BUSY_BLOCKS = 64,
+	BUDGET_ACTIVE_BLOCKS = 4, // waking for fewer would spend the budget on rounds
 };
 
 // At most this much of a recording dies with the recorder.
 static const uint64_t FLUSH_INTERVAL_NS = 250 * NS_PER_MS;
 static const uint64_t BUSY_PAUSE_NS = 20 * NS_PER_US, ACTIVE_PAUSE_NS = 500 * NS_PER_US, IDLE_PAUSE_NS = 8 * NS_PER_MS;
 
-static const uint64_t FLIGHT_PAUSE_NS = 4 * NS_PER_MS, COUNT_INTERVAL_NS = 25 * NS_PER_MS;
+static const uint64_t FLIGHT_PAUSE_NS = 4 * NS_PER_MS;
 // The time between calibrations doubles from the one to the other.
 static const uint64_t FIRST_CALIBRATION_NS = 10 * NS_PER_MS, CALIBRATION_INTERVAL_NS = NS_PER_S;
 // The reading of a page of counters is spread over so much time, which keeps it to a hundredth of that.
@@ -117,7 +118,7 @@ static void read_counters(struct drain *drain, uint64_t now_ns)
 	VEC_EACH(reader, &drain->readers)
 		pages += (*reader)->counter_pages;
 	if (now_ns - drain->counted_ns <
-	    MAX(drain->budget ? COUNT_INTERVAL_NS : FLUSH_INTERVAL_NS, pages * COUNTER_PAGE_NS))
+	    MAX(drain->budget ? drain->budget->count_interval_ns : FLUSH_INTERVAL_NS, pages * COUNTER_PAGE_NS))
 		return;
 	drain->counted_ns = now_ns;
 	VEC_EACH(reader, &drain->readers)
@@ -182,8 +183,9 @@ static void *run(void *argument)
 		size_t emptied = work(drain);
 		// Even a busy drain pauses, so that others get the lock.
 		pause_ns = emptied >= BUSY_BLOCKS ? BUSY_PAUSE_NS
-			   : emptied              ? ACTIVE_PAUSE_NS
-						  : MIN(pause_ns + ACTIVE_PAUSE_NS / 2, IDLE_PAUSE_NS);
+			   : emptied >= (drain->budget ? BUDGET_ACTIVE_BLOCKS : 1)
+				   ? ACTIVE_PAUSE_NS
+				   : MIN(pause_ns + ACTIVE_PAUSE_NS / 2, IDLE_PAUSE_NS);
 		bell = drain->yields ? atomic_load(&drain->bell) : bell;
 		uint64_t flight_pause_ns = emptied ? FLIGHT_PAUSE_NS : 4 * FLIGHT_PAUSE_NS;
 		futex_wait(&drain->bell, bell,
