@@ -243,6 +243,7 @@ core_sources = files(
   'plan/store.c',
   'plan/waits.c',
   'record/attach.c',
+  'record/block.c',
   'record/budget.c',
   'record/catalog.c',
   'record/checkup.c',

@@ -2,7 +2,7 @@ fs = import('fs')
 
 # Only what the fuzzers explore is built again with coverage. The rest comes from the ordinary library.
 explored = files('../src/record/pool_reader.c', '../src/record/sink.c', '../src/record/transcribe.c')
-explored += files('../src/record/digest.c', '../src/record/translate.c')
+explored += files('../src/record/block.c', '../src/record/digest.c', '../src/record/translate.c')
 foreach source : core_sources
   if fs.name(fs.parent(source)) not in ['inject', 'record']
     explored += source

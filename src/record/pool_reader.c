@@ -6,10 +6,10 @@
 #include <sys/syscall.h>
 #include <time.h>
 
-#include "agent/marks.h"
 #include "arch/caches.h"
 #include "base/parallel.h"
 #include "inject/procfs.h"
+#include "record/block.h"
 
 enum {
 	FIRST_BLOCKS = 4,
@@ -90,7 +90,6 @@ struct error *pool_reader_create(int fd, uint64_t size, pid_t pid, bool may_wait
 
 static void stream_destroy(struct stream *stream)
 {
-
 	VEC_FREE(&stream->queue);
 	VEC_FREE(&stream->pages);
 	thread_transcript_deinit(&stream->transcript);
@@ -199,14 +198,6 @@ static void collect_taken(struct pool_reader *reader, struct sink *sink)
 	}
 }
 
-// The slots from `offset` on that have been published.
-static size_t count_published(struct block_header *header, uint32_t offset)
-{
-	// Acquire: probes publish after each event.
-	uint32_t head = (atomic_load_explicit(&header->head, memory_order_acquire) - 1) % BLOCK_SIZE + 1;
-	return head > offset ? (head - offset) / SLOT_SIZE : 0;
-}
-
 static struct unread find_unread(struct pool_reader *reader, struct queued_block *block, uint32_t offset)
 {
 	if (block->whole.slots && offset == BLOCK_HEADER_SIZE)
@@ -215,7 +206,7 @@ static struct unread find_unread(struct pool_reader *reader, struct queued_block
 	// Acquire: as in read_block().
 	bool sealed = atomic_load_explicit(&header->sealed, memory_order_acquire);
 	const volatile struct slot *slots = (const struct slot *)((uint8_t *)header + offset);
-	size_t count = count_published(header, offset), first = slots_next_timed(slots, 0, count);
+	size_t count = block_count_published(header, offset), first = slots_next_timed(slots, 0, count);
 	if (first == count)
 		return (struct unread){0};
 	struct unread unread = {slots[first].ticks, count};
@@ -237,25 +228,6 @@ void pool_reader_collect(struct pool_reader *reader, struct sink *sink, unread_v
 	}
 }
 
-// Later events wait for the next round. A time far in the future is nonsense, and does not.
-static size_t count_due(const struct clock *clock, uint64_t until_ticks, const volatile struct slot *slots,
-			size_t count)
-{
-	const uint64_t far_ticks = clock->latest.ticks - until_ticks + (UINT64_C(1) << 33);
-	size_t due = count, first = slots_next_timed(slots, 0, count);
-	if (first < count && slots[first].ticks - until_ticks - 1 < far_ticks)
-		return 0;
-	for (size_t at = count; at-- > 0;) {
-		bool timed = slot_has_time(slots[at].word);
-		if (timed && slots[at].ticks - until_ticks - 1 >= far_ticks)
-			break;
-		// What has no time goes with the event after it, if there is one.
-		if (timed || due < count)
-			due = at;
-	}
-	return due;
-}
-
 // Returns whether the block is finished.
 static bool read_block(struct pool_reader *reader, struct sink *sink, struct stream *stream, uint32_t index,
 		       uint64_t until_ticks)
@@ -263,37 +235,13 @@ static bool read_block(struct pool_reader *reader, struct sink *sink, struct str
 	struct block_header *header = (struct block_header *)block_at(reader, index);
 	// Acquire: the agent's leave_block() seals after the last head.
 	bool sealed = atomic_load_explicit(&header->sealed, memory_order_acquire);
-	size_t count = count_published(header, stream->offset);
+	size_t count = block_count_published(header, stream->offset);
 	const volatile struct slot *slots = (const struct slot *)((uint8_t *)header + stream->offset);
-	size_t due = count_due(&sink->clock, until_ticks, slots, count);
+	size_t due = block_count_due(&sink->clock, until_ticks, slots, count);
 	if (due)
 		reader->senseless += transcribe(sink, &reader->code, &stream->transcript, slots, due);
 	stream->offset += (uint32_t)due * SLOT_SIZE;
 	return sealed && due == count;
-}
-
-// What leaves every stack as several whole blocks do.
-struct abstract {
-	size_t count;
-	struct slot slots[2 * MOST_NOTED_MARKS];
-};
-
-// Adds a sealed block, if its thread has noted its marks and they are due. Returns how many it has, or 0.
-static size_t add_marks(struct abstract *abstract, const struct pool_reader *reader, const struct queued_block *block,
-			const struct clock *clock, uint64_t until_ticks)
-{
-	const struct block_header *header = (const struct block_header *)block_at(reader, block->index);
-	uint16_t marks[MOST_NOTED_MARKS];
-	size_t count = marks_recall(header, block->whole.slots, marks);
-	struct slot *slots = abstract->slots + abstract->count;
-	if (abstract->count + count > ARRAY_SIZE(abstract->slots))
-		return 0;
-	for (size_t i = 0; i < count; i++)
-		slots[i] = block_slots(header)[marks[count - 1 - i]];
-	if (count_due(clock, until_ticks, slots, count) < count)
-		return 0;
-	abstract->count += count;
-	return count;
 }
 
 // Skims as many blocks from `first` on as it can by their marks, and returns that number.
@@ -309,9 +257,11 @@ static size_t skim_marks(struct pool_reader *reader, struct sink *sink, struct s
 			__builtin_prefetch(block_at(reader, block[2].index));
 			marks_fetch((const struct block_header *)block_at(reader, block[1].index));
 		}
+		const struct block_header *header = (const struct block_header *)block_at(reader, block->index);
 		bool may_be_due = block->sequence == stream->next_sequence + (uint32_t)count &&
 				  block->whole.first_ticks <= until_ticks;
-		size_t marks = may_be_due ? add_marks(&abstract, reader, block, &sink->clock, until_ticks) : 0;
+		size_t marks =
+			may_be_due ? abstract_add(&abstract, header, block->whole.slots, &sink->clock, until_ticks) : 0;
 		if (!marks)
 			break;
 		stream->transcript.events += block->whole.slots - marks;
@@ -331,7 +281,6 @@ static size_t read_stream(struct pool_reader *reader, struct sink *sink, struct 
 			skimmed = done + skim_marks(reader, sink, stream, done, until_ticks);
 		if (done >= skimmed && !read_block(reader, sink, stream, block->index, until_ticks))
 			break;
-
 		// A flight recorder's blocks grow cold by themselves.
 		if (!sink->flight)
 			caches_hand_over(block_at(reader, block->index), stream->offset);
@@ -360,14 +309,14 @@ static void scout_stream(struct pool_reader *reader, struct sink *sink, struct d
 		// Acquire: as in read_block().
 		bool sealed = atomic_load_explicit(&header->sealed, memory_order_acquire);
 		uint32_t offset = BLOCK_HEADER_SIZE + stream->scout_offset;
-		size_t count = count_published(header, offset);
+		size_t count = block_count_published(header, offset);
 		const volatile struct slot *slots = (const struct slot *)((uint8_t *)header + offset);
-		size_t due = count_due(&sink->clock, sink->clock.latest.ticks, slots, count);
+		size_t due = block_count_due(&sink->clock, sink->clock.latest.ticks, slots, count);
 		bool finished = sealed && due == count;
 		struct abstract abstract;
 		abstract.count = 0;
 		if (finished && count && !stream->scout_offset &&
-		    add_marks(&abstract, reader, block, &sink->clock, sink->clock.latest.ticks) &&
+		    abstract_add(&abstract, header, block->whole.slots, &sink->clock, sink->clock.latest.ticks) &&
 		    !digest_is_too_long(scout, slots, count))
 			transcribe_skim(sink, scout, &reader->code, stream->scout, abstract.slots, abstract.count);
 		else
