@@ -136,7 +136,7 @@ def test_unwinding_queues_on_hidden_locks(tmp_path):
     loader, = (row for row in locks if row["name"] == "_rtld_global._dl_load_write_lock")
     assert any(row["name"].startswith("libunwind") for row in locks)
     assert all("dl_iterate_phdr" in row["stack"] and "worker" in row["stack"] for row in loader["waiters"])
-    # With libgcc's unwinder, the first threads may wait while it is loaded and set up, and then no more.
+    # With libgcc's unwinder, the first threads may wait while it sets itself up, and then no more.
     assert sum(row["futex_waits"] for row in waited_for()) <= 3 * 4
 
 
