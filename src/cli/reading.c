@@ -117,9 +117,8 @@ static void add_omissions(const struct reading *reading, const struct walk_summa
 	for (size_t i = 0; trace->demotions.count && i < trace->functions.count; i++)
 		demoted += trace->functions.items[i].demoted != DEMOTED_NOT;
 	if (demoted)
-		VEC_PUSH(caveats, must_format("%s functions were demoted to keep the budget; their later calls are not "
-					      "timed, and count as their "
-					      "callers' own time",
+		VEC_PUSH(caveats, must_format("to keep the budget, weft demoted %s of the functions; their later calls "
+					      "are not timed, and count as their callers' own time",
 					      label_count(demoted).text));
 	if (summary->unplaced_calls && trace->start.min_duration_ns)
 		VEC_PUSH(caveats, must_format("%s calls under %s are left out here; only 'weft report' without "
