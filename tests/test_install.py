@@ -42,7 +42,8 @@ def test_the_packaged_program_needs_nothing_of_the_build(package, user):
     run([weft, "record", "--", "/usr/bin/sqlite3", ":memory:", "select 1"], cwd=user.folder, **user.options)
     run([weft, "view"], cwd=user.folder, **user.options)
     assert Trace(user.folder / "weft.trace").calls()["sqlite3_step"] >= 2
-    assert str(ROOT).encode() not in weft.read_bytes()
+    # The cache's "%s/weft" does not name a checkout at /weft.
+    assert bytes(ROOT) not in weft.read_bytes().replace(b"%s/weft\0", b"")
     control = run(["dpkg-deb", "--field", package]).stdout
     assert "libzydis" in control and f"Version: {run([weft, '--version']).stdout.split()[1]}" in control
 
