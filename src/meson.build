@@ -21,40 +21,31 @@ agent_sources = files(
 )
 
 # The agent is built apart from everything else, so that no sanitizer, hardening or profiling flag reaches it.
+agent_objects = []
+foreach source : agent_sources
+  agent_objects += custom_target(
+    input: source,
+    output: 'agent_@PLAINNAME@.o',
+    depfile: 'agent_@PLAINNAME@.d',
+    command: [
+      cc.cmd_array(),
+      warnings,
+      ['-std=gnu11', '-O2', '-Wall', '-Wextra', get_option('werror') ? '-Werror' : '-Wno-error'],
+      ['-ffreestanding', '-fPIE', '-fvisibility=hidden', '-mgeneral-regs-only', '-mno-red-zone'],
+      ['-fno-stack-protector', '-fcf-protection=none', '-fno-asynchronous-unwind-tables', '-U_FORTIFY_SOURCE'],
+      ['-I', meson.current_source_dir(), '-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@'],
+    ],
+  )
+endforeach
 agent_elf = custom_target(
   'agent.elf',
-  input: agent_sources,
+  input: agent_objects,
   output: 'agent.elf',
-  depend_files: files(
-    'agent/agent.h',
-    'agent/agent.ld',
-    'agent/blocking_calls.h',
-    'agent/go_runtime.h',
-    'agent/marks.h',
-    'agent/points.h',
-    'agent/pool.h',
-    'agent/recipe.h',
-    'agent/state.h',
-    'arch/sample.h',
-    'arch/unwind.h',
-    'arch/x86_64/bodies.inc',
-    'arch/x86_64/gate.h',
-    'arch/x86_64/locate.h',
-    'arch/x86_64/machine.h',
-    'arch/x86_64/probe_state.h',
-    'arch/x86_64/samples.h',
-    'arch/x86_64/stub_area.h',
-    'base/reads.h',
-    'base/util.h',
-  ),
+  depend_files: files('agent/agent.ld'),
   command: [
     cc.cmd_array(),
-    warnings,
-    ['-std=gnu11', '-O2', '-Wall', '-Wextra', get_option('werror') ? '-Werror' : '-Wno-error'],
-    ['-ffreestanding', '-fPIE', '-fvisibility=hidden', '-mgeneral-regs-only', '-mno-red-zone'],
-    ['-fno-stack-protector', '-fcf-protection=none', '-fno-asynchronous-unwind-tables', '-U_FORTIFY_SOURCE'],
     ['-nostdlib', '-static', '-no-pie', '-Wl,--build-id=none,-e,0,-T,' + meson.current_source_dir() / 'agent/agent.ld'],
-    ['-I', meson.current_source_dir(), '@INPUT@', '-o', '@OUTPUT@'],
+    ['@INPUT@', '-o', '@OUTPUT@'],
   ],
 )
 agent_bin = custom_target(
@@ -234,6 +225,7 @@ core_sources = files(
   'plan/go_points.c',
   'plan/go_roles.c',
   'plan/go_starts.c',
+  'plan/hot_exits.c',
   'plan/image.c',
   'plan/placing.c',
   'plan/plan.c',
@@ -241,6 +233,7 @@ core_sources = files(
   'plan/selection.c',
   'plan/solve.c',
   'plan/store.c',
+  'plan/targets.c',
   'plan/waits.c',
   'record/attach.c',
   'record/block.c',

@@ -7,86 +7,12 @@
 #include "plan/captures.h"
 #include "plan/decode.h"
 #include "plan/store.h"
-
-struct target {
-	const struct plan_member *member;
-	uint32_t function;
-};
+#include "plan/targets.h"
 
 struct solver {
-	const struct plan_member *members;
-	size_t count;
-	VEC(struct target) targets; // of the link in hand
-	bool targets_known;
+	struct linker linker;
 	bool changed;
 };
-
-#define EACH_OPEN_MEMBER(member, solver)                                                                               \
-	for (const struct plan_member *member = (solver)->members; member < (solver)->members + (solver)->count;       \
-	     member++)                                                                                                 \
-		if (!member->coverage)
-
-static int compare_exports(const void *a, const void *b)
-{
-	return COMPARE(((const struct exported_name *)a)->name_hash, ((const struct exported_name *)b)->name_hash);
-}
-
-static void index_exports(struct plan *plan)
-{
-	plan->indexed = true;
-	for (uint32_t i = 0; i < plan->binary->symbols.count; i++)
-		if (plan->binary->symbols.items[i].exported)
-			VEC_PUSH(&plan->exports,
-				 (struct exported_name){hash_string(plan->binary->symbols.items[i].name), i});
-	VEC_SORT_BY_KEY(&plan->exports, compare_exports);
-}
-
-static void add_target(struct solver *solver, const struct plan_member *member, uint64_t address, bool is_resolver)
-{
-	AUTO_VEC index_vec functions = {0};
-	uint32_t index = binary_function_at(member->plan->binary, address);
-	if (is_resolver)
-		plan_ifunc_candidates(member->plan, address, &functions);
-	else if (index != NO_INDEX)
-		VEC_PUSH(&solver->targets, (struct target){member, index});
-	solver->targets_known &= is_resolver ? functions.count > 0 : index != NO_INDEX;
-	VEC_EACH(function, &functions)
-		VEC_PUSH(&solver->targets, (struct target){member, *function});
-}
-
-// Every definition of the name counts, so that the loader's search order need not be known.
-static void add_exports(struct solver *solver, const char *name)
-{
-	uint64_t hash = hash_string(name);
-	for (const struct plan_member *member = solver->members; member < solver->members + solver->count; member++) {
-		struct plan *plan = member->plan;
-		if (!plan->indexed)
-			index_exports(plan);
-		for (size_t i = COUNT_UP_TO(plan->exports.items, plan->exports.count, name_hash, hash);
-		     i > 0 && plan->exports.items[i - 1].name_hash == hash; i--) {
-			const struct symbol *symbol = &plan->binary->symbols.items[plan->exports.items[i - 1].symbol];
-			add_target(solver, member, symbol->address, symbol->kind == SYMBOL_RESOLVER);
-		}
-	}
-}
-
-static void find_targets(struct solver *solver, const struct plan_member *member, const struct link *link)
-{
-	const struct import *import =
-		link->kind == LINK_IMPORT ? binary_import_at(member->plan->binary, link->target) : NULL;
-	solver->targets.count = 0;
-	solver->targets_known = true;
-	if (import && import->name)
-		add_exports(solver, import->name);
-	else
-		add_target(solver, member, import ? import->resolver : link->target, import != NULL);
-	solver->targets_known &= solver->targets.count > 0;
-}
-
-static struct function_plan *plan_of(struct target target)
-{
-	return &target.member->plan->functions[target.function];
-}
 
 static bool has_entry_probe(const struct function_plan *function)
 {
@@ -130,9 +56,9 @@ static void spread_along(struct solver *solver, const struct plan_member *member
 {
 	if (link->kind == LINK_RETURN || (member->plan->settled && link->kind != LINK_IMPORT))
 		return;
-	find_targets(solver, member, link);
-	bool needs_probe = link->kind == LINK_IMPORT || (link->kind == LINK_TAIL && !solver->targets_known);
-	VEC_EACH(target, &solver->targets) {
+	linker_follow(&solver->linker, member, link);
+	bool needs_probe = link->kind == LINK_IMPORT || (link->kind == LINK_TAIL && !solver->linker.known);
+	VEC_EACH(target, &solver->linker.targets) {
 		struct function_plan *other = plan_of(*target);
 		struct plan *other_plan = target->member->plan;
 		bool is_open =
@@ -352,11 +278,11 @@ static bool link_is_followed(struct solver *solver, const struct plan_member *me
 {
 	if (link->kind == LINK_RETURN)
 		return true;
-	find_targets(solver, member, link);
-	VEC_EACH(target, &solver->targets)
+	linker_follow(&solver->linker, member, link);
+	VEC_EACH(target, &solver->linker.targets)
 		if (!is_covered(*target))
 			return false;
-	return solver->targets_known;
+	return solver->linker.known;
 }
 
 static void spread_blindness(struct solver *solver, const struct plan_member *member)
@@ -400,108 +326,28 @@ static void reset_blindness(struct plan *plan)
 
 void plan_review_exits(const struct plan_member *members, size_t count)
 {
-	struct solver solver = {.members = members, .count = count};
-	EACH_OPEN_MEMBER(member, &solver)
+	struct solver solver = {{members, count}};
+	EACH_OPEN_MEMBER(member, &solver.linker)
 		reset_blindness(member->plan);
 	do {
 		solver.changed = false;
-		EACH_OPEN_MEMBER(member, &solver)
+		EACH_OPEN_MEMBER(member, &solver.linker)
 			spread_blindness(&solver, member);
 	} while (solver.changed);
-	EACH_OPEN_MEMBER(member, &solver)
+	EACH_OPEN_MEMBER(member, &solver.linker)
 		choose_tail_probes(&solver, member);
-	VEC_FREE(&solver.targets);
-}
-
-static void drop_silent_exits(struct target target)
-{
-	const struct function_plan *function = plan_of(target);
-	if (!target.member->coverage && function->exits == EXITS_SILENT && function->mode == PROBE_TIMES)
-		plan_demote(target.member->plan, target.function, PROBE_OFF);
-}
-
-// They are the short, hot routines that nearly everything calls, such as memcpy.
-static void drop_exits_of_ifuncs(const struct plan_member *member)
-{
-	struct plan *plan = member->plan;
-	AUTO_VEC index_vec implementations = {0};
-	plan->ifuncs_are_bare = true;
-	VEC_EACH(symbol, &plan->binary->symbols) {
-		uint32_t resolver =
-			symbol->kind == SYMBOL_RESOLVER ? binary_function_at(plan->binary, symbol->address) : NO_INDEX;
-		if (resolver != NO_INDEX && plan->functions[resolver].code)
-			plan_ifunc_candidates(plan, symbol->address, &implementations);
-	}
-	VEC_EACH(function, &implementations)
-		drop_silent_exits((struct target){member, *function});
-}
-
-// A cold part's exits end the calls of whatever leads to it.
-static void drop_exits_of_cold_parts(struct solver *solver, const struct plan_member *member)
-{
-	struct plan *plan = member->plan;
-	AUTO_FREE bool *needed = NEW_ARRAY(bool, plan->binary->functions.count);
-	AUTO_VEC index_vec pending = {0};
-	for (uint32_t i = 0; i < plan->binary->functions.count; i++) {
-		const struct function_plan *function = &plan->functions[i];
-		if (function->has_links && !function->fragment && function->exits >= EXITS_SILENT &&
-		    function->mode == PROBE_TIMES)
-			VEC_PUSH(&pending, i);
-	}
-	while (pending.count) {
-		link_vec links = plan_links(plan, VEC_POP(&pending));
-		VEC_EACH(link, &links) {
-			if (link->kind == LINK_RETURN || link->kind == LINK_IMPORT)
-				continue;
-			find_targets(solver, member, link);
-			VEC_EACH(target, &solver->targets) {
-				if (plan_of(*target)->fragment && !needed[target->function])
-					VEC_PUSH(&pending, target->function);
-				needed[target->function] = true;
-			}
-		}
-	}
-	for (uint32_t i = 0; i < plan->binary->functions.count; i++)
-		if (plan->functions[i].fragment && plan->functions[i].exits >= EXITS_SILENT &&
-		    plan->functions[i].mode == PROBE_TIMES && !needed[i])
-			plan_demote(plan, i, PROBE_OFF);
-}
-
-void plan_drop_hot_exits(const struct plan_member *members, size_t count)
-{
-	struct solver solver = {.members = members, .count = count};
-	EACH_OPEN_MEMBER(member, &solver) {
-		if (member->plan->revised.count)
-			drop_exits_of_cold_parts(&solver, member);
-		for (size_t i = 0; i < member->plan->revised.count; i++) {
-			uint32_t index = member->plan->revised.items[i];
-			bool unpatched = member->plan->functions[index].mode == PROBE_OFF;
-			link_vec links = unpatched ? plan_links(member->plan, index) : (link_vec){0};
-			solver.changed |= unpatched;
-			VEC_EACH(link, &links) {
-				if (link->kind == LINK_RETURN)
-					continue;
-				find_targets(&solver, member, link);
-				VEC_EACH(target, &solver.targets)
-					drop_silent_exits(*target);
-			}
-		}
-	}
-	EACH_OPEN_MEMBER(member, &solver)
-		if (solver.changed && !member->plan->ifuncs_are_bare)
-			drop_exits_of_ifuncs(member);
-	VEC_FREE(&solver.targets);
+	VEC_FREE(&solver.linker.targets);
 }
 
 static void settle_layouts(struct solver *solver)
 {
 	do {
 		solver->changed = false;
-		EACH_OPEN_MEMBER(member, solver)
+		EACH_OPEN_MEMBER(member, &solver->linker)
 			spread(solver, member);
 		if (solver->changed)
 			continue;
-		EACH_OPEN_MEMBER(member, solver) {
+		EACH_OPEN_MEMBER(member, &solver->linker) {
 			if (member->plan->settled)
 				continue;
 			end_loans(member->plan);
@@ -528,16 +374,16 @@ static void finish(struct plan *plan)
 
 void plan_solve(const struct plan_member *members, size_t count)
 {
-	struct solver solver = {.members = members, .count = count};
+	struct solver solver = {{members, count}};
 	do {
 		settle_layouts(&solver);
-		EACH_OPEN_MEMBER(member, &solver)
+		EACH_OPEN_MEMBER(member, &solver.linker)
 			if (!member->plan->settled)
 				make_loans(&solver, member->plan);
 	} while (solver.changed);
-	VEC_FREE(&solver.targets);
+	VEC_FREE(&solver.linker.targets);
 	plan_review_exits(members, count);
-	EACH_OPEN_MEMBER(member, &solver) {
+	EACH_OPEN_MEMBER(member, &solver.linker) {
 		if (!member->plan->settled)
 			finish(member->plan);
 		plan_trim(member->plan);
