@@ -36,6 +36,13 @@ def test_under_records_what_a_reader_would_keep(root, sample, programs, tmp_path
     assert trace.json("info")["calls"] == sum(trace.calls().values())
 
 
+def test_under_reaches_the_runtime_by_name_only(programs, tmp_path):
+    command = [programs("requests.c"), 10, 5]
+    trace = record_unchanged(tmp_path, command, "--under", "usleep", "--under", "pars*", "--under", "put*")
+    assert trace.calls() == {"usleep": 50, "parse": 5020}
+    assert "'put*' matches no function; close names: put" in trace.recording.stderr
+
+
 def test_under_survives_jumps_out_of_the_root(tmp_path):
     command = ["lua5.4", "-e", LUA.format(3)]
     expected = record(tmp_path, command).calls("--under", "lua_error")
@@ -55,6 +62,12 @@ def test_under_follows_goroutines(go, tmp_path):
     assert calls["main.descend"] == 8 * sum(i * 5 % 700 + 1 for i in range(300))
     # The millions of calls outside the roots wrote nothing.
     assert trace.json("info")["calls"] < 2 * calls["main.descend"] + 100_000
+
+
+def test_under_ends_although_the_root_came_before_any_goroutine(go, tmp_path):
+    root = "runtime.(*mheap).alloc"
+    trace = record_unchanged(tmp_path, [go.build("stress")], "--under", root)
+    assert trace.json("info")["calls"] < 2 * trace.calls()[root] + 100_000 and trace.calls()[root] > 0
 
 
 def test_min_duration_keeps_totals(programs, tmp_path):

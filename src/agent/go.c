@@ -222,7 +222,7 @@ static void switch_to(struct agent_thread *thread, uint64_t task)
 	if (agent_state.gated)
 		thread->probe.muted_for[MUTED_GOROUTINE] =
 			!task || !is_chosen(task, field_of(task, tables()->layout.labels));
-	if (agent_state.rooted && tables())
+	if (agent_state.rooted && tables() && (task || thread->root_task))
 		switch_root(thread, task);
 	thread->go_task = task ? task : thread->go_task;
 }

@@ -29,6 +29,19 @@ bool patterns_need_pass(const pattern_vec *patterns, enum pattern_pass pass)
 	return false;
 }
 
+static bool pattern_names(const struct pattern *pattern, const char *raw, const char *plain)
+{
+	return !strcmp(pattern->text, raw) || !strcmp(pattern->text, plain);
+}
+
+bool patterns_name(const pattern_vec *patterns, const char *raw, const char *plain)
+{
+	VEC_EACH(pattern, patterns)
+		if (pattern_names(pattern, raw, plain))
+			return true;
+	return false;
+}
+
 bool patterns_visit(pattern_vec *patterns, enum pattern_pass pass, const char *raw, const char *plain)
 {
 	if (pass == PASS_MATCH) {
@@ -37,7 +50,7 @@ bool patterns_visit(pattern_vec *patterns, enum pattern_pass pass, const char *r
 	}
 	VEC_EACH(pattern, patterns) {
 		if (pass == PASS_OBSERVE)
-			pattern->exact |= !strcmp(pattern->text, raw) || !strcmp(pattern->text, plain);
+			pattern->exact |= pattern_names(pattern, raw, plain);
 		else if (!pattern->matched)
 			pattern_consider(pattern, plain);
 	}

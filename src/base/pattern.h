@@ -34,6 +34,8 @@ enum pattern_pass {
 bool patterns_need_pass(const pattern_vec *patterns, enum pattern_pass pass);
 // Takes a name in two spellings; the second is the one to suggest. Returns whether it matches, in PASS_MATCH only.
 bool patterns_visit(pattern_vec *patterns, enum pattern_pass pass, const char *raw, const char *plain);
+// Whether some pattern is the name itself, in either spelling.
+bool patterns_name(const pattern_vec *patterns, const char *raw, const char *plain);
 // For a name on its own.
 bool patterns_match(pattern_vec *patterns, const char *name);
 

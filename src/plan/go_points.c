@@ -205,7 +205,7 @@ static struct point gc_point(enum gc_step step)
 	return point_of(POINT_GC + step, POINT_AT_ENTRY);
 }
 
-static void add_collector_points(struct plan *plan, bool gated)
+static void add_collector_points(struct plan *plan, bool rooted)
 {
 	struct capture target = capture_load(go_code_argument(plan->binary, 0, 0), plan->binary->go->layout.id);
 	// gcStart and gcMarkDone often return without acting. These are called once they have made up their minds.
@@ -215,7 +215,7 @@ static void add_collector_points(struct plan *plan, bool gated)
 	add_span(plan, "runtime.stopTheWorldWithSema", gc_point(GC_STOP_WORLD), GC_WORLD_STOPPED);
 	add(plan, "runtime.startTheWorldWithSema", point_of(POINT_GC + GC_WORLD_STARTED, POINT_AT_RETURNS));
 	add(plan, "runtime.gcAssistAlloc", gc_point(GC_ASSIST_BEGIN));
-	add(plan, "runtime.gcAssistAlloc", in_agent(point_of(POINT_GC + GC_ASSIST_END, POINT_AT_RETURNS), gated));
+	add(plan, "runtime.gcAssistAlloc", in_agent(point_of(POINT_GC + GC_ASSIST_END, POINT_AT_RETURNS), rooted));
 	add_span(plan, "runtime.suspendG", with(gc_point(GC_SUSPEND_BEGIN), target), GC_SUSPEND_END);
 	add(plan, "runtime.tgkill", gc_point(GC_SIGNAL_SENT));
 	add_span(plan, "runtime.scanstack", with(gc_point(GC_SCAN_BEGIN), target), GC_SCAN_END);
@@ -269,7 +269,7 @@ void go_plan_create(struct plan *plan, struct goroutine_choice *choice)
 		if (go_was_built_with(plan->binary, "-pgo="))
 			find_inlined(plan);
 		add_goroutine_points(plan);
-		add_collector_points(plan, goroutine_choice_mutes(choice));
+		add_collector_points(plan, choice && choice->rooted);
 	} else {
 		VEC_PUSH(&plan->go->warnings, must_format("%s is from %s, and weft knows Go 1.%d to 1.%d; calls and "
 							  "goroutine switches are recorded, but not "

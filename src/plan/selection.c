@@ -44,18 +44,27 @@ static bool is_toolchain_runtime(const struct binary *binary)
 	return false;
 }
 
-static bool arguments_name_functions(const struct selection *selection)
+// How far the options reach into the runtime, which is left out unless they ask for it.
+enum reach {
+	REACH_NONE,
+	REACH_BY_NAME, // --under and --trigger, whose globs stay among the functions that are traced anyway
+	REACH_BY_GLOB
+};
+
+static enum reach reach_into_runtime(const struct selection *selection)
 {
 	VEC_EACH(request, &selection->arguments)
 		if (request_names_functions(request))
-			return true;
-	return false;
+			return REACH_BY_GLOB;
+	if (selection->only.count)
+		return REACH_BY_GLOB;
+	return selection->roots.count || selection->triggers.count ? REACH_BY_NAME : REACH_NONE;
 }
 
 bool selection_has_module(struct selection *selection, const struct binary *binary)
 {
 	if (!selection->modules.count)
-		return selection->only.count || arguments_name_functions(selection) || !is_toolchain_runtime(binary);
+		return reach_into_runtime(selection) != REACH_NONE || !is_toolchain_runtime(binary);
 	VEC_EACH(pattern, &selection->modules)
 		pattern_consider(pattern, binary->name);
 	// libz.so.1 is the name that people know for the file libz.so.1.2.13.
@@ -89,12 +98,28 @@ static struct verdict judge(struct selection *selection, const string_vec *names
 	return verdict;
 }
 
+static bool is_named(const struct selection *selection, const string_vec *names)
+{
+	VEC_EACH(name, names) {
+		AUTO_FREE char *plain = demangle_name(*name);
+		if (patterns_name(&selection->roots, *name, plain))
+			return true;
+		VEC_EACH(trigger, &selection->triggers)
+			if (patterns_name(&trigger->glob, *name, plain))
+				return true;
+	}
+	return false;
+}
+
 // `usual` says whether it is traced without being named.
 static void visit_function(struct selection *selection, struct plan *plan, struct placer *placer, uint32_t index,
 			   enum pattern_pass pass, bool usual)
 {
 	AUTO(strings_deinit) string_vec names = {0};
 	plan_function_names(plan, index, &names);
+	if (!usual && pass == PASS_MATCH && reach_into_runtime(selection) == REACH_BY_NAME &&
+	    !is_named(selection, &names))
+		return;
 	struct verdict verdict = judge(selection, &names, pass);
 	bool needed = verdict.root || verdict.limit_ns != UINT64_MAX ||
 		      (verdict.request && verdict.request->glob.items->exact);
@@ -123,7 +148,7 @@ static void visit_module(struct selection *selection, struct plan *plan, enum pa
 	bool filtered = selection->only.count || selection->never.count || selection->roots.count ||
 			selection->triggers.count || selection->arguments.count;
 	bool usual_module = selection->whole || selection->modules.count || !is_toolchain_runtime(plan->binary);
-	bool any_may_be_named = arguments_name_functions(selection), whole_go = wants_go_runtime(selection);
+	bool any_may_be_named = reach_into_runtime(selection) != REACH_NONE, whole_go = wants_go_runtime(selection);
 	AUTO(placer_deinit) struct placer placer = {plan->binary, &plan->enumerations};
 	for (uint32_t index = 0; index < plan->binary->functions.count; index++) {
 		bool hidden = plan->go && !whole_go && go_is_runtime(plan, index);
