@@ -45,6 +45,13 @@ def test_trigger(programs, tmp_path):
     assert "test.1.trace" in trace.recording.stderr and "absent" in trace.recording.stderr
 
 
+def test_a_trigger_in_libc_just_before_the_end(programs, tmp_path):
+    trace = record_unchanged(tmp_path, [programs("requests.c"), 10, 5, "long"], "--flight", "1M", "--trigger",
+                             "usleep>450ms")
+    assert "usleep took" in snapshots(tmp_path)[0].json("info")["snapshot"]
+    assert [row["name"] for row in trace.functions().values() if row["module"].startswith("libc.")] == ["usleep"]
+
+
 def test_snapshots_are_rate_limited(programs, tmp_path):
     trace = record(tmp_path, [programs("requests.c"), 10, 5], "--flight", "1M", "--trigger", "fetch>500us")
     assert 1 <= len(snapshots(tmp_path)) <= 1 + trace.json("info")["duration_ns"] // 10**9

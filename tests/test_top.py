@@ -4,6 +4,7 @@ import fcntl
 import json
 import os
 import signal
+import statistics
 import termios
 from collections import Counter
 
@@ -34,6 +35,16 @@ def test_tables_add_up(programs, tmp_path):
             assert row["name"] != "fetch" or 1_000_000 <= row["p50_ns"] <= row["max_ns"]
     assert len(tables) > 1 and (calls["handle"], calls["fetch"]) == (600_000, 300)
     assert not list(tmp_path.iterdir())
+
+
+def test_counted_calls_fall_into_the_right_table(programs):
+    output = run([WEFT, "top", "--json", "--interval", "1ms", "--budget", "25%", "--", programs("paced.c")]).stdout
+    tables = [{row["name"]: row for row in table["functions"]} for table in objects_in(output)]
+    errors = [abs(row["calls"] / rows["beat"]["calls"] / 100 - 1) for rows in tables for row in rows.values()
+              if "beat" in rows and row["name"].startswith("tick") and row["demoted"] == "counted"]
+    if len(errors) < 10:
+        pytest.skip("on this machine the budget left no function counted")
+    assert statistics.median(errors) < 0.1
 
 
 @may_attach

@@ -112,14 +112,17 @@ static size_t fly(struct drain *drain)
 	return taken;
 }
 
-static void read_counters(struct drain *drain, uint64_t now_ns)
+static bool counters_are_due(const struct drain *drain, uint64_t now_ns)
 {
 	uint64_t pages = 0;
 	VEC_EACH(reader, &drain->readers)
 		pages += (*reader)->counter_pages;
-	if (now_ns - drain->counted_ns <
-	    MAX(drain->budget ? drain->budget->count_interval_ns : FLUSH_INTERVAL_NS, pages * COUNTER_PAGE_NS))
-		return;
+	return now_ns - drain->counted_ns >=
+	       MAX(drain->budget ? drain->budget->count_interval_ns : FLUSH_INTERVAL_NS, pages * COUNTER_PAGE_NS);
+}
+
+static void read_counters(struct drain *drain, uint64_t now_ns)
+{
 	drain->counted_ns = now_ns;
 	VEC_EACH(reader, &drain->readers)
 		pool_reader_count(*reader, &drain->sink);
@@ -145,8 +148,10 @@ static size_t work(struct drain *drain)
 		return fly(drain);
 	size_t emptied = drain_round(drain);
 	uint64_t now_ns = clock_latest_ns(&sink->clock);
-	read_counters(drain, now_ns);
 	bool due = now_ns - drain->flushed_ns >= FLUSH_INTERVAL_NS;
+	// A watcher's rates need the counts of just the time that it is told of.
+	if ((due && sink->watcher) || counters_are_due(drain, now_ns))
+		read_counters(drain, now_ns);
 	if (drain->budget && (due || budget_is_curious(drain->budget) || drain->counted_ns == now_ns))
 		review_budget(drain);
 	if (!due)
@@ -214,6 +219,9 @@ void drain_stop(struct drain *drain)
 	atomic_store(&drain->stopping, true);
 	drain_nudge(drain);
 	pthread_join(drain->thread, NULL);
+	// The last events may have held a trigger.
+	if (drain->sink.flight && flight_is_due(drain->sink.flight))
+		take_snapshot(drain);
 	VEC_FREE(&drain->readers);
 }
 
