@@ -167,6 +167,32 @@ def test_a_thread_has_only_its_own_waits(contention):
     assert (hot["acquisitions"], hot["contended"], hot["wait_ns"], hot["waiters"]) == (50, 0, 0, [])
 
 
+@pytest.mark.parametrize("flags", [[], ["-N", "*"]], ids=["traced", "untraced"])
+def test_under_chooses_locks_and_sleeps(flags, tmp_path):
+    trace = record(tmp_path, [build(tmp_path, "hot_quiet")], "--locks", *flags)
+    waiter, = trace.json("locks", "--under", "blocked_waiter")["locks"]
+    assert (waiter["name"], funnel(waiter)) == ("hot_lock", (50, 50, 50, 50)) and waiter["hold_ns"] < waiter["wait_ns"]
+    holder = by_name(trace.json("locks", "--under", "slow_holder"))["hot_lock"]
+    assert funnel(holder) == (50, 0, 0, 0) and holder["hold_ns"] > 245e6
+    assert count_with(holder["holders"], "slow_holder") == 50
+    sleeps = trace.json("sched", "--under", "blocked_waiter")["sleeps"]
+    assert all("blocked_waiter" in row["stack"] for row in sleeps)
+    assert sum(row["count"] for row in sleeps if row["cause"] == "lock") == 50
+
+
+def test_under_trusts_traced_calls_over_an_assumed_stack(tmp_path):
+    trace = record(tmp_path, [build(tmp_path, "two_callers")], "--locks")
+    for caller, count in {"first": 30, "second": 70}.items():
+        assert by_name(trace.json("locks", "--under", caller))["shared"]["acquisitions"] == count
+
+
+@pytest.mark.parametrize("command, option", [("locks", "-F"), ("sched", "-N"), ("goroutines", "--under"),
+                                             ("gc", "--thread")])
+def test_a_filter_that_does_nothing_is_pointed_out(command, option, contention):
+    result = read(command, option, "main", contention.path)
+    assert option in result.stderr and "choose with" in result.stderr and "matches no" not in result.stderr
+
+
 def test_a_long_wait_for_weft_is_not_a_sleep(tmp_path):
     require("perf")
     library = max(Path("/usr/lib/x86_64-linux-gnu").glob("libLLVM-*.so*"))

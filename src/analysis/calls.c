@@ -81,6 +81,7 @@ static void walk_finish(struct walk *walk)
 	switches_finish(walk);
 	scheduler_finish(walk);
 	free(walk->rules);
+	free(walk->under_by_stack);
 	free(walk->shared_counts);
 	free(walk->threads);
 	VEC_FREE(&walk->process_end_ns);
@@ -113,6 +114,16 @@ placed_stack_vec walk_list_stacks(const struct walk *walk)
 	return stacks;
 }
 
+static uint32_t *find_under_in_stacks(const struct trace *trace, const bool *under)
+{
+	uint32_t *found = NEW_ARRAY(uint32_t, trace->frames.count + 1), stack = 0;
+	found[0] = NO_INDEX;
+	VEC_EACH(frame, &trace->frames)
+		found[++stack] =
+			frame->function != NO_INDEX && under[frame->function] ? frame->function : found[frame->caller];
+	return found;
+}
+
 static void apply_filter(struct walk *walk, struct filter *filter)
 {
 	// Several walks may share a filter, whose patterns note what they have met.
@@ -132,6 +143,8 @@ static void apply_filter(struct walk *walk, struct filter *filter)
 		walk->threads[i].shown = walk->threads[i].matches && !filter_picks_goroutines(filter);
 	}
 	walk->wanted_starts = filter_match_starts(filter, trace);
+	if (filter->under.count && walk->visitor->sight)
+		walk->under_by_stack = find_under_in_stacks(trace, under);
 }
 
 // A checkpoint holds stacks, and not the history that a visitor of sightings may need. Returns NULL for none.

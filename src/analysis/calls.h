@@ -88,7 +88,8 @@ struct sighting {
 	uint32_t tag;                              // of the innermost call
 	uint64_t off_cpu_ns;                       // that has just ended
 	const struct stack *stack;
-	bool in_place; // within the functions that --under names, if any
+	bool in_place; // within the traced functions that either --under names, the recorder's or the reader's
+	bool is_under; // within those that the reader's names, by the traced calls or by its own stack
 };
 
 // A clock counts in fractions of a nanosecond, because a probe's cost is no whole number of them.

@@ -178,7 +178,7 @@ static void take_out(struct stage_cost *total, struct stage_cost part)
 static void add_stage(struct crossings *crossings, struct crossing *crossing, const struct stage_node *node,
 		      uint32_t depth, struct map *stage_by_function)
 {
-	struct stage own = {node->function, depth, node->all, node->first, usual_cost(node), node->is_target};
+	struct stage own = {node->function, depth, node->all, node->first, usual_cost(node)};
 	for (uint32_t child = node->first_child; child != NO_INDEX; child = crossings->nodes.items[child].next) {
 		take_out(&own.all, crossings->nodes.items[child].all);
 		take_out(&own.first, crossings->nodes.items[child].first);

@@ -14,10 +14,9 @@ struct stage {
 	uint32_t function, depth;
 	struct stage_cost all;
 	struct stage_cost first; // the part from each thread's first crossing, which may wait for the runtime to start
-	// The rest, with its slowest hundredth counted as the others' average. Probes make a crossing some ten times as
+	// The rest, with its slowest hundredth counted as the others' average. Probes make a crossing many times as
 	// long, and so as likely to meet an interrupt.
 	struct stage_cost usual;
-	bool is_target;
 };
 
 struct crossing {

@@ -7,7 +7,7 @@ enum {
 
 struct held_lock {
 	uint32_t lock, stack, depth;
-	bool shared;
+	bool shared, is_under;
 	uint64_t since_ns, since_clock;
 };
 
@@ -69,7 +69,8 @@ static void begin_wait(struct locks *locks, struct lock_wait *wait, uint32_t loc
 				   now->current ? now->current->id : 0,
 				   now->thread,
 				   .counts = counts,
-				   .chosen = is_chosen(locks, now)};
+				   .chosen = is_chosen(locks, now) && now->is_under,
+				   .is_under = now->is_under};
 	if (locks->listener && locks->listener->tag)
 		wait->tag = locks->listener->tag(locks->listener, now);
 	if (!totals->waiting++)
@@ -99,6 +100,15 @@ static struct held_lock *find_held(const struct locker *locker, uint32_t lock)
 		if (locker->held.items[i].lock == lock)
 			return &locker->held.items[i];
 	return NULL;
+}
+
+// What ends a wait or a hold goes with its beginning.
+static bool is_under(const struct locker *locker, const struct sighting *now, uint32_t step, uint32_t lock)
+{
+	const struct held_lock *held = step == LOCK_RELEASED ? find_held(locker, lock) : NULL;
+	bool ends_wait =
+		now->event->kind == EVENT_SYSCALL_END || (step == LOCK_ACQUIRED && locker->wait.lock == lock + 1);
+	return held ? held->is_under : ends_wait && locker->wait.lock ? locker->wait.is_under : now->is_under;
 }
 
 static void add_edges(struct locks *locks, const struct locker *locker, struct order_edge edge)
@@ -138,7 +148,9 @@ static void acquire(struct locks *locks, struct locker *locker, const struct sig
 				  .taken = lock, stack, now->thread, .exclusive = !(flags & LOCK_STEP_SHARED)});
 	if (locker->held.count == MAX_HELD)
 		memmove(locker->held.items, locker->held.items + 1, --locker->held.count * sizeof(struct held_lock));
-	VEC_PUSH(&locker->held, (struct held_lock){lock, stack, 1, flags & LOCK_STEP_SHARED, now->time_ns, now->clock});
+	VEC_PUSH(&locker->held,
+		 (struct held_lock){lock, stack, 1, flags & LOCK_STEP_SHARED,
+				    is_under(locker, now, LOCK_ACQUIRED, lock), now->time_ns, now->clock});
 }
 
 static void release(struct locks *locks, struct locker *locker, const struct sighting *now, uint32_t lock, bool counts)
@@ -255,7 +267,7 @@ static void sight(struct call_visitor *visitor, const struct sighting *now)
 	uint32_t kind = now->event->kind, step = kind == EVENT_LOCK ? now->event->detail & LOCK_STEP_MASK : NO_INDEX;
 	uint32_t lock = trace_lock_in(locks->trace, now->event->value),
 		 stack = trace_stack_in(locks->trace, now->event->value);
-	bool counts = now->in_window && is_chosen(locks, now);
+	bool counts = now->in_window && is_chosen(locks, now) && is_under(locker, now, step, lock);
 	locker->last_ns = now->time_ns;
 	if (kind == EVENT_SYSCALL || kind == EVENT_SYSCALL_END)
 		follow_syscall(locks, locker, now, lock, stack, counts);

@@ -54,7 +54,7 @@ struct lock_wait {
 	uint64_t start_ns, end_ns;
 	uint64_t goroutine_id;
 	uint32_t thread, tag;
-	bool asleep, chosen, counts, on_channel, slept;
+	bool asleep, chosen, counts, is_under, on_channel, slept;
 };
 
 struct wait_listener {

@@ -159,6 +159,21 @@ static struct goroutine *apply(struct walk *walk, struct thread_state *thread, c
 	return subject;
 }
 
+static bool is_under(struct walk *walk, const struct event *event, uint8_t within)
+{
+	if (!walk->under_by_stack)
+		return true;
+	bool has_stack = event->kind == EVENT_LOCK || event->kind == EVENT_SYSCALL;
+	uint32_t function = has_stack ? walk->under_by_stack[trace_stack_in(walk->trace, event->value)] : NO_INDEX;
+	if (function == NO_INDEX)
+		return within & RULE_UNDER;
+	if (walk->open_counts[function])
+		walk->rules[function] |= RULE_TRACED;
+	// An acquisition's stack may be assumed, so the traced calls know better.
+	bool assumed = event->kind == EVENT_LOCK && (event->detail & LOCK_STEP_MASK) == LOCK_ACQUIRED;
+	return (within & RULE_UNDER) || !assumed || !(walk->rules[function] & RULE_TRACED);
+}
+
 void scheduler_handle(struct walk *walk, struct thread_state *thread, const struct event *event)
 {
 	struct goroutine *subject = apply(walk, thread, event);
@@ -179,7 +194,8 @@ void scheduler_handle(struct walk *walk, struct thread_state *thread, const stru
 						    : NO_INDEX,
 					    thread->off_cpu_ns,
 					    thread->stack,
-					    (within & walk->needed_place) == walk->needed_place};
+					    (within & walk->needed_place) == walk->needed_place,
+					    is_under(walk, event, within)};
 		walk->visitor->sight(walk->visitor, &sighting);
 	}
 	if (event->kind == EVENT_GO_STATE && GO_STATE_TO(event->detail) == GOROUTINE_DEAD)

@@ -6,7 +6,7 @@ enum {
 };
 
 struct sleeper {
-	bool in_syscall;
+	bool in_syscall, is_under;
 	uint32_t stack, lock, call;
 	uint64_t since_ns;
 };
@@ -105,10 +105,13 @@ static void sight(struct call_visitor *visitor, const struct sighting *now)
 	const struct event *event = now->event;
 	struct sleeper *sleeper = &sleeps->sleepers[now->thread];
 	uint32_t lock = trace_lock_in(sleeps->trace, event->value), stack = trace_stack_in(sleeps->trace, event->value);
-	if (now->off_cpu_ns && now->shown)
+	if (now->off_cpu_ns && now->shown && (sleeper->in_syscall ? sleeper->is_under : now->is_under))
 		add_sleep(sleeps, now);
 	if (event->kind == EVENT_SYSCALL)
-		*sleeper = (struct sleeper){true, stack, lock,
+		*sleeper = (struct sleeper){true,
+					    now->is_under,
+					    stack,
+					    lock,
 					    event->detail < sleeps->trace->texts.count ? event->detail : NO_INDEX,
 					    event->time_ns};
 	else if (event->kind != EVENT_OFF_CPU && event->kind != EVENT_STALL)

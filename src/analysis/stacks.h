@@ -17,8 +17,9 @@
 
 enum function_rule {
 	RULE_SHOWN = 1,
-	RULE_UNDER = 2, // by the reader's option
-	RULE_ROOT = 4,  // by the recorder's
+	RULE_UNDER = 2,  // by the reader's option
+	RULE_ROOT = 4,   // by the recorder's
+	RULE_TRACED = 8, // known only of functions with RULE_UNDER that a sighting was in
 	RULES_OF_PLACE = RULE_UNDER | RULE_ROOT,
 };
 
@@ -111,6 +112,7 @@ struct walk {
 	stack_vec parked;
 	struct filter *filter;
 	bool *wanted_starts;
+	uint32_t *under_by_stack; // the innermost function with RULE_UNDER, or NO_INDEX; NULL without --under
 	VEC(struct goroutine *) goroutines;
 	struct map goroutine_by_key;
 	address_vec process_end_ns;

@@ -45,6 +45,14 @@ struct label label_count(uint64_t count)
 	return label;
 }
 
+struct label label_things(uint64_t count, const char *noun)
+{
+	struct label label = label_count(count);
+	size_t length = strlen(label.text);
+	snprintf(label.text + length, sizeof(label.text) - length, " %s%s", noun, count == 1 ? "" : "s");
+	return label;
+}
+
 struct label label_real(double number)
 {
 	struct label label;

@@ -5,13 +5,15 @@
 
 // Returned by value, so that several fit in one printf.
 struct label {
-	char text[32];
+	char text[48];
 };
 
 struct label label_duration(uint64_t ns);
 struct label label_size(uint64_t bytes);
 // With thousands separators.
 struct label label_count(uint64_t count);
+// As in "1 call" and "1,024 calls".
+struct label label_things(uint64_t count, const char *noun);
 // As in 2026-01-31T12:00:00.000000000Z, from nanoseconds since 1970.
 struct label label_moment(uint64_t wall_ns);
 // With enough digits to read back the same.

@@ -3,10 +3,6 @@
 #include "cli/sections.h"
 #include "export/identity.h"
 
-enum {
-	USUAL_ROWS = 10
-};
-
 static const struct column_spec CYCLE_COLUMNS[] = {
 	{"number", "Cycle", CELL_ID},
 	{"pid", NULL, CELL_ID},
@@ -57,7 +53,6 @@ static const struct column_spec OBSTACLE_COLUMNS[] = {
 	{"called_from", "Called from", CELL_TEXT},
 };
 
-// Text shows the first few of a long list. JSON has them all.
 static uint64_t span_between(uint64_t from_ns, uint64_t to_ns)
 {
 	return from_ns == NOT_SEEN || to_ns == NOT_SEEN ? CELL_NULL : to_ns - MIN(from_ns, to_ns);
@@ -263,7 +258,9 @@ struct walk_summary gc_print(struct reading *reading)
 static int run(const struct command *command, int argc, char **argv)
 {
 	AUTO(reading_deinit) struct reading reading;
-	struct error *error = reading_init(&reading, command, argc, argv, NULL, READ_FILTERS | READ_LIMIT);
+	struct error *error =
+		reading_init(&reading, command, argc, argv, NULL,
+			     READ_FILTERS | READ_LIMIT | READ_NO_FUNCTIONS | READ_NO_UNDER | READ_NO_THREADS);
 	if (error)
 		return conclude(error, EXIT_FAILURE);
 	reading_begin(&reading, stdout);

@@ -184,7 +184,8 @@ static void print_detail(struct reading *reading, const struct lives *lives, con
 		printf(" in goroutine %" PRIu64, life->parent_id);
 	if (life->end_ns != UINT64_MAX)
 		printf("\n  Ended     at %s", label_duration(life->end_ns).text);
-	printf("\n  Running   %s, in %s turns\n", label_duration(life->running_ns).text, label_count(life->runs).text);
+	printf("\n  Running   %s, in %s\n", label_duration(life->running_ns).text,
+	       label_things(life->runs, "turn").text);
 	if (lives->has_states)
 		printf("  Runnable  %s, at most %s at once\n  Blocked   %s\n", label_duration(life->runnable_ns).text,
 		       label_duration(life->longest_runnable_ns).text, label_duration(life->blocked_ns).text);
@@ -269,7 +270,8 @@ static int run(const struct command *command, int argc, char **argv)
 	const struct option_spec options[] = {
 		{0, "each", NULL, "A row for each goroutine, not for each start function", option_flag, &each}, {0}};
 	AUTO(reading_deinit) struct reading reading;
-	struct error *error = reading_init(&reading, command, argc, argv, options, READ_FILTERS | READ_TABLE);
+	struct error *error = reading_init(&reading, command, argc, argv, options,
+					   READ_FILTERS | READ_TABLE | READ_NO_FUNCTIONS | READ_NO_UNDER);
 	if (error)
 		return conclude(error, EXIT_FAILURE);
 	AUTO(lives_deinit) struct lives lives;

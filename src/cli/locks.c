@@ -6,7 +6,7 @@
 #include "export/stacks.h"
 
 enum {
-	USUAL_ROWS = 10,
+
 	DETAILED_LOCKS = 3,
 	USUAL_STACKS = 3
 };
@@ -228,8 +228,8 @@ static void print_cycles(const struct reading *reading, const cycle_vec *cycles,
 			AUTO_FREE char *text =
 				stuck ? must_format("thread %u holds %s and waits for %s",
 						    reading->trace->threads.items[edge->thread].tid, held, taken)
-				      : must_format("%s, then %s (%s times)", held, taken,
-						    label_count(edge->count).text);
+				      : must_format("%s, then %s (%s)", held, taken,
+						    label_things(edge->count, "time").text);
 			fputs("  ", stdout);
 			escape_print(stdout, text);
 			printf("\n    %s\n", line);
@@ -262,7 +262,8 @@ static int run(const struct command *command, int argc, char **argv)
 		{0, "lock", "GLOB", "Only the locks with this name, with all their stacks", option_pattern, &names},
 		{0}};
 	AUTO(reading_deinit) struct reading reading;
-	struct error *error = reading_init(&reading, command, argc, argv, options, READ_FILTERS | READ_TABLE);
+	struct error *error =
+		reading_init(&reading, command, argc, argv, options, READ_FILTERS | READ_TABLE | READ_NO_FUNCTIONS);
 	if (!error && !(reading.trace->start.features & FEATURE_LOCKS))
 		error = error_create("%s does not have locks; record it again with 'weft record --locks'",
 				     reading.trace->path);

@@ -18,6 +18,26 @@ struct error *reading_require_times(const struct reading *reading)
 			    reading->trace->path);
 }
 
+static void drop_filter(const struct command *command, pattern_vec *patterns, const char *option, const char *instead)
+{
+	if (patterns->count)
+		say("%s has no effect on %s; choose with %s", option, command->name, instead);
+	patterns_deinit(patterns);
+}
+
+static void drop_meaningless_filters(const struct command *command, struct filter *filter, unsigned features)
+{
+	if (features & READ_NO_FUNCTIONS) {
+		const char *instead = features & READ_NO_UNDER ? "--goroutine" : "--under";
+		drop_filter(command, &filter->only, "-F", instead);
+		drop_filter(command, &filter->never, "-N", instead);
+	}
+	if (features & READ_NO_UNDER)
+		drop_filter(command, &filter->under, "--under", "--goroutine");
+	if (features & READ_NO_THREADS)
+		drop_filter(command, &filter->threads, "--thread", "--goroutine");
+}
+
 int reading_parse(struct reading *reading, const struct command *command, int argc, char **argv,
 		  const struct option_spec *own, unsigned features)
 {
@@ -55,6 +75,7 @@ int reading_parse(struct reading *reading, const struct command *command, int ar
 	if (filter->from_ns >= filter->to_ns)
 		command_misuse(command, "--from must be earlier than --to");
 	reading->format = choose_format(command, json, csv);
+	drop_meaningless_filters(command, filter, features);
 	return first;
 }
 

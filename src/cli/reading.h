@@ -10,8 +10,15 @@ enum reading_features {
 	READ_LIMIT = 2,
 	READ_CSV = 4,
 	READ_STACKS = 8, // a trace of counts is of no use
+	// The filters that mean nothing to a command. It takes them, and says so.
+	READ_NO_FUNCTIONS = 16, // -F and -N
+	READ_NO_UNDER = 32,
+	READ_NO_THREADS = 64,
 	READ_TABLE = READ_LIMIT | READ_CSV,
 };
+
+// Of a long list, in text.
+#define USUAL_ROWS 10
 
 struct reading {
 	struct trace *trace;

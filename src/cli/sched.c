@@ -103,6 +103,8 @@ static int run(const struct command *command, int argc, char **argv)
 				     reading.trace->path);
 	if (error)
 		return conclude(error, EXIT_FAILURE);
+	if (reading.filter.only.count || reading.filter.never.count)
+		say("in sched, -F and -N change only the stacks of preemptions and page faults; choose with --under");
 	AUTO(sleeps_deinit) struct sleeps sleeps;
 	sleeps_init(&sleeps, reading.trace, &reading.filter, NULL);
 	reading_begin(&reading, stdout);
