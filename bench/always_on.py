@@ -81,6 +81,13 @@ def usage_of(pid: int) -> tuple[float, int]:
     return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK"), int(resident)
 
 
+def narrowed(score: Score) -> None:
+    command = ("./calls", "fib", str(CALLS), "1")
+    for what, flags in (("outside --under", ("--under", "leaf")), ("by --min-duration", ("--min-duration", "10us"))):
+        ns, ratio = added_cost(command, (*RECORD, *flags, *command), 3)
+        score.note(f"fib: added {what}", f"{ns:.1f} ns, {ratio:.2f} x floor")
+
+
 def flight(score: Score) -> None:
     for mode in ("leaf", "fib"):
         command = ("./calls", mode, str(CALLS), "1")

@@ -1,5 +1,5 @@
 // Makes calls, and prints how many, and the threads' CPU time in nanoseconds.
-// Usage: calls floor|leaf|pair|noise|fib|lock COUNT THREADS
+// Usage: calls floor|leaf|pair|noise|text|fib|lock COUNT THREADS
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -55,6 +55,9 @@ static void *work(void *unused)
 	else if (!strcmp(mode, "noise"))
 		for (; made < count; made++)
 			x = pair(x, made);
+	else if (!strcmp(mode, "text"))
+		for (; made < count; made++)
+			x += pair((long)"/index.html", made);
 	else if (!strcmp(mode, "lock"))
 		for (pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER; made < count; made++)
 			x += pthread_mutex_lock(&mutex) + pthread_mutex_unlock(&mutex);

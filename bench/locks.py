@@ -13,6 +13,15 @@ def pair(score: Score) -> None:
                  ratio <= 2)
 
 
+def hidden_lock(score: Score) -> None:
+    """The worked example's remedy, untraced."""
+    for name, libraries in {"libunwind": ("-lunwind",), "libgcc": ()}.items():
+        run("gcc", "-O2", "-pthread", str(BENCH.parent / "tests/locks/forced_unwind.c"), "-o", "unwinds", *libraries)
+        ns = medians({"one": lambda: run("./unwinds", "1", "20000").wall_ns,
+                      "two": lambda: run("./unwinds", "2", "20000").wall_ns})
+        score.note(f"forced_unwind with {name}, 1 and 2 threads", f"{ns['one'] / 1e9:.2f} and {ns['two'] / 1e9:.2f} s")
+
+
 def frame_ns(tool: str, threads: int) -> float:
     frames, cpu_ns = run("./unwound", tool, str(threads)).stdout.split()
     return int(cpu_ns) / int(frames)
