@@ -15,7 +15,7 @@ import pytest
 ROOT = Path(__file__).resolve().parent.parent
 PROGRAMS = ROOT / "tests" / "programs"
 WEFT = Path(os.environ.get("WEFT", ROOT / "build" / "weft"))
-SANITIZED_BUILD = Path(os.environ.get("WEFT_SANITIZED_BUILD", ROOT / "build-sanitized"))
+SANITIZED_BUILD = ROOT / "build-sanitized"
 # Traces are read under ASan and UBSan, unless they are large. Their own status must differ from any of weft's.
 READER = SANITIZED_BUILD / "weft"
 SANITIZER_ENV = {"ASAN_OPTIONS": "exitcode=99", "UBSAN_OPTIONS": "halt_on_error=1:exitcode=99"}

@@ -5,7 +5,7 @@
 
 void bytes_sleb(byte_vec *bytes, int64_t value)
 {
-	VEC_RESERVE(bytes, bytes->count + 10);
+	VEC_RESERVE(bytes, bytes->count + LONGEST_LEB);
 	bytes->count = (size_t)(put_sleb(bytes->items + bytes->count, value) - bytes->items);
 }
 

@@ -4,12 +4,16 @@
 #include <stdio.h>
 #include <string.h>
 
+void out_of_memory(void)
+{
+	fputs("weft: out of memory\n", stderr);
+	abort();
+}
+
 static void *checked(void *memory)
 {
-	if (!memory) {
-		fputs("weft: out of memory\n", stderr);
-		abort();
-	}
+	if (!memory)
+		out_of_memory();
 	return memory;
 }
 

@@ -6,7 +6,9 @@
 
 #include "base/util.h"
 
-// These abort when memory runs out, so sizes from untrusted input must be bounded first.
+// Says so, and aborts.
+_Noreturn void out_of_memory(void);
+// These call that, so sizes from untrusted input must be bounded first.
 void *must_calloc(size_t count, size_t size);
 void *must_realloc(void *old, size_t count, size_t size);
 char *must_strdup(const char *text);

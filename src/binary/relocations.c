@@ -115,7 +115,6 @@ void binary_load_pointers(struct binary *binary)
 {
 	struct dynamic_table table = dynamic_table_of(binary);
 	struct cursor entries = table_at(binary, DT_RELA, DT_RELASZ);
-	bool sorted = true;
 	while (cursor_left(&entries) >= sizeof(Elf64_Rela)) {
 		uint64_t slot = cursor_u64(&entries), info = cursor_u64(&entries), addend = cursor_u64(&entries);
 		Elf64_Sym symbol = {0};
@@ -123,11 +122,9 @@ void binary_load_pointers(struct binary *binary)
 		    (ELF64_R_TYPE(info) != MACHINE_RELOCATION_ADDRESS ||
 		     !dynamic_table_get(table, ELF64_R_SYM(info), &symbol) || symbol.st_shndx == SHN_UNDEF))
 			continue;
-		sorted &= !binary->pointers.count || VEC_LAST(&binary->pointers).slot <= slot;
 		VEC_PUSH(&binary->pointers, (struct pointer){slot, symbol.st_value + addend});
 	}
-	if (!sorted)
-		VEC_SORT(&binary->pointers, compare_pointers);
+	VEC_SORT(&binary->pointers, compare_pointers);
 }
 
 uint64_t binary_pointer_at(const struct binary *binary, uint64_t address)

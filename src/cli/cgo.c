@@ -108,7 +108,7 @@ static void print_text(struct reading *reading, const struct crossing *crossing)
 	escape_print(stdout, crossing->name);
 	if (crossing->thread != NO_INDEX)
 		printf(" on thread %u", tid_of(reading, crossing->thread));
-	printf(", %s call%s, usually of %s ± %s\n", label_count(root->all.calls).text, root->all.calls == 1 ? "" : "s",
+	printf(", %s, usually of %s ± %s\n", label_things(root->all.calls, "call").text,
 	       label_duration(each(&averages, averages.ns)).text,
 	       label_duration(each(&averages, calls_error_ns(reading->trace, &reading->filter, averages.events))).text);
 	print_stages(reading, crossing, &averages);

@@ -191,8 +191,9 @@ static void print_text(const struct trace *trace, const struct facts *facts)
 		    must_format("%.19sZ on %s, for %s, by weft %s", label_moment(trace->start.wall_ns).text,
 				trace->start.host, label_duration(summary->duration_ns).text, trace->start.version));
 	print_field("Complete", shortfall ? must_format("no: %s", shortfall) : must_strdup("yes"));
-	print_field("Calls", must_format("%s, in %s events; %s events lost", label_count(summary->calls).text,
-					 label_count(summary->events).text, label_count(summary->lost_events).text));
+	print_field("Calls", must_format("%s, in %s; %s lost", label_count(summary->calls).text,
+					 label_things(summary->events, "event").text,
+					 label_things(summary->lost_events, "event").text));
 	print_field("Functions", must_format("%s selected, %s traced, %s called", label_count(facts->selected).text,
 					     label_count(facts->traced).text, label_count(facts->called).text));
 	print_field("Size", summary->calls ? must_format("%s, %.2f bytes a call", label_size(trace->size).text,

@@ -89,7 +89,7 @@ static void print_heading(struct reading *reading, const struct function_totals 
 		json_number(&reading->json, "calls", totals_calls(totals));
 	} else {
 		escape_print(stdout, name);
-		printf(": %s calls", label_count(totals_calls(totals)).text);
+		printf(": %s", label_things(totals_calls(totals), "call").text);
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(figures); i++) {
 		uint64_t ns = totals_percentile_ns(totals, figures[i].percent);

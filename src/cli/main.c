@@ -18,7 +18,7 @@ static void print_overview(FILE *out)
 	      out);
 	for (size_t i = 0; i < ARRAY_SIZE(COMMANDS); i++)
 		fprintf(out, "  %-11s %s\n", COMMANDS[i]->name, COMMANDS[i]->summary);
-	fputs("\n'weft COMMAND --help' lists a command's options.\n", out);
+	fputs("\n'weft COMMAND --help' lists a command's options, and 'weft --version' names the release.\n", out);
 }
 
 static int refuse_command(const char *name)

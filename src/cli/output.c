@@ -62,14 +62,15 @@ void output_say_omissions(struct reading *reading, const struct scene *scene, ui
 		json_number(&reading->json, "omitted_calls", omitted->calls + omitted->too_deep);
 		json_number(&reading->json, "omitted_others", omitted->others);
 	}
-	AUTO_FREE char *others = omitted->others ? must_format(" and %s other spans", label_count(omitted->others).text)
-						 : must_strdup("");
+	AUTO_FREE char *others = omitted->others
+					 ? must_format(" and %s", label_things(omitted->others, "other span").text)
+					 : must_strdup("");
 	if (omitted->calls || omitted->others)
-		say("to fit, the timeline leaves out %s calls%s under %s; for a window in full, add options such as "
+		say("to fit, the timeline leaves out %s%s under %s; for a window in full, add options such as "
 		    "--from %s --to %s%s",
-		    label_count(omitted->calls).text, others, label_duration(scene->min_ns).text,
+		    label_things(omitted->calls, "call").text, others, label_duration(scene->min_ns).text,
 		    typed_duration(from_ns).text, typed_duration(from_ns + length_ns).text, other_way);
 	if (omitted->too_deep)
-		say("the timeline leaves out %s calls that lie more than %d deep; -N can hide their callers",
-		    label_count(omitted->too_deep).text, SCENE_MAX_DEPTH);
+		say("the timeline leaves out %s more than %d deep; -N can hide their callers",
+		    label_things(omitted->too_deep, "call").text, SCENE_MAX_DEPTH);
 }

@@ -218,7 +218,7 @@ static void line_for_loss(struct call_visitor *visitor, uint32_t thread, uint64_
 	if (!take_row(replay))
 		return;
 	print_margin(replay, thread, time_ns, "");
-	printf("-- %s events lost\n", label_count(events).text);
+	printf("-- %s lost\n", label_things(events, "event").text);
 }
 
 static int run(const struct command *command, int argc, char **argv)

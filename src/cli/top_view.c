@@ -61,8 +61,8 @@ static void print_table(const struct top_view *view, const struct top_frame *fra
 		json_number(&json, "interval_ns", frame->span_ns);
 		json_number(&json, "lost_events", frame->lost_events);
 	} else {
-		printf("\nAt %s, the last %s; %s events lost so far\n", label_duration(frame->time_ns).text,
-		       label_duration(frame->span_ns).text, label_count(frame->lost_events).text);
+		printf("\nAt %s, the last %s; %s lost so far\n", label_duration(frame->time_ns).text,
+		       label_duration(frame->span_ns).text, label_things(frame->lost_events, "event").text);
 	}
 	table_begin(&table, view->format, &json, "functions", TABLE_COLUMNS, ARRAY_SIZE(TABLE_COLUMNS));
 	for (const struct rate_row *row = frame->rows.items;
@@ -119,9 +119,9 @@ static void draw_screen(const struct top_view *view, const struct top_frame *fra
 	// A started command writes to the same terminal.
 	clear();
 	draw_line(0, A_BOLD,
-		  must_format("%s: %s, %s active functions, %s events lost%s", view->title,
-			      label_duration(frame->time_ns).text, label_count(frame->rows.count).text,
-			      label_count(frame->lost_events).text, view->paused ? " (paused)" : ""));
+		  must_format("%s: %s, %s, %s lost%s", view->title, label_duration(frame->time_ns).text,
+			      label_things(frame->rows.count, "active function").text,
+			      label_things(frame->lost_events, "event").text, view->paused ? " (paused)" : ""));
 	draw_line(1, A_NORMAL,
 		  must_format("By %s. Sort: s self, t total, c calls, 5 p50, 9 p99, m max, n name. p pause, q quit",
 			      TOP_ORDERS[view->order]));

@@ -16,7 +16,7 @@ void gzip_append(byte_vec *out, const void *bytes, size_t size)
 	z_stream stream = {.next_in = bytes};
 	// With these arguments it fails only for lack of memory.
 	if (deflateInit2(&stream, LEVEL, Z_DEFLATED, WINDOW_BITS + WITH_GZIP_HEADER, MEMORY_LEVEL, Z_DEFAULT_STRATEGY))
-		abort();
+		out_of_memory();
 	for (int status = Z_OK; status != Z_STREAM_END; out->count += STEP_SIZE - stream.avail_out) {
 		size_t left = size - stream.total_in;
 		VEC_RESERVE(out, out->count + STEP_SIZE);

@@ -66,7 +66,7 @@ void page_init(struct page *page, struct trace *trace, struct filter *filter)
 	*page = (struct page){.slowest_end_ns = NEW_ARRAY(uint64_t, trace->functions.count)};
 	FILE *data = open_memstream(&page->data, &page->data_size);
 	if (!data)
-		abort();
+		out_of_memory();
 	page->json = json_inline(data);
 	scene_init(&page->scene, trace, filter);
 	json_open(&page->json, NULL, '{');

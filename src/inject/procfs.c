@@ -164,12 +164,6 @@ char *procfs_text(pid_t pid, const char *name)
 	return must_strndup((char *)text.items, MIN(text.count, MAX_LENGTH));
 }
 
-long procfs_setting(const char *path, long absent)
-{
-	AUTO_VEC byte_vec text = {0};
-	return error_discard(bytes_read_file(&text, path)) ? absent : strtol((char *)text.items, NULL, 10);
-}
-
 int procfs_wait_status(pid_t pid, int pid_fd)
 {
 	// Until its parent collects it, the status is the last field here.
@@ -234,5 +228,7 @@ struct error *procfs_open_mapped(pid_t tid, const struct mapping *mapping, int *
 
 long procfs_ptrace_scope(void)
 {
-	return procfs_setting("/proc/sys/kernel/yama/ptrace_scope", 0);
+	AUTO_VEC byte_vec text = {0};
+	bool absent = error_discard(bytes_read_file(&text, "/proc/sys/kernel/yama/ptrace_scope"));
+	return absent ? 0 : strtol((char *)text.items, NULL, 10);
 }

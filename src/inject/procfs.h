@@ -36,8 +36,6 @@ struct error *procfs_threads(pid_t pid, index_vec *tids);
 pid_t procfs_outer_tid(pid_t pid, uint32_t inner_tid);
 // The contents of a small file such as "comm" or "cmdline", with NULs and newlines as spaces. The caller frees it.
 char *procfs_text(pid_t pid, const char *name);
-// The number in a file such as /proc/sys/kernel/yama/ptrace_scope, or `absent`.
-long procfs_setting(const char *path, long absent);
 // Of a process that has just ended, whosever child it is; or 0 if that can no longer be told.
 int procfs_wait_status(pid_t pid, int pid_fd);
 // Opens the file behind a mapping, wherever it can still be reached. `tid` is a live thread.

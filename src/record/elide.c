@@ -158,11 +158,7 @@ static void write_rest(struct elider *elider)
 {
 	struct encoder *encoder = &elider->encoder;
 	VEC_PUSH(&elider->gaps, (struct gap){UINT32_MAX});
-	bool sorted = true;
-	for (size_t i = 1; i < elider->gaps.count; i++)
-		sorted &= elider->gaps.items[i - 1].first < elider->gaps.items[i].first;
-	if (!sorted)
-		VEC_SORT(&elider->gaps, compare_gaps);
+	VEC_SORT(&elider->gaps, compare_gaps);
 	const struct gap *gap = elider->gaps.items;
 	VEC_EACH(run, &elider->chunk.runs) {
 		struct event start = {.sp = run->sp, .time_ns = run->time_ns}, last = start;

@@ -233,7 +233,7 @@ static bool read_block(struct pool_reader *reader, struct sink *sink, struct str
 		       uint64_t until_ticks)
 {
 	struct block_header *header = (struct block_header *)block_at(reader, index);
-	// Acquire: the agent's leave_block() seals after the last head.
+	// Acquire: the agent's seal_block() seals after the last head.
 	bool sealed = atomic_load_explicit(&header->sealed, memory_order_acquire);
 	size_t count = block_count_published(header, stream->offset);
 	const volatile struct slot *slots = (const struct slot *)((uint8_t *)header + stream->offset);
@@ -315,9 +315,8 @@ static void scout_stream(struct pool_reader *reader, struct sink *sink, struct d
 		bool finished = sealed && due == count;
 		struct abstract abstract;
 		abstract.count = 0;
-		if (finished && count && !stream->scout_offset &&
-		    abstract_add(&abstract, header, block->whole.slots, &sink->clock, sink->clock.latest.ticks) &&
-		    !digest_is_too_long(scout, slots, count))
+		if (finished && count && !stream->scout_offset && !digest_is_too_long(scout, slots, count) &&
+		    abstract_add(&abstract, header, block->whole.slots, &sink->clock, sink->clock.latest.ticks))
 			transcribe_skim(sink, scout, &reader->code, stream->scout, abstract.slots, abstract.count);
 		else
 			transcribe_skim(sink, scout, &reader->code, stream->scout, slots, due);

@@ -119,8 +119,8 @@ static void finish_trace(struct session *session, struct record_result *result)
 		sink_notice(sink,
 			    "the program has no Go code, so --goroutine, --label and --cgo found nothing to record");
 	if (sink->flight && sink->flight->missed_triggers)
-		session_notice(session, "%s more calls were slow enough to trigger, but came too soon after a snapshot",
-			       label_count(sink->flight->missed_triggers).text);
+		session_notice(session, "%s took long enough to trigger, but came too soon after a snapshot",
+			       label_things(sink->flight->missed_triggers, "more call").text);
 	if (!sink->watcher)
 		sink_write_names(sink);
 	struct trace_end end = sink_end(sink);

@@ -102,9 +102,10 @@ enum event_kind {
 	EVENT_SYSCALL_END = 32, // whether it slept
 	EVENT_LOCK = 33,        // the detail is an enum lock_step, and the value a LOCK_AND_STACK
 	EVENT_COUNT = 34,       // calls of the function in the detail, which were not timed
-				// The rest carry more bytes after their value.
-	EVENT_GO_CREATE = 64,   // the id; then the start and creating functions, each plus one, and the labels
-	EVENT_GO_LABELS = 65,   // whether the goroutine's calls go unrecorded from here; then the labels
+
+	// The rest carry more bytes after their value.
+	EVENT_GO_CREATE = 64, // the id; then the start and creating functions, each plus one, and the labels
+	EVENT_GO_LABELS = 65, // whether the goroutine's calls go unrecorded from here; then the labels
 	EVENT_GO_SIGNAL =
 		66, // a request to preempt. 0; then the functions that it interrupted, innermost first, each plus one
 	// The thread has just been off the CPU, for this long. Then, each plus one: the nanoseconds that it was ready
@@ -123,7 +124,7 @@ enum event_kind {
 
 #define FIRST_EVENT_WITH_VALUE 16
 #define FIRST_EVENT_WITH_MORE 64
-// In the value of an entry or exit: its words are differences from those of the chunk's last such event of its symbol.
+// In the value of an entry or exit: each word is a difference from the chunk's last such of its symbol and position.
 #define WORDS_ARE_RELATIVE 64
 // So few that their number and their size take a byte each.
 #define MAX_RELATIVE_WORDS 12

@@ -1,7 +1,8 @@
 #include "trace/values.h"
 
-#include "base/reads.h"
 #include <stdio.h>
+
+#include "base/reads.h"
 
 static uint64_t extend(uint64_t word, const struct trace_parameter *parameter)
 {

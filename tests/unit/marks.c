@@ -11,19 +11,22 @@ static struct {
 	struct slot slots[SLOTS];
 } block;
 
-// Calls that wander up and down a stack, with values, and one in `rarity` events of another kind.
+// Calls that wander up and down a stack, with tail calls and values, and one in `rarity` events of another kind.
 static size_t fill(struct random *random, uint32_t rarity)
 {
 	static const uint32_t tops[] = {1 << 20, 0, 1U << 31};
 	size_t count = 1 + random_below(random, SLOTS);
-	uint32_t sp = tops[random_below(random, ARRAY_SIZE(tops))], values = random_below(random, 4);
+	uint32_t sp = tops[random_below(random, ARRAY_SIZE(tops))], values = random_below(random, 4),
+		 tails = random_below(random, 3);
 	block.header = (struct block_header){0};
 	for (size_t at = 0; at < count; at++) {
 		uint32_t kind = random_below(random, 2) ? WORD_ENTER : WORD_EXIT;
 		if (!random_below(random, rarity))
 			kind = WORD_SWITCH;
 		else if (at + 1 < count && random_below(random, 8) < values)
-			kind = WORD_VALUE;
+			kind = random_below(random, 8) ? WORD_VALUE : WORD_BYTES;
+		else if (random_below(random, 8) < tails)
+			kind = WORD_TAIL + random_below(random, WORD_TAIL_INDIRECT - WORD_TAIL + 1);
 		sp -= kind == WORD_ENTER ? 16 : 0;
 		block.slots[at] = (struct slot){at, kind, kind == WORD_VALUE ? (uint32_t)random_u64(random) : sp};
 		sp += kind == WORD_EXIT ? 16 : 0;
@@ -34,13 +37,14 @@ static size_t fill(struct random *random, uint32_t rarity)
 static bool is_mark(size_t at, size_t count, bool only_calls)
 {
 	const struct slot *slot = &block.slots[at];
-	if (slot->word == WORD_VALUE || slot->word == WORD_SWITCH)
+	if (slot->word > WORD_TAIL_INDIRECT)
 		return !only_calls && (slot->word == WORD_SWITCH || is_mark(at + 1, count, false));
 	for (const struct slot *later = slot + 1; later < block.slots + count; later++) {
 		int32_t height = (int32_t)(later->sp - slot->sp);
 		if (later->word == WORD_SWITCH && !only_calls)
 			break;
-		if (later->word <= WORD_EXIT && (height > 0 || (height == 0 && later->word == WORD_EXIT)))
+		bool ends = later->word == WORD_EXIT || later->word == WORD_TAIL_BLIND;
+		if (later->word <= WORD_TAIL_INDIRECT && (height > 0 || (height == 0 && ends)))
 			return false;
 	}
 	return true;
