@@ -111,7 +111,9 @@ static int run(const struct command *command, int argc, char **argv)
 	if (reading.format != OUTPUT_CSV)
 		print_causes(&reading, &sleeps);
 	if (reading.format == OUTPUT_TEXT)
-		puts(sleeps.rows.count ? "" : "No thread left the CPU.");
+		puts(sleeps.rows.count                     ? ""
+		     : filter_hides_calls(&reading.filter) ? "No time off the CPU matches."
+							   : "No thread left the CPU.");
 	uint64_t shown = MIN(sleeps.rows.count, reading_row_limit(&reading));
 	struct table table;
 	table_begin(&table, reading.format, &reading.json, "sleeps", COLUMNS, ARRAY_SIZE(COLUMNS));
