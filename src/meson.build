@@ -44,7 +44,7 @@ agent_elf = custom_target(
   depend_files: files('agent/agent.ld'),
   command: [
     cc.cmd_array(),
-    ['-nostdlib', '-static', '-no-pie', '-Wl,--build-id=none,-e,0,-T,' + meson.current_source_dir() / 'agent/agent.ld'],
+    ['-nostdlib', '-static', '-Wl,--build-id=none,-e,0,-T,' + meson.current_source_dir() / 'agent/agent.ld'],
     ['@INPUT@', '-o', '@OUTPUT@'],
   ],
 )

@@ -53,7 +53,9 @@ def test_the_flame_graph_is_searched_and_zoomed(driver, requests):
         page.press("SLOW_P")
         assert first_duration(page.text(".found")) == pytest.approx(rows["slow_path"]["total_ns"], rel=0.01)
         assert page.picture() != plain
-        page.all(".chart")[0].send_keys(DOWN * 3, ENTER)
+        # Its callers have so nearly all of the time that they may round to the whole.
+        page.all(".chart")[0].send_keys(DOWN * 7, ENTER)
+        assert page.text(".details").startswith("fetch")
         assert first_duration(page.text(".range")) == first_duration(page.text(".details")) < whole
 
 
