@@ -6,7 +6,7 @@ import shutil
 import subprocess
 
 import pytest
-from harness import (WEFT, Trace, compile_program, needs_root, one_line, record, record_unchanged, run, started)
+from harness import (WEFT, Trace, compile_program, needs_root, one_line, read, record, record_unchanged, run, started)
 
 ROUND = 100000
 
@@ -23,8 +23,10 @@ ROUND = 100000
 def test_fighter(how, rounds, notice, programs, tmp_path):
     trace = record_unchanged(tmp_path, [programs("fighter.c"), how])
     assert trace.calls()["work"] == rounds * ROUND
-    notices = trace.json("info")["notices"]
-    assert notice in notices[0] if notice else not notices
+    info = trace.json("info")
+    assert notice in info["notices"][0] if notice else not info["notices"]
+    assert info["complete"] == (not notice)
+    assert ("is incomplete" in read("report", trace.path).stderr) == bool(notice)
 
 
 def test_code_that_uses_gs_is_left_untraced(programs, tmp_path):

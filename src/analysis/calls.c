@@ -253,7 +253,8 @@ static void conclude(const struct trace *trace, struct walk_summary *summary)
 		summary->lost_events = trace->end.lost_events;
 		summary->duration_ns = trace->end.duration_ns;
 	}
-	summary->complete = trace->has_end && !trace->damage && !trace->end.failed && !summary->lost_events;
+	bool file_is_whole = trace->has_end && !trace->damage;
+	summary->complete = file_is_whole && !trace->end.failed && !trace->gaps.count && !summary->lost_events;
 }
 
 struct walk_summary calls_summary_of_end(const struct trace *trace)

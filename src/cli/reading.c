@@ -128,7 +128,11 @@ char *reading_shortfall(const struct trace *trace, const struct walk_summary *su
 	if (summary->lost_events)
 		return must_format("%s events were lost; 'weft replay' shows where",
 				   label_count(summary->lost_events).text);
-	return trace->end.failed ? must_strdup("a process could not be restored; 'weft info' says why") : NULL;
+	if (trace->end.failed)
+		return must_strdup("a process could not be restored; 'weft info' says why");
+	if (!trace->gaps.count)
+		return NULL;
+	return must_format("%s%s", trace->gaps.items[0], trace->gaps.count > 1 ? "; 'weft info' lists the rest" : "");
 }
 
 static void add_omissions(const struct reading *reading, const struct walk_summary *summary, string_vec *caveats)

@@ -70,7 +70,7 @@ void follow_spawn(struct process *process, pid_t pid, pid_t tid, uint64_t clone_
 			error = process_follow_fork(process, stop.child);
 		}
 	}
-	session_report(process->session, "a child process ran untraced", error);
+	session_report_gap(process->session, "a child process ran untraced", error);
 }
 
 // The file as the thread would find it, whatever its root and working folder.
@@ -91,7 +91,8 @@ bool follow_exec(struct process *process, pid_t pid, pid_t tid, int folder_fd, u
 	AUTO_FREE char *reachable = path_through_proc(tid, folder_fd, path ? path : "");
 	AUTO_FREE char *consequence = must_format("%s ran untraced", path && *path ? path : "a program");
 	if (launch_is_privileged(reachable)) {
-		session_notice(process->session, "%s: it gains privileges, which tracing would take away", consequence);
+		session_report_gap(process->session, consequence,
+				   error_create("it gains privileges, which tracing would take away"));
 		LOCK_SCOPE(&process->session->drain.lock);
 		VEC_EACH(guest, &process->pool->guests)
 			guest->unwatched |= guest->pid == pid;
@@ -110,6 +111,6 @@ bool follow_exec(struct process *process, pid_t pid, pid_t tid, int folder_fd, u
 	}
 	if (replaced && !(error = launch_finish_exec(pid)))
 		error = process_follow_exec(process->session, pid, process);
-	session_report(process->session, consequence, error);
+	session_report_gap(process->session, consequence, error);
 	return replaced;
 }

@@ -131,7 +131,7 @@ static struct error *find_new_loads(struct process *process, pid_t tid, bool onl
 			free(load);
 			return error;
 		}
-		session_report(process->session, "a library is not traced", error);
+		session_report_gap(process->session, "a library is not traced", error);
 		if (only_loader && can_wait(load)) {
 			deferred = true;
 			free(load);

@@ -188,7 +188,7 @@ static bool serve(struct process *process, struct request_copy request)
 	}
 	AUTO_FREE char *name = procfs_text(process->pid, "comm");
 	AUTO_FREE char *consequence = must_format("%s was restored and ran on untraced", name);
-	session_report(process->session, consequence, error);
+	session_report_gap(process->session, consequence, error);
 	leave(process);
 	return false;
 }

@@ -16,6 +16,16 @@ void session_notice(struct session *session, const char *format, ...)
 	sink_notice(&session->drain.sink, text);
 }
 
+void session_report_gap(struct session *session, const char *consequence, struct error *error)
+{
+	if (error && error->errno_value != ESRCH) {
+		AUTO_FREE char *text = must_format("%s: %s", consequence, error->message);
+		LOCK_SCOPE(&session->drain.lock);
+		sink_gap(&session->drain.sink, text);
+	}
+	error_destroy(error);
+}
+
 void session_report(struct session *session, const char *consequence, struct error *error)
 {
 	if (error && error->errno_value != ESRCH)

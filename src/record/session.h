@@ -28,8 +28,10 @@ struct session {
 };
 
 void session_notice(struct session *session, const char *format, ...) PRINTF_LIKE(2);
-// Tells the user why something is left untraced, unless it has simply ended. Destroys the error.
+// Says what went wrong, unless the process has simply ended. Destroys the error, which may be NULL.
 void session_report(struct session *session, const char *consequence, struct error *error);
+// The same, when something goes untraced as a result. The trace is then incomplete.
+void session_report_gap(struct session *session, const char *consequence, struct error *error);
 // Asks a flight recorder for one. Takes over `cause`.
 void session_ask_snapshot(struct session *session, char *cause);
 // `wait_status` is that of a process that a signal has killed. The caller frees the text.

@@ -335,16 +335,28 @@ uint32_t sink_text(struct sink *sink, const char *text)
 	return number;
 }
 
-void sink_notice(struct sink *sink, const char *text)
+static void add_notice(struct sink *sink, const char *text, bool is_gap)
 {
-	if (sink->notices.count > MAX_NOTICES)
-		return;
+	// The first gap is what marks the trace as incomplete, so it is kept however many notices came before.
+	bool is_first_gap = is_gap && !sink->has_gap;
+	if (sink->notices.count >= MAX_NOTICES && !is_first_gap)
+		text = "further notices are left out";
 	VEC_EACH(notice, &sink->notices)
 		if (!strcmp(*notice, text))
 			return;
-	VEC_PUSH(&sink->notices,
-		 must_strdup(sink->notices.count < MAX_NOTICES ? text : "further notices are left out"));
-	trace_write_notice(sink->writer, VEC_LAST(&sink->notices));
+	sink->has_gap |= is_gap;
+	VEC_PUSH(&sink->notices, must_strdup(text));
+	(is_gap ? trace_write_gap : trace_write_notice)(sink->writer, text);
+}
+
+void sink_notice(struct sink *sink, const char *text)
+{
+	add_notice(sink, text, false);
+}
+
+void sink_gap(struct sink *sink, const char *text)
+{
+	add_notice(sink, text, true);
 }
 
 static void write_module_sources(struct sink *sink, const struct module *module)

@@ -59,6 +59,7 @@ struct sink {
 	bool skimming; // what is read now is too old to keep
 	struct overhead busiest;
 	string_vec notices;
+	bool has_gap;
 };
 
 void sink_init(struct sink *sink, struct trace_writer *writer, bool kernel_clock, struct probe_cost calibrated);
@@ -97,5 +98,7 @@ char *sink_function_name(const struct sink *sink, uint32_t function);
 uint32_t sink_text(struct sink *sink, const char *text);
 // Something that the user should know about this recording. Repeats are dropped.
 void sink_notice(struct sink *sink, const char *text);
+// A notice that names a process, a library or an interval that weft did not see. It makes the trace incomplete.
+void sink_gap(struct sink *sink, const char *text);
 // Looks up the source positions of the functions that ran, and the names of locks, since the last time.
 void sink_write_names(struct sink *sink);

@@ -244,6 +244,8 @@ static bool read_record(struct trace *trace, uint64_t type, struct fields *field
 		return true;
 	case RECORD_NOTICE:
 		VEC_PUSH(&trace->notices, first);
+		if (n[0])
+			VEC_PUSH(&trace->gaps, first);
 		return true;
 	default:
 		return true;
@@ -375,6 +377,7 @@ void trace_destroy(struct trace *trace)
 	VEC_FREE(&trace->functions);
 	VEC_FREE(&trace->skipped);
 	VEC_FREE(&trace->notices);
+	VEC_FREE(&trace->gaps);
 	VEC_FREE(&trace->texts);
 	VEC_FREE(&trace->goroutines);
 	VEC_FREE(&trace->frames);

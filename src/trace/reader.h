@@ -86,6 +86,7 @@ struct trace {
 	VEC(struct trace_function) functions;
 	VEC(struct trace_skipped) skipped;
 	VEC(const char *) notices;
+	VEC(const char *) gaps; // those of the notices that name something that ran unseen
 	VEC(const char *) texts;
 	VEC(struct trace_goroutine) goroutines;
 	VEC(struct trace_frame) frames;

@@ -363,6 +363,11 @@ void trace_write_notice(struct trace_writer *writer, const char *text)
 	write_record(writer, RECORD_NOTICE, NONE, STRINGS(text));
 }
 
+void trace_write_gap(struct trace_writer *writer, const char *text)
+{
+	write_record(writer, RECORD_NOTICE, NUMBERS(true), STRINGS(text));
+}
+
 void trace_write_demotion(struct trace_writer *writer, const struct trace_demotion *demotion)
 {
 	write_record(writer, RECORD_DEMOTION,

@@ -47,6 +47,8 @@ void trace_write_skipped(struct trace_writer *writer, uint32_t module, uint64_t 
 			 const char *reason);
 void trace_write_source(struct trace_writer *writer, uint32_t function, const char *file, uint32_t line);
 void trace_write_notice(struct trace_writer *writer, const char *text);
+// A notice that names something that ran unseen.
+void trace_write_gap(struct trace_writer *writer, const char *text);
 void trace_write_demotion(struct trace_writer *writer, const struct trace_demotion *demotion);
 void trace_write_window(struct trace_writer *writer, uint64_t from_ns, const char *cause);
 void trace_write_checkpoint(struct trace_writer *writer, uint64_t time_ns, const byte_vec *state);
