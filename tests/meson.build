@@ -34,6 +34,7 @@ endforeach
 
 cmocka = dependency('cmocka')
 units = {
+  'budget': [],
   'codec': [],
   'containers': [],
   'forms': [],

@@ -4,7 +4,8 @@ import re
 from collections import Counter
 
 import pytest
-from harness import WEFT, Trace, may_attach, one_line, read, record, record_unchanged, run
+from harness import (TIME_LIMIT_S, WEFT, Trace, may_attach, one_line, read, record, record_unchanged, run, started,
+                     wait_until)
 from live import busy_process, code_of
 
 LUA = """local n = 0 for round = 1, {} do
@@ -108,6 +109,35 @@ def test_budget_silences_a_cold_part_with_its_function(programs, tmp_path):
     rows = trace.functions()
     assert rows["split"]["demoted"] and trace.json("info")["events"] < 2 * rows["split"]["timed_calls"] + 1e6
     assert rows["nap"]["total_ns"] >= 20e6 and not rows["nap"]["estimated"]
+
+
+def info_so_far(trace):
+    return run([WEFT, "info", trace.path], None).stdout
+
+
+def test_budget_tells_of_a_demotion_that_a_program_starts_with(programs, tmp_path):
+    trace, held = Trace(tmp_path / "trace"), programs("held.c")
+    command = ["sh", "-c", f"{held}; {held} 1000"]
+    with started([WEFT, "record", "-o", trace.path, "--budget", "1%", "--", *command], cwd=tmp_path) as weft:
+        # The first process cannot be demoted, and the second is from its start.
+        wait_until(lambda: "the budget is not kept" in info_so_far(trace))
+        (tmp_path / "first").touch()
+        counts, _ = weft.communicate(timeout=TIME_LIMIT_S)
+    tiny = trace.functions()["tiny"]
+    assert tiny["demoted"]
+    assert tiny["calls"] == (None if tiny["demoted"] == "unpatched" else sum(map(int, counts.split())))
+
+
+def test_budget_tries_a_failed_demotion_again(programs, tmp_path):
+    trace = Trace(tmp_path / "trace")
+    command = [programs("held.c"), "again"]
+    with started([WEFT, "record", "-o", trace.path, "--budget", "1%", "--", *command], cwd=tmp_path) as weft:
+        wait_until(lambda: "the budget is not kept" in info_so_far(trace))
+        (tmp_path / "first").touch()
+        wait_until(lambda: "Demoted" in info_so_far(trace))
+        (tmp_path / "second").touch()
+        assert weft.wait(TIME_LIMIT_S) == 0
+    assert trace.functions()["tiny"]["demoted"]
 
 
 def test_budget_leaves_a_cheap_program_alone(sample, programs, tmp_path):

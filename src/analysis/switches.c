@@ -186,7 +186,8 @@ static void copy_for_child(struct walk *walk, struct thread_state *thread, const
 	VEC_EACH(call, &thread->stack->calls)
 		VEC_PUSH(&copy->calls,
 			 (struct open_call){call->function, call->sp, NO_INDEX, .id = call->id, .start = copy->now,
-					    .within = call->within, .inherited = true, .recursive = call->recursive});
+					    .within = call->within, .inherited = true, .recursive = call->recursive,
+					    .spans_loss = call->spans_loss});
 	switches_park(walk, copy, key_for_ticket(event->value));
 }
 

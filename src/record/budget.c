@@ -51,7 +51,14 @@ void budget_init(struct budget *budget, struct sink *sink, double percent, bool 
 void budget_deinit(struct budget *budget)
 {
 	VEC_FREE(&budget->functions);
+	VEC_FREE(&budget->recorded);
 	VEC_FREE(&budget->wishes);
+}
+
+uint8_t *budget_recorded(struct budget *budget, uint32_t function)
+{
+	VEC_EXTEND_TO(&budget->recorded, (size_t)function + 1);
+	return &budget->recorded.items[function];
 }
 
 static double event_ns(const struct budget *budget)

@@ -23,6 +23,7 @@ struct budget {
 	double share;
 	bool may_count;
 	VEC(struct function_cost) functions;
+	byte_vec recorded; // for each function, the furthest enum demotion that the trace tells of
 	uint64_t seen_events, seen_stalled_ns, counted_calls;
 	double credit_ns;
 	uint64_t count_interval_ns;  // how often it wants the counters to be read
@@ -38,5 +39,7 @@ void budget_deinit(struct budget *budget);
 bool budget_is_curious(const struct budget *budget);
 // `cpu_ns` is what the program has used since the last time. Returns whether there are wishes.
 bool budget_review(struct budget *budget, uint64_t cpu_ns);
+// The furthest demotion of the function that the trace tells of. The caller keeps it up to date.
+uint8_t *budget_recorded(struct budget *budget, uint32_t function);
 // A demotion has been carried out, which paused the program for so long.
 void budget_charge(struct budget *budget, uint64_t pause_ns);

@@ -1,10 +1,15 @@
 // Carries out the budget's wishes in a running process. The drain's lock is taken just once, since a drain that has
 // fallen behind gives it up only between long rounds.
+#include "record/demote.h"
+
 #include <linux/kcmp.h>
 #include <sys/syscall.h>
 
 #include "base/units.h"
 #include "record/process.h"
+
+// After a failure. The wait doubles, and is far longer than the pause that the attempt cost the program.
+static const uint64_t FIRST_RETRY_NS = 100 * NS_PER_MS, LAST_RETRY_NS = 10 * NS_PER_S, WAITS_PER_PAUSE = 50;
 
 // A part of the process's memory, and where in `bytes` its new contents lie.
 struct edit {
@@ -42,6 +47,36 @@ static void grant_wishes(struct process *process)
 	drain->budget->wishes.count = 0;
 }
 
+// Its `to` is DEMOTED_NOT if the function is still timed, or never was.
+static struct trace_demotion describe_demotion(struct process *process, const struct module *module, uint32_t index)
+{
+	enum probe_mode mode = module->plan->functions[index].mode;
+	if (mode == PROBE_TIMES || !plan_traces(module->plan, index))
+		return (struct trace_demotion){.to = DEMOTED_NOT};
+	return (struct trace_demotion){
+		.process = process->pool->trace_process,
+		.function = sink_function(&process->session->drain.sink, module->first_id + index),
+		.to = mode == PROBE_COUNTS ? DEMOTED_TO_COUNTED : DEMOTED_TO_UNPATCHED,
+	};
+}
+
+static void record_demotion(struct drain *drain, struct trace_demotion demotion)
+{
+	uint8_t *recorded = budget_recorded(drain->budget, demotion.function);
+	*recorded = (uint8_t)MAX(*recorded, demotion.to);
+	sink_demote(&drain->sink, demotion);
+}
+
+void demote_announce_load(struct process *process, const struct load *load)
+{
+	struct drain *drain = &process->session->drain;
+	VEC_EACH(index, &load->module->plan->revised) {
+		struct trace_demotion demotion = describe_demotion(process, load->module, *index);
+		if (demotion.to && demotion.to > *budget_recorded(drain->budget, demotion.function))
+			record_demotion(drain, demotion);
+	}
+}
+
 // Each edit leaves code that runs, whichever of the others have been made.
 static void revise_function(struct revision *revision, const struct process *process, const struct load *load,
 			    uint32_t index, struct stub_writer *writer)
@@ -64,21 +99,15 @@ static void revise_load(struct revision *revision, struct process *process, stru
 	const struct plan *plan = load->module->plan;
 	AUTO(stub_writer_deinit) struct stub_writer writer = {0};
 	AUTO(map_deinit) struct map done = {0};
-	struct drain *drain = &process->session->drain;
-	for (; load->revisions < plan->revised.count; load->revisions++) {
-		uint32_t index = plan->revised.items[load->revisions];
+	for (size_t i = load->revisions; i < plan->revised.count; i++) {
+		uint32_t index = plan->revised.items[i];
 		if (map_get(&done, index) != NO_INDEX)
 			continue;
 		map_put(&done, index, 0);
 		revise_function(revision, process, load, index, &writer);
-
-		if (plan->functions[index].mode != PROBE_TIMES && plan_traces(plan, index))
-			VEC_PUSH(&revision->demotions,
-				 (struct trace_demotion){0, process->pool->trace_process,
-							 sink_function(&drain->sink, load->module->first_id + index),
-							 plan->functions[index].mode == PROBE_COUNTS
-								 ? DEMOTED_TO_COUNTED
-								 : DEMOTED_TO_UNPATCHED});
+		struct trace_demotion demotion = describe_demotion(process, load->module, index);
+		if (demotion.to)
+			VEC_PUSH(&revision->demotions, demotion);
 	}
 }
 
@@ -102,7 +131,7 @@ static void publish(struct process *process, struct revision *revision)
 	struct drain *drain = &process->session->drain;
 
 	VEC_EACH(demotion, &revision->demotions)
-		sink_demote(&drain->sink, *demotion);
+		record_demotion(drain, *demotion);
 	VEC_EACH(load, &process->loads)
 		for (size_t i = 0; (*load)->places && i < (*load)->module->plan->revised.count; i++) {
 			uint32_t index = (*load)->module->plan->revised.items[i];
@@ -135,13 +164,34 @@ static bool has_guest(struct process *process)
 	return false;
 }
 
+static bool is_revisable(const struct load *load)
+{
+	return load->places && load->stage == LOAD_PATCHED;
+}
+
+static void note_success(struct process *process, uint32_t generation)
+{
+	process->generation = generation;
+	process->retry_interval_ns = 0;
+	VEC_EACH(load, &process->loads)
+		if (is_revisable(*load))
+			(*load)->revisions = (*load)->module->plan->revised.count;
+}
+
+static void note_failure(struct process *process, uint64_t pause_ns)
+{
+	uint64_t interval_ns = MAX(2 * process->retry_interval_ns, FIRST_RETRY_NS);
+	process->retry_interval_ns = MIN(interval_ns, LAST_RETRY_NS);
+	process->retry_ns = monotonic_ns() + MAX(process->retry_interval_ns, WAITS_PER_PAUSE * pause_ns);
+}
+
 static struct error *catch_up(struct process *process)
 {
 	struct session *session = process->session;
 	LOCK_SCOPE(&session->drain.lock);
 	if (has_guest(process))
 		return NULL;
-	process->generation = session->drain.budget->generation;
+	uint32_t generation = session->drain.budget->generation;
 	AUTO(revision_deinit) struct revision revision = {0};
 	AUTO_VEC VEC(struct plan_member) members = {0};
 	grant_wishes(process);
@@ -150,23 +200,30 @@ static struct error *catch_up(struct process *process)
 	plan_drop_hot_exits(members.items, members.count);
 	plan_review_exits(members.items, members.count);
 	VEC_EACH(load, &process->loads)
-		if ((*load)->places && (*load)->stage == LOAD_PATCHED)
+		if (is_revisable(*load))
 			revise_load(&revision, process, *load);
-	if (!revision.edits.count)
+	if (!revision.edits.count) {
+		note_success(process, generation);
 		return NULL;
+	}
 	uint64_t start_ns = monotonic_ns();
 	struct freeze freeze = {process->pid};
 	struct error *error = apply(process, &revision, &freeze);
 	freeze_end(&freeze);
-
-	budget_charge(session->drain.budget, monotonic_ns() - start_ns);
-
+	uint64_t pause_ns = monotonic_ns() - start_ns;
+	budget_charge(session->drain.budget, pause_ns);
+	if (error)
+		note_failure(process, pause_ns);
+	else
+		note_success(process, generation);
 	return error;
 }
 
 struct error *process_demote(struct process *process)
 {
 	if (process->generation == process->session->drain.budget->generation || process->loader_is_busy)
+		return NULL;
+	if (monotonic_ns() < process->retry_ns)
 		return NULL;
 	LOCK_SCOPE(&process->session->catalog.lock);
 	struct error *error = catch_up(process);

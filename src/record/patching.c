@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
+#include "record/demote.h"
 #include "record/process.h"
 
 enum {
@@ -105,6 +106,7 @@ static void announce(struct process *process)
 			continue;
 		plan_coverage((*load)->module->plan, &(*load)->coverage);
 		sink_describe_module(&process->session->drain.sink, (*load)->module);
+		demote_announce_load(process, *load);
 	}
 	sink_describe_markers(&process->session->drain.sink, &process->session->options->selection.chosen_markers);
 	publish_views(process);

@@ -49,9 +49,10 @@ struct process {
 	uint64_t loader_state; // the address of r_debug.r_state, or 0
 	struct seccomp_verdict seccomp;
 	bool may_wait;
-	bool loads_complete; // the program itself has been seen to, and not only its loader
-	bool loader_is_busy; // a library may be gone, and its addresses another's
-	uint32_t generation; // of the budget's decisions, that it has had
+	bool loads_complete;                  // the program itself has been seen to, and not only its loader
+	bool loader_is_busy;                  // a library may be gone, and its addresses another's
+	uint32_t generation;                  // of the budget's decisions, that it has had
+	uint64_t retry_ns, retry_interval_ns; // after a demotion has failed
 
 	pthread_t server;
 	bool has_server;

@@ -133,9 +133,9 @@ static void finish_trace(struct session *session, struct record_result *result)
 		result->from_ns = sink->flight->segments.count ? sink->flight->segments.items->from_ns : 0;
 	}
 	trace_write_end(session->file, &end);
-	for (size_t i = 0; session->drain.budget && i < session->drain.budget->functions.count; i++)
-		if (session->drain.budget->functions.items[i].demoted)
-			result->demoted[session->drain.budget->functions.items[i].demoted - 1]++;
+	VEC_EACH(demoted, &session->budget.recorded)
+		if (*demoted)
+			result->demoted[*demoted - 1]++;
 	VEC_EACH(module, &session->catalog.modules) {
 		result->functions_selected += (*module)->selected_count;
 		result->functions_traced += (*module)->traced_count;

@@ -1,0 +1,76 @@
+// The budget's decisions, and what a demotion meets.
+#include "unit.h"
+
+#include <errno.h>
+#include <sys/wait.h>
+
+#include "inject/freeze.h"
+#include "record/budget.h"
+#include "record/sink.h"
+
+enum {
+	HOT,
+	RARE,
+	FUNCTION_COUNT
+};
+
+static void add_calls(struct budget *budget, uint32_t function, uint64_t count, uint64_t duration_ns)
+{
+	struct call call = {.function = function, .duration_ns = duration_ns};
+	for (uint64_t i = 0; i < count; i++)
+		budget->visitor.leave(&budget->visitor, &call);
+	budget->sink->events += 2 * count;
+}
+
+// A backlog is read while the program is off the CPU.
+TEST(a_program_without_cpu_time_keeps_its_rare_functions)
+{
+	struct function_plan functions[FUNCTION_COUNT] = {0};
+	struct plan plan = {.functions = functions};
+	struct module module = {.plan = &plan};
+	struct sink sink = {.calibrated = {.typical_ps = 10000}};
+	for (uint32_t i = 0; i < FUNCTION_COUNT; i++)
+		VEC_PUSH(&sink.functions, (struct ran_function){.module = &module, .index = i});
+	struct budget budget;
+	budget_init(&budget, &sink, 5, true);
+	add_calls(&budget, HOT, 1000000, 5);
+	add_calls(&budget, RARE, 3, 1000);
+
+	assert_true(budget_review(&budget, 0));
+
+	assert_int_equal(budget.functions.items[HOT].demoted, DEMOTED_TO_UNPATCHED);
+	assert_int_equal(budget.functions.items[RARE].demoted, DEMOTED_NOT);
+	budget_deinit(&budget);
+	VEC_FREE(&sink.functions);
+}
+
+static void check_freeze_finds_it_ended(pid_t pid)
+{
+	struct freeze freeze = {.pid = pid};
+	struct error *error = freeze_begin(&freeze);
+	freeze_end(&freeze);
+	assert_non_null(error);
+	assert_int_equal(error->errno_value, ESRCH);
+	error_destroy(error);
+}
+
+// Any other error becomes a notice that the budget is not kept.
+TEST(a_process_that_has_just_ended_is_no_failure)
+{
+	pid_t child = fork();
+	if (!child)
+		_exit(0);
+	assert_int_equal(waitid(P_PID, (id_t)child, &(siginfo_t){0}, WEXITED | WNOWAIT), 0);
+	check_freeze_finds_it_ended(child);
+	assert_int_equal(waitpid(child, NULL, 0), child);
+	check_freeze_finds_it_ended(child);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(a_program_without_cpu_time_keeps_its_rare_functions),
+		cmocka_unit_test(a_process_that_has_just_ended_is_no_failure),
+	};
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
