@@ -38,7 +38,15 @@ static struct suspect *find_suspect(struct collector *collector, const struct go
 
 static struct cycle *begin_cycle(struct collector *collector, const struct sighting *now, uint64_t start_ns)
 {
-	VEC_PUSH(&collector->cycles, (struct cycle){now->process, start_ns, NOT_SEEN, {{NOT_SEEN}, {NOT_SEEN}}});
+	struct cycle cycle = {
+		.process = now->process,
+		.start_ns = now->in_window ? start_ns : NOT_SEEN,
+		.swept_ns = NOT_SEEN,
+		.pauses = {{NOT_SEEN}, {NOT_SEEN}},
+		.number = collector->cycles.count + 1,
+		.in_window = now->in_window,
+	};
+	VEC_PUSH(&collector->cycles, cycle);
 	collector->worlds[now->process].cycle = (uint32_t)collector->cycles.count;
 	return &VEC_LAST(&collector->cycles);
 }
@@ -47,7 +55,9 @@ static struct cycle *begin_cycle(struct collector *collector, const struct sight
 static struct cycle *marking_cycle(struct collector *collector, const struct sighting *now)
 {
 	uint32_t number = collector->worlds[now->process].cycle;
-	return number ? &collector->cycles.items[number - 1] : begin_cycle(collector, now, NOT_SEEN);
+	struct cycle *cycle = number ? &collector->cycles.items[number - 1] : begin_cycle(collector, now, NOT_SEEN);
+	cycle->in_window |= now->in_window;
+	return cycle;
 }
 
 static void end_pause(struct collector *collector, const struct sighting *now)
@@ -55,11 +65,15 @@ static void end_pause(struct collector *collector, const struct sighting *now)
 	struct world *world = &collector->worlds[now->process];
 	struct pause pause = world->pause;
 	pause.duration_ns = now->time_ns - MIN(pause.start_ns, now->time_ns);
+	if (!now->in_window)
+		pause.start_ns = NOT_SEEN;
+	if (pause.start_ns == NOT_SEEN)
+		pause.duration_ns = pause.stopping_ns = 0;
 	if (world->marked)
 		marking_cycle(collector, now)->pauses[1] = pause;
 	else if (world->starter_id && world->starter_id == pause.goroutine_id)
 		marking_cycle(collector, now)->pauses[0] = pause;
-	else
+	else if (pause.start_ns != NOT_SEEN)
 		VEC_PUSH(&collector->other_pauses, pause);
 	if (world->starter_id == pause.goroutine_id)
 		world->starter_id = 0;
@@ -74,13 +88,14 @@ static void follow_phases(struct collector *collector, const struct sighting *no
 	uint32_t step = now->event->detail;
 	// A cycle finishes the last one's sweeping before it begins.
 	if ((step == GC_SWEPT || step == GC_CYCLE_BEGIN) && cycle && cycle->pauses[1].start_ns != NOT_SEEN &&
-	    cycle->swept_ns == NOT_SEEN)
+	    cycle->swept_ns == NOT_SEEN && now->in_window)
 		cycle->swept_ns = now->time_ns;
 	if (step == GC_CYCLE_BEGIN) {
 		begin_cycle(collector, now, now->time_ns);
 		world->starter_id = id;
 	} else if (step == GC_STOP_WORLD) {
-		world->pause = (struct pause){now->time_ns, .goroutine_id = id, .process = now->process};
+		uint64_t start_ns = now->in_window ? now->time_ns : NOT_SEEN;
+		world->pause = (struct pause){start_ns, .goroutine_id = id, .process = now->process};
 		world->paused = true;
 	} else if (step == GC_WORLD_STOPPED) {
 		world->pause.stopping_ns = now->time_ns - MIN(world->pause.start_ns, now->time_ns);
@@ -211,10 +226,12 @@ static void sight(struct call_visitor *visitor, const struct sighting *now)
 {
 	struct collector *collector = (struct collector *)visitor;
 	uint32_t step = now->event->kind == EVENT_GC ? now->event->detail : NO_INDEX;
-	if (!now->in_window)
-		return;
+	// Cycles are followed outside the window too, so that they keep their numbers and their pauses.
 	if (step <= GC_WORLD_STARTED) {
 		follow_phases(collector, now);
+	} else if (!now->in_window) {
+		if (step == GC_SUSPEND_END || step == GC_SCAN_END || step == GC_ASSIST_END)
+			marking_cycle(collector, now);
 	} else if (step >= GC_SUSPEND_BEGIN && step <= GC_SCAN_END) {
 		follow_worker(collector, now);
 	} else if (now->subject && step <= GC_ASSIST_END) {
@@ -238,6 +255,16 @@ static int compare_suspects(const void *left, const void *right)
 	return a->suspend_ns != b->suspend_ns ? COMPARE(b->suspend_ns, a->suspend_ns) : COMPARE(a->who.id, b->who.id);
 }
 
+static void keep_cycles_in_window(struct collector *collector)
+{
+	size_t kept = 0;
+	VEC_EACH(cycle, &collector->cycles)
+		if (cycle->in_window)
+			collector->cycles.items[kept++] = *cycle;
+	collector->has_other_cycles = kept < collector->cycles.count;
+	collector->cycles.count = kept;
+}
+
 void collector_init(struct collector *collector, struct trace *trace, struct filter *filter)
 {
 	*collector = (struct collector){{.sight = sight},
@@ -245,6 +272,7 @@ void collector_init(struct collector *collector, struct trace *trace, struct fil
 					.worlds = NEW_ARRAY(struct world, trace->processes.count),
 					.workers = NEW_ARRAY(struct worker, trace->threads.count)};
 	collector->summary = calls_walk(trace, filter, &collector->visitor);
+	keep_cycles_in_window(collector);
 	VEC_EACH(suspect, &collector->suspects) {
 		// The others only passed the call on.
 		size_t kept = 0;

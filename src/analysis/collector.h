@@ -23,6 +23,8 @@ struct cycle {
 	uint64_t start_ns, swept_ns;
 	struct pause pauses[2]; // one that was not seen has NOT_SEEN for its start
 	uint64_t assists, assist_ns, suspend_ns, scan_ns;
+	uint64_t number; // from 1, in the whole trace
+	bool in_window;
 };
 
 struct suspension {
@@ -61,6 +63,7 @@ struct collector {
 	const struct trace *trace;
 	struct world *worlds;   // one for each process
 	struct worker *workers; // and for each thread
+	bool has_other_cycles;  // outside the window
 	struct walk_summary summary;
 };
 

@@ -69,10 +69,10 @@ static int compare_pauses(const void *a, const void *b, void *cycles)
 		       pause_ns_of((struct cycle *)cycles + *(const uint32_t *)a));
 }
 
-static void add_cycle(struct table *table, const struct reading *reading, const struct cycle *cycle, uint64_t number)
+static void add_cycle(struct table *table, const struct reading *reading, const struct cycle *cycle)
 {
 	const struct pause *pauses = cycle->pauses;
-	table_number(table, number);
+	table_number(table, cycle->number);
 	table_number(table, reading->trace->processes.items[cycle->process].pid);
 	table_number(table, cycle->start_ns);
 	table_number(table, span_between(pauses[0].start_ns, pause_end_ns(&pauses[0])));
@@ -99,7 +99,7 @@ static void print_cycles(struct reading *reading, const struct collector *collec
 	struct table table;
 	table_begin(&table, reading->format, &reading->json, "cycles", CYCLE_COLUMNS, ARRAY_SIZE(CYCLE_COLUMNS));
 	for (uint64_t i = 0; i < shown; i++)
-		add_cycle(&table, reading, &collector->cycles.items[order.items[i]], order.items[i] + 1);
+		add_cycle(&table, reading, &collector->cycles.items[order.items[i]]);
 	table_end(&table);
 	if (reading->format == OUTPUT_TEXT)
 		reading_print_cut(shown, order.count, "time paused");
@@ -246,7 +246,7 @@ struct walk_summary gc_print(struct reading *reading)
 	AUTO(collector_deinit) struct collector collector;
 	collector_init(&collector, reading->trace, &reading->filter);
 	if (!collector.cycles.count)
-		reading_say_none(reading, "collections", false);
+		reading_say_none(reading, "collections", collector.has_other_cycles);
 	if (reading->format == OUTPUT_JSON)
 		json_number(&reading->json, "cycle_count", collector.cycles.count);
 	print_cycles(reading, &collector);
