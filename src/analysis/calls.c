@@ -152,6 +152,8 @@ static const struct checkpoint_place *choose_checkpoint(const struct walk *walk)
 {
 	const struct trace *trace = walk->trace;
 	uint64_t from_ns = MAX(walk->from_ns, walk->visitor->starts_from_ns);
+	if (walk->visitor->wants_beginnings && from_ns == walk->from_ns)
+		from_ns = 0;
 	size_t before = from_ns && !walk->visitor->sight
 				? COUNT_UP_TO(trace->checkpoints.items, trace->checkpoints.count, time_ns, from_ns - 1)
 				: 0;
@@ -269,7 +271,9 @@ struct walk_summary calls_walk(struct trace *trace, struct filter *filter, struc
 	struct walk walk;
 	walk_init(&walk, trace, filter, visitor);
 	apply_filter(&walk, filter);
-	size_t first = seek(&walk);
+	// The calls that are open where a snapshot begins may not have been so at an earlier time.
+	bool ends_before_start = filter->to_ns < trace->from_ns;
+	size_t first = ends_before_start ? trace->event_chunks.count : seek(&walk);
 	if (parts_are_possible(&walk))
 		parts_walk(&walk);
 	else

@@ -116,7 +116,8 @@ struct call_visitor {
 	bool wants_values;
 	// If not 0, it cares only for calls that begin from and until then, so the walk may leave others out.
 	uint64_t starts_from_ns, starts_to_ns;
-	bool done; // a callback may set this to stop early
+	bool wants_beginnings; // the ids and arguments of calls that began before the window, which no checkpoint has
+	bool done;             // a callback may set this to stop early
 	// step_ordinary() with the two callbacks compiled into it, where speed matters.
 	void (*run_ordinary)(struct walk *walk, struct thread_state *thread, const struct event_chunk *chunk,
 			     struct event_run *run);

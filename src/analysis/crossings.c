@@ -80,6 +80,7 @@ static uint32_t enter_root(struct crossings *crossings, const struct call *call)
 			(uint32_t)crossings->shares.count);
 		VEC_PUSH(&crossings->shares, (struct thread_share){crossing, call->thread});
 	}
+	first &= map_get(&crossings->earlier, share_key(crossings, crossing, call->thread)) == NO_INDEX;
 	return node << 1 | (first && crossings->crossings.items[crossing].to_go);
 }
 
@@ -254,11 +255,30 @@ static int compare_crossings(const void *left, const void *right, void *nodes)
 	return a_ns != b_ns ? COMPARE(b_ns, a_ns) : COMPARE(a->node, b->node);
 }
 
+static void note_earlier(struct call_visitor *visitor, const struct call *call)
+{
+	struct crossings *crossings = (struct crossings *)visitor;
+	if (crossings->short_names[call->function] && call->outcome != OUTCOME_UNFINISHED)
+		map_put(&crossings->earlier, (uint64_t)call->function << 32 | call->thread, 0);
+}
+
+// The first crossing that a window shows of a thread need not be the thread's first.
+static void find_earlier(struct crossings *crossings, uint64_t from_ns)
+{
+	struct call_visitor own = crossings->visitor;
+	struct filter before = {.to_ns = from_ns - 1};
+	crossings->visitor = (struct call_visitor){.leave = note_earlier};
+	calls_walk(crossings->trace, &before, &crossings->visitor);
+	crossings->visitor = own;
+}
+
 void crossings_init(struct crossings *crossings, struct trace *trace, struct filter *filter, bool by_thread)
 {
 	*crossings = (struct crossings){
 		{enter, leave}, trace, by_thread, .short_names = NEW_ARRAY(const char *, trace->functions.count)};
 	find_roots(crossings);
+	if (filter->from_ns)
+		find_earlier(crossings, filter->from_ns);
 	crossings->summary = calls_walk(trace, filter, &crossings->visitor);
 	compare_threads(crossings);
 	VEC_EACH(crossing, &crossings->crossings)
@@ -279,6 +299,7 @@ void crossings_deinit(struct crossings *crossings)
 	VEC_FREE(&crossings->shares);
 	map_deinit(&crossings->node_by_key);
 	map_deinit(&crossings->share_by_key);
+	map_deinit(&crossings->earlier);
 	map_deinit(&crossings->children_by_place);
 	VEC_FREE(&crossings->children_ns);
 	free(crossings->short_names);

@@ -39,6 +39,7 @@ struct crossings {
 	VEC(struct stage_node) nodes;
 	VEC(struct thread_share) shares;
 	struct map node_by_key, share_by_key, children_by_place;
+	struct map earlier; // the roots and threads of the crossings before the window
 	VEC(uint64_t) children_ns;
 	const char **short_names; // of each function that starts a crossing
 	struct walk_summary summary;

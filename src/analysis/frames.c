@@ -137,6 +137,11 @@ static void close_call(struct walk *walk, struct thread_state *thread, enum outc
 	struct pace pace = pace_of(thread);
 	struct open_call *call = &VEC_POP(&thread->stack->calls);
 	pace.now = end;
+	// A walk for sightings goes on past the window, where it must not learn how the calls ended.
+	if (walk->event_ns > walk->to_ns) {
+		outcome = OUTCOME_UNFINISHED;
+		pace.now = thread->stack->now;
+	}
 	if (thread->stack->calls.count < thread->stack->carried)
 		part_note_end(walk, thread, call, outcome, pace);
 	else
@@ -164,6 +169,9 @@ static void close_chain(struct walk *walk, struct thread_state *thread, uint32_t
 void stack_unwind(struct walk *walk, struct thread_state *thread, uint32_t sp, bool by_jump)
 {
 	struct stack *stack = thread->stack;
+	// The jump may be the first that the window sees of this stack.
+	if (by_jump && !stack->announced && walk->event_ns >= walk->from_ns)
+		stack_announce(walk, thread);
 	for (const struct open_call *top; (top = top_of(stack)) && is_above(sp, top->sp);) {
 		// With no jump to explain it, a call that had left by a tail call returned unseen.
 		bool unseen = !by_jump && top->tail_call_at;
@@ -218,8 +226,9 @@ static void pass_time(const struct walk *walk, struct thread_state *thread, uint
 static void note_loss(struct walk *walk, struct thread_state *thread, const struct event *event, uint64_t before)
 {
 	struct stack *stack = thread->stack;
-	// The callers of a call that spans an earlier loss span it too.
-	for (size_t i = stack->calls.count; i > 0 && !stack->calls.items[i - 1].spans_loss; i--)
+	// The callers of a call that spans an earlier loss span it too. Calls are cut off before one past the window.
+	size_t spanning = event->time_ns <= walk->to_ns ? stack->calls.count : 0;
+	for (size_t i = spanning; i > 0 && !stack->calls.items[i - 1].spans_loss; i--)
 		stack->calls.items[i - 1].spans_loss = true;
 	// Nobody knows whose time that was.
 	if (stack->calls.count)
@@ -235,7 +244,10 @@ static void note_off_cpu(const struct walk *walk, struct thread_state *thread, c
 {
 	bool slept =
 		(event->kind == EVENT_SYSCALL_END && event->value) || (event->kind == EVENT_END && thread->in_syscall);
-	thread->off_cpu_ns = event->kind == EVENT_OFF_CPU                        ? MIN(event->value, elapsed_ns)
+	// The event comes at the end of the time off the CPU, some or all of which may lie past the window.
+	uint64_t past_window_ns = event->time_ns - MIN(event->time_ns, walk->to_ns);
+	uint64_t away_ns = event->value - MIN(event->value, past_window_ns);
+	thread->off_cpu_ns = event->kind == EVENT_OFF_CPU                        ? MIN(away_ns, elapsed_ns)
 			     : slept && walk->trace->start.kernel == KERNEL_NONE ? elapsed_ns
 										 : 0;
 	thread->in_syscall = event->kind == EVENT_SYSCALL;
@@ -303,6 +315,16 @@ static void handle_special(struct walk *walk, struct thread_state *thread, const
 	}
 }
 
+// A call that left by a tail call, and whose frame turns out to be gone, ended before the window that now opens.
+static void drop_unseen_returns(struct walk *walk, struct thread_state *thread, const struct event *event)
+{
+	struct stack *stack = thread->stack;
+	if (event->kind >= FIRST_EVENT_WITH_VALUE || stack->floor_kind || !walk->from_ns)
+		return;
+	for (const struct open_call *top; (top = top_of(stack)) && top->tail_call_at && is_above(event->sp, top->sp);)
+		close_chain(walk, thread, top->sp, OUTCOME_ESTIMATED, top->tail_call_at);
+}
+
 static bool is_call_with_values(const struct event *event)
 {
 	return event->kind == EVENT_ENTER_WITH || event->kind == EVENT_EXIT_WITH;
@@ -327,10 +349,13 @@ void frames_handle(struct walk *walk, struct thread_state *thread, const struct 
 	struct stack *stack = thread->stack;
 	uint64_t before = stack->now;
 	stack_focus(walk, stack);
-	if (!stack->announced && event->time_ns >= walk->from_ns)
-		stack_announce(walk, thread);
+	walk->event_ns = event->time_ns;
 	if (stack->demotions_seen < walk->trace->demotions.count)
 		demotions_apply(walk, thread, event->time_ns);
+	if (!stack->announced && event->time_ns >= walk->from_ns) {
+		drop_unseen_returns(walk, thread, event);
+		stack_announce(walk, thread);
+	}
 	if (event->kind == EVENT_ELIDED) {
 		note_elided(walk, thread, event);
 		return;
@@ -360,7 +385,7 @@ void frames_handle(struct walk *walk, struct thread_state *thread, const struct 
 	} else if (event->kind == EVENT_TAIL && same_frame) {
 		top->tail_call_at = stack->now;
 	} else if (event->kind == EVENT_EXIT || event->kind == EVENT_TAIL_BLIND) {
-		if (event->value)
+		if (event->value && event->time_ns <= walk->to_ns)
 			keep_results(walk, stack, event);
 		close_chain(walk, thread, event->sp, event->kind == EVENT_EXIT ? OUTCOME_RETURNED : OUTCOME_ESTIMATED,
 			    stack->now);
@@ -386,8 +411,9 @@ bool frames_run(struct walk *walk, struct thread_state *thread, const struct eve
 			walk->past_window = true;
 			break;
 		}
-		if (held->time_ns > limit_ns &&
-		    (visitor->in_time_order || (held->kind >= FIRST_EVENT_WITH_VALUE && !is_call_with_values(held))))
+		// A thread's first event gives its stack a number.
+		bool is_shared = !thread->stack || (held->kind >= FIRST_EVENT_WITH_VALUE && !is_call_with_values(held));
+		if (held->time_ns > limit_ns && (visitor->in_time_order || is_shared))
 			return true;
 		frames_handle(walk, thread, held);
 		const struct stack *stack = thread->stack;

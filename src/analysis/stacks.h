@@ -90,7 +90,8 @@ struct walk {
 	struct trace *trace;
 	struct call_visitor *visitor;
 	uint64_t from_ns, to_ns;
-	uint64_t cost; // of one event, in clock units
+	uint64_t event_ns; // the time of the event that frames_handle() had last, not kept within those
+	uint64_t cost;     // of one event, in clock units
 	bool raw;
 	bool is_part;         // see parts.h
 	uint8_t needed_place; // the RULES_OF_PLACE that a call must be within

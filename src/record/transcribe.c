@@ -88,8 +88,13 @@ static void pass_slot(struct passage *passage, size_t at)
 		add_event(passage->sink, thread, &event, time_ns);
 	if (moves_stack)
 		digest_keep(passage->digest, thread, &event, thread->time_ns);
-	if (!thread->first_ns)
-		thread->first_ns = thread->time_ns;
+	if (thread->first_ns)
+		return;
+	thread->first_ns = thread->time_ns;
+	// Stacks are numbered in order of their first events, which a checkpoint must therefore know of.
+	if (!moves_stack)
+		digest_keep(passage->digest, thread, &(struct point_event){.kind = EVENT_PROBE, .sp = event.sp},
+			    thread->time_ns);
 }
 
 ALWAYS_INLINE uint32_t find_symbol(const struct map *symbol_by_key, uint64_t key)

@@ -12,10 +12,10 @@
 		"arg5", ""                                                                                             \
 	}
 #define FURTHER_ARGUMENTS                                                                                              \
-	{"arg6", "HIDDEN", "and so on to arg11; not in *"}, {"arg7", "HIDDEN"}, {"arg8", "HIDDEN"},                    \
-		{"arg9", "HIDDEN"}, {"arg10", "HIDDEN"},                                                               \
+	{"arg6", SQL_HIDDEN, "and so on to arg11; not in *"}, {"arg7", SQL_HIDDEN}, {"arg8", SQL_HIDDEN},              \
+		{"arg9", SQL_HIDDEN}, {"arg10", SQL_HIDDEN},                                                           \
 	{                                                                                                              \
-		"arg11", "HIDDEN"                                                                                      \
+		"arg11", SQL_HIDDEN                                                                                    \
 	}
 
 enum {
@@ -193,6 +193,8 @@ static void produce_calls(struct scan *scan)
 					    trace->roots.count};
 	gatherer.visitor.wants_values = scan->columns % (1 << CALL_END) >> CALL_ARGUMENTS;
 	// A checkpoint does not say where the calls that are open there began.
+	bool uses_ids = scan_uses(scan, CALL_ID) || scan_uses(scan, CALL_PARENT) || scan->uses_row_ids;
+	gatherer.visitor.wants_beginnings = uses_ids || gatherer.visitor.wants_values;
 	gatherer.visitor.starts_from_ns = scan_uses(scan, CALL_PARENT) ? 0 : scan->from_ns;
 	gatherer.visitor.starts_to_ns = scan->to_ns == UINT64_MAX || scan_uses(scan, CALL_PARENT) ? 0 : scan->to_ns;
 	scan_note_walk(scan, calls_walk(trace, filter, &gatherer.visitor));

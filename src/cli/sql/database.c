@@ -2,6 +2,7 @@
 #include "cli/sql/database.h"
 #include "base/parallel.h"
 
+#include <ctype.h>
 #include <math.h>
 
 const struct sql_table *const SQL_TABLES[] = {&calls_table,      &probes_table,     &functions_table, &threads_table,
@@ -139,25 +140,98 @@ static int plan(sqlite3_vtab *base, sqlite3_index_info *info)
 	return SQLITE_OK;
 }
 
-static void keep_functions(struct scan *scan, enum use use, sqlite3_value *value)
+// SQLite does not say which affinity a comparison has, nor its collation if that comes from a subquery. So texts are
+// matched in this form, which is the same for any two that some collation takes as equal. The caller frees it.
+static char *loosen_text(const char *text)
+{
+	size_t length = strlen(text);
+	while (length && text[length - 1] == ' ')
+		length--;
+	char *loose = must_strndup(text, length);
+	for (char *at = loose; *at; at++)
+		*at = (char)tolower((unsigned char)*at);
+	return loose;
+}
+
+static uint64_t hash_loosely(const char *text)
+{
+	AUTO_FREE char *loose = loosen_text(text);
+	return hash_string(loose);
+}
+
+// The SQL function loosen(X), which does the same for any value. Text that spells a number becomes that number.
+static void loosen_value(sqlite3_context *result, int count, sqlite3_value **arguments)
+{
+	(void)count;
+	sqlite3_value *value = sqlite3_value_dup(arguments[0]);
+	if (!value)
+		return sqlite3_result_error_nomem(result);
+	const char *text = NULL;
+	if (sqlite3_value_numeric_type(value) == SQLITE_TEXT)
+		text = (const char *)sqlite3_value_text(value);
+	if (text)
+		cell_new_text(result, loosen_text(text));
+	else
+		sqlite3_result_value(result, value);
+	sqlite3_value_free(value);
+}
+
+// Such a name may equal a number that is spelt otherwise, as 1e3 does 1000.
+static bool may_be_number(const char *name)
+{
+	return strspn(name, "0123456789+-. \t\n\v\f\r") > 0;
+}
+
+static void add_name(struct map *names, sqlite3_value *value)
+{
+	const char *text = (const char *)sqlite3_value_text(value);
+	if (text)
+		map_put(names, hash_loosely(text), 0);
+}
+
+static void keep_named_functions(struct scan *scan, enum use use, sqlite3_value *value)
 {
 	struct trace *trace = scan->reading->trace;
 	AUTO(map_deinit) struct map names = {0};
-	sqlite3_value *member;
-	for (int status = use == USE_FUNCTIONS ? sqlite3_vtab_in_first(value, &member) : SQLITE_DONE;
-	     status == SQLITE_OK; status = sqlite3_vtab_in_next(value, &member))
-		if (sqlite3_value_text(member))
-			map_put(&names, hash_string((const char *)sqlite3_value_text(member)), 0);
-	const char *text = use == USE_FUNCTIONS ? NULL : (const char *)sqlite3_value_text(value);
-	if (!scan->functions)
-		scan->functions = memset(NEW_ARRAY(bool, trace->functions.count), true, trace->functions.count);
+	if (use == USE_FUNCTIONS) {
+		sqlite3_value *member;
+		int status = sqlite3_vtab_in_first(value, &member);
+		for (; status == SQLITE_OK; status = sqlite3_vtab_in_next(value, &member))
+			add_name(&names, member);
+	} else {
+		add_name(&names, value);
+	}
 	for (uint32_t i = 0; i < trace->functions.count; i++) {
 		const char *name = trace_function_name(trace, i);
-		scan->functions[i] &= !text             ? map_get(&names, hash_string(name)) != NO_INDEX
-				      : use == USE_LIKE ? !sqlite3_strlike(text, name, 0)
-				      : use == USE_GLOB ? !sqlite3_strglob(text, name)
-							: !strcmp(text, name);
+		bool is_named = map_get(&names, hash_loosely(name)) != NO_INDEX;
+		scan->functions[i] &= is_named || may_be_number(name);
 	}
+}
+
+static void keep_matching_functions(struct scan *scan, enum use use, sqlite3_value *value)
+{
+	struct trace *trace = scan->reading->trace;
+	const char *pattern = (const char *)sqlite3_value_text(value);
+	for (uint32_t i = 0; i < trace->functions.count; i++) {
+		const char *name = trace_function_name(trace, i);
+		if (!pattern)
+			scan->functions[i] = false;
+		else if (use == USE_LIKE)
+			scan->functions[i] &= !sqlite3_strlike(pattern, name, 0);
+		else
+			scan->functions[i] &= !sqlite3_strglob(pattern, name);
+	}
+}
+
+static void keep_functions(struct scan *scan, enum use use, sqlite3_value *value)
+{
+	size_t count = scan->reading->trace->functions.count;
+	if (!scan->functions)
+		scan->functions = memset(NEW_ARRAY(bool, count), true, count);
+	if (use == USE_LIKE || use == USE_GLOB)
+		keep_matching_functions(scan, use, value);
+	else
+		keep_named_functions(scan, use, value);
 }
 
 static void constrain(struct scan *scan, enum use use, sqlite3_value *value)
@@ -180,21 +254,36 @@ static void constrain(struct scan *scan, enum use use, sqlite3_value *value)
 		scan->to_ns = MIN(scan->to_ns, (uint64_t)number + 1);
 }
 
+static struct error *open_copies(struct database *database)
+{
+	database->copies = NEW(struct database);
+	TRY(database_init(database->copies, database->reading));
+	sqlite3_create_function(database->copies->connection, "loosen", 1, SQLITE_UTF8 | SQLITE_DETERMINISTIC, NULL,
+				loosen_value, NULL, NULL);
+	return NULL;
+}
+
+// The lookup finds every row that can equal its argument, under any affinity and collation.
 static struct error *prepare_lookup(struct virtual_table *owner, int column, sqlite3_stmt **lookup)
 {
 	struct database *database = owner->database;
 	if (!database->copies)
-		TRY(database_init(database->copies = NEW(struct database), database->reading));
-	const char *table = owner->table->name, *name = owner->table->columns[column].name;
+		TRY(open_copies(database));
+	const char *table = owner->table->name;
+	const char *name = owner->table->columns[column].name;
 	sqlite3 *connection = database->copies->connection;
 	sqlite3_str *columns = sqlite3_str_new(NULL);
 	for (const struct sql_column *each = owner->table->columns; each->name; each++)
 		sqlite3_str_appendf(columns, ", \"%s\"", each->name);
+	// Integers are always compared as numbers. Beside text, a real may be rounded to text itself.
+	bool has_integers = !strcmp(owner->table->columns[column].type, "INTEGER");
+	AUTO_FREE char *key = must_format(has_integers ? "\"%s\"" : "loosen(\"%s\")", name);
+	const char *test = has_integers ? "= ?1" : "IN (loosen(?1), loosen(CAST(?1 AS TEXT)))";
 	AUTO_FREE char *copying =
 		must_format("CREATE TABLE IF NOT EXISTS copied_%s AS SELECT rowid AS number%s FROM %s; "
-			    "CREATE INDEX IF NOT EXISTS %s_by_%s ON copied_%s(\"%s\")",
-			    table, sqlite3_str_value(columns), table, table, name, table, name);
-	AUTO_FREE char *query = must_format("SELECT * FROM copied_%s WHERE \"%s\" = ?", table, name);
+			    "CREATE INDEX IF NOT EXISTS %s_by_%s ON copied_%s(%s)",
+			    table, sqlite3_str_value(columns), table, table, name, table, key);
+	AUTO_FREE char *query = must_format("SELECT * FROM copied_%s WHERE %s %s", table, key, test);
 	sqlite3_free(sqlite3_str_finish(columns));
 	if (sqlite3_exec(connection, copying, NULL, NULL, NULL) ||
 	    sqlite3_prepare_v2(connection, query, -1, lookup, NULL))
@@ -249,7 +338,11 @@ static int filter(sqlite3_vtab_cursor *base, int number, const char *uses, int c
 		sqlite3_bind_value(cursor->lookup, 1, arguments[(number >> 8) - 1]);
 	} else if (!error) {
 		AUTO_FREE char *columns = must_strndup(uses, PLAN_COLUMNS_SIZE);
-		cursor->scan = (struct scan){reading, owner->table, strtoull(columns, NULL, 16), .tid = -1,
+		cursor->scan = (struct scan){reading,
+					     owner->table,
+					     strtoull(columns, NULL, 16),
+					     .uses_row_ids = owner->database->uses_row_ids,
+					     .tid = -1,
 					     .to_ns = UINT64_MAX};
 		cursor->batch.rows.count = 0;
 		for (int i = 0; i < count; i++)
@@ -308,6 +401,16 @@ static int row_id(sqlite3_vtab_cursor *base, sqlite3_int64 *id)
 	return SQLITE_OK;
 }
 
+// SQLite tells a table which of its columns a query uses, but tells only an authorizer of the rowid.
+static int watch_for_row_ids(void *database, int action, const char *table, const char *column, const char *schema,
+			     const char *trigger)
+{
+	(void)table, (void)schema, (void)trigger;
+	if (action == SQLITE_READ && column && !strcmp(column, "ROWID"))
+		((struct database *)database)->uses_row_ids = true;
+	return SQLITE_OK;
+}
+
 struct error *database_init(struct database *database, struct reading *reading)
 {
 	static const sqlite3_module module = {.xConnect = connect,
@@ -333,6 +436,7 @@ struct error *database_init(struct database *database, struct reading *reading)
 	sqlite3_limit(database->connection, SQLITE_LIMIT_WORKER_THREADS, (int)usable_cores() - 1);
 	for (const struct sql_table *const *table = SQL_TABLES; *table; table++)
 		sqlite3_create_module(database->connection, (*table)->name, &module, database);
+	sqlite3_set_authorizer(database->connection, watch_for_row_ids, database);
 	aggregates_register(database->connection);
 	return NULL;
 }

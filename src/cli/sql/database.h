@@ -7,6 +7,7 @@ struct database {
 	sqlite3 *connection;
 	struct reading *reading;
 	struct database *copies; // where tables are copied to be looked up, once there is any
+	bool uses_row_ids;       // some statement does
 	struct walk_summary summary;
 };
 

@@ -245,7 +245,7 @@ static void print_table_help(const struct sql_table *table)
 {
 	int width = printf("\n%s(", table->name);
 	for (const struct sql_column *column = table->columns; column->name; column++) {
-		if (!strcmp(column->type, "HIDDEN") && !column->help)
+		if (!strcmp(column->type, SQL_HIDDEN) && !column->help)
 			continue;
 		if (width + (int)strlen(column->name) > HELP_WIDTH)
 			width = printf("\n   ");

@@ -6,6 +6,9 @@
 
 #include "cli/reading.h"
 
+// The type of a column that is not in *, and has no affinity. With HIDDEN alone it would be numeric.
+#define SQL_HIDDEN "BLOB HIDDEN"
+
 struct sql_column {
 	const char *name, *type;
 	const char *help; // or NULL
@@ -27,6 +30,7 @@ struct scan {
 	struct reading *reading;
 	const struct sql_table *table;
 	uint64_t columns; // a bit for each that the query uses
+	bool uses_row_ids;
 	// Rows outside these may be left out.
 	bool *functions; // NULL for all
 	int64_t tid;     // or -1
