@@ -92,7 +92,7 @@ struct scene_sink {
 // In bytes of output.
 struct scene_prices {
 	unsigned span, arrow, track, note;
-	bool repeats_names;
+	unsigned name_copies; // in each span; 0 if a name is written once for all
 };
 
 struct omissions {

@@ -56,7 +56,7 @@ static bool bill_span(struct scene_sink *sink, const struct span *span)
 	sink->scene->first_ns = MIN(sink->scene->first_ns, span->start_ns);
 	sink->scene->last_ns = MAX(sink->scene->last_ns, span->end_ns);
 	lengthen(sink->scene, span->track, weight_ns);
-	bill->size = bill->prices.span + (bill->prices.repeats_names ? name->size : 0);
+	bill->size = bill->prices.span + bill->prices.name_copies * name->size;
 	if (UNLIKELY(span->waker)) {
 		bill->size += bill->prices.arrow;
 		lengthen(sink->scene, span->waker - 1, weight_ns);
@@ -71,7 +71,7 @@ static bool bill_span(struct scene_sink *sink, const struct span *span)
 static void bill_the_rest(struct bill *bill, struct scene *scene)
 {
 	VEC_EACH(name, &bill->names)
-		if (name->longest_ns && !bill->prices.repeats_names)
+		if (name->longest_ns && !bill->prices.name_copies)
 			histogram_add(bill->sizes, name->longest_ns - 1, name->size + NAME_OVERHEAD);
 	for (uint32_t i = 0; i < scene->tracks.count; i++) {
 		AUTO_FREE char *title = scene_title(scene, i);
