@@ -272,6 +272,7 @@ core_sources = files(
 )
 
 cli_sources = files(
+  'cli/absence.c',
   'cli/cgo.c',
   'cli/command.c',
   'cli/diff.c',

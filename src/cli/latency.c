@@ -2,6 +2,7 @@
 
 #include "analysis/profile.h"
 #include "base/units.h"
+#include "cli/absence.h"
 #include "export/escape.h"
 
 enum {
@@ -23,10 +24,9 @@ static struct error *find_function(struct reading *reading, const struct profile
 	AUTO(patterns_deinit) pattern_vec patterns = {0};
 	patterns_add(&patterns, glob);
 	AUTO_FREE bool *matches = filter_match_functions(&patterns, reading->trace);
-	if (!patterns.items->matched) {
-		AUTO_FREE char *miss = pattern_describe_miss(patterns.items, "--histogram", "function that ran");
+	AUTO_FREE char *miss = absence_explain(reading->trace, patterns.items, "--histogram");
+	if (miss)
 		return error_create("%s", miss);
-	}
 	VEC_EACH(row, &profile->rows) {
 		if (!matches[row->function])
 			continue;

@@ -2,6 +2,7 @@
 
 #include "base/demangle.h"
 #include "base/units.h"
+#include "cli/absence.h"
 
 enum output_format choose_format(const struct command *command, bool json, bool csv)
 {
@@ -41,7 +42,7 @@ static void drop_meaningless_filters(const struct command *command, struct filte
 int reading_parse(struct reading *reading, const struct command *command, int argc, char **argv,
 		  const struct option_spec *own, unsigned features)
 {
-	*reading = (struct reading){.filter = FILTER_EVERYTHING, .limit = UINT64_MAX};
+	*reading = (struct reading){.filter = FILTER_EVERYTHING, .limit = UINT64_MAX, .features = features};
 	struct filter *filter = &reading->filter;
 	bool json = false, csv = false;
 	const struct option_spec none[] = {{0}};
@@ -185,6 +186,25 @@ static void say_caveats(const struct reading *reading, const struct walk_summary
 		say("%s", *caveat);
 }
 
+// With two traces, each message names its own.
+static void say_absences(const struct reading *reading, const struct reading *other, const pattern_vec *patterns,
+			 const char *option)
+{
+	const struct reading *sides[] = {reading, other};
+	VEC_EACH(pattern, patterns) {
+		for (size_t i = 0; i < ARRAY_SIZE(sides) && sides[i]; i++) {
+			struct trace *trace = sides[i]->trace;
+			AUTO_FREE char *text = absence_explain(trace, pattern, option);
+			if (!text)
+				text = absence_of_skipped(trace, pattern, option);
+			if (text && other)
+				say("in %s, %s", trace->path, text);
+			else if (text)
+				say("%s", text);
+		}
+	}
+}
+
 void reading_end(struct reading *reading, const struct walk_summary *summary)
 {
 	reading_end_both(reading, summary, NULL, &(struct walk_summary){.complete = true});
@@ -198,9 +218,13 @@ void reading_end_both(struct reading *reading, const struct walk_summary *summar
 		json_number(&reading->json, "lost_events", summary->lost_events + other_summary->lost_events);
 		json_close(&reading->json, '}');
 	}
-	say_misses(&reading->filter.only, "-F", "function that ran");
+	say_absences(reading, other, &reading->filter.only, "-F");
 	say_misses(&reading->filter.never, "-N", "function that ran");
-	say_misses(&reading->filter.under, "--under", "function that ran");
+	// A command that shows no calls goes by unwound stacks, in which any function will do.
+	if (reading->features & READ_NO_FUNCTIONS)
+		say_misses(&reading->filter.under, "--under", "function that ran");
+	else
+		say_absences(reading, other, &reading->filter.under, "--under");
 	say_misses(&reading->filter.threads, "--thread", "thread");
 	say_misses(&reading->filter.goroutines, "--goroutine", "goroutine");
 	say_misses(&reading->filter.labels, "--label", "goroutine");

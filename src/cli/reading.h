@@ -26,6 +26,7 @@ struct reading {
 	enum output_format format;
 	struct json json; // the result's object is open, for OUTPUT_JSON
 	uint64_t limit;   // UINT64_MAX if none was asked for
+	unsigned features;
 };
 
 // Parses the command line and opens the trace. Call reading_deinit() whatever happens.

@@ -1,6 +1,7 @@
 #include "analysis/tree.h"
 
 #include "base/units.h"
+#include "cli/absence.h"
 #include "cli/reading.h"
 
 enum {
@@ -122,8 +123,7 @@ static struct error *invert(struct reading *reading, struct tree *tree, pattern_
 {
 	AUTO_FREE bool *functions = filter_match_functions(callers, reading->trace);
 	VEC_EACH(pattern, callers) {
-		AUTO_FREE char *miss =
-			pattern->matched ? NULL : pattern_describe_miss(pattern, "--callers", "function that ran");
+		AUTO_FREE char *miss = absence_explain(reading->trace, pattern, "--callers");
 		if (miss)
 			return error_create("%s", miss);
 	}

@@ -280,8 +280,10 @@ static uint32_t add_function(struct sink *sink, struct module *module, uint32_t 
 	AUTO(strings_deinit) string_vec names = {0};
 	plan_function_names(module->plan, index, &names);
 	bool root = module->plan->functions[index].root;
+	bool traced = module->plan->functions[index].selected && plan_traces(module->plan, index);
+	unsigned flags = (root ? FUNCTION_IS_ROOT : 0) | (traced ? FUNCTION_IS_TRACED : FUNCTION_IS_UNTRACED);
 	uint32_t number = trace_write_function(sink->writer, module->trace_index,
-					       module->binary->functions.items[index].address, root, &names);
+					       module->binary->functions.items[index].address, flags, &names);
 	const struct function_extras *extras = plan_extras(module->plan, index);
 	if (extras) {
 		describe_values(sink, ROLE_ARGUMENT, number, &extras->arguments);

@@ -265,7 +265,12 @@ struct trace_goroutine {
 	uint64_t time_ns;       // when it was seen
 };
 
-#define FUNCTION_IS_ROOT 1
+// Neither of the last two means that it is not known.
+enum function_flag {
+	FUNCTION_IS_ROOT = 1,
+	FUNCTION_IS_TRACED = 2,
+	FUNCTION_IS_UNTRACED = 4,
+};
 
 enum demotion {
 	DEMOTED_NOT = 0,

@@ -82,7 +82,10 @@ static bool read_function(struct trace *trace, struct fields *fields)
 		cursor_string(&fields->strings);
 	if (fields->numbers[0] >= trace->modules.count || !function.symbol_count || fields->strings.failed)
 		return false;
-	if (fields->numbers[2] & FUNCTION_IS_ROOT)
+	uint64_t flags = fields->numbers[2];
+	function.untraced = flags & FUNCTION_IS_UNTRACED;
+	trace->marks_untraced |= (flags & (FUNCTION_IS_TRACED | FUNCTION_IS_UNTRACED)) != 0;
+	if (flags & FUNCTION_IS_ROOT)
 		VEC_PUSH(&trace->roots, (uint32_t)trace->functions.count);
 	VEC_PUSH(&trace->functions, function);
 	return true;

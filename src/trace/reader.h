@@ -28,6 +28,7 @@ struct trace_function {
 	const char *symbols; // raw names, one after another, the one to show first
 	uint16_t symbol_count;
 	uint8_t demoted;  // the furthest enum demotion, in any process
+	bool untraced;    // it is here only because a stack or a goroutine names it
 	const char *file; // or NULL
 	char *name;       // cached by trace_function_name()
 };
@@ -79,7 +80,8 @@ struct trace {
 	struct trace_start start;
 	struct trace_end end; // valid if `has_end`
 	bool has_start, has_end, has_go;
-	char *damage; // why reading stops early, or NULL
+	bool marks_untraced; // so a function that is not marked was traced
+	char *damage;        // why reading stops early, or NULL
 	VEC(struct trace_process) processes;
 	VEC(struct trace_thread) threads;
 	VEC(struct trace_module) modules;

@@ -275,10 +275,10 @@ uint32_t trace_write_module(struct trace_writer *writer, const char *path, const
 	return writer->modules++;
 }
 
-uint32_t trace_write_function(struct trace_writer *writer, uint32_t module, uint64_t address, bool root,
+uint32_t trace_write_function(struct trace_writer *writer, uint32_t module, uint64_t address, unsigned flags,
 			      const string_vec *symbols)
 {
-	write_record(writer, RECORD_FUNCTION, (const uint64_t[]){module, address, FUNCTION_IS_ROOT}, 2 + root,
+	write_record(writer, RECORD_FUNCTION, (const uint64_t[]){module, address, flags}, flags ? 3 : 2,
 		     (const char *const *)symbols->items, MIN(symbols->count, MAX_ALIASES));
 	return writer->functions++;
 }

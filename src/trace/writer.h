@@ -26,7 +26,8 @@ void trace_write_end(struct trace_writer *writer, const struct trace_end *end);
 uint32_t trace_write_process(struct trace_writer *writer, uint32_t pid, uint32_t parent_pid, const char *command);
 uint32_t trace_write_thread(struct trace_writer *writer, uint32_t process, uint32_t tid);
 uint32_t trace_write_module(struct trace_writer *writer, const char *path, const char *build_id, bool has_go);
-uint32_t trace_write_function(struct trace_writer *writer, uint32_t module, uint64_t address, bool root,
+// `flags` are from enum function_flag.
+uint32_t trace_write_function(struct trace_writer *writer, uint32_t module, uint64_t address, unsigned flags,
 			      const string_vec *symbols);
 uint32_t trace_write_text(struct trace_writer *writer, const char *text);
 uint32_t trace_write_marker(struct trace_writer *writer, const char *name);
