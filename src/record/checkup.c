@@ -41,8 +41,28 @@ static struct error *try_writing_code(pid_t child)
 	return borrowed_code_room(&remote, &maps, &room);
 }
 
+static bool has_ptrace_capability(void)
+{
+	return procfs_status(getpid(), "CapEff", 16, 0) >> CAP_SYS_PTRACE & 1;
+}
+
+// What to do if Yama keeps weft from a child of its own, or from any other process. NULL if it does not.
+static const char *yama_advice(bool for_child)
+{
+	long scope = procfs_ptrace_scope();
+	if (scope >= 3)
+		return "kernel.yama.ptrace_scope is 3, which cannot be lowered: set it to less in /etc/sysctl.d, and "
+		       "reboot";
+	if (has_ptrace_capability() || scope <= (for_child ? 1 : 0))
+		return NULL;
+	if (for_child)
+		return "run weft as root with CAP_SYS_PTRACE, or 'sysctl kernel.yama.ptrace_scope=1'";
+	return "run weft as root with CAP_SYS_PTRACE, or 'sysctl kernel.yama.ptrace_scope=0'";
+}
+
 static void check_child(finding_vec *findings)
 {
+	const char *yama = yama_advice(true);
 	pid_t child = fork();
 	if (child == 0) {
 		alarm(10);
@@ -51,27 +71,24 @@ static void check_child(finding_vec *findings)
 	}
 	add_trial(findings, "start", true, child < 0 ? error_from_errno("cannot start a process") : try_ptrace(child),
 		  "weft may trace the programs that it starts",
-		  "allow ptrace: in a container add --cap-add SYS_PTRACE, and on a host set kernel.yama.ptrace_scope "
-		  "to 0 or 1");
+		  yama ? yama : "allow ptrace: in a container, add --cap-add SYS_PTRACE");
 	if (child < 0)
 		return;
 	AUTO_CLOSE int pid_fd = (int)syscall(SYS_pidfd_open, child, 0);
 	add_trial(findings, "kernel", true, pid_fd < 0 ? error_from_errno("pidfd_open") : NULL,
 		  "processes can be watched", "use Linux 5.3 or later");
 	add_trial(findings, "patch", true, try_writing_code(child), "code can be written through /proc/PID/mem",
-		  "mount /proc, and boot with proc_mem.force_override=always and with a vDSO");
+		  yama ? yama : "mount /proc, and boot with proc_mem.force_override=always and with a vDSO");
 	kill(child, SIGKILL);
 	waitpid(child, NULL, 0);
 }
 
 static void check_attach(finding_vec *findings)
 {
-	long scope = procfs_ptrace_scope();
-	bool capable = procfs_status(getpid(), "CapEff", 16, 0) >> CAP_SYS_PTRACE & 1;
-	bool allowed = scope == 0 || (capable && scope < 3);
-	add_trial(findings, "attach", false, allowed ? NULL : error_create("kernel.yama.ptrace_scope is %ld", scope),
-		  capable ? "-p works on any process" : "-p works on your own processes",
-		  "run weft as root, or 'sysctl kernel.yama.ptrace_scope=0'; at 3 only a reboot helps");
+	const char *advice = yama_advice(false);
+	struct error *error = advice ? error_create("kernel.yama.ptrace_scope is %ld", procfs_ptrace_scope()) : NULL;
+	add_trial(findings, "attach", false, error,
+		  has_ptrace_capability() ? "-p works on any process" : "-p works on your own processes", advice);
 }
 
 static struct error *try_shared_memory(void)
