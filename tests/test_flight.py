@@ -1,10 +1,13 @@
 """The flight recorder's snapshots."""
 
+import os
 import signal
+import subprocess
 
 import pytest
-from harness import Trace, record, record_unchanged
+from harness import TIME_LIMIT_S, WEFT, Trace, record, record_unchanged, started, wait_until
 
+PIPE_SIZE = 64 << 10
 SLOW_REQUEST = {"slow_path": 1, "slow_path;fetch": 50, "slow_path;fetch;parse": 5000}
 
 
@@ -76,3 +79,30 @@ def test_goroutines_keep_their_stacks(go, tmp_path):
     stacks = [stack for stack in trace.stacks("-F", "main.work", "-F", "main.choose") if "main.choose" in stack]
     assert stacks == ["main.work;main.choose"] and trace.json("info")["from_ns"] > 0
     assert "main.work" in {row["function"] for row in trace.json("goroutines")["goroutines"]}
+
+
+@pytest.mark.parametrize("way, count", [("thread", 10_000), ("fork", 1500), ("vfork", 1500), ("exec", 600)])
+def test_snapshot_does_not_grow_with_history(way, count, programs, tmp_path):
+    trace = record(tmp_path, [programs("churn.c"), way, count], "--flight", "256K", "--args", "work(long,long)")
+    info = trace.json("info")
+    records = 2 * count if way == "exec" else count
+    assert info["complete"] and max(len(info["threads"]), len(info["processes"])) < records / 2
+    # Numbers have served several times by now, and each call is still its own thread's.
+    calls = trace.rows("select pid, tid, arg0, arg1 from calls where function = 'work' and id > 0")
+    assert len(set(calls)) == len(calls) > 50
+    assert [call[:2] for call in calls] == [call[2:] for call in calls]
+
+
+def test_a_slow_disk_stalls_nothing(programs, tmp_path):
+    snapshot = tmp_path / "test.1.trace"
+    os.mkfifo(snapshot)
+    script = f"{programs('requests.c')} 1000000 -1; kill -USR1 $PPID; read line; touch done"
+    command = [WEFT, "record", "--flight", "16M", "-o", "test.trace", "--", "sh", "-c", script]
+    with started(command, cwd=tmp_path, stdin=subprocess.PIPE) as weft, open(snapshot, "rb", buffering=0) as disk:
+        # The snapshot is being written now, and cannot be finished. A new process needs the recorder.
+        weft.stdin.close()
+        wait_until((tmp_path / "done").exists)
+        (tmp_path / "copy").write_bytes(disk.read())
+        assert weft.wait(TIME_LIMIT_S) == 0
+    assert (tmp_path / "copy").stat().st_size > 2 * PIPE_SIZE
+    assert "SIGUSR1" in Trace(tmp_path / "copy").json("info")["snapshot"]

@@ -15,7 +15,7 @@ static void put_numbers(byte_vec *out, const uint64_t *numbers, size_t count)
 		bytes_uleb(out, numbers[i]);
 }
 
-static void save_stack(byte_vec *out, const struct stack *stack)
+static void save_stack(byte_vec *out, byte_vec *starts, const struct stack *stack)
 {
 	PUT(out, stack ? stack->calls.count + 1 : 0);
 	if (!stack)
@@ -26,9 +26,11 @@ static void save_stack(byte_vec *out, const struct stack *stack)
 		PUT(out, call->function, call->sp,
 		    (call->inherited ? CALL_INHERITED : 0) | (call->tail_call_at ? CALL_JUMPED : 0) |
 			    (call->spans_loss ? CALL_SPANS_LOSS : 0));
+	for (size_t i = 0; starts && i < stack->calls.count; i++)
+		bytes_uleb(starts, stack->calls.items[i].start_ns);
 }
 
-void checkpoint_save(const struct walk *walk, byte_vec *out)
+void checkpoint_save(const struct walk *walk, byte_vec *out, byte_vec *starts)
 {
 	PUT(out, walk->stack_count, walk->goroutines.count);
 	VEC_EACH(entry, &walk->goroutines) {
@@ -36,19 +38,19 @@ void checkpoint_save(const struct walk *walk, byte_vec *out)
 		PUT(out, goroutine->process, goroutine->id, goroutine->function + 1, goroutine->creator + 1,
 		    goroutine->from_c, goroutine->state, goroutine->reason + 1, goroutine->labels.count);
 		bytes_append(out, goroutine->labels.items, goroutine->labels.count);
-		save_stack(out, goroutine->stack);
+		save_stack(out, starts, goroutine->stack);
 	}
 	PUT(out, walk->parked.count);
 	VEC_EACH(stack, &walk->parked) {
 		PUT(out, (*stack)->key);
-		save_stack(out, *stack);
+		save_stack(out, starts, *stack);
 	}
 	for (const struct thread_state *thread = walk->threads; thread < walk->threads + walk->thread_count; thread++) {
 		if (!thread->stack)
 			continue;
 		PUT(out, thread->index, thread->old_sp, thread->goroutine_id);
-		save_stack(out, thread->stack);
-		save_stack(out, thread->scheduler_stack);
+		save_stack(out, starts, thread->stack);
+		save_stack(out, starts, thread->scheduler_stack);
 	}
 }
 

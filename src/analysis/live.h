@@ -14,5 +14,10 @@ void live_walk_chunk(struct live_walk *live, struct event_chunk *chunk);
 // or single events in order of time.
 void live_walk_event(struct live_walk *live, uint32_t thread, const struct event *event);
 void live_walk_meet(struct live_walk *live, const struct trace_goroutine *known);
-// Appends what a reader needs to start from here.
-void live_walk_save(struct live_walk *live, byte_vec *checkpoint);
+// Appends what a reader needs to start from here and, unless `starts` is NULL, when each open call began.
+void live_walk_save(struct live_walk *live, byte_vec *checkpoint, byte_vec *starts);
+// Drops all that it holds of threads and processes that have ended, so that their numbers can serve again. The visitor
+// does not hear of it.
+void live_walk_forget(struct live_walk *live, const index_vec *threads, const index_vec *processes);
+// Flags the threads on which a stack that is now suspended last ran. Returns how many stacks there are.
+size_t live_walk_find_last_threads(struct live_walk *live, bool *threads);

@@ -238,6 +238,13 @@ static void announce_parked(struct walk *walk, const struct goroutine *goroutine
 	stack_announce(walk, &last);
 }
 
+void scheduler_forget(struct walk *walk, const bool *processes)
+{
+	for (size_t i = walk->goroutines.count; i-- > 0;)
+		if (processes[walk->goroutines.items[i]->process])
+			forget(walk, walk->goroutines.items[i], OUTCOME_UNFINISHED);
+}
+
 // A goroutine that is still parked has been so until its process ended.
 void scheduler_finish(struct walk *walk)
 {

@@ -151,7 +151,8 @@ typedef VEC(struct placed_stack) placed_stack_vec;
 
 placed_stack_vec walk_list_stacks(const struct walk *walk);
 
-void checkpoint_save(const struct walk *walk, byte_vec *out);
+// `starts` gets when each open call began, unless it is NULL.
+void checkpoint_save(const struct walk *walk, byte_vec *out, byte_vec *starts);
 // Starts a walk that has had no event from a checkpoint of its trace. Returns false if that is damaged.
 bool checkpoint_load(struct walk *walk, const struct checkpoint_place *place);
 // Drops the fractions of time that a checkpoint does not hold, so that what follows reads the same from any start.
@@ -199,6 +200,8 @@ void switches_handle(struct walk *walk, struct thread_state *thread, const struc
 // unseen.
 void switches_check_entry(struct thread_state *thread, uint32_t sp);
 void switches_park(struct walk *walk, struct stack *stack, uint64_t key);
+// Abandons the suspended stacks of the flagged processes, and the copies made long ago for children that never came.
+void switches_forget(struct walk *walk, const bool *processes);
 // Closes what is open on stacks that were never resumed.
 void switches_finish(struct walk *walk);
 
@@ -207,4 +210,6 @@ struct goroutine *scheduler_meet(struct walk *walk, const struct trace_goroutine
 // The thread was running it then.
 void scheduler_resume(struct walk *walk, struct thread_state *thread, uint64_t goroutine_id);
 void scheduler_handle(struct walk *walk, struct thread_state *thread, const struct event *event);
+// Drops the goroutines of the flagged processes.
+void scheduler_forget(struct walk *walk, const bool *processes);
 void scheduler_finish(struct walk *walk);

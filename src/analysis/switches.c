@@ -10,6 +10,8 @@ enum {
 	// longjmp may land well above where its stack was left.
 	JUMP_BUCKETS = 64,
 	USUAL_STACK_SIZE = 8 << 20,
+	// A child that has not been born after so many later ones never will be.
+	TICKETS_OF_PATIENCE = 4096,
 };
 
 static uint64_t key_for_sp(const struct walk *walk, const struct thread_state *thread, uint64_t sp)
@@ -240,6 +242,18 @@ void switches_handle(struct walk *walk, struct thread_state *thread, const struc
 		break;
 	default:
 		scheduler_handle(walk, thread, event);
+	}
+}
+
+void switches_forget(struct walk *walk, const bool *processes)
+{
+	for (size_t i = walk->parked.count; i-- > 0;) {
+		const struct stack *stack = walk->parked.items[i];
+		bool is_copy = stack->key >= key_for_ticket(0);
+		bool is_stale = is_copy ? stack->key + TICKETS_OF_PATIENCE < key_for_ticket(walk->spawns)
+					: processes[walk->trace->threads.items[stack->left_thread].process];
+		if (is_stale)
+			stack_abandon(walk, unpark(walk, stack->key), OUTCOME_UNFINISHED);
 	}
 }
 

@@ -76,10 +76,21 @@ static void take_snapshot(struct drain *drain)
 	struct sink *sink = &drain->sink;
 	drain_round(drain);
 	sink_flush(sink);
-	AUTO_FREE char *cause = must_strdup(sink->flight->cause);
-	AUTO_FREE char *path = NULL;
-	struct error *error = flight_snapshot(sink->flight, drain->options->output, &path);
-	drain->options->on_snapshot(path, cause, error);
+	flight_snapshot(sink->flight, drain->options);
+}
+
+// A thread that ends leaves its block behind, however little is in it. Read into a segment, that takes far less room.
+static bool wastes_blocks(const struct flight *flight, const unread_vec *unread, uint64_t skimmed_ticks)
+{
+	uint64_t blocks = 0, slots = 0;
+	VEC_EACH(block, unread) {
+		if (!block->is_sealed || block->first_ticks <= skimmed_ticks)
+			continue;
+		blocks++;
+		slots += block->slots;
+	}
+	uint64_t empty_slots = blocks * (BLOCK_SIZE / SLOT_SIZE) - slots;
+	return empty_slots > flight->room / 2;
 }
 
 // A flight recorder lets go of what has grown too old, and leaves the rest where it is while there is room. Returns how
@@ -95,7 +106,7 @@ static size_t fly(struct drain *drain)
 			until_ticks =
 				MAX(until_ticks, MIN(unread.items[i + 1].first_ticks - 1, sink->clock.latest.ticks));
 	flight_make_room(sink->flight, slots);
-	bool crowded = false;
+	bool crowded = wastes_blocks(sink->flight, &unread, until_ticks);
 	size_t taken = 0;
 	VEC_EACH(reader, &drain->readers) {
 		taken += (*reader)->newly_taken;
@@ -214,14 +225,23 @@ void drain_nudge(struct drain *drain)
 	futex_wake_all(&drain->bell);
 }
 
+static void finish_snapshots(struct drain *drain)
+{
+	struct flight *flight = drain->sink.flight;
+	snapshot_queue_finish(&flight->queue);
+	// The last events may have held a trigger.
+	if (flight_is_due(flight))
+		take_snapshot(drain);
+	snapshot_queue_finish(&flight->queue);
+}
+
 void drain_stop(struct drain *drain)
 {
 	atomic_store(&drain->stopping, true);
 	drain_nudge(drain);
 	pthread_join(drain->thread, NULL);
-	// The last events may have held a trigger.
-	if (drain->sink.flight && flight_is_due(drain->sink.flight))
-		take_snapshot(drain);
+	if (drain->sink.flight)
+		finish_snapshots(drain);
 	VEC_FREE(&drain->readers);
 }
 

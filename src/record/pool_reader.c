@@ -1,7 +1,9 @@
 #include "record/pool_reader.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <linux/futex.h>
+#include <signal.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <time.h>
@@ -18,6 +20,7 @@ enum {
 	BUDGET_BACKLOG_BLOCKS = 24, // all that it runs ahead is at a cost that a decision would have spared it
 	GROWTH_STEP = 64,
 	STARVED_ROUNDS = 50,
+	SPARE_GUESTS = 16,
 };
 
 static const uint64_t SWITCH_PATIENCE_NS = 100 * NS_PER_MS;
@@ -209,15 +212,34 @@ static struct unread find_unread(struct pool_reader *reader, struct queued_block
 	size_t count = block_count_published(header, offset), first = slots_next_timed(slots, 0, count);
 	if (first == count)
 		return (struct unread){0};
-	struct unread unread = {slots[first].ticks, count};
+	struct unread unread = {.first_ticks = slots[first].ticks, .slots = count, .is_sealed = sealed};
 	if (sealed && offset == BLOCK_HEADER_SIZE)
 		block->whole = unread;
 	return unread;
 }
 
+// A guest's ticket is needed until its first block has been collected, so it must be seen to have gone before that.
+static void collect_and_drop_guests(struct pool_reader *reader, struct sink *sink)
+{
+	VEC_EACH(guest, &reader->guests)
+		guest->gone = guest->gone || (kill(guest->pid, 0) && errno == ESRCH);
+	collect_taken(reader, sink);
+	size_t kept = 0;
+	VEC_EACH(guest, &reader->guests) {
+		if (guest->gone)
+			sink_end_process(sink, guest->trace_process);
+		else
+			reader->guests.items[kept++] = *guest;
+	}
+	reader->guests.count = reader->guests_kept = kept;
+}
+
 void pool_reader_collect(struct pool_reader *reader, struct sink *sink, unread_vec *unread)
 {
-	collect_taken(reader, sink);
+	if (reader->guests.count > 2 * reader->guests_kept + SPARE_GUESTS)
+		collect_and_drop_guests(reader, sink);
+	else
+		collect_taken(reader, sink);
 	VEC_EACH(stream, &reader->streams) {
 		VEC_EACH(block, &(*stream)->queue) {
 			uint32_t offset = block == (*stream)->queue.items ? (*stream)->offset : BLOCK_HEADER_SIZE;
@@ -380,7 +402,7 @@ static void check_name(struct sink *sink, struct stream *stream)
 	stream->name_interval_ns = MIN(MAX(2 * stream->name_interval_ns, FIRST_NAME_CHECK_NS), LAST_NAME_CHECK_NS);
 	AUTO_FREE char *name = procfs_text(stream->tid, "comm");
 	if (*name && (!stream->name || strcmp(name, stream->name) != 0)) {
-		trace_write_thread_name(sink->writer, stream->transcript.thread, name);
+		sink_name_thread(sink, stream->transcript.thread, name);
 		free(stream->name);
 		stream->name = must_strdup(name);
 	}
@@ -430,6 +452,7 @@ size_t pool_reader_drain(struct pool_reader *reader, struct sink *sink, uint64_t
 		write_lone_switches(reader, sink, stream, clock_time_ns(&sink->clock, until_ticks));
 		if (stream->transcript.ended && !stream->queue.count && !stream->pages.count) {
 			transcribe_end(sink, &stream->transcript, END_THREAD, 0);
+			sink_end_thread(sink, stream->transcript.thread);
 			stream_destroy(stream);
 		} else {
 			check_name(sink, stream);
@@ -452,7 +475,11 @@ void pool_reader_finish(struct pool_reader *reader, struct sink *sink, enum end_
 			((*stream)->queue.count && (*stream)->queue.items[0].sequence != (*stream)->next_sequence);
 		transcribe_end(sink, &(*stream)->transcript, reason,
 			       ended_ns ? sink->clock.latest.ns - MIN(ended_ns, sink->clock.latest.ns) : 0);
+		sink_end_thread(sink, (*stream)->transcript.thread);
 	}
+	VEC_EACH(guest, &reader->guests)
+		sink_end_process(sink, guest->trace_process);
+	sink_end_process(sink, reader->trace_process);
 	sink->lost_events += MIN(atomic_load(&reader->control->lost), UINT64_C(1) << 48) + reader->senseless;
 	if (reader->senseless)
 		sink_notice(sink, "the program overwrote weft's event buffers, so counts and times may be wrong");

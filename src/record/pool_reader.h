@@ -30,6 +30,7 @@ struct pool_reader {
 	uint32_t trace_process;
 	VEC(struct stream *) streams; // oldest first
 	VEC(struct guest) guests;
+	size_t guests_kept; // by the last look for those that have gone
 	struct code_views code;
 	uint64_t senseless;
 	_Atomic uint64_t
@@ -42,6 +43,7 @@ void pool_reader_destroy(struct pool_reader *reader);
 // The part of a block that has not been read.
 struct unread {
 	uint64_t first_ticks, slots;
+	bool is_sealed;
 };
 
 typedef VEC(struct unread) unread_vec;

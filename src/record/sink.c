@@ -11,7 +11,6 @@ enum {
 	// A reader that seeks walks through at most about so many events that it does not need.
 	CHECKPOINT_INTERVAL = 4 << 20,
 	EVENTS_PER_CHECKPOINT_BYTE = 64,
-	SEGMENTS_PER_FLIGHT = 8,
 };
 
 static void take_chunk(struct encoder *encoder, const struct column_data columns[COLUMN_COUNT])
@@ -81,23 +80,26 @@ void sink_add_walk(struct sink *sink, struct call_visitor *visitor)
 static void write_checkpoint(struct sink *sink)
 {
 	AUTO_VEC byte_vec state = {0};
+	AUTO_VEC byte_vec starts = {0};
+	// Only a snapshot lacks the entries of the calls that are open here.
+	byte_vec *wanted_starts = sink->flight ? &starts : NULL;
 	uint64_t time_ns = MAX(sink->read_until_ns, sink->digest.latest_ns);
 	encoder_flush(&sink->encoder);
-	live_walk_save(sink->digest.walk, &state);
+	live_walk_save(sink->digest.walk, &state, wanted_starts);
 	if (sink->flight)
 		flight_begin_segment(sink->flight, time_ns);
 	if (state.count <= MAX_CHUNK_SIZE / 2)
-		trace_write_checkpoint(sink->writer, time_ns, &state);
-	sink->next_checkpoint =
-		sink->events + (sink->flight ? sink->flight->room / SEGMENTS_PER_FLIGHT
-					     : MAX(CHECKPOINT_INTERVAL, EVENTS_PER_CHECKPOINT_BYTE * state.count));
+		trace_write_checkpoint(sink->writer, time_ns, &state, wanted_starts);
+	sink->next_checkpoint = sink->events + MAX(CHECKPOINT_INTERVAL, EVENTS_PER_CHECKPOINT_BYTE * state.count);
 }
 
 void sink_begin_round(struct sink *sink, uint64_t until_ns)
 {
 	digest_end_round(&sink->digest);
-	bool needs_segment = sink->flight && !sink->flight->segments.count;
-	if (!sink->skimming && !sink->watcher && (needs_segment || sink->events >= sink->next_checkpoint))
+	if (sink->flight)
+		flight_forget_ended(sink->flight);
+	bool is_due = sink->flight ? flight_needs_segment(sink->flight) : sink->events >= sink->next_checkpoint;
+	if (is_due && !sink->skimming && !sink->watcher)
 		write_checkpoint(sink);
 	encoder_begin_round(&sink->encoder);
 	sink->read_until_ns = MAX(sink->read_until_ns, until_ns);
@@ -126,14 +128,41 @@ struct trace_end sink_end(const struct sink *sink)
 
 uint32_t sink_add_process(struct sink *sink, uint32_t pid, uint32_t parent_pid, const char *command)
 {
-	sink->outline.processes.count++;
-	return trace_write_process(sink->writer, pid, parent_pid, command);
+	enum process_origin origin = ORIGIN_UNKNOWN;
+	struct trace_process process = {.pid = pid, .parent_pid = parent_pid, .command = command, .origin = origin};
+	uint32_t number = sink->flight ? roster_add_process(&sink->flight->roster, &process)
+				       : trace_write_process(sink->writer, pid, parent_pid, command, origin);
+	sink->outline.processes.count = MAX(sink->outline.processes.count, (size_t)number + 1);
+	return number;
 }
 
 uint32_t sink_add_thread(struct sink *sink, uint32_t process, uint32_t tid)
 {
-	VEC_PUSH(&sink->outline.threads, (struct trace_thread){process, tid, ""});
-	return trace_write_thread(sink->writer, process, tid);
+	uint32_t number = sink->flight ? roster_add_thread(&sink->flight->roster, process, tid)
+				       : trace_write_thread(sink->writer, process, tid);
+	VEC_EXTEND_TO(&sink->outline.threads, (size_t)number + 1);
+	sink->outline.threads.items[number] = (struct trace_thread){.process = process, .tid = tid, .name = ""};
+	return number;
+}
+
+void sink_name_thread(struct sink *sink, uint32_t thread, const char *name)
+{
+	if (sink->flight)
+		roster_name_thread(&sink->flight->roster, thread, name);
+	else
+		trace_write_thread_name(sink->writer, thread, name);
+}
+
+void sink_end_thread(struct sink *sink, uint32_t thread)
+{
+	if (sink->flight)
+		roster_end_thread(&sink->flight->roster, thread);
+}
+
+void sink_end_process(struct sink *sink, uint32_t process)
+{
+	if (sink->flight)
+		roster_end_process(&sink->flight->roster, process);
 }
 
 void sink_add_goroutine(struct sink *sink, const struct trace_goroutine *goroutine)

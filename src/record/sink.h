@@ -76,6 +76,11 @@ struct trace_end sink_end(const struct sink *sink);
 // These return the trace's number.
 uint32_t sink_add_process(struct sink *sink, uint32_t pid, uint32_t parent_pid, const char *command);
 uint32_t sink_add_thread(struct sink *sink, uint32_t process, uint32_t tid);
+void sink_name_thread(struct sink *sink, uint32_t thread, const char *name);
+// After its last event. A flight recorder gives the number to another in time.
+void sink_end_thread(struct sink *sink, uint32_t thread);
+// Likewise, once no further thread will be added to it. Those that it has may go on.
+void sink_end_process(struct sink *sink, uint32_t process);
 void sink_add_goroutine(struct sink *sink, const struct trace_goroutine *goroutine);
 // It happens now, and the process is paused.
 void sink_demote(struct sink *sink, struct trace_demotion demotion);

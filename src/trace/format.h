@@ -53,6 +53,12 @@ enum record_type {
 	RECORD_MARKER = 21,
 };
 
+enum process_origin {
+	ORIGIN_UNKNOWN = 0,
+	ORIGIN_NEW = 1,
+	ORIGIN_EXEC = 2, // a process that has a record already now runs another program
+};
+
 enum clock_kind {
 	CLOCK_KIND_TSC = 0,
 	CLOCK_KIND_KERNEL = 1,

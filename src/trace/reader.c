@@ -11,7 +11,8 @@
 
 enum {
 	MAX_NUMBERS = 10,
-	MAX_RECORDS_EXPANSION = 200
+	MAX_RECORDS_EXPANSION = 200,
+	MAX_CUT_STARTS = 1 << 24,
 };
 
 struct fields {
@@ -191,7 +192,9 @@ static bool read_record(struct trace *trace, uint64_t type, struct fields *field
 		}
 		return trace->has_end = true;
 	case RECORD_PROCESS:
-		VEC_PUSH(&trace->processes, (struct trace_process){(uint32_t)n[0], (uint32_t)n[1], first});
+		VEC_PUSH(&trace->processes,
+			 (struct trace_process){(uint32_t)n[0], (uint32_t)n[1], first,
+						n[2] <= ORIGIN_EXEC ? (enum process_origin)n[2] : ORIGIN_UNKNOWN});
 		return true;
 	case RECORD_THREAD:
 		if (n[0] < trace->processes.count)
@@ -279,12 +282,25 @@ static bool read_records(struct trace *trace, const struct chunk_place *place, s
 	return true;
 }
 
+static void read_cut_starts(struct trace *trace, const struct chunk_place *place, struct chunk_columns *buffers)
+{
+	if (!trace_read_columns(trace, place, 3, buffers))
+		return;
+	struct cursor starts = cursor_over(buffers->columns[2].items, buffers->columns[2].count);
+	while (cursor_left(&starts) && trace->cut_starts_ns.count < MAX_CUT_STARTS) {
+		uint64_t start_ns = cursor_uleb(&starts);
+		VEC_PUSH(&trace->cut_starts_ns, MIN(start_ns, trace->from_ns));
+	}
+}
+
 static bool read_checkpoint(struct trace *trace, const struct chunk_place *place, struct chunk_columns *buffers)
 {
 	if (!trace_read_columns(trace, place, 1, buffers))
 		return false;
 	struct cursor head = cursor_over(buffers->columns[0].items, buffers->columns[0].count);
 	uint64_t time_ns = cursor_uleb(&head);
+	if (trace->snapshot_cause && !trace->checkpoints.count)
+		read_cut_starts(trace, place, buffers);
 	if (!trace->checkpoints.count || time_ns >= VEC_LAST(&trace->checkpoints).time_ns)
 		VEC_PUSH(&trace->checkpoints, (struct checkpoint_place){time_ns, *place, trace->event_chunks.count});
 	return true;
@@ -393,6 +409,7 @@ void trace_destroy(struct trace *trace)
 	VEC_FREE(&trace->enumerations);
 	VEC_FREE(&trace->event_chunks);
 	VEC_FREE(&trace->checkpoints);
+	VEC_FREE(&trace->cut_starts_ns);
 	VEC_FREE(&trace->demotions);
 	VEC_FREE(&trace->roots);
 	VEC_FREE(&trace->record_bytes);
@@ -407,6 +424,24 @@ const char *trace_function_name(struct trace *trace, uint32_t index)
 	if (!function->name)
 		function->name = demangle_name(function->symbols);
 	return function->name;
+}
+
+uint64_t trace_count_processes(const struct trace *trace)
+{
+	AUTO(map_deinit) struct map counted_pids = {0};
+	uint64_t count = 0;
+	VEC_EACH(process, &trace->processes) {
+		if (process->origin != ORIGIN_NEW)
+			continue;
+		map_put(&counted_pids, process->pid, 0);
+		count++;
+	}
+	// A snapshot may lack a process's first record, and older traces do not say which that is.
+	VEC_EACH(process, &trace->processes) {
+		count += map_get(&counted_pids, process->pid) == NO_INDEX;
+		map_put(&counted_pids, process->pid, 0);
+	}
+	return count;
 }
 
 char *trace_program_name(const struct trace *trace, uint32_t process)

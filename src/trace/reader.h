@@ -9,6 +9,7 @@
 struct trace_process {
 	uint32_t pid, parent_pid;
 	const char *command;
+	enum process_origin origin;
 };
 
 struct trace_thread {
@@ -106,6 +107,7 @@ struct trace {
 	// A snapshot says why it was taken, and holds only what came after its first checkpoint.
 	const char *snapshot_cause;
 	uint64_t from_ns;
+	address_vec cut_starts_ns;   // when each call of that checkpoint began, in its order; older traces do not say
 	VEC(uint8_t *) record_bytes; // what the strings above point into
 };
 
@@ -114,6 +116,8 @@ struct error *trace_open(const char *path, struct trace **out);
 void trace_destroy(struct trace *trace);
 // Demangled, without parameters.
 const char *trace_function_name(struct trace *trace, uint32_t function);
+// A process that execs has a record for each program, and counts once.
+uint64_t trace_count_processes(const struct trace *trace);
 // The file name in a process's command. The caller frees it.
 char *trace_program_name(const struct trace *trace, uint32_t process);
 // Whether it is known only as MODULE+0xOFFSET.

@@ -23,11 +23,16 @@ struct trace_writer {
 	ZSTD_CCtx *compressor, *entropy_coder, *skimmer;
 	byte_vec records, fields, chunk;
 	byte_vec held_records, *held_events; // for one in memory
+	byte_vec *buffer;                    // in place of the file, or NULL
 	uint32_t processes, threads, modules, functions, texts, frames, locks, markers;
 };
 
 static void write_bytes(struct trace_writer *writer, const void *bytes, size_t size)
 {
+	if (writer->buffer) {
+		bytes_append(writer->buffer, bytes, size);
+		return;
+	}
 	for (size_t done = 0; done < size && !writer->error;) {
 		ssize_t step = write(writer->fd, (const uint8_t *)bytes + done, size - done);
 		if (step < 0 && errno != EINTR)
@@ -73,6 +78,13 @@ struct trace_writer *trace_writer_create_in_memory(byte_vec *events)
 {
 	struct trace_writer *writer = create("");
 	writer->held_events = events;
+	return writer;
+}
+
+struct trace_writer *trace_writer_create_buffer(byte_vec *chunks)
+{
+	struct trace_writer *writer = create("");
+	writer->buffer = chunks;
 	return writer;
 }
 
@@ -207,15 +219,16 @@ void trace_write_events(struct trace_writer *writer, const struct column_data co
 	write_chunk(writer, CHUNK_EVENTS, columns, COLUMN_COUNT);
 }
 
-void trace_write_checkpoint(struct trace_writer *writer, uint64_t time_ns, const byte_vec *state)
+void trace_write_checkpoint(struct trace_writer *writer, uint64_t time_ns, const byte_vec *state,
+			    const byte_vec *starts)
 {
 	trace_writer_flush(writer);
 	writer->fields.count = 0;
 	bytes_uleb(&writer->fields, time_ns);
-	write_chunk(writer, CHUNK_CHECKPOINT,
-		    (const struct column_data[]){{writer->fields.items, writer->fields.count},
-						 {state->items, state->count}},
-		    2);
+	struct column_data columns[3] = {{writer->fields.items, writer->fields.count}, {state->items, state->count}};
+	if (starts)
+		columns[2] = (struct column_data){starts->items, starts->count};
+	write_chunk(writer, CHUNK_CHECKPOINT, columns, starts ? 3 : 2);
 }
 
 // A record is its numbers, and then its strings.
@@ -257,9 +270,11 @@ void trace_write_end(struct trace_writer *writer, const struct trace_end *end)
 		     NONE);
 }
 
-uint32_t trace_write_process(struct trace_writer *writer, uint32_t pid, uint32_t parent_pid, const char *command)
+uint32_t trace_write_process(struct trace_writer *writer, uint32_t pid, uint32_t parent_pid, const char *command,
+			     enum process_origin origin)
 {
-	write_record(writer, RECORD_PROCESS, NUMBERS(pid, parent_pid), STRINGS(command));
+	write_record(writer, RECORD_PROCESS, (const uint64_t[]){pid, parent_pid, origin}, origin ? 3 : 2,
+		     STRINGS(command));
 	return writer->processes++;
 }
 

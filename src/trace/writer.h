@@ -10,6 +10,8 @@ struct trace_writer;
 struct error *trace_writer_create(const char *path, struct trace_writer **out);
 // Chunks of records stay in memory, and those of events and checkpoints are appended to `*events`.
 struct trace_writer *trace_writer_create_in_memory(byte_vec *events);
+// Appends to `*chunks` what it would write to a file, after the header.
+struct trace_writer *trace_writer_create_buffer(byte_vec *chunks);
 // Appends the records that one in memory has had so far.
 void trace_write_records_of(struct trace_writer *writer, struct trace_writer *in_memory);
 // Appends chunks that one in memory has made.
@@ -23,7 +25,8 @@ bool trace_writer_failed(const struct trace_writer *writer);
 void trace_write_start(struct trace_writer *writer, const struct trace_start *start);
 void trace_write_end(struct trace_writer *writer, const struct trace_end *end);
 // Each kind of thing is numbered from 0, in the order of writing. These return the number.
-uint32_t trace_write_process(struct trace_writer *writer, uint32_t pid, uint32_t parent_pid, const char *command);
+uint32_t trace_write_process(struct trace_writer *writer, uint32_t pid, uint32_t parent_pid, const char *command,
+			     enum process_origin origin);
 uint32_t trace_write_thread(struct trace_writer *writer, uint32_t process, uint32_t tid);
 uint32_t trace_write_module(struct trace_writer *writer, const char *path, const char *build_id, bool has_go);
 // `flags` are from enum function_flag.
@@ -52,7 +55,9 @@ void trace_write_notice(struct trace_writer *writer, const char *text);
 void trace_write_gap(struct trace_writer *writer, const char *text);
 void trace_write_demotion(struct trace_writer *writer, const struct trace_demotion *demotion);
 void trace_write_window(struct trace_writer *writer, uint64_t from_ns, const char *cause);
-void trace_write_checkpoint(struct trace_writer *writer, uint64_t time_ns, const byte_vec *state);
+// `starts` may be NULL.
+void trace_write_checkpoint(struct trace_writer *writer, uint64_t time_ns, const byte_vec *state,
+			    const byte_vec *starts);
 // Puts the records so far into the file.
 void trace_writer_flush(struct trace_writer *writer);
 

@@ -115,11 +115,11 @@ static void write_program(struct trace_writer *writer)
 {
 	static char *symbols[] = {"main",  "_ZN4Cart3addEiPKc", "helper", "hot", "worker", "handler", "fiber",
 				  "short", "main.serve"};
-	uint32_t shop = trace_write_process(writer, 100, 1, "shop --open");
+	uint32_t shop = trace_write_process(writer, 100, 1, "shop --open", ORIGIN_UNKNOWN);
 	trace_write_thread_name(writer, trace_write_thread(writer, shop, 100), "shop");
 	trace_write_thread(writer, shop, 101);
-	trace_write_thread(writer, trace_write_process(writer, 102, 100, "shop --open"), 102);
-	trace_write_thread(writer, trace_write_process(writer, 103, 100, "ledger"), 103);
+	trace_write_thread(writer, trace_write_process(writer, 102, 100, "shop --open", ORIGIN_UNKNOWN), 102);
+	trace_write_thread(writer, trace_write_process(writer, 103, 100, "ledger", ORIGIN_UNKNOWN), 103);
 	trace_write_module_counts(writer, trace_write_module(writer, "/srv/shop", "0123abcd", false), 9, 8);
 	trace_write_module(writer, "/srv/ledger", "", true);
 	trace_write_skipped(writer, 0, 0x2000, "tiny", "is too short");
@@ -156,7 +156,7 @@ static void write_window(struct trace_writer *writer)
 	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
 		bytes_uleb(&state, numbers[i]);
 	trace_write_window(writer, BEGIN_NS, "weft got SIGUSR1");
-	trace_write_checkpoint(writer, BEGIN_NS, &state);
+	trace_write_checkpoint(writer, BEGIN_NS, &state, NULL);
 }
 
 static void write_events(struct trace_writer *writer)

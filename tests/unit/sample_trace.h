@@ -14,7 +14,8 @@ static inline void sample_begin(struct encoder *encoder, uint32_t threads, uint3
 	assert_null(trace_writer_create(SAMPLE_PATH, &writer));
 	trace_writer_commit(writer);
 	trace_write_start(writer, &(struct trace_start){.version = "", .host = "", .command = ""});
-	uint32_t process = trace_write_process(writer, 1, 0, ""), module = trace_write_module(writer, "", "", false);
+	uint32_t process = trace_write_process(writer, 1, 0, "", ORIGIN_NEW),
+		 module = trace_write_module(writer, "", "", false);
 	for (uint32_t i = 0; i < threads; i++)
 		trace_write_thread(writer, process, i);
 	for (uint32_t i = 0; i < functions; i++)
