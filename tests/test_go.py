@@ -143,13 +143,51 @@ def altered(program, folder, old, new):
     return copy
 
 
+def check_states_are_unknown(trace):
+    result = trace.json("goroutines")
+    rows = result["goroutines"] + result["groups"]
+    assert {(row["runnable_ns"], row["blocked_ns"]) for row in rows} == {(None, None)}
+    detail = trace.text("goroutines", "--goroutine", "1")
+    assert "  Running   " in detail and "  Runnable  " not in detail and "  Blocked   " not in detail
+
+
 def test_unknown_release_keeps_calls_and_says_what_is_off(go, tmp_path):
     program = altered(go.build("panic"), tmp_path, b"go1.%d" % go.release, b"go1.99")
     trace = record_unchanged(tmp_path, [program])
     assert "go1.99" in trace.recording.stderr and "not start functions" in trace.recording.stderr
     check_stacks(trace, {"main.main;main.finished": 300})
     assert trace.json("gc")["cycles"] == []
-    assert {row["runnable_ns"] for row in trace.json("goroutines")["goroutines"]} == {None}
+    check_states_are_unknown(trace)
+
+
+@may_attach
+def test_attaching_to_an_unknown_release_claims_no_states(go, tmp_path):
+    with started([altered(go.build("idle"), tmp_path, b"go1.%d" % go.release, b"go1.99")]) as process:
+        process.stdout.readline()
+        run([WEFT, "record", "-o", tmp_path / "test.trace", "-p", process.pid, "--duration", "10ms"])
+    # No probe would say when a state ends, so one that was seen on attaching must not be taken to last.
+    trace = Trace(tmp_path / "test.trace")
+    assert any("go1.99" in notice for notice in trace.json("info")["notices"])
+    assert [row for row in trace.json("goroutines")["goroutines"] if row["blocked_ns"] is not None] == []
+
+
+def with_module_shifted(program, folder, word):
+    """A copy whose runtime.moduledata has gained a word at this place, as in a later release. It cannot run."""
+    address, size = re.search(r"(\w+) (\w+) \w runtime.firstmoduledata", run(["nm", "-S", program]).stdout).groups()
+    segments = re.findall(r"LOAD +(\w+) (\w+)", run(["readelf", "-lW", program]).stdout)
+    offset, start = (int(number, 16) for number in segments[-1])
+    module = int(address, 16) - start + offset
+    place, end = module + 8 * word, module + int(size, 16)
+    data = program.read_bytes()
+    (folder / "shifted").write_bytes(data[:place] + bytes(8) + data[place:end - 8] + data[end:])
+    return folder / "shifted"
+
+
+@pytest.mark.parametrize("word, is_understood", [(20, False), (22, False), (30, True), (38, True)])
+def test_a_shifted_module_is_understood_or_refused(go, word, is_understood, tmp_path):
+    listing = read("list", "--json", with_module_shifted(go.build("panic"), tmp_path, word))
+    inner, = (row for row in json.loads(listing.stdout)["functions"] if row["name"] == "main.inner")
+    assert inner["traceable"] == is_understood
 
 
 def test_unknown_layout_leaves_the_program_alone(go, tmp_path):

@@ -22,9 +22,19 @@ enum {
 	MODULE_VALUES = 10,
 	MODULE_RECORDS = 13,
 	MODULE_TABLE = 16,
+	MODULE_FIRST_PC = 20,
+	MODULE_LAST_PC = 21,
 	MODULE_TEXT = 22,
-	MODULE_TYPES_1_16 = 35,
-	MODULE_TYPES_1_20 = 37,
+	// The word for the types moves between releases, so it is searched for.
+	MODULE_TYPES_FIRST = 35,
+	MODULE_TYPES_LAST = 48,
+};
+
+// Words from that one.
+enum {
+	TYPES_TO_FURTHEST_END = 3,
+	TYPES_TO_DATA_1_18 = 3,
+	TYPES_TO_DATA_1_27 = 6,
 };
 
 // Offsets in runtime._func, after the entry's address.
@@ -103,9 +113,42 @@ static int32_t magic_of_module(const struct binary *binary, uint64_t module)
 	return binary_pointer_at(binary, module + 8 * MODULE_NAMES) == address + cursor_u64(&header) ? magic : 0;
 }
 
+static void find_types(const struct binary *binary, uint64_t module, struct go_module *go)
+{
+	for (uint64_t word = MODULE_TYPES_FIRST; word <= MODULE_TYPES_LAST; word++) {
+		uint64_t place = module + 8 * word;
+		uint64_t start = binary_pointer_at(binary, place);
+		// A length may come between the start and the end.
+		uint64_t end = 0;
+		for (uint64_t later = 1; later <= TYPES_TO_FURTHEST_END && end <= start; later++)
+			end = binary_pointer_at(binary, place + 8 * later);
+		if (end <= start || !go_types_lie_at(binary, start, end))
+			continue;
+		go->types = start;
+		go->types_end = end;
+		// Nothing would show this word to be wrong, so it is not read in a newer release.
+		uint64_t to_data = go->release >= 27 ? TYPES_TO_DATA_1_27 : TYPES_TO_DATA_1_18;
+		bool has_offsets = go->entry_size == 4;
+		if (has_offsets && go->release <= NEWEST_GO)
+			go->function_data = binary_pointer_at(binary, place + 8 * to_data);
+		return;
+	}
+}
+
+static uint32_t table_entry(const struct binary *binary, uint32_t index, uint64_t *address);
+
+// The runtime makes the same check when it starts. It fails if a release has moved any of the words involved.
+static bool table_spans_module(const struct binary *binary, uint64_t module)
+{
+	uint64_t first, last;
+	table_entry(binary, 0, &first);
+	table_entry(binary, binary->go->function_count, &last);
+	return first == binary_pointer_at(binary, module + 8 * MODULE_FIRST_PC) &&
+	       last == binary_pointer_at(binary, module + 8 * MODULE_LAST_PC);
+}
+
 static void read_module(const struct binary *binary, uint64_t module, int32_t magic, struct go_module *go)
 {
-	uint64_t types = module + 8 * (uint64_t)(magic == MAGIC_1_20 ? MODULE_TYPES_1_20 : MODULE_TYPES_1_16);
 	go->entry_size = magic == MAGIC_1_16 ? 8 : 4;
 	go->record_size = go->entry_size + (magic == MAGIC_1_20 ? RECORD_SIZE_1_20 : RECORD_SIZE_1_16);
 	go->names = binary_slice_at(binary, module + 8 * MODULE_NAMES, 1);
@@ -118,9 +161,7 @@ static void read_module(const struct binary *binary, uint64_t module, int32_t ma
 	// The last entry only ends the one before.
 	go->function_count = (uint32_t)(MAX(cursor_left(&table) / 2 / go->entry_size, 1) - 1);
 	go->text = binary_pointer_at(binary, module + 8 * MODULE_TEXT);
-	go->types = binary_pointer_at(binary, types);
-	go->types_end = binary_pointer_at(binary, types + 8);
-	go->function_data = magic == MAGIC_1_16 ? 0 : binary_pointer_at(binary, types + 24);
+	find_types(binary, module, go);
 }
 
 static bool find_module(const struct binary *binary, struct go_module *go)
@@ -131,7 +172,7 @@ static bool find_module(const struct binary *binary, struct go_module *go)
 			int32_t magic = magic_of_module(binary, at);
 			if (magic) {
 				read_module(binary, at, magic, go);
-				return go->function_count > 0;
+				return go->function_count > 0 && table_spans_module(binary, at);
 			}
 		}
 	}

@@ -9,7 +9,7 @@
 // The releases whose runtime functions are known to take the arguments that weft's probes read.
 enum {
 	OLDEST_GO = 16,
-	NEWEST_GO = 26
+	NEWEST_GO = 27
 };
 
 struct go_module {
@@ -46,6 +46,8 @@ struct go_function {
 void go_load(struct binary *binary);
 void go_mark_functions(struct binary *binary);
 void go_module_destroy(struct go_module *go);
+// Whether the descriptors of the runtime's types lie in this range, with their names counted from its start.
+bool go_types_lie_at(const struct binary *binary, uint64_t start, uint64_t end);
 // Fills in the layout and the wait reasons, as far as they can be found.
 void go_types_load(const struct binary *binary, struct go_module *go);
 

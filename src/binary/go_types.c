@@ -40,18 +40,23 @@ static bool name_is(const struct binary *binary, uint64_t address, const char *w
 	return text && length == strlen(wanted) && !memcmp(text, wanted, length);
 }
 
-static uint64_t find_structure(const struct binary *binary, const struct go_module *go, const char *name)
+static uint64_t find_structure(const struct binary *binary, uint64_t start, uint64_t end, const char *name)
 {
-	struct cursor types = binary_at(binary, go->types);
-	uint64_t size = MIN(go->types_end - go->types, cursor_left(&types));
+	struct cursor types = binary_at(binary, start);
+	uint64_t size = MIN(end - start, cursor_left(&types));
 	for (uint64_t at = 0; at + TYPE_FIELDS <= size; at += 8) {
 		uint32_t name_offset;
 		memcpy(&name_offset, types.at + at + TYPE_NAME, sizeof(name_offset));
 		if ((types.at[at + TYPE_KIND] & KIND_MASK) == KIND_STRUCTURE && name_offset < size &&
-		    name_is(binary, go->types + name_offset, name))
-			return go->types + at;
+		    name_is(binary, start + name_offset, name))
+			return start + at;
 	}
 	return 0;
+}
+
+bool go_types_lie_at(const struct binary *binary, uint64_t start, uint64_t end)
+{
+	return find_structure(binary, start, end, "*runtime.g") != 0;
 }
 
 static struct field field_named(struct types *types, uint64_t structure, const char *name)
@@ -77,7 +82,7 @@ static uint32_t inner_offset(struct types *types, uint64_t structure, const char
 static void read_layout(const struct binary *binary, struct go_module *go)
 {
 	struct types types = {binary};
-	uint64_t g = find_structure(binary, go, "*runtime.g");
+	uint64_t g = find_structure(binary, go->types, go->types_end, "*runtime.g");
 	// Every function's stack check reads this field, so its place is fixed.
 	enum {
 		STACK_GUARD = 16
@@ -100,7 +105,8 @@ static void read_layout(const struct binary *binary, struct go_module *go)
 		.in_c = field_named(&types, binary_pointer_at(binary, thread.type + TYPE_ELEMENT), "incgo").offset,
 	};
 	struct types channels = {binary, types.offset_shift};
-	go->channel_lock = field_named(&channels, find_structure(binary, go, "*runtime.hchan"), "lock").offset;
+	uint64_t channel = find_structure(binary, go->types, go->types_end, "*runtime.hchan");
+	go->channel_lock = field_named(&channels, channel, "lock").offset;
 	const struct go_layout *layout = &go->layout;
 	uint32_t furthest = MAX(MAX(layout->stack_top, layout->closure), layout->saved_sp);
 	go->has_layout =

@@ -273,7 +273,7 @@ void go_plan_create(struct plan *plan, struct goroutine_choice *choice)
 	} else {
 		VEC_PUSH(&plan->go->warnings, must_format("%s is from %s, and weft knows Go 1.%d to 1.%d; calls and "
 							  "goroutine switches are recorded, but not "
-							  "start functions, wait reasons, labels or collections",
+							  "start functions, states, locks, labels or collections",
 							  plan->binary->name, version, OLDEST_GO, NEWEST_GO));
 	}
 	go_exclude_special(plan);

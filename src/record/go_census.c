@@ -93,6 +93,8 @@ void go_take_census(struct process *process, bool traced)
 	const struct load *load = loads_go_runtime(process);
 	if (!load)
 		return;
+	// On an unknown release no probe would tell when a state ends.
+	traced &= go_release_is_known(load->module->binary->go);
 	struct census census = {{read_remote}, process, &load->module->plan->go->header, traced, monotonic_ns()};
 	const struct go_layout *layout = &census.tables->layout;
 	AUTO_VEC address_vec tasks = {0};
