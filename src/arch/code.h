@@ -65,7 +65,7 @@ struct code {
 	bool has_hooks;      // system calls or stack switches that the agent must see, traced or not
 	bool has_vital_hooks;
 	bool irregular; // some of its bytes are not instructions
-	uint32_t entry; // the offset at which a call has begun for good: in Go, after the stack check
+	uint32_t entry; // the offset at which a call has begun for good: after any check of the stack
 	bool has_indirect_jump, has_indirect_tail, has_computed_jump;
 	bool uses_thread_register; // it touches the register that probes find their thread by
 };
@@ -95,6 +95,9 @@ void code_calls_and_constants(const struct binary *binary, uint32_t function, co
 void code_scan_hooks(const struct binary *binary, address_vec *addresses);
 // Adds pins for what may be references into the functions for which `wanted` is set.
 void code_scan_references(const struct binary *binary, const struct bitmap *wanted, struct landmarks *landmarks);
+// Appends the members of `wanted` that may be called, and those that may be jumped to or have their address taken.
+void code_scan_targets(const struct binary *binary, const struct bitmap *wanted, address_vec *called,
+		       address_vec *referred);
 enum hook_guess {
 	GUESS_NO_HOOK,
 	GUESS_HOOK,
@@ -103,6 +106,26 @@ enum hook_guess {
 
 // What the bytes before a system call at `address`, which no known function covers, suggest.
 enum hook_guess code_guess_hook(const struct binary *binary, uint64_t address);
+
+// The next three look at the bytes from `start` up to `limit`, in one range of code, which need not be a function's.
+// The first address that holds neither padding nor an abort handler's signature, or `limit`.
+uint64_t code_skip_filler(const struct binary *binary, uint64_t start, uint64_t limit);
+
+struct exploration {
+	uint64_t end; // of the furthest instruction
+	bool is_code, has_indirect_jump;
+};
+
+// Follows control from `start`. Appends the targets of its calls, and of the jumps that leave those bytes.
+struct exploration code_explore(const struct binary *binary, uint64_t start, uint64_t limit, address_vec *targets);
+
+struct sweep {
+	bool is_code, has_syscall;
+};
+
+// Decodes one instruction after another.
+struct sweep code_sweep(const struct binary *binary, uint64_t start, uint64_t limit);
+
 // The offset at which its last instruction ends.
 uint32_t code_extent(const struct code *code);
 bool code_covers(const struct code *code, uint64_t offset);

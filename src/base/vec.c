@@ -22,3 +22,22 @@ void vec_sort(void *items, size_t count, size_t item_size, int (*compare)(const 
 	if (sorted < count)
 		qsort(items, count, item_size, compare);
 }
+
+size_t addresses_before(const address_vec *addresses, uint64_t address)
+{
+	size_t low = 0;
+	for (size_t high = addresses->count; low < high;) {
+		size_t middle = low + (high - low) / 2;
+		if (addresses->items[middle] < address)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+bool addresses_have(const address_vec *addresses, uint64_t address)
+{
+	size_t index = addresses_before(addresses, address);
+	return index < addresses->count && addresses->items[index] == address;
+}

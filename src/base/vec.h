@@ -74,6 +74,9 @@ void vec_sort(void *items, size_t count, size_t item_size, int (*compare)(const 
 	})
 
 void strings_deinit(string_vec *strings);
+// These two need the addresses to be in order. The first counts those that are lower.
+size_t addresses_before(const address_vec *addresses, uint64_t address);
+bool addresses_have(const address_vec *addresses, uint64_t address);
 
 static inline int compare_u64(const void *a, const void *b)
 {

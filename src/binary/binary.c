@@ -193,6 +193,9 @@ void binary_destroy(struct binary *binary)
 	VEC_FREE(&binary->functions);
 	VEC_FREE(&binary->imports);
 	VEC_FREE(&binary->code_pointers);
+	VEC_FREE(&binary->initializers);
+	VEC_FREE(&binary->sequences);
+	VEC_FREE(&binary->abort_handlers);
 	VEC_FREE(&binary->pointers);
 	go_module_destroy(binary->go);
 	free(binary->build_id);

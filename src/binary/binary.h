@@ -52,10 +52,13 @@ struct function {
 	uint32_t go_record; // 0 unless it is in Go's table of functions
 	bool adapter;       // it only changes the calling convention for the Go function of the same name
 	bool fragment;      // never called: a cold part, or code that continues another function's frame
-	bool in_blob;   // part of a block that the program may copy elsewhere and run, where a patch's jump would go
-			// astray
-	bool uncharted; // a fragment with neither symbol nor unwind entry, which may hold many functions
+	// Part of a block that the program may copy elsewhere and run, where a patch's jump would go astray.
+	bool in_blob;
+	bool uncharted : 1; // it has neither a function's symbol nor an unwind entry, and may hold many functions
+	bool opaque : 1;    // it is uncharted and needs no hooks, so it is only searched for references
 };
+
+typedef VEC(struct function) function_vec;
 
 // One entry of .eh_frame. They keep the section's order, in which a cold part follows its parent.
 struct frame {
@@ -75,6 +78,11 @@ struct import {
 // A word that the loader sets to an address in the same file.
 struct pointer {
 	uint64_t slot, target;
+};
+
+// A restartable sequence.
+struct sequence {
+	uint64_t start, end, abort;
 };
 
 struct go_module;
@@ -104,9 +112,12 @@ struct binary {
 	VEC(struct symbol) symbols; // those in code, by address
 	string_vec owned_names;
 	VEC(struct frame) frames;
-	VEC(struct function) functions; // by address, disjoint
+	function_vec functions;         // by address, disjoint
 	VEC(struct import) imports;     // by slot
 	address_vec code_pointers;      // addresses in code that data refers to
+	address_vec initializers;       // the functions that run at loading and unloading, in order
+	VEC(struct sequence) sequences; // by start
+	address_vec abort_handlers;     // theirs, in order
 	VEC(struct pointer) pointers;   // by slot; empty until binary_load_pointers()
 };
 
@@ -120,8 +131,8 @@ void binary_load_functions(struct binary *binary, bool use_debug_file);
 // Lets go of the memory behind some of the file's bytes, which are read again if they are needed.
 void binary_release_pages(const struct binary *binary, const void *bytes, size_t size);
 
-// Makes an uncharted fragment of the code from `start` to the next function.
-void binary_add_uncharted(struct binary *binary, uint64_t start);
+// They must be in order, and lie between those that it has. This sets their reach.
+void binary_add_functions(struct binary *binary, const function_vec *added);
 
 // The file's bytes from `address` to the end of its segment.
 struct cursor binary_at(const struct binary *binary, uint64_t address);

@@ -1,4 +1,6 @@
 // Merges symbols and unwind entries into one list of disjoint functions.
+#include <assert.h>
+
 #include "arch/machine.h"
 #include "base/parallel.h"
 #include "base/sort.h"
@@ -152,21 +154,27 @@ void binary_load_functions(struct binary *binary, bool use_debug_file)
 	binary_release_pages(binary, binary->bytes, binary->size);
 }
 
-void binary_add_uncharted(struct binary *binary, uint64_t start)
+void binary_add_functions(struct binary *binary, const function_vec *added)
 {
-	size_t at = COUNT_UP_TO(binary->functions.items, binary->functions.count, address, start);
-	uint64_t end = binary_code_range(binary, start)->end;
-	if (at < binary->functions.count)
-		end = MIN(end, binary->functions.items[at].address);
-	struct function *before = at ? &binary->functions.items[at - 1] : NULL;
-	if (before)
-		before->reach = (uint32_t)MIN(before->reach, start - before->address);
-	struct function gap = {start,    (uint32_t)(end - start), (uint32_t)(end - start), NO_INDEX,
-			       NO_INDEX, .fragment = true,        .uncharted = true};
-	VEC_PUSH(&binary->functions, gap);
-	memmove(&binary->functions.items[at + 1], &binary->functions.items[at],
-		(binary->functions.count - 1 - at) * sizeof(gap));
-	binary->functions.items[at] = gap;
+	function_vec *functions = &binary->functions;
+	size_t unmoved = functions->count;
+	VEC_EXTEND_TO(functions, functions->count + added->count);
+	for (size_t left = added->count; left > 0; left--) {
+		struct function function = added->items[left - 1];
+		size_t before = COUNT_UP_TO(functions->items, unmoved, address, function.address);
+		struct function *place = &functions->items[before + left - 1];
+		memmove(place + 1, &functions->items[before], (unmoved - before) * sizeof(function));
+		unmoved = before;
+		uint64_t limit = binary_code_range(binary, function.address)->end;
+		if (place != &VEC_LAST(functions))
+			limit = MIN(limit, place[1].address);
+		function.reach = (uint32_t)(limit - function.address);
+		assert(function.size <= function.reach);
+		*place = function;
+		struct function *previous = before ? &functions->items[before - 1] : NULL;
+		if (previous)
+			previous->reach = (uint32_t)MIN(previous->reach, function.address - previous->address);
+	}
 }
 
 uint32_t binary_function_at(const struct binary *binary, uint64_t address)

@@ -2,15 +2,44 @@
 #include "arch/machine.h"
 #include "base/sort.h"
 #include "binary/load.h"
+#include "binary/sequences.h"
 
-static void add_code_pointer(struct binary *binary, uint64_t target)
+struct span {
+	uint64_t start, size;
+};
+
+struct reading {
+	struct binary *binary;
+	struct span constructors, destructors;
+	struct sequence_search sequences;
+};
+
+static struct span section_span(const struct binary *binary, const char *name)
 {
-	if (target >= binary->code_start && target < binary->code_end)
-		VEC_PUSH(&binary->code_pointers, target);
+	uint64_t start = 0;
+	struct cursor bytes = elf_section_named(binary->elf, name, &start);
+	return (struct span){.start = start, .size = cursor_left(&bytes)};
 }
 
-static void read_explicit(struct binary *binary, struct cursor entries)
+static bool span_has(struct span span, uint64_t address)
 {
+	return address - span.start < span.size;
+}
+
+static void add_code_pointer(struct reading *reading, uint64_t slot, uint64_t target)
+{
+	struct binary *binary = reading->binary;
+	if (target < binary->code_start || target >= binary->code_end)
+		return;
+	VEC_PUSH(&binary->code_pointers, target);
+	if (span_has(reading->constructors, slot) || span_has(reading->destructors, slot))
+		VEC_PUSH(&binary->initializers, target);
+	sequence_search_visit(&reading->sequences, binary, (struct pointer){.slot = slot, .target = target});
+}
+
+static void read_explicit(struct reading *reading, struct cursor entries)
+{
+	struct binary *binary = reading->binary;
 	struct dynamic_table table = dynamic_table_of(binary);
 	while (cursor_left(&entries) >= sizeof(Elf64_Rela)) {
 		uint64_t slot = cursor_u64(&entries), info = cursor_u64(&entries), addend = cursor_u64(&entries);
@@ -18,58 +47,60 @@ static void read_explicit(struct binary *binary, struct cursor entries)
 		Elf64_Sym symbol;
 		const char *name = ELF64_R_SYM(info) ? dynamic_table_get(table, ELF64_R_SYM(info), &symbol) : NULL;
 		if (type == MACHINE_RELOCATION_RELATIVE)
-			add_code_pointer(binary, addend);
+			add_code_pointer(reading, slot, addend);
 		else if (type == MACHINE_RELOCATION_IFUNC)
 			VEC_PUSH(&binary->imports, (struct import){slot, NULL, addend});
 		else if (name && (type == MACHINE_RELOCATION_JUMP_SLOT || type == MACHINE_RELOCATION_GOT))
 			VEC_PUSH(&binary->imports, (struct import){slot, name, 0});
-		else if (name && symbol.st_shndx != SHN_UNDEF && addend)
-			add_code_pointer(binary, symbol.st_value + addend);
+		else if (name && symbol.st_shndx != SHN_UNDEF &&
+			 (addend || ELF64_ST_TYPE(symbol.st_info) == STT_NOTYPE))
+			add_code_pointer(reading, slot, symbol.st_value + addend);
 	}
 }
 
-static void add_word_at(struct binary *binary, uint64_t slot)
+static void add_word_at(struct reading *reading, uint64_t slot)
 {
-	struct cursor word = binary_at(binary, slot);
-	add_code_pointer(binary, cursor_u64(&word));
+	struct cursor word = binary_at(reading->binary, slot);
+	add_code_pointer(reading, slot, cursor_u64(&word));
 }
 
 // DT_RELR: an even word is an address, and an odd one a bitmap of the 63 words that follow the last.
-static void read_packed(struct binary *binary, struct cursor entries)
+static void read_packed(struct reading *reading, struct cursor entries)
 {
 	for (uint64_t next = 0; cursor_left(&entries) >= 8;) {
 		uint64_t entry = cursor_u64(&entries);
 		if (!(entry & 1)) {
-			add_word_at(binary, entry);
+			add_word_at(reading, entry);
 			next = entry + 8;
 			continue;
 		}
 		for (unsigned bit = 1; bit < 64; bit++, next += 8)
 			if (entry >> bit & 1)
-				add_word_at(binary, next);
+				add_word_at(reading, next);
 	}
 }
 
-static void scan_words(struct binary *binary, uint64_t start, uint64_t end)
+static void scan_words(struct reading *reading, uint64_t start, uint64_t end)
 {
 	start = align_up(start, 8);
-	struct cursor words = binary_at(binary, start);
+	struct cursor words = binary_at(reading->binary, start);
 	for (; start + 8 <= end; start += 8)
-		add_code_pointer(binary, cursor_u64(&words));
+		add_code_pointer(reading, start, cursor_u64(&words));
 }
 
 // A file linked at a fixed address has no relocations for its own pointers, so any word of data may be one.
-static void scan_data(struct binary *binary)
+static void scan_data(struct reading *reading)
 {
+	const struct binary *binary = reading->binary;
 	VEC_EACH(segment, &binary->segments) {
 		uint64_t at = segment->address, end = at + segment->file_size;
 		VEC_EACH(range, &binary->code) {
 			if (range->start >= at && range->end <= end && binary->has_sections) {
-				scan_words(binary, at, range->start);
+				scan_words(reading, at, range->start);
 				at = range->end;
 			}
 		}
-		scan_words(binary, at, end);
+		scan_words(reading, at, end);
 	}
 }
 
@@ -91,12 +122,19 @@ void relocations_load(struct binary *binary)
 		PACKED = 36
 	}; // DT_RELRSZ and DT_RELR, which older C libraries do not define
 	uint64_t address;
-	read_explicit(binary, table_at(binary, DT_RELA, DT_RELASZ));
-	read_explicit(binary, binary->dynamic_address ? table_at(binary, DT_JMPREL, DT_PLTRELSZ)
-						      : elf_section_named(binary->elf, ".rela.plt", &address));
-	read_packed(binary, table_at(binary, PACKED, PACKED_SIZE));
+	struct reading reading = {.binary = binary,
+				  .constructors = section_span(binary, ".init_array"),
+				  .destructors = section_span(binary, ".fini_array")};
+	read_explicit(&reading, table_at(binary, DT_RELA, DT_RELASZ));
+	read_explicit(&reading, binary->dynamic_address ? table_at(binary, DT_JMPREL, DT_PLTRELSZ)
+							: elf_section_named(binary->elf, ".rela.plt", &address));
+	read_packed(&reading, table_at(binary, PACKED, PACKED_SIZE));
 	if (binary->fixed_address)
-		scan_data(binary);
+		scan_data(&reading);
+	sequence_search_finish(&reading.sequences, binary);
+	VEC_PUSH(&binary->initializers, section_span(binary, ".init").start);
+	VEC_PUSH(&binary->initializers, section_span(binary, ".fini").start);
+	VEC_SORT(&binary->initializers, compare_u64);
 	VEC_SORT_BY_KEY(&binary->imports, compare_imports);
 }
 

@@ -128,7 +128,11 @@ void plan_ifunc_candidates(struct plan *plan, uint64_t address, index_vec *candi
 	}
 	AUTO_VEC address_vec taken = {0};
 	struct code code = plan_code(plan, resolver);
-	code_addresses_taken(binary, resolver, &code, &taken);
+	AUTO_VEC address_vec calls = {0};
+	if (binary->fixed_address)
+		code_calls_and_constants(binary, resolver, &code, &calls, &taken);
+	else
+		code_addresses_taken(binary, resolver, &code, &taken);
 	VEC_EACH(candidate, &taken) {
 		uint32_t index = binary_function_at(binary, *candidate);
 		if (index != NO_INDEX && binary->functions.items[index].address == *candidate)

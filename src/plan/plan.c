@@ -3,6 +3,8 @@
 #include <inttypes.h>
 
 #include "agent/pool.h"
+#include "binary/sequences.h"
+#include "plan/chart.h"
 #include "plan/decode.h"
 #include "plan/go.h"
 #include "plan/store.h"
@@ -18,6 +20,19 @@ static void add_known_landmarks(struct plan *plan)
 				    true);
 		else if (symbol->kind == SYMBOL_LABEL && !symbol->local)
 			bitmap_add(&plan->landmarks.pins, symbol->address);
+	}
+}
+
+static void protect_sequences(struct plan *plan)
+{
+	struct landmarks *landmarks = &plan->landmarks;
+	VEC_EACH(sequence, &plan->binary->sequences) {
+		// The instruction before arms it, and the kernel disarms it for a thread that it finds anywhere else.
+		bitmap_fill(&landmarks->guards, sequence->start - 1, sequence->end, true);
+		bitmap_fill(&landmarks->guards, sequence->abort - ABORT_SIGNATURE_SIZE, sequence->abort, true);
+		bitmap_add(&landmarks->roots, sequence->abort);
+		// Only the handler shows where its function goes on.
+		plan_want(plan, binary_function_at(plan->binary, sequence->abort));
 	}
 }
 
@@ -38,31 +53,11 @@ static void find_hooks(struct plan *plan, const address_vec *candidates)
 	}
 }
 
-// A stripped musl has no unwind entries, and names only what it exports. Its hooks lie between the known functions.
-static void chart_around(struct binary *binary, uint64_t address)
-{
-	uint32_t index = binary_function_at(binary, address);
-	uint64_t start = binary_code_range(binary, address)->start;
-	if (index != NO_INDEX) {
-		const struct function *before = &binary->functions.items[index];
-		if (address - before->address < before->size)
-			return;
-		AUTO(auto_workshop) struct workshop *workshop = workshop_create();
-		struct code code;
-		code_decode(workshop, binary, index, &(struct landmarks){0}, &code);
-		start = before->address + MAX(MAX(code_extent(&code), before->size), 1);
-	}
-	if (start <= address)
-		binary_add_uncharted(binary, start);
-}
-
 struct plan *plan_create(struct binary *binary, struct goroutine_choice *choice)
 {
 	AUTO_VEC address_vec candidates = {0};
 	code_scan_hooks(binary, &candidates);
-	VEC_EACH(address, &candidates)
-		if (code_guess_hook(binary, *address) != GUESS_NO_HOOK)
-			chart_around(binary, *address);
+	chart_gaps(binary, &candidates);
 	struct plan *plan = NEW(struct plan);
 	plan->binary = binary;
 	plan->functions = must_calloc(binary->functions.count, sizeof(struct function_plan));
@@ -72,11 +67,12 @@ struct plan *plan_create(struct binary *binary, struct goroutine_choice *choice)
 	for (uint32_t i = 0; i < binary->functions.count; i++) {
 		plan->functions[i].fragment = binary->functions.items[i].fragment;
 		if (binary->functions.items[i].uncharted)
-			plan_set_problem(plan, i, "has no known bounds");
+			plan_set_problem(plan, i, "looks like code, but has no function symbol or unwind entry");
 		else if (binary->functions.items[i].in_blob)
 			plan_set_problem(plan, i, "is in a block of code that the program may copy");
 	}
 	add_known_landmarks(plan);
+	protect_sequences(plan);
 	VEC_FREE(&binary->code_pointers);
 	find_hooks(plan, &candidates);
 	if (binary->text_relocations)
@@ -266,6 +262,9 @@ void plan_function_names(const struct plan *plan, uint32_t index, string_vec *na
 	const struct function_extras *extras = plan_extras(plan, index);
 	if (extras && extras->shown_name)
 		VEC_PUSH(names, must_strdup(extras->shown_name));
+	// An ifunc's implementations are told apart by their own names, where they have any.
+	if (function->symbol != NO_INDEX)
+		add_name(names, first, binary_function_symbol(binary, function));
 	add_ifunc_names(plan, index, true, names, first);
 	add_ifunc_names(plan, index, false, names, first);
 	add_name(names, first, binary_function_symbol(binary, function));

@@ -148,7 +148,7 @@ static bool lay_out_hooks(struct plan *plan, uint32_t index)
 {
 	struct function_plan *function = &plan->functions[index];
 	struct probe_request request = {.points = plan_points(plan, index),
-					.cold = function->fragment,
+					.cold = function->fragment || plan->binary->functions.items[index].uncharted,
 					.loader = index == plan->loader_hook,
 					.generous = function->generous && !can_borrow(function),
 					.hooks = HOOKS_ALL};

@@ -42,6 +42,8 @@ enum {
 	MODRM_RCX_FROM_RIP = 0x0d,
 	MODRM_NOT_RCX = 0xd1,
 	MODRM_RCX_SIB_AND_BYTE = 0x4c,
+	MODRM_RSP_SIB_AND_BYTE = 0x64,
+	SIB_RSP = 0x24,
 	SIB_RAX_PLUS_RCX = 0x08,
 	SIB_ABSOLUTE = 0x25,
 };
@@ -217,6 +219,11 @@ void assemble_extend_rax(struct assembler *out, unsigned size, bool is_signed)
 	else if (size < 4)
 		ASSEMBLE(out, OP_REX_W, OP_ESCAPE, (is_signed ? OP_EXTEND_SIGNED : OP_EXTEND_UNSIGNED) + size - 1,
 			 MODRM_REGISTER_TO_RAX);
+}
+
+void assemble_shift_stack(struct assembler *out, int8_t distance)
+{
+	ASSEMBLE(out, OP_REX_W, OP_LEA, MODRM_RSP_SIB_AND_BYTE, SIB_RSP, (uint8_t)distance);
 }
 
 void assemble_compare_rax(struct assembler *out, int32_t value)

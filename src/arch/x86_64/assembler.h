@@ -77,6 +77,8 @@ void assemble_load_constant(struct assembler *out, uint64_t value);
 void assemble_load_address(struct assembler *out, uint64_t address);
 // From its low `size` bytes.
 void assemble_extend_rax(struct assembler *out, unsigned size, bool is_signed);
+// lea distance(%rsp), %rsp
+void assemble_shift_stack(struct assembler *out, int8_t distance);
 // cmp $value, %rax
 void assemble_compare_rax(struct assembler *out, int32_t value);
 // cmp %rax, %gs:offset

@@ -68,7 +68,8 @@ static bool returns(const struct move *move)
 
 static bool is_plain_return(const struct move *move)
 {
-	return returns(move) && move->instruction.kind == KIND_RETURN && !move->entry && !move->pointed;
+	bool is_return = move->instruction.kind == KIND_RETURN && !instruction_pops_arguments(&move->instruction);
+	return returns(move) && is_return && !move->entry && !move->pointed;
 }
 
 static uint64_t return_address(const struct emitter *emitter, const struct move *move)
@@ -234,9 +235,8 @@ static void emit_count(struct emitter *emitter, uint32_t offset)
 	emitter->run_end = NO_INDEX;
 }
 
-static void emit_entry(struct emitter *emitter, const struct move *move)
+static void emit_entry(struct emitter *emitter, const struct move *move, uint32_t offset)
 {
-	uint32_t offset = move->instruction.offset, start = emitter->out.size;
 	if (emitter->layout->points)
 		VEC_EACH(point, emitter->layout->points)
 			if (point->place == POINT_AT_ENTRY)
@@ -254,14 +254,16 @@ static void emit_entry(struct emitter *emitter, const struct move *move)
 		else
 			emit_entry_thunk(emitter, BODY_EVENT, 0);
 	}
-	emitter->entry_size = emitter->out.size - start;
 }
 
 static void emit_probes(struct emitter *emitter, const struct move *move)
 {
 	uint32_t offset = move->instruction.offset;
-	if (move->entry)
-		emit_entry(emitter, move);
+	if (move->entry) {
+		uint32_t start = emitter->out.size;
+		emit_entry(emitter, move, offset);
+		emitter->entry_size = emitter->out.size - start;
+	}
 	emit_points(emitter, move, false);
 	if (move->instruction.kind == KIND_JUMP_INDIRECT)
 		emit_dispatch(emitter, &move->instruction);
@@ -282,7 +284,12 @@ static void emit_instruction(struct emitter *emitter, const struct move *move)
 		emit_conditional_tail(emitter, instruction);
 		return;
 	}
-	bool probes_return = instruction->kind == KIND_RETURN && returns(move) && !emit_return_values(emitter, move);
+	bool probes_return = instruction->kind == KIND_RETURN && returns(move);
+	if (probes_return && instruction_pops_arguments(instruction)) {
+		emit_popping_exit(emitter, move);
+		probes_return = false;
+	}
+	probes_return = probes_return && !emit_return_values(emitter, move);
 	if (emitter->run_end != instruction->offset)
 		emit_run(emitter, RUN_COPY, instruction->offset);
 	uint32_t start = emitter->out.size;
@@ -304,11 +311,35 @@ static void emit_instruction(struct emitter *emitter, const struct move *move)
 	emitter->run_end = in_step ? instruction_end(instruction) : NO_INDEX;
 }
 
+static bool has_entry_points(const struct layout *layout)
+{
+	for (size_t i = 0; layout->points && i < layout->points->count; i++)
+		if (layout->points->items[i].place == POINT_AT_ENTRY)
+			return true;
+	return false;
+}
+
+// Only the stack pointer has changed since the entry. Meanwhile, what has been pushed is safe in the red zone.
+static void emit_entry_in_retrospect(struct emitter *emitter, const struct move *move)
+{
+	uint32_t entry = emitter->code->entry;
+	int8_t distance = (int8_t)move->sp_adjust;
+	emit_run(emitter, RUN_SHIFT, entry);
+	assemble_shift_stack(&emitter->out, distance);
+	emit_entry(emitter, move, entry);
+	emit_run(emitter, RUN_SHIFT, entry);
+	assemble_shift_stack(&emitter->out, (int8_t)-distance);
+}
+
 static void emit_leading_call(struct emitter *emitter, const struct move *move)
 {
 	const struct instruction *call = &move->instruction;
-	emit_run(emitter, RUN_CALLED, call->offset);
-	emit_entry_thunk(emitter, BODY_CALLED, move->sp_adjust);
+	if (has_entry_points(emitter->layout)) {
+		emit_entry_in_retrospect(emitter, move);
+	} else {
+		emit_run(emitter, RUN_CALLED, call->offset);
+		emit_entry_thunk(emitter, BODY_CALLED, move->sp_adjust);
+	}
 	if (call->kind == KIND_CALL)
 		assemble_jump(&emitter->out, instruction_target(call, emitter->bytes, emitter->function_address));
 	else

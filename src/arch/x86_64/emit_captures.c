@@ -284,6 +284,22 @@ bool emit_return_values(struct emitter *emitter, const struct move *move)
 	return results->count;
 }
 
+void emit_popping_exit(struct emitter *emitter, const struct move *move)
+{
+	const struct capturing *results = move->pointed ? emit_find_capturing(emitter, WORD_EXIT) : NULL;
+	uint32_t offset = move->instruction.offset;
+	bool guarded = results && (move->site == SITE_SILENT_RETURN ? results->count : results->guarded);
+	uint32_t rejected = guarded ? emit_exit_guard(emitter, &results->key, offset, false) : 0;
+	if (results && results->count) {
+		emit_event(emitter, results, WORD_EXIT, offset, 0);
+	} else {
+		// A silent exit writes its event regardless, and readers pass over one that ends no call.
+		emit_run(emitter, RUN_PROBED, offset);
+		emit_thunk(emitter, emitter->role.mode == PROBE_TIMES ? BODY_EVENT : BODY_NONE, WORD_EXIT, 0);
+	}
+	assemble_land(&emitter->out, rejected);
+}
+
 uint32_t emit_tail_guard(struct emitter *emitter, uint32_t offset)
 {
 	const struct capturing *results = emit_find_capturing(emitter, WORD_EXIT);

@@ -33,5 +33,7 @@ const struct capturing *emit_find_capturing(const struct emitter *emitter, uint3
 void emit_tested_event(struct emitter *emitter, const struct capturing *capturing, uint32_t word, uint32_t offset);
 // Comes before a return, and says whether it has recorded that.
 bool emit_return_values(struct emitter *emitter, const struct move *move);
+// Records a return that pops arguments, which cannot end in a body's own.
+void emit_popping_exit(struct emitter *emitter, const struct move *move);
 // Comes before a tail call's probe. Returns a jump that is to land after that, or 0.
 uint32_t emit_tail_guard(struct emitter *emitter, uint32_t offset);

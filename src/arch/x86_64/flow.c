@@ -1,5 +1,6 @@
 // Finds a function's instructions by following control flow, since code sections hold data too.
 #include "arch/x86_64/decoder.h"
+#include "arch/x86_64/dispatch.h"
 #include "arch/x86_64/workshop.h"
 #include "binary/eh_frame.h"
 #include "binary/go.h"
@@ -7,7 +8,8 @@
 enum {
 	UNSEEN,
 	START,
-	INSIDE
+	INSIDE,
+	DATA
 };
 enum {
 	LOCK_PREFIX = 0xf0,
@@ -20,6 +22,7 @@ struct walk {
 	uint8_t *seen; // for each byte
 	instruction_vec found;
 	index_vec pending;
+	index_vec jumps; // the indirect ones in `found` whose tables have yet to be looked for
 };
 
 static void note_extras(struct decoder *decoder, const struct instruction_extras *extras, bool speculative)
@@ -29,6 +32,8 @@ static void note_extras(struct decoder *decoder, const struct instruction_extras
 		return;
 	bitmap_add(&decoder->landmarks->numbers, extras->constants[0]);
 	bitmap_add(&decoder->landmarks->numbers, extras->constants[1]);
+	if (extras->constants[0])
+		restartable_check_address(decoder, extras->constants[0]);
 }
 
 // Returns NULL if the bytes are no instruction, or overlap one.
@@ -84,6 +89,8 @@ static void follow(struct walk *walk, uint32_t offset)
 			if (target < function->reach && !skips_lock_prefix(decoder, instruction, target))
 				VEC_PUSH(&walk->pending, (uint32_t)target);
 		}
+		if (instruction->kind == KIND_JUMP_INDIRECT && !(instruction->traits & TRAIT_RELATIVE))
+			VEC_PUSH(&walk->jumps, (uint32_t)(walk->found.count - 1));
 		if (!instruction_falls_through(instruction))
 			return;
 		after_call = instruction_is_call(instruction) || decoder->bytes[offset] == INT3 ||
@@ -95,7 +102,55 @@ static void follow(struct walk *walk, uint32_t offset)
 			 (struct link){function->address + offset, offset, .kind = LINK_CONTINUE});
 }
 
-static void follow_all(struct walk *walk)
+// Returns false, and marks nothing, unless the bytes are the function's and no instruction has them.
+static bool mark_data(struct walk *walk, uint64_t offset, uint32_t size)
+{
+	uint32_t limit = walk->decoder->function->size;
+	if (offset >= limit || size > limit - offset)
+		return false;
+	for (uint32_t i = 0; i < size; i++)
+		if (walk->seen[offset + i])
+			return false;
+	memset(walk->seen + offset, DATA, size);
+	return true;
+}
+
+// Assembly may keep a jump table among its instructions. It ends at the first case after it, or where it makes no
+// more sense.
+static void read_inline_table(struct walk *walk, const struct instruction *jump)
+{
+	struct decoder *decoder = walk->decoder;
+	const struct function *function = decoder->function;
+	struct dispatch dispatch;
+	if (!dispatch_find(decoder, walk->found.items, jump, &dispatch))
+		return;
+	struct cursor entries = binary_at(decoder->binary, dispatch.table);
+	uint64_t start = dispatch.table - function->address, end = function->size;
+	for (uint64_t at = start; at < end && dispatch.width <= end - at; at += dispatch.width) {
+		uint64_t target = dispatch_next(&dispatch, &entries) - function->address;
+		bool in_table = target >= start && target < at + dispatch.width;
+		bool is_case = target < function->size && !in_table && walk->seen[target] <= START;
+		if (!is_case || !mark_data(walk, at, dispatch.width))
+			return;
+		if (target > at)
+			end = MIN(end, target);
+		decoder->has_table = true;
+		tables_add_case(decoder, function->address + target);
+		VEC_PUSH(&walk->pending, (uint32_t)target);
+	}
+}
+
+static void follow_pending(struct walk *walk)
+{
+	while (walk->pending.count || walk->jumps.count) {
+		if (walk->pending.count)
+			follow(walk, VEC_POP(&walk->pending));
+		else
+			read_inline_table(walk, &walk->found.items[VEC_POP(&walk->jumps)]);
+	}
+}
+
+static void follow_all(struct walk *walk, struct split_check split)
 {
 	struct decoder *decoder = walk->decoder;
 	AUTO_VEC address_vec pads = {0};
@@ -105,14 +160,21 @@ static void follow_all(struct walk *walk)
 		decoder->function->go_record ? go_function_of(decoder->binary, decoder->function).recovery : 0;
 	if (recovery)
 		VEC_PUSH(&pads, decoder->function->address + recovery);
+	if (split.lone_return)
+		VEC_PUSH(&pads, decoder->function->address + split.lone_return + 1);
+	size_t first_handler = pads.count;
+	restartable_add_handlers(decoder, &pads);
 	VEC_EACH(pad, &pads) {
 		bitmap_add(&decoder->landmarks->roots, *pad);
 		if (*pad - decoder->function->address < decoder->function->reach)
 			VEC_PUSH(&walk->pending, (uint32_t)(*pad - decoder->function->address));
 	}
 	VEC_PUSH(&walk->pending, 0);
-	while (walk->pending.count)
-		follow(walk, VEC_POP(&walk->pending));
+	follow_pending(walk);
+	for (size_t i = first_handler; i < pads.count; i++) {
+		unsigned size = restartable_signature_size(decoder->binary, pads.items[i]);
+		mark_data(walk, pads.items[i] - size - decoder->function->address, size);
+	}
 }
 
 // What is left of the function may be the cases of a jump table, blocks that only its cold part reaches, or data.
@@ -130,7 +192,10 @@ static void speculate(struct walk *walk)
 			continue;
 		}
 		walk->decoder->code->irregular = true;
-		while (offset < walk->decoder->function->size && !walk->seen[offset])
+		offset++;
+		// Uncharted code may go on after any data, and what it refers to must be known.
+		while (!walk->decoder->function->opaque && offset < walk->decoder->function->size &&
+		       !walk->seen[offset])
 			offset++;
 	}
 }
@@ -193,7 +258,7 @@ static struct instruction *put_in_order(const struct walk *walk, instruction_vec
 	return sorted->items;
 }
 
-static void add_landmarks(const struct decoder *decoder)
+static void add_landmarks(struct decoder *decoder)
 {
 	struct landmarks *landmarks = decoder->landmarks;
 	for (uint32_t i = 0; i < decoder->code->instruction_count; i++) {
@@ -202,7 +267,10 @@ static void add_landmarks(const struct decoder *decoder)
 			continue;
 		uint64_t target = decoder_target(decoder, instruction);
 		bool own = target - decoder->function->address < decoder->function->reach;
-		bool doubtful = (instruction->traits & TRAIT_SPECULATIVE) && (decoder->code->irregular || own);
+		bool may_be_data = decoder->code->irregular || decoder->function->opaque;
+		bool doubtful = (instruction->traits & TRAIT_SPECULATIVE) && (may_be_data || own);
+		if (instruction->traits & TRAIT_LEA)
+			restartable_check_address(decoder, target);
 		if (instruction->traits & TRAIT_RELATIVE)
 			bitmap_add(instruction->traits & TRAIT_LEA ? &landmarks->pins : &landmarks->guards, target);
 		else if (instruction->kind == KIND_CALL || (instruction_branches(instruction) && !own))
@@ -240,6 +308,17 @@ static bool has_indirect_jump(const struct decoder *decoder)
 	return doubtful_jump && !may_hold_data;
 }
 
+static void mark_instructions(struct decoder *decoder, struct split_check split)
+{
+	if (split.lone_return)
+		split_stack_mark(decoder, split);
+	tables_read(decoder);
+	hooks_mark(decoder);
+	links_find(decoder);
+	if (decoder->function->go_record)
+		go_code_find_entry(decoder);
+}
+
 void code_decode(struct workshop *workshop, const struct binary *binary, uint32_t index, struct landmarks *landmarks,
 		 struct code *code)
 {
@@ -248,24 +327,26 @@ void code_decode(struct workshop *workshop, const struct binary *binary, uint32_
 	VEC_EXTEND_TO(&workshop->seen, function->reach);
 	*code = (struct code){.links = workshop->links};
 	struct decoder decoder = {binary, function, binary_at(binary, function->address).at, landmarks, code};
-	struct walk walk = {&decoder, workshop->seen.items, workshop->found, workshop->pending};
-	follow_all(&walk);
+	struct walk walk = {&decoder, workshop->seen.items, workshop->found, workshop->pending, workshop->jumps};
+	struct split_check split = split_stack_find(&decoder);
+	if (!function->opaque)
+		follow_all(&walk, split);
 	speculate(&walk);
 	add_padding(&walk);
 	code->instructions = put_in_order(&walk, &workshop->sorted);
 	code->instruction_count = (uint32_t)walk.found.count;
 	workshop->found = walk.found;
 	workshop->pending = walk.pending;
+	workshop->jumps = walk.jumps;
 
 	code->has_indirect_jump = has_indirect_jump(&decoder);
 	// Text that follows a call that never returns is full of 'e', which is also the GS prefix.
 	code->uses_thread_register &= !code->irregular;
 	add_landmarks(&decoder);
-	tables_read(&decoder);
-	hooks_mark(&decoder);
-	links_find(&decoder);
-	if (function->go_record)
-		go_code_find_entry(&decoder);
+	if (function->opaque)
+		code->problem = "may be data";
+	else
+		mark_instructions(&decoder, split);
 	workshop->links = code->links;
 }
 

@@ -110,6 +110,19 @@ void code_syscalls(const struct binary *binary, uint32_t index, const struct cod
 	}
 }
 
+// As syscall() does, in its first argument.
+static bool takes_number_from_caller(const struct decoder *decoder, const struct instruction *syscall)
+{
+	const struct instruction *first = decoder->code->instructions;
+	for (const struct instruction *at = syscall; at > first && syscall - at < LOOK_BACK;) {
+		struct operands operands;
+		instruction_operands(--at, decoder->bytes, &operands);
+		if (operands_write(&operands, ZYDIS_REGISTER_RAX))
+			return operand_register(&operands.items[1]) == ZYDIS_REGISTER_RDI;
+	}
+	return false;
+}
+
 static void mark_syscall(struct decoder *decoder, struct instruction *syscall)
 {
 	enum interest interest = interest_in_syscall(decoder, syscall);
@@ -117,8 +130,10 @@ static void mark_syscall(struct decoder *decoder, struct instruction *syscall)
 	bool bare_restorer = interest == INTEREST_HOOKED && decoder->function->frame == NO_INDEX &&
 			     !decoder->function->go_record && syscall > decoder->code->instructions &&
 			     syscall[-1].length == 7 && decoder->bytes[syscall[-1].offset + 3] == __NR_rt_sigreturn;
-	if (interest == INTEREST_NONE || bare_restorer ||
-	    (interest == INTEREST_UNKNOWN && decoder->function->uncharted))
+	// Uncharted code is hooked as a whole, so one needless site that has no room would cost it the others.
+	bool needless = interest == INTEREST_UNKNOWN && decoder->function->uncharted &&
+			(decoder->code->irregular || !takes_number_from_caller(decoder, syscall));
+	if (interest == INTEREST_NONE || bare_restorer || needless)
 		return;
 	syscall->traits |= TRAIT_HOOK | (interest == INTEREST_VITAL ? TRAIT_STRONG : 0);
 	decoder->code->has_hooks = true;
@@ -200,10 +215,11 @@ void hooks_mark(struct decoder *decoder)
 	for (uint32_t i = 0; i < decoder->code->instruction_count; i++) {
 		struct instruction *instruction = &decoder->code->instructions[i];
 		unsigned budget = 4 * MAX_SWITCH_LENGTH;
+		bool may_switch = (instruction->traits & (TRAIT_SP_LOAD | TRAIT_HOOK)) == TRAIT_SP_LOAD &&
+				  !decoder->function->uncharted && !decoder->function->go_record;
 		if (instruction->kind == KIND_SYSCALL)
 			mark_syscall(decoder, instruction);
-		else if ((instruction->traits & TRAIT_SP_LOAD) && !decoder->function->uncharted &&
-			 !decoder->function->go_record)
+		else if (may_switch && !split_stack_mark_switches(decoder, i))
 			follow_load(decoder, instruction, i + 1, &budget);
 	}
 }

@@ -32,7 +32,7 @@ static enum instruction_kind kind_of(const ZydisDecodedInstruction *info)
 	case ZYDIS_MNEMONIC_JMP:
 		return relative ? KIND_JUMP : far ? KIND_STOP : KIND_JUMP_INDIRECT;
 	case ZYDIS_MNEMONIC_RET:
-		return info->opcode == 0xc3 ? KIND_RETURN : KIND_STOP;
+		return info->opcode == 0xc3 || info->opcode == 0xc2 ? KIND_RETURN : KIND_STOP;
 	case ZYDIS_MNEMONIC_SYSCALL:
 		return KIND_SYSCALL;
 	case ZYDIS_MNEMONIC_UD0:

@@ -30,6 +30,7 @@ enum instruction_trait {
 	// For a system call: hooked. For others: it begins or ends a change of stacks.
 	TRAIT_HOOK = 32,
 	// For a hooked system call: vital. For a change of stacks: the old one is kept. For a call: it never returns.
+	// For a branch: it begins the call, so it must not skip the entry probe.
 	TRAIT_STRONG = 64,
 	TRAIT_MAY_LEAVE = 128, // an indirect jump that may be a tail call
 };
@@ -89,6 +90,12 @@ static inline bool instruction_continues(const struct instruction *instruction)
 {
 	return instruction_falls_through(instruction) &&
 	       !(instruction->kind == KIND_CALL && (instruction->traits & TRAIT_STRONG));
+}
+
+// Whether it is a return that also takes arguments off the stack.
+static inline bool instruction_pops_arguments(const struct instruction *instruction)
+{
+	return instruction->kind == KIND_RETURN && instruction->length > sizeof(uint16_t);
 }
 
 static inline bool instruction_is_call(const struct instruction *instruction)

@@ -76,6 +76,14 @@ static void undo_guard(const struct probe_state *probe, uint64_t depth, struct r
 				   (probe->guard_flags >> 8 & LAHF_FLAGS) | (probe->guard_flags & 1) << OVERFLOW_BIT;
 }
 
+static uint64_t distance_below_entry(const struct area_view *area, const struct run *run, uint64_t depth)
+{
+	int8_t shift = ((const int8_t *)area->header)[run->stub_offset + SHIFT_SIZE - 1];
+	if (shift > 0)
+		return (uint64_t)shift;
+	return depth ? (uint64_t)-shift : 0;
+}
+
 static struct place settle_in_stub(const struct area_view *area, const struct probe_state *probe,
 				   struct registers *registers)
 {
@@ -92,6 +100,8 @@ static struct place settle_in_stub(const struct area_view *area, const struct pr
 		if (depth >= COUNT_SPILLED)
 			registers->rax = probe->rax;
 		registers->pc = run_start + (depth == COUNT_SERVED || depth >= COUNT_STORED ? COUNT_SIZE : 0);
+	} else if (run->kind == RUN_SHIFT) {
+		place.sp += distance_below_entry(area, run, depth);
 	} else if (run->kind == RUN_GUARD) {
 		undo_guard(probe, depth, registers);
 		registers->pc = run_start;
@@ -158,7 +168,7 @@ struct place locate_settle(const struct area_view *area, const struct probe_stat
 uint64_t locate_in_stubs(const struct area_view *area, uint64_t pc, bool entry_recorded)
 {
 	const struct run *run = find_run(area, pc - area->code_start, true);
-	if (!run || run->kind == RUN_CALLED)
+	if (!run || run->kind == RUN_CALLED || run->kind == RUN_SHIFT)
 		return pc;
 	uint64_t distance = pc - area->code_start - run->code_offset;
 	if (distance == 0) {

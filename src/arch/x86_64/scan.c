@@ -63,18 +63,11 @@ void code_scan_hooks(const struct binary *binary, address_vec *addresses)
 	}
 }
 
-static void check_reference(const uint8_t *bytes, uint64_t address, const struct bitmap *wanted,
-			    struct landmarks *landmarks)
-{
-	int32_t distance;
-	memcpy(&distance, bytes + 1, sizeof(distance));
-	uint64_t target = address + 5 + (uint64_t)(int64_t)distance;
-	// Code that was decoded has given its references already, and exactly.
-	if (bitmap_has(wanted, target) && !bitmap_has(wanted, address))
-		bitmap_add(&landmarks->pins, target);
-}
+// `address` is that of the byte before the distance, and `opcode` is that byte.
+typedef void reference_callback(void *context, uint64_t address, uint8_t opcode, uint64_t target);
 
-void code_scan_references(const struct binary *binary, const struct bitmap *wanted, struct landmarks *landmarks)
+ALWAYS_INLINE void scan_references(const struct binary *binary, const struct bitmap *wanted, reference_callback *visit,
+				   void *context)
 {
 	uint8_t spare[STEP + LOOK_AHEAD];
 	VEC_EACH(range, &binary->code) {
@@ -84,9 +77,56 @@ void code_scan_references(const struct binary *binary, const struct bitmap *want
 			for (unsigned found = reference_candidates(window); found; found &= found - 1) {
 				unsigned at = (unsigned)__builtin_ctz(found);
 				bool conditional = (window[at] & 0xf0) == 0x80;
-				if (!conditional || (offset + at > 0 && bytes[offset + at - 1] == 0x0f))
-					check_reference(window + at, range->start + offset + at, wanted, landmarks);
+				if (conditional && (offset + at == 0 || bytes[offset + at - 1] != 0x0f))
+					continue;
+				int32_t distance;
+				memcpy(&distance, window + at + 1, sizeof(distance));
+				uint64_t address = range->start + offset + at;
+				uint64_t target = address + 5 + (uint64_t)(int64_t)distance;
+				if (bitmap_has(wanted, target))
+					visit(context, address, window[at], target);
 			}
 		}
 	}
+}
+
+struct pinning {
+	const struct bitmap *decoded;
+	struct bitmap *pins;
+};
+
+static void pin_reference(void *context, uint64_t address, uint8_t opcode, uint64_t target)
+{
+	(void)opcode;
+	struct pinning *pinning = context;
+	// Code that was decoded has given its references already, and exactly.
+	if (!bitmap_has(pinning->decoded, address))
+		bitmap_add(pinning->pins, target);
+}
+
+void code_scan_references(const struct binary *binary, const struct bitmap *wanted, struct landmarks *landmarks)
+{
+	scan_references(binary, wanted, pin_reference, &(struct pinning){.decoded = wanted, .pins = &landmarks->pins});
+}
+
+struct listing {
+	address_vec *called, *referred;
+};
+
+static void list_reference(void *context, uint64_t address, uint8_t opcode, uint64_t target)
+{
+	enum {
+		CALL_OPCODE = 0xe8
+	};
+	struct listing *listing = context;
+	// A call of the next instruction only finds out its address.
+	bool calls = opcode == CALL_OPCODE && target != address + 5;
+	address_vec *list = calls ? listing->called : listing->referred;
+	VEC_PUSH(list, target);
+}
+
+void code_scan_targets(const struct binary *binary, const struct bitmap *wanted, address_vec *called,
+		       address_vec *referred)
+{
+	scan_references(binary, wanted, list_reference, &(struct listing){.called = called, .referred = referred});
 }

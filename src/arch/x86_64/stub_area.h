@@ -16,6 +16,7 @@
 #define SHORT_JUMP_SIZE 2
 #define SYSCALL_SIZE 2
 #define SPILL_SIZE 9
+#define SHIFT_SIZE 5 // of a RUN_SHIFT's first instruction, whose last byte is the distance
 // Offsets in a RUN_COUNT: the way for a thread with no page of counters, and the end of its thunk; the usual way, and
 // past its test for a page, its spill of rax, and its store; the end.
 #define COUNT_NO_PAGE 2
@@ -79,6 +80,7 @@ enum run_kind {
 	RUN_COUNT,    // adds to a counter, or else takes a thunk of its own
 	RUN_DISPATCH, // spills rax and rcx, and then picks where to go on, as for a table jump
 	RUN_GUARD,    // the same with rdx and the flags. It can be begun again at any point
+	RUN_SHIFT,    // around the points at a leading call: moves the stack pointer up to the entry's, or back down
 };
 
 // Runs are sorted by both offsets.

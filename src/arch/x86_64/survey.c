@@ -4,7 +4,8 @@
 
 enum {
 	INT3 = 0xcc,
-	MAX_LEADING = 8
+	MAX_LEADING = 8,
+	RED_ZONE_SIZE = 128, // the bytes below the stack pointer that a signal leaves alone
 };
 
 static const char COMPUTES_TARGETS[] = "jumps to targets that it computes";
@@ -183,6 +184,11 @@ static void note_reached(struct survey *survey, uint32_t index)
 		       instruction_is_call(instruction) || survey->bytes[instruction->offset] == INT3;
 	if (spot->target == NO_INDEX)
 		return;
+	// It goes through the entry's door, as a call would.
+	if (instruction->traits & TRAIT_STRONG) {
+		spot->fixed = survey->spots[spot->target].pinned = true;
+		return;
+	}
 	// A loop back to endbr64 is a loop to the instruction after it.
 	if (spot->target == 0 && survey->entry == 1 && !survey->checks_stack)
 		spot->target = 1;
@@ -328,13 +334,24 @@ static bool may_fault(const struct operands *operands)
 	return operands->info.mnemonic == ZYDIS_MNEMONIC_DIV || operands->info.mnemonic == ZYDIS_MNEMONIC_IDIV;
 }
 
+// Whether raising the stack pointer again gives back what the function was called with.
+static bool only_grows_stack(const struct instruction *instruction, const struct operands *operands)
+{
+	return instruction->kind == KIND_PADDING || (stack_growth(operands) > 0 && !may_fault(operands));
+}
+
 bool survey_leading_call(const struct survey *survey, uint32_t *index, uint8_t *sp_adjust)
 {
-	int depth = 8;
-	for (uint32_t i = survey->entry; i < survey->count && i < MAX_LEADING && depth <= UINT8_MAX; i++) {
+	// Points run with the stack pointer raised to the entry's. Go preempts by pushing over what lies below that.
+	if (survey->has_entry_points && survey->function->go_record)
+		return false;
+	int depth = 8, deepest = survey->has_entry_points ? RED_ZONE_SIZE - 1 : UINT8_MAX;
+	uint32_t last_way_in = survey->checks_stack ? survey->entry : 0;
+	for (uint32_t i = survey->entry; i < survey->count && i - survey->entry < MAX_LEADING && depth <= deepest;
+	     i++) {
 		const struct instruction *instruction = &survey->instructions[i];
 		const struct spot *spot = &survey->spots[i];
-		if (spot->first_branch != NO_INDEX || (i > 0 && spot->pinned) || spot->site || spot->pointed)
+		if (spot->first_branch != NO_INDEX || (i > last_way_in && spot->pinned) || spot->site || spot->pointed)
 			return false;
 		struct operands operands;
 		instruction_operands(instruction, survey->bytes, &operands);
@@ -346,6 +363,8 @@ bool survey_leading_call(const struct survey *survey, uint32_t *index, uint8_t *
 			       (callee->type != ZYDIS_OPERAND_TYPE_MEMORY || callee->mem.base != ZYDIS_REGISTER_RSP);
 		}
 		if (may_fault(&operands) && !survey->last_resort)
+			return false;
+		if (survey->has_entry_points && !only_grows_stack(instruction, &operands))
 			return false;
 		int growth = stack_growth(&operands);
 		if (instruction->kind > KIND_PADDING || growth < 0)

@@ -2,10 +2,11 @@
 //
 // Instead of tracking which register reaches which jump, every address that the function computes is tried as a
 // table, and read for as long as its entries make sense. Finding too many targets is harmless.
-#include "arch/x86_64/decoder.h"
+#include "arch/x86_64/dispatch.h"
 
 enum {
-	MAX_LABEL_BASES = 16
+	MAX_LABEL_BASES = 16,
+	MAX_NARROW_ENTRIES = 1 << 16,
 };
 
 static bool is_case(const struct decoder *decoder, uint64_t target)
@@ -26,7 +27,7 @@ static bool is_case(const struct decoder *decoder, uint64_t target)
 	return other == own || other->fragment || own->fragment || partner;
 }
 
-static void add_case(struct decoder *decoder, uint64_t target)
+void tables_add_case(struct decoder *decoder, uint64_t target)
 {
 	const struct function *own = decoder->function;
 	if (target == own->address + own->size)
@@ -50,7 +51,7 @@ static void read_table(struct decoder *decoder, uint64_t table, uint64_t limit, 
 		if (entries.failed || !is_case(decoder, target))
 			return;
 		decoder->has_table = true;
-		add_case(decoder, target);
+		tables_add_case(decoder, target);
 	}
 }
 
@@ -64,7 +65,66 @@ static void read_go_tables(struct decoder *decoder, const address_vec *taken)
 			if (target - function->address - 1 >= function->size - 1U)
 				break;
 			decoder->has_table = true;
-			add_case(decoder, target);
+			tables_add_case(decoder, target);
+		}
+	}
+}
+
+// Code that subtracts labels stores offsets from one of them, and not from the table.
+struct labels {
+	uint64_t items[MAX_LABEL_BASES];
+	size_t count;
+};
+
+static void add_labels(const struct decoder *decoder, const address_vec *sorted, struct labels *labels)
+{
+	VEC_EACH(address, sorted) {
+		bool is_label = *address != decoder->function->address && decoder_find(decoder, *address) != NO_INDEX;
+		bool is_new = !labels->count || labels->items[labels->count - 1] != *address;
+		if (is_label && is_new && labels->count < MAX_LABEL_BASES)
+			labels->items[labels->count++] = *address;
+	}
+}
+
+// In a file at a fixed address, labels are immediates and tables are displacements.
+static void read_absolute_tables(struct decoder *decoder, struct labels *labels)
+{
+	AUTO_VEC address_vec immediates = {0};
+	AUTO_VEC address_vec displacements = {0};
+	for (uint32_t i = 0; i < decoder->code->instruction_count; i++) {
+		struct instruction instruction = decoder->code->instructions[i];
+		struct instruction_extras extras;
+		if (!instruction_decode(decoder->bytes + instruction.offset, instruction.length, &instruction, &extras))
+			continue;
+		for (size_t part = 0; part < ARRAY_SIZE(extras.constants); part++)
+			if (extras.constants[part] - decoder->function->address < decoder->function->size)
+				VEC_PUSH(&immediates, extras.constants[part]);
+		if (extras.constants[1] && extras.constants[1] % 4 == 0)
+			VEC_PUSH(&displacements, extras.constants[1]);
+	}
+	VEC_SORT(&immediates, compare_u64);
+	add_labels(decoder, &immediates, labels);
+	VEC_EACH(table, &displacements)
+		for (size_t label = 0; label < labels->count && !binary_code_range(decoder->binary, *table); label++)
+			read_table(decoder, *table, UINT64_MAX, labels->items[label], 4);
+}
+
+// Any bytes would pass for a table of small offsets, so these are read only where a jump is seen to use one.
+static void read_narrow_tables(struct decoder *decoder)
+{
+	const struct instruction *first = decoder->code->instructions;
+	for (const struct instruction *jump = first; jump < first + decoder->code->instruction_count; jump++) {
+		struct dispatch dispatch;
+		if (jump->kind != KIND_JUMP_INDIRECT || !dispatch_find(decoder, first, jump, &dispatch) ||
+		    dispatch.width >= 4)
+			continue;
+		struct cursor entries = binary_at(decoder->binary, dispatch.table);
+		for (size_t count = 1; count <= MAX_NARROW_ENTRIES; count++) {
+			uint64_t target = dispatch_next(&dispatch, &entries);
+			if (entries.failed || !is_case(decoder, target))
+				break;
+			decoder->has_table |= count > 1;
+			tables_add_case(decoder, target);
 		}
 	}
 }
@@ -79,14 +139,13 @@ void tables_read(struct decoder *decoder)
 		return;
 	}
 	VEC_SORT(&taken, compare_u64);
-	// Code that subtracts labels stores offsets from one of them, and not from the table.
-	uint64_t labels[MAX_LABEL_BASES];
-	size_t label_count = 0;
-	VEC_EACH(address, &taken)
-		if (decoder->code->has_indirect_jump && label_count < MAX_LABEL_BASES &&
-		    *address != decoder->function->address && decoder_find(decoder, *address) != NO_INDEX &&
-		    (!label_count || labels[label_count - 1] != *address))
-			labels[label_count++] = *address;
+	struct labels labels = {0};
+	if (decoder->code->has_indirect_jump)
+		add_labels(decoder, &taken, &labels);
+	if (decoder->code->has_indirect_jump && decoder->binary->fixed_address)
+		read_absolute_tables(decoder, &labels);
+	if (labels.count)
+		read_narrow_tables(decoder);
 	for (size_t i = 0; i < taken.count; i++) {
 		uint64_t table = taken.items[i], limit = i + 1 < taken.count ? taken.items[i + 1] : UINT64_MAX;
 		bool is_code = binary_code_range(decoder->binary, table);
@@ -95,7 +154,7 @@ void tables_read(struct decoder *decoder)
 		read_table(decoder, table, limit, table, 4);
 		// The large code model's.
 		read_table(decoder, table, limit, table, 8);
-		for (size_t label = 0; !is_code && label < label_count; label++)
-			read_table(decoder, table, limit, labels[label], 4);
+		for (size_t label = 0; !is_code && label < labels.count; label++)
+			read_table(decoder, table, limit, labels.items[label], 4);
 	}
 }

@@ -194,8 +194,11 @@ static bool place_entry(struct solver *solver)
 	struct survey *survey = &solver->survey;
 	if (survey->entry == NO_INDEX || try_to_move(solver, survey->entry, false))
 		return true;
-	if ((survey->entry_probe == ENTRY_TRACE || survey->entry_probe == ENTRY_COUNT) && !survey->has_entry_points &&
+	if (survey->entry_probe != ENTRY_LOADER &&
 	    survey_leading_call(survey, &solver->leading_call, &solver->sp_adjust)) {
+		// The points' runs stand for the entry, and runs must stay in order.
+		for (uint32_t i = 0; survey->has_entry_points && i < solver->leading_call; i++)
+			survey->spots[i].fixed |= i >= survey->entry;
 		survey->entry = NO_INDEX;
 		return true;
 	}

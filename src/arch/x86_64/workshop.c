@@ -19,6 +19,7 @@ void workshop_destroy(struct workshop *workshop)
 	VEC_FREE(&workshop->found);
 	VEC_FREE(&workshop->sorted);
 	VEC_FREE(&workshop->pending);
+	VEC_FREE(&workshop->jumps);
 	VEC_FREE(&workshop->links);
 	VEC_FREE(&workshop->spots);
 	VEC_FREE(&workshop->moves);

@@ -32,7 +32,7 @@ typedef VEC(struct instruction) instruction_vec;
 struct workshop {
 	byte_vec seen, free;
 	instruction_vec found, sorted;
-	index_vec pending;
+	index_vec pending, jumps;
 	link_vec links;
 	VEC(struct spot) spots;
 	VEC(struct move) moves;
