@@ -57,7 +57,8 @@ def read(*arguments, status=0, reader=READER, **options):
 def compile_program(source, folder, *flags, compiler="gcc", name=None):
     """Builds a file from tests/programs."""
     output = folder / (name or Path(source).stem)
-    run([compiler, "-O2", "-pthread", PROGRAMS / source, "-o", output, *flags])
+    # Before glibc 2.34, dlopen has a library of its own.
+    run([compiler, "-O2", "-pthread", PROGRAMS / source, "-o", output, *flags, "-ldl"])
     return output
 
 
@@ -81,6 +82,12 @@ class Trace:
         for row in self.json("report", *arguments)["functions"]:
             calls[row["name"]] += row["calls"]
         return calls
+
+    def skipped(self):
+        """Why each function was left out. Before glibc 2.34, a program's code ends in one of a single byte."""
+        reasons = {row["name"]: row["reason"] for row in self.json("info")["skipped"]}
+        assert "no room" in reasons.pop("__libc_csu_fini", "no room")
+        return reasons
 
     def rows(self, query, *arguments):
         return [tuple(row.values()) for row in self.json("sql", *arguments, query)["rows"]]

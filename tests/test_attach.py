@@ -118,7 +118,7 @@ def test_changes_that_others_made_to_the_code_survive(programs, tmp_path):
         before = code_of(busy.pid)
         trace = attach_for("20ms", busy.pid, tmp_path / "trace")
         assert code_of(busy.pid) == before
-    assert [row["name"] for row in trace.json("info")["skipped"]] == ["_start"]
+    assert list(trace.skipped()) == ["_start"]
 
 
 def test_stopped_process_stays_stopped(tmp_path):
