@@ -1,11 +1,13 @@
 """The flight recorder's snapshots."""
 
+import json
 import os
+import re
 import signal
 import subprocess
 
 import pytest
-from harness import TIME_LIMIT_S, WEFT, Trace, record, record_unchanged, started, wait_until
+from harness import TIME_LIMIT_S, WEFT, Trace, read, record, record_unchanged, started, wait_until
 
 PIPE_SIZE = 64 << 10
 SLOW_REQUEST = {"slow_path": 1, "slow_path;fetch": 50, "slow_path;fetch;parse": 5000}
@@ -48,6 +50,54 @@ def test_trigger(programs, tmp_path):
     assert "test.1.trace" in trace.recording.stderr and "absent" in trace.recording.stderr
 
 
+@pytest.fixture(scope="module")
+def sliver(programs, tmp_path_factory):
+    """A snapshot of the end of serve(), which slept for 50 ms near its start."""
+    folder = tmp_path_factory.mktemp("sliver")
+    recording = record(folder, [programs("requests.c"), 2_000_000, 5], "--flight", "256K", "--trigger", "serve>20ms")
+    return Trace(folder / "test.1.trace", recording.recording)
+
+
+def test_recorder_says_that_the_trigger_did_not_fit(sliver):
+    advice = r"serve took .*, and the snapshot holds only the last .* of it \(try a larger --flight, such as \d+M"
+    assert re.search(advice, sliver.recording.stderr) and re.search(advice, sliver.json("info")["snapshot"])
+
+
+@pytest.mark.parametrize("window", [[], ["--from"]], ids=["whole", "from"])
+def test_a_cut_call_has_its_true_start(window, sliver):
+    from_ns = sliver.json("info")["from_ns"]
+    (last_ns,), = sliver.rows("select max(start_ns) from calls where function = 'handle'")
+    flags = [word for option in window for word in (option, f"{last_ns}ns")]
+    query = "select cut, whole_start_ns, whole_ns, end_ns from calls where function = '{}' and cut"
+    (_, main_ns, _, _), = sliver.rows(query.format("main"), *flags)
+    (_, start_ns, whole_ns, end_ns), = sliver.rows(query.format("serve"), *flags)
+    assert 0 < main_ns < start_ns < from_ns - 50_000_000 and start_ns + whole_ns == end_ns
+
+
+def test_every_reader_marks_a_cut_call(sliver):
+    (start_ns, whole_ns), = sliver.rows("select whole_start_ns, whole_ns from calls where function = 'serve'")
+    only = ("-F", "serve")
+    row = sliver.functions()["serve"]
+    assert (row["cut"], row["whole_max_ns"]) == (1, whole_ns)
+    assert [(event["cut"], event["whole_start_ns"], event["whole_ns"])
+            for event in sliver.json("replay", *only)["events"]] == [(True, start_ns, None), (True, start_ns, whole_ns)]
+    assert [node["cut"] for node in sliver.json("tree", *only)["nodes"]] == [1]
+    assert "1 cut from" in sliver.text("report", *only) and "[cut from" in sliver.text("replay", *only)
+    line = json.loads(sliver.text("export", "--format", "jsonl", *only))
+    assert (line["cut"], line["whole_ns"]) == (True, whole_ns)
+    assert str(whole_ns) in sliver.text("export", "--format", "chrome", *only)
+    for command in (["report"], ["tree"], ["replay"], ["info"], ["export", "--format", "folded"],
+                    ["report", "--histogram", "serve"], ["sql", "select * from calls"]):
+        assert "a larger --flight" in read(*command, *only, sliver.path).stderr, command
+
+
+def test_a_whole_call_is_not_marked(programs, tmp_path):
+    trace = record(tmp_path, [programs("requests.c"), 300_000, 299_000], "--flight", "1M")
+    row = trace.functions()["slow_path"]
+    assert (row["cut"], row["whole_max_ns"]) == (0, None)
+    assert not read("report", "--under", "slow_path", trace.path).stderr
+
+
 def test_a_trigger_in_libc_just_before_the_end(programs, tmp_path):
     trace = record_unchanged(tmp_path, [programs("requests.c"), 10, 5, "long"], "--flight", "1M", "--trigger",
                              "usleep>450ms")
@@ -79,6 +129,9 @@ def test_goroutines_keep_their_stacks(go, tmp_path):
     stacks = [stack for stack in trace.stacks("-F", "main.work", "-F", "main.choose") if "main.choose" in stack]
     assert stacks == ["main.work;main.choose"] and trace.json("info")["from_ns"] > 0
     assert "main.work" in {row["function"] for row in trace.json("goroutines")["goroutines"]}
+    nested = trace.rows("select callee.whole_start_ns - caller.whole_start_ns from calls callee "
+                        "join calls caller on caller.id = callee.parent_id where callee.cut")
+    assert nested and min(nested) >= (0,)
 
 
 @pytest.mark.parametrize("way, count", [("thread", 10_000), ("fork", 1500), ("vfork", 1500), ("exec", 600)])

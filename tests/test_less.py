@@ -1,12 +1,14 @@
 """The ways to record less: --count, --under, --min-duration and --budget."""
 
 import re
+import signal
 from collections import Counter
+from pathlib import Path
 
 import pytest
 from harness import (TIME_LIMIT_S, WEFT, Trace, may_attach, one_line, read, record, record_unchanged, run, started,
                      wait_until)
-from live import busy_process, code_of
+from live import attached, busy_process, code_of
 
 LUA = """local n = 0 for round = 1, {} do
     local t = {{}} for i = 1, 2e4 do t[i] = tostring(i * 7919 % 10007) end
@@ -155,6 +157,11 @@ def test_count_with_goroutines(go, tmp_path):
     assert (calls["main.choose"], calls["main.quit"], calls["main.await"]) == (2400 * 2001, 2400, 1)
 
 
+def cpu_ticks_of(pid):
+    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return int(user) + int(system)
+
+
 @may_attach
 @pytest.mark.parametrize("flags", [["--count"], ["--budget", "1%", "-L", "*"], ["--under", "once"],
                                    ["--flight", "1M"], ["--min-duration", "5us"]], ids=lambda flags: flags[0])
@@ -163,7 +170,11 @@ def test_attached_process_is_restored(flags, programs, tmp_path):
     with busy_process([programs("busy.c")]) as busy:
         before = code_of(busy.pid)
         for _ in range(3):
-            run([WEFT, "record", "-o", trace.path, "-p", busy.pid, "--duration", "200ms", *flags])
+            with attached(busy.pid, trace.path, *flags) as weft:
+                enough = cpu_ticks_of(busy.pid) + 15
+                wait_until(lambda: cpu_ticks_of(busy.pid) >= enough)
+                weft.send_signal(signal.SIGINT)
+                assert weft.wait(TIME_LIMIT_S) == 0
             assert code_of(busy.pid) == before
     assert trace.functions()["forward"]["seen_calls"] > 0
 

@@ -157,7 +157,9 @@ static const struct checkpoint_place *choose_checkpoint(const struct walk *walk)
 	size_t before = from_ns && !walk->visitor->sight
 				? COUNT_UP_TO(trace->checkpoints.items, trace->checkpoints.count, time_ns, from_ns - 1)
 				: 0;
-	before = MAX(before, trace->snapshot_cause && trace->checkpoints.count);
+	// Only from there can the calls that the snapshot cuts be told apart.
+	if (trace->snapshot_cause)
+		before = MIN(trace->checkpoints.count, 1);
 	return before ? &trace->checkpoints.items[before - 1] : NULL;
 }
 

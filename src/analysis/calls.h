@@ -49,6 +49,7 @@ struct call {
 	// These are good only during the callback.
 	const struct call_values *values;          // NULL unless it has some, and the visitor wants them
 	const struct open_call *frame, *outermost; // on its stack
+	int64_t id;                                // its frame's, which stays good
 };
 
 // A live one.
@@ -140,6 +141,7 @@ struct call_visitor {
 struct walk_summary {
 	uint64_t events, calls, lost_events, duration_ns;
 	uint64_t unplaced_calls; // known only as totals, which the visitor or the filters could not use
+	uint64_t cut_calls;      // that pass the filters, and began before the snapshot
 	bool complete;
 };
 

@@ -1,4 +1,5 @@
 // Opens and closes calls on one stack. Exits carry no function: the stack pointer says which calls they end.
+#include "analysis/cuts.h"
 #include "analysis/parts.h"
 #include "analysis/steps.h"
 
@@ -84,6 +85,7 @@ void stack_announce(struct walk *walk, struct thread_state *thread)
 		// A checkpoint does not say when a call began, and it is cut to the window anyway.
 		call->start_ns = MAX(call->start_ns, walk->from_ns);
 		call->shown = step_is_wanted(walk, thread, call->function, call->within);
+		walk->summary.cut_calls += call->shown && !call->inherited && cut_has_id(walk->trace, call->id);
 		step_show(walk, thread, call, call > thread->stack->calls.items, thread->last_ns, walk->visitor->enter);
 	}
 }

@@ -1,5 +1,6 @@
 #include "analysis/profile.h"
 
+#include "analysis/cuts.h"
 #include "analysis/steps.h"
 
 ALWAYS_INLINE void add_call(struct function_totals *totals, const struct call *call)
@@ -61,6 +62,19 @@ static struct function_totals *row_for(struct profile *profile, uint32_t functio
 static void add_by_thread(struct call_visitor *visitor, const struct call *call)
 {
 	add_call(row_for((struct profile *)visitor, call->function, call->thread), call);
+}
+
+static void add_in_snapshot(struct call_visitor *visitor, const struct call *call)
+{
+	struct profile *profile = (struct profile *)visitor;
+	struct function_totals *totals = row_for(profile, call->function, call->thread);
+	add_call(totals, call);
+	if (!cut_has_call(profile->trace, call))
+		return;
+	totals->cut++;
+	uint64_t whole_ns = cut_call_whole_ns(profile->trace, call);
+	if (whole_ns != UINT64_MAX)
+		totals->whole_max_ns = MAX(totals->whole_max_ns, whole_ns);
 }
 
 void totals_encode(const struct function_totals *totals, byte_vec *more)
@@ -130,6 +144,8 @@ void totals_add(struct function_totals *sum, const struct function_totals *row)
 	sum->events += row->events;
 	sum->self_events += row->self_events;
 	sum->counted += row->counted;
+	sum->cut += row->cut;
+	sum->whole_max_ns = MAX(sum->whole_max_ns, row->whole_max_ns);
 	sum->inherited |= row->inherited;
 	for (size_t i = 0; i < OUTCOME_COUNT; i++)
 		sum->outcomes[i] += row->outcomes[i];
@@ -159,6 +175,9 @@ void profile_init(struct profile *profile, struct trace *trace, struct filter *f
 				     .merge = merge},
 				    .by_thread = by_thread,
 				    .raw_cost_ps = filter->raw ? trace->start.probe_cost_ps : 0};
+	profile->trace = trace;
+	if (trace->snapshot_cause)
+		profile->visitor = (struct call_visitor){.leave = add_in_snapshot, .totals = add_totals};
 	add_rows(profile, trace->functions.count);
 	profile->summary = calls_walk(trace, filter, &profile->visitor);
 	size_t kept = 0;

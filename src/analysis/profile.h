@@ -11,15 +11,17 @@ struct function_totals {
 	uint64_t slowest_end_ns; // when the call of `max_ns` ended, unless that is known only from totals
 	struct histogram durations;
 	uint64_t outcomes[OUTCOME_COUNT];
-	uint64_t counted;          // calls that were not timed, and are in none of the other figures
-	uint32_t function, thread; // NO_INDEX for all threads
-	bool inherited;            // some of its time is from calls that a forked child did not make
+	uint64_t counted;           // calls that were not timed, and are in none of the other figures
+	uint64_t cut, whole_max_ns; // calls that began before the snapshot; the longest of those in all, or 0
+	uint32_t function, thread;  // NO_INDEX for all threads
+	bool inherited;             // some of its time is from calls that a forked child did not make
 };
 
 struct profile {
 	struct call_visitor visitor;
 	VEC(struct function_totals) rows;
 	struct map row_by_key;
+	const struct trace *trace;
 	bool by_thread;
 	uint64_t raw_cost_ps; // to put back for each event of an EVENT_TOTALS
 	struct walk_summary summary;

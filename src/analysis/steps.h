@@ -79,7 +79,8 @@ ALWAYS_INLINE void step_show(struct walk *walk, const struct thread_state *threa
 			       .time_ns = time_ns,
 			       .goroutine_id = thread->goroutine_id,
 			       .values = values_of(thread->stack, call),
-			       call};
+			       call,
+			       .id = call->id};
 	call->tag = enter(walk->visitor, &entered);
 	call->depth++;
 }
@@ -130,7 +131,8 @@ ALWAYS_INLINE void step_close(struct walk *walk, const struct thread_state *thre
 				  events - call->children_events,
 				  values_of(thread->stack, call),
 				  call,
-				  thread->stack->calls.items};
+				  thread->stack->calls.items,
+				  call->id};
 	bool shown = call->shown;
 	walk->open_counts[left.function]--;
 	if (has_caller) {

@@ -1,5 +1,7 @@
 #include "analysis/tree.h"
 
+#include "analysis/cuts.h"
+
 uint32_t tree_child(struct tree *tree, uint32_t parent, uint32_t function, bool recursive)
 {
 	uint64_t key = (uint64_t)parent << 32 | function;
@@ -19,7 +21,9 @@ static uint32_t enter(struct call_visitor *visitor, const struct call *call)
 
 static void leave(struct call_visitor *visitor, const struct call *call)
 {
-	struct tree_node *node = &((struct tree *)visitor)->nodes.items[call->tag];
+	struct tree *tree = (struct tree *)visitor;
+	struct tree_node *node = &tree->nodes.items[call->tag];
+	node->cut += cut_has_call(tree->trace, call);
 	node->calls += !call->inherited;
 	node->total_ns += call->duration_ns;
 	node->self_ns += call->self_ns;
@@ -30,6 +34,7 @@ static struct call_visitor *split(const struct call_visitor *visitor)
 {
 	struct tree *part = NEW(struct tree);
 	part->visitor = *visitor;
+	part->trace = ((const struct tree *)visitor)->trace;
 	return &part->visitor;
 }
 
@@ -53,7 +58,7 @@ static void merge(struct call_visitor *visitor, struct call_visitor *other, cons
 
 void tree_init(struct tree *tree, struct trace *trace, struct filter *filter)
 {
-	*tree = (struct tree){{enter, leave, .split = split, .merge = merge}};
+	*tree = (struct tree){{enter, leave, .split = split, .merge = merge}, trace};
 	tree->summary = calls_walk(trace, filter, &tree->visitor);
 	map_deinit(&tree->node_by_key);
 }
@@ -70,6 +75,7 @@ void tree_init_callers(struct tree *callers, const struct tree *tree, const bool
 			inverted = tree_child(callers, inverted, tree->nodes.items[at].function, false);
 			struct tree_node *node = &callers->nodes.items[inverted];
 			node->calls += start->calls;
+			node->cut += start->cut;
 			node->self_ns += start->self_ns;
 			node->total_ns += start->recursive ? 0 : start->total_ns;
 			node->events += start->recursive ? 0 : start->events;

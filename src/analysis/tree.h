@@ -9,11 +9,13 @@ struct tree_node {
 	uint32_t function, parent; // a root's parent is NO_INDEX
 	uint64_t calls, total_ns, self_ns;
 	uint64_t events;
+	uint64_t cut;   // calls that began before the snapshot
 	bool recursive; // its function is also one of its ancestors'
 };
 
 struct tree {
 	struct call_visitor visitor;
+	const struct trace *trace; // NULL in one that is built by hand
 	VEC(struct tree_node) nodes;
 	struct map node_by_key;
 	struct walk_summary summary;

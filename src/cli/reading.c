@@ -161,6 +161,13 @@ static void add_omissions(const struct reading *reading, const struct walk_summa
 		VEC_PUSH(caveats, must_format("the trace has only what passed --when; other calls of those functions "
 					      "count as their callers' own "
 					      "time"));
+	if (summary->cut_calls)
+		VEC_PUSH(caveats,
+			 must_format(
+				 "the snapshot cuts %s that began before it, and times cover only the part within it; "
+				 "'weft report' and 'weft replay' give the whole duration, and a larger --flight keeps "
+				 "more",
+				 label_things(summary->cut_calls, "call").text));
 	if (reading->filter.to_ns < trace->from_ns)
 		VEC_PUSH(caveats, must_format("--to is before the start of the snapshot, at %s",
 					      label_duration(trace->from_ns).text));

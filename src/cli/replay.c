@@ -1,5 +1,6 @@
 #include <inttypes.h>
 
+#include "analysis/cuts.h"
 #include "analysis/timeline.h"
 #include "base/units.h"
 #include "cli/reading.h"
@@ -11,11 +12,12 @@ enum {
 };
 
 static const struct column_spec COLUMNS[] = {
-	{"time_ns", NULL, CELL_ID},    {"type", NULL, CELL_TEXT},      {"pid", NULL, CELL_ID},
-	{"tid", NULL, CELL_ID},        {"stack", NULL, CELL_ID},       {"depth", NULL, CELL_ID},
-	{"name", NULL, CELL_TEXT},     {"duration_ns", NULL, CELL_ID}, {"outcome", NULL, CELL_TEXT},
-	{"lost", NULL, CELL_COUNT},    {"goroutine", NULL, CELL_ID},   {"parked_ns", NULL, CELL_ID},
-	{"off_cpu_ns", NULL, CELL_ID}, {"args", NULL, CELL_TEXT},      {"results", NULL, CELL_TEXT},
+	{"time_ns", NULL, CELL_ID},    {"type", NULL, CELL_TEXT},         {"pid", NULL, CELL_ID},
+	{"tid", NULL, CELL_ID},        {"stack", NULL, CELL_ID},          {"depth", NULL, CELL_ID},
+	{"name", NULL, CELL_TEXT},     {"duration_ns", NULL, CELL_ID},    {"outcome", NULL, CELL_TEXT},
+	{"lost", NULL, CELL_COUNT},    {"goroutine", NULL, CELL_ID},      {"parked_ns", NULL, CELL_ID},
+	{"off_cpu_ns", NULL, CELL_ID}, {"args", NULL, CELL_TEXT},         {"results", NULL, CELL_TEXT},
+	{"cut", NULL, CELL_BOOL},      {"whole_start_ns", NULL, CELL_ID}, {"whole_ns", NULL, CELL_ID},
 };
 
 struct whereabouts {
@@ -79,6 +81,10 @@ static void add_row(struct replay *replay, const char *type, const struct call *
 	add_values(replay, call_arguments(call->values), is_marker ? ROLE_MARKER_ARGUMENT : ROLE_ARGUMENT,
 		   lost ? NO_INDEX : call->function);
 	add_values(replay, call_results(call->values), ROLE_RESULT, is_exit ? call->function : NO_INDEX);
+	bool is_cut = cut_has_call(trace, call);
+	table_number(&replay->table, is_cut);
+	table_number(&replay->table, is_cut ? cut_start_ns(trace, call->id) : CELL_NULL);
+	table_number(&replay->table, is_exit ? cut_call_whole_ns(trace, call) : CELL_NULL);
 }
 
 static uint32_t row_for_entry(struct call_visitor *visitor, const struct call *call)
@@ -148,6 +154,15 @@ static void print_results(const struct replay *replay, const struct call *call)
 	printf(" = %s", list);
 }
 
+static void print_cut(const struct trace *trace, const struct call *ending)
+{
+	uint64_t whole_ns = ending ? cut_call_whole_ns(trace, ending) : UINT64_MAX;
+	if (whole_ns == UINT64_MAX)
+		printf("  [cut]");
+	else
+		printf("  [cut from %s]", label_duration(whole_ns).text);
+}
+
 // `ending` is the call's end, if this line shows it.
 static void print_line(struct replay *replay, const struct call *call, const struct call *ending, const char *before,
 		       const char *after)
@@ -167,6 +182,8 @@ static void print_line(struct replay *replay, const struct call *call, const str
 		printf("  [parked %s]", label_duration(ending->parked_ns).text);
 	if (ending && ending->off_cpu_ns)
 		printf("  [off CPU %s]", label_duration(ending->off_cpu_ns).text);
+	if (cut_has_call(replay->reading->trace, call))
+		print_cut(replay->reading->trace, ending);
 	puts(call->inherited ? "  [inherited]" : "");
 }
 

@@ -52,6 +52,8 @@ static const struct column_spec COLUMNS[] = {
 	{"address", NULL, CELL_ADDRESS},
 	{"file", NULL, CELL_TEXT},
 	{"line", NULL, CELL_ID},
+	{"cut", NULL, CELL_COUNT},
+	{"whole_max_ns", NULL, CELL_DURATION},
 	{NULL, "Function", CELL_TEXT},
 	{NULL, "Where", CELL_TEXT},
 	{NULL, "Note", CELL_TEXT},
@@ -124,7 +126,13 @@ static char *describe_outcomes(const struct function_totals *totals, enum demoti
 		text = must_format("%s%s%s %s", before, *before ? ", " : "",
 				   label_count(totals->outcomes[outcome]).text, outcome_name(outcome));
 	}
-	return text;
+	if (!totals->cut)
+		return text;
+	AUTO_FREE char *before = text;
+	AUTO_FREE char *whole =
+		must_format(" from %s%s", totals->cut > 1 ? "up to " : "", label_duration(totals->whole_max_ns).text);
+	return must_format("%s%s%s cut%s", before, *before ? ", " : "", label_count(totals->cut).text,
+			   totals->whole_max_ns ? whole : "");
 }
 
 static void add_function_cells(struct table *table, const struct reading *reading, const struct function_totals *totals)
@@ -140,6 +148,8 @@ static void add_function_cells(struct table *table, const struct reading *readin
 	table_number(table, function->address);
 	table_text(table, function->file);
 	table_number(table, function->file ? function->line : CELL_NULL);
+	table_number(table, totals->cut);
+	table_number(table, totals->whole_max_ns ? totals->whole_max_ns : CELL_NULL);
 	table_text(table, short_name);
 	table_text(table, source ? source : module);
 	table_text(table, note);

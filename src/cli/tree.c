@@ -23,6 +23,8 @@ static const struct column_spec COLUMNS[] = {
 	{"self_ns", "Self", CELL_DURATION},
 	{NULL, "Function", CELL_TEXT},
 	{"demoted", "Demoted", CELL_TEXT},
+	{"cut", NULL, CELL_COUNT},
+	{NULL, "Cut", CELL_COUNT},
 };
 
 struct pruning {
@@ -79,6 +81,8 @@ static void add_row(struct table *table, const struct reading *reading, const st
 					   : must_format("%*s[%u] %s", 2 * MAX_INDENT, "", visit.depth, name);
 	table_text(table, indented);
 	table_text(table, demotion_name(demoted));
+	table_number(table, node->cut);
+	table_number(table, node->cut ? node->cut : CELL_NULL);
 }
 
 static void print_tree(struct reading *reading, const struct tree *tree, struct pruning pruning)

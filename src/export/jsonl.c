@@ -1,4 +1,5 @@
 // One JSON object on a line for each call, with all that is needed to mix it with other machines' rows.
+#include "analysis/cuts.h"
 #include "analysis/markers.h"
 #include "analysis/stacks.h"
 #include "base/units.h"
@@ -56,6 +57,8 @@ static void write_row(struct writer *writer, const struct call *call, bool is_pr
 	json_number(json, "depth", call->depth);
 	json_bool(json, "recursive", call->recursive);
 	json_string(json, "outcome", is_probe ? NULL : outcome_name(call->outcome));
+	json_bool(json, "cut", cut_has_call(trace, call));
+	json_optional(json, "whole_ns", cut_call_whole_ns(trace, call));
 	write_values(json, trace, is_probe ? ROLE_MARKER_ARGUMENT : ROLE_ARGUMENT, call, true);
 	write_values(json, trace, ROLE_RESULT, call, !is_probe);
 	json_close(json, '}');

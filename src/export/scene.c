@@ -1,5 +1,6 @@
 #include "export/scene.h"
 
+#include "analysis/cuts.h"
 #include "base/units.h"
 #include "export/identity.h"
 
@@ -144,6 +145,11 @@ void scene_notes(struct scene *scene, const struct span *span, note_callback *no
 	}
 	if (call && call->outcome)
 		note(context, "outcome", &(struct value){.name = outcome_name(call->outcome)});
+	if (call && cut_has_call(scene->trace, call))
+		note(context, "cut", &(struct value){.name = "it began before the snapshot"});
+	uint64_t whole_ns = call ? cut_call_whole_ns(scene->trace, call) : UINT64_MAX;
+	if (whole_ns != UINT64_MAX)
+		note(context, "whole_ns", &(struct value){VALUE_UNSIGNED, whole_ns});
 	if (span->stack)
 		note(context, "stack", &(struct value){.name = scene_name(scene, span->stack - 1)});
 	if (span->goroutine_id)

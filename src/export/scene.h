@@ -132,7 +132,8 @@ void scene_notes(struct scene *scene, const struct span *span, note_callback *no
 
 static inline bool span_has_notes(const struct span *span)
 {
-	return span->call ? span->call->values || span->call->outcome : span->stack || span->goroutine_id;
+	return span->call ? span->call->values || span->call->outcome || span->call->id < 0
+			  : span->stack || span->goroutine_id;
 }
 
 // These are for the sources of spans.

@@ -44,7 +44,8 @@ uint32_t roster_add_process(struct roster *roster, const struct trace_process *p
 		.command = must_strndup(process->command, MAX_NAME_LENGTH),
 		.origin = process->origin,
 		.lives = 1,
-		.references = 1,
+		// The number 0 always means the process that the recording began with.
+		.references = number ? 1 : 2,
 	};
 	roster->added_bytes += RECORD_BYTES + strlen(entry->command);
 	return number;

@@ -25,6 +25,12 @@ FN void fetch(void)
 	sink++;
 }
 
+static inline __attribute__((always_inline)) void await_snapshot(void)
+{
+	while (access("test.1.trace", F_OK))
+		usleep(1000);
+}
+
 FN void slow_path(void)
 {
 	for (int i = 0; i < 50; i++)
@@ -33,14 +39,15 @@ FN void slow_path(void)
 		usleep(500000);
 	if (!strcmp(extra, "usr1")) {
 		kill(getppid(), SIGUSR1);
-		for (int i = 0; i < 10000 && access("test.1.trace", F_OK); i++)
-			usleep(1000);
+		await_snapshot();
 	}
 	if (!strcmp(extra, "crash") || (!strcmp(extra, "worker") && !fork()))
 		raise(SIGSEGV);
-	if (wait(NULL) > 0)
-		for (int i = 0; i < 10000 && access("test.1.trace", F_OK); i++)
-			usleep(1000);
+	// Before Linux 6.15, how a process ended can be seen only until it is collected.
+	if (!waitid(P_ALL, 0, &(siginfo_t){0}, WEXITED | WNOWAIT)) {
+		await_snapshot();
+		wait(NULL);
+	}
 }
 
 FN void handle(long n, long slow)

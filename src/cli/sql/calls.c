@@ -1,6 +1,7 @@
 // The tables of calls and of static probes' hits.
 #include <inttypes.h>
 
+#include "analysis/cuts.h"
 #include "analysis/markers.h"
 #include "analysis/steps.h"
 #include "cli/sql/tables.h"
@@ -45,6 +46,9 @@ enum call_column {
 	CALL_RECURSIVE,
 	CALL_PARKED,
 	CALL_OFF_CPU,
+	CALL_CUT,
+	CALL_WHOLE_START,
+	CALL_WHOLE,
 };
 
 static const struct sql_column CALL_COLUMNS[] = {
@@ -68,6 +72,9 @@ static const struct sql_column CALL_COLUMNS[] = {
 	{"recursive", "INTEGER", "inside a call of the same function, and so not in report's total_ns"},
 	{"parked_ns", "INTEGER"},
 	{"off_cpu_ns", "INTEGER"},
+	{"cut", "INTEGER", "it began before the snapshot, where start_ns and duration_ns begin"},
+	{"whole_start_ns", "INTEGER", "when a call that is cut really began"},
+	{"whole_ns", "INTEGER", "from then to end_ns"},
 	{0}};
 
 struct call_row {
@@ -277,6 +284,12 @@ static void call_cell(const struct scan *scan, const void *bytes, struct cursor 
 		return cell_number(result, row->recursive);
 	case CALL_PARKED:
 		return cell_number(result, row->parked_ns);
+	case CALL_CUT:
+		return cell_number(result, cut_has_id(trace, row->head.id));
+	case CALL_WHOLE_START:
+		return cell_number(result, cut_start_ns(trace, row->head.id));
+	case CALL_WHOLE:
+		return cell_number(result, cut_whole_ns(trace, row->head.id, row->end_ns));
 	case CALL_OFF_CPU:
 		return cell_number(result, trace->start.features & FEATURE_SCHED ? row->off_cpu_ns : UINT64_MAX);
 	default:
