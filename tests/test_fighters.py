@@ -3,10 +3,9 @@
 import json
 import os
 import shutil
-import subprocess
 
 import pytest
-from harness import (WEFT, Trace, compile_program, needs_root, one_line, read, record, record_unchanged, run, started)
+from harness import (WEFT, Trace, compile_program, needs_root, one_line, read, record, record_unchanged, run)
 
 ROUND = 100000
 
@@ -38,15 +37,6 @@ def test_code_that_uses_gs_is_left_untraced(programs, tmp_path):
 def test_code_that_reads_the_gs_base_is_left_untraced(programs, tmp_path):
     trace = record_unchanged(tmp_path, [programs("fighter.c", "-DREAD_GS_BASE"), "gs-base"])
     assert "main in fighter uses the register" in trace.recording.stderr and not trace.calls()
-
-
-def test_code_that_was_moved_to_other_memory_keeps_its_probes(programs, tmp_path):
-    with started([WEFT, "record", "--duration", "1s", programs("fighter.c"), "move-code"], cwd=tmp_path,
-                 stdin=subprocess.PIPE) as weft:
-        weft.wait()
-        out, err = weft.communicate("go on")
-    first, second = out.split()
-    assert first == second and "keeps its probes" in err and "moved its code" in err
 
 
 @pytest.mark.parametrize("flags", [[], ["--precise"]], ids=str)

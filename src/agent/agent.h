@@ -70,7 +70,13 @@ void captures_serve(struct agent_thread *thread, uint32_t word, size_t count, co
 // Returns the recorder's answer, or 0 if there is no recorder.
 uint64_t mailbox_ask(struct agent_thread *thread, enum request request, uint64_t first, uint64_t second, uint64_t sp);
 
+// mappings.c
+// For a system call that is about to map, unmap or change memory.
+void mappings_check(struct agent_thread *thread, uint32_t number, const uint64_t arguments[5]);
+
 // threads.c
+// The head of the list of all areas, in use or not.
+struct agent_thread *threads_first(void);
 // Returns an area for the child that `thread` is about to create, or NULL when memory has run out.
 struct agent_thread *threads_prepare_child(struct agent_thread *thread, uint64_t clone_flags);
 void threads_child_created(struct agent_thread *thread, struct agent_thread *child, bool succeeded);

@@ -122,6 +122,10 @@ enum request {
 	REQUEST_FORBID_CLOCK,    // make reading the clock a fault
 	REQUEST_LIMIT_MEMORY,    // limit its address space to this many bytes
 	REQUEST_SECCOMP,         // install this filter, or strict mode if that is NULL
+	// These three come with the start and size of a range.
+	REQUEST_TAKE_MEMORY, // replace, unmap or protect memory of weft's
+	REQUEST_CHANGE_CODE, // make patched code writable, or drop its pages
+	REQUEST_NEW_CODE,    // make memory executable, which the agent has not found harmless
 };
 
 enum mailbox_state {

@@ -59,12 +59,14 @@ struct stub_area_entry {
 	uint32_t unwind_table, go_tables;     // their offsets in the area, or 0
 	uint32_t semaphores, semaphore_count; // likewise, the addresses of those that have been raised
 	bool foreign_changes;                 // its code differed from the file before it was patched
-	_Atomic uint8_t live;                 // written last
+	bool has_text_relocations;
+	_Atomic uint8_t live; // written last
 };
 
 struct agent_state {
 	uint64_t pool, pool_size;
-	uint64_t cookie; // tells this recording's marks in signal frames from stale ones
+	uint64_t return_instruction; // one that outlasts the stubs
+	uint64_t cookie;             // tells this recording's marks in signal frames from stale ones
 	bool may_wait, kernel_clock;
 	bool gated;              // only chosen goroutines are recorded
 	bool rooted;             // only calls within a root are
@@ -73,6 +75,7 @@ struct agent_state {
 	bool notes_marks;        // which spares a flight recorder from reading most of each block
 	uint8_t sample;          // by which each block measures the probes' cost
 	bool stub_address_shown; // a signal frame may hold one, so the stubs must stay mapped for good
+	bool may_share_memory;   // it has started a process that runs in the same memory, alongside it
 	bool orphaned;           // nobody reads events any more
 	bool adopted;            // set from outside in a forked child that has been given its own pool
 	_Atomic uint32_t mailbox_lock, streams;

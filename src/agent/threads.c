@@ -4,7 +4,7 @@
 
 #include "agent/agent.h"
 
-static struct agent_thread *first_thread(void)
+struct agent_thread *threads_first(void)
 {
 	// Acquire: pairs with the exchange in add_area().
 	return (struct agent_thread *)atomic_load_explicit(&agent_state.threads, memory_order_acquire);
@@ -18,7 +18,7 @@ static struct agent_thread *add_area(const struct agent_thread *parent)
 		return NULL;
 	struct agent_thread *thread = (struct agent_thread *)address;
 	agent_thread_init(thread, (uint64_t)address, parent->probe.gate, parent->probe.claims, parent->handlers);
-	thread->next = (uint64_t)first_thread();
+	thread->next = (uint64_t)threads_first();
 	while (!atomic_compare_exchange_weak(&agent_state.threads, &thread->next, (uint64_t)address))
 		continue;
 	return thread;
@@ -26,7 +26,7 @@ static struct agent_thread *add_area(const struct agent_thread *parent)
 
 static struct agent_thread *threads_acquire(const struct agent_thread *parent)
 {
-	for (struct agent_thread *thread = first_thread(); thread; thread = (struct agent_thread *)thread->next)
+	for (struct agent_thread *thread = threads_first(); thread; thread = (struct agent_thread *)thread->next)
 		// Acquire: pairs with release() and gate_exit_thread().
 		if (!atomic_load_explicit(&thread->in_use, memory_order_relaxed) &&
 		    !atomic_exchange_explicit(&thread->in_use, 1, memory_order_acquire))
@@ -70,6 +70,8 @@ struct agent_thread *threads_prepare_child(struct agent_thread *thread, uint64_t
 	}
 	if (clone_flags & CLONE_THREAD)
 		return child;
+	if (!child->borrowed)
+		agent_state.may_share_memory = true;
 	child->ticket = mailbox_ask(thread, REQUEST_SPAWN, clone_flags, 0, thread->probe.sp);
 	child->guest = clone_flags & CLONE_VM ? (uint32_t)child->ticket : 0;
 	if (child->ticket)
@@ -88,7 +90,7 @@ void threads_child_created(struct agent_thread *thread, struct agent_thread *chi
 // The other threads did not come along, and their locks and blocks are not ours.
 static void begin_process(struct agent_thread *thread)
 {
-	for (struct agent_thread *other = first_thread(); other; other = (struct agent_thread *)other->next)
+	for (struct agent_thread *other = threads_first(); other; other = (struct agent_thread *)other->next)
 		if (other != thread)
 			release(other);
 	copy_handlers(agent_state.handlers, thread);
@@ -102,7 +104,7 @@ static void begin_process(struct agent_thread *thread)
 		machine_syscall(__NR_munmap, agent_state.pool, agent_state.pool_size, 0, 0, 0, 0);
 		agent_state.pool_size = 0;
 	}
-	agent_state.adopted = false;
+	agent_state.adopted = agent_state.may_share_memory = false;
 }
 
 void threads_begin_child(struct agent_thread *thread)

@@ -22,6 +22,8 @@ void cpu_set_thread_area(struct cpu *cpu, uint64_t address);
 // -1 outside a system call.
 long cpu_syscall_number(const struct cpu *cpu);
 long cpu_syscall_result(const struct cpu *cpu);
+// At the exit from a system call: whether a signal has cut it short, and the kernel may make it again.
+bool cpu_may_restart(const struct cpu *cpu);
 // Makes a call that a ptrace stop has cut short with EINTR, such as epoll_wait, start again.
 void cpu_resume_interrupted_call(struct cpu *cpu);
 
@@ -33,6 +35,7 @@ enum {
 void cpu_borrowed_code(const struct cpu *cpu, uint64_t signal_mask, byte_vec *code);
 // At the entry to a system call, makes it another.
 void cpu_change_syscall(struct cpu *cpu, long number);
+void cpu_change_first_argument(struct cpu *cpu, uint64_t value);
 void cpu_prepare_syscall(struct cpu *cpu, uint64_t code_address, long number, const uint64_t arguments[6]);
 
 // A module's stubs, in the traced process and in a copy.
@@ -63,9 +66,15 @@ struct departure {
 	const struct probe_state *probe;
 	struct stub_map map; // the stubs that the thread is heading for; `entry` is NULL if there are none
 	uint64_t heading;
-	uint64_t stack_top; // the word at the stack pointer
+	uint64_t return_instruction; // from cpu_find_return()
+	bool has_shadow_stack;
 };
 
-// `settled` is a state that works while the code is patched and after; `original` only after.
-void cpu_leave_stubs(const struct cpu *cpu, const struct departure *departure, struct cpu *settled,
+// Whether the processor keeps a second copy of the stopped thread's return addresses, and checks them.
+bool cpu_has_shadow_stack(pid_t tid);
+// The offset of a plain return instruction in this code, or `size` if there is none.
+size_t cpu_find_return(const uint8_t *code, size_t size);
+// `settled` is a state that works while the code is patched and after; `original` only after. Returns false if the
+// thread cannot be taken out of its stub: both states then need the stubs, which it will leave by itself.
+bool cpu_leave_stubs(const struct cpu *cpu, const struct departure *departure, struct cpu *settled,
 		     struct cpu *original);

@@ -41,10 +41,13 @@ static void say_snapshot(const char *path, const char *cause, struct error *erro
 	error_destroy(error);
 }
 
-static void say_attached(const struct record_options *options, uint64_t paused_ns)
+static void say_attached(const struct record_options *options, struct attachment attachment)
 {
-	say("attached to process %d, which was paused twice, the longer time for %s; %s", options->pid,
-	    label_duration(paused_ns).text, options->duration_ns ? "recording" : "recording until Ctrl-C");
+	AUTO_FREE char *processes = recording_describe_pids(options, attachment.process_count);
+	bool is_one = attachment.process_count == 1;
+	say("attached to %s, %s paused twice, the %s time for %s; %s", processes,
+	    is_one ? "which was" : "each of which was", is_one ? "longer" : "longest",
+	    label_duration(attachment.paused_ns).text, options->duration_ns ? "recording" : "recording until Ctrl-C");
 }
 
 static void say_slowdown(const struct overhead *overhead)
@@ -174,7 +177,7 @@ static int run_record(const struct command *command, int argc, char **argv)
 	refuse_conflicts(command, &options, count);
 	selection->purpose = count ? PLAN_TO_COUNT : selection->purpose;
 	selection->sched |= selection->locks || options.kernel > KERNEL_NONE;
-	options.on_started = options.pid ? say_attached : NULL;
+	options.on_started = options.command ? NULL : say_attached;
 	options.on_progress = isatty(STDERR_FILENO) ? recording_show_progress : NULL;
 
 	struct record_result result;
@@ -183,7 +186,7 @@ static int run_record(const struct command *command, int argc, char **argv)
 	int status = exit_status(&result, error);
 	if (!failed)
 		say_summary(&options, &result);
-	selection_deinit(selection);
+	recording_deinit(&options);
 	return status;
 }
 

@@ -17,6 +17,18 @@ struct error *option_pid(const char *value, void *target)
 	return NULL;
 }
 
+static struct error *option_pids(const char *value, void *target)
+{
+	index_vec *pids = target;
+	pid_t pid = 0;
+	TRY(option_pid(value, &pid));
+	VEC_EACH(earlier, pids)
+		if ((pid_t)*earlier == pid)
+			return NULL;
+	VEC_PUSH(pids, (uint32_t)pid);
+	return NULL;
+}
+
 struct error *option_limit(const char *value, void *target)
 {
 	TRY(parse_duration(value, target));
@@ -35,7 +47,9 @@ void recording_parse(struct record_options *options, const struct command *comma
 	int clock = CLOCK_CHOICE_AUTO;
 	struct selection *selection = &options->selection;
 	const struct option_spec choices[] = {
-		{'p', "pid", "PID", "Attach to a running process", option_pid, &options->pid},
+		{'p', "pid", "PID", "Attach to a running process; repeatable", option_pids, &options->pids},
+		{0, "children", NULL, "With -p: also attach to the descendants that exist already", option_flag,
+		 &options->children},
 		{'F', NULL, "GLOB", "Only these functions, in any module", option_pattern, &selection->only},
 		{'N', NULL, "GLOB", "Never these functions", option_pattern, &selection->never},
 		{'L', NULL, "GLOB", "Only these modules, by file name; '*' includes libc", option_pattern,
@@ -61,15 +75,30 @@ void recording_parse(struct record_options *options, const struct command *comma
 		{0},
 	};
 	int first = command_parse(command, argc, argv, (const struct option_spec *[]){choices, own, means, NULL}, true);
-	if (first < argc && options->pid)
+	if (first < argc && options->pids.count)
 		command_misuse(command, "give a command or -p, not both");
-	if (first == argc && !options->pid)
+	if (first < argc && options->children)
+		command_misuse(command, "--children goes with -p; a command's descendants are always traced");
+	if (first == argc && !options->pids.count)
 		command_misuse(command, "%s needs a command, as in 'weft %s -- ls', or -p PID", command->name,
 			       command->name);
-	options->command = options->pid ? NULL : argv + first;
+	options->command = options->pids.count ? NULL : argv + first;
 	options->clock = (enum clock_choice)clock;
 	selection->choice.rooted = selection->roots.count > 0;
 	selection->purpose = options->budget_percent > 0 ? PLAN_TO_DEMOTE : PLAN_TO_TIME;
+}
+
+void recording_deinit(struct record_options *options)
+{
+	selection_deinit(&options->selection);
+	VEC_FREE(&options->pids);
+}
+
+char *recording_describe_pids(const struct record_options *options, size_t count)
+{
+	if (count == 1)
+		return must_format("process %u", options->pids.items[0]);
+	return must_format("process %u and %s", options->pids.items[0], label_things(count - 1, "other").text);
 }
 
 void recording_show_progress(const char *step, const char *module, uint64_t done, uint64_t total)

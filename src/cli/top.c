@@ -98,9 +98,9 @@ static void *show(void *argument)
 }
 
 // Only now, so that a command starts with the terminal as it was, and an error can be read.
-static void begin_showing(const struct record_options *options, uint64_t paused_ns)
+static void begin_showing(const struct record_options *options, struct attachment attachment)
 {
-	(void)paused_ns;
+	(void)attachment;
 	struct top *top = (struct top *)options->watcher;
 	top_view_open(&top->view);
 	top->has_thread = !error_discard(thread_start(&top->thread, show, top));
@@ -146,14 +146,14 @@ static int run(const struct command *command, int argc, char **argv)
 		{0},
 	};
 	recording_parse(&options, command, argc, argv, own);
-	AUTO_FREE char *title =
-		options.pid ? must_format("process %d", options.pid) : must_strdup(basename(options.command[0]));
+	AUTO_FREE char *title = options.command ? must_strdup(basename(options.command[0]))
+						: recording_describe_pids(&options, options.pids.count);
 	top.view.title = title;
 	top.view.format = json ? OUTPUT_JSON : OUTPUT_TEXT;
 	struct record_result result;
 	struct error *error = record_run(&options, &result);
 	end_showing(&top, &result);
-	selection_deinit(&options.selection);
+	recording_deinit(&options);
 	recording_say_notices(&result);
 	return conclude(error, EXIT_FAILURE);
 }

@@ -36,6 +36,7 @@ static struct error *write_image(struct agent_link *link, const struct remote *r
 	state->follows_switches = settings.follows_switches;
 	state->notes_marks = settings.notes_marks;
 	state->sample = (uint8_t)settings.sample;
+	state->return_instruction = settings.return_instruction;
 	state->orphaned = true;
 	return remote_write(remote, AGENT_FIELD(link, pool), state, offsetof(struct agent_state, handlers));
 }

@@ -16,6 +16,7 @@ struct agent_link {
 struct agent_settings {
 	bool may_wait, kernel_clock, gated, rooted, follows_switches, notes_marks;
 	enum sample sample;
+	uint64_t return_instruction;
 };
 
 // Maps the agent. On failure, what was mapped is gone again.

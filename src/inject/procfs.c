@@ -1,13 +1,17 @@
 #include "inject/procfs.h"
 
+#include <ctype.h>
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
+#include <linux/capability.h>
+#include <linux/kcmp.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 #include "arch/machine.h"
 
@@ -63,6 +67,24 @@ const struct mapping *maps_find(const struct maps *maps, uint64_t address)
 	return before && address < maps->mappings.items[before - 1].end ? &maps->mappings.items[before - 1] : NULL;
 }
 
+bool maps_has_moved_code(const struct maps *maps, uint64_t start, uint64_t end, uint64_t inode)
+{
+	const struct mapping *all = maps->mappings.items;
+	size_t count = maps->mappings.count, first = COUNT_UP_TO(all, count, end, start);
+	for (size_t i = first; i < count && all[i].start < end; i++) {
+		if (!all[i].executable || all[i].inode == inode)
+			continue;
+		// Code from another file is a copy if the module's data still follows. Else another module took its
+		// place.
+		size_t next = i;
+		while (next < count && all[next].inode == all[i].inode)
+			next++;
+		if (!all[i].inode || (next < count && all[next].inode == inode))
+			return true;
+	}
+	return false;
+}
+
 uint64_t maps_find_room(const struct maps *maps, uint64_t start, uint64_t end, uint64_t size)
 {
 	// The lowest addresses stay empty so that null pointers with an offset still fault.
@@ -111,11 +133,50 @@ uint64_t procfs_status(pid_t pid, const char *key, int base, uint64_t absent)
 	return value ? strtoull(value, NULL, base) : absent;
 }
 
-bool procfs_has_ended(pid_t tid)
+char procfs_state(pid_t tid)
 {
 	AUTO_VEC byte_vec text = {0};
 	const char *state = status_line(tid, "State", &text);
-	return !state || state[1] == 'Z' || state[1] == 'X';
+	if (!state)
+		return 'X';
+	return state[1];
+}
+
+bool procfs_has_ended(pid_t tid)
+{
+	char state = procfs_state(tid);
+	return state == 'Z' || state == 'X';
+}
+
+static void list_numbers(DIR *folder, index_vec *numbers)
+{
+	numbers->count = 0;
+	for (struct dirent *entry; (entry = readdir(folder));)
+		if (isdigit((unsigned char)entry->d_name[0]))
+			VEC_PUSH(numbers, (uint32_t)strtoul(entry->d_name, NULL, 10));
+	closedir(folder);
+}
+
+struct error *procfs_processes(index_vec *pids)
+{
+	DIR *folder = opendir("/proc");
+	if (!folder)
+		return error_from_errno("cannot list the processes in /proc");
+	list_numbers(folder, pids);
+	return NULL;
+}
+
+struct error *procfs_memory_sharers(pid_t pid, pid_t tid, index_vec *sharers)
+{
+	AUTO_VEC index_vec pids = {0};
+	sharers->count = 0;
+	if (syscall(SYS_kcmp, tid, tid, KCMP_VM, 0, 0))
+		return error_from_errno("cannot tell which processes share the memory of process %d: kcmp", pid);
+	TRY(procfs_processes(&pids));
+	VEC_EACH(other, &pids)
+		if ((pid_t)*other != pid && !syscall(SYS_kcmp, tid, *other, KCMP_VM, 0, 0))
+			VEC_PUSH(sharers, *other);
+	return NULL;
 }
 
 struct error *procfs_threads(pid_t pid, index_vec *tids)
@@ -126,11 +187,29 @@ struct error *procfs_threads(pid_t pid, index_vec *tids)
 		errno = errno == ENOENT ? ESRCH : errno;
 		return error_from_errno("cannot list the threads of process %d", pid);
 	}
-	tids->count = 0;
-	for (struct dirent *entry; (entry = readdir(folder));)
-		if (entry->d_name[0] != '.')
-			VEC_PUSH(tids, (uint32_t)strtoul(entry->d_name, NULL, 10));
-	closedir(folder);
+	list_numbers(folder, tids);
+	return NULL;
+}
+
+struct error *procfs_children(pid_t pid, index_vec *children)
+{
+	AUTO_VEC index_vec tids = {0};
+	TRY(procfs_threads(pid, &tids));
+	VEC_EACH(tid, &tids) {
+		AUTO_FREE char *name = must_format("task/%u/children", *tid);
+		AUTO_VEC byte_vec text = {0};
+		if (!read_file(pid, name, &text)) {
+			if (procfs_has_ended((pid_t)*tid))
+				continue;
+			return error_create(
+				"cannot read /proc/%d/%s, which needs a kernel with CONFIG_PROC_CHILDREN; give "
+				"each process with -p",
+				pid, name);
+		}
+		char *at = (char *)text.items;
+		for (uint32_t child; (child = (uint32_t)strtoul(at, &at, 10));)
+			VEC_PUSH(children, child);
+	}
 	return NULL;
 }
 
@@ -224,6 +303,11 @@ struct error *procfs_open_mapped(pid_t tid, const struct mapping *mapping, int *
 	*fd = open_among_descriptors(tid, mapping->inode);
 	return *fd >= 0 ? NULL
 			: error_create("cannot read %s: it was deleted or replaced, or is not readable", mapping->path);
+}
+
+bool procfs_may_trace_any(void)
+{
+	return procfs_status(getpid(), "CapEff", 16, 0) >> CAP_SYS_PTRACE & 1;
 }
 
 long procfs_ptrace_scope(void)

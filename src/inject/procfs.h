@@ -22,6 +22,8 @@ void maps_deinit(struct maps *maps);
 // Notes memory that has been mapped since the reading.
 void maps_add(struct maps *maps, uint64_t start, uint64_t end);
 const struct mapping *maps_find(const struct maps *maps, uint64_t address);
+// Whether any of [start, end), which was the code of the file with this inode, is now a copy in other memory.
+bool maps_has_moved_code(const struct maps *maps, uint64_t start, uint64_t end, uint64_t inode);
 // Finds `size` free bytes from which a jump reaches all of [start, end), and back. Returns 0 if there are none.
 uint64_t maps_find_room(const struct maps *maps, uint64_t start, uint64_t end, uint64_t size);
 
@@ -29,9 +31,16 @@ uint64_t maps_find_room(const struct maps *maps, uint64_t start, uint64_t end, u
 int procfs_open(pid_t pid, const char *name, int flags);
 // The last number on a line of /proc/PID/status, or `absent`.
 uint64_t procfs_status(pid_t pid, const char *key, int base, uint64_t absent);
+// The letter that ps shows; 'X' if there is no such thread.
+char procfs_state(pid_t tid);
 // Whether the thread has ended, or is only waiting to be reaped.
 bool procfs_has_ended(pid_t tid);
+struct error *procfs_processes(index_vec *pids);
+// The other processes that run in the same memory, as after clone(CLONE_VM). `tid` is a live thread.
+struct error *procfs_memory_sharers(pid_t pid, pid_t tid, index_vec *sharers);
 struct error *procfs_threads(pid_t pid, index_vec *tids);
+// Appends the children of all of its threads. The list is exact only while they are stopped.
+struct error *procfs_children(pid_t pid, index_vec *children);
 // Our number for the thread that the process itself calls `inner_tid`, or 0.
 pid_t procfs_outer_tid(pid_t pid, uint32_t inner_tid);
 // The contents of a small file such as "comm" or "cmdline", with NULs and newlines as spaces. The caller frees it.
@@ -40,5 +49,7 @@ char *procfs_text(pid_t pid, const char *name);
 int procfs_wait_status(pid_t pid, int pid_fd);
 // Opens the file behind a mapping, wherever it can still be reached. `tid` is a live thread.
 struct error *procfs_open_mapped(pid_t tid, const struct mapping *mapping, int *fd);
+// Whether weft has CAP_SYS_PTRACE, which root lacks in most containers.
+bool procfs_may_trace_any(void);
 // Yama's limit on ptrace, or 0.
 long procfs_ptrace_scope(void);

@@ -5,6 +5,8 @@
 #include <inttypes.h>
 #include <limits.h>
 
+#include "arch/machine.h"
+
 struct error *remote_init(struct remote *remote, pid_t pid, pid_t tid)
 {
 	*remote = (struct remote){pid, procfs_open(tid, "mem", O_RDWR), -1, -1};
@@ -46,6 +48,13 @@ struct error *remote_read(const struct remote *remote, uint64_t address, void *b
 struct error *remote_write(const struct remote *remote, uint64_t address, const void *bytes, size_t size)
 {
 	return transfer(remote, address, (uint8_t *)bytes, size, true);
+}
+
+bool remote_read_pagemap(const struct remote *remote, uint64_t address, uint64_t *entries, size_t count)
+{
+	size_t size = count * sizeof(*entries);
+	off_t offset = (off_t)(address / MACHINE_PAGE_SIZE * sizeof(*entries));
+	return pread(remote->pagemap_fd, entries, size, offset) == (ssize_t)size;
 }
 
 char *remote_read_string(const struct remote *remote, uint64_t address)

@@ -15,6 +15,12 @@ void remote_deinit(struct remote *remote);
 struct error *remote_read(const struct remote *remote, uint64_t address, void *bytes, size_t size);
 // Writes even to read-only pages.
 struct error *remote_write(const struct remote *remote, uint64_t address, const void *bytes, size_t size);
+
+#define PAGEMAP_USED (UINT64_C(3) << 62) // in memory, or swapped out
+#define PAGEMAP_FILE (UINT64_C(1) << 61)
+
+// One entry for each page from `address` on. Returns false if they cannot all be read.
+bool remote_read_pagemap(const struct remote *remote, uint64_t address, uint64_t *entries, size_t count);
 // The caller frees it. NULL if it cannot be read.
 char *remote_read_string(const struct remote *remote, uint64_t address);
 

@@ -11,10 +11,6 @@ enum {
 	PAGE = MACHINE_PAGE_SIZE
 };
 
-#define PAGEMAP_PRESENT (UINT64_C(1) << 63)
-#define PAGEMAP_SWAPPED (UINT64_C(1) << 62)
-#define PAGEMAP_FILE (UINT64_C(1) << 61)
-
 // The size of the whole pages that hold the segment's bytes.
 static uint64_t pages_of(const struct segment *segment)
 {
@@ -35,7 +31,8 @@ static struct error *compare_page(const struct remote *remote, struct placement 
 	return NULL;
 }
 
-struct error *text_find_changes(const struct remote *remote, struct placement placement, address_vec *changes)
+struct error *text_find_changes(const struct remote *remote, struct placement placement, bool moved,
+				address_vec *changes)
 {
 	VEC_EACH(segment, &placement.binary->segments) {
 		if (!segment->executable || !segment->file_size)
@@ -44,10 +41,9 @@ struct error *text_find_changes(const struct remote *remote, struct placement pl
 		// Only a page that has been written to can differ, and the page map tells those without touching the
 		// rest.
 		AUTO_FREE uint64_t *pages = NEW_ARRAY(uint64_t, count);
-		bool known = pread(remote->pagemap_fd, pages, count * 8,
-				   (off_t)((placement.bias + start) / PAGE * 8)) == (ssize_t)(count * 8);
+		bool known = !moved && remote_read_pagemap(remote, placement.bias + start, pages, count);
 		for (uint64_t i = 0; i < count; i++)
-			if (!known || ((pages[i] & (PAGEMAP_PRESENT | PAGEMAP_SWAPPED)) && !(pages[i] & PAGEMAP_FILE)))
+			if (!known || ((pages[i] & PAGEMAP_USED) && !(pages[i] & PAGEMAP_FILE)))
 				TRY(compare_page(remote, placement, segment, start + i * PAGE, changes));
 	}
 	return NULL;
@@ -202,6 +198,15 @@ void text_drop_twins(struct caller *caller, struct placement placement, struct t
 			error_discard(REMOTE_CALL(caller, NULL, munmap, *twin, pages_of(segment)));
 	}
 	VEC_FREE(&twins->addresses);
+}
+
+struct error *text_rewrite(const struct remote *remote, struct placement placement)
+{
+	// Only the code, since a segment may hold data beside it.
+	VEC_EACH(range, &placement.binary->code)
+		TRY(remote_write(remote, placement.bias + range->start, binary_at(placement.binary, range->start).at,
+				 range->end - range->start));
+	return NULL;
 }
 
 struct error *text_unpatch(const struct remote *remote, struct placement placement, const patch_vec *patches)

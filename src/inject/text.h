@@ -11,7 +11,9 @@ struct placement {
 };
 
 // Appends the file addresses of code bytes that differ from the file's: breakpoints, uprobes, the program's own work.
-struct error *text_find_changes(const struct remote *remote, struct placement placement, address_vec *changes);
+// `moved` code is not mapped from its file.
+struct error *text_find_changes(const struct remote *remote, struct placement placement, bool moved,
+				address_vec *changes);
 
 // Patches are written to a twin, a second private mapping of the same code, which then replaces the first in one step.
 // So weft can be killed at any moment, and the slow part needs no pause. Where there is no twin, they are written in
@@ -32,5 +34,7 @@ struct error *text_commit(const struct remote *remote, struct caller *caller, st
 			  struct twins *twins, const patch_vec *patches);
 // Unmaps those that were not committed.
 void text_drop_twins(struct caller *caller, struct placement placement, struct twins *twins);
+// Writes the file's bytes over all of the code.
+struct error *text_rewrite(const struct remote *remote, struct placement placement);
 // Writes the file's bytes over each patch.
 struct error *text_unpatch(const struct remote *remote, struct placement placement, const patch_vec *patches);

@@ -26,8 +26,11 @@ struct error *tracee_explain_refusal(pid_t tid, struct error *error)
 		must_format("%s (process %d) is tracing it already, and must let go first", name, (int)tracer);
 	if (tracer)
 		return error_advise(error, debugged);
-	if (geteuid() && procfs_status(tid, "Uid", 10, 0) != geteuid())
-		return error_advise(error, "it belongs to another user, so run weft as that user or as root");
+	if (!procfs_may_trace_any() && procfs_status(tid, "Uid", 10, 0) != geteuid())
+		return error_advise(error, geteuid()
+						   ? "it belongs to another user, so run weft as that user or as root"
+						   : "it belongs to another user, so run weft as that user or give it "
+						     "CAP_SYS_PTRACE, as with Docker's --cap-add SYS_PTRACE");
 	return error_advise(error,
 			    scope ? "kernel.yama.ptrace_scope restricts ptrace; 'weft doctor' says how to allow it"
 				  : "ptrace is not allowed here; 'weft doctor' says how to allow it");
@@ -214,6 +217,22 @@ struct error *borrowed_thread_return(struct borrowed_thread *thread)
 	request(PTRACE_SETSIGMASK, thread->tid, sizeof(thread->signal_mask), (uintptr_t)&thread->signal_mask);
 	TRY(cpu_set(thread->tid, &thread->cpu));
 	return remote_write(thread->remote, thread->code_address, thread->covered, sizeof(thread->covered));
+}
+
+struct error *lasting_return_instruction(const struct remote *remote, const struct maps *maps, uint64_t *address)
+{
+	VEC_EACH(mapping, &maps->mappings) {
+		if (strcmp(mapping->path, "[vdso]") != 0)
+			continue;
+		size_t size = mapping->end - mapping->start - MAX_BORROWED_CODE_SIZE;
+		AUTO_FREE uint8_t *code = must_calloc(size, 1);
+		TRY(remote_read(remote, mapping->start, code, size));
+		size_t offset = cpu_find_return(code, size);
+		*address = mapping->start + offset;
+		if (offset < size)
+			return NULL;
+	}
+	return error_create("process %d has no vDSO", remote->pid);
 }
 
 // The vDSO's last page ends in bytes that nothing uses.

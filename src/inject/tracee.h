@@ -52,4 +52,6 @@ void borrowed_thread_init(struct borrowed_thread *thread, const struct remote *r
 			  uint64_t code_address);
 // Puts the thread back as it was, still stopped. It may be used again, and then starts from its state at that time.
 struct error *borrowed_thread_return(struct borrowed_thread *thread);
+// Finds a return instruction that weft never changes and that stays mapped.
+struct error *lasting_return_instruction(const struct remote *remote, const struct maps *maps, uint64_t *address);
 struct error *borrowed_code_room(const struct remote *remote, const struct maps *maps, uint64_t *address);

@@ -2,10 +2,11 @@
 // threads leave the stubs, the handlers go back, and only then is anything unmapped.
 #include "inject/withdraw.h"
 
+#include <errno.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
-#include "base/units.h"
+#include "base/map.h"
 #include "inject/text.h"
 
 struct work {
@@ -16,7 +17,9 @@ struct work {
 	uint8_t **copies; // of each area, once a thread is found in it
 	struct cpu *originals;
 	struct borrowed_thread thread;
+	uint64_t return_instruction;
 	uint64_t unreported_lost;
+	bool keep_code; // the stubs and the agent stay mapped, since something may still run them
 };
 
 static void work_deinit(struct work *work)
@@ -41,14 +44,18 @@ static struct error *read_areas(struct work *work)
 }
 
 // Some programs copy their code to huge pages, patches and all. No file stands behind the copy to restore it from.
-static struct error *check_code_is_from_files(const struct work *work)
+static bool has_moved(const struct work *work, const struct stub_area_entry *area)
+{
+	return maps_has_moved_code(&work->maps, area->code_start, area->code_start + area->code_size, area->inode);
+}
+
+static struct error *check_code_can_be_restored(const struct work *work)
 {
 	VEC_EACH(area, &work->areas)
-		VEC_EACH(mapping, &work->maps.mappings)
-			if (area->live && mapping->executable && !mapping->inode &&
-			    mapping->start < area->code_start + area->code_size && mapping->end > area->code_start)
-				return error_create(
-					"it has moved its code to memory of its own, which cannot be restored");
+		if (area->live && !work->withdrawal->unpatch && has_moved(work, area))
+			return error_create(
+				"it has moved its code to memory of its own, which only the weft that patched it "
+				"could restore");
 	return NULL;
 }
 
@@ -74,11 +81,13 @@ static struct error *settle_thread(struct work *work, struct frozen_thread *thre
 	const struct agent_link *agent = work->withdrawal->agent;
 	struct agent_thread area = {0};
 	uint8_t code[CPU_JUMP_BYTES] = {0};
-	struct departure departure = {&agent->header, agent->start, &area.probe};
+	struct departure departure = {.agent = &agent->header,
+				      .agent_start = agent->start,
+				      .probe = &area.probe,
+				      .return_instruction = work->return_instruction};
 	// These fail only for a thread that is about to fault, or that never got an area.
 	error_discard(remote_read(remote, cpu_thread_area(&thread->cpu), &area, sizeof(area)));
 	error_discard(remote_read(remote, cpu_pc(&thread->cpu), code, sizeof(code)));
-	error_discard(remote_read(remote, cpu_sp(&thread->cpu), &departure.stack_top, sizeof(departure.stack_top)));
 	if (area.discarding)
 		work->unreported_lost +=
 			MIN(area.probe.cursor - area.probe.block - BLOCK_HEADER_SIZE, BLOCK_SIZE) / SLOT_SIZE;
@@ -90,7 +99,8 @@ static struct error *settle_thread(struct work *work, struct frozen_thread *thre
 		TRY(find_stubs(work, departure.heading, &departure.map));
 	}
 	struct cpu settled;
-	cpu_leave_stubs(&thread->cpu, &departure, &settled, original);
+	departure.has_shadow_stack = departure.map.entry && cpu_has_shadow_stack(thread->tid);
+	work->keep_code |= !cpu_leave_stubs(&thread->cpu, &departure, &settled, original);
 	thread->cpu = settled;
 	return cpu_set(thread->tid, &settled);
 }
@@ -109,6 +119,11 @@ static struct error *rewrite_from_file(struct work *work, const struct mapping *
 static struct error *restore_code(struct work *work, const struct stub_area_entry *area)
 {
 	const struct withdrawal *withdrawal = work->withdrawal;
+	bool done = false;
+	if (withdrawal->unpatch)
+		TRY(withdrawal->unpatch(withdrawal->context, area->code_start, has_moved(work, area), &done));
+	if (done)
+		return NULL;
 	VEC_EACH(mapping, &work->maps.mappings) {
 		uint64_t start = MAX(mapping->start, area->code_start),
 			 end = MIN(mapping->end, area->code_start + area->code_size);
@@ -120,8 +135,7 @@ static struct error *restore_code(struct work *work, const struct stub_area_entr
 		if (!area->foreign_changes && !mapping->writable &&
 		    !error_discard(REMOTE_CALL(&work->thread.caller, NULL, madvise, page, end - page, MADV_DONTNEED)))
 			continue;
-		if (!withdrawal->unpatch || !withdrawal->unpatch(withdrawal->context, area->code_start))
-			TRY(rewrite_from_file(work, mapping, start, end));
+		TRY(rewrite_from_file(work, mapping, start, end));
 	}
 	return NULL;
 }
@@ -206,9 +220,11 @@ static struct error *unmap_all(struct work *work)
 	const struct remote *remote = work->withdrawal->remote;
 	const struct agent_link *agent = work->withdrawal->agent;
 	struct caller *caller = &work->thread.caller;
-	uint8_t keep_code;
+	uint8_t stub_address_shown;
 	TRY(agent_link_swap_handlers(agent, remote, caller, work->thread.tid, false));
-	TRY(remote_read(remote, AGENT_FIELD(agent, stub_address_shown), &keep_code, sizeof(keep_code)));
+	TRY(remote_read(remote, AGENT_FIELD(agent, stub_address_shown), &stub_address_shown,
+			sizeof(stub_address_shown)));
+	bool keep_code = work->keep_code || stub_address_shown;
 	if (!keep_code)
 		TRY(unmap_stubs(work));
 	TRY(borrowed_thread_return(&work->thread));
@@ -217,15 +233,44 @@ static struct error *unmap_all(struct work *work)
 	return agent_link_unmap(agent, remote, caller, keep_code);
 }
 
+// Another process in the same memory runs the same stubs. It has the agent in front of its handlers too, so that stays.
+static struct error *stop_sharers(struct work *work)
+{
+	const struct withdrawal *withdrawal = work->withdrawal;
+	struct freeze *freeze = work->freeze;
+	uint8_t may_share;
+	TRY(remote_read(withdrawal->remote, AGENT_FIELD(withdrawal->agent, may_share_memory), &may_share, 1));
+	AUTO(map_deinit) struct map seen = {0};
+	AUTO_VEC index_vec sharers = {0};
+	for (bool found = may_share; found;) {
+		found = false;
+		TRY(procfs_memory_sharers(freeze->pid, freeze->threads.items[0].tid, &sharers));
+		VEC_EACH(pid, &sharers) {
+			if (map_get(&seen, *pid) != NO_INDEX)
+				continue;
+			map_put(&seen, *pid, 0);
+			found = work->keep_code = true;
+			struct error *error = freeze_add(freeze, (pid_t)*pid);
+			if (error && error->errno_value != ESRCH)
+				return error;
+			error_destroy(error);
+		}
+	}
+	return NULL;
+}
+
 struct error *withdraw_frozen(const struct withdrawal *withdrawal, struct freeze *freeze)
 {
 	AUTO(work_deinit)
-	struct work work = {withdrawal, freeze, .originals = NEW_ARRAY(struct cpu, freeze->threads.count)};
+	struct work work = {.withdrawal = withdrawal, .freeze = freeze, .keep_code = withdrawal->keep_code};
 	uint64_t code_room;
+	TRY(stop_sharers(&work));
+	work.originals = NEW_ARRAY(struct cpu, freeze->threads.count);
 	TRY(maps_read(&work.maps, withdrawal->remote->maps_fd));
 	TRY(borrowed_code_room(withdrawal->remote, &work.maps, &code_room));
+	TRY(lasting_return_instruction(withdrawal->remote, &work.maps, &work.return_instruction));
 	TRY(read_areas(&work));
-	TRY(check_code_is_from_files(&work));
+	TRY(check_code_can_be_restored(&work));
 	for (size_t i = 0; i < freeze->threads.count; i++)
 		TRY(settle_thread(&work, &freeze->threads.items[i], &work.originals[i]));
 	if (withdrawal->when_stopped)
@@ -243,22 +288,25 @@ static bool is_busy(void *context, const struct cpu *cpu)
 	return cpu_is_busy_in_agent(cpu, &withdrawal->agent->header, withdrawal->agent->start);
 }
 
-static void meanwhile(void *context)
+static bool meanwhile(void *context)
 {
 	const struct withdrawal *withdrawal = context;
-	if (withdrawal->meanwhile)
-		withdrawal->meanwhile(withdrawal->context);
+	return withdrawal->meanwhile && withdrawal->meanwhile(withdrawal->context);
+}
+
+static struct error *withdraw_once_frozen(void *context, struct freeze *freeze)
+{
+	return withdraw_frozen(context, freeze);
 }
 
 struct error *withdraw(struct withdrawal *withdrawal, uint64_t *paused_ns)
 {
-	struct freeze freeze = {withdrawal->remote->pid, .is_busy = is_busy, .meanwhile = meanwhile,
-				.context = withdrawal};
-	uint64_t start_ns = monotonic_ns();
-	struct error *error = freeze_begin(&freeze);
-	if (!error)
-		error = withdraw_frozen(withdrawal, &freeze);
-	freeze_end(&freeze);
-	*paused_ns = monotonic_ns() - start_ns;
+	struct freeze freeze = {.pid = withdrawal->remote->pid,
+				.is_busy = is_busy,
+				.meanwhile = meanwhile,
+				.context = withdrawal,
+				.patience_ns = FREEZE_USUAL_PATIENCE_NS};
+	struct error *error = freeze_run(&freeze, withdraw_once_frozen);
+	*paused_ns = freeze.paused_ns;
 	return error;
 }

@@ -1,5 +1,9 @@
-// Attaching to a running process, and restoring one that a killed recorder left behind.
-#include "base/units.h"
+// Attaching to running processes, and restoring one that a killed recorder left behind.
+#include "record/attach.h"
+
+#include <errno.h>
+
+#include "inject/generated.h"
 #include "inject/withdraw.h"
 #include "record/process.h"
 
@@ -24,37 +28,69 @@ static struct error *check_stopped(struct process *process, const struct freeze 
 	return process_check(process, freeze);
 }
 
-static struct error *map_memory(struct process *process, struct freeze *freeze)
+// Patches would reach the other process too, whose threads have no areas. A vfork's child is gone once its parent
+// stops.
+static struct error *check_memory_is_own(const struct process *process, pid_t tid)
 {
-	TRY(check_stopped(process, freeze));
-	return process_prepare(process, freeze->threads.items[0].tid);
+	AUTO_VEC index_vec sharers = {0};
+	if (error_discard(procfs_memory_sharers(process->pid, tid, &sharers)) || !sharers.count)
+		return NULL;
+	return error_create(
+		"it shares its memory with process %u, which probes would harm; start the program under weft instead",
+		sharers.items[0]);
 }
 
-static struct error *switch_code(struct process *process, struct freeze *freeze)
+struct attaching {
+	struct process *process;
+	bool may_share_memory;
+	index_vec *children; // gets those that it has as it becomes traced; or NULL
+	uint64_t *paused_ns;
+	struct error *(*step)(struct attaching *attaching, struct freeze *freeze);
+};
+
+static struct error *map_memory(struct attaching *attaching, struct freeze *freeze)
 {
+	pid_t tid = freeze->threads.items[0].tid;
+	TRY(check_stopped(attaching->process, freeze));
+	if (attaching->may_share_memory)
+		TRY(check_memory_is_own(attaching->process, tid));
+	return process_prepare(attaching->process, tid);
+}
+
+static struct error *switch_code(struct attaching *attaching, struct freeze *freeze)
+{
+	struct process *process = attaching->process;
 	TRY(check_stopped(process, freeze));
+	// Any later child is followed from its birth.
+	if (attaching->children)
+		TRY(procfs_children(process->pid, attaching->children));
 	TRY(loads_plan(process, freeze->threads.items[0].tid, false));
 	return process_activate(process, freeze);
 }
 
-static struct error *pause_for(struct process *process, struct error *(*step)(struct process *, struct freeze *),
-			       uint64_t *paused_ns)
+static struct error *undo(struct attaching *attaching, struct freeze *freeze)
 {
-	uint64_t start_ns = monotonic_ns();
-	struct freeze freeze = {process->pid};
-	struct error *error = freeze_begin(&freeze);
-	if (!error && (error = step(process, &freeze)))
-		process_undo(process, &freeze);
-	freeze_end(&freeze);
-	uint64_t pause_ns = monotonic_ns() - start_ns;
-	*paused_ns = MAX(*paused_ns, pause_ns);
+	process_undo(attaching->process, freeze);
+	return NULL;
+}
+
+static struct error *take_step(void *context, struct freeze *freeze)
+{
+	struct attaching *attaching = context;
+	struct error *error = attaching->step(attaching, freeze);
+	if (error)
+		process_undo(attaching->process, freeze);
 	return error;
 }
 
-static struct error *undo(struct process *process, struct freeze *freeze)
+static struct error *pause_for(struct attaching *attaching, struct error *(*step)(struct attaching *, struct freeze *))
 {
-	process_undo(process, freeze);
-	return NULL;
+	struct freeze freeze = {
+		.pid = attaching->process->pid, .context = attaching, .patience_ns = FREEZE_USUAL_PATIENCE_NS};
+	attaching->step = step;
+	struct error *error = freeze_run(&freeze, take_step);
+	*attaching->paused_ns = MAX(*attaching->paused_ns, freeze.paused_ns);
+	return error;
 }
 
 static struct error *fill_memory(struct process *process, pid_t tid)
@@ -64,20 +100,24 @@ static struct error *fill_memory(struct process *process, pid_t tid)
 }
 
 // The process stops twice, briefly. Planning and writing, which take far longer, are done while it runs.
-static struct error *attach(struct process *process, pid_t tid, uint64_t *paused_ns)
+static struct error *attach(struct attaching *attaching, pid_t tid)
 {
+	struct process *process = attaching->process;
 	TRY(check_not_traced(process));
+	TRY(generated_check_all(&process->remote, &process->maps));
+	// The search is too slow to make in the pause without cause.
+	attaching->may_share_memory = error_discard(check_memory_is_own(process, tid));
 	LOCK_SCOPE(&process->session->catalog.lock);
 	TRY(loads_plan(process, tid, false));
-	TRY(pause_for(process, map_memory, paused_ns));
+	TRY(pause_for(attaching, map_memory));
 	struct error *error = fill_memory(process, tid);
 	if (error) {
-		error_discard(pause_for(process, undo, paused_ns));
+		error_discard(pause_for(attaching, undo));
 		return error;
 	}
 	// A goroutine may end before the later look, or begin after the earlier one.
 	go_take_census(process, false);
-	TRY(pause_for(process, switch_code, paused_ns));
+	TRY(pause_for(attaching, switch_code));
 	go_take_census(process, true);
 	return NULL;
 }
@@ -100,13 +140,66 @@ static struct error *find_live_thread(pid_t pid, pid_t *tid)
 	return error_create("it has ended");
 }
 
-struct error *process_attach(struct session *session, pid_t pid, uint64_t *paused_ns)
+static struct error *attach_one(struct session *session, pid_t pid, index_vec *children, struct attachment *attachment)
 {
 	pid_t tid = 0;
-	struct process *process;
+	struct attaching attaching = {.children = children, .paused_ns = &attachment->paused_ns};
 	TRY(find_live_thread(pid, &tid));
-	TRY(tracee_explain_refusal(pid, process_create(session, pid, tid, false, &process)));
-	return process_hand_over(process, attach(process, tid, paused_ns));
+	TRY(tracee_explain_refusal(pid, process_create(session, pid, tid, false, &attaching.process)));
+	attaching.process->attached = true;
+	TRY(process_hand_over(attaching.process, attach(&attaching, tid)));
+	attachment->process_count++;
+	return NULL;
+}
+
+static bool is_running(pid_t pid)
+{
+	pid_t tid;
+	return !error_discard(find_live_thread(pid, &tid));
+}
+
+// A descendant that cannot be traced is named, and the others are traced all the same.
+static void attach_descendant(struct session *session, pid_t pid, index_vec *children, struct attachment *attachment)
+{
+	enum {
+		TRIES = 3
+	};
+	struct error *error = attach_one(session, pid, children, attachment);
+	// An exec takes away the memory that weft was preparing, as the process's end would.
+	for (int tries = 1; error && error->errno_value == ESRCH && tries < TRIES; tries++) {
+		error_destroy(error);
+		error = attach_one(session, pid, children, attachment);
+	}
+	if (error && is_running(pid)) {
+		AUTO_FREE char *name = procfs_text(pid, "comm");
+		AUTO_FREE char *consequence = must_format("%s (process %d) ran untraced", name, pid);
+		session_report_gap(session, consequence, error_create("%s", error->message));
+		error_discard(procfs_children(pid, children));
+	}
+	error_destroy(error);
+}
+
+struct error *attach_all(struct session *session, struct attachment *attachment)
+{
+	const struct record_options *options = session->options;
+	AUTO(map_deinit) struct map seen = {0};
+	AUTO_VEC index_vec descendants = {0};
+	// A mistake in any of them is found before one is touched.
+	VEC_EACH(pid, &options->pids) {
+		TRY(error_wrap(find_live_thread((pid_t)*pid, &(pid_t){0}), "cannot trace process %u", *pid));
+		map_put(&seen, *pid, 0);
+	}
+	VEC_EACH(pid, &options->pids)
+		TRY(error_wrap(attach_one(session, (pid_t)*pid, options->children ? &descendants : NULL, attachment),
+			       "cannot trace process %u", *pid));
+	for (size_t i = 0; i < descendants.count; i++) {
+		uint32_t pid = descendants.items[i];
+		if (map_get(&seen, pid) != NO_INDEX)
+			continue;
+		map_put(&seen, pid, 0);
+		attach_descendant(session, (pid_t)pid, &descendants, attachment);
+	}
+	return NULL;
 }
 
 struct error *record_detach(pid_t pid, uint64_t *paused_ns)

@@ -1,5 +1,7 @@
 #include "record/budget.h"
 
+#include "base/parallel.h"
+#include "base/units.h"
 #include "record/sink.h"
 
 // A probe that runs seldom costs several times as much, in the caches, in branch prediction, and in the recorder's use
@@ -45,7 +47,8 @@ void budget_init(struct budget *budget, struct sink *sink, double percent, bool 
 				  percent / 100,
 				  may_count,
 				  .credit_ns = percent / 100 * BURST_NS,
-				  SHORTEST_INTERVAL_NS};
+				  SHORTEST_INTERVAL_NS,
+				  .news_lock = PTHREAD_MUTEX_INITIALIZER};
 }
 
 void budget_deinit(struct budget *budget)
@@ -53,12 +56,42 @@ void budget_deinit(struct budget *budget)
 	VEC_FREE(&budget->functions);
 	VEC_FREE(&budget->recorded);
 	VEC_FREE(&budget->wishes);
+	VEC_FREE(&budget->news);
 }
 
-uint8_t *budget_recorded(struct budget *budget, uint32_t function)
+enum demotion budget_recorded(const struct budget *budget, uint32_t function)
 {
-	VEC_EXTEND_TO(&budget->recorded, (size_t)function + 1);
-	return &budget->recorded.items[function];
+	return function < budget->recorded.count ? budget->recorded.items[function] : DEMOTED_NOT;
+}
+
+void budget_add_news(struct budget *budget, const struct trace_demotion *demotions, size_t count)
+{
+	LOCK_SCOPE(&budget->news_lock);
+	// Read under the lock, so that the times are in order.
+	uint64_t time_ns = monotonic_ns() - budget->sink->clock.origin.ns;
+	for (size_t i = 0; i < count; i++) {
+		VEC_PUSH(&budget->news, demotions[i]);
+		VEC_LAST(&budget->news).time_ns = time_ns;
+	}
+}
+
+static demotion_vec take_news(struct budget *budget)
+{
+	LOCK_SCOPE(&budget->news_lock);
+	demotion_vec news = budget->news;
+	budget->news = (demotion_vec){0};
+	return news;
+}
+
+void budget_write_news(struct budget *budget)
+{
+	AUTO_VEC demotion_vec news = take_news(budget);
+	VEC_EACH(demotion, &news) {
+		VEC_EXTEND_TO(&budget->recorded, (size_t)demotion->function + 1);
+		uint8_t *recorded = &budget->recorded.items[demotion->function];
+		*recorded = (uint8_t)MAX(*recorded, demotion->to);
+		sink_demote(budget->sink, *demotion);
+	}
 }
 
 static double event_ns(const struct budget *budget)

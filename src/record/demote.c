@@ -1,5 +1,5 @@
-// Carries out the budget's wishes in a running process. The drain's lock is taken just once, since a drain that has
-// fallen behind gives it up only between long rounds.
+// Carries out the budget's wishes in a running process. The edits are worked out first, so that no lock is held
+// while the process is being paused, and it waits for none.
 #include "record/demote.h"
 
 #include <linux/kcmp.h>
@@ -17,9 +17,12 @@ struct edit {
 };
 
 struct revision {
+	struct process *process;
 	VEC(struct edit) edits;
 	byte_vec bytes;
-	VEC(struct trace_demotion) demotions;
+	demotion_vec demotions;
+	uint32_t generation;        // of the budget's decisions, that it brings the process up to
+	VEC(size_t) plan_revisions; // likewise, for each of its loads
 };
 
 static void revision_deinit(struct revision *revision)
@@ -27,6 +30,7 @@ static void revision_deinit(struct revision *revision)
 	VEC_FREE(&revision->edits);
 	VEC_FREE(&revision->bytes);
 	VEC_FREE(&revision->demotions);
+	VEC_FREE(&revision->plan_revisions);
 }
 
 static void add_edit(struct revision *revision, uint64_t address, const void *bytes, size_t size)
@@ -60,20 +64,15 @@ static struct trace_demotion describe_demotion(struct process *process, const st
 	};
 }
 
-static void record_demotion(struct drain *drain, struct trace_demotion demotion)
-{
-	uint8_t *recorded = budget_recorded(drain->budget, demotion.function);
-	*recorded = (uint8_t)MAX(*recorded, demotion.to);
-	sink_demote(&drain->sink, demotion);
-}
-
 void demote_announce_load(struct process *process, const struct load *load)
 {
 	struct drain *drain = &process->session->drain;
 	VEC_EACH(index, &load->module->plan->revised) {
 		struct trace_demotion demotion = describe_demotion(process, load->module, *index);
-		if (demotion.to && demotion.to > *budget_recorded(drain->budget, demotion.function))
-			record_demotion(drain, demotion);
+		if (!demotion.to || demotion.to <= budget_recorded(drain->budget, demotion.function))
+			continue;
+		budget_add_news(drain->budget, &demotion, 1);
+		budget_write_news(drain->budget);
 	}
 }
 
@@ -126,12 +125,9 @@ static struct error *finish_hop(const struct process *process, struct frozen_thr
 	return NULL;
 }
 
-static void publish(struct process *process, struct revision *revision)
+// Doing this early is safe: a tail call to such a function then ends its caller with an estimate.
+static void expect_no_exits(struct process *process)
 {
-	struct drain *drain = &process->session->drain;
-
-	VEC_EACH(demotion, &revision->demotions)
-		record_demotion(drain, *demotion);
 	VEC_EACH(load, &process->loads)
 		for (size_t i = 0; (*load)->places && i < (*load)->module->plan->revised.count; i++) {
 			uint32_t index = (*load)->module->plan->revised.items[i];
@@ -141,12 +137,13 @@ static void publish(struct process *process, struct revision *revision)
 	memset(process->pool->code.cache, 0, sizeof(process->pool->code.cache));
 }
 
-static struct error *apply(struct process *process, struct revision *revision, struct freeze *freeze)
+static struct error *apply(void *context, struct freeze *freeze)
 {
-	TRY(freeze_begin(freeze));
+	const struct revision *revision = context;
+	struct process *process = revision->process;
 	VEC_EACH(thread, &freeze->threads)
 		TRY(finish_hop(process, thread));
-	publish(process, revision);
+	budget_add_news(process->session->drain.budget, revision->demotions.items, revision->demotions.count);
 	VEC_EACH(edit, &revision->edits)
 		TRY(remote_write(&process->remote, edit->address, revision->bytes.items + edit->offset, edit->size));
 	return NULL;
@@ -169,13 +166,13 @@ static bool is_revisable(const struct load *load)
 	return load->places && load->stage == LOAD_PATCHED;
 }
 
-static void note_success(struct process *process, uint32_t generation)
+static void note_success(struct process *process, const struct revision *revision)
 {
-	process->generation = generation;
+	process->generation = revision->generation;
 	process->retry_interval_ns = 0;
-	VEC_EACH(load, &process->loads)
-		if (is_revisable(*load))
-			(*load)->revisions = (*load)->module->plan->revised.count;
+	for (size_t i = 0; i < process->loads.count; i++)
+		if (is_revisable(process->loads.items[i]))
+			process->loads.items[i]->revisions = revision->plan_revisions.items[i];
 }
 
 static void note_failure(struct process *process, uint64_t pause_ns)
@@ -185,38 +182,56 @@ static void note_failure(struct process *process, uint64_t pause_ns)
 	process->retry_ns = monotonic_ns() + MAX(process->retry_interval_ns, WAITS_PER_PAUSE * pause_ns);
 }
 
-static struct error *catch_up(struct process *process)
+// The catalog's lock is held. Returns false if the process cannot be revised now.
+static bool prepare(struct revision *revision)
 {
-	struct session *session = process->session;
-	LOCK_SCOPE(&session->drain.lock);
+	struct process *process = revision->process;
+	struct drain *drain = &process->session->drain;
+	LOCK_SCOPE(&drain->lock);
 	if (has_guest(process))
-		return NULL;
-	uint32_t generation = session->drain.budget->generation;
-	AUTO(revision_deinit) struct revision revision = {0};
+		return false;
+	revision->generation = drain->budget->generation;
 	AUTO_VEC VEC(struct plan_member) members = {0};
 	grant_wishes(process);
 	VEC_EACH(load, &process->loads)
 		VEC_PUSH(&members, (struct plan_member){(*load)->module->plan});
 	plan_drop_hot_exits(members.items, members.count);
 	plan_review_exits(members.items, members.count);
-	VEC_EACH(load, &process->loads)
+	VEC_EACH(load, &process->loads) {
+		VEC_PUSH(&revision->plan_revisions, (*load)->module->plan->revised.count);
 		if (is_revisable(*load))
-			revise_load(&revision, process, *load);
-	if (!revision.edits.count) {
-		note_success(process, generation);
-		return NULL;
+			revise_load(revision, process, *load);
 	}
-	uint64_t start_ns = monotonic_ns();
-	struct freeze freeze = {process->pid};
-	struct error *error = apply(process, &revision, &freeze);
-	freeze_end(&freeze);
-	uint64_t pause_ns = monotonic_ns() - start_ns;
-	budget_charge(session->drain.budget, pause_ns);
+	if (revision->edits.count)
+		expect_no_exits(process);
+	return true;
+}
+
+static struct error *pause_and_apply(struct process *process, struct revision *revision)
+{
+	struct drain *drain = &process->session->drain;
+	struct freeze freeze = {.pid = process->pid, .context = revision};
+	struct error *error = freeze_run(&freeze, apply);
 	if (error)
-		note_failure(process, pause_ns);
-	else
-		note_success(process, generation);
+		note_failure(process, freeze.paused_ns);
+	LOCK_SCOPE(&drain->lock);
+	budget_write_news(drain->budget);
+	budget_charge(drain->budget, freeze.paused_ns);
 	return error;
+}
+
+static struct error *catch_up(struct process *process)
+{
+	AUTO(revision_deinit) struct revision revision = {.process = process};
+	{
+		LOCK_SCOPE(&process->session->catalog.lock);
+		if (!prepare(&revision))
+			return NULL;
+	}
+	if (revision.edits.count)
+		TRY(pause_and_apply(process, &revision));
+	note_success(process, &revision);
+	return NULL;
 }
 
 struct error *process_demote(struct process *process)
@@ -225,7 +240,6 @@ struct error *process_demote(struct process *process)
 		return NULL;
 	if (monotonic_ns() < process->retry_ns)
 		return NULL;
-	LOCK_SCOPE(&process->session->catalog.lock);
 	struct error *error = catch_up(process);
 	drain_nudge(&process->session->drain);
 	return error;

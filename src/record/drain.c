@@ -38,6 +38,8 @@ static void look(struct drain *drain, unread_vec *unread)
 {
 	struct sink *sink = &drain->sink;
 	clock_advance(&sink->clock);
+	if (drain->budget)
+		budget_write_news(drain->budget);
 	off_cpu_poll(&sink->off_cpu, sink->clock.origin.ns, sink->clock.latest.ns);
 	VEC_EACH(reader, &drain->readers)
 		pool_reader_collect(*reader, sink, unread);

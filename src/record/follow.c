@@ -16,31 +16,52 @@ static bool is_spawn_or_exec(long number)
 	return false;
 }
 
-// Answers the waiting thread and runs it to the event. Any other outcome leaves it released.
-static struct error *watch(struct process *process, pid_t tid, unsigned options, uint64_t answer, struct stop *stop)
+struct watched_call {
+	pid_t tid;
+	unsigned options; // PTRACE_O_ flags
+	uint64_t answer;
+	uint64_t clone_flags;
+};
+
+// This flag does nothing but hide the child from its parent's tracer. The agent puts the register back afterwards.
+static void reveal_child(const struct watched_call *call, struct cpu *cpu)
 {
+	if (cpu_syscall_number(cpu) != SYS_clone || !(call->clone_flags & CLONE_UNTRACED))
+		return;
+	cpu_change_first_argument(cpu, call->clone_flags & ~(uint64_t)CLONE_UNTRACED);
+	error_discard(cpu_set(call->tid, cpu));
+}
+
+// Answers the waiting thread and runs it to the event. Any other outcome leaves it released.
+static struct error *watch(struct process *process, const struct watched_call *call, struct stop *stop)
+{
+	pid_t tid = call->tid;
 	*stop = (struct stop){0};
-	struct error *error = tracee_seize(tid, options);
+	struct error *error = tracee_seize(tid, call->options);
 	if (!error)
 		error = tracee_await_interrupt(tid);
-	server_answer(process, error ? 0 : answer);
+	server_answer(process, error ? 0 : call->answer);
 	TRY(error);
 	for (;;) {
 		tracee_step(tid, stop->signal);
 		// A thread that execs takes over its leader's id, so then any id may report.
-		TRY(tracee_wait(options & PTRACE_O_TRACEEXEC ? 0 : tid, true, stop));
+		TRY(tracee_wait(call->options & PTRACE_O_TRACEEXEC ? 0 : tid, true, stop));
 		if (stop->kind == STOP_ENDED || stop->kind == STOP_EXEC || stop->kind == STOP_SPAWN)
 			return NULL;
 		struct cpu cpu;
-		bool failed = stop->kind == STOP_SYSCALL_EXIT && !error_discard(cpu_get(tid, &cpu)) &&
-			      is_spawn_or_exec(cpu_syscall_number(&cpu));
+		bool is_the_call = !error_discard(cpu_get(tid, &cpu)) && is_spawn_or_exec(cpu_syscall_number(&cpu));
+		if (is_the_call && stop->kind == STOP_SYSCALL_ENTRY)
+			reveal_child(call, &cpu);
+		// Any signal makes a fork start again, even one that only stops the process, and it does not ask again.
+		bool returned = is_the_call && stop->kind == STOP_SYSCALL_EXIT && !cpu_may_restart(&cpu);
 		// A handler might never return. If it does, the thread asks again.
 		bool handled =
 			stop->kind == STOP_SIGNAL && procfs_status(tid, "SigCgt", 16, 0) >> (stop->signal - 1) & 1;
-		if (failed || handled) {
-			tracee_release(tid, stop->signal);
-			return NULL;
-		}
+		if (!returned && !handled)
+			continue;
+		tracee_release(tid, stop->signal);
+		bool hid_child = returned && cpu_syscall_result(&cpu) > 0;
+		return hid_child ? error_create("it was created with CLONE_UNTRACED") : NULL;
 	}
 }
 
@@ -54,21 +75,61 @@ static void add_guest(struct process *process, uint32_t ticket, pid_t parent, pi
 				sink_add_process(&drain->sink, (uint32_t)child, (uint32_t)parent, command)});
 }
 
+static void add_sharer(struct process *process, pid_t child)
+{
+	for (size_t i = process->sharers.count; i-- > 0;)
+		if (procfs_has_ended((pid_t)process->sharers.items[i]))
+			process->sharers.items[i] = VEC_POP(&process->sharers);
+	VEC_PUSH(&process->sharers, (uint32_t)child);
+}
+
+static void remove_sharer(struct process *process, pid_t child)
+{
+	for (size_t i = process->sharers.count; i-- > 0;)
+		if ((pid_t)process->sharers.items[i] == child)
+			process->sharers.items[i] = VEC_POP(&process->sharers);
+}
+
+void follow_abandon_sharers(struct process *process)
+{
+	VEC_EACH(sharer, &process->sharers) {
+		if (procfs_has_ended((pid_t)*sharer))
+			continue;
+		AUTO_FREE char *consequence = must_format("process %u ran on untraced", *sharer);
+		session_report_gap(process->session, consequence,
+				   error_create("it outlived process %d, whose memory it shared", process->pid));
+	}
+}
+
+static struct error *adopt_child(struct process *process, pid_t parent, pid_t child, const struct watched_call *call)
+{
+	TRY(tracee_await_interrupt(child));
+	if (!(call->clone_flags & CLONE_VM))
+		return process_follow_fork(process, child);
+	add_guest(process, (uint32_t)call->answer, parent, child);
+	if (!(call->clone_flags & CLONE_VFORK))
+		add_sharer(process, child);
+	tracee_release(child, 0);
+	return NULL;
+}
+
 void follow_spawn(struct process *process, pid_t pid, pid_t tid, uint64_t clone_flags)
 {
 	uint32_t ticket = atomic_fetch_add(&process->session->tickets, 1) + 1;
 	struct stop stop;
-	struct error *error =
-		watch(process, tid, PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACECLONE, ticket, &stop);
+	struct watched_call call = {.tid = tid,
+				    .options = PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACECLONE,
+				    .answer = ticket,
+				    .clone_flags = clone_flags};
+	struct error *error = watch(process, &call, &stop);
 	if (!error && stop.kind == STOP_SPAWN) {
-		tracee_release(tid, 0);
-		error = tracee_await_interrupt(stop.child);
-		if (!error && (clone_flags & CLONE_VM)) {
-			add_guest(process, ticket, pid, stop.child);
-			tracee_release(stop.child, 0);
-		} else if (!error) {
-			error = process_follow_fork(process, stop.child);
-		}
+		// The child's pool takes a descriptor for a moment, which a parent that shares them must not notice.
+		bool parent_waits = clone_flags & CLONE_FILES;
+		if (!parent_waits)
+			tracee_release(tid, 0);
+		error = adopt_child(process, pid, stop.child, &call);
+		if (parent_waits)
+			tracee_release(tid, 0);
 	}
 	session_report_gap(process->session, "a child process ran untraced", error);
 }
@@ -100,9 +161,10 @@ bool follow_exec(struct process *process, pid_t pid, pid_t tid, int folder_fd, u
 		return false;
 	}
 	struct stop stop;
-	struct error *error = watch(process, tid, PTRACE_O_TRACEEXEC, 0, &stop);
+	struct error *error = watch(process, &(struct watched_call){.tid = tid, .options = PTRACE_O_TRACEEXEC}, &stop);
 	bool replaced = !error && stop.kind == STOP_EXEC;
 	if (replaced) {
+		remove_sharer(process, pid);
 		LOCK_SCOPE(&process->session->drain.lock);
 		VEC_EACH(guest, &process->pool->guests)
 			guest->gone |= guest->pid == pid;

@@ -28,15 +28,21 @@ static bool is_loaded_at(const struct process *process, const struct binary *bin
 	return true;
 }
 
+static bool has_moved(const struct process *process, const struct load *load)
+{
+	const struct stub_area_entry *area = &load->area;
+	return maps_has_moved_code(&process->maps, area->code_start, area->code_start + area->code_size, area->inode);
+}
+
 bool load_is_mapped(const struct process *process, const struct load *load)
 {
 	const struct mapping *mapping = maps_find(&process->maps, load->area.code_start);
+	// Some programs copy their code to huge pages, at the same address. It is still there, with any patches.
+	if (mapping && (load->stage == LOAD_PATCHED || load->moved))
+		return mapping->inode == load->area.inode || has_moved(process, load);
 	// Until the loader is hooked, a library can go and come back unannounced, and be caught halfway.
-	if (load->stage != LOAD_PATCHED)
-		return mapping && mapping->executable &&
-		       is_loaded_at(process, load->module->binary, load->bias, load->area.inode);
-	// Some programs copy their code to huge pages, at the same address. It is still patched, so it is still there.
-	return mapping && (mapping->inode == load->area.inode || (mapping->executable && !mapping->inode));
+	return mapping && mapping->executable &&
+	       is_loaded_at(process, load->module->binary, load->bias, load->area.inode);
 }
 
 static bool is_known(const struct process *process, const struct mapping *mapping)
@@ -46,8 +52,9 @@ static bool is_known(const struct process *process, const struct mapping *mappin
 		VEC_EACH(twin, &(*load)->twins.addresses)
 			if (*twin == mapping->start)
 				return true;
-		if (area->inode == mapping->inode && mapping->start < area->code_start + area->code_size &&
-		    mapping->end > area->code_start && load_is_mapped(process, *load))
+		bool holds_code =
+			mapping->start < area->code_start + area->code_size && mapping->end > area->code_start;
+		if (holds_code && load_is_mapped(process, *load))
 			return true;
 	}
 	return false;
@@ -66,10 +73,11 @@ static struct error *check_same_file(const struct process *process, const struct
 	return NULL;
 }
 
-static struct error *identify(struct process *process, pid_t tid, const struct mapping *mapping, struct load *load)
+// Leaves `*module` NULL if the file is not a program or a library.
+static struct error *open_module(struct process *process, pid_t tid, const struct mapping *mapping,
+				 struct module **module)
 {
 	int fd;
-	struct module *module;
 	AUTO_FREE char *root = must_format("/proc/%d/root", tid);
 	AUTO_FREE char *path = must_strdup(mapping->path);
 	char *suffix = strstr(path, " (deleted)");
@@ -81,21 +89,92 @@ static struct error *identify(struct process *process, pid_t tid, const struct m
 		close(fd);
 		return NULL;
 	}
-	TRY(catalog_add(&process->session->catalog, fd, path, root, &module));
+	return catalog_add(&process->session->catalog, fd, path, root, module);
+}
+
+static struct load describe_load(struct module *module, uint64_t bias, uint64_t inode)
+{
+	const struct binary *binary = module->binary;
+	return (struct load){.module = module,
+			     .bias = bias,
+			     .area = {.code_start = bias + binary->code_start,
+				      .code_size = binary->code_end - binary->code_start,
+				      .inode = inode,
+				      .has_text_relocations = binary->text_relocations}};
+}
+
+static struct error *identify(struct process *process, pid_t tid, const struct mapping *mapping, struct load *load)
+{
+	struct module *module = NULL;
+	TRY(open_module(process, tid, mapping, &module));
+	if (!module)
+		return NULL;
 	VEC_EACH(segment, &module->binary->segments) {
 		uint64_t bias = mapping->start - align_down(segment->address, MACHINE_PAGE_SIZE);
 		if (!segment->executable ||
 		    align_down(segment->file_offset, MACHINE_PAGE_SIZE) != mapping->file_offset ||
 		    !is_loaded_at(process, module->binary, bias, mapping->inode) || !module->binary->code.count)
 			continue;
-		struct load found = {
-			module, bias, {.code_start = bias + module->binary->code_start, .inode = mapping->inode}};
-		found.area.code_size = module->binary->code_end - module->binary->code_start;
+		struct load found = describe_load(module, bias, mapping->inode);
 		TRY(check_same_file(process, &found));
 		*load = found;
 		break;
 	}
 	return NULL;
+}
+
+// Breakpoints and the like may have changed a few bytes.
+static bool holds_its_code(const struct process *process, const struct load *load)
+{
+	const struct binary *binary = load->module->binary;
+	const struct code_range *range = &VEC_LAST(&binary->code);
+	VEC_EACH(other, &binary->code)
+		if (other->end - other->start > range->end - range->start)
+			range = other;
+	uint8_t memory[MACHINE_PAGE_SIZE];
+	size_t size = MIN(sizeof(memory), range->end - range->start), differences = 0;
+	if (error_discard(remote_read(&process->remote, load->bias + range->start, memory, size)))
+		return false;
+	const uint8_t *file = binary_at(binary, range->start).at;
+	for (size_t i = 0; i < size; i++)
+		differences += memory[i] != file[i];
+	return differences <= size / 8;
+}
+
+// `rest` maps some part of a file. Adds that file's module if `code` is where the module's code belongs, and holds it.
+static void find_moved_load(struct process *process, pid_t tid, const struct mapping *code, const struct mapping *rest)
+{
+	struct module *module = NULL;
+	if (!rest->inode || rest->inode == code->inode || rest->shared || is_known(process, code) ||
+	    error_discard(open_module(process, tid, rest, &module)) || !module || !module->binary->code.count)
+		return;
+	VEC_EACH(segment, &module->binary->segments) {
+		uint64_t bias = rest->start - rest->file_offset + segment->file_offset - segment->address;
+		struct load load = describe_load(module, bias, rest->inode);
+		bool overlaps =
+			code->start < load.area.code_start + load.area.code_size && code->end > load.area.code_start;
+		if (!overlaps || !has_moved(process, &load) || !holds_its_code(process, &load))
+			continue;
+		load.moved = true;
+		VEC_PUSH(&process->loads, memcpy(NEW(struct load), &load, sizeof(load)));
+		return;
+	}
+}
+
+// Code that was copied to huge pages before weft came names no file. The rest of its module lies next to it.
+static void find_moved_loads(struct process *process, pid_t tid)
+{
+	const struct mapping *first = process->maps.mappings.items, *last = &VEC_LAST(&process->maps.mappings);
+	VEC_EACH(code, &process->maps.mappings) {
+		bool is_copy = !code->inode ? *code->path != '[' || !strncmp(code->path, "[anon:", strlen("[anon:"))
+					    : strstr(code->path, " (deleted)") != NULL;
+		if (!code->executable || !is_copy)
+			continue;
+		if (code > first)
+			find_moved_load(process, tid, code, code - 1);
+		if (code < last)
+			find_moved_load(process, tid, code, code + 1);
+	}
 }
 
 // At exec only the program and its loader are there, and the program is better planned along with its libraries.
@@ -116,6 +195,8 @@ static bool has_gone(const struct process *process, const struct mapping *mappin
 static struct error *find_new_loads(struct process *process, pid_t tid, bool only_loader)
 {
 	bool deferred = false;
+	if (!process->agent.start)
+		find_moved_loads(process, tid);
 	VEC_EACH(mapping, &process->maps.mappings) {
 		if (!mapping->executable || mapping->shared || !mapping->inode || is_known(process, mapping))
 			continue;
@@ -149,16 +230,37 @@ static struct error *find_new_loads(struct process *process, pid_t tid, bool onl
 static struct error *exclude_changed_code(struct process *process, struct load *load)
 {
 	AUTO_VEC address_vec changes = {0};
-	struct error *error = text_find_changes(&process->remote, load_placement(load), &changes);
+	struct error *error = text_find_changes(&process->remote, load_placement(load), load->moved, &changes);
 	if (error && !has_gone(process, &(struct mapping){.start = load->area.code_start, .inode = load->area.inode}))
 		return error;
 	error_destroy(error);
-	load->area.foreign_changes = changes.count > 0 || load->module->binary->text_relocations;
+	load->area.foreign_changes = changes.count > 0 || load->moved || load->module->binary->text_relocations;
 	VEC_EACH(address, &changes) {
 		uint32_t function = binary_function_at(load->module->binary, *address);
 		if (function != NO_INDEX && !load->module->binary->text_relocations)
 			plan_exclude(load->module->plan, function,
 				     "has been changed in memory, by a breakpoint, a uprobe or the program");
+	}
+	return NULL;
+}
+
+struct error *loads_unpatch(void *context, uint64_t code_start, bool moved, bool *done)
+{
+	struct process *process = context;
+	VEC_EACH(entry, &process->loads) {
+		const struct load *load = *entry;
+		if (load->area.code_start != code_start)
+			continue;
+		*done = moved || load->image.patches.count || load->stage != LOAD_PATCHED;
+		if (!*done || load->stage != LOAD_PATCHED)
+			return NULL;
+		// The loader may be halfway through unloading it.
+		TRY(maps_read(&process->maps, process->remote.maps_fd));
+		if (!load_is_mapped(process, load))
+			return NULL;
+		return load->image.patches.count
+			       ? text_unpatch(&process->remote, load_placement(load), &load->image.patches)
+			       : text_rewrite(&process->remote, load_placement(load));
 	}
 	return NULL;
 }

@@ -27,11 +27,23 @@ static void publish_views(struct process *process)
 			VEC_PUSH(&code->views, (struct code_view){(*load)->bias, (*load)->module, &(*load)->coverage});
 }
 
-static struct error *remove_vanished(struct process *process, struct caller *caller)
+static bool has_vanished(const struct process *process, const struct load *load)
+{
+	return !load_is_mapped(process, load);
+}
+
+static bool is_reserved(const struct process *process, const struct load *load)
+{
+	(void)process;
+	return load->stage == LOAD_RESERVED;
+}
+
+static struct error *remove_loads(struct process *process, struct caller *caller,
+				  bool (*is_unwanted)(const struct process *, const struct load *))
 {
 	for (size_t i = process->loads.count; i-- > 0;) {
 		struct load *load = process->loads.items[i];
-		if (load_is_mapped(process, load))
+		if (!is_unwanted(process, load))
 			continue;
 		text_drop_twins(caller, load_placement(load), &load->twins);
 		if (load->area.size) {
@@ -141,7 +153,7 @@ static int compare_loads(const void *left, const void *right)
 struct error *loads_reserve(struct process *process, struct caller *caller)
 {
 	TRY(maps_read(&process->maps, process->remote.maps_fd));
-	TRY(remove_vanished(process, caller));
+	TRY(remove_loads(process, caller, has_vanished));
 	VEC_SORT(&process->loads, compare_loads);
 	VEC_EACH(load, &process->loads)
 		if ((*load)->stage == LOAD_PLANNED)
@@ -155,6 +167,11 @@ struct error *loads_reserve(struct process *process, struct caller *caller)
 		(*load)->stage = LOAD_RESERVED;
 	}
 	return NULL;
+}
+
+struct error *loads_unreserve(struct process *process, struct caller *caller)
+{
+	return remove_loads(process, caller, is_reserved);
 }
 
 struct image_spec load_image_spec(const struct process *process, const struct load *load)
@@ -197,6 +214,7 @@ static struct error *fill(struct process *process, struct load *load)
 	if (spec.plan->purpose == PLAN_TO_DEMOTE)
 		load->places = image_places(spec.plan, spec.style);
 	load->revisions = spec.plan->revised.count;
+	load->area.semaphores = (uint32_t)(image_size(spec.plan, spec.style) - VEC_BYTES(&spec.plan->semaphores));
 	if (!load->area.go_tables)
 		return NULL;
 	uint64_t go_tables = load->area.start + load->area.go_tables;
@@ -232,15 +250,13 @@ static struct error *raise_semaphores(struct process *process, struct load *load
 	}
 	if (!addresses.count)
 		return NULL;
-	load->area.semaphores = (uint32_t)(image_size(plan, style_of(process)) - VEC_BYTES(&addresses));
 	TRY(remote_write(&process->remote, load->area.start + load->area.semaphores, addresses.items,
 			 VEC_BYTES(&addresses)));
 	load->area.semaphore_count = (uint32_t)addresses.count;
 	return agent_link_set_area(&process->agent, &process->remote, load->slot, &load->area);
 }
 
-// Switches to the patched code. With `freeze`, the caller is a borrowed thread; without, no thread is in that code.
-static struct error *loads_commit(struct process *process, struct caller *caller, struct freeze *freeze)
+struct error *loads_commit(struct process *process, struct caller *caller, struct freeze *freeze)
 {
 	VEC_EACH(entry, &process->loads) {
 		struct load *load = *entry;

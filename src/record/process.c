@@ -36,6 +36,7 @@ void process_destroy(struct process *process)
 	VEC_EACH(load, &process->loads)
 		load_destroy(*load);
 	VEC_FREE(&process->loads);
+	VEC_FREE(&process->sharers);
 	maps_deinit(&process->maps);
 	remote_deinit(&process->remote);
 	auto_close(&process->pid_fd);
@@ -61,7 +62,8 @@ struct error *process_connect(struct process *process, pid_t tid)
 	process->pool->trace_process = sink_add_process(&drain->sink, (uint32_t)process->pid, parent, command);
 	VEC_PUSH(&drain->readers, process->pool);
 	struct kernel_source *source = drain->sink.off_cpu.source;
-	return source ? source->watch(source, process->pid, process->pool->trace_process > 0) : NULL;
+	bool inherited = process->pool->trace_process > 0 && !process->attached;
+	return source ? source->watch(source, process->pid, inherited) : NULL;
 }
 
 struct error *process_hand_over(struct process *process, struct error *error)
@@ -132,6 +134,7 @@ struct error *process_prepare(struct process *process, pid_t tid)
 					  process->session->options->precise && !process->session->kernel_clock
 						  ? process->session->sample
 						  : SAMPLE_NONE};
+	TRY(lasting_return_instruction(&process->remote, &process->maps, &settings.return_instruction));
 	struct error *error = agent_link_install(&process->agent, &process->remote, &thread.caller, settings);
 	if (!error)
 		error = share_pool(process, &thread);
@@ -161,7 +164,9 @@ void process_undo(struct process *process, struct freeze *freeze)
 	borrowed_thread_init(&thread, &process->remote, freeze->threads.items[0].tid, process->code_room);
 	loads_abandon(process, &thread.caller);
 	error_discard(borrowed_thread_return(&thread));
-	error_discard(withdraw_frozen(&(struct withdrawal){&process->remote, &process->agent}, freeze));
+	struct withdrawal withdrawal = {
+		.remote = &process->remote, .agent = &process->agent, .unpatch = loads_unpatch, .context = process};
+	error_discard(withdraw_frozen(&withdrawal, freeze));
 }
 
 static struct error *inherit(struct process *child, const struct process *parent)

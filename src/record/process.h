@@ -24,8 +24,9 @@ struct load {
 		LOAD_PATCHED
 	} stage;
 	struct twins twins;
-	bool go_runtime;            // the one whose goroutines are followed
-	struct image image;         // once patched, only its patches are kept, and only if the code has foreign changes
+	bool moved;         // the program copied its code to other memory, at the same address, before weft came
+	bool go_runtime;    // the one whose goroutines are followed
+	struct image image; // once patched, only its patches are kept, and only if the code has foreign changes
 	struct image_place *places; // NULL unless functions may be demoted
 	size_t revisions;           // how many of the plan's it has had
 };
@@ -48,7 +49,9 @@ struct process {
 	uint64_t code_room;
 	uint64_t loader_state; // the address of r_debug.r_state, or 0
 	struct seccomp_verdict seccomp;
+	index_vec sharers; // the children that it has started to run alongside it, in its own memory
 	bool may_wait;
+	bool attached;                        // it was running already, and was not followed from its parent
 	bool loads_complete;                  // the program itself has been seen to, and not only its loader
 	bool loader_is_busy;                  // a library may be gone, and its addresses another's
 	uint32_t generation;                  // of the budget's decisions, that it has had
@@ -92,7 +95,6 @@ void process_destroy(struct process *process);
 struct error *process_follow_exec(struct session *session, pid_t pid, const struct process *before);
 // The tracee is stopped at birth, with its parent's probes. It too runs on.
 struct error *process_follow_fork(const struct process *parent, pid_t pid);
-struct error *process_attach(struct session *session, pid_t pid, uint64_t *paused_ns);
 
 // Their steps, in order. To prepare and activate, the catalog's lock is held and the loads are planned.
 // Refuses a process that probes would harm.
@@ -115,6 +117,10 @@ struct error *loads_plan(struct process *process, pid_t tid, bool only_loader);
 struct error *loads_reserve(struct process *process, struct caller *caller);
 // Writes to that memory. The process may run meanwhile.
 struct error *loads_fill(struct process *process);
+// Instead of that, forgets the loads that have been reserved, so that they are found again.
+struct error *loads_unreserve(struct process *process, struct caller *caller);
+// Switches to the patched code. With `freeze`, the caller is a borrowed thread; without, no thread is in that code.
+struct error *loads_commit(struct process *process, struct caller *caller, struct freeze *freeze);
 // All three.
 struct error *loads_apply(struct process *process, struct caller *caller, struct freeze *freeze);
 // After a failure, unmaps what only the recorder knows of.
@@ -122,6 +128,8 @@ void loads_abandon(struct process *process, struct caller *caller);
 struct image_spec load_image_spec(const struct process *process, const struct load *load);
 // According to the map as it was last read.
 bool load_is_mapped(const struct process *process, const struct load *load);
+// As `unpatch` in a struct withdrawal, whose context is the process.
+struct error *loads_unpatch(void *context, uint64_t code_start, bool moved, bool *done);
 // NULL if there is none.
 const struct load *loads_go_runtime(const struct process *process);
 void loads_inherit(struct process *child, const struct process *parent);
@@ -145,5 +153,7 @@ void server_answer(struct process *process, uint64_t answer);
 
 // follow.c: on the server thread, for a request from thread `tid` of process `pid`.
 void follow_spawn(struct process *process, pid_t pid, pid_t tid, uint64_t clone_flags);
+// Once the process has ended or run another program, names the children that go on in its memory.
+void follow_abandon_sharers(struct process *process);
 // Returns whether the exec happened.
 bool follow_exec(struct process *process, pid_t pid, pid_t tid, int folder_fd, uint64_t path_address);

@@ -46,7 +46,7 @@ struct error *program_start(char *const *command, const struct inheritance *inhe
 	}
 	TRY(check_program(path, exec_errno));
 	// Yama lets a process trace only its descendants, and a daemon stays one only if we adopt it.
-	if (geteuid() && procfs_ptrace_scope() == 1)
+	if (!procfs_may_trace_any() && procfs_ptrace_scope() == 1)
 		prctl(PR_SET_CHILD_SUBREAPER, 1);
 	if (!is_plain_text(path))
 		return launch_stopped(path, command, inheritance, pid, exec_errno);

@@ -13,6 +13,7 @@
 #include "arch/calibrate.h"
 #include "base/units.h"
 #include "inject/launch.h"
+#include "record/attach.h"
 #include "record/process.h"
 #include "record/program.h"
 #include "record/supervise.h"
@@ -20,7 +21,7 @@
 static char *describe_command(const struct record_options *options)
 {
 	if (!options->command)
-		return procfs_text(options->pid, "cmdline");
+		return procfs_text((pid_t)options->pids.items[0], "cmdline");
 	byte_vec text = {0};
 	for (char *const *word = options->command; *word; word++) {
 		bytes_append(&text, *word, strlen(*word));
@@ -157,21 +158,25 @@ static struct error *run_session(struct session *session, int signal_fd, const s
 {
 	const struct record_options *options = session->options;
 	pid_t command = 0;
-	uint64_t paused_ns = 0;
+	struct attachment attachment = {0};
 	if (options->command) {
 		TRY(start_command(session, inheritance, &command, result));
 	} else {
 		allow_many_descriptors();
-		TRY(error_wrap(process_attach(session, options->pid, &paused_ns), "cannot trace process %d",
-			       options->pid));
+		struct error *error = attach_all(session, &attachment);
+		if (error) {
+			supervise(session, signal_fd, 0, 0, result);
+			return error;
+		}
 	}
 	{
 		LOCK_SCOPE(&session->drain.lock);
 		trace_writer_commit(session->file);
 	}
 	if (options->on_started)
-		options->on_started(options, paused_ns);
-	supervise(session, signal_fd, command, result);
+		options->on_started(options, attachment);
+	uint64_t deadline_ns = options->duration_ns ? monotonic_ns() + options->duration_ns : UINT64_MAX;
+	supervise(session, signal_fd, command, deadline_ns, result);
 	return NULL;
 }
 
@@ -179,9 +184,12 @@ static struct error *run_session(struct session *session, int signal_fd, const s
 static int take_signals(struct inheritance *inheritance, bool snapshots)
 {
 	// While it is ignored, the kernel throws a child's exit status away.
-	inheritance->ignores_children = signal(SIGCHLD, SIG_DFL) == SIG_IGN;
+	struct sigaction on_child = {.sa_handler = SIG_DFL, .sa_flags = SA_NOCLDSTOP}, before;
+	sigaction(SIGCHLD, &on_child, &before);
+	inheritance->ignores_children = before.sa_handler == SIG_IGN;
 	sigset_t ending, blocked;
 	sigemptyset(&ending);
+	sigaddset(&ending, SIGCHLD);
 	static const int signals[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT};
 	for (size_t i = 0; i < ARRAY_SIZE(signals); i++) {
 		struct sigaction action;

@@ -23,10 +23,17 @@ struct watcher {
 	int stop_fd; // the recording ends once this can be read
 };
 
+// How attaching went.
+struct attachment {
+	size_t process_count;
+	uint64_t paused_ns; // the longest pause of any
+};
+
 struct record_options {
 	const char *output;
-	char *const *command; // or NULL, with `pid`
-	pid_t pid;
+	char *const *command; // or NULL, with `pids`
+	index_vec pids;
+	bool children; // also the descendants that those have already
 	struct selection selection;
 	uint64_t duration_ns; // 0 for no limit
 	enum clock_choice clock;
@@ -35,8 +42,8 @@ struct record_options {
 	double budget_percent; // each of these is 0 if it is not wanted
 	uint64_t min_duration_ns, flight_size;
 	struct watcher *watcher;
-	// Called on the calling thread once the program runs traced, with the longest pause that this took.
-	void (*on_started)(const struct record_options *options, uint64_t paused_ns);
+	// Called on the calling thread once the program runs traced.
+	void (*on_started)(const struct record_options *options, struct attachment attachment);
 	progress_callback *on_progress; // or NULL. One thread at a time calls it
 	// Called on the drain's thread, and takes over the error.
 	void (*on_snapshot)(const char *path, const char *cause, struct error *error);

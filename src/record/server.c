@@ -1,5 +1,6 @@
 // The thread that answers one process's agent. Its life also tells the agent that there is a recorder.
 #include <errno.h>
+#include <inttypes.h>
 #include <link.h>
 #include <linux/futex.h>
 #include <sys/eventfd.h>
@@ -7,11 +8,14 @@
 
 #include "base/parallel.h"
 #include "base/units.h"
+#include "inject/generated.h"
 #include "inject/withdraw.h"
 #include "record/process.h"
 
 // A wake-up can come just before the wait for it.
-static const uint64_t POLL_NS = 100 * NS_PER_MS, COMMAND_PATIENCE_NS = 60 * NS_PER_S;
+static const uint64_t POLL_NS = 100 * NS_PER_MS, COMMAND_PATIENCE_NS = 5 * NS_PER_S;
+// How long the other processes may be kept from loading code by one that does not run.
+static const uint64_t LOCK_PATIENCE_NS = 200 * NS_PER_MS;
 
 struct request_copy {
 	uint32_t kind, tid, guest;
@@ -21,6 +25,9 @@ struct request_copy {
 struct agent_caller {
 	struct caller caller;
 	struct process *process;
+	pthread_mutex_t *lock; // held by whoever makes the calls, and given up while the process does not run; or NULL
+	uint64_t lock_patience_ns;
+	bool lock_was_given_up;
 };
 
 static struct mailbox *mailbox_of(const struct process *process)
@@ -52,20 +59,39 @@ void server_answer(struct process *process, uint64_t answer)
 	mailbox_post(process, MAILBOX_ANSWERED);
 }
 
+// A process may be stopped for any length of time, which matters only once the recording is to end.
+static struct error *await_result(struct process *process)
+{
+	for (uint64_t start_ns = monotonic_ns(); !mailbox_await(process, MAILBOX_RESULT, POLL_NS);) {
+		bool gives_up = atomic_load(&process->must_leave) && monotonic_ns() - start_ns > COMMAND_PATIENCE_NS;
+		errno = atomic_load(&process->ended) ? ESRCH : ETIMEDOUT;
+		if (errno == ESRCH || gives_up)
+			return error_from_errno("process %d does not answer", process->pid);
+	}
+	return NULL;
+}
+
 static struct error *call_through_agent(struct caller *caller, long number, const uint64_t arguments[6], long *result)
 {
-	struct process *process = ((struct agent_caller *)caller)->process;
+	struct agent_caller *agent = (struct agent_caller *)caller;
+	struct process *process = agent->process;
 	struct mailbox *mailbox = mailbox_of(process);
 	mailbox->number = (uint64_t)number;
 	memcpy(mailbox->arguments, arguments, sizeof(mailbox->arguments));
 	mailbox_post(process, MAILBOX_COMMAND);
-	for (uint64_t start_ns = monotonic_ns(); !mailbox_await(process, MAILBOX_RESULT, POLL_NS);) {
-		errno = atomic_load(&process->ended) ? ESRCH : ETIMEDOUT;
-		if (errno == ESRCH || monotonic_ns() - start_ns > COMMAND_PATIENCE_NS)
-			return error_from_errno("process %d does not answer", process->pid);
-	}
+	uint64_t start_ns = monotonic_ns();
+	while (monotonic_ns() - start_ns < agent->lock_patience_ns && !atomic_load(&process->ended) &&
+	       !mailbox_await(process, MAILBOX_RESULT, POLL_NS))
+		continue;
+	bool gives_up_lock = agent->lock && !mailbox_await(process, MAILBOX_RESULT, 0);
+	if (gives_up_lock)
+		pthread_mutex_unlock(agent->lock);
+	struct error *error = await_result(process);
+	if (gives_up_lock)
+		pthread_mutex_lock(agent->lock);
+	agent->lock_was_given_up |= gives_up_lock;
 	*result = (long)mailbox->result;
-	return NULL;
+	return error;
 }
 
 static struct error *serve_loader(struct process *process, pid_t tid)
@@ -76,9 +102,24 @@ static struct error *serve_loader(struct process *process, pid_t tid)
 	process->loader_is_busy = state != RT_CONSISTENT;
 	if (process->loader_is_busy)
 		return NULL;
-	LOCK_SCOPE(&process->session->catalog.lock);
-	TRY(loads_plan(process, tid, false));
-	return loads_apply(process, &(struct agent_caller){{call_through_agent}, process}.caller, NULL);
+	struct agent_caller agent = {.caller = {call_through_agent},
+				     .process = process,
+				     .lock = &process->session->catalog.lock,
+				     .lock_patience_ns = LOCK_PATIENCE_NS};
+	LOCK_SCOPE(agent.lock);
+	for (;;) {
+		agent.lock_was_given_up = false;
+		TRY(loads_plan(process, tid, false));
+		TRY(loads_reserve(process, &agent.caller));
+		if (!agent.lock_was_given_up)
+			break;
+		// Another process may have changed the plans, and so the room that they need.
+		TRY(loads_unreserve(process, &agent.caller));
+		// One that is always slow must still come to an end.
+		agent.lock_patience_ns *= 2;
+	}
+	TRY(loads_fill(process));
+	return loads_commit(process, &agent.caller, NULL);
 }
 
 static struct error *serve_seccomp(struct process *process, uint64_t filter)
@@ -100,26 +141,18 @@ static struct error *serve_memory_limit(struct process *process, uint64_t limit)
 				      &(struct agent_caller){{call_through_agent}, process}.caller, size);
 }
 
-static void refuse_requests(void *context)
+static bool refuse_requests(void *context)
 {
-	if (mailbox_await(context, MAILBOX_REQUEST, 0))
+	bool is_asked = mailbox_await(context, MAILBOX_REQUEST, 0) || mailbox_await(context, MAILBOX_RESULT, 0);
+	if (is_asked)
 		server_answer(context, 0);
+	return is_asked;
 }
 
 static void count_lost(void *context, uint64_t unreported_lost)
 {
 	struct process *process = context;
 	atomic_fetch_add(&process->pool->control->lost, unreported_lost);
-}
-
-static bool unpatch(void *context, uint64_t code_start)
-{
-	struct process *process = context;
-	VEC_EACH(load, &process->loads)
-		if ((*load)->area.code_start == code_start && (*load)->image.patches.count)
-			return !error_discard(
-				text_unpatch(&process->remote, load_placement(*load), &(*load)->image.patches));
-	return false;
 }
 
 // As after an exec that gained privileges.
@@ -131,11 +164,16 @@ static bool has_other_memory(const struct process *process)
 	return replaced;
 }
 
-static void leave(struct process *process)
+static void leave(struct process *process, bool keep_code)
 {
 	struct session *session = process->session;
-	struct withdrawal withdrawal = {&process->remote, &process->agent, refuse_requests,
-					count_lost,       unpatch,         process};
+	struct withdrawal withdrawal = {.remote = &process->remote,
+					.agent = &process->agent,
+					.meanwhile = refuse_requests,
+					.when_stopped = count_lost,
+					.unpatch = loads_unpatch,
+					.context = process,
+					.keep_code = keep_code};
 	uint64_t paused_ns;
 	struct error *error = withdraw(&withdrawal, &paused_ns);
 	AUTO_FREE char *consequence = must_format(
@@ -156,6 +194,39 @@ static void leave(struct process *process)
 	session->restore_pause_ns = MAX(session->restore_pause_ns, gone ? 0 : paused_ns);
 }
 
+// Fails if the process cannot stay traced.
+static struct error *serve_in_place(struct process *process, struct request_copy request, pid_t tid)
+{
+	switch (request.kind) {
+	case REQUEST_LOADER:
+		return serve_loader(process, tid);
+	case REQUEST_THREAD_REGISTER:
+		return error_create("it uses the register by which probes find their thread");
+	case REQUEST_FORBID_CLOCK:
+		return error_create("it forbids reading the TSC; record it with --clock kernel");
+	case REQUEST_LIMIT_MEMORY:
+		return serve_memory_limit(process, request.first);
+	case REQUEST_SECCOMP:
+		return serve_seccomp(process, request.first);
+	case REQUEST_TAKE_MEMORY:
+		return error_create("it takes over the addresses from 0x%" PRIx64 " to 0x%" PRIx64
+				    ", where weft had memory",
+				    request.first, request.first + request.second);
+	case REQUEST_CHANGE_CODE:
+		return error_create("it changes its own code at 0x%" PRIx64, request.first);
+	case REQUEST_NEW_CODE:
+		return generated_check_range(&process->remote, request.first, request.second);
+	case REQUEST_SPAWN:
+	case REQUEST_EXEC:
+		session_report_gap(
+			process->session, "a child process ran untraced",
+			procfs_has_ended(tid) ? NULL : error_create("weft could not find the thread that started it"));
+		return NULL;
+	default:
+		return NULL;
+	}
+}
+
 // Returns false when there is nothing more to serve.
 static bool serve(struct process *process, struct request_copy request)
 {
@@ -165,23 +236,17 @@ static bool serve(struct process *process, struct request_copy request)
 		pid = pool_reader_pid(process->pool, request.guest);
 	}
 	pid_t tid = pid ? procfs_outer_tid(pid, request.tid) : 0;
-	struct error *error = NULL;
 	if (request.kind == REQUEST_SPAWN && tid) {
 		follow_spawn(process, pid, tid, request.first);
 		return true;
 	}
-	if (request.kind == REQUEST_EXEC && tid)
-		return !follow_exec(process, pid, tid, (int)request.first, request.second) || request.guest;
-	if (request.kind == REQUEST_LOADER)
-		error = serve_loader(process, tid ? tid : process->pid);
-	else if (request.kind == REQUEST_THREAD_REGISTER)
-		error = error_create("it uses the register by which probes find their thread");
-	else if (request.kind == REQUEST_FORBID_CLOCK)
-		error = error_create("it forbids reading the TSC; record it with --clock kernel");
-	else if (request.kind == REQUEST_LIMIT_MEMORY)
-		error = serve_memory_limit(process, request.first);
-	else if (request.kind == REQUEST_SECCOMP)
-		error = serve_seccomp(process, request.first);
+	if (request.kind == REQUEST_EXEC && tid) {
+		bool replaced = follow_exec(process, pid, tid, (int)request.first, request.second) && !request.guest;
+		if (replaced)
+			follow_abandon_sharers(process);
+		return !replaced;
+	}
+	struct error *error = serve_in_place(process, request, tid ? tid : process->pid);
 	if (!error) {
 		server_answer(process, 0);
 		return true;
@@ -189,7 +254,7 @@ static bool serve(struct process *process, struct request_copy request)
 	AUTO_FREE char *name = procfs_text(process->pid, "comm");
 	AUTO_FREE char *consequence = must_format("%s was restored and ran on untraced", name);
 	session_report_gap(process->session, consequence, error);
-	leave(process);
+	leave(process, request.kind == REQUEST_CHANGE_CODE);
 	return false;
 }
 
@@ -198,7 +263,7 @@ static void serve_all(struct process *process)
 	const volatile struct mailbox *mailbox = mailbox_of(process);
 	while (!atomic_load(&process->ended)) {
 		if (atomic_load(&process->must_leave)) {
-			leave(process);
+			leave(process, false);
 			return;
 		}
 		if (process->session->drain.budget)
@@ -211,6 +276,7 @@ static void serve_all(struct process *process)
 			drain_nudge(&process->session->drain);
 		}
 	}
+	follow_abandon_sharers(process);
 }
 
 static void set_state(struct process *process, enum server_state state)

@@ -173,7 +173,6 @@ void sink_add_goroutine(struct sink *sink, const struct trace_goroutine *gorouti
 
 void sink_demote(struct sink *sink, struct trace_demotion demotion)
 {
-	demotion.time_ns = monotonic_ns() - sink->clock.origin.ns;
 	VEC_PUSH(&sink->outline.demotions, demotion);
 	trace_write_demotion(sink->writer, &demotion);
 	if (sink->watcher)

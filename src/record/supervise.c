@@ -27,8 +27,9 @@ struct supervisor {
 	int command_fd;
 	uint64_t deadline_ns;
 	bool interrupted;
-	bool stopping;       // processes are being restored
-	bool let_command_go; // without waiting for its end
+	bool may_have_orphans; // that have ended
+	bool stopping;         // processes are being restored
+	bool let_command_go;   // without waiting for its end
 	VEC(struct process *) processes;
 	VEC(struct pollfd) polls;
 };
@@ -47,9 +48,6 @@ static void destroy_finished(struct supervisor *supervisor)
 		struct process *process = supervisor->processes.items[i];
 		if (atomic_load(&process->server_state) != SERVER_FINISHED)
 			continue;
-		// An orphan is ours to reap if weft is a subreaper.
-		if (atomic_load(&process->ended) && process->pid != supervisor->command)
-			waitid(P_PIDFD, (id_t)process->pid_fd, &(siginfo_t){0}, WEXITED | WNOHANG | __WNOTHREAD);
 		process_destroy(process);
 		supervisor->processes.items[i] = VEC_POP(&supervisor->processes);
 	}
@@ -61,6 +59,10 @@ static void handle_signal(struct supervisor *supervisor, int signal_fd)
 	if (read(signal_fd, &info, sizeof(info)) != sizeof(info))
 		return;
 	int signal = (int)info.ssi_signo;
+	if (signal == SIGCHLD) {
+		supervisor->may_have_orphans = true;
+		return;
+	}
 	if (signal == SIGUSR1) {
 		session_ask_snapshot(supervisor->session, must_strdup("weft got SIGUSR1"));
 		return;
@@ -105,6 +107,25 @@ static void note_end(struct supervisor *supervisor, struct process *process)
 	atomic_store(&process->ended, true);
 }
 
+// Orphans become weft's children if it is a subreaper, or a container's first process, whether it traces them or not.
+// Returns false if a child that is not for this to collect hides the rest.
+static bool reap_orphans(struct supervisor *supervisor)
+{
+	const int ours = WEXITED | WNOHANG | __WALL | __WNOTHREAD;
+	for (;;) {
+		siginfo_t info = {0};
+		if (waitid(P_ALL, 0, &info, ours | WNOWAIT) || !info.si_pid)
+			return true;
+		bool is_command = info.si_pid == supervisor->command && !supervisor->result->command_ended;
+		if (is_command || info.si_code == CLD_TRAPPED)
+			return false;
+		VEC_EACH(process, &supervisor->processes)
+			if ((*process)->pid == info.si_pid && !atomic_load(&(*process)->ended))
+				note_end(supervisor, *process);
+		waitid(P_PID, (id_t)info.si_pid, &info, ours);
+	}
+}
+
 static int poll_timeout_ms(const struct supervisor *supervisor, bool nudging)
 {
 	uint64_t now_ns = monotonic_ns();
@@ -118,7 +139,8 @@ static int poll_timeout_ms(const struct supervisor *supervisor, bool nudging)
 
 static void await_news(struct supervisor *supervisor, int signal_fd)
 {
-	bool nudging = false;
+	supervisor->may_have_orphans = supervisor->may_have_orphans && !reap_orphans(supervisor);
+	bool nudging = supervisor->may_have_orphans;
 	supervisor->polls.count = 0;
 	VEC_PUSH(&supervisor->polls, (struct pollfd){supervisor->session->wake_fd, POLLIN});
 	VEC_PUSH(&supervisor->polls, (struct pollfd){signal_fd, POLLIN});
@@ -153,12 +175,15 @@ static void await_news(struct supervisor *supervisor, int signal_fd)
 			note_end(supervisor, supervisor->processes.items[i]);
 }
 
-void supervise(struct session *session, int signal_fd, pid_t command, struct record_result *result)
+void supervise(struct session *session, int signal_fd, pid_t command, uint64_t deadline_ns,
+	       struct record_result *result)
 {
-	uint64_t duration_ns = session->options->duration_ns;
 	AUTO_CLOSE int command_fd = command ? (int)syscall(SYS_pidfd_open, command, 0) : -1;
-	struct supervisor supervisor = {session, result, command, command_fd,
-					duration_ns ? monotonic_ns() + duration_ns : UINT64_MAX};
+	struct supervisor supervisor = {.session = session,
+					.result = result,
+					.command = command,
+					.command_fd = command_fd,
+					.deadline_ns = deadline_ns};
 	for (;;) {
 		// A server adds its process's successor before it finishes, so this order never sees an empty list in
 		// between.

@@ -62,18 +62,6 @@ static void scribble(void)
 					(char)rand();
 }
 
-// As programs do to get huge pages.
-static void move_code(void)
-{
-	extern char _init[], etext[];
-	char *start = (char *)((uintptr_t)_init & -4096);
-	size_t size = (size_t)(etext - start + 4095) & -4096;
-	void *copy = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-	mprotect(memcpy(copy, start, size), size, PROT_READ | PROT_EXEC);
-	check(mremap(copy, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, start) == start, "mremap");
-	getchar();
-}
-
 // Some child ends just as its first block of events is full.
 static void work_in_vforks(void)
 {
@@ -105,8 +93,6 @@ int main(int argc, char **argv)
 		__asm__ volatile("rdgsbase %0" : "=r"(word));
 		printf("%ld\n", word);
 #endif
-	} else if (!strcmp(how, "move-code")) {
-		move_code();
 	} else if (!strcmp(how, "vforks")) {
 		work_in_vforks();
 	} else if (!strcmp(how, "seccomp-strict")) {

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 
 #include "arch/x86_64/locate.h"
 #include "arch/x86_64/templates.h"
@@ -70,7 +71,7 @@ long cpu_syscall_result(const struct cpu *cpu)
 	return (long)cpu->registers.rax;
 }
 
-static bool may_restart(const struct cpu *cpu)
+bool cpu_may_restart(const struct cpu *cpu)
 {
 	long result = cpu_syscall_result(cpu);
 	return cpu_syscall_number(cpu) >= 0 &&
@@ -98,7 +99,7 @@ void cpu_resume_interrupted_call(struct cpu *cpu)
 void cpu_borrowed_code(const struct cpu *cpu, uint64_t signal_mask, byte_vec *code)
 {
 	struct user_regs_struct r = cpu->registers;
-	if (may_restart(cpu))
+	if (cpu_may_restart(cpu))
 		rewind_syscall(&r, cpu_syscall_result(cpu) == RESTART_BLOCK ? SYS_restart_syscall : r.orig_rax);
 	struct borrowed_call saved = {signal_mask, r.rax, r.rdi, r.rsi, r.rdx, r.r10, r.r8, r.r9, r.rcx, r.r11, r.rip};
 	bytes_append(code, borrowed_call_code, borrowed_call_size);
@@ -108,6 +109,11 @@ void cpu_borrowed_code(const struct cpu *cpu, uint64_t signal_mask, byte_vec *co
 void cpu_change_syscall(struct cpu *cpu, long number)
 {
 	cpu->registers.orig_rax = (uint64_t)number;
+}
+
+void cpu_change_first_argument(struct cpu *cpu, uint64_t value)
+{
+	cpu->registers.rdi = value;
 }
 
 void cpu_prepare_syscall(struct cpu *cpu, uint64_t code_address, long number, const uint64_t arguments[6])
@@ -148,14 +154,14 @@ void cpu_enter_stubs(struct cpu *cpu, struct stub_map map)
 	struct area_view area = view_of(map);
 	// The kernel restarts a call by stepping back from the pc, so such a thread goes wherever that instruction
 	// went.
-	uint64_t back = may_restart(cpu), pc = cpu->registers.rip - back;
+	uint64_t back = cpu_may_restart(cpu), pc = cpu->registers.rip - back;
 	if (pc - area.code_start < area.code_size)
 		cpu->registers.rip = locate_in_stubs(&area, pc, false) + back;
 }
 
 bool cpu_take_jump(struct cpu *cpu, uint64_t target)
 {
-	if (may_restart(cpu))
+	if (cpu_may_restart(cpu))
 		return false;
 	cpu->registers.rip = target;
 	return true;
@@ -180,10 +186,29 @@ uint64_t cpu_heading(const struct cpu *cpu, const struct agent_header *agent, ui
 uint64_t cpu_jump_target(const struct cpu *cpu, const uint8_t code[CPU_JUMP_BYTES])
 {
 	struct area_view anywhere = {.size = UINT64_MAX};
-	return may_restart(cpu) ? cpu_pc(cpu) : locate_through_door(&anywhere, cpu_pc(cpu), code);
+	return cpu_may_restart(cpu) ? cpu_pc(cpu) : locate_through_door(&anywhere, cpu_pc(cpu), code);
 }
 
-void cpu_leave_stubs(const struct cpu *cpu, const struct departure *departure, struct cpu *settled,
+bool cpu_has_shadow_stack(pid_t tid)
+{
+	enum {
+		SHADOW_STACK_NOTE = 0x204 // NT_X86_SHSTK, which older headers lack
+	};
+	uint64_t pointer = 0;
+	struct iovec where = {.iov_base = &pointer, .iov_len = sizeof(pointer)};
+	return !ptrace(PTRACE_GETREGSET, tid, SHADOW_STACK_NOTE, &where) && pointer;
+}
+
+size_t cpu_find_return(const uint8_t *code, size_t size)
+{
+	// Any such byte returns. One after `pop %rbp` really ends a function, so unwinders understand it too.
+	static const uint8_t epilogue[] = {0x5d, 0xc3};
+	const uint8_t *found = memmem(code, size, epilogue, sizeof(epilogue));
+	found = found ? found + 1 : memchr(code, epilogue[1], size);
+	return found ? (size_t)(found - code) : size;
+}
+
+bool cpu_leave_stubs(const struct cpu *cpu, const struct departure *departure, struct cpu *settled,
 		     struct cpu *original)
 {
 	struct registers registers = REGISTERS_FROM(&cpu->registers);
@@ -200,6 +225,15 @@ void cpu_leave_stubs(const struct cpu *cpu, const struct departure *departure, s
 		r->orig_rax = NOT_IN_SYSCALL;
 	REGISTERS_TO(r, registers);
 	*original = *settled;
-	original->registers.rip = place.returning ? departure->stack_top : place.pc;
+	// A shadow stack changes only with real calls and returns. So a return is left to a real instruction, and a
+	// call that has been made cannot be taken back.
+	if (place.returning) {
+		original->registers.rip = departure->return_instruction;
+		return true;
+	}
+	if (place.sp != registers.sp && departure->has_shadow_stack)
+		return false;
+	original->registers.rip = place.pc;
 	original->registers.rsp = place.sp;
+	return true;
 }

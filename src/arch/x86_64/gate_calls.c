@@ -91,6 +91,15 @@ static uint64_t serve_syscall(struct agent_thread *thread)
 		if ((uint32_t)probe->rdi == ARCH_SET_GS || (uint32_t)probe->rdi == ARCH_GET_GS)
 			mailbox_ask(thread, REQUEST_THREAD_REGISTER, 0, 0, probe->sp);
 		break;
+	case __NR_mmap:
+	case __NR_mremap:
+	case __NR_munmap:
+	case __NR_mprotect:
+	case __NR_pkey_mprotect:
+	case __NR_madvise:
+		mappings_check(thread, (uint32_t)probe->rax,
+			       (const uint64_t[]){probe->rdi, probe->rsi, probe->rdx, probe->r10, probe->r8});
+		break;
 	case __NR_setrlimit:
 		announce_limit(thread, probe->rdi, probe->rsi);
 		break;

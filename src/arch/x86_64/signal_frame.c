@@ -57,14 +57,26 @@ static void keep_place(struct sigcontext *context, uint64_t shown_pc, uint64_t s
 	context->reserved1[KEPT_SHOWN_SP] = context->rsp = shown_sp;
 }
 
+static bool has_shadow_stack(void)
+{
+	// Without one, also on older processors, the instruction does nothing.
+	uint64_t pointer = 0;
+	__asm__ volatile("rdsspq %0" : "+r"(pointer));
+	return pointer;
+}
+
 static void show(struct signal_frame *frame, int signal, struct place place)
 {
 	struct sigcontext *context = &frame->context.uc_mcontext;
 	// The return itself may be what faulted.
 	bool bad_stack = place.returning && (signal == SIGSEGV || signal == SIGBUS) && !agent_can_read(context->rsp, 8);
-	if (bad_stack || !restorer_is_hooked(frame->restorer)) {
+	// The thread may be resumed or unwound from the place that is shown, which must agree with its shadow stack.
+	bool keeps_depth = place.sp != context->rsp && has_shadow_stack();
+	if (bad_stack || !restorer_is_hooked(frame->restorer) || (keeps_depth && !place.returning)) {
 		agent_state.stub_address_shown = true;
 		keep_place(context, context->rip, context->rsp);
+	} else if (keeps_depth) {
+		keep_place(context, agent_state.return_instruction, context->rsp);
 	} else {
 		keep_place(context, place.returning ? *(const uint64_t *)context->rsp : place.pc, place.sp);
 	}
