@@ -39,8 +39,11 @@ units = {
   'containers': [],
   'forms': [],
   'marks': [],
+  'records': [],
   'relocation': ['unit/random_code.c'],
+  'stacks': ['unit/random_program.c'],
   'text': [],
+  'values': [],
   'walk': [],
 }
 foreach name, helpers : units

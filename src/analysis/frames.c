@@ -199,11 +199,15 @@ static void prepare_tail_call(struct walk *walk, struct thread_state *thread, co
 	}
 }
 
+static bool has_left_signal_stack(const struct stack *stack, uint32_t sp)
+{
+	return stack->floor_kind == FLOOR_SIGNAL && stack->signal_top - sp > stack->signal_size;
+}
+
 static void check_floor(struct walk *walk, struct thread_state *thread, const struct event *event)
 {
 	struct stack *stack = thread->stack;
-	bool left_signal_stack =
-		stack->floor_kind == FLOOR_SIGNAL && stack->signal_top - event->sp > stack->signal_size;
+	bool left_signal_stack = has_left_signal_stack(stack, event->sp);
 	bool never_switched =
 		stack->floor_kind == FLOOR_SWITCHING && event->kind == EVENT_EXIT && stack->calls.count <= stack->floor;
 	if (!left_signal_stack && !never_switched)
@@ -321,7 +325,7 @@ static void handle_special(struct walk *walk, struct thread_state *thread, const
 static void drop_unseen_returns(struct walk *walk, struct thread_state *thread, const struct event *event)
 {
 	struct stack *stack = thread->stack;
-	if (event->kind >= FIRST_EVENT_WITH_VALUE || stack->floor_kind || !walk->from_ns)
+	if (event->kind >= FIRST_EVENT_WITH_VALUE || has_left_signal_stack(stack, event->sp) || !walk->from_ns)
 		return;
 	for (const struct open_call *top; (top = top_of(stack)) && top->tail_call_at && is_above(event->sp, top->sp);)
 		close_chain(walk, thread, top->sp, OUTCOME_ESTIMATED, top->tail_call_at);
