@@ -183,7 +183,7 @@ def with_module_shifted(program, folder, word):
     return folder / "shifted"
 
 
-@pytest.mark.parametrize("word, is_understood", [(20, False), (22, False), (30, True), (38, True)])
+@pytest.mark.parametrize("word, is_understood", [(20, False), (21, False), (30, True), (38, True)])
 def test_a_shifted_module_is_understood_or_refused(go, word, is_understood, tmp_path):
     listing = read("list", "--json", with_module_shifted(go.build("panic"), tmp_path, word))
     inner, = (row for row in json.loads(listing.stdout)["functions"] if row["name"] == "main.inner")

@@ -134,3 +134,16 @@ def test_a_library_that_is_loaded_later(go, tmp_path):
     trace = record(tmp_path, command, "--cgo", "-L", "cgo_stages")
     assert trace.recording.stdout == run(command).stdout
     assert [(row["function"], row["calls"]) for row in trace.json("cgo")["crossings"]] == [("main.sum", 100)]
+
+
+def test_only_a_rival_makes_contention(go, tmp_path):
+    trace = record(tmp_path, [go.build("contention")], "--locks", "-N", "*")
+    result = trace.json("locks")
+    in_go = [row for row in result["locks"] + result["idle"] if row["kind"] not in ("futex", "idle")]
+    waits = [(row["name"], waiter["stack"], row["contended"], row["slept"])
+             for row in in_go for waiter in row["waiters"]
+             if any(frame.startswith("main.") for frame in waiter["stack"])]
+    assert not [name for name, stack, _, _ in waits if "main.withoutRivals" in stack or "main.isParked" in stack]
+    assert not [row for row in in_go if row["kind"] == "go-semaphore"]
+    # One call of Lock is contended once, however often it sleeps.
+    assert [wait[2:] for wait in waits if "main.rival" in wait[1]] == [(1, int(trace.recording.stdout))]

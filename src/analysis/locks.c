@@ -194,6 +194,12 @@ static void wake(struct locks *locks, struct locker *locker, const struct sighti
 	locks->totals.items[lock].wanted_since_ns = now->time_ns;
 }
 
+// Go's other locks turn to a semaphore only when they must wait, but the runtime takes its own that way every time.
+static bool waits_only_if_parked(const struct locks *locks, uint32_t lock)
+{
+	return locks->trace->locks.items[lock].kind == LOCK_GO_SEMAPHORE;
+}
+
 // A goroutine's wait goes with it from thread to thread.
 static void follow_goroutine(struct locks *locks, const struct sighting *now, uint32_t step, uint32_t lock,
 			     uint32_t stack, bool counts)
@@ -209,14 +215,20 @@ static void follow_goroutine(struct locks *locks, const struct sighting *now, ui
 	}
 	struct lock_wait *wait = &locks->go_waits.items[index];
 	if (wait->lock && now->event->kind == EVENT_GO_LEAVE) {
-		locks->totals.items[wait->lock - 1].slept += wait->counts && !wait->slept;
+		struct lock_totals *totals = &locks->totals.items[wait->lock - 1];
+		bool is_news = wait->counts && !wait->slept;
+		totals->slept += is_news;
+		totals->contended += is_news && waits_only_if_parked(locks, wait->lock - 1);
 		wait->slept = true;
 	} else if (begins && lock != NO_INDEX) {
 		end_wait(locks, wait);
 		begin_wait(locks, wait, lock, stack, now, counts);
 		wait->on_channel = step == LOCK_GO_PARKS;
-		locks->totals.items[lock].contended += counts;
+		bool is_first = !(now->event->detail & LOCK_STEP_AGAIN);
+		locks->totals.items[lock].contended += counts && is_first && !waits_only_if_parked(locks, lock);
 	} else if (step == (wait->on_channel ? LOCK_GO_UNPARKED : LOCK_GO_WAITED)) {
+		if (wait->lock && !wait->slept && waits_only_if_parked(locks, wait->lock - 1))
+			wait->counts = wait->chosen = false;
 		wait->end_ns = now->time_ns;
 		end_wait(locks, wait);
 	}

@@ -133,6 +133,9 @@ static void add_go_point(struct plan *plan, const char *name, enum point_id id, 
 	struct point point = {WORD(WORD_POINT, id), .place = (uint8_t)place, place == POINT_AT_ENTRY,
 			      place == POINT_AT_ENTRY,
 			      .values = {go_code_argument(plan->binary, argument, 8 * argument)}};
+	// A mutex asks to go to the front of the queue if it has waited before.
+	if (id == POINT_GO_ACQUIRE)
+		point.values[point.value_count++] = go_code_argument(plan->binary, 1, 8);
 	uint32_t function = go_plan_find(plan, name);
 	if (function != NO_INDEX)
 		plan_add_point(plan, function, point, false);

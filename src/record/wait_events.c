@@ -227,8 +227,13 @@ static enum lock_kind kind_of_go_semaphore(const struct code_views *code, const 
 
 static void translate_go(struct sink *sink, struct code_views *code, struct raw_point point, struct point_event *event)
 {
-	const uint64_t *pcs = point.values + 1;
-	size_t count = point.count - 1;
+	size_t numbers = point.id == POINT_GO_ACQUIRE ? 2 : 1;
+	if (point.count < numbers + 2)
+		return;
+	const uint64_t *pcs = point.values + numbers;
+	size_t count = point.count - numbers;
+	const struct code_view *view = code_views_find(code, pcs[0]);
+	const struct go_module *go = view ? view->module->binary->go : NULL;
 	const char *caller = stacks_name_at(code, pcs[1]);
 	bool on_channel = !strcmp(caller, "runtime.chansend") || !strcmp(caller, "runtime.chanrecv"),
 	     selects = !strcmp(caller, "runtime.selectgo");
@@ -241,14 +246,16 @@ static void translate_go(struct sink *sink, struct code_views *code, struct raw_
 	if (point.id == POINT_GO_PARK && selects) {
 		kind = LOCK_SELECT;
 		address = pcs[MIN(2, count - 1)];
-	} else if (point.id == POINT_GO_PARK && address && code->go) {
-		address -= code->go->channel_lock;
+	} else if (point.id == POINT_GO_PARK && address && go) {
+		address -= go->channel_lock;
 	}
 	// An unlock that was inlined does not say what it unlocks.
 	uint32_t known = point.id == POINT_GO_RELEASE ? locks_find(code, address) : NO_INDEX;
 	uint32_t step = point.id == POINT_GO_ACQUIRE ? LOCK_GO_WAITS
 			: point.id == POINT_GO_PARK  ? LOCK_GO_PARKS
 						     : LOCK_WAKES;
+	if (point.id == POINT_GO_ACQUIRE && (uint8_t)point.values[1])
+		step |= LOCK_STEP_AGAIN;
 	lock_step(event, step, known != NO_INDEX ? known : locks_obtain(sink, code, address, kind, stack), stack);
 }
 
@@ -296,8 +303,7 @@ bool waits_translate(struct sink *sink, struct code_views *code, struct wait_thr
 		event->detail = point.id == POINT_GO_WAIT_END ? LOCK_GO_WAITED : LOCK_GO_UNPARKED;
 		break;
 	default:
-		if (point.count >= 3)
-			translate_go(sink, code, point, event);
+		translate_go(sink, code, point, event);
 	}
 	return true;
 }

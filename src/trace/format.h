@@ -215,6 +215,7 @@ enum lock_step {
 	LOCK_STEP_SHARED = 16,
 	LOCK_STEP_TRIED = 32,
 	LOCK_STEP_WAS_HELD = 64,
+	LOCK_STEP_AGAIN = 128, // a goroutine that was woken has lost the lock to another, and waits once more
 };
 
 enum kernel_kind {
