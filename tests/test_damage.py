@@ -5,17 +5,17 @@ import random
 import struct
 
 import pytest
-from harness import ROOT, WEFT, Trace, chunks_of, read, record, run
+from harness import ROOT, WEFT, Trace, chunks_of, read, record, run, started, wait_until
 
 READERS = [["report"], ["tree"], ["replay", "--limit", "1000"], ["info"], ["export", "--format", "folded"]]
 FILE_HEADER = struct.Struct("<8sII")
 CHUNK_HEADER = struct.Struct("<IIQ")
 CHUNK_EVENTS = 2
-# Each burst outlasts the recorder's flush interval, so the events fall into several chunks.
+# Each burst waits for a line, which comes once its events are in the file. So they fall into several chunks.
 BURSTS = """
 #include <unistd.h>
 __attribute__((noipa)) int leaf(int n) { return n * n + 12345; }
-int main(void) { for (int i = 0; i < 300; i++) if (leaf(i) && i % 100 == 99) usleep(400000); }
+int main(void) { for (int i = 0; i < 300; i++) if (leaf(i) && i % 100 == 99) read(0, &(char){0}, 1); }
 """
 
 
@@ -63,7 +63,19 @@ class Recording:
 def recording(tmp_path_factory):
     folder = tmp_path_factory.mktemp("recording")
     run(["gcc", "-O2", "-x", "c", "-", "-o", folder / "bursts"], input=BURSTS)
-    return Recording(record(folder, ["./bursts"]))
+    trace = Trace(folder / "test.trace")
+
+    def leaves_written():
+        result = read("report", "--json", trace.path, status=None)
+        rows = json.loads(result.stdout)["functions"] if result.returncode == 0 else []
+        return sum(row["calls"] for row in rows if row["name"] == "leaf")
+
+    with started([WEFT, "record", "-o", trace.path, folder / "bursts"], stdin=-1) as weft:
+        for count in 100, 200, 300:
+            wait_until(lambda: leaves_written() == count)
+            print(file=weft.stdin, flush=True)
+        assert weft.wait() == 0
+    return Recording(trace)
 
 
 def test_each_chunk_adds_to_the_result(recording, tmp_path):

@@ -12,7 +12,9 @@ def traces(tmp_path_factory):
         folder = tmp_path_factory.mktemp("version")
         return record(folder, [compile_program("versions.c", folder, *flags)])
 
-    return recorded("-O0"), recorded("-DNEW")
+    old = recorded("-O0")
+    # The new one is slower however long the old one had to wait for a core.
+    return old, recorded("-DNEW", f"-DPARSE_US={4 * old.functions()['_start']['total_ns'] // 1000}")
 
 
 def diff(old, new, *flags, status=0):
@@ -28,7 +30,10 @@ def test_functions_are_matched_across_builds(traces):
     assert rows["parse"]["change_percent"] == pytest.approx(100 * (new["total_ns"] / old["total_ns"] - 1), abs=0.1)
     assert [(rows[name]["status"], rows[name]["old_calls"], rows[name]["new_calls"])
             for name in ("check_some", "check_all")] == [("removed", 10, 0), ("added", 0, 80)]
-    assert "parse" in "".join(read("diff", traces[0].path, traces[1].path).stdout.splitlines()[1:4])
+    changes = [abs((row["new_total_ns"] or 0) - (row["old_total_ns"] or 0)) for row in rows.values()]
+    assert changes == sorted(changes, reverse=True)
+    lines = read("diff", traces[0].path, traces[1].path).stdout.splitlines()[1:]
+    assert "parse" in lines[list(rows).index("parse")]
 
 
 def test_a_regression_fails(traces):

@@ -107,6 +107,14 @@ def test_the_shortest_calls_give_way_to_a_size(form, real):
     assert real.calls(*re.search(r"--from \w+ --to \w+", result.stderr)[0].split())
 
 
+def test_the_notice_stays_when_static_probes_must_go_too(programs, tmp_path):
+    trace = record(tmp_path, [programs("marked.c")], "--usdt", "shop:sale__done(int,str)")
+    events = json.loads(export(trace, "chrome", "--max-size", "16K")[0].read_text())["traceEvents"]
+    assert not [event for event in events if event.get("cat") == "probe"]
+    notice, = (event["name"] for event in events if event.get("cat") == "notice")
+    assert notice.startswith("weft left out")
+
+
 @needs_perfetto
 def test_calls_too_deep_for_the_viewers(newest_go, tmp_path):
     trace = record(tmp_path, [newest_go.build("typed")], "-F", "main.grow", "--goroutine", "main.main.func1")

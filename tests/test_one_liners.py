@@ -6,7 +6,7 @@ import shlex
 import pytest
 from harness import ROOT, record
 
-SCRIPT = """import ctypes, os, sys, time
+SCRIPT = """import ctypes, os, sys
 libc = ctypes.CDLL(None)
 def work(n):
     libc.getenv(b"HOME")
@@ -15,7 +15,7 @@ def work(n):
 zero = os.open("/dev/zero", os.O_RDONLY)
 sys.setprofile(lambda *_: None)
 list(map(work, range(50)))
-time.sleep(0.05)"""
+libc.clock_nanosleep(1, 0, (ctypes.c_long * 2)(0, 50_000_000), None)"""
 TABLE = (ROOT / "docs" / "asking.md").read_text().partition("## From DTrace")[2].partition("\n## ")[0]
 ROWS = re.findall(r"^\| `.*` \| `(.*)` \| `(.*)` \|$", TABLE, re.MULTILINE)
 

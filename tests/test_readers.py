@@ -101,10 +101,16 @@ def test_callers(sample):
 
 def test_replay_is_in_order_of_time(programs, tmp_path):
     events = record(tmp_path, [programs("busy.c"), "10"], "-F", "checksum", "-F", "once").json("replay")["events"]
-    times = [event["time_ns"] for event in events]
     assert len({event["tid"] for event in events}) >= 3
-    # A thread that is preempted between reading the clock and publishing may appear late.
-    assert sum(a > b for a, b in zip(times, times[1:])) <= 2
+    # A thread that is preempted between reading the clock and publishing brings that one event late.
+    latest, late = 0, {}
+    for event in events:
+        tid, time = event["tid"], event["time_ns"]
+        late_time, passed = late.get(tid, (time, 0))
+        assert time == late_time or time >= passed
+        if time < latest:
+            late[tid] = time, latest
+        latest = max(latest, time)
 
 
 def test_replay_text(sample):

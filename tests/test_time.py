@@ -1,10 +1,11 @@
 """Durations, against the program's own clock."""
 
-import statistics
 from collections import defaultdict
 
 import pytest
 from harness import compile_program, record
+
+NAP_NS = 10_000_000
 
 
 def check_naps(trace, names):
@@ -16,8 +17,9 @@ def check_naps(trace, names):
     for name in names:
         calls = [event for event in exits if event["name"] == name]
         assert {call["outcome"] for call in calls} == {"returned"}
-        ratios = [call["duration_ns"] / own for call, own in zip(calls, measured[name], strict=True)]
-        assert statistics.median(ratios) == pytest.approx(1, abs=0.02)
+        # However long the thread waits for a core, a call lies between its sleep and the program's two readings.
+        for call, own in zip(calls, measured[name], strict=True):
+            assert 0.99 * NAP_NS <= call["duration_ns"] <= 1.01 * own
 
 
 @pytest.mark.parametrize("compiler, flags", [("gcc", []), ("clang", []), ("gcc", ["-fno-plt"]), ("gcc", ["-static"])],
@@ -55,4 +57,7 @@ def test_recursion_counts_once_in_total(sample):
 
 
 def test_a_child_ends_the_tail_call_that_forked_it(programs, tmp_path):
-    assert record(tmp_path, [programs("spawner.c")]).functions()["spawn"]["total_ns"] < 400_000_000
+    events = record(tmp_path, [programs("spawner.c")]).json("replay")["events"]
+    ends = {(event["name"], event["pid"]): event["time_ns"] for event in events if event["type"] == "exit"}
+    sleeps = [end - ends["spawn", pid] for (name, pid), end in ends.items() if name == "main"]
+    assert len(sleeps) == 2 and min(sleeps) >= 0.99 * 400_000_000

@@ -6,10 +6,12 @@ import os
 import signal
 import statistics
 import termios
+import time
 from collections import Counter
+from contextlib import closing
 
 import pytest
-from harness import WEFT, may_attach, run, started, wait_until
+from harness import TIME_LIMIT_S, WEFT, may_attach, run, started, wait_until
 from live import busy_process, code_of
 
 
@@ -37,13 +39,44 @@ def test_tables_add_up(programs, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def test_tables_add_up_in_a_pipe_that_is_read_late(programs, tmp_path):
+    reader, writer = os.pipe()
+    os.write(writer, b" " * fcntl.fcntl(writer, fcntl.F_GETPIPE_SZ))
+    script = f"for i in 1 2 3; do {programs('requests.c')} 1000 5; done >/dev/null; : >ended"
+    with started([WEFT, "top", "--json", "--interval", "1ms", "--", "sh", "-c", script], stdout=writer,
+                 cwd=tmp_path) as top, open(reader) as output:
+        os.close(writer)
+        wait_until((tmp_path / "ended").exists)
+        tables = list(objects_in(output.read()))
+        assert top.wait() == 0
+    calls = Counter()
+    for table in tables:
+        calls.update({row["name"]: row["calls"] for row in table["functions"] if row["name"] in ("handle", "fetch")})
+    assert calls == {"handle": 3000, "fetch": 150}
+
+
+def tables_under_a_budget(*command):
+    """Each table's rows, as they come. The command runs until its stdin closes."""
+    with started([WEFT, "top", "--json", "--interval", "1ms", "--budget", "25%", "--", *command], stdin=-1) as top:
+        deadline, text = time.monotonic() + TIME_LIMIT_S, ""
+        for line in top.stdout:
+            assert time.monotonic() < deadline
+            text += line
+            if line == "}\n":
+                yield {row["name"]: row for row in json.loads(text)["functions"]}
+                text = ""
+        pytest.fail(top.stderr.read())
+
+
 def test_counted_calls_fall_into_the_right_table(programs):
-    output = run([WEFT, "top", "--json", "--interval", "1ms", "--budget", "25%", "--", programs("paced.c")]).stdout
-    tables = [{row["name"]: row for row in table["functions"]} for table in objects_in(output)]
-    errors = [abs(row["calls"] / rows["beat"]["calls"] / 100 - 1) for rows in tables for row in rows.values()
-              if "beat" in rows and row["name"].startswith("tick") and row["demoted"] == "counted"]
-    if len(errors) < 10:
-        pytest.skip("on this machine the budget left no function counted")
+    errors = []
+    with closing(tables_under_a_budget(programs("paced.c"))) as tables:
+        while len(errors) < 20:
+            rows = next(tables)
+            counted = [row["calls"] for name, row in rows.items() if "tick" in name and row["demoted"] == "counted"]
+            # A table's edges may fall inside a beat.
+            if counted and rows.get("beat", {"calls": 0})["calls"] >= 30:
+                errors.append(abs(statistics.median(counted) / rows["beat"]["calls"] / 100 - 1))
     assert statistics.median(errors) < 0.1
 
 

@@ -105,6 +105,16 @@ def test_locks_and_the_timelines_search(driver, contention):
         assert page.text(".found") == "1 of 100" and "blocked_waiter" in page.text(".details")
 
 
+def test_a_cycle_of_locks_has_its_stacks_however_late_it_comes(driver, programs, tmp_path):
+    trace = record(tmp_path, [programs("late_inversion.c")], "--locks")
+    edges = trace.json("locks")["order_edges"]
+    assert len(edges) > 100 and [edge["held"] for edge in edges[-2:]] == ["first", "second"]
+    with viewing(driver, trace) as page:
+        page.follow("Locks")
+        rows = [row.text.split(None, 1)[1] for row in page.all("table:first-of-type tbody tr")[:2]]
+        assert sorted(rows) == [f"{edge['held']} {edge['taken']} {edge['where']}" for edge in edges[-2:]]
+
+
 def test_goroutines_and_collections(driver, pipeline):
     with viewing(driver, pipeline) as page:
         page.follow("Collections")

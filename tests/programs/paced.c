@@ -1,5 +1,8 @@
-// Calls each of twenty short functions a hundred times for each beat(), for four seconds of CPU time.
-#include <time.h>
+// Calls each of twenty short functions a hundred times for each beat(), until its stdin closes.
+// With a command, it first spawns that and leaves it running.
+#include <poll.h>
+#include <spawn.h>
+#include <stddef.h>
 
 #define FN __attribute__((noinline, noipa))
 #define FIVE(each, n) each(n##0) each(n##1) each(n##2) each(n##3) each(n##4)
@@ -27,9 +30,11 @@ FN void beat(void)
 	state++;
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
-	while (clock() < 4 * CLOCKS_PER_SEC)
+	if (argc > 1 && posix_spawn(NULL, argv[1], NULL, NULL, argv + 1, NULL))
+		return 1;
+	while (!poll(&(struct pollfd){.fd = 0, .events = POLLIN}, 1, 0))
 		beat();
 	return 0;
 }

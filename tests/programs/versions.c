@@ -1,8 +1,8 @@
-// A program in two versions. With NEW, `parse` sleeps forty times as long, and `check_all` replaces `check_some`.
+// A program in two versions. With NEW, `parse` sleeps as many microseconds as PARSE_US says,
+// and `check_all` replaces `check_some`.
 #include "common.h"
 
 #ifdef NEW
-#define PARSE_US 400000
 #define CHECKS 80
 #define check_some check_all
 #else

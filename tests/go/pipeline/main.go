@@ -6,7 +6,9 @@ import (
 	"runtime"
 	"runtime/pprof"
 	"sync"
+	"sync/atomic"
 	"time"
+	"unsafe"
 )
 
 var ledger sync.Mutex
@@ -23,6 +25,11 @@ func consume(n int) {
 	defer ledger.Unlock()
 }
 
+// A mutex counts its waiters above the three lowest bits of its first word.
+func isWaitedFor(mutex *sync.Mutex) bool {
+	return atomic.LoadInt32((*int32)(unsafe.Pointer(mutex)))>>3 != 0
+}
+
 func producer(items chan<- int) {
 	pprof.Do(context.Background(), pprof.Labels("role", "producer"), func(context.Context) {
 		for n := 0; n < 20; n++ {
@@ -32,9 +39,12 @@ func producer(items chan<- int) {
 	close(items)
 }
 
-func consumer(items <-chan int, done chan<- bool) {
+func consumer(items <-chan int, first, done chan<- bool) {
 	pprof.Do(context.Background(), pprof.Labels("role", "consumer"), func(context.Context) {
 		for n := range items {
+			if n == 0 {
+				close(first)
+			}
 			consume(n)
 		}
 	})
@@ -42,10 +52,14 @@ func consumer(items <-chan int, done chan<- bool) {
 }
 
 func main() {
-	items, done := make(chan int), make(chan bool)
+	items, first, done := make(chan int), make(chan bool), make(chan bool)
 	ledger.Lock()
 	go producer(items)
-	go consumer(items, done)
+	go consumer(items, first, done)
+	<-first
+	for !isWaitedFor(&ledger) {
+		runtime.Gosched()
+	}
 	time.Sleep(400 * time.Millisecond)
 	ledger.Unlock()
 	runtime.GC()
