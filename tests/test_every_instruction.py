@@ -15,7 +15,7 @@ pytestmark = may_attach
 PEEKTEXT, PEEKUSER, POKEUSER, CONT, SINGLESTEP, DETACH, SEIZE, INTERRUPT = 1, 3, 6, 7, 9, 17, 0x4206, 0x4207
 RIP, FLAGS, TRAP_FLAG, PUSH_FLAGS, POP_FLAGS = 16 * 8, 18 * 8, 0x100, 0x9c, 0x9d
 WITH_VALUES = ["--args", "forward(int)->int", "--when", "arg0 != 1", "--args", "looping(int,int)->int",
-               "--when", "arg1 > 5 || arg0 >= 0", "--args", "cramped(int)->int"]
+               "--when", "arg1 > 5 || arg0 >= 0", "--args", "cramped(int)->int", "--args", "leading(int)->int"]
 libc = ctypes.CDLL(None, use_errno=True)
 libc.ptrace.argtypes = [ctypes.c_long] * 4
 libc.ptrace.restype = ctypes.c_long
@@ -79,6 +79,8 @@ def test_signal(flags, programs, tmp_path):
         # A probe that a signal interrupts goes on with the same values.
         trace = Trace(tmp_path / "trace")
         assert trace.rows("select distinct arg0 & 3, result from calls where function = 'cramped' and "
+                          "outcome = 'returned' order by 1") == [(0, 7), (1, 8), (2, 6), (3, -7)]
+        assert trace.rows("select distinct arg0 & 3, result from calls where function = 'leading' and "
                           "outcome = 'returned' order by 1") == [(0, 7), (1, 8), (2, 6), (3, -7)]
         assert trace.rows("select max(arg0 = 1) from calls where function = 'forward'") == [(0,)]
     if flags == ["--count"]:

@@ -4,10 +4,10 @@ import json
 import re
 import shutil
 import socket
-from collections import Counter
 from pathlib import Path
 
 import pytest
+from callgrind import run_callgrind
 from harness import PROGRAMS, WEFT, Trace, may_attach, record, record_unchanged, run, started, wait_until
 from live import code_of, mappings
 
@@ -70,30 +70,6 @@ def test_nearly_every_function_is_traceable(pattern):
     assert all(row["reason"] for row in skipped)
     assert len(skipped) <= max(3, len(result["functions"]) / 1000)
     assert result["added_bytes"] <= 128 * len(result["functions"])
-
-
-def run_callgrind(command, module, folder):
-    """How often callgrind saw each address of the module executed, and called."""
-    run(["valgrind", "--tool=callgrind", "--callgrind-out-file=callgrind.out", "--dump-instr=yes", "--compress-pos=no",
-         "--compress-strings=no", "--skip-plt=no", *command], cwd=folder)
-    executed, called, own, target = Counter(), Counter(), "", None
-    lines = iter((folder / "callgrind.out").read_text().splitlines())
-    for line in lines:
-        key, _, value = line.partition("=")
-        if key == "ob":
-            own = value
-        elif key == "cob":
-            target = value
-        elif key == "calls":
-            count, address = value.split()[:2]
-            if Path(target or own).name.startswith(module):
-                called[int(address, 16)] += int(count)
-            target = None
-            next(lines)  # the call's inclusive cost
-        elif line.startswith("0x") and Path(own).name.startswith(module):
-            address, _, count = line.split()
-            executed[int(address, 16)] += int(count)
-    return executed, called
 
 
 @pytest.mark.parametrize("command, module", [(LUA, "lua5.4"), (SQLITE, "libsqlite3")], ids=["lua", "sqlite"])

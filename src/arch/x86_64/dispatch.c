@@ -56,6 +56,9 @@ static struct value entry_at(struct search *search, const struct instruction *at
 	// Unoptimised code scales the index itself, and may then swap the two.
 	if (!is_constant(start) && memory->mem.scale == 1)
 		start = value_in(search, at, memory->mem.index);
+	// Or both are the index, to double it.
+	if (memory->mem.base == memory->mem.index)
+		start = constant(0);
 	uint64_t table = start.sum.base + (uint64_t)memory->mem.disp.value;
 	return (struct value){.known = is_constant(start),
 			      .sum = {.table = table, .width = (uint8_t)(memory->size / 8)}};
