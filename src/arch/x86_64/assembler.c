@@ -41,6 +41,7 @@ enum {
 	MODRM_RAX_FROM_RIP = 0x05,
 	MODRM_RCX_FROM_RIP = 0x0d,
 	MODRM_NOT_RCX = 0xd1,
+	MODRM_RAX_SIB_AND_BYTE = 0x44,
 	MODRM_RCX_SIB_AND_BYTE = 0x4c,
 	MODRM_RSP_SIB_AND_BYTE = 0x64,
 	SIB_RSP = 0x24,
@@ -224,6 +225,11 @@ void assemble_extend_rax(struct assembler *out, unsigned size, bool is_signed)
 void assemble_shift_stack(struct assembler *out, int8_t distance)
 {
 	ASSEMBLE(out, OP_REX_W, OP_LEA, MODRM_RSP_SIB_AND_BYTE, SIB_RSP, (uint8_t)distance);
+}
+
+void assemble_load_stack_address(struct assembler *out, int8_t distance)
+{
+	ASSEMBLE(out, OP_REX_W, OP_LEA, MODRM_RAX_SIB_AND_BYTE, SIB_RSP, (uint8_t)distance);
 }
 
 void assemble_compare_rax(struct assembler *out, int32_t value)

@@ -79,6 +79,8 @@ void assemble_load_address(struct assembler *out, uint64_t address);
 void assemble_extend_rax(struct assembler *out, unsigned size, bool is_signed);
 // lea distance(%rsp), %rsp
 void assemble_shift_stack(struct assembler *out, int8_t distance);
+// lea distance(%rsp), %rax
+void assemble_load_stack_address(struct assembler *out, int8_t distance);
 // cmp $value, %rax
 void assemble_compare_rax(struct assembler *out, int32_t value);
 // cmp %rax, %gs:offset

@@ -144,9 +144,15 @@ static void emit_capture(struct emitter *emitter, const struct move *move)
 	emit_run(emitter, RUN_CAPTURE, instruction->offset);
 	assemble_spill(&emitter->out, REGISTER_RAX, PROBE_RAX);
 	if (move->site == SITE_SWITCH) {
-		unsigned details = (instruction->kind == KIND_RETURN ? SWITCH_RETURNS : 0) |
+		bool is_return = instruction->kind == KIND_RETURN;
+		// A return that lands an exception is recorded as a jump, with the stack pointer that it leaves.
+		bool lands = is_return && (instruction->traits & TRAIT_MAY_LEAVE);
+		unsigned details = (is_return && !lands ? SWITCH_RETURNS : 0) |
 				   (instruction->traits & TRAIT_STRONG ? SWITCH_SAVES : 0);
-		assemble_load_register(&emitter->out, MACHINE_DWARF_SP);
+		if (lands)
+			assemble_load_stack_address(&emitter->out, MACHINE_CALL_FRAME_SIZE);
+		else
+			assemble_load_register(&emitter->out, MACHINE_DWARF_SP);
 		emit_thunk(emitter, details & SWITCH_SAVES ? BODY_SUSPEND : BODY_SWITCH,
 			   WORD(WORD_SWITCH, instruction->traits & TRAIT_SP_LOAD ? SWITCH_BEGINS : details), 0);
 	} else {

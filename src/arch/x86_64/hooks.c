@@ -169,6 +169,29 @@ static enum saved_sp find_saved_sp(const struct decoder *decoder, const struct i
 	return saved;
 }
 
+// Whether the register was last set to the frame's address plus a distance known only at run time. That is how
+// __builtin_eh_return finds the frame that catches. A call on the way is to a debugger's hook, which changes nothing.
+static bool points_into_outer_frame(const struct decoder *decoder, const struct instruction *load, ZydisRegister reg)
+{
+	const struct instruction *first = decoder->code->instructions;
+	for (const struct instruction *at = load; at-- > first && load - at <= MAX_SWITCH_LENGTH;) {
+		struct operands operands;
+		instruction_operands(at, decoder->bytes, &operands);
+		ZydisMnemonic mnemonic = operands.info.mnemonic;
+		const ZydisDecodedOperand *source = &operands.items[1];
+		if (instruction_is_call(at) || !operands_write(&operands, reg))
+			continue;
+		if (mnemonic == ZYDIS_MNEMONIC_ADD && source->type == ZYDIS_OPERAND_TYPE_IMMEDIATE)
+			continue;
+		if (mnemonic == ZYDIS_MNEMONIC_ADD)
+			return operand_register(source) == ZYDIS_REGISTER_RBP;
+		if (mnemonic != ZYDIS_MNEMONIC_LEA || !source->mem.base || !source->mem.index)
+			return false;
+		return source->mem.base == ZYDIS_REGISTER_RBP || source->mem.index == ZYDIS_REGISTER_RBP;
+	}
+	return false;
+}
+
 static void mark_switch(struct decoder *decoder, struct instruction *load, struct instruction *leave)
 {
 	struct operands operands;
@@ -182,8 +205,13 @@ static void mark_switch(struct decoder *decoder, struct instruction *load, struc
 	bool tracked = eh_frame_shape(decoder->binary, decoder->function, start + load->offset) == FRAME_BUILT &&
 		       eh_frame_shape(decoder->binary, decoder->function, start + leave->offset) == FRAME_EMPTY;
 	// A function that realigned its stack takes the old pointer back before it leaves.
-	if (in_own_frame || (from_register && saved != SP_IN_MEMORY && (leave->kind == KIND_RETURN || tracked)))
+	bool takes_back = from_register && saved != SP_IN_MEMORY && (leave->kind == KIND_RETURN || tracked);
+	bool lands = takes_back && leave->kind == KIND_RETURN &&
+		     points_into_outer_frame(decoder, load, operand_register(source));
+	if (in_own_frame || (takes_back && !lands))
 		return;
+	if (lands)
+		leave->traits |= TRAIT_MAY_LEAVE;
 	load->traits |= TRAIT_HOOK;
 	leave->traits |= TRAIT_HOOK | (saved ? TRAIT_STRONG : 0);
 	decoder->code->has_hooks = true;

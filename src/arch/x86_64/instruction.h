@@ -32,7 +32,8 @@ enum instruction_trait {
 	// For a hooked system call: vital. For a change of stacks: the old one is kept. For a call: it never returns.
 	// For a branch: it begins the call, so it must not skip the entry probe.
 	TRAIT_STRONG = 64,
-	TRAIT_MAY_LEAVE = 128, // an indirect jump that may be a tail call
+	// For an indirect jump: it may be a tail call. For a return: it lands an exception, so no call returns by it.
+	TRAIT_MAY_LEAVE = 128,
 };
 
 struct instruction {
