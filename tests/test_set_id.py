@@ -5,22 +5,22 @@ import os
 import shutil
 
 import pytest
-from harness import WEFT, Trace, read, started, wait_until
+from harness import WEFT, Trace, needs_root, read, started, wait_until
 
 
-@pytest.fixture
-def cat(tmp_path):
-    """A set-id copy, which gains nothing since it belongs to whoever runs it."""
-    if os.statvfs(tmp_path).f_flag & os.ST_NOSUID:
+def set_id_cat(folder):
+    if os.statvfs(folder).f_flag & os.ST_NOSUID:
         pytest.skip("set-id bits have no effect here")
-    path = shutil.copy(shutil.which("cat"), tmp_path)
-    os.chmod(path, 0o4700)
+    path = shutil.copy(shutil.which("cat"), folder)
+    os.chmod(path, 0o4755)
     return path
 
 
-def test_leaving_a_process_that_has_become_one(cat, tmp_path):
-    path = tmp_path / "trace"
-    with started([WEFT, "record", "-o", path, "--", "sh", "-c", f"exec 3<&0; {cat} <&3 &"], stdin=-1) as weft:
+@needs_root
+def test_leaving_a_process_that_has_become_one(user):
+    path = user.folder / "trace"
+    script = f"exec 3<&0; {set_id_cat(user.folder)} <&3 &"
+    with started([user.weft, "record", "-o", path, "--", "sh", "-c", script], stdin=-1, **user.options) as weft:
         def echo():
             print("alive", file=weft.stdin, flush=True)
             assert weft.stdout.readline() == "alive\n"
@@ -34,8 +34,8 @@ def test_leaving_a_process_that_has_become_one(cat, tmp_path):
     assert "could not be restored" not in read("report", path).stderr
 
 
-def test_a_spawned_one_does_not_hold_up_the_budget(cat, programs, tmp_path):
-    path = tmp_path / "trace"
+def test_a_spawned_one_does_not_hold_up_the_budget(programs, tmp_path):
+    path, cat = tmp_path / "trace", set_id_cat(tmp_path)
 
     def demotions():
         result = read("info", "--json", path, status=None, reader=WEFT)

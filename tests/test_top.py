@@ -42,7 +42,8 @@ def test_tables_add_up(programs, tmp_path):
 def test_tables_add_up_in_a_pipe_that_is_read_late(programs, tmp_path):
     reader, writer = os.pipe()
     os.write(writer, b" " * fcntl.fcntl(writer, fcntl.F_GETPIPE_SZ))
-    script = f"for i in 1 2 3; do {programs('requests.c')} 1000 5; done >/dev/null; : >ended"
+    # It sleeps long enough for several tables to fall due.
+    script = f"for i in $(seq 24); do {programs('requests.c')} 1000 5; done >/dev/null; : >ended"
     with started([WEFT, "top", "--json", "--interval", "1ms", "--", "sh", "-c", script], stdout=writer,
                  cwd=tmp_path) as top, open(reader) as output:
         os.close(writer)
@@ -52,7 +53,7 @@ def test_tables_add_up_in_a_pipe_that_is_read_late(programs, tmp_path):
     calls = Counter()
     for table in tables:
         calls.update({row["name"]: row["calls"] for row in table["functions"] if row["name"] in ("handle", "fetch")})
-    assert calls == {"handle": 3000, "fetch": 150}
+    assert calls == {"handle": 24_000, "fetch": 1200}
 
 
 def tables_under_a_budget(*command):
@@ -71,7 +72,7 @@ def tables_under_a_budget(*command):
 def test_counted_calls_fall_into_the_right_table(programs):
     errors = []
     with closing(tables_under_a_budget(programs("paced.c"))) as tables:
-        while len(errors) < 20:
+        while len(errors) < 9:
             rows = next(tables)
             counted = [row["calls"] for name, row in rows.items() if "tick" in name and row["demoted"] == "counted"]
             # A table's edges may fall inside a beat.

@@ -6,7 +6,7 @@ enum {
 	CALLS = 2500000,
 };
 
-static pthread_barrier_t barrier;
+static pthread_barrier_t gathering, barrier;
 
 FN long tiny(long x)
 {
@@ -24,8 +24,9 @@ FN void linger(long ticket)
 FN void *guest(void *ticket)
 {
 	tiny(0);
-	for (long i = (long)ticket; i < THREADS; i++)
-		sched_yield();
+	// The last to arrive goes on first, so the calls that stay on the stacks come in another order.
+	pthread_barrier_wait(&gathering);
+	tiny(1);
 	linger((long)ticket);
 	return NULL;
 }
@@ -39,6 +40,7 @@ FN void churn(long calls)
 int main(void)
 {
 	pthread_t threads[THREADS];
+	pthread_barrier_init(&gathering, NULL, THREADS);
 	pthread_barrier_init(&barrier, NULL, THREADS + 1);
 	for (long i = 0; i < THREADS; i++)
 		pthread_create(&threads[i], NULL, guest, (void *)i);
