@@ -7,7 +7,8 @@ from harness import ROOT
 LAYERS = ["base", "machine", "trace", "agent", "binary", "arch", "plan", "inject", "kernel", "analysis", "record",
           "export", "cli"]
 # The part of arch/ that only describes the machine.
-MACHINE = {"arch/machine.h", "arch/sample.h", "arch/unwind.h", "arch/x86_64/machine.h", "arch/x86_64/probe_state.h"}
+MACHINE = {"arch/generated.h", "arch/machine.h",
+           "arch/sample.h", "arch/unwind.h", "arch/x86_64/machine.h", "arch/x86_64/probe_state.h"}
 
 
 def height(path):
