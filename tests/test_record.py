@@ -4,6 +4,7 @@ import os
 import shutil
 import signal
 import stat
+from pathlib import Path
 
 import pytest
 from harness import WEFT, Trace, compile_program, one_line, read, record, record_unchanged, run, started
@@ -73,7 +74,8 @@ def test_separate_debug_file(way, tmp_path, monkeypatch):
 
 def test_summary(sample):
     lines = sample.recording.stderr.splitlines()
-    assert f"{sample.json('info')['calls']} calls, 0 events lost" in lines[0] and "0 skipped" in lines[0]
+    assert f"{sample.json('info')['calls']} calls, 0 events lost" in lines[0]
+    assert f" {len(sample.json('info')['skipped'])} skipped" in lines[0] and sample.skipped() == {}
     assert "estimated slowdown" in lines[1]
     assert lines[-1].endswith(f"next: weft report {sample.path}")
 
@@ -96,8 +98,11 @@ def test_runtime_is_traced_only_on_request(programs, tmp_path):
         return {row["module"] for row in record(tmp_path, [programs("sample.c")], *flags).functions().values()}
 
     assert modules() == {"sample"}
-    assert modules("-L", "libc.so*") == {"libc.so.6"}
-    assert modules("-L", "*") == {"sample", "libc.so.6", "ld-linux-x86-64.so.2"}
+    # Before glibc 2.34 these are links to files with other names.
+    libc, loader = (Path("/lib/x86_64-linux-gnu", name).resolve().name
+                    for name in ("libc.so.6", "ld-linux-x86-64.so.2"))
+    assert modules("-L", "libc.so*") == {libc}
+    assert modules("-L", "*") == {"sample", libc, loader}
     assert record(tmp_path, [programs("sample.c")], "-F", "usleep").calls() == {"usleep": 31}
 
 
@@ -226,7 +231,7 @@ def test_awkward_control_flow(flags, programs, tmp_path):
     trace = record_unchanged(tmp_path, [programs("awkward.c", *flags)], status=128 + signal.SIGSEGV)
     stacks = trace.stacks("--under", "main")
     assert [stacks[f"main;{name}"] for name in ("after", "warn", "choose", "interpret", "fault")] == [15, 5, 5, 5, 1]
-    assert [row["name"] for row in trace.json("info")["skipped"]] == ["computed"]
+    assert list(trace.skipped()) == ["computed"]
 
 
 def test_static_program_that_loads_a_library(programs, tmp_path):

@@ -8,7 +8,7 @@ import pytest
 from harness import Trace, compile_program, may_attach, read, record, record_unchanged, run, started
 from live import attached, code_of
 
-PYTHON = ["/usr/bin/python3.11", "-I", "-S", "-c"]
+PYTHON = ["/usr/bin/python3", "-I", "-S", "-c"]
 
 
 @pytest.mark.parametrize("compiler, level", [("gcc", "-O0"), ("gcc", "-O2"), ("clang", "-O2")])
