@@ -46,8 +46,8 @@ def test_children_that_fill_their_blocks(flags, programs, tmp_path):
 
 def test_code_that_the_program_copies_is_left_alone(programs, tmp_path):
     trace = record_unchanged(tmp_path, [programs("copier.c")])
-    skipped, = trace.json("info")["skipped"]
-    assert skipped["name"] == "triple" and "may copy" in skipped["reason"]
+    (name, reason), = trace.skipped().items()
+    assert name == "triple" and "may copy" in reason
     assert trace.calls()["main"] == 1
 
 

@@ -104,7 +104,7 @@ int main(int argc, char **argv)
 		work_in_child();
 	} else if (!strcmp(how, "container") || !strcmp(how, "no-ptrace")) {
 		FILTER(SECCOMP_RET_ERRNO | EPERM, SECCOMP_RET_ALLOW, SYS_mount, SYS_bpf, SYS_perf_event_open,
-		       SYS_unshare, SYS_setns, SYS_keyctl, SYS_userfaultfd, SYS_process_vm_writev, SYS_pidfd_getfd,
+		       SYS_unshare, SYS_setns, SYS_keyctl, SYS_userfaultfd, SYS_process_vm_writev, __NR_pidfd_getfd,
 		       SYS_kcmp, how[0] == 'n' ? SYS_ptrace : SYS_reboot);
 		FILTER(SECCOMP_RET_ERRNO | ENOSYS, SECCOMP_RET_ALLOW, SYS_clone3);
 		return execvp(argv[2], argv + 2);
