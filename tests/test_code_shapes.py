@@ -1,9 +1,13 @@
 """Code that is hard to find, to decode or to patch."""
 
 import json
+import os
+import re
+import signal
 
 import pytest
-from harness import PROGRAMS, WEFT, compile_program, record, record_unchanged, run
+from harness import PROGRAMS, WEFT, compile_program, may_attach, record, record_unchanged, run, started, wait_until
+from live import attached
 
 FIXED = ["-fno-pie", "-no-pie"]
 UNCHARTED = "looks like code, but has no function symbol or unwind entry"
@@ -53,6 +57,38 @@ def test_restartable_sequences_stay_in_place(flags, stripped, tmp_path):
     assert symbols["restart"] not in names
     reasons = {int(row["address"], 16): row["reason"] for row in trace.json("info")["skipped"]}
     assert reasons[symbols["improvised"]] == "describes a restartable sequence only as it runs"
+
+
+@may_attach
+def test_pause_aborts_a_restartable_sequence(programs, tmp_path):
+    if tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) < (5, 13):
+        pytest.skip("this kernel does not tell a tracer about restartable sequences")
+    with started([programs("spinning_sequence.c")]) as process:
+        if process.stdout.readline() != "ready\n":
+            pytest.skip("the kernel or the C library has no restartable sequences")
+        for _ in range(3):
+            with attached(process.pid, tmp_path / "trace") as weft:
+                weft.send_signal(signal.SIGINT)
+                assert weft.wait() == 0
+        # A signal just before the sequence is armed does not end it, so it may take another.
+        wait_until(lambda: process.terminate() or process.poll() is not None)
+        assert process.stdout.read() == "ok\n"
+
+
+def test_switch_in_a_function_with_a_type_signature(tmp_path):
+    program = compile_program("signed.cc", tmp_path, "-O0", "-std=c++17", "-fsanitize=function", compiler="clang++")
+    trace = record_unchanged(tmp_path, [program], "-F", "*choose<*")
+    assert skipped(trace) == {}
+    assert trace.rows("select outcome, count(*), count(distinct function) from calls") == [("returned", 32, 32)]
+
+
+def test_lone_return_at_the_end_of_a_section(tmp_path):
+    """Every program that is linked with glibc before 2.34 has one."""
+    (tmp_path / "main.c").write_text("void last(void); int main(void) { last(); last(); return 0; }")
+    (tmp_path / "last.s").write_text(".globl last; .type last, @function; .balign 16; last: ret; .size last, 1\n"
+                                     '.section .note.GNU-stack, "", @progbits\n')
+    run(["gcc", "main.c", "last.s", "-o", "program"], cwd=tmp_path)
+    assert outcomes(record(tmp_path, ["./program"]), "last") == returned(last=2)
 
 
 @pytest.mark.parametrize("compiler, flags", [

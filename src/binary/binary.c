@@ -120,6 +120,26 @@ static void add_code_range(struct binary *binary, uint64_t start, uint64_t size,
 	}
 }
 
+// A short function at the end of a section needs these bytes for its jump.
+static void claim_slack(struct binary *binary, const GElf_Shdr *next)
+{
+	enum {
+		MOST_SLACK = 16
+	};
+	struct code_range *last = binary->code.count > 1 ? &VEC_LAST(&binary->code) - 1 : NULL;
+	if (!last || last[1].start != next->sh_addr)
+		return;
+	uint64_t slack = next->sh_addr - last->end;
+	struct cursor bytes = binary_at(binary, last->start);
+	if (!slack || slack >= MIN(next->sh_addralign, MOST_SLACK) || !cursor_take(&bytes, last->end - last->start))
+		return;
+	for (uint64_t i = 0; i < slack; i++)
+		if (cursor_u8(&bytes) || bytes.failed)
+			return;
+	last->slack = (uint8_t)slack;
+	last->end = next->sh_addr;
+}
+
 static struct error *read_code_ranges(struct binary *binary)
 {
 	size_t names = 0;
@@ -128,12 +148,11 @@ static struct error *read_code_ranges(struct binary *binary)
 		GElf_Shdr header;
 		const char *name =
 			gelf_getshdr(section, &header) ? elf_strptr(binary->elf, names, header.sh_name) : NULL;
-		if (!name)
+		if (!name || header.sh_type != SHT_PROGBITS || !(header.sh_flags & SHF_EXECINSTR))
 			continue;
-
-		if (header.sh_type == SHT_PROGBITS && (header.sh_flags & SHF_EXECINSTR))
-			add_code_range(binary, header.sh_addr, header.sh_size,
-				       !strncmp(name, ".plt", 4) || !strcmp(name, ".iplt"));
+		bool linkage = !strncmp(name, ".plt", 4) || !strcmp(name, ".iplt");
+		add_code_range(binary, header.sh_addr, header.sh_size, linkage);
+		claim_slack(binary, &header);
 	}
 	binary->has_sections = binary->code.count > 0;
 	if (!binary->has_sections)
@@ -241,6 +260,12 @@ const struct code_range *binary_code_range(const struct binary *binary, uint64_t
 {
 	size_t before = COUNT_UP_TO(binary->code.items, binary->code.count, start, address);
 	return before && address < binary->code.items[before - 1].end ? &binary->code.items[before - 1] : NULL;
+}
+
+bool binary_is_between_sections(const struct binary *binary, uint64_t address)
+{
+	const struct code_range *range = binary_code_range(binary, address);
+	return range && address >= range->end - range->slack;
 }
 
 struct cursor elf_section_named(Elf *elf, const char *name, uint64_t *address)

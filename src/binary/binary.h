@@ -24,7 +24,8 @@ struct segment {
 
 struct code_range {
 	uint64_t start, end;
-	bool linkage; // a procedure linkage table, which holds no functions
+	bool linkage;  // a procedure linkage table, which holds no functions
+	uint8_t slack; // its last bytes, which only align the next section
 };
 
 enum symbol_kind {
@@ -143,6 +144,7 @@ uint64_t binary_pointer_at(const struct binary *binary, uint64_t address);
 struct cursor binary_slice_at(const struct binary *binary, uint64_t address, size_t item_size);
 uint64_t binary_dynamic_value(const struct binary *binary, uint64_t tag, uint64_t absent);
 const struct code_range *binary_code_range(const struct binary *binary, uint64_t address);
+bool binary_is_between_sections(const struct binary *binary, uint64_t address);
 // The function whose reach includes `address`, or NO_INDEX.
 uint32_t binary_function_at(const struct binary *binary, uint64_t address);
 const struct import *binary_import_at(const struct binary *binary, uint64_t slot);

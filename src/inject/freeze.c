@@ -2,6 +2,9 @@
 
 #include <errno.h>
 #include <sched.h>
+#include <stddef.h>
+#include <sys/ptrace.h>
+#include <sys/rseq.h>
 #include <time.h>
 
 #include "base/map.h"
@@ -35,6 +38,34 @@ static struct error *seize_new_threads(struct freeze *freeze, pid_t pid, struct 
 	return NULL;
 }
 
+// Gives 0 where nothing is mapped.
+static uint64_t peek(pid_t tid, uint64_t address)
+{
+	errno = 0;
+	long word = ptrace(PTRACE_PEEKDATA, tid, address, 0);
+	return errno ? 0 : (uint64_t)word;
+}
+
+// The kernel would do this as the thread resumes. But if that is elsewhere first, to make a system call for us, the
+// kernel forgets the sequence, and the thread would finish it as if nothing had interrupted it.
+static void abort_restartable_sequence(struct frozen_thread *thread)
+{
+	pid_t tid = thread->tid;
+	struct __ptrace_rseq_configuration registered = {0};
+	if (ptrace(PTRACE_GET_RSEQ_CONFIGURATION, tid, sizeof(registered), &registered) < 0 ||
+	    !registered.rseq_abi_pointer)
+		return;
+	uint64_t descriptor = peek(tid, registered.rseq_abi_pointer + offsetof(struct rseq, rseq_cs));
+	if (!descriptor)
+		return;
+	uint64_t start = peek(tid, descriptor + offsetof(struct rseq_cs, start_ip));
+	uint64_t length = peek(tid, descriptor + offsetof(struct rseq_cs, post_commit_offset));
+	uint64_t handler = peek(tid, descriptor + offsetof(struct rseq_cs, abort_ip));
+	bool is_inside = cpu_pc(&thread->cpu) - start < length;
+	if (is_inside && (uint32_t)peek(tid, handler - sizeof(registered.signature)) == registered.signature)
+		cpu_take_jump(&thread->cpu, handler);
+}
+
 static struct error *examine(struct freeze *freeze, struct frozen_thread *thread, const struct stop *stop)
 {
 	if (stop->kind == STOP_SIGNAL) {
@@ -55,6 +86,7 @@ static struct error *examine(struct freeze *freeze, struct frozen_thread *thread
 	thread->stopped = true;
 	if (stop->kind == STOP_INTERRUPTED)
 		cpu_resume_interrupted_call(&thread->cpu);
+	abort_restartable_sequence(thread);
 	return cpu_set(thread->tid, &thread->cpu);
 }
 

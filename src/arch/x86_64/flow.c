@@ -150,6 +150,18 @@ static void follow_pending(struct walk *walk)
 	}
 }
 
+// With -fsanitize=function, clang begins a function with a jump over a mark and the offset of its type.
+static void mark_type_signature(struct walk *walk)
+{
+	enum {
+		SIZE = 6
+	};
+	static const uint8_t beginning[] = {0xeb, SIZE, 'v', '2'};
+	const struct decoder *decoder = walk->decoder;
+	if (decoder->function->size > sizeof(beginning) && !memcmp(decoder->bytes, beginning, sizeof(beginning)))
+		mark_data(walk, 2, SIZE);
+}
+
 static void follow_all(struct walk *walk, struct split_check split)
 {
 	struct decoder *decoder = walk->decoder;
@@ -171,6 +183,7 @@ static void follow_all(struct walk *walk, struct split_check split)
 	}
 	VEC_PUSH(&walk->pending, 0);
 	follow_pending(walk);
+	mark_type_signature(walk);
 	for (size_t i = first_handler; i < pads.count; i++) {
 		unsigned size = restartable_signature_size(decoder->binary, pads.items[i]);
 		mark_data(walk, pads.items[i] - size - decoder->function->address, size);
@@ -211,9 +224,12 @@ static void add_padding(struct walk *walk)
 	for (uint32_t start = offset; offset < function->reach && offset - start < MAX_PADDING;) {
 		struct instruction instruction;
 		struct instruction_extras extras;
-		if (!instruction_decode(walk->decoder->bytes + offset, function->reach - offset, &instruction,
-					&extras) ||
-		    instruction.kind != KIND_PADDING) {
+		bool is_padding = instruction_decode(walk->decoder->bytes + offset, function->reach - offset,
+						     &instruction, &extras) &&
+				  instruction.kind == KIND_PADDING;
+		if (!is_padding && binary_is_between_sections(walk->decoder->binary, function->address + offset)) {
+			instruction = (struct instruction){.length = 1, .kind = KIND_PADDING};
+		} else if (!is_padding) {
 			if ((function->address + offset) % 16)
 				walk->found.count = before;
 			return;
