@@ -38,6 +38,7 @@ units = {
   'codec': [],
   'containers': [],
   'forms': [],
+  'leaving': [],
   'marks': [],
   'records': [],
   'relocation': ['unit/random_code.c'],
