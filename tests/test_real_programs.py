@@ -1,7 +1,6 @@
 """The distribution's own programs, traced by an ordinary user."""
 
 import json
-import re
 import shutil
 import socket
 from pathlib import Path
@@ -9,7 +8,7 @@ from pathlib import Path
 import pytest
 from callgrind import run_callgrind
 from harness import PROGRAMS, WEFT, Trace, may_attach, record, record_unchanged, run, started, wait_until
-from live import code_of, mappings
+from live import attached, code_of, mappings
 
 LIBRARIES = Path("/usr/lib/x86_64-linux-gnu")
 LUA = ["lua5.4", "-e", """
@@ -153,9 +152,12 @@ def test_attaching_to_a_loaded_redis_again_and_again(tmp_path):
         run(benchmark(port, 20000))
         with started(benchmark(port, 1_000_000_000)) as load:
             code, count = code_of(redis.pid), len(mappings(redis.pid))
-            attach = [WEFT, "record", "-L", "*", "-p", redis.pid, "--duration", "20ms"]
-            summaries = [run(attach, cwd=tmp_path).stderr for _ in range(25)]
-            assert sum(bool(re.search(r"[1-9][\d,]* calls", summary)) for summary in summaries) > 12
+            for _ in range(25):
+                with attached(redis.pid, tmp_path / "trace", "-L", "*") as weft:
+                    assert redis_cli(port, "echo", "traced") == "traced"
+                    weft.terminate()
+                    assert weft.wait() == 0
+                assert Trace(tmp_path / "trace").calls("-F", "echoCommand") == {"echoCommand": 1}
             assert load.poll() is None
             assert (code_of(redis.pid), len(mappings(redis.pid))) == (code, count)
             assert "total_error_replies:0" in redis_cli(port, "info", "stats")
