@@ -1,0 +1,58 @@
+"""Which of the project's tests each part of the matrix runs, as arguments for pytest."""
+
+from roots import USER
+
+
+def files(*subjects: str) -> list[str]:
+    return [f"tests/test_{subject}.py" for subject in subjects]
+
+
+def some(subject: str, *tests: str) -> list[str]:
+    return [f"tests/test_{subject}.py::test_{test}" for test in tests]
+
+
+def without(subject: str, *tests: str) -> list[str]:
+    return [f"--deselect={test}" for test in some(subject, *tests)]
+
+
+PERMISSIONS = files("permissions")
+
+# What leans most on the kernel: signals, threads, processes, mappings and ptrace.
+KERNEL_CASES = "cancel", "crash_kill", "daemon", "dlopen", "fork", "segvfix", "static"
+STARTED = some("cases", *(f"case[{name}-gcc]" for name in KERNEL_CASES))
+ATTACHED = some("attach", "interrupt_restores", "stopped_process_stays_stopped",
+                "second_weft_is_refused_and_detach_cleans_up")
+FOLLOWED = some("following", "orphans_are_collected", "child_in_the_same_memory_survives_leaving", "several_processes")
+# By ptrace_scope and user: the strictest settings under which each may trace.
+BEYOND_PERMISSIONS = {(1, USER): STARTED, (2, "root"): ATTACHED + FOLLOWED}
+
+PROCESSES = files("permissions", "attach", "fighters", "following", "address_space")
+CODE = files("cases", "landings", "locks", "real_programs", "record", "signals", "arguments", "usdt", "time")
+
+NOT_ON_DEBIAN_11 = [
+    # Its Go is older than weft supports.
+    "-k", "not go0 and not test_go",
+    # It cannot link the host's libweft.a, and its Rust has no mutex of its own.
+    *without("locks", "frames_equal_glibcs", "rusts_mutex"),
+    # Its libgcc does take the loader's lock for each frame.
+    *without("locks", "unwinding_queues_on_hidden_locks"),
+    # Its sqlite3 has the library built in, and stripped.
+    *without("real_programs", "counts_agree_with_callgrind[sqlite]"),
+    *without("arguments", "the_statements_of_a_stripped_sqlite"),
+    # Its cc1 and Python pack functions of one to three bytes too tightly for the share that these tests demand.
+    *without("real_programs", "workload[cc1", "parallel_build", "nearly_every_function_is_traceable[cc1]",
+             "nearly_every_function_is_traceable[/usr/bin/python3]"),
+    # Its Redis does not count errors.
+    *without("real_programs", "attaching_to_a_loaded_redis_again_and_again"),
+    # Its linker points at a library's function through the PLT, and weft then marks a tail call's time as estimated.
+    *without("time", "sleep_is_timed_also_through_tail_calls[gcc-[]]",
+             "sleep_is_timed_also_through_tail_calls[clang-[]]"),
+]
+
+OLD_ROOT = {"root": PROCESSES + NOT_ON_DEBIAN_11, USER: CODE + NOT_ON_DEBIAN_11}
+NEW_ROOT = {"root": PROCESSES + files("install"), USER: CODE}
+GO = {"root": files("go_readers"), USER: files("go")}
+
+DIFFERENTIAL = files("differential")
+SEEDS = 200
+RACES = files("races")
