@@ -1,22 +1,11 @@
 """A reader says why a function that was asked for has no calls."""
 
 import pytest
-from harness import Trace, may_attach, one_line, read, record, run, started, wait_until
+from harness import PROGRAMS, Trace, may_attach, one_line, read, record, run, started, wait_until
 from live import attached
 
 READERS = [["report"], ["tree"], ["replay"], ["info"], ["sql", "select count(*) from calls"],
            ["export", "--format", "folded"], ["export", "--format", "chrome"], ["view", "--no-open"]]
-PACKED = """
-    .globl main, one_byte
-    .type one_byte, @function
-    one_byte: ret
-    .size one_byte, 1
-    .type main, @function
-    main: push %rbx; call one_byte; xor %eax, %eax; pop %rbx; ret
-    .size main, .-main
-    .balign 32
-    .section .note.GNU-stack, "", @progbits
-"""
 WAITING = """
 #include <unistd.h>
 __attribute__((noipa)) void serve(void) { for (char c; read(0, &c, 1) > 0;) write(1, &c, 1); }
@@ -58,7 +47,7 @@ def test_diff_names_the_trace(sleepy, programs, tmp_path):
 
 
 def test_a_skipped_function(tmp_path):
-    run(["gcc", "-x", "assembler", "-"], input=PACKED, cwd=tmp_path)
+    run(["gcc", PROGRAMS / "packed.s"], cwd=tmp_path)
     trace = record(tmp_path, ["./a.out"])
     skipped, = trace.json("info")["skipped"]
     one_line(read("report", "-F", "one_byte", trace.path), "-F 'one_byte' could not be traced", skipped["reason"])

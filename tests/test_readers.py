@@ -168,17 +168,7 @@ def test_info(sample):
 
 
 def test_list_and_info_give_the_same_reason(tmp_path):
-    (tmp_path / "packed.s").write_text("""
-        .globl main, one_byte
-        .type one_byte, @function
-        one_byte: ret
-        .size one_byte, 1
-        .type main, @function
-        main: push %rbx; call one_byte; xor %eax, %eax; pop %rbx; ret
-        .size main, .-main
-        .balign 32
-        .section .note.GNU-stack, "", @progbits""")
-    run(["gcc", "packed.s"], cwd=tmp_path)
+    run(["gcc", PROGRAMS / "packed.s"], cwd=tmp_path)
     listed = {row["name"]: row for row in json.loads(read("list", "--json", tmp_path / "a.out").stdout)["functions"]}
     assert listed["main"]["traceable"] and listed["main"]["reason"] is None and listed["main"]["address"][:2] == "0x"
     assert not listed["one_byte"]["traceable"]
