@@ -40,6 +40,7 @@ units = {
   'forms': [],
   'leaving': [],
   'marks': [],
+  'off_cpu': [],
   'records': [],
   'relocation': ['unit/random_code.c'],
   'stacks': ['unit/random_program.c'],

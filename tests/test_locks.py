@@ -1,21 +1,15 @@
 """record --locks and --sched, with each source of the scheduler's events."""
 
-import json
 import os
 import re
-from pathlib import Path
 
 import pytest
-from harness import ROOT, WEFT, Trace, may_attach, one_line, read, record, record_unchanged, run
+from harness import ROOT, WEFT, Trace, chunks_of, may_attach, one_line, read, record, record_unchanged, run
 from live import busy_process, code_of
+from waiting import LOCKS, build, require
 
-LOCKS = ROOT / "tests" / "locks"
+RECORDS = 1
 LIBRARIES = ["-lelf", "-ldw", "-lz", "-liberty"]
-
-
-def build(folder, name, *flags):
-    run(["gcc", "-O2", "-w", "-pthread", "-Wl,-z,now", LOCKS / f"{name}.c", "-o", folder / name, *flags])
-    return folder / name
 
 
 def by_name(result):
@@ -30,12 +24,6 @@ def count_with(tallies, function):
     return sum(tally["count"] for tally in tallies if function in tally["stack"])
 
 
-def require(source, weft=WEFT, **options):
-    findings = json.loads(run([weft, "doctor", "--json"], None, **options).stdout)["checks"]
-    if any(row["name"] == source and not row["ok"] for row in findings):
-        pytest.skip(f"this user may not use {source} here")
-
-
 @pytest.fixture(params=["bpf", "perf", "none", "perf-user", "none-user", "bpf-alone", "none-user-alone"])
 def record_locks(request, user):
     """Records a program from tests/locks with one source, perhaps as an ordinary user, or without any function."""
@@ -47,6 +35,7 @@ def record_locks(request, user):
         flags = ["--locks", "--kernel", source, *["-N", "*"] * ("alone" in request.param)]
         trace = record_unchanged(user.folder, [build(user.folder, name)], *flags, weft=user.weft, **options)
         assert trace.json("info")["kernel"] == source and trace.json("sched")["misaligned"] == 0
+        trace.has_functions = "alone" not in request.param
         return trace
 
     return recorded
@@ -65,8 +54,11 @@ def test_a_hot_lock_and_a_quiet_one(record_locks):
     slept, = (row for row in trace.json("sched")["sleeps"] if row["lock"] == "hot_lock" and row["cause"] == "lock")
     assert slept["count"] == 50 and "blocked_waiter" in slept["stack"] and "slow_holder" in slept["waker_stack"]
     assert 245e6 < slept["ns"] <= 1.01 * hot["wait_ns"]
-    waiter = trace.functions().get("blocked_waiter")
-    assert not waiter or slept["ns"] <= waiter["off_cpu_ns"] == waiter["total_ns"] - waiter["on_cpu_ns"]
+    functions = trace.functions()
+    assert bool(functions) == trace.has_functions
+    if trace.has_functions:
+        waiter = functions["blocked_waiter"]
+        assert slept["ns"] <= waiter["off_cpu_ns"] == waiter["total_ns"] - waiter["on_cpu_ns"]
 
 
 def test_an_inversion_that_never_deadlocks(record_locks):
@@ -90,7 +82,8 @@ def test_the_loaders_lock(record_locks):
 @pytest.mark.parametrize("link, flags", [((), ()), (("-static",), ()), ((), ("-L", "*")), ((), ("--clock", "kernel"))],
                          ids=["dynamic", "static", "all-modules", "kernel-clock"])
 def test_each_kind_of_lock(link, flags, tmp_path):
-    result = record(tmp_path, [build(tmp_path, "kinds", "-g", *link)], "--locks", *flags).json("locks")
+    trace = record(tmp_path, [build(tmp_path, "kinds", "-g", *link)], "--locks", *flags)
+    result = trace.json("locks")
     locks = by_name(result)
     names = "settings", "tokens", "word", "nested", "ready"
     assert {name: (locks[name]["kind"], *funnel(locks[name])) for name in names} == {
@@ -98,17 +91,75 @@ def test_each_kind_of_lock(link, flags, tmp_path):
         "nested": ("mutex", 3, 0, 0, 0), "ready": ("condition", None, None, 1, 1)}
     assert all(count_with(locks[name]["wakers"], "main") == 1 for name in ("settings", "tokens", "word"))
     assert locks["ready"] in result["idle"] and locks["tokens"]["hold_ns"] is None
-    assert locks["second"]["acquisitions"] == 2 and locks["second"]["hold_ns"] < locks["ready"]["wait_ns"]
+    # The mutex is not held during the wait for the condition, so both fit in the thread's life.
+    life_ns = trace.functions("--raw")["other"]["total_ns"]
+    assert locks["second"]["acquisitions"] == 2 and locks["second"]["hold_ns"] + locks["ready"]["wait_ns"] <= life_ns
     assert (locks["table.shards[1][0].guard"]["acquisitions"], locks["table.shards[1][0].guard"]["failed"]) == (1, 2)
     assert [row["acquisitions"] for row in result["locks"] if row["name"].endswith(" in use_once")] == [1, 1]
 
 
-def test_a_deadlock_is_shown(tmp_path):
-    trace = record(tmp_path, [build(tmp_path, "kinds"), "deadlock"], "--locks", status=142)
-    cycle, = trace.json("locks")["deadlocks"]
+@pytest.mark.parametrize("link", [(), ("-static",), ("-static", "-s")], ids=["dynamic", "static", "stripped"])
+def test_musls_locks(link, tmp_path):
+    trace = record(tmp_path, [build(tmp_path, "portable", *link, compiler="musl-gcc")], "--locks")
+    sleeps = [row for row in trace.json("sched")["sleeps"] if row["cause"] != "preempted"]
+    assert [row["count"] for row in sleeps if row["syscall"] == "pause"] == [1]
+    assert "no room" not in trace.recording.stderr
+    result = trace.json("locks")
+    if "-s" in link:
+        assert sum(row["slept"] for row in result["locks"]) >= 4
+        return
+    locks = by_name(result)
+    assert {name: (locks[name]["kind"], *funnel(locks[name])) for name in ("guard", "settings", "tokens", "ready")} == {
+        "guard": ("mutex", 3, 1, 1, 1), "settings": ("rwlock", 2, 1, 1, 1), "tokens": ("semaphore", 1, 1, 1, 1),
+        "ready": ("condition", None, None, 1, 1)}
+    for name in "guard", "settings", "tokens":
+        assert count_with(locks[name]["waiters"], "other") == count_with(locks[name]["wakers"], "main") == 1
+    assert {(edge["held"], edge["taken"]) for edge in result["order_edges"]} == {("guard", "settings")}
+
+
+@pytest.mark.parametrize("kernel", ["none", "perf"])
+@pytest.mark.parametrize("ending", [[], ["handler"]], ids=["killed", "handler"])
+def test_a_deadlock_is_shown_and_counted(ending, kernel, tmp_path):
+    require(kernel)
+    trace = record(tmp_path, [build(tmp_path, "deadlock"), *ending], "--locks", "--kernel", kernel, status=137)
+    result = trace.json("locks")
+    cycle, = result["deadlocks"]
     assert {(edge["held"], edge["taken"], edge["stack"][-3]) for edge in cycle} == {
         ("first", "second", "main"), ("second", "first", "other")}
     assert re.search(r"thread \d+ holds first and waits for second\n +pthread_mutex_lock < main", trace.text("locks"))
+    for name, holder in ("first", "main"), ("second", "other"):
+        lock = by_name(result)[name]
+        assert funnel(lock) == (1, 1, 1, 1) and count_with(lock["holders"], holder) == 1
+        assert lock["wait_ns"] > 19e6 and lock["hold_ns"] > 19e6
+
+
+@pytest.fixture(scope="module")
+def reused(tmp_path_factory):
+    return build(tmp_path_factory.mktemp("reused"), "reused", compiler="g++")
+
+
+@pytest.mark.parametrize("mode, flags, cycles", [
+    ("heap", [], 0), ("heap", ["-N", "*"], 0), ("stack", [], 0), ("private", ["-N", "*"], 0),
+    ("same-heap", [], 1), ("same-heap", ["-N", "*"], 1), ("same-stack", [], 1), ("same-stack", ["-N", "*"], 1)])
+def test_a_reused_address_makes_no_cycle(mode, flags, cycles, reused, tmp_path):
+    trace = record(tmp_path, [reused, mode], "--locks", *flags)
+    assert len(set(trace.recording.stdout.split())) == 1
+    result = trace.json("locks")
+    edges = {(edge["held"], edge["taken"]) for edge in result["order_edges"]}
+    assert len(edges) == 2 and edges == {(taken, held) for held, taken in edges}
+    assert len(result["order_cycles"]) == cycles and ("can deadlock" in trace.text("locks")) == bool(cycles)
+
+
+def test_a_flight_recorder_forgets_old_locks(tmp_path):
+    """Its locks have a record each, which takes more than a byte even compressed."""
+    count = 1000000
+    trace = record(tmp_path, [build(tmp_path, "churn"), count], "--locks", "--flight", "1M", "-N", "*")
+    assert sum(len(chunk) for kind, chunk in chunks_of(trace.path) if kind == RECORDS) < count / 2
+    lasting, *others = trace.json("locks")["locks"]
+    addresses = sorted(int(row["address"], 16) for row in others)
+    assert len(addresses) > 1000 and addresses == list(range(addresses[0], addresses[-1] + 1, 40))
+    assert {row["acquisitions"] for row in others} == {1}
+    assert lasting["name"] == "lasting" and abs(lasting["acquisitions"] - len(others) / 100) <= 1
 
 
 def test_rusts_mutex(tmp_path):
@@ -128,37 +179,33 @@ def test_gos_locks(go, tmp_path):
 
 
 def test_unwinding_queues_on_hidden_locks(tmp_path):
-    def waited_for(*libraries):
-        trace = record(tmp_path, [build(tmp_path, "forced_unwind", *libraries), 4, 2000], "--locks", "-N", "*")
-        return [row for row in trace.json("locks")["locks"] if count_with(row["waiters"], "descend")]
+    def taken_with(libraries, *arguments):
+        program = build(tmp_path, "forced_unwind", *libraries)
+        trace = record(tmp_path, [program, 4, 100, *arguments], "--locks", "-N", "*")
+        assert trace.recording.stdout == "400 non-local returns\n"
+        return by_name(trace.json("locks", "--under", "descend"))
 
-    locks = waited_for("-lunwind")
-    loader, = (row for row in locks if row["name"] == "_rtld_global._dl_load_write_lock")
-    assert any(row["name"].startswith("libunwind") for row in locks)
+    locks = taken_with(["-lunwind"], "hold")
+    loader = locks["_rtld_global._dl_load_write_lock"]
+    assert loader["acquisitions"] >= 400 * 33 and loader["slept"] > 0 and loader["waiters"]
     assert all("dl_iterate_phdr" in row["stack"] and "worker" in row["stack"] for row in loader["waiters"])
-    # With libgcc's unwinder, the first threads may wait while it sets itself up, and then no more.
-    assert sum(row["futex_waits"] for row in waited_for()) <= 3 * 4
+    assert any(name.startswith("libunwind") and row["acquisitions"] >= 400 for name, row in locks.items())
+    # libgcc's unwinder may take locks while it sets itself up, and then no more.
+    assert sum(row["acquisitions"] or row["futex_waits"] for row in taken_with([]).values()) <= 3 * 4
 
 
 def test_futex_waits_agree_with_perfs_switches(tmp_path):
     """Every sleep that the kernel saw in a futex is one that the probes counted, and lies inside that call."""
     require("perf")
-    script = "import threading as t\nfor _ in range(4): t.Thread(target=lambda: sum(i for i in range(2000000))).start()"
+    script = ("import threading as t\ndef work():\n"
+              "    for _ in range(10): sum(i for i in range(100000)), t.Event().wait(0.01)\n"
+              "for _ in range(4): t.Thread(target=work).start()")
     trace = record(tmp_path, ["/usr/bin/python3", "-c", script], "--locks", "--kernel", "perf", "-N", "*")
     sched = trace.json("sched")
     by_kernel = sum(row["count"] for row in sched["sleeps"] if row["cause"] in ("lock", "idle"))
     result = trace.json("locks")
     assert by_kernel == sum(row["slept"] for row in result["locks"] + result["idle"]) > 20
     assert sched["misaligned"] == 0
-
-
-def test_sched_names_causes_and_wakers(tmp_path):
-    require("bpf")
-    trace = record(tmp_path, ["sh", "-c", "(sleep 0.2; echo) | cat"], "--sched")
-    rows = {row["syscall"]: row for row in reversed(trace.json("sched")["sleeps"]) if row["cause"] == "system call"}
-    assert rows["clock_nanosleep"]["waker"] == "an interrupt" and rows["clock_nanosleep"]["ns"] > 199e6
-    assert rows["read"]["waker"] == "sh" and rows["read"]["runqueue_ns"] < rows["read"]["ns"]
-    assert "[off CPU " in trace.text("replay")
 
 
 def test_a_thread_has_only_its_own_waits(contention):
@@ -171,7 +218,7 @@ def test_a_thread_has_only_its_own_waits(contention):
 def test_under_chooses_locks_and_sleeps(flags, tmp_path):
     trace = record(tmp_path, [build(tmp_path, "hot_quiet")], "--locks", *flags)
     waiter, = trace.json("locks", "--under", "blocked_waiter")["locks"]
-    assert (waiter["name"], funnel(waiter)) == ("hot_lock", (50, 50, 50, 50)) and waiter["hold_ns"] < waiter["wait_ns"]
+    assert (waiter["name"], funnel(waiter)) == ("hot_lock", (50, 50, 50, 50)) and waiter["holders"] == []
     holder = by_name(trace.json("locks", "--under", "slow_holder"))["hot_lock"]
     assert funnel(holder) == (50, 0, 0, 0) and holder["hold_ns"] > 245e6
     assert count_with(holder["holders"], "slow_holder") == 50
@@ -193,16 +240,6 @@ def test_a_filter_that_does_nothing_is_pointed_out(command, option, contention):
     assert option in result.stderr and "choose with" in result.stderr and "matches no" not in result.stderr
 
 
-def test_a_long_wait_for_weft_is_not_a_sleep(tmp_path):
-    require("perf")
-    library = max(Path("/usr/lib/x86_64-linux-gnu").glob("libLLVM-*.so*"))
-    trace = record(tmp_path, ["/usr/bin/python3", "-c", f"import ctypes; ctypes.CDLL('{library}')"], "--sched",
-                   env={**os.environ, "XDG_CACHE_HOME": str(tmp_path)})
-    faults_ns = sum(row["ns"] for row in trace.json("sched")["sleeps"] if row["cause"] == "page fault")
-    raw, corrected = (trace.functions(*flags)["Py_BytesMain"]["total_ns"] for flags in (["--raw"], []))
-    assert faults_ns < (raw - corrected) / 2
-
-
 def test_traces_without_locks_say_so(sample):
     one_line(read("locks", sample.path, status=1), "record --locks")
     one_line(read("sched", sample.path, status=1), "record --sched")
@@ -221,8 +258,8 @@ def test_attaching_for_locks(programs, tmp_path):
         before = code_of(process.pid)
         for _ in range(int(os.environ.get("WEFT_CYCLES", 10))):
             run([WEFT, "record", "-o", path, "-p", process.pid, "--duration", "50ms", "--locks", "-N", "*"])
+            assert Trace(path).json("sched")["misaligned"] == 0
         assert code_of(process.pid) == before
-    assert Trace(path).json("sched")["sleeps"]
 
 
 def test_frames_equal_glibcs(tmp_path):

@@ -33,11 +33,14 @@ enum point_id {
 			    // return addresses
 	POINT_GO_PREEMPTED, // from the agent: and succeeded
 	// The rest are for locks and sleeps. Those that go to the agent have the stack after their values.
-	POINT_SYSCALL,     // its number and two arguments; the agent adds how often the thread has slept
-	POINT_SYSCALL_END, // its result; likewise, but without a stack
-	POINT_LOCK,        // from the agent, before a WORD_LOCK in a new context
-	POINT_LOCK_RESULT, // of that, or of one of the next three
-	POINT_CONDITION,   // the condition variable and the mutex
+	POINT_SYSCALL,        // its number and two arguments; the agent adds how often the thread has slept
+	POINT_SYSCALL_END,    // its result; likewise, but without a stack
+	POINT_SYSCALL_SIGNAL, // from the agent: a handler is about to run. How often the thread has slept
+	POINT_LOCK,           // from the agent, before a WORD_LOCK in a new context
+	POINT_LOCK_RESULT,    // of that, or of one of the next five
+	POINT_ALLOCATE,       // the size
+	POINT_ALLOCATE_MANY,  // the size of each, and how many
+	POINT_CONDITION,      // the condition variable and the mutex
 	POINT_JOIN,
 	POINT_BARRIER, // its address, as for the rest
 	POINT_UNLOCK,

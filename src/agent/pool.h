@@ -149,6 +149,7 @@ struct pool_control {
 	_Atomic uint32_t hungry;    // set by a thread that found no free block
 	_Atomic uint32_t exhausted; // waiting would not help
 	_Atomic uint64_t lost;
+	int64_t clock_lead_ns; // of the process's CLOCK_MONOTONIC over the recorder's, in another time namespace
 	_Alignas(64) struct mailbox mailbox;
 	_Alignas(64) _Atomic uint64_t free[POOL_MAX_BLOCKS / 64];
 	_Alignas(64) _Atomic uint64_t taken[POOL_MAX_BLOCKS / 64]; // not yet seen by the recorder

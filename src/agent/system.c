@@ -31,7 +31,8 @@ uint64_t agent_now(void)
 		return machine_ticks();
 	struct __kernel_timespec now = {0};
 	machine_syscall(__NR_clock_gettime, CLOCK_MONOTONIC, (uint64_t)&now, 0, 0, 0, 0);
-	return (uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec;
+	int64_t lead_ns = agent_state.orphaned ? 0 : agent_control()->clock_lead_ns;
+	return (uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec - (uint64_t)lead_ns;
 }
 
 // Every signal is blocked already, so blocking more does nothing but have the kernel try the address.

@@ -1,4 +1,6 @@
 // Points that need the thread's stack: system calls that may sleep, and locks.
+#include "agent/waits.h"
+
 #include <linux/resource.h>
 
 #include "agent/agent.h"
@@ -62,29 +64,77 @@ static uint64_t count_sleeps(void)
 	return (uint64_t)usage.ru_nvcsw;
 }
 
-void waits_serve(struct agent_thread *thread, uint32_t word, size_t count, uint64_t pc)
+// `values` has room for the count of sleeps and the stack.
+static void write_with_stack(struct agent_thread *thread, enum point_id point, uint64_t *values, size_t count,
+			     uint64_t pc)
 {
-	enum point_id point = WORD_DETAIL(word);
-	uint64_t values[POINT_MAX_VALUES + MAX_STACK_FRAMES], start = agent_now();
+	uint64_t start = agent_now();
 	uint32_t sp = (uint32_t)thread->probe.sp;
-	for (size_t i = 0; i < count; i++)
-		values[i] = thread->probe.values[i];
-	if (point == POINT_SYSCALL ? !syscall_can_block((uint32_t)thread->probe.values[0])
-				   : point == POINT_SYSCALL_END && !thread->open_syscalls)
-		return;
-	if (point == POINT_SYSCALL_END) {
-		thread->open_syscalls--;
-		values[count++] = count_sleeps();
-		events_write_values(thread, word, sp, values, count);
-		return;
-	}
 	size_t numbers = count + (point == POINT_SYSCALL), frames = capture_stack(thread, pc, values + numbers);
 	// Waiting for the recorder is a sleep too, so it must be over before they are counted.
 	events_reserve(thread, sp, numbers + frames + 2);
-	if (point == POINT_SYSCALL) {
-		thread->open_syscalls++;
+	if (point == POINT_SYSCALL)
 		values[count] = count_sleeps();
-	}
 	events_note_stall(thread, MAX(start, thread->stalled_until), sp);
-	events_write_values(thread, word, sp, values, numbers + frames);
+	events_write_values(thread, WORD(WORD_POINT, point), sp, values, numbers + frames);
+}
+
+// A handler's system calls nest in the one that it interrupted. Each has a bit, which says whether it is followed.
+static void push_syscall(struct agent_thread *thread, bool followed)
+{
+	thread->open_syscalls = thread->open_syscalls << 1 | followed;
+}
+
+static void end_syscall(struct agent_thread *thread, uint64_t result)
+{
+	bool followed = thread->open_syscalls & 1;
+	thread->open_syscalls >>= 1;
+	if (followed)
+		events_write_values(thread, WORD(WORD_POINT, POINT_SYSCALL_END), (uint32_t)thread->probe.sp,
+				    (const uint64_t[]){result, count_sleeps()}, 2);
+}
+
+void waits_serve(struct agent_thread *thread, uint32_t word, size_t count, uint64_t pc)
+{
+	enum point_id point = WORD_DETAIL(word);
+	uint32_t number = (uint32_t)thread->probe.values[0];
+	if (point == POINT_SYSCALL_END) {
+		end_syscall(thread, thread->probe.values[0]);
+		return;
+	}
+	bool is_wanted = point != POINT_SYSCALL || syscall_can_block(number);
+	if (point == POINT_SYSCALL && number != __NR_rt_sigreturn)
+		push_syscall(thread, is_wanted);
+	if (!is_wanted)
+		return;
+	uint64_t values[POINT_MAX_VALUES + MAX_STACK_FRAMES];
+	for (size_t i = 0; i < count; i++)
+		values[i] = thread->probe.values[i];
+	write_with_stack(thread, point, values, count, pc);
+}
+
+void waits_note_signal(struct agent_thread *thread)
+{
+	if (thread->open_syscalls & 1)
+		events_write(thread, WORD(WORD_POINT, POINT_SYSCALL_SIGNAL), (uint32_t)thread->probe.sp,
+			     &(uint64_t){count_sleeps()});
+}
+
+void waits_begin_spawn(struct agent_thread *thread, uint64_t number, bool waits, uint64_t pc)
+{
+	struct unwind_module module;
+	// Only `record --sched` gives modules their tables.
+	bool followed = waits && find_module(pc, &module);
+	push_syscall(thread, followed);
+	if (!followed)
+		return;
+	uint64_t values[POINT_MAX_VALUES + MAX_STACK_FRAMES];
+	values[0] = number;
+	values[1] = values[2] = 0;
+	write_with_stack(thread, POINT_SYSCALL, values, 3, pc);
+}
+
+void waits_end_spawn(struct agent_thread *thread)
+{
+	end_syscall(thread, 0);
 }

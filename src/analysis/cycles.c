@@ -105,3 +105,10 @@ void cycles_find(const edge_vec *edges, size_t lock_count, cycle_vec *cycles)
 	lists_destroy(graph.out);
 	lists_destroy(graph.in);
 }
+
+void cycles_deinit(cycle_vec *cycles)
+{
+	VEC_EACH(cycle, cycles)
+		VEC_FREE(&cycle->edges);
+	VEC_FREE(cycles);
+}

@@ -1,13 +1,13 @@
 #include "analysis/locks.h"
 
 enum {
-	// A lock that another thread releases looks held for ever.
+	// A lock whose release was lost looks held for ever.
 	MAX_HELD = 64
 };
 
 struct held_lock {
 	uint32_t lock, stack, depth;
-	bool shared, is_under;
+	bool shared, is_under, counts;
 	uint64_t since_ns, since_clock;
 };
 
@@ -15,7 +15,7 @@ struct locker {
 	VEC(struct held_lock) held;
 	struct lock_wait wait;
 	struct stack_tally holder; // of the lock that it has just released, if `count`; a wake will have a better stack
-	uint64_t last_ns;
+	uint64_t last_ns, last_clock;
 };
 
 const char *lock_kind_name(enum lock_kind kind)
@@ -150,23 +150,52 @@ static void acquire(struct locks *locks, struct locker *locker, const struct sig
 		memmove(locker->held.items, locker->held.items + 1, --locker->held.count * sizeof(struct held_lock));
 	VEC_PUSH(&locker->held,
 		 (struct held_lock){lock, stack, 1, flags & LOCK_STEP_SHARED,
-				    is_under(locker, now, LOCK_ACQUIRED, lock), now->time_ns, now->clock});
+				    is_under(locker, now, LOCK_ACQUIRED, lock), counts, now->time_ns, now->clock});
+	totals->last_taker = now->thread;
+}
+
+static void forget_held(struct locker *locker, struct held_lock *held)
+{
+	memmove(held, held + 1, (size_t)(&VEC_LAST(&locker->held) - held) * sizeof(*held));
+	locker->held.count--;
+}
+
+// It ends at the locker's latest event.
+static void count_hold(struct locks *locks, struct locker *locker, const struct held_lock *held)
+{
+	struct lock_totals *totals = &locks->totals.items[held->lock];
+	uint64_t wanted_ns = MIN(MAX(held->since_ns, totals->wanted_since_ns), locker->last_ns);
+	spread_add(&totals->hold, clock_span_ns(held->since_clock, locker->last_clock));
+	locker->holder = (struct stack_tally){.lock = held->lock,
+					      .role = ROLE_HOLDER,
+					      .stack = held->stack,
+					      .count = totals->waiting > 0,
+					      .ns = totals->waiting ? locker->last_ns - wanted_ns : 0};
+}
+
+// The taker's clock is not this thread's, so such a hold keeps the probes' cost.
+static void release_for_other(struct locks *locks, const struct sighting *now, uint32_t lock)
+{
+	struct lock_totals *totals = &locks->totals.items[lock];
+	struct locker *taker = &locks->lockers[totals->last_taker];
+	struct held_lock *held = find_held(taker, lock);
+	if (!held || held->shared)
+		return;
+	if (held->counts)
+		spread_add(&totals->hold, now->time_ns - MIN(held->since_ns, now->time_ns));
+	forget_held(taker, held);
 }
 
 static void release(struct locks *locks, struct locker *locker, const struct sighting *now, uint32_t lock, bool counts)
 {
-	struct lock_totals *totals = &locks->totals.items[lock];
 	struct held_lock *held = find_held(locker, lock);
+	if (!held)
+		release_for_other(locks, now, lock);
 	if (!held || --held->depth)
 		return;
-	uint64_t since_ns = MAX(held->since_ns, totals->wanted_since_ns);
-	if (counts) {
-		spread_add(&totals->hold, clock_span_ns(held->since_clock, now->clock));
-		locker->holder = (struct stack_tally){lock, ROLE_HOLDER, held->stack, totals->waiting > 0,
-						      totals->waiting ? now->time_ns - MIN(since_ns, now->time_ns) : 0};
-	}
-	memmove(held, held + 1, (size_t)(&VEC_LAST(&locker->held) - held) * sizeof(*held));
-	locker->held.count--;
+	if (counts || held->counts)
+		count_hold(locks, locker, held);
+	forget_held(locker, held);
 }
 
 static void settle_holder(struct locks *locks, struct locker *locker)
@@ -234,11 +263,19 @@ static void follow_goroutine(struct locks *locks, const struct sighting *now, ui
 	}
 }
 
+// Nothing but the lock, or a time limit, ends a wait for one of these. A signal's handler only runs within it.
+static bool waits_for_owner(const struct locks *locks, const struct lock_wait *wait)
+{
+	return wait->lock && locks->trace->locks.items[wait->lock - 1].kind <= LOCK_RWLOCK;
+}
+
 static void follow_syscall(struct locks *locks, struct locker *locker, const struct sighting *now, uint32_t lock,
 			   uint32_t stack, bool counts)
 {
 	struct lock_wait *wait = &locker->wait;
 	if (now->event->kind == EVENT_SYSCALL) {
+		if (lock == NO_INDEX && waits_for_owner(locks, wait))
+			return;
 		if (wait->lock != lock + 1)
 			end_wait(locks, wait);
 		if (lock == NO_INDEX)
@@ -281,6 +318,7 @@ static void sight(struct call_visitor *visitor, const struct sighting *now)
 		 stack = trace_stack_in(locks->trace, now->event->value);
 	bool counts = now->in_window && is_chosen(locks, now) && is_under(locker, now, step, lock);
 	locker->last_ns = now->time_ns;
+	locker->last_clock = now->clock;
 	if (kind == EVENT_SYSCALL || kind == EVENT_SYSCALL_END)
 		follow_syscall(locks, locker, now, lock, stack, counts);
 	else if (step < LOCK_GO_WAITS && lock != NO_INDEX)
@@ -289,22 +327,49 @@ static void sight(struct call_visitor *visitor, const struct sighting *now)
 		follow_goroutine(locks, now, step, lock, stack, counts);
 }
 
-// Each thread that is still asleep on a lock is an edge from every lock that it holds.
+static void finish_holds(struct locks *locks, struct locker *locker)
+{
+	settle_holder(locks, locker);
+	VEC_EACH(held, &locker->held) {
+		if (held->counts)
+			count_hold(locks, locker, held);
+		settle_holder(locks, locker);
+	}
+}
+
+// A thread that is still waiting for a lock is an edge from every lock that it holds.
+static void finish_wait(struct locks *locks, uint32_t thread, edge_vec *stuck)
+{
+	struct locker *locker = &locks->lockers[thread];
+	struct lock_wait *wait = &locker->wait;
+	if (wait->asleep || waits_for_owner(locks, wait)) {
+		struct lock_totals *totals = &locks->totals.items[wait->lock - 1];
+		totals->contended += wait->counts;
+		totals->slept += wait->counts && wait->asleep;
+		wait->end_ns = locker->last_ns;
+		VEC_EACH(held, &locker->held)
+			VEC_PUSH(stuck, (struct order_edge){.held = held->lock,
+							    .taken = wait->lock - 1,
+							    .stack = wait->stack,
+							    .thread = thread,
+							    .count = 1,
+							    .exclusive = true});
+	}
+	end_wait(locks, wait);
+}
+
 static void finish_waits(struct locks *locks)
 {
 	AUTO_VEC edge_vec stuck = {0};
 	AUTO_FREE uint64_t *end_ns = NEW_ARRAY(uint64_t, locks->trace->processes.count);
+	// Holds come first, while their waiters are still counted.
+	for (uint32_t thread = 0; thread < locks->trace->threads.count; thread++)
+		finish_holds(locks, &locks->lockers[thread]);
 	for (uint32_t thread = 0; thread < locks->trace->threads.count; thread++) {
 		struct locker *locker = &locks->lockers[thread];
 		uint64_t *last_ns = &end_ns[locks->trace->threads.items[thread].process];
 		*last_ns = MAX(*last_ns, locker->last_ns);
-		VEC_EACH(held, &locker->held)
-			if (locker->wait.asleep)
-				VEC_PUSH(&stuck, (struct order_edge){held->lock, locker->wait.lock - 1,
-								     locker->wait.stack, thread, 1, true});
-		locker->wait.end_ns = locker->wait.asleep ? locker->last_ns : locker->wait.end_ns;
-		end_wait(locks, &locker->wait);
-		settle_holder(locks, locker);
+		finish_wait(locks, thread, &stuck);
 		VEC_FREE(&locker->held);
 	}
 	VEC_EACH(wait, &locks->go_waits) {
@@ -362,13 +427,6 @@ void locks_init(struct locks *locks, struct trace *trace, struct filter *filter,
 	finish_waits(locks);
 	cycles_find(&locks->edges, trace->locks.count, &locks->order_cycles);
 	rank(locks);
-}
-
-static void cycles_deinit(cycle_vec *cycles)
-{
-	VEC_EACH(cycle, cycles)
-		VEC_FREE(&cycle->edges);
-	VEC_FREE(cycles);
 }
 
 void locks_deinit(struct locks *locks)

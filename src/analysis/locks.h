@@ -29,7 +29,7 @@ struct lock_totals {
 	struct spread wait, hold;
 	size_t first_tally, tally_count; // by role, and then worst first
 	// While the walk lasts:
-	uint32_t waiting;
+	uint32_t waiting, last_taker;
 	uint64_t wanted_since_ns;
 };
 
@@ -89,6 +89,7 @@ uint64_t spread_percentile_ns(const struct spread *spread, unsigned percent);
 // Appends cycles, shortest first from each edge, until every edge that lies on some cycle is in one. It stops
 // at a thousand, and leaves out cycles of readers alone.
 void cycles_find(const edge_vec *edges, size_t lock_count, cycle_vec *cycles);
+void cycles_deinit(cycle_vec *cycles);
 
 static inline uint64_t edge_key(uint32_t held, uint32_t taken)
 {

@@ -18,7 +18,8 @@ struct last_wake {
 
 const char *sleep_cause_name(enum sleep_cause cause)
 {
-	static const char *const names[CAUSE_COUNT] = {"lock", "idle", "system call", "page fault", "preempted"};
+	static const char *const names[CAUSE_COUNT] = {"lock",       "idle",      "system call",
+						       "page fault", "preempted", "unknown"};
 	return names[cause];
 }
 
@@ -52,13 +53,14 @@ static struct sleep_key key_of(const struct sleeps *sleeps, const struct sightin
 	const struct trace *trace = sleeps->trace;
 	const struct sleeper *sleeper = &sleeps->sleepers[now->thread];
 	uint64_t tid = cursor_uleb(more), name = cursor_uleb(more);
+	uint32_t flags = now->event->kind == EVENT_OFF_CPU ? now->event->detail : 0;
 	struct sleep_key key = {sleeper->in_syscall ? sleeper->stack : now->tag + 1,
-				CAUSE_FAULT,
+				flags & OFF_CPU_FAULT ? CAUSE_FAULT : CAUSE_UNKNOWN,
 				NO_INDEX,
 				NO_INDEX,
 				(uint32_t)tid - 1,
 				name <= trace->texts.count ? (uint32_t)name - 1 : NO_INDEX};
-	if (now->event->kind == EVENT_OFF_CPU && (now->event->detail & OFF_CPU_PREEMPTED)) {
+	if (flags & OFF_CPU_PREEMPTED) {
 		key.cause = CAUSE_PREEMPTED;
 	} else if (sleeper->in_syscall) {
 		key.lock = sleeper->lock;
@@ -82,6 +84,10 @@ static void add_sleep(struct sleeps *sleeps, const struct sighting *now)
 	const struct sleeper *sleeper = &sleeps->sleepers[now->thread];
 	struct cursor more = now->event->more;
 	uint64_t queued = cursor_uleb(&more);
+	// The time in the queue is a sleep's last part, so it is the first to fall outside a window.
+	uint64_t past_window_ns = now->event->time_ns - MIN(now->time_ns, now->event->time_ns);
+	if (queued)
+		queued -= MIN(past_window_ns, queued - 1);
 	struct sleep_key key = key_of(sleeps, now, &more);
 	struct sleep_row *row = row_for(sleeps, key);
 	row->count++;

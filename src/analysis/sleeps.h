@@ -8,8 +8,9 @@ enum sleep_cause {
 	CAUSE_LOCK,
 	CAUSE_IDLE, // on a futex that is no lock
 	CAUSE_SYSCALL,
-	CAUSE_FAULT, // or anything else outside the system calls that weft follows
+	CAUSE_FAULT,
 	CAUSE_PREEMPTED,
+	CAUSE_UNKNOWN, // such as a stop by a signal, or a system call that weft could not probe
 	CAUSE_COUNT
 };
 

@@ -34,8 +34,14 @@ static struct unwind_row usual_row(const struct unwind_row *row, uint32_t start)
 
 void unwind_table_write(const struct binary *binary, byte_vec *out)
 {
+	unwind_table_write_with(binary, &(unwind_row_vec){0}, out);
+}
+
+void unwind_table_write_with(const struct binary *binary, const unwind_row_vec *inferred, byte_vec *out)
+{
 	AUTO_VEC unwind_row_vec rows = {0}, own = {0};
 	uint32_t last_frame = NO_INDEX;
+	size_t next = 0;
 	VEC_PUSH(&rows, (struct unwind_row){0});
 	VEC_EACH(function, &binary->functions) {
 		own.count = 0;
@@ -45,6 +51,9 @@ void unwind_table_write(const struct binary *binary, byte_vec *out)
 			eh_frame_rows(binary, &binary->frames.items[last_frame = function->frame], &own);
 		VEC_EACH(row, &own)
 			add_row(&rows, *row);
+		uint64_t end = function->address + function->size - binary->code_start;
+		while (next < inferred->count && inferred->items[next].start <= end)
+			add_row(&rows, inferred->items[next++]);
 	}
 	VEC_PUSH(&rows, (struct unwind_row){.start = UINT32_MAX});
 	uint32_t buckets = (uint32_t)align_up(((binary->code_end - binary->code_start) >> UNWIND_BUCKET_SHIFT) + 1, 2);

@@ -9,6 +9,8 @@ typedef VEC(struct unwind_row) unwind_row_vec;
 
 // Appends the table, whose size is a multiple of 8.
 void unwind_table_write(const struct binary *binary, byte_vec *out);
+// The same, with rows for the functions that have none of their own. They are in order.
+void unwind_table_write_with(const struct binary *binary, const unwind_row_vec *inferred, byte_vec *out);
 
 // Each appends the rows of one stretch of code, in order.
 void eh_frame_rows(const struct binary *binary, const struct frame *frame, unwind_row_vec *rows);

@@ -1,5 +1,6 @@
 #include "analysis/locks.h"
 
+#include "analysis/lock_order.h"
 #include "base/units.h"
 #include "cli/sections.h"
 #include "export/escape.h"
@@ -242,6 +243,8 @@ struct walk_summary locks_print(struct reading *reading, pattern_vec names)
 {
 	AUTO(locks_deinit) struct locks locks;
 	locks_init(&locks, reading->trace, &reading->filter, NULL);
+	if (reading->format != OUTPUT_CSV)
+		lock_order_confirm(&locks, reading->trace);
 	struct page page = {reading, &locks, names};
 	print_locks(&page, false);
 	if (reading->format != OUTPUT_CSV)

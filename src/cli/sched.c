@@ -103,8 +103,10 @@ static int run(const struct command *command, int argc, char **argv)
 				     reading.trace->path);
 	if (error)
 		return conclude(error, EXIT_FAILURE);
+	// --under goes by unwound stacks too, so its function need not have been traced.
+	reading.features |= READ_NO_FUNCTIONS;
 	if (reading.filter.only.count || reading.filter.never.count)
-		say("in sched, -F and -N change only the stacks of preemptions and page faults; choose with --under");
+		say("in sched, -F and -N change only the stacks outside system calls; choose with --under");
 	AUTO(sleeps_deinit) struct sleeps sleeps;
 	sleeps_init(&sleeps, reading.trace, &reading.filter, NULL);
 	reading_begin(&reading, stdout);

@@ -9,6 +9,7 @@
 
 #include "arch/machine.h"
 #include "base/units.h"
+#include "inject/pauses.h"
 
 static long request(int what, pid_t tid, uintptr_t address, uintptr_t data)
 {
@@ -40,6 +41,7 @@ struct error *tracee_seize(pid_t tid, unsigned options)
 {
 	if (request(PTRACE_SEIZE, tid, 0, options | PTRACE_O_TRACESYSGOOD))
 		return tracee_explain_refusal(tid, error_from_errno("cannot take control of process %d", tid));
+	pauses_begin(tid);
 	request(PTRACE_INTERRUPT, tid, 0, 0);
 	return NULL;
 }
@@ -132,6 +134,7 @@ void tracee_release(pid_t tid, int signal)
 {
 	// A tracee that was killed while stopped reaches its parent only once we have collected it.
 	struct stop stop;
+	pauses_end(tid);
 	if (request(PTRACE_DETACH, tid, 0, (uintptr_t)signal) &&
 	    procfs_status(tid, "TracerPid", 10, 0) == (uint64_t)gettid())
 		error_discard(tracee_wait(tid,

@@ -1,9 +1,12 @@
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <errno.h>
+#include <linux/perf_event.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 #include "kernel/scheduler.h"
+#include "kernel/time_namespace.h"
 
 extern const uint8_t bpf_image[];
 extern const uint64_t bpf_image_size;
@@ -63,22 +66,51 @@ static void destroy(struct kernel_source *source)
 	free(bpf);
 }
 
+// Where perf's events are not to be had, a sleep in a fault has no known cause.
+static void attach_to_faults(struct bpf_source *bpf, const struct bpf_program *program)
+{
+	struct perf_event_attr attributes = {.type = PERF_TYPE_SOFTWARE,
+					     .size = sizeof(attributes),
+					     .config = PERF_COUNT_SW_PAGE_FAULTS_MAJ,
+					     .sample_period = 1,
+					     .exclude_kernel = 1};
+	for (int core = 0; core < sysconf(_SC_NPROCESSORS_CONF); core++) {
+		int fd = (int)syscall(SYS_perf_event_open, &attributes, -1, core, -1, PERF_FLAG_FD_CLOEXEC);
+		struct bpf_link *link = fd < 0 ? NULL : bpf_program__attach_perf_event(program, fd);
+		if (link)
+			VEC_PUSH(&bpf->links, link);
+		else
+			auto_close(&fd);
+	}
+}
+
+static struct error *attach(struct bpf_source *bpf, const struct bpf_program *program)
+{
+	if (bpf_program__type(program) == BPF_PROG_TYPE_PERF_EVENT) {
+		attach_to_faults(bpf, program);
+		return NULL;
+	}
+	bool is_optional = bpf_program__type(program) == BPF_PROG_TYPE_RAW_TRACEPOINT;
+	struct bpf_link *link = bpf_program__attach(program);
+	if (link)
+		VEC_PUSH(&bpf->links, link);
+	return link || is_optional ? NULL : error_from_errno("cannot attach weft's eBPF program");
+}
+
 static struct error *load(struct bpf_source *bpf)
 {
 	const ino_t first_pid_namespace = 0xeffffffc;
 	struct stat namespace;
 	if (stat("/proc/self/ns/pid", &namespace) || namespace.st_ino != first_pid_namespace)
 		return error_create("eBPF numbers processes as the host does, and weft is in another PID namespace");
+	TRY(time_namespace_offset(getpid(), &bpf->source.clock_offset_ns));
 	libbpf_set_print(NULL);
 	bpf->object = bpf_object__open_mem(bpf_image, bpf_image_size, NULL);
 	if (!bpf->object || bpf_object__load(bpf->object))
 		return error_advise(error_from_errno("cannot load weft's eBPF program"),
 				    "it needs root, or CAP_BPF and CAP_PERFMON, and a kernel with BTF");
-	for (struct bpf_program *program = NULL; (program = bpf_object__next_program(bpf->object, program));) {
-		VEC_PUSH(&bpf->links, bpf_program__attach(program));
-		if (!VEC_LAST(&bpf->links))
-			return error_from_errno("cannot attach weft's eBPF program");
-	}
+	for (struct bpf_program *program = NULL; (program = bpf_object__next_program(bpf->object, program));)
+		TRY(attach(bpf, program));
 	bpf->ring = ring_buffer__new(map_named(&bpf->source, "events"), take_event, bpf, NULL);
 	return bpf->ring ? NULL : error_from_errno("cannot map the eBPF program's buffer");
 }

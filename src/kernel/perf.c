@@ -1,4 +1,5 @@
-// perf's records of context switches. An event that threads inherit must be opened once for each core.
+// perf's records of context switches, and of page faults that waited.
+// An event that threads inherit must be opened once for each core.
 #include <errno.h>
 #include <linux/perf_event.h>
 #include <stdatomic.h>
@@ -10,6 +11,7 @@
 #include "arch/machine.h"
 #include "inject/procfs.h"
 #include "kernel/scheduler.h"
+#include "kernel/time_namespace.h"
 
 enum {
 	// What an ordinary user may lock for each core.
@@ -32,7 +34,8 @@ static int open_event(pid_t tid, int core, bool enabled)
 {
 	struct perf_event_attr attributes = {.type = PERF_TYPE_SOFTWARE,
 					     .size = sizeof(attributes),
-					     .config = PERF_COUNT_SW_DUMMY,
+					     .config = PERF_COUNT_SW_PAGE_FAULTS_MAJ,
+					     .sample_period = 1,
 					     .sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME,
 					     .disabled = !enabled,
 					     .inherit = enabled,
@@ -74,6 +77,15 @@ static uint64_t word_at(const struct ring *ring, uint64_t position)
 	return *(const uint64_t *)((const char *)ring->page + MACHINE_PAGE_SIZE + position % RING_SIZE);
 }
 
+static enum switch_kind kind_of(struct perf_event_header header)
+{
+	if (header.type == PERF_RECORD_SAMPLE)
+		return SWITCH_FAULTED;
+	if (!(header.misc & PERF_RECORD_MISC_SWITCH_OUT))
+		return SWITCH_RAN;
+	return header.misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT ? SWITCH_PREEMPTED : SWITCH_SLEPT;
+}
+
 static uint64_t read_ring(const struct ring *ring, switch_event_vec *events)
 {
 	// Acquire, and release below: the kernel writes records before the head, and reuses what is behind the tail.
@@ -82,10 +94,8 @@ static uint64_t read_ring(const struct ring *ring, switch_event_vec *events)
 	struct perf_event_header header;
 	for (uint64_t at = ring->page->data_tail; at < head; at += header.size) {
 		memcpy(&header, &(uint64_t){word_at(ring, at)}, sizeof(header));
-		enum switch_kind kind = !(header.misc & PERF_RECORD_MISC_SWITCH_OUT)        ? SWITCH_RAN
-					: header.misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT ? SWITCH_PREEMPTED
-											    : SWITCH_SLEPT;
-		if (header.type == PERF_RECORD_SWITCH)
+		enum switch_kind kind = kind_of(header);
+		if (header.type == PERF_RECORD_SWITCH || header.type == PERF_RECORD_SAMPLE)
 			VEC_PUSH(events, (struct switch_event){word_at(ring, at + 16), kind,
 							       (uint32_t)(word_at(ring, at + 8) >> 32)});
 		else if (header.type == PERF_RECORD_LOST)
@@ -121,6 +131,7 @@ static void destroy(struct kernel_source *source)
 // The rings belong to idle events on weft itself, so they outlive any traced thread.
 static struct error *map_rings(struct perf_source *perf)
 {
+	TRY(time_namespace_offset(getpid(), &perf->source.clock_offset_ns));
 	for (int core = 0; core < sysconf(_SC_NPROCESSORS_CONF); core++) {
 		VEC_PUSH(&perf->rings, (struct ring){open_event(0, core, false)});
 		int fd = VEC_LAST(&perf->rings).fd;

@@ -30,13 +30,23 @@ struct {
 	__type(value, __u64);
 } lost SEC(".maps");
 
-// Whether this core is handling an interrupt, on whose behalf a wake-up then is.
+// On whose behalf a core is working. Interrupts nest, so each field has a byte of its own.
+struct core {
+	__u8 in_handler, in_timer, in_vector, in_softirq;
+	// A packet on the loopback device is received in a soft interrupt, which its sender raises and then runs.
+	__u8 raised_by_thread, raised_by_other, in_own_softirq;
+};
+
+enum {
+	RECEIVE_SOFTIRQ = 3 // NET_RX_SOFTIRQ
+};
+
 struct {
 	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
 	__uint(max_entries, 1);
 	__type(key, __u32);
-	__type(value, __u32);
-} interrupted SEC(".maps");
+	__type(value, struct core);
+} cores SEC(".maps");
 
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
@@ -46,14 +56,27 @@ struct {
 // The kernel lends its tracing helpers only to programs under a compatible licence.
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
-static void report(const struct task_struct *task, enum switch_kind kind)
+static __always_inline struct core *this_core(void)
 {
-	__u32 pid = task->tgid, zero = 0;
+	__u32 zero = 0;
+	return bpf_map_lookup_elem(&cores, &zero);
+}
+
+static __always_inline int works_for_thread(const struct core *core)
+{
+	int in_hard_interrupt = core->in_handler | core->in_timer | core->in_vector;
+	int is_idle = !(__u32)bpf_get_current_pid_tgid();
+	return !in_hard_interrupt && !is_idle && (!core->in_softirq || core->in_own_softirq);
+}
+
+static __always_inline void report(__u32 pid, __u32 tid, enum switch_kind kind)
+{
+	__u32 zero = 0;
 	if (!bpf_map_lookup_elem(&watched, &pid))
 		return;
-	struct switch_event event = {bpf_ktime_get_ns(), kind, task->pid};
-	const __u32 *in_interrupt = bpf_map_lookup_elem(&interrupted, &zero);
-	if (kind == SWITCH_WOKEN && in_interrupt && !*in_interrupt) {
+	struct switch_event event = {bpf_ktime_get_ns(), kind, tid};
+	const struct core *core = this_core();
+	if (kind == SWITCH_WOKEN && core && works_for_thread(core)) {
 		event.waker_tid = (__u32)bpf_get_current_pid_tgid();
 		bpf_get_current_comm(event.waker_name, sizeof(event.waker_name));
 	}
@@ -64,40 +87,82 @@ static void report(const struct task_struct *task, enum switch_kind kind)
 		__sync_fetch_and_add(count, 1);
 }
 
-static int set_interrupted(__u32 value)
-{
-	__u32 zero = 0, *flag = bpf_map_lookup_elem(&interrupted, &zero);
-	if (flag)
-		*flag = value;
-	return 0;
-}
-
 SEC("tp_btf/sched_switch")
 int on_switch(const __u64 *arguments)
 {
-	const struct task_struct *previous = (void *)arguments[1];
+	const struct task_struct *previous = (void *)arguments[1], *next = (void *)arguments[2];
 	long state = bpf_core_field_exists(previous->__state) ? previous->__state
 							      : ((struct task_struct___before_5_14 *)previous)->state;
-	report(previous, (__u8)arguments[0] || !state ? SWITCH_PREEMPTED : SWITCH_SLEPT);
-	report((void *)arguments[2], SWITCH_RAN);
-	return set_interrupted(0);
+	report(previous->tgid, previous->pid, (__u8)arguments[0] || !state ? SWITCH_PREEMPTED : SWITCH_SLEPT);
+	report(next->tgid, next->pid, SWITCH_RAN);
+	struct core *core = this_core();
+	// What the thread raised and has not run is no longer its doing.
+	if (core)
+		*core = (struct core){.raised_by_other = core->raised_by_other | core->raised_by_thread};
+	return 0;
 }
 
 SEC("tp_btf/sched_waking")
 int on_waking(const __u64 *arguments)
 {
-	report((void *)arguments[0], SWITCH_WOKEN);
+	const struct task_struct *task = (void *)arguments[0];
+	report(task->tgid, task->pid, SWITCH_WOKEN);
 	return 0;
 }
 
-#define INTERRUPT(event, value)                                                                                        \
-	SEC("tp_btf/" #event) int on_##event(const void *arguments)                                                    \
+SEC("perf_event")
+int on_fault(const void *context)
+{
+	(void)context;
+	__u64 ids = bpf_get_current_pid_tgid();
+	report(ids >> 32, (__u32)ids, SWITCH_FAULTED);
+	return 0;
+}
+
+SEC("tp_btf/softirq_raise")
+int on_softirq_raise(const __u64 *arguments)
+{
+	struct core *core = this_core();
+	if (!core || (__u32)arguments[0] != RECEIVE_SOFTIRQ)
+		return 0;
+	if (works_for_thread(core))
+		core->raised_by_thread = 1;
+	else
+		core->raised_by_other = 1;
+	return 0;
+}
+
+SEC("tp_btf/softirq_entry")
+int on_softirq_entry(const __u64 *arguments)
+{
+	struct core *core = this_core();
+	if (!core)
+		return 0;
+	core->in_softirq = 1;
+	core->in_own_softirq = 0;
+	if ((__u32)arguments[0] != RECEIVE_SOFTIRQ)
+		return 0;
+	core->in_own_softirq = core->raised_by_thread && !core->raised_by_other;
+	core->raised_by_thread = core->raised_by_other = 0;
+	return 0;
+}
+
+#define SET_ON(section, event, field, value)                                                                           \
+	SEC(section "/" #event) int on_##event(const void *arguments)                                                  \
 	{                                                                                                              \
 		(void)arguments;                                                                                       \
-		return set_interrupted(value);                                                                         \
+		struct core *core = this_core();                                                                       \
+		if (core)                                                                                              \
+			core->field = value;                                                                           \
+		return 0;                                                                                              \
 	}
 
-INTERRUPT(hrtimer_expire_entry, 1)
-INTERRUPT(hrtimer_expire_exit, 0)
-INTERRUPT(irq_handler_entry, 1)
-INTERRUPT(irq_handler_exit, 0)
+#define INTERRUPT(section, name, field) SET_ON(section, name##_exit, field, 0) SET_ON(section, name##_entry, field, 1)
+
+SET_ON("tp_btf", softirq_exit, in_softirq, 0)
+INTERRUPT("tp_btf", hrtimer_expire, in_timer)
+INTERRUPT("tp_btf", irq_handler, in_handler)
+// Interrupts from other cores have no handler of that sort. Not every kernel has these tracepoints.
+INTERRUPT("raw_tp", irq_work, in_vector)
+INTERRUPT("raw_tp", call_function, in_vector)
+INTERRUPT("raw_tp", call_function_single, in_vector)

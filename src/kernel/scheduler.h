@@ -18,6 +18,7 @@ struct kernel_source {
 	// Appends what has happened, in any order. Returns how many events were lost.
 	uint64_t (*poll)(struct kernel_source *source, switch_event_vec *events);
 	void (*destroy)(struct kernel_source *source);
+	int64_t clock_offset_ns; // to add to its times, for weft's clock
 };
 
 struct error *kernel_open_bpf(struct kernel_source **out);

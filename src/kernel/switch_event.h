@@ -8,10 +8,14 @@ enum switch_kind {
 	SWITCH_PREEMPTED,
 	SWITCH_WOKEN,
 	SWITCH_RAN,
+	SWITCH_FAULTED, // a page fault that had to wait is over
+	// These two are weft's own.
+	SWITCH_SEIZED,
+	SWITCH_RELEASED,
 };
 
 struct switch_event {
-	__u64 time_ns; // CLOCK_MONOTONIC
+	__u64 time_ns; // CLOCK_MONOTONIC, outside any time namespace
 	__u32 kind, tid;
 	// For SWITCH_WOKEN. The tid is 0 for an interrupt.
 	__u32 waker_tid, unused;

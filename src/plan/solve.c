@@ -162,6 +162,12 @@ static bool lay_out_hooks(struct plan *plan, uint32_t index)
 	}
 	if (!lay_out(plan, index, request))
 		return true;
+	// Hooks keep the program safe and followed, so they come before points.
+	struct probe_request without_points = request;
+	without_points.points = NULL;
+	function->points_lost = function->has_points && !plan->go && !lay_out(plan, index, without_points);
+	if (function->points_lost)
+		return true;
 	request.hooks = HOOKS_VITAL;
 	bool placed = !lay_out(plan, index, request);
 	function->points_lost = !placed && function->has_points;

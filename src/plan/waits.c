@@ -3,6 +3,7 @@
 #include "agent/blocking_calls.h"
 #include "agent/points.h"
 #include "agent/pool.h"
+#include "arch/frame_rows.h"
 #include "arch/go_code.h"
 #include "binary/go.h"
 #include "binary/unwind_table.h"
@@ -30,15 +31,20 @@ static void add_syscall(struct plan *plan, uint32_t function, uint32_t offset)
 
 void waits_add_syscalls(struct plan *plan)
 {
-	unwind_table_write(plan->binary, &plan->unwind_table);
+	AUTO_VEC unwind_row_vec inferred = {0};
+	frame_rows_infer(plan->binary, &inferred);
+	unwind_table_write_with(plan->binary, &inferred, &plan->unwind_table);
 	AUTO_VEC syscall_site_vec sites = {0};
 	// Every function that may hold a system call has been decoded, in the search for hooks.
 	for (uint32_t i = 0; !plan->untraceable && i < plan->binary->functions.count; i++) {
 		const struct function *function = &plan->binary->functions.items[i];
 		sites.count = 0;
-		if (!plan->functions[i].code || function->uncharted || function->in_blob)
+		if (!plan->functions[i].code || function->opaque || function->in_blob)
 			continue;
 		struct code code = plan_code(plan, i);
+		// Where code of no known bounds does not all decode, what looks like a system call may be data.
+		if (function->uncharted && code.irregular)
+			continue;
 		code_syscalls(plan->binary, i, &code, &sites);
 		VEC_EACH(site, &sites)
 			if (site->number < 0 || syscall_can_block((uint64_t)site->number))
@@ -127,6 +133,48 @@ static void add_lock_function(struct plan *plan, uint32_t function, const struct
 		add_result(plan, function, 0);
 }
 
+// A std::mutex is neither initialised nor destroyed by a call, so only its memory's being handed out shows it is new.
+static const struct allocator {
+	const char *name;
+	enum point_id point;
+	uint8_t size_register;
+} ALLOCATORS[] = {
+	{"malloc", POINT_ALLOCATE, MACHINE_ARGUMENT_0},
+	{"calloc", POINT_ALLOCATE_MANY, MACHINE_ARGUMENT_0},
+	{"aligned_alloc", POINT_ALLOCATE, MACHINE_ARGUMENT_1},
+	{"memalign", POINT_ALLOCATE, MACHINE_ARGUMENT_1},
+	// The forms of operator new.
+	{"_Znwm", POINT_ALLOCATE, MACHINE_ARGUMENT_0},
+	{"_Znam", POINT_ALLOCATE, MACHINE_ARGUMENT_0},
+	{"_ZnwmSt11align_val_t", POINT_ALLOCATE, MACHINE_ARGUMENT_0},
+	{"_ZnamSt11align_val_t", POINT_ALLOCATE, MACHINE_ARGUMENT_0},
+};
+
+static void add_allocator(struct plan *plan, uint32_t function, const struct allocator *allocator)
+{
+	struct point point = {.word = WORD(WORD_POINT, allocator->point),
+			      .place = POINT_AT_ENTRY,
+			      .value_count = allocator->point == POINT_ALLOCATE ? 1 : 2,
+			      .values = {{allocator->size_register}, {MACHINE_ARGUMENT_1}}};
+	if (function == NO_INDEX || has_point(plan, function, point))
+		return;
+	plan_add_point(plan, function, point, false);
+	add_result(plan, function, 0);
+}
+
+// An operator new in a file without malloc calls another file's.
+static void add_allocators(struct plan *plan)
+{
+	const struct binary *binary = plan->binary;
+	bool has_malloc = false;
+	VEC_EACH(symbol, &binary->symbols)
+		has_malloc |= *symbol->name == 'm' && !strcmp(symbol->name, "malloc");
+	for (size_t i = 0; has_malloc && i < ARRAY_SIZE(ALLOCATORS); i++)
+		VEC_EACH(symbol, &binary->symbols)
+			if (symbol->kind == SYMBOL_FUNCTION && !strcmp(symbol->name, ALLOCATORS[i].name))
+				add_allocator(plan, binary_function_at(binary, symbol->address), &ALLOCATORS[i]);
+}
+
 static void add_go_point(struct plan *plan, const char *name, enum point_id id, enum point_place place,
 			 unsigned argument)
 {
@@ -172,6 +220,7 @@ void waits_add_locks(struct plan *plan)
 				add_lock_function(plan, binary_function_at(binary, symbol->address), &FUNCTIONS[i],
 						  glibc);
 	}
+	add_allocators(plan);
 	if (binary->go && go_release_is_known(binary->go))
 		add_go_locks(plan);
 }

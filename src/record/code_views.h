@@ -17,6 +17,7 @@ struct code_views {
 	VEC(struct code_view) views;
 	uint32_t trace_process;
 	struct map stack_by_hash, lock_by_address, lock_by_futex;
+	uint32_t lock_sweeps;              // of the sink's, that those two have caught up with
 	const struct go_module *go;        // the Go runtime that is followed, or NULL
 	uint64_t cache[TARGET_CACHE_SIZE]; // a tail call's target, shifted left, and whether it will report its exit
 };

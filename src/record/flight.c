@@ -6,7 +6,7 @@
 #include "base/demangle.h"
 #include "base/units.h"
 #include "plan/store.h"
-#include "record/sink.h"
+#include "record/locks.h"
 
 enum {
 	// Triggers get so many snapshots at once, and then one for each refill.
@@ -140,6 +140,7 @@ void flight_write(struct flight *flight, struct trace_writer *writer, const char
 	const struct segment_of_flight *first = flight->segments.items;
 	roster_write(&flight->roster, writer);
 	trace_write_records_of(writer, flight->sink->writer);
+	locks_write_records(flight->sink, writer);
 	if (!flight->segments.count)
 		return;
 	trace_write_window(writer, first->from_ns, cause);

@@ -41,7 +41,7 @@ struct stream {
 	uint32_t scout_sequence, scout_offset;
 	pid_t tid;
 	uint32_t inner_tid;
-	uint64_t served_ns; // when it was last seen waiting for an answer from weft
+	uint64_t served_ns; // when its process was last seen waiting for an answer from weft
 	char *name;
 	uint64_t name_checked_ns, name_interval_ns;
 };
@@ -436,7 +436,8 @@ static void write_lone_switches(const struct pool_reader *reader, struct sink *s
 {
 	const volatile struct mailbox *mailbox = &reader->control->mailbox;
 	uint32_t state = mailbox->state;
-	if (state != MAILBOX_IDLE && state != MAILBOX_ANSWERED && mailbox->tid == stream->inner_tid)
+	// Any other thread may be waiting for its turn at the mailbox.
+	if (state != MAILBOX_IDLE && state != MAILBOX_ANSWERED)
 		stream->served_ns = now_ns;
 	if (now_ns >= stream->served_ns + SWITCH_PATIENCE_NS)
 		transcribe_switches(sink, &stream->transcript, now_ns - SWITCH_PATIENCE_NS);

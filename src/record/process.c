@@ -5,6 +5,7 @@
 #include <sys/syscall.h>
 
 #include "inject/withdraw.h"
+#include "kernel/time_namespace.h"
 
 struct error *process_create(struct session *session, pid_t pid, pid_t tid, bool may_wait, struct process **out)
 {
@@ -54,6 +55,8 @@ struct error *process_connect(struct process *process, pid_t tid)
 {
 	TRY(pool_reader_create(take_fd(&process->pool_fd), process->agent.pool_size, process->pid, process->may_wait,
 			       &process->pool));
+	if (process->session->kernel_clock)
+		TRY(time_namespace_lead(tid, &process->pool->control->clock_lead_ns));
 	TRY(server_start(process));
 	AUTO_FREE char *command = procfs_text(tid, "cmdline");
 	uint32_t parent = (uint32_t)procfs_status(process->pid, "PPid", 10, 0);

@@ -52,8 +52,7 @@ void sink_deinit(struct sink *sink)
 	map_deinit(&sink->start_by_function);
 	map_deinit(&sink->text_by_hash);
 	map_deinit(&sink->frame_by_key);
-	VEC_FREE(&sink->lock_kinds);
-	VEC_FREE(&sink->variables);
+	lock_table_deinit(&sink->locks);
 	off_cpu_deinit(&sink->off_cpu);
 	VEC_FREE(&sink->more);
 	VEC_FREE(&sink->modules);
@@ -414,5 +413,4 @@ void sink_write_names(struct sink *sink)
 			write_module_sources(sink, known->module);
 	sink->named_functions = sink->functions.count;
 	locks_write_names(sink);
-	sink->variables.count = 0;
 }

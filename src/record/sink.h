@@ -8,6 +8,7 @@
 #include "record/code_views.h"
 #include "record/elide.h"
 #include "record/flight.h"
+#include "record/lock_table.h"
 #include "record/off_cpu.h"
 #include "record/record.h"
 #include "trace/encoder.h"
@@ -22,12 +23,6 @@ struct known_module {
 	struct module *module;
 };
 
-struct lock_variable {
-	struct module *module;
-	uint64_t address;
-	uint32_t lock;
-};
-
 struct sink {
 	struct trace_writer *writer;
 	struct encoder encoder;
@@ -39,8 +34,7 @@ struct sink {
 	VEC(struct known_module) modules; // those that the trace knows of, by first id
 	struct map start_by_function, text_by_hash, frame_by_key;
 	uint32_t markers, enumerations; // how many the trace has
-	byte_vec lock_kinds;
-	VEC(struct lock_variable) variables;
+	struct lock_table locks;
 	struct off_cpu off_cpu;
 	byte_vec more;                      // of the event in hand
 	VEC(struct ran_function) functions; // as the trace numbers them

@@ -80,6 +80,12 @@ static void pass_slot(struct passage *passage, size_t at)
 	if (translation != TRANSLATED_EVENT)
 		return;
 	uint64_t time_ns = clock_time_ns(&passage->sink->clock, slot.ticks);
+	if (UNLIKELY(thread->waits.restart.kind)) {
+		thread->waits.restart.sp = thread->sp;
+		if (passage->encodes)
+			add_event(passage->sink, thread, &thread->waits.restart, thread->time_ns);
+		thread->waits.restart.kind = EVENT_PROBE;
+	}
 	if (!passage->encodes)
 		advance(thread, event.sp, time_ns);
 	else if (WORD_KIND(slot.word) <= WORD_TAIL_BLIND)
@@ -315,7 +321,7 @@ static size_t transcribe_run(struct sink *sink, struct code_views *code, struct 
 		if ((sink->outline.start.features & FEATURE_ARGUMENTS) && !thread->value_count &&
 		    !thread->reads.count && (at += transcribe_captured(sink, thread, slots + at, count - at)) == count)
 			break;
-		if (sink->lock_kinds.count &&
+		if (sink->locks.known.count &&
 		    (at += transcribe_locks(sink, code, thread, slots + at, count - at)) == count)
 			break;
 		pass_slot(&passage, at);
@@ -361,16 +367,30 @@ void transcribe_counters(struct sink *sink, struct thread_transcript *thread, st
 static void add_span(struct sink *sink, struct thread_transcript *thread, const struct off_cpu_span *span,
 		     uint64_t end_ns)
 {
-	if (!thread->first_ns || thread->ended || span->out_ns < thread->first_ns)
+	bool is_wanted = sink->outline.start.features & FEATURE_SCHED;
+	if (!is_wanted || !thread->first_ns || thread->ended || span->out_ns < thread->first_ns)
 		return;
-	sink->more.count = 0;
-	bytes_uleb(&sink->more, span->woken_ns ? span->in_ns - MIN(span->woken_ns, span->in_ns) + 1 : 0);
-	bytes_uleb(&sink->more, span->has_waker ? span->waker_tid + 1 : 0);
-	bytes_uleb(&sink->more, span->has_waker && span->waker_tid ? sink_text(sink, span->waker_name) + 1 : 0);
-	add_lone_event(sink, thread,
-		       &(struct point_event){EVENT_OFF_CPU, span->preempted ? OFF_CPU_PREEMPTED : 0, thread->sp,
-					     span->in_ns - span->out_ns, &sink->more},
-		       MIN(span->in_ns, end_ns));
+	struct point_event event = {.kind = EVENT_STALL, .sp = thread->sp, .value = span->in_ns - span->out_ns};
+	if (span->by_weft && !span->preempted)
+		waits_discount_sleep(&thread->waits);
+	// Only the system call's end will tell whether the thread was asleep anyway.
+	if (!sink->off_cpu.source && thread->waits.syscall_count)
+		return;
+	struct point_event restart = {.sp = thread->sp};
+	if (!span->by_weft && !span->preempted && waits_restart(&thread->waits, &restart))
+		add_lone_event(sink, thread, &restart, span->out_ns);
+	if (!span->by_weft) {
+		bool by_thread = span->has_waker && span->waker_tid;
+		uint32_t name = by_thread ? waits_waker_name(sink, span->waker_name) : NO_INDEX;
+		event.kind = EVENT_OFF_CPU;
+		event.detail = (span->preempted ? OFF_CPU_PREEMPTED : 0) | (span->in_fault ? OFF_CPU_FAULT : 0);
+		event.more = &sink->more;
+		sink->more.count = 0;
+		bytes_uleb(&sink->more, span->woken_ns ? span->in_ns - MIN(span->woken_ns, span->in_ns) + 1 : 0);
+		bytes_uleb(&sink->more, span->has_waker ? span->waker_tid + 1 : 0);
+		bytes_uleb(&sink->more, name + 1);
+	}
+	add_lone_event(sink, thread, &event, MIN(span->in_ns, end_ns));
 }
 
 // The first slot with a time after the span's middle, or `count`.
@@ -380,7 +400,7 @@ static size_t find_next_event(const struct clock *clock, const struct off_cpu_sp
 	size_t low = 0, high = count, found = count;
 	while (low < high) {
 		size_t middle = (low + high) / 2, at = slots_next_timed(slots, middle, high);
-		if (at < high && clock_time_ns(clock, slots[at].ticks) <= (span->out_ns + span->in_ns) / 2) {
+		if (at < high && clock_time_ns(clock, slots[at].ticks) <= off_cpu_middle_ns(span)) {
 			low = at + 1;
 		} else {
 			found = at < high ? at : found;
@@ -395,19 +415,19 @@ size_t transcribe(struct sink *sink, struct code_views *code, struct thread_tran
 {
 	struct off_cpu_thread *switches = off_cpu_thread(&sink->off_cpu, thread->tid);
 	size_t senseless = 0;
-	for (; switches && switches->taken < switches->spans.count; switches->taken++) {
-		const struct off_cpu_span *span = &switches->spans.items[switches->taken];
-		size_t next = find_next_event(&sink->clock, span, slots, count);
+	while (off_cpu_peek(switches)) {
+		size_t next = find_next_event(&sink->clock, off_cpu_peek(switches), slots, count);
 		if (next == count)
 			break;
 		senseless += transcribe_run(sink, code, thread, slots, next);
 		uint64_t next_ns = clock_time_ns(&sink->clock, slots[next].ticks);
+		struct off_cpu_span span;
+		off_cpu_take(switches, next_ns, true, &span);
 		// A wait for weft is already taken out.
 		bool stalled = slots[next].word == WORD(WORD_NOTE, NOTE_STALL) &&
-			       clock_duration_ns(&sink->clock, thread->values[0]) >=
-				       next_ns - (span->out_ns + span->in_ns) / 2;
+			       clock_duration_ns(&sink->clock, thread->values[0]) >= next_ns - off_cpu_middle_ns(&span);
 		if (!stalled)
-			add_span(sink, thread, span, next_ns);
+			add_span(sink, thread, &span, next_ns);
 		slots += next;
 		count -= next;
 	}
@@ -417,24 +437,27 @@ size_t transcribe(struct sink *sink, struct code_views *code, struct thread_tran
 void transcribe_switches(struct sink *sink, struct thread_transcript *thread, uint64_t until_ns)
 {
 	struct off_cpu_thread *switches = off_cpu_thread(&sink->off_cpu, thread->tid);
-	for (; switches && switches->taken < switches->spans.count &&
-	       switches->spans.items[switches->taken].in_ns <= until_ns;
-	     switches->taken++)
-		add_span(sink, thread, &switches->spans.items[switches->taken], until_ns);
+	struct off_cpu_span span;
+	while (off_cpu_peek(switches) && off_cpu_peek(switches)->in_ns <= until_ns &&
+	       off_cpu_take(switches, until_ns, false, &span))
+		add_span(sink, thread, &span, until_ns);
+	sink->off_cpu.written_ns = MAX(sink->off_cpu.written_ns, until_ns);
 }
 
 // A thread that is asleep when the recording ends has been so until then.
 static void end_switches(struct sink *sink, struct thread_transcript *thread)
 {
 	struct off_cpu_thread *switches = off_cpu_thread(&sink->off_cpu, thread->tid);
-	transcribe_switches(sink, thread, UINT64_MAX);
-	if (switches && switches->open.out_ns && thread->waits.syscall_count)
-		add_span(sink, thread,
-			 &(struct off_cpu_span){switches->open.out_ns, clock_latest_ns(&sink->clock),
-						.preempted = switches->open.preempted},
-			 UINT64_MAX);
-	if (switches)
-		switches->open = (struct off_cpu_span){0};
+	if (!switches)
+		return;
+	if (thread->waits.syscall_count)
+		off_cpu_close(switches, clock_latest_ns(&sink->clock));
+	struct off_cpu_span span;
+	while (off_cpu_peek(switches) && off_cpu_take(switches, UINT64_MAX, true, &span))
+		add_span(sink, thread, &span, UINT64_MAX);
+	// Its number may be another thread's next.
+	switches->open = (struct off_cpu_span){0};
+	switches->seized = false;
 }
 
 void transcribe_end(struct sink *sink, struct thread_transcript *thread, enum end_reason reason, uint64_t late_ns)

@@ -3,8 +3,8 @@
 #include <errno.h>
 #include <linux/futex.h>
 
-#include "agent/blocking_calls.h"
 #include "agent/points.h"
+#include "arch/syscall_names.h"
 #include "binary/go.h"
 #include "record/locks.h"
 
@@ -12,7 +12,22 @@ enum {
 	// No lock of a C library is larger, so its futexes lie within this many bytes of its address.
 	LARGEST_LOCK = 56,
 	TELLING_FRAMES = 8,
+	// A mutex's futex is its first word in glibc, and its second in musl.
+	MUTEX_FUTEX_REACH = 8,
+	// musl's condition variables sleep on a word in the waiter's frame.
+	LARGEST_WAITER_FRAME = 512,
+	SMALLEST_SIGNAL_FRAME = 512,
+	LARGEST_STACK = 8 << 20,
+	SMALLEST_LOCK = 32,
+	MAX_SYSCALL_NUMBER = 1024,
+	MAX_FLIGHT_TEXTS = 1 << 14,
+	ALLOCATION = LOCK_KIND_COUNT, // as the kind of a call
 };
+
+static const struct lock_call *innermost_call(const struct wait_thread *thread)
+{
+	return thread->call_count ? &thread->calls[thread->call_count - 1] : NULL;
+}
 
 // Calls that a jump has left, or that this one replaces by a tail call, are dropped.
 static void push_call(struct wait_thread *thread, struct lock_call call)
@@ -21,7 +36,8 @@ static void push_call(struct wait_thread *thread, struct lock_call call)
 		thread->call_count--;
 	// One function of a library may call another for the same lock.
 	for (uint32_t i = 0; i < thread->call_count; i++)
-		if (thread->calls[i].address == call.address)
+		if (thread->calls[i].address == call.address ||
+		    (call.address && thread->calls[i].mutex == call.address))
 			return;
 	if (thread->call_count < MAX_NESTED_WAITS)
 		thread->calls[thread->call_count++] = call;
@@ -57,13 +73,13 @@ void waits_begin_lock(struct sink *sink, struct code_views *code, struct wait_th
 	push_call(thread, call_of(slot, address, state, stack));
 }
 
-size_t waits_match_usual(const struct sink *sink, const struct code_views *code, struct wait_thread *thread,
+size_t waits_match_usual(struct sink *sink, struct code_views *code, struct wait_thread *thread,
 			 const volatile struct slot *slots, size_t count, uint32_t *step, uint64_t *value)
 {
 	if (count < 2 || thread->call_count || thread->new_context)
 		return 0;
 	uint64_t address = slots[0].ticks;
-	uint32_t lock = locks_find(code, address);
+	uint32_t lock = locks_find(sink, code, address);
 	struct slot second = {slots[1].ticks, slots[1].word, slots[1].sp};
 	if (lock != NO_INDEX && second.word == WORD(WORD_POINT, POINT_UNLOCK)) {
 		thread->last_unlocked = address;
@@ -79,7 +95,7 @@ size_t waits_match_usual(const struct sink *sink, const struct code_views *code,
 		call_of(second, address, slots[0].sp, map_get(&thread->stack_by_context, context_of(second)));
 	*step = LOCK_ACQUIRED | call.flags;
 	*value = LOCK_AND_STACK(lock, call.stack);
-	return call.stack != NO_INDEX && sink->lock_kinds.items[lock] == call.kind ? 4 : 0;
+	return call.stack != NO_INDEX && sink->locks.known.items[lock].kind == call.kind ? 4 : 0;
 }
 
 static void lock_step(struct point_event *event, uint32_t step, uint32_t lock, uint32_t stack)
@@ -91,6 +107,16 @@ static void lock_step(struct point_event *event, uint32_t step, uint32_t lock, u
 	event->value = LOCK_AND_STACK(lock, stack);
 }
 
+// Whatever lock was in that memory before is gone.
+static void end_allocation(uint64_t address, uint64_t size, struct point_event *event)
+{
+	if (!address || size < SMALLEST_LOCK)
+		return;
+	event->kind = EVENT_ALLOCATED;
+	event->detail = (uint32_t)MIN(size / ALLOCATION_UNIT, MAX_ALLOCATION_UNITS);
+	event->value = address;
+}
+
 static void end_call(struct sink *sink, struct code_views *code, struct wait_thread *thread, struct raw_point point,
 		     struct point_event *event)
 {
@@ -100,7 +126,9 @@ static void end_call(struct sink *sink, struct code_views *code, struct wait_thr
 		return;
 	struct lock_call call = thread->calls[--thread->call_count];
 	uint32_t result = (uint32_t)point.values[0];
-	if (call.mutex)
+	if (call.kind == ALLOCATION)
+		end_allocation(point.values[0], call.address, event);
+	else if (call.mutex)
 		lock_step(event, LOCK_ACQUIRED, locks_obtain(sink, code, call.mutex, LOCK_MUTEX, 0), 0);
 	else if (call.kind <= LOCK_SEMAPHORE)
 		lock_step(event, (!result || result == EOWNERDEAD ? LOCK_ACQUIRED : LOCK_FAILED) | call.flags,
@@ -132,20 +160,30 @@ static enum lock_kind kind_of_futex(const struct code_views *code, const uint64_
 		       : LOCK_FUTEX;
 }
 
+static bool call_owns_futex(const struct code_views *code, const struct lock_call *call, uint64_t address,
+			    const uint64_t *pcs, size_t count)
+{
+	if (call->kind == LOCK_JOIN)
+		return !STACK_HAS("__lll_lock_w");
+	bool in_lock = call->kind != ALLOCATION && address - call->address < LARGEST_LOCK;
+	bool in_frame = call->sp - (uint32_t)address < LARGEST_WAITER_FRAME;
+	return in_lock || ((call->kind == LOCK_CONDITION || call->kind == LOCK_BARRIER) && in_frame);
+}
+
 static uint32_t lock_of_futex(struct sink *sink, struct code_views *code, const struct wait_thread *thread,
 			      uint64_t address, const uint64_t *pcs, size_t count, uint32_t stack)
 {
-	const struct lock_call *call = thread->call_count ? &thread->calls[thread->call_count - 1] : NULL;
-	if (call && call->mutex == address)
-		return locks_obtain(sink, code, address, LOCK_MUTEX, stack);
-	if (call && (call->kind == LOCK_JOIN ? !STACK_HAS("__lll_lock_w") : address - call->address < LARGEST_LOCK)) {
+	const struct lock_call *call = innermost_call(thread);
+	if (call && call->mutex && address - call->mutex < MUTEX_FUTEX_REACH)
+		return locks_obtain(sink, code, call->mutex, LOCK_MUTEX, stack);
+	if (call && call_owns_futex(code, call, address, pcs, count)) {
 		uint64_t own = call->kind == LOCK_JOIN ? address : call->address;
 		uint32_t lock = locks_obtain(sink, code, own, call->kind, stack);
 		// Whoever wakes it names only the futex.
 		map_put(&code->lock_by_futex, address, lock);
 		return lock;
 	}
-	uint32_t lock = locks_find(code, address);
+	uint32_t lock = locks_find(sink, code, address);
 	return lock != NO_INDEX ? lock : locks_obtain(sink, code, address, kind_of_futex(code, pcs, count), stack);
 }
 
@@ -153,27 +191,40 @@ static uint32_t lock_of_futex(struct sink *sink, struct code_views *code, const 
 static uint32_t lock_of_wake(struct sink *sink, struct code_views *code, const struct wait_thread *thread,
 			     uint64_t address, const uint64_t *pcs, size_t count, uint32_t stack)
 {
-	uint32_t lock = locks_find(code, address);
+	uint32_t lock = locks_find(sink, code, address);
 	if (lock == NO_INDEX)
-		lock = map_get(&code->lock_by_futex, address);
+		lock = locks_look_up(sink, code, &code->lock_by_futex, address);
 	if (lock == NO_INDEX && address - thread->last_unlocked < LARGEST_LOCK &&
 	    STACK_HAS("pthread_rwlock_", "sem_post"))
 		return locks_obtain(sink, code, thread->last_unlocked,
 				    STACK_HAS("sem_post") ? LOCK_SEMAPHORE : LOCK_RWLOCK, stack);
+	if (lock == NO_INDEX && address - thread->last_unlocked < MUTEX_FUTEX_REACH)
+		lock = locks_find(sink, code, thread->last_unlocked);
 	if (lock != NO_INDEX || STACK_HAS("pthread_", "sem_post"))
 		return lock;
 	return locks_obtain(sink, code, address, kind_of_futex(code, pcs, count), stack);
 }
 
-static const char *name_of_syscall(uint32_t number)
+static uint32_t text_of_syscall(struct sink *sink, uint32_t number)
 {
-#define NAME_CASE(name)                                                                                                \
-	case __NR_##name:                                                                                              \
-		return #name;
-	switch (number) {
-		BLOCKING_CALLS(NAME_CASE)
-	default:
-		return "unknown";
+	if (syscall_name(number))
+		return sink_text(sink, syscall_name(number));
+	AUTO_FREE char *name = number < MAX_SYSCALL_NUMBER ? must_format("syscall_%u", number) : NULL;
+	return sink_text(sink, name ? name : "unknown");
+}
+
+static struct open_syscall *innermost_syscall(struct wait_thread *thread)
+{
+	return thread->syscall_count ? &thread->syscalls[thread->syscall_count - 1] : NULL;
+}
+
+// Only a handler can make a system call within another, and its frame lies well below, or on another stack.
+static void drop_abandoned_syscalls(struct wait_thread *thread, uint32_t sp)
+{
+	for (; thread->syscall_count; thread->syscall_count--) {
+		uint32_t rise = sp + SMALLEST_SIGNAL_FRAME - innermost_syscall(thread)->sp;
+		if (rise >= LARGEST_STACK && thread->syscall_count < MAX_NESTED_WAITS)
+			return;
 	}
 }
 
@@ -187,32 +238,73 @@ static void begin_syscall(struct sink *sink, struct code_views *code, struct wai
 	bool waits = command == FUTEX_WAIT || command == FUTEX_WAIT_BITSET || command == FUTEX_LOCK_PI ||
 		     command == FUTEX_WAIT_REQUEUE_PI || command == FUTEX_LOCK_PI2;
 	bool recorded = number != __NR_futex || waits;
-	while (thread->syscall_count && (thread->syscalls[thread->syscall_count - 1].sp == point.sp ||
-					 thread->syscall_count == MAX_NESTED_WAITS))
-		thread->syscall_count--;
-	thread->syscalls[thread->syscall_count++] = (struct open_syscall){point.sp, point.values[3], recorded};
+	drop_abandoned_syscalls(thread, point.sp);
+	struct open_syscall *open = &thread->syscalls[thread->syscall_count++];
+	*open = (struct open_syscall){.sp = point.sp, .sleeps = point.values[3], .recorded = recorded};
 	if (!recorded) {
 		lock_step(event, LOCK_WAKES, lock_of_wake(sink, code, thread, point.values[1], pcs, count, stack),
 			  stack);
 		return;
 	}
 	event->kind = EVENT_SYSCALL;
-	event->detail = sink_text(sink, name_of_syscall(number));
+	event->detail = open->name = text_of_syscall(sink, number);
 	event->value = LOCK_AND_STACK(
 		number == __NR_futex ? lock_of_futex(sink, code, thread, point.values[1], pcs, count, stack) : NO_INDEX,
 		stack);
+	// By the time of a restart, a flight recorder may have given the lock's number to another.
+	open->value = sink->flight ? LOCK_AND_STACK(NO_INDEX, stack) : event->value;
+}
+
+bool waits_restart(struct wait_thread *thread, struct point_event *event)
+{
+	struct open_syscall *open = innermost_syscall(thread);
+	if (!open || !open->interrupted || !open->recorded)
+		return false;
+	open->interrupted = false;
+	event->kind = EVENT_SYSCALL;
+	event->detail = open->name;
+	event->value = open->value;
+	return true;
+}
+
+void waits_discount_sleep(struct wait_thread *thread)
+{
+	for (uint32_t i = 0; i < thread->syscall_count; i++)
+		thread->syscalls[i].sleeps++;
+}
+
+// Ends the innermost one as far as the trace goes, by its return or by a signal.
+static void break_off_syscall(struct wait_thread *thread, uint64_t sleeps, struct point_event *event)
+{
+	struct open_syscall *open = innermost_syscall(thread);
+	uint64_t slept = sleeps - MIN(open->sleeps, sleeps);
+	if (slept)
+		waits_restart(thread, &thread->restart);
+	event->kind = open->recorded && !open->interrupted ? EVENT_SYSCALL_END : EVENT_PROBE;
+	event->value = slept > 0;
+	open->interrupted = true;
+	// These sleeps are accounted for, in it and in the calls around it.
+	for (uint32_t i = 0; i < thread->syscall_count; i++)
+		thread->syscalls[i].sleeps += slept;
 }
 
 static void end_syscall(struct wait_thread *thread, struct raw_point point, struct point_event *event)
 {
-	for (uint32_t i = thread->syscall_count; i-- > 0;) {
-		if (thread->syscalls[i].sp != point.sp)
+	for (uint32_t count = thread->syscall_count; count > 0; count--) {
+		if (thread->syscalls[count - 1].sp != point.sp)
 			continue;
-		event->kind = thread->syscalls[i].recorded ? EVENT_SYSCALL_END : EVENT_PROBE;
-		event->value = point.values[1] != thread->syscalls[i].sleeps;
-		thread->syscall_count = i;
+		thread->syscall_count = count;
+		break_off_syscall(thread, point.values[1], event);
+		thread->syscall_count--;
 		return;
 	}
+}
+
+uint32_t waits_waker_name(struct sink *sink, const char *name)
+{
+	// Threads that come and go may each have a name of their own, and a flight recorder keeps every text.
+	bool is_full = sink->flight && sink->text_by_hash.count >= MAX_FLIGHT_TEXTS;
+	return is_full ? map_get(&sink->text_by_hash, hash_string(name)) : sink_text(sink, name);
 }
 
 static enum lock_kind kind_of_go_semaphore(const struct code_views *code, const uint64_t *pcs, size_t count)
@@ -250,7 +342,7 @@ static void translate_go(struct sink *sink, struct code_views *code, struct raw_
 		address -= go->channel_lock;
 	}
 	// An unlock that was inlined does not say what it unlocks.
-	uint32_t known = point.id == POINT_GO_RELEASE ? locks_find(code, address) : NO_INDEX;
+	uint32_t known = point.id == POINT_GO_RELEASE ? locks_find(sink, code, address) : NO_INDEX;
 	uint32_t step = point.id == POINT_GO_ACQUIRE ? LOCK_GO_WAITS
 			: point.id == POINT_GO_PARK  ? LOCK_GO_PARKS
 						     : LOCK_WAKES;
@@ -259,14 +351,30 @@ static void translate_go(struct sink *sink, struct code_views *code, struct raw_
 	lock_step(event, step, known != NO_INDEX ? known : locks_obtain(sink, code, address, kind, stack), stack);
 }
 
+static size_t fewest_values(enum point_id point)
+{
+	if (point == POINT_SYSCALL)
+		return 5;
+	if (point == POINT_SYSCALL_END || point == POINT_CONDITION || point == POINT_ALLOCATE_MANY)
+		return 2;
+	return point <= POINT_GO_HAND_OVER;
+}
+
+// musl's condition variables release their mutex by the public function, which the trace has been told of already.
+static void unlock(struct sink *sink, struct code_views *code, struct wait_thread *thread, struct raw_point point,
+		   struct point_event *event)
+{
+	const struct lock_call *call = innermost_call(thread);
+	uint64_t address = thread->last_unlocked = point.values[0];
+	bool in_condition = call && call->mutex == address && call->sp - point.sp - 1 < LARGEST_WAITER_FRAME;
+	if (!in_condition)
+		lock_step(event, LOCK_RELEASED, locks_find(sink, code, address), 0);
+}
+
 bool waits_translate(struct sink *sink, struct code_views *code, struct wait_thread *thread, struct raw_point point,
 		     struct point_event *event)
 {
-	size_t fewest = point.id == POINT_SYSCALL                                      ? 5
-			: point.id == POINT_SYSCALL_END || point.id == POINT_CONDITION ? 2
-			: point.id > POINT_GO_HAND_OVER                                ? 0
-										       : 1;
-	if (point.count < fewest)
+	if (point.count < fewest_values(point.id))
 		return false;
 	const uint64_t *values = point.values;
 	switch ((enum point_id)point.id) {
@@ -274,7 +382,7 @@ bool waits_translate(struct sink *sink, struct code_views *code, struct wait_thr
 		end_call(sink, code, thread, point, event);
 		break;
 	case POINT_UNLOCK:
-		lock_step(event, LOCK_RELEASED, locks_find(code, thread->last_unlocked = values[0]), 0);
+		unlock(sink, code, thread, point, event);
 		break;
 	case POINT_SYSCALL:
 		begin_syscall(sink, code, thread, point, event);
@@ -282,12 +390,23 @@ bool waits_translate(struct sink *sink, struct code_views *code, struct wait_thr
 	case POINT_SYSCALL_END:
 		end_syscall(thread, point, event);
 		break;
+	case POINT_SYSCALL_SIGNAL:
+		if (thread->syscall_count)
+			break_off_syscall(thread, values[0], event);
+		break;
+	case POINT_ALLOCATE:
+	case POINT_ALLOCATE_MANY:
+		push_call(thread,
+			  (struct lock_call){.address = point.id == POINT_ALLOCATE ? values[0] : values[0] * values[1],
+					     .sp = point.sp,
+					     .kind = ALLOCATION});
+		break;
 	case POINT_LOCK:
 		thread->new_context = stacks_number(sink, code, values, point.count);
 		break;
 	case POINT_CONDITION:
 		push_call(thread, (struct lock_call){values[0], values[1], point.sp, .kind = LOCK_CONDITION});
-		lock_step(event, LOCK_RELEASED, locks_find(code, values[1]), 0);
+		lock_step(event, LOCK_RELEASED, locks_find(sink, code, values[1]), 0);
 		break;
 	case POINT_JOIN:
 	case POINT_BARRIER:

@@ -108,6 +108,7 @@ enum event_kind {
 	EVENT_SYSCALL_END = 32, // whether it slept
 	EVENT_LOCK = 33,        // the detail is an enum lock_step, and the value a LOCK_AND_STACK
 	EVENT_COUNT = 34,       // calls of the function in the detail, which were not timed
+	EVENT_ALLOCATED = 35,   // the address of a block from the heap; the detail is its size in units
 
 	// The rest carry more bytes after their value.
 	EVENT_GO_CREATE = 64, // the id; then the start and creating functions, each plus one, and the labels
@@ -177,6 +178,10 @@ enum gc_step {
 };
 
 #define OFF_CPU_PREEMPTED 1
+#define OFF_CPU_FAULT 2
+
+#define ALLOCATION_UNIT 8
+#define MAX_ALLOCATION_UNITS ((1U << 28) - 1)
 
 // `lock` may be NO_INDEX. `stack` is a frame, plus one; or 0.
 #define LOCK_AND_STACK(lock, stack) ((uint64_t)(stack) << 32 | (uint32_t)((lock) + 1))

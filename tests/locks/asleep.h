@@ -19,3 +19,27 @@ static unsigned long sleeping_on(int tid)
 	close(fd);
 	return sscanf(text, "%lu %lx", &number, &address) == 2 && number == SYS_futex ? address : 0;
 }
+
+// Returns once the thread, of any process, is off the CPU in that system call; or for -1, outside any.
+static void await_sleep_in(_Atomic int *tid, long wanted)
+{
+	for (;; usleep(100)) {
+		char path[64], text[256] = "";
+		long number;
+		sprintf(path, "/proc/%d/syscall", *tid);
+		int fd = *tid ? open(path, O_RDONLY) : -1;
+		if (fd < 0)
+			continue;
+		long size = read(fd, text, sizeof(text) - 1);
+		close(fd);
+		if (size > 0 && sscanf(text, "%ld", &number) == 1 && number == wanted)
+			return;
+	}
+}
+
+// Returns once the thread of this process sleeps on a futex within the object.
+static void await_sleep_on(_Atomic int *tid, void *object)
+{
+	while (!*tid || sleeping_on(*tid) - (unsigned long)object >= 56)
+		usleep(100);
+}

@@ -1,10 +1,9 @@
-// Makes a second thread sleep once on each kind of lock. With an argument, it ends in a deadlock.
+// Makes a second thread sleep once on each kind of lock.
 #define _GNU_SOURCE
 #include <errno.h>
 #include <linux/futex.h>
 #include <pthread.h>
 #include <semaphore.h>
-#include <signal.h>
 #include <time.h>
 
 #include "asleep.h"
@@ -19,7 +18,7 @@ struct {
 	} shards[2][2];
 } table;
 pthread_rwlock_t settings = PTHREAD_RWLOCK_INITIALIZER;
-pthread_mutex_t nested = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP, first, second;
+pthread_mutex_t nested = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP, second;
 pthread_cond_t ready;
 sem_t tokens;
 _Atomic int word, other_tid, step;
@@ -33,7 +32,7 @@ FN void *use_once(pthread_mutex_t *mutex)
 	return mutex;
 }
 
-FN void *other(void *deadlock)
+FN void *other(void *unused)
 {
 	other_tid = gettid();
 	pthread_rwlock_rdlock(&settings);
@@ -51,9 +50,6 @@ FN void *other(void *deadlock)
 	pthread_mutex_lock(&second);
 	step = 4;
 	pthread_cond_wait(&ready, &second);
-	step = 5;
-	if (deadlock)
-		pthread_mutex_lock(&first);
 	pthread_mutex_unlock(&second);
 	return NULL;
 }
@@ -66,14 +62,13 @@ FN void await(int wanted, void *object)
 	usleep(2000);
 }
 
-int main(int argc, char **argv)
+int main(void)
 {
 	pthread_t thread;
 	sem_init(&tokens, 0, 0);
-	pthread_mutex_lock(&first);
 	pthread_mutex_lock(&table.shards[1][0].guard);
 	pthread_rwlock_wrlock(&settings);
-	pthread_create(&thread, NULL, other, argv[1]);
+	pthread_create(&thread, NULL, other, NULL);
 	await(0, &settings);
 	pthread_rwlock_unlock(&settings);
 	await(1, &tokens);
@@ -83,13 +78,8 @@ int main(int argc, char **argv)
 	syscall(SYS_futex, &word, FUTEX_WAKE_PRIVATE, 1);
 	await(4, &ready);
 	pthread_mutex_unlock(&table.shards[1][0].guard);
-	usleep(300000);
+	usleep(50000);
 	pthread_cond_signal(&ready);
-	if (argc > 1) {
-		await(5, &first);
-		alarm(1);
-		pthread_mutex_lock(&second);
-	}
 	pthread_join(thread, NULL);
 	for (int i = 0; i < 6; i++)
 		(i < 3 ? pthread_mutex_lock : pthread_mutex_unlock)(&nested);

@@ -6,6 +6,7 @@
 #include <linux/seccomp.h>
 
 #include "agent/agent.h"
+#include "agent/waits.h"
 #include "arch/x86_64/gate.h"
 #include "arch/x86_64/stub_area.h"
 
@@ -29,6 +30,14 @@ static void copy_marks(struct agent_thread *child, const struct agent_thread *pa
 			((uint64_t *)child)[at] = ((const uint64_t *)parent)[at];
 }
 
+static uint64_t original_pc(const struct probe_state *probe)
+{
+	struct area_view area;
+	struct registers registers = {.pc = probe->resume, .sp = probe->sp};
+	return gate_find_area(probe->resume, false, &area) ? locate_settle(&area, probe, GATE_SERVED, &registers).pc
+							   : 0;
+}
+
 static uint64_t prepare_child(struct agent_thread *thread, uint64_t clone_flags)
 {
 	struct agent_thread *child = threads_prepare_child(thread, clone_flags);
@@ -47,6 +56,7 @@ static uint64_t prepare_child(struct agent_thread *thread, uint64_t clone_flags)
 		copy_marks(child, thread);
 	__builtin_memset((uint8_t *)child + PROBE_CONTEXTS, 0, sizeof(uint32_t) << PROBE_CONTEXT_BITS);
 	complete_syscall(&child->probe, 0);
+	waits_begin_spawn(thread, thread->probe.rax, clone_flags & CLONE_VFORK, original_pc(&thread->probe));
 	return self;
 }
 
@@ -126,14 +136,6 @@ static uint64_t serve_syscall(struct agent_thread *thread)
 	return GATE_RESUME;
 }
 
-static uint64_t original_pc(const struct probe_state *probe)
-{
-	struct area_view area;
-	struct registers registers = {.pc = probe->resume, .sp = probe->sp};
-	return gate_find_area(probe->resume, false, &area) ? locate_settle(&area, probe, GATE_SERVED, &registers).pc
-							   : 0;
-}
-
 static void serve_lock(struct agent_thread *thread, uint32_t word)
 {
 	struct probe_state *probe = &thread->probe;
@@ -195,6 +197,7 @@ uint64_t gate_serve(struct agent_thread *thread)
 void gate_finish_parent(struct agent_thread *thread, struct agent_thread *child, long result)
 {
 	complete_syscall(&thread->probe, result);
+	waits_end_spawn(thread);
 	threads_child_created(thread, child, result >= 0);
 }
 

@@ -100,7 +100,8 @@ void code_syscalls(const struct binary *binary, uint32_t index, const struct cod
 	struct decoder decoder = {binary, function, binary_at(binary, function->address).at, .code = &copy};
 	for (uint32_t i = 0; i < code->instruction_count; i++) {
 		const struct instruction *at = &code->instructions[i];
-		if (at->kind != KIND_SYSCALL || ((at->traits & TRAIT_SPECULATIVE) && !code->has_indirect_jump))
+		bool may_run = !(at->traits & TRAIT_SPECULATIVE) || code->has_indirect_jump || function->uncharted;
+		if (at->kind != KIND_SYSCALL || !may_run)
 			continue;
 		bool certain = false;
 		int64_t number = number_of_syscall(&decoder, at, &certain);

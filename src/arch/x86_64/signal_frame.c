@@ -5,6 +5,7 @@
 #include <asm/ucontext.h>
 
 #include "agent/agent.h"
+#include "agent/waits.h"
 #include "arch/x86_64/gate.h"
 
 struct signal_frame {
@@ -161,6 +162,7 @@ void gate_dispatch_signal(struct agent_thread *thread, int signal, uint64_t fram
 	hide_probes(thread, first, first_signal);
 	struct probe_state *probe = &thread->probe;
 	probe->sp = first->context.uc_mcontext.rsp;
+	waits_note_signal(thread);
 	if (first_signal == SIGURG && agent_state.go_tables)
 		note_request_to_preempt(thread, &first->context.uc_mcontext);
 	frame->context.uc_mcontext.reserved1[KEPT_ROOT_LIMIT] = probe->root_limit;

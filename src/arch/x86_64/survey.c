@@ -264,7 +264,8 @@ static void find_sites(struct survey *survey, const struct code *code, struct pr
 static const char *find_points(struct survey *survey, const point_vec *points)
 {
 	for (size_t i = 0; points && i < points->count; i++) {
-		bool placed = points->items[i].place < POINT_AT_OFFSET;
+		// Uncharted code may hold functions that nothing uses.
+		bool placed = points->items[i].place < POINT_AT_OFFSET || survey->function->uncharted;
 		for (uint32_t at = 0; at < survey->count; at++)
 			if (survey->spots[at].reached && point_is_at(&points->items[i], &survey->instructions[at]))
 				survey->spots[at].pointed = placed = true;

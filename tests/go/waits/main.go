@@ -1,7 +1,9 @@
-// One goroutine waits once on each of Go's kinds of lock, while the first sleeps.
+// One goroutine waits once on each of Go's kinds of lock, and the first releases it 50 ms later.
 package main
 
 import (
+	"runtime"
+	"strings"
 	"sync"
 	"time"
 )
@@ -20,14 +22,28 @@ func waiter(c chan int) {
 	group.Done()
 }
 
+func isParked(place string) bool {
+	buffer := make([]byte, 1<<16)
+	for _, stack := range strings.Split(string(buffer[:runtime.Stack(buffer, true)]), "\n\n") {
+		if strings.Contains(stack, "main.waiter(") && strings.Contains(stack, place) {
+			return !strings.Contains(stack, "[runn")
+		}
+	}
+	return false
+}
+
 func main() {
 	c := make(chan int)
 	group.Add(1)
 	plain.Lock()
 	shared.Lock()
 	go waiter(c)
-	for _, release := range []func(){plain.Unlock, shared.Unlock, func() { c <- 1 }} {
-		time.Sleep(300 * time.Millisecond)
+	places := []string{".(*Mutex).Lock(", ".(*RWMutex).RLock(", "[chan receive"}
+	for i, release := range []func(){plain.Unlock, shared.Unlock, func() { c <- 1 }} {
+		for !isParked(places[i]) {
+			time.Sleep(time.Millisecond)
+		}
+		time.Sleep(51 * time.Millisecond)
 		release()
 	}
 	group.Wait()

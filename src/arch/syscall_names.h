@@ -1,0 +1,6 @@
+#pragma once
+
+#include <stdint.h>
+
+// NULL for a number that weft does not know.
+const char *syscall_name(uint32_t number);

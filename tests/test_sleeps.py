@@ -1,0 +1,150 @@
+"""record --sched: which sleeps are seen, what caused them, and who ended them."""
+
+import os
+import signal
+import subprocess
+from collections import Counter
+from pathlib import Path
+
+import pytest
+from harness import TIME_LIMIT_S, WEFT, Trace, may_attach, needs_root, record, run, started, wait_until
+from live import attached
+from waiting import build, require
+
+ROUNDS = 20
+SOURCES = ["bpf", "perf", "none"]
+READ = "0"
+
+
+@pytest.fixture(scope="module")
+def sleepers(tmp_path_factory):
+    return build(tmp_path_factory.mktemp("sleepers"), "sleepers")
+
+
+@pytest.fixture
+def record_mode(sleepers, tmp_path):
+    def recorded(mode, source, *flags):
+        require(source)
+        return record(tmp_path, [sleepers, mode], "--sched", "--kernel", source, *flags)
+
+    return recorded
+
+
+def sleeps_of(trace, function=None):
+    result = trace.json("sched")
+    assert result["misaligned"] == 0
+    return [row for row in result["sleeps"] if row["cause"] != "preempted" and function in [None, *row["stack"]]]
+
+
+def tally(rows, field):
+    counts = Counter()
+    for row in rows:
+        counts[row[field]] += row["count"]
+    return counts
+
+
+@pytest.mark.parametrize("source", SOURCES)
+def test_any_system_call_can_sleep(source, record_mode):
+    calls = tally(sleeps_of(record_mode("rare", source)), "syscall")
+    assert [calls[name] for name in ("semop", "tee", "vmsplice", "vfork")] == [1] * 4
+
+
+@pytest.mark.parametrize("source", SOURCES)
+def test_a_sleep_that_a_handler_interrupts(source, record_mode):
+    trace = record_mode("restart", source)
+    rows = [row for row in sleeps_of(trace, "sleep_in_read") if row["syscall"] == "read"]
+    assert tally(rows, "cause") == {"system call": 2} and sum(row["ns"] for row in rows) > 39e6
+    assert trace.functions()["sleep_in_read"]["off_cpu_ns"] > 39e6
+
+
+def test_a_timer_is_not_the_interrupted_threads_doing(record_mode):
+    rows = [row for row in sleeps_of(record_mode("timeouts", "bpf")) if row["syscall"] == "recvfrom"]
+    assert set(tally(rows, "waker")) == {"an interrupt"}
+
+
+def test_a_loopback_packet_is_its_senders_doing(record_mode):
+    """When other packets are in the same soft interrupt, weft cannot tell, and says so."""
+    trace = record_mode("loopback", "bpf")
+    rows = [row for row in sleeps_of(trace) if row["syscall"] == "recvfrom"]
+    wakers = tally(rows, "waker_tid")
+    sender = trace.json("info")["processes"][0]["pid"]
+    assert wakers[sender] + wakers[None] == ROUNDS and wakers[sender] > 0
+    assert all(row["runqueue_ns"] <= row["ns"] for row in rows)
+    assert {row["waker"] for row in rows if row["waker_tid"]} == {"sleepers"} and "[off CPU " in trace.text("replay")
+
+
+@pytest.mark.parametrize("source", ["bpf", "perf"])
+def test_a_page_fault_is_told_from_other_sleeps(source, record_mode, sleepers):
+    assert tally(sleeps_of(record_mode("stop", source), "stop_itself"), "cause")["unknown"] == 1
+    if run([sleepers, "fault"], None).returncode:
+        pytest.skip("userfaultfd is not allowed here")
+    assert tally(sleeps_of(record_mode("fault", source), "touch"), "cause")["page fault"] == 1
+
+
+@needs_root
+@pytest.mark.parametrize("source, clock", [("bpf", "tsc"), ("perf", "tsc"), ("perf", "kernel"), ("none", "kernel")])
+@pytest.mark.parametrize("around_weft, around_program", [(1000, None), (None, 1000), (1000, -1)])
+def test_time_namespaces(around_weft, around_program, source, clock, sleepers, tmp_path):
+    def within(offset):
+        return ["unshare", "--time", "--fork", f"--monotonic={offset}"] if offset else []
+
+    require(source)
+    if run([*within(1), "true"], None).returncode:
+        pytest.skip("time namespaces are not allowed here")
+    path = tmp_path / "test.trace"
+    run([*within(around_weft), WEFT, "record", "-o", path, "--sched", "--kernel", source,
+         *["--clock", "kernel"] * (clock == "kernel"), "--", *within(around_program), sleepers, "restart"])
+    rows = [row for row in sleeps_of(Trace(path), "sleep_in_read") if row["syscall"] == "read"]
+    assert tally(rows, "cause") == {"system call": 2}
+    assert 39e6 < sum(row["ns"] for row in rows) < Trace(path).json("info")["duration_ns"]
+
+
+@may_attach
+@pytest.mark.parametrize("source", SOURCES)
+def test_leaving_is_not_a_sleep(source, sleepers, tmp_path):
+    require(source)
+    path = tmp_path / "test.trace"
+    with started([sleepers, "echo"], stdin=subprocess.PIPE) as process:
+        def echo():
+            process.stdin.write("x")
+            process.stdin.flush()
+            assert process.stdout.read(1) == "x"
+            wait_until(lambda: Path(f"/proc/{process.pid}/syscall").read_text().split()[0] == READ)
+
+        echo()
+        with attached(process.pid, path, "--sched", "--kernel", source) as weft:
+            echo()
+            weft.send_signal(signal.SIGINT)
+            weft.communicate(timeout=TIME_LIMIT_S)
+        echo()
+    row, = (row for row in sleeps_of(Trace(path)) if row["syscall"] != "write")
+    assert (row["syscall"], row["count"], row["waker"]) == ("read", 1, None)
+
+
+@pytest.mark.parametrize("source", SOURCES)
+def test_a_demotion_does_not_break_a_sleep(source, record_mode):
+    trace = record_mode("busy", source, "--budget", "1%")
+    assert trace.functions()["hot"]["demoted"] == "unpatched"
+    row, = (row for row in sleeps_of(trace, "sleep_in_read") if row["syscall"] == "read")
+    assert row["count"] == 1 and row["waker"] == ("sleepers" if source == "bpf" else None)
+    assert not sleeps_of(trace, "hot")
+
+
+@pytest.mark.parametrize("source", ["bpf", "perf"])
+def test_following_forks_and_execs_is_not_a_sleep(source, record_mode):
+    """Each is several stops. A fork may also really sleep, but seldom."""
+    trace = record_mode("children", source)
+    assert trace.calls()["spawn"] == ROUNDS
+    assert sum(row["count"] for row in sleeps_of(trace, "spawn")) < ROUNDS
+
+
+def test_a_long_wait_for_weft_is_not_a_sleep(tmp_path):
+    require("perf")
+    library = max(Path("/usr/lib/x86_64-linux-gnu").glob("libLLVM-*.so*"))
+    trace = record(tmp_path, ["/usr/bin/python3", "-c", f"import ctypes; ctypes.CDLL('{library}')"], "--sched",
+                   "--kernel", "perf", env={**os.environ, "XDG_CACHE_HOME": str(tmp_path)})
+    # The loader waits for weft outside any system call, and for longer than the recorder keeps a lone sleep back.
+    unexplained_ns = max((row["max_ns"] for row in sleeps_of(trace) if row["cause"] == "unknown"), default=0)
+    raw, corrected = (trace.functions(*flags)["Py_BytesMain"] for flags in (["--raw"], []))
+    assert raw["total_ns"] - corrected["total_ns"] > 40e6
+    assert unexplained_ns < 19e6

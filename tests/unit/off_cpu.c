@@ -1,0 +1,107 @@
+// The kernel's switches become spans, given by a source that is only a list.
+#include "record/off_cpu.h"
+
+#include "record/sink.h"
+#include "unit.h"
+
+enum {
+	TID = 7,
+	WAKER = 8,
+};
+
+struct listed_source {
+	struct kernel_source source;
+	switch_event_vec events;
+	uint64_t lost;
+};
+
+static uint64_t poll_list(struct kernel_source *source, switch_event_vec *events)
+{
+	struct listed_source *listed = (struct listed_source *)source;
+	VEC_EACH(event, &listed->events)
+		VEC_PUSH(events, *event);
+	listed->events.count = 0;
+	return listed->lost;
+}
+
+static void destroy_list(struct kernel_source *source)
+{
+	VEC_FREE(&((struct listed_source *)source)->events);
+}
+
+static void add(struct listed_source *listed, uint64_t time_ns, enum switch_kind kind)
+{
+	VEC_PUSH(&listed->events,
+		 (struct switch_event){.time_ns = time_ns, .kind = kind, .tid = TID, .waker_tid = WAKER});
+}
+
+TEST(dropped_spans_count_as_lost_events)
+{
+	enum {
+		SPANS = 200000,
+		LOST_BY_KERNEL = 5
+	};
+	struct listed_source listed = {{.poll = poll_list, .destroy = destroy_list}, .lost = LOST_BY_KERNEL};
+	AUTO_FREE struct sink *sink = NEW(struct sink);
+	sink->off_cpu.source = &listed.source;
+	for (uint64_t i = 1; i <= SPANS; i++) {
+		add(&listed, 2 * i, SWITCH_SLEPT);
+		add(&listed, 2 * i + 1, SWITCH_RAN);
+	}
+	off_cpu_poll(&sink->off_cpu, 0, UINT64_MAX);
+	struct off_cpu_thread *thread = off_cpu_thread(&sink->off_cpu, TID);
+	struct off_cpu_span span = {0};
+	uint64_t kept = 0;
+	while (off_cpu_peek(thread))
+		kept += off_cpu_take(thread, UINT64_MAX, true, &span);
+	assert_in_range(kept, 1, SPANS - 1);
+	assert_int_equal(span.out_ns, 2 * SPANS);
+	assert_int_equal(sink_end(sink).lost_events, SPANS - kept + LOST_BY_KERNEL);
+	off_cpu_deinit(&sink->off_cpu);
+}
+
+TEST(a_sleep_goes_on_across_a_pause)
+{
+	static const enum switch_kind kinds[] = {
+		SWITCH_SLEPT, SWITCH_SEIZED,    SWITCH_WOKEN, SWITCH_RAN,   SWITCH_SLEPT, SWITCH_RELEASED, SWITCH_WOKEN,
+		SWITCH_RAN,   SWITCH_PREEMPTED, SWITCH_RAN,   SWITCH_SLEPT, SWITCH_WOKEN, SWITCH_RAN};
+	struct listed_source listed = {{.poll = poll_list, .destroy = destroy_list}};
+	AUTO(off_cpu_deinit) struct off_cpu off_cpu = {.source = &listed.source};
+	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
+		add(&listed, i + 1, kinds[i]);
+	struct off_cpu_span span;
+	off_cpu_poll(&off_cpu, 0, 12);
+	assert_false(off_cpu_take(off_cpu_thread(&off_cpu, TID), 12, false, &span));
+	off_cpu_poll(&off_cpu, 0, 13);
+	assert_true(off_cpu_take(off_cpu_thread(&off_cpu, TID), 13, false, &span));
+	assert_true(span.out_ns == 1 && span.woken_ns == 12 && span.in_ns == 13 && span.waker_tid == WAKER);
+	assert_null(off_cpu_peek(off_cpu_thread(&off_cpu, TID)));
+}
+
+TEST(threads_that_have_ended_are_forgotten)
+{
+	enum {
+		// No thread has so high a number.
+		FIRST_TID = 1 << 23,
+		THREADS = 5000
+	};
+	struct listed_source listed = {{.poll = poll_list, .destroy = destroy_list}};
+	AUTO(off_cpu_deinit) struct off_cpu off_cpu = {.source = &listed.source};
+	for (uint32_t i = 0; i < THREADS; i++) {
+		add(&listed, i + 1, SWITCH_SLEPT);
+		VEC_LAST(&listed.events).tid = i ? FIRST_TID + i : (uint32_t)getpid();
+		off_cpu_poll(&off_cpu, 0, UINT64_MAX);
+	}
+	assert_in_range(off_cpu.threads.count, 1, THREADS / 10);
+	assert_non_null(off_cpu_thread(&off_cpu, (uint32_t)getpid()));
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(dropped_spans_count_as_lost_events),
+		cmocka_unit_test(a_sleep_goes_on_across_a_pause),
+		cmocka_unit_test(threads_that_have_ended_are_forgotten),
+	};
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
