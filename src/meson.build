@@ -312,6 +312,7 @@ cli_sources = files(
   'cli/sql/aggregates.c',
   'cli/sql/calls.c',
   'cli/sql/database.c',
+  'cli/sql/row_values.c',
   'cli/sql/scan.c',
   'cli/sql/sql.c',
   'cli/sql/summaries.c',

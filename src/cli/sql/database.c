@@ -85,6 +85,11 @@ static bool is_column(const struct sql_table *table, int column, const char *nam
 	return name && column >= 0 && !strcmp(table->columns[column].name, name);
 }
 
+static bool holds_integers(const struct sql_table *table, int column)
+{
+	return !strcmp(table->columns[column].type, "INTEGER");
+}
+
 static enum use use_of(const struct sql_table *table, sqlite3_index_info *info, int index)
 {
 	int column = info->aConstraint[index].iColumn, op = info->aConstraint[index].op;
@@ -112,6 +117,7 @@ static enum use use_of(const struct sql_table *table, sqlite3_index_info *info, 
 static int plan(sqlite3_vtab *base, sqlite3_index_info *info)
 {
 	const struct sql_table *table = ((struct virtual_table *)base)->table;
+	const struct database *database = ((struct virtual_table *)base)->database;
 	sqlite3_str *uses = sqlite3_str_new(NULL);
 	int count = 0;
 	sqlite3_str_appendf(uses, "%0*llx", PLAN_COLUMNS_SIZE, info->colUsed);
@@ -122,9 +128,12 @@ static int plan(sqlite3_vtab *base, sqlite3_index_info *info)
 		if (!info->aConstraint[i].usable || info->aConstraint[i].iColumn < 0 ||
 		    strcmp(sqlite3_vtab_collation(info, i), "BINARY") != 0)
 			continue;
-		bool looks_up = !info->idxNum && info->aConstraint[i].op == SQLITE_INDEX_CONSTRAINT_EQ &&
-				!sqlite3_vtab_in(info, i, -1) &&
-				sqlite3_vtab_rhs_value(info, i, &constant) != SQLITE_OK;
+		bool is_single_value =
+			info->aConstraint[i].op == SQLITE_INDEX_CONSTRAINT_EQ && !sqlite3_vtab_in(info, i, -1);
+		bool varies = is_single_value && sqlite3_vtab_rhs_value(info, i, &constant) != SQLITE_OK;
+		if (varies && database->has_row_value_in && !holds_integers(table, info->aConstraint[i].iColumn))
+			continue;
+		bool looks_up = varies && !info->idxNum;
 		enum use use = use_of(table, info, i);
 		if (use == USE_NOTHING && !looks_up)
 			continue;
@@ -276,7 +285,7 @@ static struct error *prepare_lookup(struct virtual_table *owner, int column, sql
 	for (const struct sql_column *each = owner->table->columns; each->name; each++)
 		sqlite3_str_appendf(columns, ", \"%s\"", each->name);
 	// Integers are always compared as numbers. Beside text, a real may be rounded to text itself.
-	bool has_integers = !strcmp(owner->table->columns[column].type, "INTEGER");
+	bool has_integers = holds_integers(owner->table, column);
 	AUTO_FREE char *key = must_format(has_integers ? "\"%s\"" : "loosen(\"%s\")", name);
 	const char *test = has_integers ? "= ?1" : "IN (loosen(?1), loosen(CAST(?1 AS TEXT)))";
 	AUTO_FREE char *copying =

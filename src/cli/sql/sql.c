@@ -202,6 +202,7 @@ static void auto_finalize(sqlite3_stmt **statement)
 static struct error *run_query(struct database *database, const char *query)
 {
 	sqlite3 *connection = database->connection;
+	database->has_row_value_in = query_may_have_row_value_in(query);
 	for (const char *rest = query;;) {
 		AUTO(auto_finalize) sqlite3_stmt *statement = NULL;
 		size_t start = (size_t)(rest - query);
