@@ -28,14 +28,15 @@ COMPILE = ["-w", "-I/usr/include/csmith"]
 
 
 def generate(seed, folder):
-    """Writes the first program of this seed's series that ends soon."""
+    """Writes the first program of this seed's series that ends soon, and is not trivial."""
     (folder / "limit.c").write_text(STEP_LIMIT)
     run(["gcc", "-c", "limit.c"], cwd=folder)
     for attempt in range(100):
         run(["csmith", "--seed", 100 * seed + attempt, "--max-funcs", 12, "--max-block-depth", 3, "--no-packed-struct",
              "-o", "random.c"], cwd=folder)
         run(["gcc", *COMPILE, "-fsanitize-coverage=trace-pc", "random.c", "limit.o", "-o", "trial"], cwd=folder)
-        if run(["./trial"], status=None, cwd=folder).returncode == 0:
+        trial = run(["./trial", "1"], status=None, cwd=folder)
+        if trial.returncode == 0 and trial.stdout.count("\n") > 10:
             return
     pytest.fail("none of csmith's programs ends")
 

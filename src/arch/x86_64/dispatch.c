@@ -1,5 +1,7 @@
 #include "arch/x86_64/dispatch.h"
 
+#include <assert.h>
+
 enum {
 	MAX_DECODES = 96,
 };
@@ -131,6 +133,7 @@ bool dispatch_find(const struct decoder *decoder, const struct instruction *firs
 
 uint64_t dispatch_next(const struct dispatch *dispatch, struct cursor *entries)
 {
+	assert(dispatch->width >= 1 && dispatch->width <= sizeof(uint64_t));
 	unsigned unused_bits = 64 - 8U * dispatch->width;
 	uint64_t entry = cursor_unsigned(entries, dispatch->width);
 	if (dispatch->is_signed)
