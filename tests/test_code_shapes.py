@@ -82,6 +82,11 @@ def test_switch_in_a_function_with_a_type_signature(tmp_path):
     assert trace.rows("select outcome, count(*), count(distinct function) from calls") == [("returned", 32, 32)]
 
 
+def test_code_after_a_trap_that_another_function_jumps_to(programs, tmp_path):
+    trace = record_unchanged(tmp_path, [programs("landings.c")], "-F", "attempt")
+    assert trace.rows("select outcome, depth, count(*) from calls group by 1, 2") == [("returned", 0, 10)]
+
+
 def test_lone_return_at_the_end_of_a_section(tmp_path):
     """Every program that is linked with glibc before 2.34 has one."""
     (tmp_path / "main.c").write_text("void last(void); int main(void) { last(); last(); return 0; }")
@@ -153,7 +158,8 @@ def test_labels_without_a_type(programs, tmp_path):
     assert outcomes(trace, *expected, "again", "first") == returned(**expected)
     assert trace.stacks("--under", "count_down") == {"count_down": 10, "count_down;step": 30}
     # Nothing in the file tells these two apart.
-    assert skipped(trace) == {"by_pointer": UNCHARTED, "digits": UNCHARTED}
+    assert skipped(trace) == {"by_pointer": UNCHARTED, "digits": UNCHARTED,
+                              "copied": "is in a block of code that the program may copy"}
 
 
 def test_stripped_code_without_unwind_entries_is_named_and_hooked(tmp_path):
@@ -165,6 +171,6 @@ def test_stripped_code_without_unwind_entries_is_named_and_hooked(tmp_path):
         assert row["reason"] == (None if name in ("_init", "_fini", "frame_dummy") else UNCHARTED)
 
     trace = record_unchanged(tmp_path, [program])
-    assert skipped(trace) == {f"stripped+{symbols['count_down']:#x}": UNCHARTED}
+    assert skipped(trace) == {f"stripped+{symbols[name]:#x}": UNCHARTED for name in ("count_down", "copied")}
     process_of = dict(trace.rows("select function, pid from calls"))
     assert process_of[f"stripped+{symbols['in_child']:#x}"] != process_of[f"stripped+{symbols['main']:#x}"]

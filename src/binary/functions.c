@@ -158,6 +158,7 @@ void binary_add_functions(struct binary *binary, const function_vec *added)
 {
 	function_vec *functions = &binary->functions;
 	size_t unmoved = functions->count;
+	bool any_named = false;
 	VEC_EXTEND_TO(functions, functions->count + added->count);
 	for (size_t left = added->count; left > 0; left--) {
 		struct function function = added->items[left - 1];
@@ -171,10 +172,13 @@ void binary_add_functions(struct binary *binary, const function_vec *added)
 		function.reach = (uint32_t)(limit - function.address);
 		assert(function.size <= function.reach);
 		*place = function;
+		any_named |= function.symbol != NO_INDEX;
 		struct function *previous = before ? &functions->items[before - 1] : NULL;
 		if (previous)
 			previous->reach = (uint32_t)MIN(previous->reach, function.address - previous->address);
 	}
+	if (any_named)
+		find_blobs(binary);
 }
 
 uint32_t binary_function_at(const struct binary *binary, uint64_t address)

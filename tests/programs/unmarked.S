@@ -48,6 +48,12 @@ bare_syscall:
 	ret
 	.balign 16
 
+	.section movable, "ax"
+	.globl copied
+copied:
+	mov $33, %eax
+	ret
+
 	.section .rodata
 	.balign 4
 cases:

@@ -119,6 +119,19 @@ static const char *pin_all(struct survey *survey, const struct code *code, const
 	return problem;
 }
 
+// Another function that takes this address means to resume there, if it is code all the way to a return.
+static bool is_landing(const struct survey *survey, uint32_t index)
+{
+	uint32_t offset = survey->instructions[index].offset;
+	for (const struct instruction *at = survey->instructions; at < survey->instructions + survey->count; at++)
+		if ((at->traits & TRAIT_RELATIVE) && instruction_target(at, survey->bytes, 0) == offset)
+			return false;
+	while (index + 1 < survey->count && instruction_falls_through(&survey->instructions[index]))
+		index++;
+	enum instruction_kind last = survey->instructions[index].kind;
+	return last == KIND_RETURN || last == KIND_JUMP;
+}
+
 // A handler may step over ud2, as it does for warnings, unless what follows is referred to as data.
 static const char *reach_past_traps(struct survey *survey, index_vec *pending)
 {
@@ -129,8 +142,9 @@ static const char *reach_past_traps(struct survey *survey, index_vec *pending)
 		if (next[-1].kind != KIND_STOP || next[-1].length != 2 || !spot[-1].reached ||
 		    next->offset != instruction_end(next - 1) || next->offset >= survey->function->size)
 			continue;
-		if (!spot->reached && !spot->pinned && !spot->fixed && next->kind != KIND_PADDING &&
-		    next->kind != KIND_STOP) {
+		if (spot->reached || spot->fixed || next->kind == KIND_PADDING || next->kind == KIND_STOP)
+			continue;
+		if (!spot->pinned || is_landing(survey, i)) {
 			spot->pinned = true;
 			problem = reach_from(survey, i, pending);
 		}
