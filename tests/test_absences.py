@@ -70,3 +70,8 @@ def test_a_function_that_was_traced_and_not_called(tmp_path):
             wait_until(lambda: weft.poll() is not None)
     assert not Trace(tmp_path / "trace").calls()
     one_line(read("report", "-F", "serve", tmp_path / "trace"), "-F 'serve' was traced, but no call of it began")
+
+
+def test_stacks_need_no_traced_function(sleepy):
+    result = read("sched", "--under", "usleep", sleepy.path)
+    assert "usleep < " in result.stdout and "not traced" not in result.stderr
