@@ -11,6 +11,7 @@ from measure import BENCH, CALLS, RECORD, Score, added_cost, clear_traces, read,
 
 TOP = 10
 SOAK_SECONDS = int(os.environ.get("SOAK_SECONDS", 600))
+CHURN_SECONDS = 15
 
 LUA = """for round = 1, {} do
     local t, words = {{}}, {{}}
@@ -105,6 +106,21 @@ def flight(score: Score) -> None:
                  share <= 0.05)
     score.target("its memory before and after", f"{kib_before / 1024:.1f} and {kib_after / 1024:.1f} MiB", "flat",
                  kib_after <= kib_before + 1024)
+    churn(score)
+
+
+def churn(score: Score) -> None:
+    run("gcc", "-O2", "-pthread", str(BENCH.parent / "tests/programs/churn.c"), "-o", "churn")
+    for way in ("thread", "fork", "vfork", "exec"):
+        command = ("./churn", way, str(10**12))
+        with subprocess.Popen([*RECORD, "--flight", "1M", "--locks", *command], stderr=subprocess.DEVNULL) as recorder:
+            time.sleep(CHURN_SECONDS)
+            _, kib_before = usage_of(recorder.pid)
+            time.sleep(2 * CHURN_SECONDS)
+            _, kib_after = usage_of(recorder.pid)
+            recorder.terminate()
+        score.target(f"its memory amid one {way} after another",
+                     f"{kib_before / 1024:.1f} and {kib_after / 1024:.1f} MiB", "flat", kib_after <= kib_before + 2048)
 
 
 def trigger(score: Score) -> None:
