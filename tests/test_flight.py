@@ -59,7 +59,7 @@ def sliver(programs, tmp_path_factory):
 
 
 def test_recorder_says_that_the_trigger_did_not_fit(sliver):
-    advice = r"serve took .*, and the snapshot holds only the last .* of it \(try a larger --flight, such as \d+M"
+    advice = r"serve took .*, and the snapshot holds only the last .* of it \(try a larger --flight, \d+M or more"
     assert re.search(advice, sliver.recording.stderr) and re.search(advice, sliver.json("info")["snapshot"])
 
 

@@ -74,6 +74,17 @@ uint64_t mailbox_ask(struct agent_thread *thread, enum request request, uint64_t
 // For a system call that is about to map, unmap or change memory.
 void mappings_check(struct agent_thread *thread, uint32_t number, const uint64_t arguments[5]);
 
+// names.c
+bool names_may_ask(void);
+// Returns false if the kernel may not be asked.
+bool names_get_own(uint64_t name[NAME_VALUES]);
+// Does what prctl(PR_SET_NAME) does. Only if it may be asked.
+long names_set_own(struct agent_thread *thread, uint64_t address);
+// Before the thread ends,
+void names_note_own(struct agent_thread *thread);
+// and before its process does.
+void names_note_all(struct agent_thread *thread);
+
 // threads.c
 // The head of the list of all areas, in use or not.
 struct agent_thread *threads_first(void);

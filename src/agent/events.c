@@ -168,6 +168,8 @@ static bool make_room(struct agent_thread *thread, uint32_t sp, size_t values)
 		events_count_lost(thread, 1);
 		return false;
 	}
+	uint64_t name[NAME_VALUES] = {0};
+	bool notes_name = !thread->stream && names_get_own(name);
 	enter_block(thread, index);
 	uint64_t now = thread->stalled_until = agent_now(), stall = now - start;
 	if (thread->lost)
@@ -176,6 +178,8 @@ static bool make_room(struct agent_thread *thread, uint32_t sp, size_t values)
 	thread->place_unknown = false;
 	thread->lost = 0;
 	append(thread, now, WORD(WORD_NOTE, NOTE_STALL), sp, &stall, 1);
+	if (notes_name)
+		append(thread, now, WORD(WORD_NOTE, NOTE_NAME), sp, name, NAME_VALUES);
 	if (find_place)
 		go_find_place(thread);
 	return true;

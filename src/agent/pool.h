@@ -85,7 +85,10 @@ enum note {
 	NOTE_SPAWN,        // a ticket, which the child's NOTE_BORN repeats
 	NOTE_BORN,
 	NOTE_END,
+	NOTE_NAME, // the thread's, in NAME_VALUES values
 };
+
+#define NAME_VALUES 2
 
 struct slot {
 	uint64_t ticks;
@@ -115,6 +118,7 @@ static inline const struct slot *block_slots(const struct block_header *block)
 
 enum request {
 	REQUEST_LOADER, // the list of libraries may have changed
+	REQUEST_NAMES,  // threads are about to end: if the first argument is true, only this one
 	// For the rest, the thread is about to:
 	REQUEST_SPAWN,           // create a process, with these clone flags. The answer is a ticket
 	REQUEST_EXEC,            // run the file with this folder descriptor and path
@@ -145,9 +149,10 @@ struct mailbox {
 struct pool_control {
 	// A robust futex: the kernel sets FUTEX_OWNER_DIED here if the recorder dies. 0 once it has left.
 	_Atomic uint32_t recorder;
-	_Atomic uint32_t supply;    // a futex, bumped when blocks become free
-	_Atomic uint32_t hungry;    // set by a thread that found no free block
-	_Atomic uint32_t exhausted; // waiting would not help
+	_Atomic uint32_t supply;        // a futex, bumped when blocks become free
+	_Atomic uint32_t hungry;        // set by a thread that found no free block
+	_Atomic uint32_t exhausted;     // waiting would not help
+	_Atomic uint32_t may_ask_names; // no seccomp filter forbids it
 	_Atomic uint64_t lost;
 	int64_t clock_lead_ns; // of the process's CLOCK_MONOTONIC over the recorder's, in another time namespace
 	_Alignas(64) struct mailbox mailbox;

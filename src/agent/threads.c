@@ -119,6 +119,7 @@ void threads_begin_child(struct agent_thread *thread)
 
 bool threads_finish(struct agent_thread *thread)
 {
+	names_note_own(thread);
 	events_close(thread);
 	return !thread->borrowed;
 }

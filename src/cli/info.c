@@ -10,8 +10,10 @@ enum {
 	TEXT_ROWS = 20
 };
 
-static const struct column_spec PROCESS_COLUMNS[] = {
-	{"pid", "Process", CELL_ID}, {"parent_pid", "Parent", CELL_ID}, {"command", "Command", CELL_TEXT}};
+static const struct column_spec PROCESS_COLUMNS[] = {{"pid", "Process", CELL_ID},
+						     {"parent_pid", "Parent", CELL_ID},
+						     {"command", "Command", CELL_TEXT},
+						     {"origin", "Origin", CELL_TEXT}};
 static const struct column_spec THREAD_COLUMNS[] = {
 	{"tid", "Thread", CELL_ID}, {"pid", "Process", CELL_ID}, {"name", "Name", CELL_TEXT}};
 static const struct column_spec MODULE_COLUMNS[] = {
@@ -48,7 +50,9 @@ static void add_process(struct table *table, const struct trace *trace, size_t i
 	const struct trace_process *process = &trace->processes.items[index];
 	table_number(table, process->pid);
 	table_number(table, process->parent_pid);
+	static const char *const origins[] = {[ORIGIN_UNKNOWN] = NULL, [ORIGIN_NEW] = "new", [ORIGIN_EXEC] = "exec"};
 	table_text(table, process->command);
+	table_text(table, origins[process->origin]);
 }
 
 static void add_thread(struct table *table, const struct trace *trace, size_t index)
@@ -153,6 +157,7 @@ static void print_json(struct json *json, const struct trace *trace, const struc
 	json_number(json, "format_version", trace->version);
 	json_bool(json, "attached", trace->start.attached);
 	json_number(json, "duration_ns", facts->summary.duration_ns);
+	json_number(json, "process_count", trace_count_processes(trace));
 	json_number(json, "size_bytes", trace->size);
 	json_number(json, "events", facts->summary.events);
 	json_number(json, "calls", facts->summary.calls);
@@ -191,6 +196,8 @@ static void print_text(const struct trace *trace, const struct facts *facts)
 		    must_format("%.19sZ on %s, for %s, by weft %s", label_moment(trace->start.wall_ns).text,
 				trace->start.host, label_duration(summary->duration_ns).text, trace->start.version));
 	print_field("Complete", shortfall ? must_format("no: %s", shortfall) : must_strdup("yes"));
+	if (trace->processes.count > 1)
+		print_field("Processes", must_strdup(label_count(trace_count_processes(trace)).text));
 	print_field("Calls", must_format("%s, in %s; %s lost", label_count(summary->calls).text,
 					 label_things(summary->events, "event").text,
 					 label_things(summary->lost_events, "event").text));

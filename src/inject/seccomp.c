@@ -7,6 +7,7 @@
 #include <linux/seccomp.h>
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -145,6 +146,10 @@ static void judge(const struct sock_filter *program, size_t length, struct secco
 	struct seccomp_data copy = {SYS_process_vm_readv, MACHINE_AUDIT_ARCH, POINTER, {1, POINTER, 1, POINTER, 1}};
 	if (!allows(program, length, &copy))
 		verdict->needed_for_values = "process_vm_readv";
+	struct seccomp_data get_name = {SYS_prctl, MACHINE_AUDIT_ARCH, POINTER, {PR_GET_NAME, POINTER}};
+	struct seccomp_data set_name = {SYS_prctl, MACHINE_AUDIT_ARCH, POINTER, {PR_SET_NAME, POINTER}};
+	if (!allows(program, length, &get_name) || !allows(program, length, &set_name))
+		verdict->forbids_names = true;
 }
 
 void seccomp_judge_new(const struct remote *remote, uint64_t address, struct seccomp_verdict *verdict)

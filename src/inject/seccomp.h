@@ -7,6 +7,7 @@
 struct seccomp_verdict {
 	const char *needed_always;
 	const char *needed_for_sleeps, *needed_for_values;
+	bool forbids_names;            // the recorder can do without asking for them that way
 	const char *needed_to_connect; // only to start tracing a process, such as a child
 };
 

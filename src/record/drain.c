@@ -77,6 +77,8 @@ static void take_snapshot(struct drain *drain)
 {
 	struct sink *sink = &drain->sink;
 	drain_round(drain);
+	VEC_EACH(reader, &drain->readers)
+		pool_reader_read_names(*reader, sink, 0);
 	sink_flush(sink);
 	flight_snapshot(sink->flight, drain->options);
 }
@@ -235,6 +237,8 @@ static void finish_snapshots(struct drain *drain)
 	if (flight_is_due(flight))
 		take_snapshot(drain);
 	snapshot_queue_finish(&flight->queue);
+	// They may also have been a backlog, far more than the size.
+	flight_make_room(flight, 0);
 }
 
 void drain_stop(struct drain *drain)

@@ -180,8 +180,8 @@ static char *describe_cause(const struct flight *flight)
 	uint64_t held_ns = flight->trigger_end_ns - MIN(from_ns, flight->trigger_end_ns);
 	AUTO_FREE char *held =
 		held_ns ? must_format("only the last %s", label_duration(held_ns).text) : must_strdup("none");
-	return must_format("%s, and the snapshot holds %s of it (try a larger --flight, such as %" PRIu64
-			   "M, or trace fewer functions)",
+	return must_format("%s, and the snapshot holds %s of it (try a larger --flight, %" PRIu64
+			   "M or more, or trace fewer functions)",
 			   flight->cause, held, estimate_needed_size(flight, from_ns) >> 20);
 }
 

@@ -70,9 +70,9 @@ static void add_guest(struct process *process, uint32_t ticket, pid_t parent, pi
 	AUTO_FREE char *command = procfs_text(child, "cmdline");
 	struct drain *drain = &process->session->drain;
 	LOCK_SCOPE(&drain->lock);
-	VEC_PUSH(&process->pool->guests,
-		 (struct guest){ticket, child,
-				sink_add_process(&drain->sink, (uint32_t)child, (uint32_t)parent, command)});
+	VEC_PUSH(&process->pool->guests, (struct guest){ticket, child,
+							sink_add_process(&drain->sink, (uint32_t)child,
+									 (uint32_t)parent, command, ORIGIN_NEW)});
 }
 
 static void add_sharer(struct process *process, pid_t child)
@@ -146,6 +146,16 @@ static char *path_through_proc(pid_t tid, int folder_fd, const char *path)
 	return must_format("/proc/%d/fd/%d%s%s", tid, folder_fd, *path ? "/" : "", path);
 }
 
+// The threads that an exec ends keep the names that they had before it.
+static void begin_exec(struct process *process, pid_t pid)
+{
+	struct drain *drain = &process->session->drain;
+	bool is_guest = pid != process->pid;
+	LOCK_SCOPE(&drain->lock);
+	pool_reader_read_names(process->pool, &drain->sink, is_guest ? pid : 0);
+	process->pool->is_execing = !is_guest;
+}
+
 bool follow_exec(struct process *process, pid_t pid, pid_t tid, int folder_fd, uint64_t path_address)
 {
 	AUTO_FREE char *path = remote_read_string(&process->remote, path_address);
@@ -160,6 +170,7 @@ bool follow_exec(struct process *process, pid_t pid, pid_t tid, int folder_fd, u
 		server_answer(process, 0);
 		return false;
 	}
+	begin_exec(process, pid);
 	struct stop stop;
 	struct error *error = watch(process, &(struct watched_call){.tid = tid, .options = PTRACE_O_TRACEEXEC}, &stop);
 	bool replaced = !error && stop.kind == STOP_EXEC;
@@ -170,6 +181,9 @@ bool follow_exec(struct process *process, pid_t pid, pid_t tid, int folder_fd, u
 			guest->gone |= guest->pid == pid;
 		if (pid == process->pid)
 			drain_remove(&process->session->drain, process->pool, END_PROCESS);
+	} else {
+		LOCK_SCOPE(&process->session->drain.lock);
+		process->pool->is_execing = false;
 	}
 	if (replaced && !(error = launch_finish_exec(pid)))
 		error = process_follow_exec(process->session, pid, process);

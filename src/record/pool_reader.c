@@ -24,7 +24,6 @@ enum {
 };
 
 static const uint64_t SWITCH_PATIENCE_NS = 100 * NS_PER_MS;
-static const uint64_t FIRST_NAME_CHECK_NS = 4 * NS_PER_MS, LAST_NAME_CHECK_NS = 2 * NS_PER_S;
 
 struct queued_block {
 	uint32_t index, sequence;
@@ -42,8 +41,7 @@ struct stream {
 	pid_t tid;
 	uint32_t inner_tid;
 	uint64_t served_ns; // when its process was last seen waiting for an answer from weft
-	char *name;
-	uint64_t name_checked_ns, name_interval_ns;
+	bool is_guest;
 };
 
 static uint8_t *block_at(const struct pool_reader *reader, uint32_t index)
@@ -99,7 +97,6 @@ static void stream_destroy(struct stream *stream)
 	if (stream->scout)
 		thread_transcript_deinit(stream->scout);
 	free(stream->scout);
-	free(stream->name);
 	free(stream);
 }
 
@@ -155,6 +152,7 @@ static struct stream *stream_for(struct pool_reader *reader, struct sink *sink,
 				  .tid = guest ? guest->pid : procfs_outer_tid(reader->pid, inner_tid)};
 	stream->transcript.thread = sink_add_thread(sink, guest ? guest->trace_process : reader->trace_process,
 						    stream->tid ? (uint32_t)stream->tid : inner_tid);
+	stream->is_guest = guest != NULL;
 	stream->transcript.tid = (uint32_t)stream->tid;
 	VEC_PUSH(&reader->streams, stream);
 	memmove(&reader->streams.items[at + 1], &reader->streams.items[at],
@@ -390,21 +388,31 @@ uint64_t pool_reader_take_cpu_ns(struct pool_reader *reader)
 	return reader->cpu_ns - MIN(before_ns, reader->cpu_ns);
 }
 
-// Threads usually name themselves early, so the checks grow rarer.
-static void check_name(struct sink *sink, struct stream *stream)
+static struct named_thread name_source(const struct pool_reader *reader, const struct stream *stream)
 {
-	uint64_t now_ns = clock_latest_ns(&sink->clock);
-	bool active = stream->transcript.time_ns >= stream->name_checked_ns ||
-		      (sink->flight && stream->name_interval_ns < LAST_NAME_CHECK_NS);
-	if (!stream->tid || !active || now_ns < stream->name_checked_ns + stream->name_interval_ns)
-		return;
-	stream->name_checked_ns = now_ns;
-	stream->name_interval_ns = MIN(MAX(2 * stream->name_interval_ns, FIRST_NAME_CHECK_NS), LAST_NAME_CHECK_NS);
-	AUTO_FREE char *name = procfs_text(stream->tid, "comm");
-	if (*name && (!stream->name || strcmp(name, stream->name) != 0)) {
-		sink_name_thread(sink, stream->transcript.thread, name);
-		free(stream->name);
-		stream->name = must_strdup(name);
+	return (struct named_thread){
+		.pid = stream->is_guest ? stream->tid : reader->pid,
+		.tid = stream->tid,
+		.number = stream->transcript.thread,
+	};
+}
+
+// A guest may be running another program by now.
+static void poll_name(const struct pool_reader *reader, struct sink *sink, struct stream *stream)
+{
+	if (!stream->is_guest && !reader->is_execing)
+		thread_name_poll(&stream->transcript.name, sink, name_source(reader, stream),
+				 stream->transcript.time_ns);
+}
+
+void pool_reader_read_names(struct pool_reader *reader, struct sink *sink, pid_t tid)
+{
+	collect_taken(reader, sink);
+	VEC_EACH(entry, &reader->streams) {
+		struct stream *stream = *entry;
+		bool is_wanted = tid ? stream->tid == tid : !stream->is_guest && !reader->is_execing;
+		if (is_wanted)
+			thread_name_read(&stream->transcript.name, sink, name_source(reader, stream));
 	}
 }
 
@@ -456,7 +464,7 @@ size_t pool_reader_drain(struct pool_reader *reader, struct sink *sink, uint64_t
 			sink_end_thread(sink, stream->transcript.thread);
 			stream_destroy(stream);
 		} else {
-			check_name(sink, stream);
+			poll_name(reader, sink, stream);
 			reader->streams.items[kept++] = stream;
 		}
 	}
@@ -468,6 +476,8 @@ size_t pool_reader_drain(struct pool_reader *reader, struct sink *sink, uint64_t
 void pool_reader_finish(struct pool_reader *reader, struct sink *sink, enum end_reason reason)
 {
 	uint64_t ended_ns = atomic_load(&reader->ended_ns);
+	if (reason == END_RECORDING)
+		pool_reader_read_names(reader, sink, 0);
 	pool_reader_count(reader, sink);
 	VEC_EACH(stream, &reader->streams) {
 		// Only its last block can still be here, unless the headers were overwritten.

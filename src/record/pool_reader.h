@@ -31,6 +31,7 @@ struct pool_reader {
 	VEC(struct stream *) streams; // oldest first
 	VEC(struct guest) guests;
 	size_t guests_kept; // by the last look for those that have gone
+	bool is_execing;    // so /proc may show the next program's name
 	struct code_views code;
 	uint64_t senseless;
 	_Atomic uint64_t
@@ -57,6 +58,8 @@ size_t pool_reader_drain(struct pool_reader *reader, struct sink *sink, uint64_t
 void pool_reader_scout(struct pool_reader *reader, struct sink *sink, struct digest *scout);
 // Reads the pages of counters that are still in use.
 void pool_reader_count(struct pool_reader *reader, struct sink *sink);
+// Asks the kernel what its threads are called now: all of them, or only the one with this id if that is not 0.
+void pool_reader_read_names(struct pool_reader *reader, struct sink *sink, pid_t tid);
 // The CPU time that the process has used since the last call.
 uint64_t pool_reader_take_cpu_ns(struct pool_reader *reader);
 // Lets the pool grow to no more than `size`, or what it has already. Returns that size.

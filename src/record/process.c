@@ -51,22 +51,35 @@ static struct error *share_pool(struct process *process, struct borrowed_thread 
 				     &process->pool_fd);
 }
 
-struct error *process_connect(struct process *process, pid_t tid)
+// The agent can do without, so a filter that was taken on trust is not put to the test.
+static void allow_names(const struct process *process)
+{
+	bool is_allowed = !process->seccomp.forbids_names && !process->session->options->trust_seccomp;
+	atomic_store(&process->pool->control->may_ask_names, is_allowed);
+}
+
+static struct error *connect_as(struct process *process, pid_t tid, enum process_origin origin)
 {
 	TRY(pool_reader_create(take_fd(&process->pool_fd), process->agent.pool_size, process->pid, process->may_wait,
 			       &process->pool));
 	if (process->session->kernel_clock)
 		TRY(time_namespace_lead(tid, &process->pool->control->clock_lead_ns));
+	allow_names(process);
 	TRY(server_start(process));
 	AUTO_FREE char *command = procfs_text(tid, "cmdline");
 	uint32_t parent = (uint32_t)procfs_status(process->pid, "PPid", 10, 0);
 	struct drain *drain = &process->session->drain;
 	LOCK_SCOPE(&drain->lock);
-	process->pool->trace_process = sink_add_process(&drain->sink, (uint32_t)process->pid, parent, command);
+	process->pool->trace_process = sink_add_process(&drain->sink, (uint32_t)process->pid, parent, command, origin);
 	VEC_PUSH(&drain->readers, process->pool);
 	struct kernel_source *source = drain->sink.off_cpu.source;
 	bool inherited = process->pool->trace_process > 0 && !process->attached;
 	return source ? source->watch(source, process->pid, inherited) : NULL;
+}
+
+struct error *process_connect(struct process *process, pid_t tid)
+{
+	return connect_as(process, tid, ORIGIN_NEW);
 }
 
 struct error *process_hand_over(struct process *process, struct error *error)
@@ -146,6 +159,8 @@ struct error *process_prepare(struct process *process, pid_t tid)
 
 static struct error *activate(struct process *process, struct borrowed_thread *thread, struct freeze *freeze)
 {
+	// It may have installed a filter since it was connected.
+	allow_names(process);
 	TRY(give_thread_areas(process, thread, freeze));
 	TRY(agent_link_swap_handlers(&process->agent, &process->remote, &thread->caller, thread->tid, true));
 	// Libraries may have come or gone since the preparation.
@@ -198,14 +213,14 @@ struct error *process_follow_fork(const struct process *parent, pid_t pid)
 	return child ? process_hand_over(child, error) : error;
 }
 
-static struct error *inject_at_exec(struct process *process, struct freeze *freeze)
+static struct error *inject_at_exec(struct process *process, struct freeze *freeze, enum process_origin origin)
 {
 	TRY(cpu_get(process->pid, &freeze->threads.items[0].cpu));
 	TRY(process_check(process, freeze));
 	LOCK_SCOPE(&process->session->catalog.lock);
 	TRY(loads_plan(process, process->pid, true));
 	TRY(process_prepare(process, process->pid));
-	TRY(process_connect(process, process->pid));
+	TRY(connect_as(process, process->pid, origin));
 	return process_activate(process, freeze);
 }
 
@@ -217,7 +232,7 @@ struct error *process_follow_exec(struct session *session, pid_t pid, const stru
 	struct error *error = process_create(session, pid, pid, before ? before->may_wait : true, &process);
 	if (process) {
 		process->seccomp = before ? before->seccomp : process->seccomp;
-		error = inject_at_exec(process, &freeze);
+		error = inject_at_exec(process, &freeze, before ? ORIGIN_EXEC : ORIGIN_NEW);
 		if (error)
 			process_undo(process, &freeze);
 	}

@@ -145,7 +145,7 @@ static void finish_trace(struct session *session, struct record_result *result)
 	result->calls = end.calls;
 	result->marker_hits = sink->marker_hits;
 	result->lost_events = end.lost_events;
-	result->processes = session->process_count;
+	result->processes = sink->processes;
 	result->busiest = sink->busiest;
 	result->planning_ns = session->catalog.planning_ns;
 	result->restore_pause_ns = session->restore_pause_ns;

@@ -125,9 +125,18 @@ static struct error *serve_loader(struct process *process, pid_t tid)
 static struct error *serve_seccomp(struct process *process, uint64_t filter)
 {
 	seccomp_judge_new(&process->remote, filter, &process->seccomp);
+	if (process->seccomp.forbids_names)
+		atomic_store(&process->pool->control->may_ask_names, false);
 	const char *refused = process_forbidden_call(process);
 	return refused ? error_create("it installs a seccomp filter that forbids %s, which probes need", refused)
 		       : NULL;
+}
+
+// `tid` is 0 for all threads.
+static void read_names(struct process *process, pid_t tid)
+{
+	LOCK_SCOPE(&process->session->drain.lock);
+	pool_reader_read_names(process->pool, &process->session->drain.sink, tid);
 }
 
 static struct error *serve_memory_limit(struct process *process, uint64_t limit)
@@ -200,6 +209,9 @@ static struct error *serve_in_place(struct process *process, struct request_copy
 	switch (request.kind) {
 	case REQUEST_LOADER:
 		return serve_loader(process, tid);
+	case REQUEST_NAMES:
+		read_names(process, request.first ? tid : 0);
+		return NULL;
 	case REQUEST_THREAD_REGISTER:
 		return error_create("it uses the register by which probes find their thread");
 	case REQUEST_FORBID_CLOCK:

@@ -37,7 +37,6 @@ void session_add_process(struct session *session, struct process *process)
 {
 	LOCK_SCOPE(&session->lock);
 	VEC_PUSH(&session->processes, process);
-	session->process_count++;
 	eventfd_write(session->wake_fd, 1);
 }
 

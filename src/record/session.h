@@ -24,7 +24,7 @@ struct session {
 
 	pthread_mutex_t lock;
 	VEC(struct process *) processes;
-	uint64_t process_count, restore_pause_ns;
+	uint64_t restore_pause_ns;
 };
 
 void session_notice(struct session *session, const char *format, ...) PRINTF_LIKE(2);

@@ -125,9 +125,10 @@ struct trace_end sink_end(const struct sink *sink)
 				  cost.error_ps};
 }
 
-uint32_t sink_add_process(struct sink *sink, uint32_t pid, uint32_t parent_pid, const char *command)
+uint32_t sink_add_process(struct sink *sink, uint32_t pid, uint32_t parent_pid, const char *command,
+			  enum process_origin origin)
 {
-	enum process_origin origin = ORIGIN_UNKNOWN;
+	sink->processes += origin != ORIGIN_EXEC;
 	struct trace_process process = {.pid = pid, .parent_pid = parent_pid, .command = command, .origin = origin};
 	uint32_t number = sink->flight ? roster_add_process(&sink->flight->roster, &process)
 				       : trace_write_process(sink->writer, pid, parent_pid, command, origin);

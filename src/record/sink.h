@@ -40,6 +40,7 @@ struct sink {
 	VEC(struct ran_function) functions; // as the trace numbers them
 	size_t named_functions;             // those whose source positions have been written
 	uint64_t events, calls, marker_hits, lost_events, stalled_ns;
+	uint64_t processes;   // each counts once, however often it execs
 	uint64_t noted_lost;  // those that an event has told of
 	struct trace outline; // what walks over the events need to know of the rest
 	struct call_visitor no_visitor;
@@ -68,7 +69,8 @@ void sink_begin_round(struct sink *sink, uint64_t until_ns);
 void sink_flush(struct sink *sink);
 struct trace_end sink_end(const struct sink *sink);
 // These return the trace's number.
-uint32_t sink_add_process(struct sink *sink, uint32_t pid, uint32_t parent_pid, const char *command);
+uint32_t sink_add_process(struct sink *sink, uint32_t pid, uint32_t parent_pid, const char *command,
+			  enum process_origin origin);
 uint32_t sink_add_thread(struct sink *sink, uint32_t process, uint32_t tid);
 void sink_name_thread(struct sink *sink, uint32_t thread, const char *name);
 // After its last event. A flight recorder gives the number to another in time.

@@ -66,11 +66,24 @@ static void digest_up_to(struct passage *passage, size_t end)
 	passage->digested = end;
 }
 
+static void note_name(struct sink *sink, struct thread_transcript *thread, uint64_t ticks)
+{
+	_Static_assert(NAME_VALUES * sizeof(*thread->values) == THREAD_NAME_SIZE, "the values hold a whole name");
+	if (thread->value_count == NAME_VALUES && !thread->scouts)
+		thread_name_note(&thread->name, sink, thread->thread, (const char *)thread->values,
+				 clock_time_ns(&sink->clock, ticks));
+	thread->value_count = 0;
+}
+
 // Handles any slot.
 static void pass_slot(struct passage *passage, size_t at)
 {
 	struct thread_transcript *thread = passage->thread;
 	struct slot slot = {passage->slots[at].ticks, passage->slots[at].word, passage->slots[at].sp};
+	if (slot.word == WORD(WORD_NOTE, NOTE_NAME)) {
+		note_name(passage->sink, thread, slot.ticks);
+		return;
+	}
 	bool moves_stack = WORD_KIND(slot.word) > WORD_TAIL_INDIRECT && slot_moves_stack(thread, slot.word);
 	if (moves_stack)
 		digest_up_to(passage, at);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "agent/pool.h"
+#include "record/thread_names.h"
 #include "record/wait_events.h"
 
 // How far one thread's slots have been read.
@@ -16,6 +17,7 @@ struct thread_transcript {
 	struct go_thread go;
 	struct wait_thread waits;
 	uint32_t tid;
+	struct thread_name name;
 	uint64_t events, counted_calls, stalled_ns;
 	bool ended;
 	bool scouts; // another transcript of the same thread follows, and sees to its locks and losses

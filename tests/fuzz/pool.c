@@ -144,8 +144,9 @@ static struct trace_end record(struct trace_writer *writer, struct cursor script
 	int fd = fuzz_file("", 0);
 	REQUIRE(!ftruncate(fd, POOL_BLOCKS * BLOCK_SIZE));
 	REQUIRE(!pool_reader_create(fd, POOL_BLOCKS * BLOCK_SIZE, getpid(), true, &reader));
-	reader->trace_process = sink_add_process(&sink, 1, 0, "owner");
-	VEC_PUSH(&reader->guests, (struct guest){GUEST_TICKET, getpid(), sink_add_process(&sink, 2, 1, "guest")});
+	reader->trace_process = sink_add_process(&sink, 1, 0, "owner", ORIGIN_NEW);
+	VEC_PUSH(&reader->guests,
+		 (struct guest){GUEST_TICKET, getpid(), sink_add_process(&sink, 2, 1, "guest", ORIGIN_NEW)});
 	VEC_PUSH(&reader->code.views, (struct code_view){0, module, &coverage});
 	play(reader, &sink, script);
 	pool_reader_destroy(reader);

@@ -85,6 +85,9 @@ static uint64_t serve_syscall(struct agent_thread *thread)
 		if (threads_finish(thread))
 			gate_exit_thread(&thread->in_use, probe->rdi);
 		break;
+	case __NR_exit_group:
+		names_note_all(thread);
+		break;
 	case __NR_rt_sigaction:
 		complete_syscall(probe, handlers_exchange(thread, (int)probe->rdi, probe->rsi, probe->rdx, probe->r10));
 		break;
@@ -118,6 +121,8 @@ static uint64_t serve_syscall(struct agent_thread *thread)
 			announce_limit(thread, probe->rsi, probe->rdx);
 		break;
 	case __NR_prctl:
+		if ((uint32_t)probe->rdi == PR_SET_NAME && names_may_ask())
+			complete_syscall(probe, names_set_own(thread, probe->rsi));
 		if ((uint32_t)probe->rdi == PR_SET_TSC && probe->rsi == PR_TSC_SIGSEGV && !agent_state.kernel_clock)
 			mailbox_ask(thread, REQUEST_FORBID_CLOCK, 0, 0, probe->sp);
 		if ((uint32_t)probe->rdi == PR_SET_SECCOMP && (probe->rsi == SECCOMP_MODE_STRICT || probe->rdx))
