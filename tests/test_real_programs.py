@@ -1,6 +1,7 @@
 """The distribution's own programs, traced by an ordinary user."""
 
 import json
+import os
 import shutil
 import socket
 from pathlib import Path
@@ -11,6 +12,8 @@ from harness import PROGRAMS, WEFT, Trace, may_attach, record, record_unchanged,
 from live import attached, code_of, mappings
 
 LIBRARIES = Path("/usr/lib/x86_64-linux-gnu")
+# This depends on how tightly a distribution's compiler packs the smallest functions.
+SKIPPED_SHARE = float(os.environ.get("WEFT_SKIPPED_SHARE", 0.005))
 LUA = ["lua5.4", "-e", """
     local words = {}
     for i = 1, 5000 do words[i] = ("%x"):format(i * 7919):rep(2) end
@@ -44,7 +47,7 @@ def cc1():
 def check_whole(trace, least_calls):
     info = json.loads(run([WEFT, "info", "--json", trace.path]).stdout)
     assert info["complete"] and not info["notices"] and info["calls"] > least_calls
-    assert sum("may copy" not in row["reason"] for row in info["skipped"]) <= 0.005 * info["functions_selected"]
+    assert sum("may copy" not in row["reason"] for row in info["skipped"]) <= SKIPPED_SHARE * info["functions_selected"]
     return info
 
 
@@ -89,7 +92,8 @@ def test_parallel_build(user):
         shutil.copy(PROGRAMS / name, user.folder)
     (user.folder / "Makefile").write_text("LDLIBS = -pthread\nall: sample naps copies\n\t@cksum $^\n")
     trace = record_unchanged(user.folder, ["make", "-sB", "-j3"], "-L", "*", weft=user.weft, **user.options)
-    assert {"cc1", "libc.so.6", "make"} <= {module["name"] for module in check_whole(trace, 100000)["modules"]}
+    libc = (LIBRARIES / "libc.so.6").resolve().name
+    assert {"cc1", libc, "make"} <= {module["name"] for module in check_whole(trace, 100000)["modules"]}
 
 
 def test_git(user):

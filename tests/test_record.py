@@ -98,11 +98,12 @@ def test_runtime_is_traced_only_on_request(programs, tmp_path):
         return {row["module"] for row in record(tmp_path, [programs("sample.c")], *flags).functions().values()}
 
     assert modules() == {"sample"}
-    # Before glibc 2.34 these are links to files with other names.
+    # Before glibc 2.34 these are links to files with other names, and threads have a library of their own.
     libc, loader = (Path("/lib/x86_64-linux-gnu", name).resolve().name
                     for name in ("libc.so.6", "ld-linux-x86-64.so.2"))
     assert modules("-L", "libc.so*") == {libc}
-    assert modules("-L", "*") == {"sample", libc, loader}
+    threads = {"libpthread" + libc.removeprefix("libc")} if libc.startswith("libc-") else set()
+    assert modules("-L", "*") == {"sample", libc, loader, *threads}
     assert record(tmp_path, [programs("sample.c")], "-F", "usleep").calls() == {"usleep": 31}
 
 

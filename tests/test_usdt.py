@@ -78,5 +78,5 @@ def test_pythons_functions_are_those_that_gdb_sees(tmp_path):
     (tmp_path / "commands").write_text("break -probe-stap python:function__entry\ncommands\n"
                                        'printf "hit %s\\n", $_probe_arg1\ncontinue\nend\nrun\n')
     lines = run(["gdb", "-nx", "-batch", "-x", tmp_path / "commands", "--args", *PYTHON, script]).stdout.splitlines()
-    hits = {function: count for (name, _, function), count in python_hits(tmp_path, script).items() if "entry" in name}
+    hits = Counter(function for name, _, function in python_hits(tmp_path, script).elements() if "entry" in name)
     assert hits["counted"] == 40 and hits == Counter(line[4:] for line in lines if line.startswith("hit "))

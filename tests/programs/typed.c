@@ -110,7 +110,7 @@ int main(void)
 	sum += many(one, 2 * one, 3 * one, 4 * one, 5 * one, 6 * one, -7 * one, "h", 9.5 * one);
 	sum += after_structs((struct pair){one, 2}, 3 * one, (struct mixed){4, 5}, 6.5 * one, (struct large){{7}}, 8,
 			     9 * one);
-	sum += returns_large(11 * one, "large").words[0];
+	sum += returns_large(11 * one, &"large"[one - 1]).words[0];
 	sum += narrow(1.5f * one) + next_colour(one - 1) + forwards("four") + forwards_again(20 * one);
 	sum += private(one, 42, 6 * one) + private(2 * one, 42, 8 * one);
 	ignored(5 * one);
