@@ -29,7 +29,13 @@ BEYOND_PERMISSIONS = {(1, USER): STARTED, (2, "root"): ATTACHED + FOLLOWED}
 PROCESSES = files("permissions", "attach", "fighters", "following", "address_space")
 CODE = files("cases", "landings", "locks", "real_programs", "record", "signals", "arguments", "usdt", "time")
 
+# In both releases, cc1 and Python have more functions of a few bytes, with no room between them, than in Debian 12.
+SKIPPED_SHARE = 0.01
+NOT_ELSEWHERE = without("real_programs", "nearly_every_function_is_traceable[cc1]",
+                        "nearly_every_function_is_traceable[/usr/bin/python3]")
+
 NOT_ON_DEBIAN_11 = [
+    *NOT_ELSEWHERE,
     # Its Go is older than weft supports.
     "-k", "not go0 and not test_go",
     # It cannot link the host's libweft.a, and its Rust has no mutex of its own.
@@ -39,9 +45,6 @@ NOT_ON_DEBIAN_11 = [
     # Its sqlite3 has the library built in, and stripped.
     *without("real_programs", "counts_agree_with_callgrind[sqlite]"),
     *without("arguments", "the_statements_of_a_stripped_sqlite"),
-    # Its cc1 and Python pack functions of one to three bytes too tightly for the share that these tests demand.
-    *without("real_programs", "workload[cc1", "parallel_build", "nearly_every_function_is_traceable[cc1]",
-             "nearly_every_function_is_traceable[/usr/bin/python3]"),
     # Its Redis does not count errors.
     *without("real_programs", "attaching_to_a_loaded_redis_again_and_again"),
     # Its linker points at a library's function through the PLT, and weft then marks a tail call's time as estimated.
@@ -49,8 +52,14 @@ NOT_ON_DEBIAN_11 = [
              "sleep_is_timed_also_through_tail_calls[clang-[]]"),
 ]
 
+NOT_ON_DEBIAN_13 = [
+    *NOT_ELSEWHERE,
+    # Its Python has no static probe for calls.
+    *without("usdt", "pythons_functions_are_those_that_gdb_sees"),
+]
+
 OLD_ROOT = {"root": PROCESSES + NOT_ON_DEBIAN_11, USER: CODE + NOT_ON_DEBIAN_11}
-NEW_ROOT = {"root": PROCESSES + files("install"), USER: CODE}
+NEW_ROOT = {"root": PROCESSES + files("install"), USER: CODE + NOT_ON_DEBIAN_13}
 GO = {"root": files("go_readers"), USER: files("go")}
 
 DIFFERENTIAL = files("differential")

@@ -85,7 +85,7 @@ def boot(log: Log, kernel: Path, root: Root, plan: list[str], output: Path) -> N
         (work / "plan").write_text("\n".join(plan) + "\n")
         make_image(log, work, work_image, WORK_DISK)
         command = ["timeout", "--foreground", str(TIME_LIMIT_S), "qemu-system-x86_64", "-nodefaults", "-nic", "none",
-                   "-display", "none", "-no-reboot", "-accel", "tcg", "-cpu", CPU, "-smp", "2", "-m", "3G",
+                   "-display", "none", "-no-reboot", "-accel", "tcg", "-cpu", CPU, "-m", "3G",
                    "-kernel", str(kernel), "-append", KERNEL_OPTIONS, "-serial", "stdio", "-serial", f"file:{output}",
                    "-device", "nvme,serial=weft"]
         for number, image in enumerate([root_image(root), work_image], start=1):

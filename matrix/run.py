@@ -57,7 +57,8 @@ class Matrix:
     def test_in_root(self, root: Root, system: str, tests: dict[str, list[str]], log: Log) -> list[Result]:
         results = []
         for user in USERS:
-            command = pytest_command(user, tests[user], borrowed=root is self.old)
+            command = pytest_command(user, tests[user], borrowed=root is self.old,
+                                     WEFT_SKIPPED_SHARE=str(choice.SKIPPED_SHARE))
             results.append(judge_pytest(system, user, log.path, *log.capture(root.command(*command))))
         return results
 
