@@ -138,6 +138,7 @@ core_sources = files(
   'analysis/tree.c',
   'arch/x86_64/abi.c',
   'arch/x86_64/callers.c',
+  'arch/x86_64/prologue.c',
   'arch/x86_64/assembler.c',
   'arch/x86_64/caches.c',
   'arch/x86_64/calibrate.c',

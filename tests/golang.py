@@ -15,16 +15,17 @@ class Toolchain:
         self.command, self.folder, self.built = command, folder, {}
         self.release = int(self.run("env", "GOVERSION").split(".")[1].split()[0])
 
-    def run(self, *arguments, cgo=True):
+    def run(self, *arguments, cgo=True, folder=SOURCES):
         env = {**os.environ, "CC": "gcc", "CGO_ENABLED": str(int(cgo)), "GOTOOLCHAIN": "local", "GOFLAGS": ""}
-        return run([self.command, *arguments], cwd=SOURCES, env=env).stdout.strip()
+        return run([self.command, *arguments], cwd=folder, env=env).stdout.strip()
 
     def build(self, name, *flags):
         if (name, flags) not in self.built:
             output = self.folder / str(len(self.built)) / name
             cgo = any('import "C"' in path.read_text() for path in (SOURCES / name).glob("*.go"))
             cgo |= any("mode=" in flag or "race" in flag for flag in flags)
-            self.run("build", *["-buildvcs=false"] * (self.release >= 18), "-o", output, *flags, f"./{name}", cgo=cgo)
+            self.run("build", *["-buildvcs=false"] * (self.release >= 18), "-o", output, *flags, cgo=cgo,
+                     folder=SOURCES / name)
             self.built[name, flags] = output
         return self.built[name, flags]
 

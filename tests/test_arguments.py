@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from harness import compile_program, one_line, record, record_unchanged
+from harness import PROGRAMS, compile_program, one_line, record, record_unchanged, run
 
 BUILDS = [("gcc", "-O0"), ("gcc", "-O2"), ("clang", "-O0"), ("clang", "-O2")]
 CUT = "\u2026"
@@ -55,6 +55,91 @@ def test_cxx_types_from_dwarf(compiler, level, tmp_path):
     assert calls["Cart::add"] == [([Address(), None, None, 3, None, Address(), "Write"], [6])]
     assert calls["make"] == [([4], [None])]
     assert [calls[name] for name in calls if "fold" in name] == [[([5, 6], [11])]]
+
+
+@pytest.mark.parametrize("compiler, flags", [
+    ("g++", "-O0"), ("g++", "-O2"), ("g++", "-O2 -gdwarf-4"), ("clang++", "-O0"), ("clang++", "-O2")])
+def test_no_type_hides_or_shifts_what_follows(compiler, flags, tmp_path):
+    program = compile_program("passing.cc", tmp_path, "-g", *flags.split(), "-std=c++17", "-w", compiler=compiler)
+    calls = record_unchanged(tmp_path, [program], "--args", "*").values()
+    numbers = [1, 2.5, 3, 4, 5, 6, 7, 8]
+    shown = {"Member": -1, "Null": "0x0"}
+    types = re.findall(r"X\((\w+)\)", (PROGRAMS / "passing.cc").read_text())
+    expected = {"foreign": [1, 2.5, 3, 9], "private_after_class": [None, None, *numbers, 9]}
+    for name in types:
+        expected[f"after_{name}"] = [shown.get(name), *numbers, 9]
+        expected[f"gives_{name}"] = [*numbers, shown.get(name)]
+    found = {re.sub(r"\[abi:.*", "", name): sum(calls[name][0], []) for name in calls
+             if name.startswith(("after_", "gives_", "foreign", "private_"))}
+    assert found.keys() == expected.keys() and len(types) == 28
+    # Nothing says how the optimiser's flags, or its attributes, had these passed.
+    for name in () if flags == "-O0" else ("after_Vector32", "gives_Vector32", "foreign", "private_after_class"):
+        assert is_right_or_unknown(found.pop(name), expected.pop(name))
+    assert found == expected
+    assert [results for _, results in calls["Deduced::nothing"]] == [None]
+
+
+@pytest.mark.parametrize("level", ["0", "3"])
+def test_rust_types_from_dwarf(level, tmp_path):
+    run(["rustc", "-g", f"-Copt-level={level}", PROGRAMS / "typed.rs", "-o", tmp_path / "typed"])
+    calls = record_unchanged(tmp_path, [tmp_path / "typed"], "-F", "typed::*", "--args", "typed::*").values()
+    expected = {
+        "scalars": [-1, 65535, 1.5, True, 2.5, "Blue", 97, 65534],
+        "after_compounds": [None, 3, None, None, None, None, 6, 7, 0.5],
+        "slices": ["text", 3, 4, None],
+        "gives_text": ["text", None],
+        "Cart::add": [Address(), 13, True],
+        "swaps": [1, 5, 4],
+        "large_frame": [None, 3, 3],
+        "ignored": [7],
+    }
+    for name, values in expected.items():
+        (arguments, results), = calls[f"typed::{name}"]
+        found = (arguments or []) + results
+        assert found == values if level == "0" else is_right_or_unknown(found, values), name
+
+
+@pytest.mark.parametrize("flags", [(), ("-gcflags=-N -l",)], ids=["plain", "unoptimised"])
+def test_go_generics_and_closures(go, flags, tmp_path):
+    if go.release < 18:
+        pytest.skip("generics came with Go 1.18")
+    trace = record_unchanged(tmp_path, [go.build("generic", *flags)], "-F", "main.*", "--args", "main.*")
+    calls = [(re.sub(r"\[.*\]", "", name), *call) for name, each in trace.values().items() for call in each]
+    assert [call for call in calls if call[0] not in ("main.main", "main.apply")] == [
+        ("main.subtract", [77, 5], [72]),
+        ("main.subtract", [2.5, 1], [1.5]),
+        ("main.second", ["key", 8, 9], [8]),
+        ("main.(*stack).push.func1", [10, 3], [8]),
+        ("main.(*stack).push", [Address(), "item", 10], [8]),
+        ("main.pair.pick", [None, 4], [2]),
+        ("main.closes.func1", [7, 3], [21]),
+        ("main.closes", [6, 7], [21]),
+        ("main.escapes", [1, 2, 3], [6]),
+        ("main.(*counter).unnamed", [Address(), 4, "five"], [8]),
+        ("main.sizeless", [None, None, 6, 7.5], [6]),
+    ]
+
+
+def test_go_generics_from_a_spec(go, tmp_path):
+    if go.release < 18:
+        pytest.skip("generics came with Go 1.18")
+    trace = record(tmp_path, [go.build("generic", "-ldflags=-s -w")], "-F", "main.second*", "-F", "main.*.push",
+                   "--args", "main.second*(str,int,int)->int", "--args", "main.*.push(_,str,int)->int")
+    assert list(trace.values().values()) == [[(["key", 8, 9], [8])], [([None, "item", 10], [8])]]
+
+
+def test_go_methods_with_type_parameters(newest_go, tmp_path):
+    if newest_go.release < 27:
+        pytest.skip("they came with Go 1.27")
+    # An older gofmt cannot parse this.
+    (tmp_path / "main.go").write_text("""package main
+        type factor int
+        //go:noinline
+        func (f factor) scale[T any](item T, n int) int { return int(f) * n }
+        func main() { println(factor(2).scale("item", 21)) }""")
+    newest_go.run("build", "main.go", folder=tmp_path, cgo=False)
+    calls = record(tmp_path, ["./main"], "-F", "main.factor.*", "--args", "main.factor.*").values()
+    assert list(calls.values()) == [[([2, "item", 21], [42])]]
 
 
 def test_go_types_from_dwarf(go, tmp_path):

@@ -12,6 +12,10 @@ bool abi_is_argument_register(const struct type *type, int64_t reg);
 // Where it returns a scalar.
 struct location abi_result(bool floating);
 
+// Follows the prologue of a function that was not optimised, and sets the parameters' arrivals as far as they are
+// plain.
+void abi_find_arrivals(const struct binary *binary, const struct function *function, parameter_vec *parameters);
+
 // The direct calls of a module, by target.
 struct call_site {
 	uint64_t target, next;

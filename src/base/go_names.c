@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "base/memory.h"
+
 static const char *skip(const char *text, const char *prefix)
 {
 	return text && !strncmp(text, prefix, strlen(prefix)) ? text + strlen(prefix) : NULL;
@@ -32,6 +34,56 @@ const char *cgo_called_name(const char *symbol)
 const char *cgo_callee_name(const char *symbol)
 {
 	return skip_call_mark(skip_hash(skip(symbol, "_cgo_")));
+}
+
+// Those may hold any character. The caller frees the result.
+static char *without_type_arguments(const char *symbol)
+{
+	char *plain = must_strdup(symbol), *end = plain;
+	unsigned depth = 0;
+	for (const char *at = symbol; *at; at++) {
+		depth += *at == '[';
+		if (!depth)
+			*end++ = *at;
+		depth -= depth && *at == ']';
+	}
+	*end = 0;
+	return plain;
+}
+
+// The compiler names what it makes by a word and a number.
+static bool is_closure_name(const char *name)
+{
+	static const char *const words[] = {"", "func", "gowrap", "deferwrap"};
+	for (size_t i = 0; i < ARRAY_SIZE(words); i++) {
+		const char *number = skip(name, words[i]);
+		if (number && *number && !number[strspn(number, "0123456789")])
+			return true;
+	}
+	return false;
+}
+
+enum go_instance go_name_instance(const char *symbol)
+{
+	// Go 1.18 and 1.19 leave the types out of their own table.
+	if (!strstr(symbol, "[go.shape.") && !strstr(symbol, "[...]"))
+		return GO_INSTANCE_NONE;
+	AUTO_FREE char *plain = without_type_arguments(symbol);
+	const char *package = strrchr(plain, '/') ? strrchr(plain, '/') : plain;
+	const char *first_dot = strchr(package, '.'), *last_dot = strrchr(package, '.');
+	// A dash marks a method value, or the body of a loop over a function.
+	if (!first_dot || strchr(first_dot, '-') || is_closure_name(last_dot + 1) || skip(plain, "type:"))
+		return GO_INSTANCE_NONE;
+	return first_dot == last_dot ? GO_INSTANCE_FUNCTION : GO_INSTANCE_METHOD;
+}
+
+bool go_name_takes_pointer(const char *symbol)
+{
+	AUTO_FREE char *plain = without_type_arguments(symbol);
+	const char *receiver = strstr(plain, ".(*");
+	const char *method = skip(receiver ? strchr(receiver, ')') : NULL, ").");
+	// What the compiler makes within or for a method has more to its name.
+	return method && !strpbrk(method, ".-") && !strstr(method, "·");
 }
 
 bool go_name_is_runtime(const char *symbol)

@@ -11,7 +11,8 @@ enum passing {
 	PASS_UNKNOWN,
 	PASS_SCALARS,   // in registers, if there are enough
 	PASS_MEMORY,    // never in registers
-	PASS_EXTENDED,  // long double
+	PASS_EXTENDED,  // long double, also if it is complex or alone in a structure
+	PASS_WIDE,      // a vector that is in a register or in memory, as the compiler's flags chose
 	PASS_REFERENCE, // a class that cannot be copied bit by bit
 };
 
@@ -41,13 +42,26 @@ struct location {
 	int64_t number;
 };
 
+// Where a function that was not optimised keeps a parameter, once its prologue is done.
+struct home {
+	enum {
+		HOME_NONE,
+		HOME_BY_REGISTER,
+		HOME_BY_CALLER, // from the return address's end
+	} kind;
+	uint8_t reg; // by its number in DWARF
+	int64_t offset;
+};
+
 struct parameter {
 	const char *name; // or NULL
 	struct type type;
-	struct location told;      // where DWARF has it at the entry
-	bool described;            // DWARF has it anywhere
-	bool listed;               // and says for which addresses
-	struct location places[2]; // of its first two scalars, by the calling convention
+	struct location told; // where DWARF has it at the entry
+	bool described;       // DWARF has it anywhere
+	bool listed;          // and says for which addresses
+	struct home home;
+	struct location arrivals[2]; // where the prologue takes its first two scalars from
+	struct location places[2];   // of those, by the calling convention
 };
 
 typedef VEC(struct parameter) parameter_vec;
@@ -61,7 +75,8 @@ enum convention {
 struct signature {
 	parameter_vec parameters, results;
 	bool from_gcc, optimised, external;
-	bool unusual; // it says that it has a convention of its own
+	bool may_omit_objects; // it is clang's C++
+	bool unusual;          // it says that it has a convention of its own
 };
 
 struct enumerator {
@@ -79,10 +94,16 @@ struct enumerations {
 	struct map by_entry; // while the DWARF is open
 };
 
-// Returns false if DWARF does not describe the function. Names live as long as `sources`. `is_clone` says that the
+// What is learnt from one function for the rest of its module.
+struct signature_reader {
+	struct sources *sources;
+	struct enumerations *enumerations;
+	struct map optimised_by_unit;
+};
+
+// Returns false if DWARF does not describe the function. Names live as long as the sources. `is_clone` says that the
 // compiler may have dropped some of the parameters that the source has.
-bool signature_read(struct sources *sources, uint64_t address, bool is_clone, struct enumerations *enumerations,
-		    struct signature *signature);
+bool signature_read(struct signature_reader *reader, uint64_t address, bool is_clone, struct signature *signature);
 void signature_deinit(struct signature *signature);
 void enumerations_deinit(struct enumerations *enumerations);
 

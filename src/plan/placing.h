@@ -8,7 +8,7 @@
 struct placer {
 	const struct binary *binary;
 	struct enumerations *enumerations;
-	struct sources *sources;
+	struct signature_reader reader;
 	call_site_vec calls;
 	bool has_calls, any_typed;
 	const struct value_request *untyped; // a glob that matched a function without types, or NULL

@@ -17,6 +17,8 @@ static const uint8_t C_REGISTERS[] = {5, 4, 1, 2, 8, 9}, GO_REGISTERS[] = {0, 3,
 struct supply {
 	unsigned integers, vectors;
 	uint64_t stack;
+	// Something has gone before that took an unknown amount of these.
+	bool integers_lost, vectors_lost, stack_lost;
 };
 
 static struct location take_register(struct supply *supply, const uint8_t *integers, bool floating)
@@ -28,7 +30,8 @@ static struct location take_register(struct supply *supply, const uint8_t *integ
 static void take_stack(struct supply *supply, struct parameter *parameter, uint64_t alignment)
 {
 	supply->stack = align_up(supply->stack, alignment);
-	for (size_t i = 0; i < MIN(parameter->type.scalar_count, ARRAY_SIZE(parameter->places)); i++)
+	for (size_t i = 0; !supply->stack_lost && i < MIN(parameter->type.scalar_count, ARRAY_SIZE(parameter->places));
+	     i++)
 		parameter->places[i] =
 			(struct location){LOCATION_STACK, (int64_t)supply->stack + parameter->type.scalars[i].offset};
 	supply->stack += parameter->type.size;
@@ -39,29 +42,69 @@ static bool fits_registers(const struct type *type)
 	return type->passing == PASS_SCALARS && type->size <= 2 * WORD_SIZE;
 }
 
-// Returns false if the next parameter's place cannot be known.
-static bool place_in_c(struct supply *supply, struct parameter *parameter)
+// Which registers each of a small type's two words needs.
+struct word_classes {
+	bool integer[2], floating[2];
+};
+
+static struct word_classes classify(const struct type *type)
 {
-	struct type pointer = type_of_scalar(VALUE_POINTER, WORD_SIZE);
-	const struct type *type = parameter->type.passing == PASS_REFERENCE ? &pointer : &parameter->type;
-	bool integer[2] = {0}, floating[2] = {0};
-	for (size_t i = 0; fits_registers(type) && i < type->scalar_count; i++)
-		(type->scalars[i].floating ? floating : integer)[type->scalars[i].offset >= WORD_SIZE] = true;
-	unsigned integers = integer[0] + integer[1],
-		 vectors = (floating[0] && !integer[0]) + (floating[1] && !integer[1]);
-	if (fits_registers(type) && supply->integers + integers <= ARRAY_SIZE(C_REGISTERS) &&
-	    supply->vectors + vectors <= C_VECTOR_REGISTERS) {
-		for (size_t i = 0; i < 2; i++)
-			if (integer[i] || floating[i])
-				parameter->places[i] = take_register(supply, C_REGISTERS, !integer[i]);
-		return true;
+	struct word_classes classes = {0};
+	bool fills_vector = false;
+	for (size_t i = 0; i < type->scalar_count; i++) {
+		const struct scalar *scalar = &type->scalars[i];
+		(scalar->floating ? classes.floating : classes.integer)[scalar->offset >= WORD_SIZE] = true;
+		fills_vector |= scalar->size > WORD_SIZE;
 	}
-	if (type == &pointer)
-		supply->stack = align_up(supply->stack, WORD_SIZE) + WORD_SIZE;
-	else if (type->passing != PASS_UNKNOWN)
-		take_stack(supply, parameter, MAX(type->alignment, WORD_SIZE));
-	// Compilers disagree on a 128-bit integer that finds too few registers.
-	return type->passing != PASS_UNKNOWN && (type->aggregate || integers < 2);
+	// A vector's upper half needs a register of its own only if a union has made the lower an integer.
+	classes.floating[1] |= fills_vector && classes.integer[0];
+	for (size_t i = 0; i < 2; i++)
+		classes.floating[i] &= !classes.integer[i];
+	return classes;
+}
+
+// Returns false if it goes on the stack.
+static bool take_registers(struct supply *supply, const struct type *type, struct location places[2], bool from_gcc)
+{
+	struct word_classes classes = classify(type);
+	unsigned integers = classes.integer[0] + classes.integer[1];
+	unsigned vectors = classes.floating[0] + classes.floating[1];
+	if ((integers && supply->integers_lost) || (vectors && supply->vectors_lost)) {
+		supply->integers_lost |= integers > 0;
+		supply->vectors_lost |= vectors > 0;
+		supply->stack_lost = true;
+		return false;
+	}
+	size_t integers_left = ARRAY_SIZE(C_REGISTERS) - supply->integers;
+	if (integers > integers_left || supply->vectors + vectors > C_VECTOR_REGISTERS) {
+		// Releases of clang differ in whether they split a 128-bit integer, and in how they align it.
+		bool is_disputed = !from_gcc && !type->aggregate && integers == 2;
+		supply->integers_lost |= is_disputed && integers_left;
+		supply->stack_lost |= is_disputed && (integers_left || align_up(supply->stack, WORD_SIZE) % type->size);
+		return false;
+	}
+	for (size_t i = 0; i < 2; i++)
+		if (classes.integer[i] || classes.floating[i])
+			places[i] = take_register(supply, C_REGISTERS, classes.floating[i]);
+	return true;
+}
+
+static void place_in_c(struct supply *supply, struct parameter *parameter, bool from_gcc)
+{
+	struct parameter address = {.type = type_of_scalar(VALUE_POINTER, WORD_SIZE)};
+	if (parameter->type.passing == PASS_REFERENCE)
+		parameter = &address;
+	const struct type *type = &parameter->type;
+	if (type->passing == PASS_UNKNOWN || type->passing == PASS_WIDE) {
+		supply->integers_lost |= type->passing == PASS_UNKNOWN;
+		supply->vectors_lost = supply->stack_lost = true;
+		return;
+	}
+	if (fits_registers(type) && take_registers(supply, type, parameter->places, from_gcc))
+		return;
+	// Compilers disagree on whether a large class with no data takes room.
+	supply->stack_lost |= type->passing == PASS_SCALARS && !type->scalar_count;
+	take_stack(supply, parameter, MAX(type->alignment, WORD_SIZE));
 }
 
 struct location abi_result(bool floating)
@@ -72,16 +115,21 @@ struct location abi_result(bool floating)
 static void place_all_in_c(struct signature *signature)
 {
 	struct supply supply = {0};
-	bool known = true;
 	VEC_EACH(result, &signature->results) {
-		known = result->type.passing != PASS_UNKNOWN;
-		if (fits_registers(&result->type))
-			result->places[0] = abi_result(result->type.shown == VALUE_FLOAT);
-		else if (result->type.passing != PASS_EXTENDED)
+		const struct type *type = &result->type;
+		bool is_empty = type->passing == PASS_SCALARS && !type->scalar_count;
+		// What comes back in memory has its address passed first.
+		if (fits_registers(type))
+			result->places[0] = abi_result(type->shown == VALUE_FLOAT);
+		else if (type->passing == PASS_UNKNOWN || type->passing == PASS_WIDE || is_empty)
+			supply.integers_lost = true;
+		else if (type->passing != PASS_EXTENDED)
 			supply.integers = 1;
 	}
-	VEC_EACH(parameter, &signature->parameters)
-		known = known && place_in_c(&supply, parameter);
+	VEC_EACH(parameter, &signature->parameters) {
+		memset(parameter->places, 0, sizeof(parameter->places));
+		place_in_c(&supply, parameter, signature->from_gcc);
+	}
 }
 
 // Returns whether it went into registers.

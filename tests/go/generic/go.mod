@@ -1,0 +1,3 @@
+module weft/generic
+
+go 1.18
