@@ -114,7 +114,8 @@ def test_musls_locks(link, tmp_path):
         "ready": ("condition", None, None, 1, 1)}
     for name in "guard", "settings", "tokens":
         assert count_with(locks[name]["waiters"], "other") == count_with(locks[name]["wakers"], "main") == 1
-    assert {(edge["held"], edge["taken"]) for edge in result["order_edges"]} == {("guard", "settings")}
+    # The condition variable leaves its mutex held once, and not twice.
+    assert locks["later"]["acquisitions"] == 1 and "later" not in {edge["taken"] for edge in result["order_edges"]}
 
 
 @pytest.mark.parametrize("kernel", ["none", "perf"])
@@ -155,11 +156,12 @@ def test_a_flight_recorder_forgets_old_locks(tmp_path):
     count = 1000000
     trace = record(tmp_path, [build(tmp_path, "churn"), count], "--locks", "--flight", "1M", "-N", "*")
     assert sum(len(chunk) for kind, chunk in chunks_of(trace.path) if kind == RECORDS) < count / 2
-    lasting, *others = trace.json("locks")["locks"]
+    locks = by_name(trace.json("locks"))
+    lasting, others = locks["lasting"], [row for name, row in locks.items() if name.startswith("0x")]
     addresses = sorted(int(row["address"], 16) for row in others)
     assert len(addresses) > 1000 and addresses == list(range(addresses[0], addresses[-1] + 1, 40))
     assert {row["acquisitions"] for row in others} == {1}
-    assert lasting["name"] == "lasting" and abs(lasting["acquisitions"] - len(others) / 100) <= 1
+    assert abs(lasting["acquisitions"] - len(others) / 100) <= 1
 
 
 def test_rusts_mutex(tmp_path):

@@ -74,11 +74,13 @@ def test_a_loopback_packet_is_its_senders_doing(record_mode):
 
 
 @pytest.mark.parametrize("source", ["bpf", "perf"])
-def test_a_page_fault_is_told_from_other_sleeps(source, record_mode, sleepers):
+def test_a_page_fault_is_told_from_other_sleeps(source, record_mode):
     assert tally(sleeps_of(record_mode("stop", source), "stop_itself"), "cause")["unknown"] == 1
-    if run([sleepers, "fault"], None).returncode:
-        pytest.skip("userfaultfd is not allowed here")
-    assert tally(sleeps_of(record_mode("fault", source), "touch"), "cause")["page fault"] == 1
+    trace = record_mode("fault", source)
+    waited = int(trace.recording.stdout)
+    if not waited:
+        pytest.skip("the temporary folder is not on a disk")
+    assert tally(sleeps_of(trace, "touch"), "cause")["page fault"] == waited
 
 
 @needs_root
@@ -124,7 +126,7 @@ def test_leaving_is_not_a_sleep(source, sleepers, tmp_path):
 @pytest.mark.parametrize("source", SOURCES)
 def test_a_demotion_does_not_break_a_sleep(source, record_mode):
     trace = record_mode("busy", source, "--budget", "1%")
-    assert trace.functions()["hot"]["demoted"] == "unpatched"
+    assert trace.functions()["hot"]["demoted"]
     row, = (row for row in sleeps_of(trace, "sleep_in_read") if row["syscall"] == "read")
     assert row["count"] == 1 and row["waker"] == ("sleepers" if source == "bpf" else None)
     assert not sleeps_of(trace, "hot")

@@ -51,7 +51,7 @@ void unwind_table_write_with(const struct binary *binary, const unwind_row_vec *
 			eh_frame_rows(binary, &binary->frames.items[last_frame = function->frame], &own);
 		VEC_EACH(row, &own)
 			add_row(&rows, *row);
-		uint64_t end = function->address + function->size - binary->code_start;
+		uint64_t end = function->address + function->reach - binary->code_start;
 		while (next < inferred->count && inferred->items[next].start <= end)
 			add_row(&rows, inferred->items[next++]);
 	}

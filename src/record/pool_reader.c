@@ -84,6 +84,7 @@ struct error *pool_reader_create(int fd, uint64_t size, pid_t pid, bool may_wait
 	struct pool_reader *reader = *out = NEW(struct pool_reader);
 	*reader = (struct pool_reader){
 		fd, memory, memory, (uint32_t)(size / BLOCK_SIZE), 1, .may_wait = may_wait, .pid = pid};
+	reader->inner_pid = (uint32_t)procfs_status(pid, "NSpid", 10, (uint64_t)pid);
 	pool_reader_take_cpu_ns(reader);
 	grow(reader, may_wait ? FIRST_BLOCKS : FIRST_BLOCKS_NO_WAIT);
 	return NULL;
@@ -137,6 +138,19 @@ pid_t pool_reader_pid(const struct pool_reader *reader, uint32_t ticket)
 	return guest ? guest->pid : ticket ? 0 : reader->pid;
 }
 
+// For a thread that ended before its first event was read. The kernel's events go by our number for it.
+static uint32_t tid_of_ended(const struct pool_reader *reader, struct sink *sink, uint32_t inner_tid)
+{
+	if (inner_tid == reader->inner_pid)
+		return (uint32_t)reader->pid;
+	if (reader->inner_pid == (uint32_t)reader->pid)
+		return inner_tid;
+	if (sink->off_cpu.source)
+		sink_gap(sink, "short-lived threads in another PID namespace lack their time off the CPU; "
+			       "record inside that namespace, or with --kernel none");
+	return 0;
+}
+
 static struct stream *stream_for(struct pool_reader *reader, struct sink *sink,
 				 const volatile struct block_header *header)
 {
@@ -153,7 +167,7 @@ static struct stream *stream_for(struct pool_reader *reader, struct sink *sink,
 	stream->transcript.thread = sink_add_thread(sink, guest ? guest->trace_process : reader->trace_process,
 						    stream->tid ? (uint32_t)stream->tid : inner_tid);
 	stream->is_guest = guest != NULL;
-	stream->transcript.tid = (uint32_t)stream->tid;
+	stream->transcript.tid = stream->tid ? (uint32_t)stream->tid : tid_of_ended(reader, sink, inner_tid);
 	VEC_PUSH(&reader->streams, stream);
 	memmove(&reader->streams.items[at + 1], &reader->streams.items[at],
 		(reader->streams.count - 1 - at) * VEC_ITEM_SIZE(&reader->streams));

@@ -35,7 +35,8 @@ struct pool_reader {
 	struct code_views code;
 	uint64_t senseless;
 	_Atomic uint64_t
-		ended_ns; // on the kernel's clock, when the process was seen to have ended; or 0. Needs no lock
+		ended_ns;   // on the kernel's clock, when the process was seen to have ended; or 0. Needs no lock
+	uint32_t inner_pid; // as the process numbers itself
 };
 
 // Takes over `fd`. Needs no lock.

@@ -153,6 +153,10 @@ static enum lock_kind kind_of_futex(const struct code_views *code, const uint64_
 		return LOCK_LIBC;
 	if (STACK_HAS("runtime.lock2", "runtime.unlock2"))
 		return LOCK_FUTEX;
+	if (STACK_HAS("pthread_join", "pthread_clockjoin", "pthread_timedjoin"))
+		return LOCK_JOIN;
+	if (STACK_HAS("pthread_barrier_wait"))
+		return LOCK_BARRIER;
 	if (STACK_HAS("Condvar", "condvar", "pthread_cond_"))
 		return LOCK_CONDITION;
 	return STACK_HAS("runtime.futex", "Parker", "thread4park", "thread_parking", "__atomic_futex_unsigned", "gomp_")

@@ -20,7 +20,7 @@ static unsigned long sleeping_on(int tid)
 	return sscanf(text, "%lu %lx", &number, &address) == 2 && number == SYS_futex ? address : 0;
 }
 
-// Returns once the thread, of any process, is off the CPU in that system call; or for -1, outside any.
+// Returns once the thread, of any process, is off the CPU in that system call.
 static void await_sleep_in(_Atomic int *tid, long wanted)
 {
 	for (;; usleep(100)) {

@@ -1,13 +1,12 @@
 // A second thread sleeps in the way that the argument names, and the first ends each sleep once it has begun.
 #define _GNU_SOURCE
-#include <linux/userfaultfd.h>
 #include <netinet/in.h>
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/sem.h>
 #include <sys/socket.h>
 #include <sys/uio.h>
@@ -124,30 +123,28 @@ static void loopback(void)
 	pthread_join(thread, NULL);
 }
 
-FN void *touch(void *unused)
+FN void touch(void)
 {
 	byte = *(volatile char *)page;
-	return unused;
 }
 
+// It prints how many of its faults waited for the disk.
 static void fault(void)
 {
-	enum {
-		USER_MODE_ONLY = 1
-	};
-	int fd = syscall(SYS_userfaultfd, USER_MODE_ONLY);
-	page = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-	struct uffdio_range range = {(unsigned long)page, 4096};
-	if (ioctl(fd, UFFDIO_API, &(struct uffdio_api){UFFD_API, UFFD_FEATURE_THREAD_ID}) ||
-	    ioctl(fd, UFFDIO_REGISTER, &(struct uffdio_register){range, UFFDIO_REGISTER_MODE_MISSING}))
-		exit(3);
-	pthread_t thread = start(touch);
-	struct uffd_msg message;
-	read(fd, &message, sizeof(message));
-	sleeper_tid = message.arg.pagefault.feat.ptid;
-	await_sleep_in(&sleeper_tid, -1);
-	ioctl(fd, UFFDIO_ZEROPAGE, &(struct uffdio_zeropage){range});
-	pthread_join(thread, NULL);
+	int fd = open("page", O_RDWR | O_CREAT, 0600), waited = 0;
+	write(fd, "x", 1);
+	fsync(fd);
+	for (int round = 0; round < ROUNDS; round++) {
+		struct rusage before, after;
+		posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED);
+		page = mmap(NULL, 1, PROT_READ, MAP_SHARED, fd, 0);
+		getrusage(RUSAGE_THREAD, &before);
+		touch();
+		getrusage(RUSAGE_THREAD, &after);
+		waited += after.ru_majflt > before.ru_majflt && after.ru_nvcsw > before.ru_nvcsw;
+		munmap(page, 1);
+	}
+	printf("%d\n", waited);
 }
 
 FN void stop_itself(void)
@@ -188,13 +185,12 @@ FN void hot(void)
 	byte++;
 }
 
-// It calls a function that no budget can afford, until that has lost its probe.
+// It calls a function that no budget can afford.
 static void busy(void)
 {
 	pthread_t thread = start(sleep_in_read);
 	await_sleep_in(&sleeper_tid, SYS_read);
-	unsigned char probed = *(volatile unsigned char *)hot;
-	while (*(volatile unsigned char *)hot == probed)
+	for (int i = 0; i < 20000000; i++)
 		hot();
 	await_sleep_in(&sleeper_tid, SYS_read);
 	write(ends[1], "x", 1);

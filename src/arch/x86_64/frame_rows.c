@@ -8,6 +8,7 @@
 
 enum {
 	WORD_SIZE = 8,
+	FUNCTION_ALIGNMENT = 16,
 	// Decoding operands is slow, and a large program without tables must still start soon.
 	MAX_SWEPT_BYTES = 8 << 20,
 };
@@ -30,7 +31,16 @@ struct inference {
 	VEC(struct frame_state) at_targets;
 	struct map target_by_offset;
 	uint64_t furthest_target;
+	// The latest place after a call where another function may begin, or 0; and how many rows come before it.
+	uint32_t doubtful_offset;
+	size_t doubtful_row;
 };
+
+// Assembly may have no stated size.
+static uint32_t extent_of(const struct function *function)
+{
+	return function->size ? function->size : function->reach;
+}
 
 // Returns the new distance of the stack pointer.
 static int64_t move_sp(struct frame_state state, const struct operands *operands)
@@ -89,6 +99,7 @@ static void end_function(struct inference *inference)
 		inference->rows->items[i].kind = UNWIND_END;
 	inference->first_row = inference->rows->count;
 	inference->is_refuted = false;
+	inference->doubtful_offset = 0;
 	inference->now = inference->at_last_branch = ON_ENTRY;
 }
 
@@ -109,6 +120,11 @@ static void arrive(struct inference *inference, uint32_t offset, const struct in
 	uint32_t target = map_get(&inference->target_by_offset, offset);
 	bool may_begin_another = inference->function->uncharted;
 	bool is_past_all = !falls_here && previous->kind != KIND_JUMP_INDIRECT && offset > inference->furthest_target;
+	bool is_aligned = (inference->function->address + offset) % FUNCTION_ALIGNMENT == 0;
+	if (may_begin_another && falls_here && is_aligned && offset > inference->furthest_target) {
+		inference->doubtful_offset = offset;
+		inference->doubtful_row = inference->rows->count;
+	}
 	if (may_begin_another && (is_past_all || is_called(inference, inference->function->address + offset)))
 		end_function(inference);
 	else if (target != NO_INDEX)
@@ -123,7 +139,7 @@ static void note_branch(struct inference *inference, const struct instruction *b
 	bool may_be_tail_call = branch->kind != KIND_BRANCH && inference->now.sp == ON_ENTRY.sp;
 	if (!may_be_tail_call)
 		inference->at_last_branch = inference->now;
-	if (target <= branch->offset || target >= inference->function->size)
+	if (target <= branch->offset || target >= extent_of(inference->function))
 		return;
 	map_put(&inference->target_by_offset, target, (uint32_t)inference->at_targets.count);
 	VEC_PUSH(&inference->at_targets, inference->now);
@@ -145,6 +161,16 @@ static void pass_instruction(struct inference *inference, const struct instructi
 	}
 }
 
+// The call before the doubtful place does not return after all. Returns the offset to go on from.
+static uint32_t go_back(struct inference *inference)
+{
+	uint32_t offset = inference->doubtful_offset;
+	inference->rows->count = inference->doubtful_row;
+	inference->is_refuted = false;
+	end_function(inference);
+	return offset;
+}
+
 static void sweep_function(struct inference *inference, const struct function *function)
 {
 	const uint8_t *bytes = binary_at(inference->binary, function->address).at;
@@ -153,16 +179,21 @@ static void sweep_function(struct inference *inference, const struct function *f
 	inference->at_targets.count = inference->furthest_target = 0;
 	map_deinit(&inference->target_by_offset);
 	uint32_t offset = 0;
-	for (; offset < function->size; offset += instruction.length) {
-		if (!instruction_decode(bytes + offset, function->size - offset, &instruction,
+	while (offset < extent_of(function)) {
+		if (!instruction_decode(bytes + offset, extent_of(function) - offset, &instruction,
 					&(struct instruction_extras){0}))
 			break;
 		instruction.offset = offset;
+		offset += instruction.length;
 		if (instruction.kind == KIND_PADDING)
 			continue;
-		arrive(inference, offset, &previous);
+		arrive(inference, instruction.offset, &previous);
 		pass_instruction(inference, &instruction, bytes);
 		previous = instruction;
+		if (inference->is_refuted && inference->doubtful_offset) {
+			offset = go_back(inference);
+			previous.kind = KIND_PLAIN;
+		}
 	}
 	inference->now = (struct frame_state){0};
 	add_row(inference, offset);
@@ -176,7 +207,7 @@ void frame_rows_infer(const struct binary *binary, unwind_row_vec *rows)
 	VEC_EACH(function, &binary->functions) {
 		bool has_table = function->frame != NO_INDEX || function->go_record;
 		bool starts_empty = function->uncharted ? !function->opaque : !function->fragment;
-		if (has_table || !starts_empty || (swept += function->size) > MAX_SWEPT_BYTES)
+		if (has_table || !starts_empty || (swept += extent_of(function)) > MAX_SWEPT_BYTES)
 			continue;
 		if (function->uncharted && !inference.calls.count)
 			abi_find_calls(binary, &inference.calls);
