@@ -134,7 +134,7 @@ def test_goroutines_keep_their_stacks(go, tmp_path):
     assert nested and min(nested) >= (0,)
 
 
-@pytest.mark.parametrize("way, count", [("thread", 10_000), ("fork", 1500), ("vfork", 1500), ("exec", 600)])
+@pytest.mark.parametrize("way, count", [("thread", 10_000), ("fork", 1500), ("vfork", 4000), ("exec", 600)])
 def test_snapshot_does_not_grow_with_history(way, count, programs, tmp_path):
     trace = record(tmp_path, [programs("churn.c"), way, count], "--flight", "256K", "--args", "work(long,long)")
     info = trace.json("info")

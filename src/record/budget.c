@@ -135,8 +135,7 @@ static void cut(struct budget *budget, candidate_vec *candidates, double allowed
 static bool may_demote(const struct budget *budget, uint32_t number)
 {
 	const struct ran_function *function = &budget->sink->functions.items[number];
-	const struct function_plan *plan = &function->module->plan->functions[function->index];
-	return !plan->root && !plan->shares_exits;
+	return !(function->module->traits[function->index] & (TRAIT_ROOT | TRAIT_SHARES_EXITS));
 }
 
 static void decide(struct budget *budget)

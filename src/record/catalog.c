@@ -17,6 +17,7 @@ void catalog_deinit(struct catalog *catalog)
 		plan_destroy((*module)->plan);
 		binary_destroy((*module)->binary);
 		bitmap_deinit(&(*module)->reported);
+		free((*module)->traits);
 		free(*module);
 	}
 	VEC_FREE(&catalog->modules);

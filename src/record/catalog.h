@@ -6,6 +6,13 @@
 
 #include "plan/selection.h"
 
+// What the drain needs to know of a function's plan, which it may not read while another process's code is planned.
+enum function_trait {
+	TRAIT_TRACED = 1,
+	TRAIT_ROOT = 2,
+	TRAIT_SHARES_EXITS = 4,
+};
+
 struct module {
 	struct stat identity;
 	struct binary *binary;
@@ -16,6 +23,7 @@ struct module {
 	uint32_t trace_index; // NO_INDEX until the trace has heard of it
 	uint64_t selected_count, traced_count;
 	uint32_t *numbers;      // the sink's: for each function, the trace's number plus one, or 0
+	uint8_t *traits;        // the sink's: for each function, as of the module's latest load
 	struct bitmap reported; // functions that the trace lists as skipped
 };
 

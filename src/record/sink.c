@@ -252,8 +252,23 @@ static void describe_missing_points(struct sink *sink, const struct plan *plan)
 	}
 }
 
+// The catalog's lock is held too.
+static void copy_traits(struct module *module)
+{
+	size_t count = module->binary->functions.count;
+	if (!module->traits)
+		module->traits = NEW_ARRAY(uint8_t, count);
+	for (uint32_t i = 0; i < count; i++) {
+		const struct function_plan *function = &module->plan->functions[i];
+		bool is_traced = function->selected && plan_traces(module->plan, i);
+		module->traits[i] = (is_traced ? TRAIT_TRACED : 0) | (function->root ? TRAIT_ROOT : 0) |
+				    (function->shares_exits ? TRAIT_SHARES_EXITS : 0);
+	}
+}
+
 void sink_describe_module(struct sink *sink, struct module *module)
 {
+	copy_traits(module);
 	describe_missing_points(sink, module->plan);
 	if (module->in_scope || module->binary->go)
 		sink_add_module(sink, module);
@@ -307,8 +322,12 @@ static uint32_t add_function(struct sink *sink, struct module *module, uint32_t 
 {
 	AUTO(strings_deinit) string_vec names = {0};
 	plan_function_names(module->plan, index, &names);
-	bool root = module->plan->functions[index].root;
-	bool traced = module->plan->functions[index].selected && plan_traces(module->plan, index);
+	// Only a census of goroutines names a function before its module is described, and that holds the catalog's
+	// lock.
+	if (!module->traits)
+		copy_traits(module);
+	bool root = module->traits[index] & TRAIT_ROOT;
+	bool traced = module->traits[index] & TRAIT_TRACED;
 	unsigned flags = (root ? FUNCTION_IS_ROOT : 0) | (traced ? FUNCTION_IS_TRACED : FUNCTION_IS_UNTRACED);
 	uint32_t number = trace_write_function(sink->writer, module->trace_index,
 					       module->binary->functions.items[index].address, flags, &names);

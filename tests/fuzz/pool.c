@@ -46,6 +46,7 @@ static struct module *sample_module(void)
 	static struct module module;
 	for (unsigned i = 0; i < FUNCTIONS; i++)
 		functions[i] = (struct function){i * FUNCTION_SIZE, FUNCTION_SIZE, FUNCTION_SIZE, NO_INDEX, NO_INDEX};
+	free(module.traits);
 	module = (struct module){.binary = &binary, .plan = &plan, .in_scope = true, .trace_index = NO_INDEX};
 	return &module;
 }

@@ -25,9 +25,8 @@ static void add_calls(struct budget *budget, uint32_t function, uint64_t count, 
 // A backlog is read while the program is off the CPU.
 TEST(a_program_without_cpu_time_keeps_its_rare_functions)
 {
-	struct function_plan functions[FUNCTION_COUNT] = {0};
-	struct plan plan = {.functions = functions};
-	struct module module = {.plan = &plan};
+	uint8_t traits[FUNCTION_COUNT] = {[HOT] = TRAIT_TRACED, [RARE] = TRAIT_TRACED};
+	struct module module = {.traits = traits};
 	struct sink sink = {.calibrated = {.typical_ps = 10000}};
 	for (uint32_t i = 0; i < FUNCTION_COUNT; i++)
 		VEC_PUSH(&sink.functions, (struct ran_function){.module = &module, .index = i});
