@@ -77,14 +77,17 @@ static void say_summary(const struct record_options *options, const struct recor
 	AUTO_FREE char *processes = result->processes > 1
 					    ? must_format(" in %s processes", label_count(result->processes).text)
 					    : must_strdup("");
-	say("%s%s, %s lost; %s traced, %s skipped", label_things(result->calls, "call").text, processes,
-	    label_things(result->lost_events, "event").text, label_things(result->functions_traced, "function").text,
+	// A flight recorder's calls are only the newest, and its processes are all that there were.
+	say("%s%s, %s lost; %s traced, %s skipped", label_things(result->calls, "call").text,
+	    options->flight_size ? "" : processes, label_things(result->lost_events, "event").text,
+	    label_things(result->functions_traced, "function").text,
 	    label_count(result->functions_selected - result->functions_traced).text);
 	if (options->selection.markers.count && !options->flight_size)
 		say("%s of static probes", label_things(result->marker_hits, "hit").text);
 	if (options->flight_size)
-		say("those are the calls of the last %s",
-		    label_duration(result->to_ns - MIN(result->from_ns, result->to_ns)).text);
+		say("those are the calls of the last %s, of a recording of %s%s",
+		    label_duration(result->to_ns - MIN(result->from_ns, result->to_ns)).text,
+		    label_duration(result->to_ns).text, processes);
 	if (result->demoted[0] + result->demoted[1])
 		say("to keep the budget, weft demoted %s to counting and unpatched %s",
 		    label_things(result->demoted[0], "function").text, label_count(result->demoted[1]).text);

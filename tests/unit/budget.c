@@ -43,11 +43,16 @@ TEST(a_program_without_cpu_time_keeps_its_rare_functions)
 	VEC_FREE(&sink.functions);
 }
 
+static struct error *refuse_work(void *context, struct freeze *freeze)
+{
+	(void)context;
+	return error_create("process %d has stopped, although it had ended", freeze->pid);
+}
+
 static void check_freeze_finds_it_ended(pid_t pid)
 {
 	struct freeze freeze = {.pid = pid};
-	struct error *error = freeze_begin(&freeze);
-	freeze_end(&freeze);
+	struct error *error = freeze_run(&freeze, refuse_work);
 	assert_non_null(error);
 	assert_int_equal(error->errno_value, ESRCH);
 	error_destroy(error);
