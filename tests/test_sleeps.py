@@ -79,7 +79,7 @@ def test_a_page_fault_is_told_from_other_sleeps(source, record_mode):
     trace = record_mode("fault", source)
     waited = int(trace.recording.stdout)
     if not waited:
-        pytest.skip("the temporary folder is not on a disk")
+        pytest.skip("no fault had to wait for a disk here")
     assert tally(sleeps_of(trace, "touch"), "cause")["page fault"] == waited
 
 
