@@ -178,6 +178,11 @@ static void write_events(struct trace_writer *writer)
 		encoder_end_run(&encoder, step->thread, last_ns[step->thread], start_sp);
 		last_ns[step->thread] = time_ns;
 	}
+	// This kind is newer than the released trace. It comes last, where it changes no call's time.
+	encoder_begin_round(&encoder);
+	encoder_begin_run(&encoder);
+	encoder_add_event(&encoder, (struct shape){EVENT_ALLOCATED, 5, TOP}, 0, 0x4000, (struct cursor){0});
+	encoder_end_run(&encoder, 0, last_ns[0], 0);
 	encoder_flush(&encoder);
 }
 
