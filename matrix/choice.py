@@ -23,8 +23,10 @@ STARTED = some("cases", *(f"case[{name}-gcc]" for name in KERNEL_CASES))
 ATTACHED = some("attach", "interrupt_restores", "stopped_process_stays_stopped",
                 "second_weft_is_refused_and_detach_cleans_up")
 FOLLOWED = some("following", "orphans_are_collected", "child_in_the_same_memory_survives_leaving", "several_processes")
-# By ptrace_scope and user: the strictest settings under which each may trace.
-BEYOND_PERMISSIONS = {(1, USER): STARTED, (2, "root"): ATTACHED + FOLLOWED}
+WAKERS = some("sleeps", "a_timer_is_not_the_interrupted_threads_doing", "a_loopback_packet_is_its_senders_doing",
+              "a_page_fault_is_told_from_other_sleeps")
+# By ptrace_scope and user. 1 is the strictest under which an ordinary user may trace, and 2 for root.
+BEYOND_PERMISSIONS = {(0, "root"): WAKERS, (1, USER): STARTED, (2, "root"): ATTACHED + FOLLOWED}
 
 PROCESSES = files("permissions", "attach", "fighters", "following", "address_space")
 CODE = files("cases", "landings", "locks", "real_programs", "record", "signals", "arguments", "usdt", "time")

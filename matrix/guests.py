@@ -68,11 +68,11 @@ def plan_scope(scope: int, tests: dict[tuple[int, str], list[str]]) -> list[str]
     sources = {"root": "bpf perf", USER: "perf" if perf_paranoia == 2 else ""}
     lines = [f"echo {scope} >/proc/sys/kernel/yama/ptrace_scope || exit",
              f"echo {perf_paranoia} >/proc/sys/kernel/perf_event_paranoid || exit"]
-    for user, allowed in sources.items():
+    for user in (user for its_scope, user in tests if its_scope == scope):
         # QEMU translates code anew at each address, so random addresses are slow. One run has them.
         randomness = 2 if (scope, user) == (0, USER) else 0
         lines.append(f"echo {randomness} >/proc/sys/kernel/randomize_va_space")
-        command = pytest_command(user, tests[scope, user], first_on_path=COMPILERS, WEFT_SOURCES=allowed,
+        command = pytest_command(user, tests[scope, user], first_on_path=COMPILERS, WEFT_SOURCES=sources[user],
                                  WEFT_CYCLES="3")
         lines += [f"echo '@begin {scope} {user}'", shlex.join(command), 'echo "@end $?"']
     return lines
