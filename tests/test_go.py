@@ -100,15 +100,23 @@ def test_tracebacks_are_identical(go, way, tmp_path):
 
 
 def test_tight_loops_are_preempted_profiled_and_counted(go, go_tools, tmp_path):
-    trace = record(tmp_path, [go.build("spin"), "cpu.prof"])
-    check_calls(trace, {"main.leaf": int(trace.recording.stdout), "main.idle": 1})
-    # Go sends more signals while the first is still taking effect, so their number says nothing. Where they land does.
-    rows = [row for row in trace.json("gc")["goroutines"] if row["function"] in ("main.spin", "main.main.func1")]
-    refused_ns = sum(place["self_ns"] for row in rows for place in row["blocked_in"] if "main." in place["name"])
-    assert len(rows) == 2 and all(row["signals"] for row in rows)
-    assert refused_ns < sum(row["suspend_ns"] for row in rows) / 2
-    top = go_tools.run("tool", "pprof", "-top", "-symbolize=none", tmp_path / "cpu.prof")
-    assert "ExternalCode" not in top and {"main.spin", "main.leaf", "main.idle"} <= set(top.split())
+    loops = {"main.spin", "main.main.func1"}
+    functions = {"main.spin", "main.leaf", "main.idle"}
+    signalled, profiled = set(), set()
+    # Where signals land is chance, so this goes on until they have landed everywhere. Every run must be right.
+    for _ in range(50):
+        trace = record(tmp_path, [go.build("spin"), "cpu.prof"])
+        check_calls(trace, {"main.leaf": int(trace.recording.stdout), "main.idle": 1})
+        rows = [row for row in trace.json("gc")["goroutines"] if row["function"] in loops]
+        # Go sends more signals while the first is taking effect. But none that finds a loop may fail to preempt it.
+        assert [place for row in rows for place in row["blocked_in"] if place["name"] in functions] == []
+        top = go_tools.run("tool", "pprof", "-top", "-symbolize=none", "-nodefraction=0", tmp_path / "cpu.prof")
+        assert "ExternalCode" not in top
+        signalled |= {row["function"] for row in rows if row["signals"]}
+        profiled |= functions & set(top.split())
+        if (signalled, profiled) == (loops, functions):
+            break
+    assert (signalled, profiled) == (loops, functions)
 
 
 def test_gofmt_and_the_compiler(go, tmp_path):

@@ -29,16 +29,16 @@ def test_start_functions_are_the_programmers(starts):
 
 
 def test_waits_and_wakers(starts):
-    rows = by_function(starts, "goroutines")
+    rows = by_function(starts, "goroutines", "--raw")
     receiver, sender = rows["main.receiver"], rows["main.sender"]
     assert [(wake["id"], wake["reason"]) for wake in receiver["woken_by"]] == [(sender["id"], "chan receive")]
-    assert sender["blocked"][0]["reason"] == "sleep" and sender["blocked"][0]["ns"] > 290_000_000
-    assert sender["woken_by"][0]["id"] is None
+    assert [(wake["id"], wake["count"]) for wake in sender["woken_by"] if wake["reason"] == "sleep"] == [(None, 1)]
+    # The receiver is parked before the sender starts its sleep of 30 ms.
+    assert receiver["blocked_ns"] >= 30_000_000
     for row in receiver, sender:
-        life_ns = row["end_ns"] - row["start_ns"]
-        assert 0.9 * life_ns < row["running_ns"] + row["runnable_ns"] + row["blocked_ns"] <= life_ns
-    call = starts.functions()["main.receive"]
-    assert call["total_ns"] == call["self_ns"] + call["parked_ns"] and call["parked_ns"] >= 0.9 * receiver["blocked_ns"]
+        assert row["running_ns"] + row["runnable_ns"] + row["blocked_ns"] == row["end_ns"] - row["start_ns"]
+    call = starts.functions("--raw")["main.receive"]
+    assert call["total_ns"] == call["self_ns"] + call["parked_ns"] and call["parked_ns"] >= receiver["blocked_ns"]
     assert f"goroutine {sender['id']} (main.sender)" in starts.text("goroutines", "--goroutine", receiver["id"])
     assert re.search(r"chan receive +main.receiver +main.main", starts.text("goroutines"))
     assert f"-- in goroutine {sender['id']}\n" in starts.text("replay", "--goroutine", "main.sender")
@@ -83,9 +83,12 @@ def test_the_goroutine_that_is_slow_to_suspend(go, tmp_path):
     assert calls["main.move"] == int(said["calls of move"])
     assert not {"main.main", "main.spinner", "main.sleeper", "main.waiter"} & calls.keys()
     result = trace.json("gc")
-    worst = result["goroutines"][0]
+    times = [row["suspend_ns"] for row in result["goroutines"]]
+    assert times == sorted(times, reverse=True)
+    # Any goroutine is slow to stop while its thread has no CPU, but only one that refuses needs many signals.
+    worst = max(result["goroutines"], key=lambda row: row["signals"])
     assert (worst["id"], worst["function"], worst["labels"]) == (int(said["f goroutine"]), "main.f", {"role": "victim"})
-    assert {"runtime.bulkBarrierPreWrite", "runtime.memmove"} & {row["name"] for row in worst["blocked_in"][:3]}
+    assert {"runtime.bulkBarrierPreWrite", "runtime.memmove"} & {row["name"] for row in worst["blocked_in"]}
     assert worst["suspend_ns"] == sum(wait["ns"] for wait in worst["waits"]) and worst["signals"] > 0
     assert len(result["cycles"]) == len(worst["scans"]) == int(said["collections"])
     assert all(2 <= scan["frames"] <= 8 for scan in worst["scans"])

@@ -3,10 +3,26 @@ package main
 
 // #include <stdio.h>
 // #include <unistd.h>
-// static void stay(void) { usleep(100000); puts("ready"); fflush(stdout); for (;;) pause(); }
+// static void stay(void) { puts("ready"); fflush(stdout); for (;;) pause(); }
 import "C"
 
-func inC() { C.stay() }
+import (
+	"bytes"
+	"runtime"
+)
+
+// Waits until some goroutine is parked for this reason.
+func awaitState(state string) {
+	stacks := make([]byte, 1<<16)
+	for !bytes.Contains(stacks[:runtime.Stack(stacks, true)], []byte("["+state)) {
+		runtime.Gosched()
+	}
+}
+
+func inC() {
+	awaitState("select (no cases)")
+	C.stay()
+}
 
 func main() {
 	go inC()

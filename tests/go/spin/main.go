@@ -8,6 +8,7 @@ import (
 	"runtime"
 	"runtime/pprof"
 	"sync/atomic"
+	"syscall"
 	"time"
 )
 
@@ -36,6 +37,19 @@ func spin(calls chan int) {
 	calls <- n
 }
 
+func processorTime() time.Duration {
+	var usage syscall.Rusage
+	syscall.Getrusage(syscall.RUSAGE_SELF, &usage)
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+}
+
+// Waits until the loops have run for so long, however busy the machine is.
+func useProcessor(span time.Duration) {
+	for end := processorTime() + span; processorTime() < end; {
+		time.Sleep(time.Millisecond)
+	}
+}
+
 func main() {
 	runtime.GOMAXPROCS(4)
 	ballast[len(os.Args)] = &stop
@@ -45,7 +59,7 @@ func main() {
 	go spin(calls)
 	go func() { idle(); calls <- 0 }()
 	for i := 0; i < 15; i++ {
-		time.Sleep(2 * time.Millisecond)
+		useProcessor(4 * time.Millisecond)
 		runtime.GC()
 	}
 	atomic.StoreInt32(&stop, 1)

@@ -2,8 +2,10 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"fmt"
+	"runtime"
 	"runtime/pprof"
 	"sync"
 	"time"
@@ -57,10 +59,21 @@ func labelled() {
 func receive(c chan int) int { return <-c }
 
 func receiver(c chan int) { receive(c); group.Done() }
-func sender(c chan int)   { time.Sleep(300 * time.Millisecond); c <- 1; group.Done() }
+func sender(c chan int)   { time.Sleep(30 * time.Millisecond); c <- 1; group.Done() }
+
+// Waits until some goroutine is parked for this reason.
+func awaitState(state string) {
+	stacks := make([]byte, 1<<16)
+	for !bytes.Contains(stacks[:runtime.Stack(stacks, true)], []byte("["+state)) {
+		runtime.Gosched()
+	}
+}
 
 func main() {
 	group.Add(10)
+	c := make(chan int)
+	go receiver(c)
+	awaitState("chan receive")
 	go bare()
 	go direct(2, "two")
 	go hidden(4)
@@ -68,8 +81,6 @@ func main() {
 	go bound(16)
 	go anyHandler.handle(32)
 	go labelled()
-	c := make(chan int)
-	go receiver(c)
 	go sender(c)
 	group.Wait()
 }
