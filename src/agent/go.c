@@ -16,9 +16,39 @@ struct description {
 	size_t labels_size;
 };
 
-static const struct go_tables *tables(void)
+// A goroutine's g, or 0, with the runtime whose layout it has.
+struct task {
+	const struct go_tables *runtime;
+	uint64_t address;
+};
+
+static const struct go_tables *first_runtime(void)
 {
 	return (const struct go_tables *)agent_state.go_tables;
+}
+
+// Begin with an index of 0. Returns NULL after the last.
+static const struct go_tables *next_runtime(uint32_t *index)
+{
+	// Acquire: the recorder writes an entry before its `live` byte, and both before the count.
+	while (*index < atomic_load_explicit(&agent_state.area_count, memory_order_acquire)) {
+		const struct stub_area_entry *area = &agent_state.areas[(*index)++];
+		if (!atomic_load_explicit(&area->live, memory_order_acquire) || !area->go_tables)
+			continue;
+		const struct go_tables *tables = (const struct go_tables *)(area->start + area->go_tables);
+		if (tables->runtime)
+			return tables;
+	}
+	return NULL;
+}
+
+// A plugin has no tag, and works on its host's runtime.
+static const struct go_tables *runtime_tagged(uint32_t tag)
+{
+	const struct go_tables *runtime = first_runtime();
+	for (uint32_t index = 0; runtime && runtime->tag != tag;)
+		runtime = next_runtime(&index);
+	return runtime ? runtime : first_runtime();
 }
 
 // Programs keep other things than labels behind that pointer, so nothing is taken on trust.
@@ -46,24 +76,54 @@ static uint64_t word_at(struct go_memory *memory, uint64_t address)
 }
 
 // For a g that the runtime itself is about to use.
-static uint64_t field_of(uint64_t task, uint32_t offset)
+static uint64_t word_of(struct task task, uint32_t offset)
 {
-	return *(const uint64_t *)(task + offset);
+	return *(const uint64_t *)(task.address + offset);
 }
 
-// The goroutine that this thread runs, also while it is on a system stack; or 0.
-static uint64_t current_task(void)
+#define FIELD_OF(task, field) word_of(task, (task).runtime->layout.field)
+
+// The goroutine of this runtime that the thread runs, also while it is on a system stack.
+static struct task current_task_in(const struct go_tables *runtime)
 {
-	if (!tables())
-		return 0;
 	struct go_memory *memory = OWN_MEMORY;
-	const struct go_layout *layout = &tables()->layout;
-	uint64_t offset = (uint64_t)tables()->thread_offset +
-			  (tables()->offset_slot ? word_at(memory, tables()->bias + tables()->offset_slot) : 0);
+	const struct go_layout *layout = &runtime->layout;
+	uint64_t offset = (uint64_t)runtime->thread_offset +
+			  (runtime->offset_slot ? word_at(memory, runtime->bias + runtime->offset_slot) : 0);
 	uint64_t task = word_at(memory, machine_thread_pointer() + offset);
 	uint64_t thread = task ? word_at(memory, task + layout->thread) : 0;
 	task = thread ? word_at(memory, thread + layout->current) : 0;
-	return task && word_at(memory, task + layout->id) ? task : 0;
+	return (struct task){runtime, task && word_at(memory, task + layout->id) ? task : 0};
+}
+
+// A thread may have a goroutine in each runtime, but all that it has left for C are as if in a system call.
+static struct task current_task(void)
+{
+	struct task found = {first_runtime()};
+	const struct go_tables *runtime;
+	for (uint32_t index = 0; first_runtime() && (runtime = next_runtime(&index));) {
+		struct task task = current_task_in(runtime);
+		if (!task.address)
+			continue;
+		uint64_t status = word_at(OWN_MEMORY, task.address + runtime->layout.status) & GO_STATUS_MASK;
+		// A thread of C's is given its goroutine a little before its callback begins.
+		if (status == GO_STATUS_DEAD || status == GO_STATUS_SPARE)
+			continue;
+		if (status != GO_STATUS_SYSCALL)
+			return task;
+		if (!found.address)
+			found = task;
+	}
+	return found;
+}
+
+// Like its id in the trace, this tells it from other runtimes' goroutines, but it needs fewer bits.
+static uint64_t mark_id_of(struct task task)
+{
+	enum {
+		RUNTIME_SHIFT = 34
+	};
+	return FIELD_OF(task, id) + ((uint64_t)(task.runtime->runtime - 1) << RUNTIME_SHIFT);
 }
 
 // Ids are handed out in order, so they spread evenly. Only one thread at a time acts for a given goroutine.
@@ -149,10 +209,10 @@ static bool has_label(const struct description *description, const char *wanted)
 	return false;
 }
 
-static void add_labels(struct description *description, uint64_t labels)
+static void add_labels(struct description *description, const struct go_tables *runtime, uint64_t labels)
 {
 	char *text = (char *)&description->words[description->count];
-	size_t size = go_read_labels(OWN_MEMORY, tables()->labels_format, labels, text);
+	size_t size = go_read_labels(OWN_MEMORY, runtime->labels_format, labels, text);
 	description->labels = text;
 	description->labels_size = size;
 	description->count += (size + 7) / 8;
@@ -160,18 +220,25 @@ static void add_labels(struct description *description, uint64_t labels)
 		text[size++] = 0;
 }
 
-static bool is_chosen(uint64_t task, uint64_t labels)
+static bool has_chosen_identity(struct task task)
 {
-	const struct go_layout *layout = &tables()->layout;
-	uint64_t id = field_of(task, layout->id), key = key_of(id, MARK_CHOSEN);
-	if (!id || (tables()->by_identity && !is_listed(wanted_ids(tables()), tables()->id_count, id) &&
-		    !is_wanted_start(field_of(task, layout->start_pc)) && !swap_mark(key, key, key)))
+	const struct go_tables *runtime = task.runtime;
+	uint64_t trace_id = FIELD_OF(task, id) + (runtime->runtime - 1) * GO_IDS_PER_RUNTIME;
+	uint64_t key = key_of(mark_id_of(task), MARK_CHOSEN);
+	return !runtime->by_identity || is_listed(wanted_ids(runtime), runtime->id_count, trace_id) ||
+	       is_wanted_start(FIELD_OF(task, start_pc)) || swap_mark(key, key, key);
+}
+
+static bool is_chosen(struct task task, uint64_t labels)
+{
+	const struct go_tables *runtime = task.runtime;
+	if (!FIELD_OF(task, id) || !has_chosen_identity(task))
 		return false;
-	const char *wanted = (const char *)(wanted_ids(tables()) + tables()->id_count + tables()->start_count);
+	const char *wanted = (const char *)(wanted_ids(runtime) + runtime->id_count + runtime->start_count);
 	struct description description;
 	description.count = 0;
-	add_labels(&description, tables()->labels_size ? labels : 0);
-	for (const char *end = wanted + tables()->labels_size; wanted < end; wanted += label_size(wanted))
+	add_labels(&description, runtime, runtime->labels_size ? labels : 0);
+	for (const char *end = wanted + runtime->labels_size; wanted < end; wanted += label_size(wanted))
 		if (!has_label(&description, wanted))
 			return false;
 	return true;
@@ -187,7 +254,7 @@ static void park_root(struct agent_thread *thread)
 	if (thread->probe.muted_for[MUTED_OUTSIDE_ROOT])
 		return;
 	thread->root_is_native |= !task || (root_sp != ROOT_FOREVER && depth >= UNKNOWN_ROOT_DEPTH);
-	uint64_t id = task ? field_of(task, tables()->layout.id) : 0;
+	uint64_t id = thread->root_mark_id;
 	if (task && (id >> ROOT_DEPTH_SHIFT ||
 		     !swap_mark(id, 0, key_of(id, MARK_IN_ROOT) | MIN(depth, UNKNOWN_ROOT_DEPTH) << ROOT_DEPTH_SHIFT)))
 		agent_state.roots_unknown = true;
@@ -207,29 +274,29 @@ static uint64_t resume_root(uint64_t id, uint64_t stack_top)
 }
 
 // A root belongs to its goroutine, whose stack may move before it runs again.
-static void switch_root(struct agent_thread *thread, uint64_t task)
+static void switch_root(struct agent_thread *thread, struct task task)
 {
 	park_root(thread);
-	thread->root_task = task;
-	thread->root_stack_top = task ? field_of(task, tables()->layout.stack_top) : 0;
-	uint64_t root_sp = task ? resume_root(field_of(task, tables()->layout.id), thread->root_stack_top) : 0;
+	thread->root_task = task.address;
+	thread->root_mark_id = task.address ? mark_id_of(task) : 0;
+	thread->root_stack_top = task.address ? FIELD_OF(task, stack_top) : 0;
+	uint64_t root_sp = task.address ? resume_root(thread->root_mark_id, thread->root_stack_top) : 0;
 	thread->probe.root_sp = thread->probe.root_limit = thread->root_is_native ? ROOT_FOREVER : root_sp;
 	thread->probe.muted_for[MUTED_OUTSIDE_ROOT] = !thread->probe.root_sp;
 }
 
-static void switch_to(struct agent_thread *thread, uint64_t task)
+static void switch_to(struct agent_thread *thread, struct task task)
 {
 	if (agent_state.gated)
-		thread->probe.muted_for[MUTED_GOROUTINE] =
-			!task || !is_chosen(task, field_of(task, tables()->layout.labels));
-	if (agent_state.rooted && tables() && (task || thread->root_task))
+		thread->probe.muted_for[MUTED_GOROUTINE] = !task.address || !is_chosen(task, FIELD_OF(task, labels));
+	if (agent_state.rooted && task.runtime && (task.address || thread->root_task))
 		switch_root(thread, task);
-	thread->go_task = task ? task : thread->go_task;
+	thread->go_task = task.address ? task.address : thread->go_task;
 }
 
-static uint64_t start_of(uint64_t task)
+static uint64_t start_of(struct task task)
 {
-	uint64_t start = field_of(task, tables()->layout.start_pc);
+	uint64_t start = FIELD_OF(task, start_pc);
 	const struct go_tables *own = tables_at(start);
 	if (!own || !own->indirect_count)
 		return start;
@@ -240,55 +307,80 @@ static uint64_t start_of(uint64_t task)
 	if (path->wrapper != start - own->bias)
 		return start;
 	struct go_memory *memory = OWN_MEMORY;
-	uint64_t callee = field_of(task, tables()->layout.closure);
+	uint64_t callee = FIELD_OF(task, closure);
 	for (uint32_t i = 0; i < path->count && callee; i++)
 		callee = word_at(memory, callee + (uint64_t)path->offsets[i]);
 	return callee ? callee : start;
 }
 
-static void describe_new(struct agent_thread *thread, uint64_t task, uint32_t sp)
+static void describe_new(struct agent_thread *thread, uint32_t word, struct task task, uint32_t sp)
 {
-	const struct go_layout *layout = &tables()->layout;
 	struct description description;
-	uint64_t id = description.words[0] = field_of(task, layout->id), start = description.words[1] = start_of(task);
-	description.words[2] = field_of(task, layout->creator_pc);
+	description.words[0] = FIELD_OF(task, id);
+	uint64_t start = description.words[1] = start_of(task);
+	description.words[2] = FIELD_OF(task, creator_pc);
 	description.count = 3;
-	add_labels(&description, field_of(task, layout->labels));
-	if (start != field_of(task, layout->start_pc) && is_wanted_start(start) &&
-	    !swap_mark(id, 0, key_of(id, MARK_CHOSEN)))
+	add_labels(&description, task.runtime, FIELD_OF(task, labels));
+	uint64_t id = mark_id_of(task);
+	if (start != FIELD_OF(task, start_pc) && is_wanted_start(start) && !swap_mark(id, 0, key_of(id, MARK_CHOSEN)))
 		events_write_values(thread, WORD(WORD_POINT, POINT_GO_TOO_MANY), sp, NULL, 0);
-	events_write_values(thread, WORD(WORD_POINT, POINT_GO_CREATE), sp, description.words, description.count);
+	events_write_values(thread, word, sp, description.words, description.count);
 }
 
-static void describe_labels(struct agent_thread *thread, uint64_t labels, uint32_t sp)
+static void describe_labels(struct agent_thread *thread, const struct go_tables *runtime, uint64_t labels, uint32_t sp)
 {
-	uint64_t task = agent_state.gated ? current_task() : 0;
-	if (task)
+	struct task task = agent_state.gated ? current_task_in(runtime) : (struct task){runtime};
+	if (task.address)
 		thread->probe.muted_for[MUTED_GOROUTINE] = !is_chosen(task, labels);
 	struct description description;
 	description.words[0] = thread->probe.muted_for[MUTED_GOROUTINE];
 	description.count = 1;
-	add_labels(&description, labels);
+	add_labels(&description, runtime, labels);
 	events_write_values(thread, WORD(WORD_POINT, POINT_GO_LABELS), sp, description.words, description.count);
 }
 
+// The goroutine of another runtime that is waiting for the C code on this thread, if any.
+static struct task outer_task(const struct go_tables *inner)
+{
+	const struct go_tables *runtime;
+	for (uint32_t index = 0; (runtime = next_runtime(&index));) {
+		struct task task = runtime == inner ? (struct task){inner} : current_task_in(runtime);
+		if (task.address && (uint8_t)word_at(OWN_MEMORY, FIELD_OF(task, thread) + runtime->layout.in_c))
+			return task;
+	}
+	return (struct task){inner};
+}
+
 // A thread that C created is in a goroutine only from its outermost callback to that one's end.
-static void follow_switch(struct agent_thread *thread, enum point_id point, const uint64_t *values)
+static void follow_switch(struct agent_thread *thread, const struct go_tables *runtime, enum point_id point,
+			  const uint64_t *values)
 {
 	if (point == POINT_GO_CALLBACK && values[SWITCHED_TASK] != thread->go_task)
 		thread->go_foreign_depth = values[SWITCHED_STACK_TOP] - values[SWITCHED_SP];
 	if (point == POINT_GO_RUN || point == POINT_GO_CALLBACK)
-		switch_to(thread, values[SWITCHED_TASK]);
+		switch_to(thread, (struct task){runtime, values[SWITCHED_TASK]});
 	// Before Go 1.23, the collector may shrink, and so move, the stack of a goroutine that is assisting it.
 	if (point == POINT_GC + GC_ASSIST_END && thread->root_task)
-		switch_root(thread, thread->root_task);
-	bool leaves_go =
-		point == POINT_GO_CALLBACK_END && thread->go_task &&
-		field_of(thread->go_task, tables()->layout.stack_top) - thread->probe.sp == thread->go_foreign_depth;
-	if (leaves_go)
+		switch_root(thread, (struct task){runtime, thread->root_task});
+	struct task last = {runtime, thread->go_task};
+	bool leaves_go = point == POINT_GO_CALLBACK_END && last.address &&
+			 FIELD_OF(last, stack_top) - thread->probe.sp == thread->go_foreign_depth;
+	if (leaves_go) {
 		thread->go_task = thread->go_foreign_depth = 0;
-	if (leaves_go || point == POINT_GO_LEAVE || point == POINT_GO_STOPPED)
-		switch_to(thread, 0);
+		switch_to(thread, outer_task(runtime));
+	}
+	if (point == POINT_GO_LEAVE || point == POINT_GO_STOPPED)
+		switch_to(thread, (struct task){runtime});
+}
+
+static void forget_task(struct agent_thread *thread, struct task task)
+{
+	if (!task.address)
+		return;
+	uint64_t id = mark_id_of(task);
+	swap_mark(id, key_of(id, MARK_CHOSEN), 0);
+	if (agent_state.rooted)
+		probe_leave_root(&thread->probe, true);
 }
 
 void go_serve(struct agent_thread *thread, uint32_t word, size_t count)
@@ -296,40 +388,38 @@ void go_serve(struct agent_thread *thread, uint32_t word, size_t count)
 	const uint64_t *values = thread->probe.values;
 	uint32_t sp = (uint32_t)thread->probe.sp;
 	uint64_t start = agent_now();
-	enum point_id point = WORD_DETAIL(word);
-	uint64_t task = tables() && point == POINT_GO_EXIT ? current_task() : 0;
-	if (task)
-		swap_mark(field_of(task, tables()->layout.id), key_of(field_of(task, tables()->layout.id), MARK_CHOSEN),
-			  0);
-	if (task && agent_state.rooted)
-		probe_leave_root(&thread->probe, true);
-	if (tables() && point == POINT_GO_CREATE)
-		describe_new(thread, values[0], sp);
-	else if (tables() && point == POINT_GO_LABELS)
-		describe_labels(thread, values[0], sp);
+	enum point_id point = GO_POINT_ID(WORD_DETAIL(word));
+	const struct go_tables *runtime = runtime_tagged(GO_POINT_TAG(WORD_DETAIL(word)));
+	if (runtime && point == POINT_GO_EXIT)
+		forget_task(thread, current_task_in(runtime));
+	if (runtime && point == POINT_GO_CREATE)
+		describe_new(thread, word, (struct task){runtime, values[0]}, sp);
+	else if (runtime && point == POINT_GO_LABELS)
+		describe_labels(thread, runtime, values[0], sp);
 	else
 		events_write_values(thread, word, sp, values, count);
-	if (tables() && (agent_state.gated || agent_state.rooted))
-		follow_switch(thread, point, values);
+	if (runtime && (agent_state.gated || agent_state.rooted))
+		follow_switch(thread, runtime, point, values);
 	if (point == POINT_GO_CREATE || point == POINT_GO_LABELS)
 		events_note_stall(thread, start, sp);
 }
 
 void go_find_place(struct agent_thread *thread)
 {
-	uint64_t task = current_task(), sp = thread->probe.sp;
+	struct task task = current_task();
+	uint64_t sp = thread->probe.sp;
 	switch_to(thread, task);
-	if (!task) {
-		if (tables())
+	if (!task.address) {
+		if (task.runtime)
 			events_write_values(thread, WORD(WORD_POINT, POINT_GO_LEAVE), (uint32_t)sp, NULL, 0);
 		return;
 	}
-	const struct go_layout *layout = &tables()->layout;
-	uint64_t top = field_of(task, layout->stack_top), bottom = field_of(task, layout->stack_top - 8);
-	uint64_t own_sp = sp >= bottom && sp < top ? sp : field_of(task, layout->saved_sp);
+	uint64_t top = FIELD_OF(task, stack_top), bottom = word_of(task, task.runtime->layout.stack_top - 8);
+	uint64_t own_sp = sp >= bottom && sp < top ? sp : FIELD_OF(task, saved_sp);
 	const uint64_t values[] = {
-		[SWITCHED_SP] = own_sp, [SWITCHED_ID] = field_of(task, layout->id), [SWITCHED_STACK_TOP] = top};
-	events_write_values(thread, WORD(WORD_POINT, POINT_GO_RUN), (uint32_t)sp, values, ARRAY_SIZE(values));
+		[SWITCHED_SP] = own_sp, [SWITCHED_ID] = FIELD_OF(task, id), [SWITCHED_STACK_TOP] = top};
+	uint32_t run = WORD(WORD_POINT, POINT_GO_RUN | task.runtime->tag << GO_POINT_ID_BITS);
+	events_write_values(thread, run, (uint32_t)sp, values, ARRAY_SIZE(values));
 	if (own_sp != sp)
 		events_write_values(thread, WORD(WORD_POINT, POINT_GO_SYSTEM), (uint32_t)own_sp, &sp, 1);
 }
@@ -349,8 +439,9 @@ void go_note_signal(struct agent_thread *thread, uint64_t pc, uint64_t sp, uint6
 
 bool go_note_preemption(struct agent_thread *thread, uint32_t sp, bool past_entry)
 {
-	uint64_t task = past_entry ? current_task() : 0, id = task ? field_of(task, tables()->layout.id) : 0;
-	if (past_entry && (!task || !swap_mark(id, 0, key_of(id, MARK_PAST_ENTRY))))
+	struct task task = past_entry ? current_task() : (struct task){0};
+	uint64_t id = task.address ? mark_id_of(task) : 0;
+	if (past_entry && (!task.address || !swap_mark(id, 0, key_of(id, MARK_PAST_ENTRY))))
 		return false;
 	atomic_fetch_add(&agent_state.go_past_entry_count, past_entry);
 	events_write_values(thread, WORD(WORD_POINT, POINT_GO_PREEMPTED), sp, NULL, 0);
@@ -359,9 +450,9 @@ bool go_note_preemption(struct agent_thread *thread, uint32_t sp, bool past_entr
 
 bool go_was_past_entry(void)
 {
-	uint64_t task = agent_state.go_past_entry_count ? current_task() : 0,
-		 id = task ? field_of(task, tables()->layout.id) : 0;
-	bool marked = task && swap_mark(id, key_of(id, MARK_PAST_ENTRY), 0);
+	struct task task = agent_state.go_past_entry_count ? current_task() : (struct task){0};
+	uint64_t id = task.address ? mark_id_of(task) : 0;
+	bool marked = task.address && swap_mark(id, key_of(id, MARK_PAST_ENTRY), 0);
 	atomic_fetch_sub(&agent_state.go_past_entry_count, marked);
 	return marked;
 }

@@ -9,6 +9,12 @@
 #define GO_MAX_LABELS_SIZE 1024
 #define GO_SAMPLED_FRAMES 12
 
+// Any library may bring a runtime of its own, so in its points a tag follows the id. An executable's tag is 0.
+#define GO_POINT_ID_BITS 8
+#define GO_TAG_BITS 20
+#define GO_POINT_ID(detail) ((detail) & ((1U << GO_POINT_ID_BITS) - 1))
+#define GO_POINT_TAG(detail) ((detail) >> GO_POINT_ID_BITS)
+
 // Offsets in runtime.g, except the last two.
 struct go_layout {
 	uint32_t stack_top, closure, saved_sp, thread, status, id, wait_reason, creator_pc, start_pc, labels;
@@ -22,15 +28,17 @@ enum go_labels_format {
 	GO_LABELS_LIST
 };
 
-// The runtime's own numbers. The others mean that it has not started, or has ended.
+// The runtime's own numbers. The others mean that it has not started.
 enum go_status {
 	GO_STATUS_RUNNABLE = 1,
 	GO_STATUS_RUNNING = 2,
 	GO_STATUS_SYSCALL = 3,
 	GO_STATUS_WAITING = 4,
+	GO_STATUS_DEAD = 6,
 	GO_STATUS_COPYING_STACK = 8,
 	GO_STATUS_PREEMPTED = 9,
 	GO_STATUS_LEAKED = 10,
+	GO_STATUS_SPARE = 11,   // dead, and kept for callbacks
 	GO_STATUS_MASK = 0xfff, // above it is the collector's lock
 };
 
@@ -45,6 +53,8 @@ struct go_indirect_start {
 // Follows a Go module's stubs, and is followed by its arrays in this order. Addresses are the file's.
 struct go_tables {
 	uint64_t bias;
+	uint32_t runtime; // its number in the process, plus one; 0 for a plugin
+	uint32_t tag;
 	struct go_layout layout;
 	uint32_t labels_format;
 	// The current g is this far from the thread pointer, or else as far as the word at `offset_slot` says.

@@ -45,6 +45,7 @@ struct agent_thread {
 	uint32_t open_syscalls;
 	uint32_t counter_pages;             // none past so many is in use
 	uint64_t root_task, root_stack_top; // the goroutine that `root_sp` is of, and its stack as it last resumed
+	uint64_t root_mark_id;              // and what stands for it among the marks
 	bool root_is_native;                // it is not on any goroutine's stack
 	uint64_t handlers; // the table of this thread's signal handlers: the process's, or the one below
 	_Atomic uint64_t own_handlers[SIGNAL_COUNT];
@@ -80,7 +81,7 @@ struct agent_state {
 	bool adopted;            // set from outside in a forked child that has been given its own pool
 	_Atomic uint32_t mailbox_lock, streams;
 	_Atomic uint64_t threads;
-	uint64_t go_tables; // or 0
+	uint64_t go_tables; // of the first runtime, or 0
 	_Atomic uint32_t go_past_entry_count;
 	_Atomic uint64_t handlers[SIGNAL_COUNT];
 	_Atomic uint64_t touched[POOL_MAX_BLOCKS / 64]; // blocks whose pages are mapped in this process

@@ -22,6 +22,17 @@ struct worker {
 	struct task suspending, scanning;
 };
 
+// The collector takes each of its steps on behalf of some goroutine.
+static uint32_t runtime_of(const struct sighting *now)
+{
+	return now->current ? goroutine_runtime(now->current->id) : 0;
+}
+
+static struct world *world_of(struct collector *collector, const struct sighting *now)
+{
+	return &collector->worlds[(size_t)now->process * MAX_GO_RUNTIMES + runtime_of(now)];
+}
+
 static struct suspect *find_suspect(struct collector *collector, const struct goroutine *goroutine, bool add)
 {
 	uint64_t key = goroutine_key(goroutine->process, goroutine->id);
@@ -40,6 +51,7 @@ static struct cycle *begin_cycle(struct collector *collector, const struct sight
 {
 	struct cycle cycle = {
 		.process = now->process,
+		.runtime = runtime_of(now),
 		.start_ns = now->in_window ? start_ns : NOT_SEEN,
 		.swept_ns = NOT_SEEN,
 		.pauses = {{NOT_SEEN}, {NOT_SEEN}},
@@ -47,14 +59,14 @@ static struct cycle *begin_cycle(struct collector *collector, const struct sight
 		.in_window = now->in_window,
 	};
 	VEC_PUSH(&collector->cycles, cycle);
-	collector->worlds[now->process].cycle = (uint32_t)collector->cycles.count;
+	world_of(collector, now)->cycle = (uint32_t)collector->cycles.count;
 	return &VEC_LAST(&collector->cycles);
 }
 
 // The recording may have begun in the middle of one.
 static struct cycle *marking_cycle(struct collector *collector, const struct sighting *now)
 {
-	uint32_t number = collector->worlds[now->process].cycle;
+	uint32_t number = world_of(collector, now)->cycle;
 	struct cycle *cycle = number ? &collector->cycles.items[number - 1] : begin_cycle(collector, now, NOT_SEEN);
 	cycle->in_window |= now->in_window;
 	return cycle;
@@ -62,7 +74,7 @@ static struct cycle *marking_cycle(struct collector *collector, const struct sig
 
 static void end_pause(struct collector *collector, const struct sighting *now)
 {
-	struct world *world = &collector->worlds[now->process];
+	struct world *world = world_of(collector, now);
 	struct pause pause = world->pause;
 	pause.duration_ns = now->time_ns - MIN(pause.start_ns, now->time_ns);
 	if (!now->in_window)
@@ -82,7 +94,7 @@ static void end_pause(struct collector *collector, const struct sighting *now)
 
 static void follow_phases(struct collector *collector, const struct sighting *now)
 {
-	struct world *world = &collector->worlds[now->process];
+	struct world *world = world_of(collector, now);
 	struct cycle *cycle = world->cycle ? &collector->cycles.items[world->cycle - 1] : NULL;
 	uint64_t id = now->current ? now->current->id : 0;
 	uint32_t step = now->event->detail;
@@ -269,7 +281,7 @@ void collector_init(struct collector *collector, struct trace *trace, struct fil
 {
 	*collector = (struct collector){{.sight = sight},
 					.trace = trace,
-					.worlds = NEW_ARRAY(struct world, trace->processes.count),
+					.worlds = NEW_ARRAY(struct world, trace->processes.count * MAX_GO_RUNTIMES),
 					.workers = NEW_ARRAY(struct worker, trace->threads.count)};
 	collector->summary = calls_walk(trace, filter, &collector->visitor);
 	keep_cycles_in_window(collector);

@@ -19,7 +19,7 @@ static inline uint64_t pause_end_ns(const struct pause *pause)
 
 // Its phases follow one another: the first pause, marking, the second pause, and sweeping.
 struct cycle {
-	uint32_t process;
+	uint32_t process, runtime;
 	uint64_t start_ns, swept_ns;
 	struct pause pauses[2]; // one that was not seen has NOT_SEEN for its start
 	uint64_t assists, assist_ns, suspend_ns, scan_ns;
@@ -61,8 +61,8 @@ struct collector {
 	VEC(struct suspect) suspects; // the slowest to suspend first
 	struct map suspect_by_key;
 	const struct trace *trace;
-	struct world *worlds;   // one for each process
-	struct worker *workers; // and for each thread
+	struct world *worlds;   // one for each runtime that each process may have
+	struct worker *workers; // one for each thread
 	bool has_other_cycles;  // outside the window
 	struct walk_summary summary;
 };

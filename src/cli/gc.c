@@ -17,6 +17,7 @@ static const struct column_spec CYCLE_COLUMNS[] = {
 	{"scan_ns", "Stacks", CELL_DURATION},
 	{"assists", "Assists", CELL_COUNT},
 	{"assist_ns", "Assisting", CELL_DURATION},
+	{"runtime", NULL, CELL_ID},
 };
 
 static const struct column_spec PAUSE_COLUMNS[] = {
@@ -85,6 +86,7 @@ static void add_cycle(struct table *table, const struct reading *reading, const 
 	table_number(table, cycle->scan_ns);
 	table_number(table, cycle->assists);
 	table_number(table, cycle->assist_ns);
+	table_number(table, cycle->runtime);
 }
 
 // When some must be left out, those with the longest pauses stay.

@@ -72,7 +72,8 @@ uint32_t scene_track(struct scene *scene, enum owner owner, uint32_t number, uin
 	uint32_t index = map_get(&scene->track_by_key, key);
 	if (index != NO_INDEX)
 		return index;
-	uint32_t parent = lane != LANE_CALLS       ? scene_track(scene, owner, number, process, LANE_CALLS)
+	uint32_t whole = owner == OWNER_PROCESS ? process : number;
+	uint32_t parent = lane != LANE_CALLS       ? scene_track(scene, owner, whole, process, LANE_CALLS)
 			  : owner != OWNER_PROCESS ? scene_track(scene, OWNER_PROCESS, process, process, LANE_CALLS)
 						   : NO_INDEX;
 	map_put(&scene->track_by_key, key, index = (uint32_t)scene->tracks.count);

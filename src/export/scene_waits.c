@@ -66,12 +66,14 @@ static void hear_spell(struct spell_listener *listener, const struct spell *spel
 					       end->time_ns, .goroutine_id = who->id});
 }
 
-static void add_phase(struct scene *scene, uint32_t process, enum lane lane, const char *name, uint64_t start_ns,
-		      uint64_t end_ns)
+// The runtimes of a process collect at the same time, so each has lanes of its own.
+static void add_phase(struct scene *scene, uint32_t process, uint32_t runtime, enum lane lane, const char *name,
+		      uint64_t start_ns, uint64_t end_ns)
 {
+	uint32_t number = process + runtime * (uint32_t)scene->trace->processes.count;
 	if (start_ns != NOT_SEEN && end_ns != NOT_SEEN)
 		scene_add(scene, (struct span){lane == LANE_PAUSES ? SPAN_PAUSE : SPAN_COLLECTION,
-					       scene_track(scene, OWNER_PROCESS, process, process, lane), 0,
+					       scene_track(scene, OWNER_PROCESS, number, process, lane), 0,
 					       scene_text(scene, name), start_ns, end_ns});
 }
 
@@ -104,18 +106,21 @@ static void play_collections(struct scene *scene)
 	collector_init(&collector, scene->trace, scene->filter);
 	VEC_EACH(cycle, &collector.cycles) {
 		const struct pause *pauses = cycle->pauses;
-		add_phase(scene, cycle->process, LANE_COLLECTOR, "sweep termination", pauses[0].start_ns,
-			  pause_end_ns(&pauses[0]));
-		add_phase(scene, cycle->process, LANE_COLLECTOR, "mark", pause_end_ns(&pauses[0]), pauses[1].start_ns);
-		add_phase(scene, cycle->process, LANE_COLLECTOR, "mark termination", pauses[1].start_ns,
+		add_phase(scene, cycle->process, cycle->runtime, LANE_COLLECTOR, "sweep termination",
+			  pauses[0].start_ns, pause_end_ns(&pauses[0]));
+		add_phase(scene, cycle->process, cycle->runtime, LANE_COLLECTOR, "mark", pause_end_ns(&pauses[0]),
+			  pauses[1].start_ns);
+		add_phase(scene, cycle->process, cycle->runtime, LANE_COLLECTOR, "mark termination", pauses[1].start_ns,
 			  pause_end_ns(&pauses[1]));
-		add_phase(scene, cycle->process, LANE_COLLECTOR, "sweep", pause_end_ns(&pauses[1]), cycle->swept_ns);
+		add_phase(scene, cycle->process, cycle->runtime, LANE_COLLECTOR, "sweep", pause_end_ns(&pauses[1]),
+			  cycle->swept_ns);
 		VEC_PUSH(&collector.other_pauses, pauses[0]);
 		VEC_PUSH(&collector.other_pauses, pauses[1]);
 	}
 	VEC_SORT(&collector.other_pauses, compare_pause_starts);
 	VEC_EACH(pause, &collector.other_pauses)
-		add_phase(scene, pause->process, LANE_PAUSES, "world stopped", pause->start_ns, pause_end_ns(pause));
+		add_phase(scene, pause->process, goroutine_runtime(pause->goroutine_id), LANE_PAUSES, "world stopped",
+			  pause->start_ns, pause_end_ns(pause));
 	VEC_EACH(suspect, &collector.suspects)
 		add_suspensions(scene, suspect);
 }

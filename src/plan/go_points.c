@@ -1,4 +1,7 @@
 // The point probes in a Go runtime.
+#include <assert.h>
+#include <sys/stat.h>
+
 #include "agent/points.h"
 #include "agent/pool.h"
 #include "arch/go_code.h"
@@ -25,6 +28,26 @@ uint32_t go_plan_find(const struct plan *plan, const char *name)
 static struct point point_of(unsigned id, enum point_place place)
 {
 	return (struct point){WORD(WORD_POINT, id), .place = (uint8_t)place};
+}
+
+// The architecture's code takes POINT_GO_RESUME as it is, and needs no runtime for it.
+static void add_at(struct plan *plan, uint32_t function, struct point point, bool vital)
+{
+	uint32_t id = WORD_DETAIL(point.word);
+	assert(id == GO_POINT_ID(id));
+	if (id != POINT_GO_RESUME)
+		point.word = WORD(WORD_POINT, id | plan->go->header.tag << GO_POINT_ID_BITS);
+	plan_add_point(plan, function, point, vital);
+}
+
+// Two copies of one library are two runtimes, so it is the file that counts, and not what it holds.
+static uint32_t tag_of(const struct binary *binary)
+{
+	struct stat file = {0};
+	if (!binary->go->has_main || binary->interpreter || binary->fixed_address)
+		return 0;
+	fstat(binary->fd, &file);
+	return 1 + (uint32_t)(hash_mix(hash_u64(file.st_dev), file.st_ino) % ((1U << GO_TAG_BITS) - 1));
 }
 
 static struct point with(struct point point, struct capture value)
@@ -104,8 +127,8 @@ static const char *add_switches(struct plan *plan, bool gated)
 		return SWITCHERS[0].name;
 	for (size_t i = 0; i < ARRAY_SIZE(SWITCHERS); i++)
 		for (unsigned at = 0; functions[i] != NO_INDEX && at < SWITCHERS[i].count; at++)
-			plan_add_point(plan, functions[i],
-				       switch_point(plan, SWITCHERS[i].points[at], &sites[i][at], gated), true);
+			add_at(plan, functions[i], switch_point(plan, SWITCHERS[i].points[at], &sites[i][at], gated),
+			       true);
 	return NULL;
 }
 
@@ -113,7 +136,7 @@ static void add(struct plan *plan, const char *name, struct point point)
 {
 	uint32_t index = go_plan_find(plan, name);
 	if (index != NO_INDEX)
-		plan_add_point(plan, index, point, false);
+		add_at(plan, index, point, false);
 	// A plugin has only those parts of the runtime that it calls.
 	if ((index == NO_INDEX && plan->binary->go->has_main) ||
 	    map_get(&plan->go->inlined, hash_string(name)) != NO_INDEX)
@@ -149,10 +172,10 @@ static bool add_inlined_status_changes(struct plan *plan, uint32_t index)
 		struct point point = with(point_of(POINT_GO_STATUS, POINT_AT_OFFSET),
 					  capture_load(exchange->base, task + layout->id));
 		point.offset = exchange->offset;
-		plan_add_point(plan, index,
-			       with(with(with(point, exchange->expected), exchange->desired),
-				    capture_load(exchange->base, task + layout->wait_reason)),
-			       false);
+		add_at(plan, index,
+		       with(with(with(point, exchange->expected), exchange->desired),
+			    capture_load(exchange->base, task + layout->wait_reason)),
+		       false);
 		any = true;
 	}
 	return any;
@@ -231,7 +254,7 @@ static char *add_scheduler_points(struct plan *plan, bool gated)
 	if (unknown)
 		return must_format("weft does not recognise its %s", unknown);
 	if (preempt != NO_INDEX)
-		plan_add_point(plan, preempt, in_agent(point_of(POINT_GO_RESUME, POINT_AT_RETURNS), true), true);
+		add_at(plan, preempt, in_agent(point_of(POINT_GO_RESUME, POINT_AT_RETURNS), true), true);
 	add(plan, "runtime.goschedImpl", in_agent(point_of(POINT_GO_LEAVE, POINT_AT_ENTRY), gated));
 	add(plan, "runtime.preemptPark", in_agent(point_of(POINT_GO_STOPPED, POINT_AT_ENTRY), gated));
 	if (gated)
@@ -253,6 +276,7 @@ void go_plan_create(struct plan *plan, struct goroutine_choice *choice)
 	const struct go_module *module = plan->binary->go;
 	const char *version = *module->version ? module->version : "an unknown Go";
 	plan->go = NEW(struct go_plan);
+	plan->go->header.tag = tag_of(plan->binary);
 	index_names(plan);
 
 	AUTO_FREE char *problem = module->problem       ? must_strdup(module->problem)

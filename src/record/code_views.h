@@ -2,6 +2,7 @@
 #pragma once
 
 #include "record/catalog.h"
+#include "trace/format.h"
 
 struct code_view {
 	uint64_t bias;
@@ -17,8 +18,8 @@ struct code_views {
 	VEC(struct code_view) views;
 	uint32_t trace_process;
 	struct map stack_by_hash, lock_by_address, lock_by_futex;
-	uint32_t lock_sweeps;              // of the sink's, that those two have caught up with
-	const struct go_module *go;        // the Go runtime that is followed, or NULL
+	uint32_t lock_sweeps;                            // of the sink's, that those two have caught up with
+	const struct plan *go_runtimes[MAX_GO_RUNTIMES]; // by their numbers, and then NULL
 	uint64_t cache[TARGET_CACHE_SIZE]; // a tail call's target, shifted left, and whether it will report its exit
 };
 

@@ -8,12 +8,14 @@
 #include "record/process.h"
 
 enum {
-	MAX_GOROUTINES = 1 << 24
+	MAX_GOROUTINES = 1 << 24,
+	SAVED_SP_TO_TASK = 16, // in runtime.gobuf
 };
 
 struct census {
 	struct go_memory memory;
 	struct process *process;
+	const struct load *load;
 	const struct go_tables *tables;
 	bool traced;
 	uint64_t start_ns;
@@ -32,7 +34,7 @@ static uint64_t word_in(const uint8_t *task, uint32_t offset)
 }
 
 // runtime.allgs has no name in a stripped file. Of the variables that allgadd uses, it is the slice that begins
-// with the first goroutine.
+// with a goroutine, whose saved context points back to it. In a library the first has ended, and may have a new id.
 static bool read_all_tasks(struct census *census, const struct load *load, address_vec *tasks)
 {
 	struct plan *plan = load->module->plan;
@@ -45,12 +47,14 @@ static bool read_all_tasks(struct census *census, const struct load *load, addre
 		code_variables(plan->binary, adder, &code, &variables);
 	}
 	VEC_EACH(variable, &variables) {
-		uint64_t slice[3], first, id;
+		uint64_t slice[3], first, self;
 		struct go_memory *memory = &census->memory;
 		if (!read_remote(memory, load->bias + *variable, slice, sizeof(slice)) || !slice[1] ||
 		    slice[1] > slice[2] || slice[2] > MAX_GOROUTINES ||
 		    !read_remote(memory, slice[0], &first, sizeof(first)) ||
-		    !read_remote(memory, first + census->tables->layout.id, &id, sizeof(id)) || id > 1)
+		    !read_remote(memory, first + census->tables->layout.saved_sp + SAVED_SP_TO_TASK, &self,
+				 sizeof(self)) ||
+		    self != first)
 			continue;
 		VEC_EXTEND_TO(tasks, slice[1]);
 		return read_remote(memory, slice[0], tasks->items, tasks->count * sizeof(uint64_t));
@@ -65,6 +69,7 @@ static void describe(struct census *census, const uint8_t *task)
 					    .state = go_state_of(word_in(task, layout->status))};
 	if (goroutine.state == GOROUTINE_DEAD || !goroutine.id)
 		return;
+	goroutine.id += (census->load->go_runtime - 1) * GO_IDS_PER_RUNTIME;
 	uint8_t in_c = 0;
 	if (goroutine.state == GOROUTINE_IN_SYSCALL &&
 	    read_remote(&census->memory, word_in(task, layout->thread) + layout->in_c, &in_c, 1) && in_c)
@@ -83,19 +88,24 @@ static void describe(struct census *census, const uint8_t *task)
 	goroutine.time_ns = census->start_ns - drain->sink.clock.origin.ns;
 	goroutine.function = go_start_number(&drain->sink, &pool->code, word_in(task, layout->start_pc)) - 1;
 	goroutine.creator = sink_function_at(&drain->sink, &pool->code, word_in(task, layout->creator_pc) - 1) - 1;
-	goroutine.reason = go_wait_reason(&drain->sink, &pool->code, word_in(task, layout->wait_reason)) - 1;
+	goroutine.reason =
+		go_wait_reason(&drain->sink, census->load->module->binary->go, word_in(task, layout->wait_reason)) - 1;
 	goroutine.labels = cursor_over(labels.items, labels.count);
 	sink_add_goroutine(&drain->sink, &goroutine);
 }
 
-void go_take_census(struct process *process, bool traced)
+static void count_runtime(struct process *process, const struct load *load, bool traced)
 {
-	const struct load *load = loads_go_runtime(process);
-	if (!load)
-		return;
 	// On an unknown release no probe would tell when a state ends.
 	traced &= go_release_is_known(load->module->binary->go);
-	struct census census = {{read_remote}, process, &load->module->plan->go->header, traced, monotonic_ns()};
+	struct census census = {
+		.memory = {read_remote},
+		.process = process,
+		.load = load,
+		.tables = &load->module->plan->go->header,
+		.traced = traced,
+		.start_ns = monotonic_ns(),
+	};
 	const struct go_layout *layout = &census.tables->layout;
 	AUTO_VEC address_vec tasks = {0};
 	if (!read_all_tasks(&census, load, &tasks)) {
@@ -110,4 +120,11 @@ void go_take_census(struct process *process, bool traced)
 	VEC_EACH(address, &tasks)
 		if (read_remote(&census.memory, *address, task, size))
 			describe(&census, task);
+}
+
+void go_take_census(struct process *process, bool traced)
+{
+	VEC_EACH(load, &process->loads)
+		if ((*load)->go_runtime)
+			count_runtime(process, *load, traced);
 }

@@ -30,9 +30,9 @@ enum goroutine_state go_state_of(uint64_t status)
 	}
 }
 
-uint32_t go_wait_reason(struct sink *sink, const struct code_views *code, uint64_t reason)
+uint32_t go_wait_reason(struct sink *sink, const struct go_module *go, uint64_t reason)
 {
-	const string_vec *reasons = code->go ? &code->go->wait_reasons : NULL;
+	const string_vec *reasons = go ? &go->wait_reasons : NULL;
 	reason &= UINT8_MAX;
 	return reasons && reason && reason < reasons->count ? sink_text(sink, reasons->items[reason]) + 1 : 0;
 }
@@ -71,6 +71,28 @@ void go_append_labels(byte_vec *out, const char *text, size_t size)
 	}
 }
 
+// The one that a point belongs to.
+struct runtime {
+	const struct go_module *go; // or NULL
+	uint64_t first_id;
+};
+
+// A plugin has no tag, and works on the first runtime unless an executable is a later one.
+static struct runtime runtime_of(const struct code_views *code, uint32_t tag)
+{
+	const struct plan *const *plans = code->go_runtimes;
+	for (uint32_t i = 0; i < MAX_GO_RUNTIMES && plans[i]; i++)
+		if (plans[i]->go->header.tag == tag)
+			return (struct runtime){.go = plans[i]->binary->go, .first_id = i * GO_IDS_PER_RUNTIME};
+	return (struct runtime){.go = plans[0] ? plans[0]->binary->go : NULL};
+}
+
+// A system stack's 0 stays as it is.
+static uint64_t trace_id(struct runtime runtime, uint64_t id)
+{
+	return id ? runtime.first_id + id : 0;
+}
+
 static void become(struct point_event *event, enum event_kind kind, uint64_t value)
 {
 	event->kind = kind;
@@ -87,9 +109,9 @@ static void leave(struct go_thread *thread, struct raw_point point, uint32_t det
 }
 
 // A recovered panic may have left callbacks behind.
-static void enter_goroutine(struct go_thread *thread, struct raw_point point, struct point_event *event)
+static void enter_goroutine(struct go_thread *thread, uint64_t id, struct raw_point point, struct point_event *event)
 {
-	uint64_t id = point.values[SWITCHED_ID], top = point.values[SWITCHED_STACK_TOP], sp = point.values[SWITCHED_SP];
+	uint64_t top = point.values[SWITCHED_STACK_TOP], sp = point.values[SWITCHED_SP];
 	while (thread->callbacks.count &&
 	       (VEC_LAST(&thread->callbacks).id != id || VEC_LAST(&thread->callbacks).depth > top - sp))
 		thread->callbacks.count--;
@@ -114,9 +136,9 @@ static void continue_elsewhere(struct go_thread *thread, struct raw_point point,
 	thread->on_system_stack = point.id != POINT_GO_CALLBACK;
 }
 
-static void begin_callback(struct go_thread *thread, struct raw_point point, struct point_event *event)
+static void begin_callback(struct go_thread *thread, uint64_t id, struct raw_point point, struct point_event *event)
 {
-	uint64_t id = point.values[SWITCHED_ID], top = point.values[SWITCHED_STACK_TOP];
+	uint64_t top = point.values[SWITCHED_STACK_TOP];
 	struct go_callback callback = {id, thread->id, top - point.values[SWITCHED_SP], .outer_shift = thread->shift};
 	continue_elsewhere(thread, point, event);
 	callback.offset = thread->shift + (uint32_t)top;
@@ -136,8 +158,9 @@ static void end_callback(struct go_thread *thread, struct raw_point point, struc
 		return;
 	}
 	struct go_callback callback = VEC_POP(&thread->callbacks);
+	// Another runtime's goroutine may have called the C code that called back.
 	if (callback.outer_id != callback.id)
-		event->kind = EVENT_GO_RELEASE;
+		become(event, callback.outer_id ? EVENT_GO_RUN : EVENT_GO_RELEASE, callback.outer_id);
 	thread->id = callback.outer_id;
 	thread->shift = callback.outer_shift;
 	thread->on_system_stack = thread->id != 0;
@@ -154,12 +177,13 @@ static void change_state(struct point_event *event, uint64_t id, enum goroutine_
 	event->detail = GO_STATE_CHANGE(from, to, reason);
 }
 
-static void translate_status(struct sink *sink, const struct code_views *code, const uint64_t *values,
+static void translate_status(struct sink *sink, struct runtime runtime, const uint64_t *values,
 			     struct point_event *event)
 {
 	enum goroutine_state from = go_state_of(values[1]), to = go_state_of(values[2]);
 	bool waits = from == GOROUTINE_WAITING || to == GOROUTINE_WAITING;
-	change_state(event, values[0], from, to, waits ? go_wait_reason(sink, code, values[3]) : 0);
+	uint32_t reason = waits ? go_wait_reason(sink, runtime.go, values[3]) : 0;
+	change_state(event, trace_id(runtime, values[0]), from, to, reason);
 }
 
 static void translate_description(struct sink *sink, const struct code_views *code, struct raw_point point,
@@ -204,8 +228,10 @@ bool go_translate(struct sink *sink, const struct code_views *code, struct go_th
 		[POINT_GO_RUN] = 3,    [POINT_GO_BACK] = 3,   [POINT_GO_CALLBACK] = 3, [POINT_GO_CALLBACK_END] = 1,
 		[POINT_GO_CALL_C] = 1, [POINT_GO_SYSTEM] = 1, [POINT_GO_STATUS] = 4,   [POINT_GO_CREATE] = 3,
 		[POINT_GO_LABELS] = 1, [POINT_GO_SIGNAL] = 2};
+	struct runtime runtime = runtime_of(code, GO_POINT_TAG(point.id));
+	point.id = GO_POINT_ID(point.id);
 	if (point.id >= POINT_GC) {
-		collector_step(event, point.id - POINT_GC, point.count ? point.values[0] : 0);
+		collector_step(event, point.id - POINT_GC, point.count ? trace_id(runtime, point.values[0]) : 0);
 		return event->detail < GC_PREEMPTED;
 	}
 	if (point.count < fewest_values[point.id])
@@ -213,10 +239,10 @@ bool go_translate(struct sink *sink, const struct code_views *code, struct go_th
 	switch ((enum point_id)point.id) {
 	case POINT_GO_RUN:
 	case POINT_GO_BACK:
-		enter_goroutine(thread, point, event);
+		enter_goroutine(thread, trace_id(runtime, point.values[SWITCHED_ID]), point, event);
 		break;
 	case POINT_GO_CALLBACK:
-		begin_callback(thread, point, event);
+		begin_callback(thread, trace_id(runtime, point.values[SWITCHED_ID]), point, event);
 		break;
 	case POINT_GO_CALLBACK_END:
 		end_callback(thread, point, event);
@@ -231,7 +257,7 @@ bool go_translate(struct sink *sink, const struct code_views *code, struct go_th
 		leave(thread, point, point.id == POINT_GO_STOPPED ? GO_LEAVE_STOPPED : 0, event);
 		break;
 	case POINT_GO_STATUS:
-		translate_status(sink, code, point.values, event);
+		translate_status(sink, runtime, point.values, event);
 		break;
 	case POINT_GO_SYSCALL:
 		change_state(event, thread->id, GOROUTINE_RUNNING, GOROUTINE_IN_SYSCALL, 0);
@@ -242,6 +268,8 @@ bool go_translate(struct sink *sink, const struct code_views *code, struct go_th
 	case POINT_GO_CREATE:
 	case POINT_GO_LABELS:
 		translate_description(sink, code, point, fewest_values[point.id], event);
+		if (point.id == POINT_GO_CREATE)
+			event->value = trace_id(runtime, event->value);
 		break;
 	case POINT_GO_TOO_MANY:
 		sink_notice(sink, "too many goroutines were chosen at once, and some that were started through a "

@@ -43,7 +43,7 @@ bool go_translate(struct sink *sink, const struct code_views *code, struct go_th
 // These serve for goroutines that were there before the recording too.
 enum goroutine_state go_state_of(uint64_t status);
 // The trace's number for its text, plus one; or 0.
-uint32_t go_wait_reason(struct sink *sink, const struct code_views *code, uint64_t reason);
+uint32_t go_wait_reason(struct sink *sink, const struct go_module *go, uint64_t reason);
 // Like sink_function_at(), but it sees through the wrappers that goroutines start with.
 uint32_t go_start_number(struct sink *sink, const struct code_views *code, uint64_t pc);
 // Appends the whole labels in `text`, in order of their keys.

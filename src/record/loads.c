@@ -1,4 +1,6 @@
 // Keeps track of the modules in a process, and plans them as they appear.
+#include <inttypes.h>
+
 #include <fcntl.h>
 #include <link.h>
 
@@ -268,7 +270,7 @@ struct error *loads_unpatch(void *context, uint64_t code_start, bool moved, bool
 const struct load *loads_go_runtime(const struct process *process)
 {
 	VEC_EACH(load, &process->loads)
-		if ((*load)->go_runtime)
+		if ((*load)->go_runtime == 1)
 			return *load;
 	return NULL;
 }
@@ -283,13 +285,20 @@ static void admit_go(struct process *process, pid_t tid, struct load *load)
 							 : (struct cursor){.failed = true});
 	if (!binary->go->has_main)
 		return;
-	if (loads_go_runtime(process))
+	unsigned earlier = 0;
+	VEC_EACH(other, &process->loads)
+		earlier = MAX(earlier, (*other)->go_runtime);
+	load->go_runtime = (uint8_t)MIN(earlier + 1, MAX_GO_RUNTIMES);
+	if (earlier == MAX_GO_RUNTIMES)
+		session_notice(
+			process->session,
+			"%s is one Go runtime too many in its process, so its goroutines are taken for another's",
+			binary->name);
+	else if (earlier)
 		session_notice(process->session,
-			       "%s is a second Go runtime in its process, so goroutines that have the same id are "
-			       "taken for one",
-			       binary->name);
-	else
-		load->go_runtime = true;
+			       "%s is a further Go runtime in its process, so %" PRIu64
+			       " is added to its goroutines' ids",
+			       binary->name, earlier * GO_IDS_PER_RUNTIME);
 }
 
 static struct error *solve(struct process *process, pid_t tid)

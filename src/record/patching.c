@@ -20,8 +20,10 @@ static void publish_views(struct process *process)
 	memset(code->cache, 0, sizeof(code->cache));
 	map_clear(&code->stack_by_hash);
 	code->trace_process = process->pool->trace_process;
-	const struct load *runtime = loads_go_runtime(process);
-	code->go = runtime ? runtime->module->binary->go : NULL;
+	memset(code->go_runtimes, 0, sizeof(code->go_runtimes));
+	VEC_EACH(load, &process->loads)
+		if ((*load)->go_runtime)
+			code->go_runtimes[(*load)->go_runtime - 1] = (*load)->module->plan;
 	VEC_EACH(load, &process->loads)
 		if ((*load)->coverage.words)
 			VEC_PUSH(&code->views, (struct code_view){(*load)->bias, (*load)->module, &(*load)->coverage});
@@ -220,6 +222,8 @@ static struct error *fill(struct process *process, struct load *load)
 	uint64_t go_tables = load->area.start + load->area.go_tables;
 	TRY(remote_write(&process->remote, go_tables + offsetof(struct go_tables, bias), &load->bias,
 			 sizeof(load->bias)));
+	uint32_t runtime = load->go_runtime;
+	TRY(remote_write(&process->remote, go_tables + offsetof(struct go_tables, runtime), &runtime, sizeof(runtime)));
 	return load == loads_go_runtime(process)
 		       ? remote_write(&process->remote, AGENT_FIELD(&process->agent, go_tables), &go_tables,
 				      sizeof(go_tables))

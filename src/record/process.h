@@ -25,7 +25,7 @@ struct load {
 	} stage;
 	struct twins twins;
 	bool moved;         // the program copied its code to other memory, at the same address, before weft came
-	bool go_runtime;    // the one whose goroutines are followed
+	uint8_t go_runtime; // its number among the process's, plus one; or 0
 	struct image image; // once patched, only its patches are kept, and only if the code has foreign changes
 	struct image_place *places; // NULL unless functions may be demoted
 	size_t revisions;           // how many of the plan's it has had

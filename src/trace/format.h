@@ -143,6 +143,16 @@ struct relative_base {
 	uint64_t words[MAX_RELATIVE_WORDS];
 };
 
+// Each Go runtime counts its goroutines from 1, so in a trace those of a process's later runtimes start further on.
+#define GO_IDS_PER_RUNTIME UINT64_C(1000000000000)
+#define MAX_GO_RUNTIMES 16
+
+// From 0, within its process.
+static inline uint32_t goroutine_runtime(uint64_t id)
+{
+	return (uint32_t)(id / GO_IDS_PER_RUNTIME % MAX_GO_RUNTIMES);
+}
+
 enum goroutine_state {
 	GOROUTINE_DEAD = 0,
 	GOROUTINE_RUNNABLE = 1,
