@@ -87,14 +87,14 @@ class Matrix:
 
     def step(self, name: str, action: Callable[[Log], list[Result] | None]) -> list[Result]:
         log = Log(self.logs / f"{name}.log")
-        print(f"matrix: {name} began; its log is {log.path}", file=sys.stderr)
+        sys.stderr.write(f"matrix: {name} began; its log is {log.path}\n")
         start = time.monotonic()
         try:
             results = action(log) or []
         except SetupError as error:
             results = [Result(name, "root", log.path, problems=tuple(str(error).splitlines()))]
         verdict = "failed" if any(result.problems for result in results) else "passed"
-        print(f"matrix: {name} {verdict} after {time.monotonic() - start:.0f} s", file=sys.stderr)
+        sys.stderr.write(f"matrix: {name} {verdict} after {time.monotonic() - start:.0f} s\n")
         return results
 
     def run(self) -> list[Result]:
