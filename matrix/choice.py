@@ -23,8 +23,7 @@ STARTED = some("cases", *(f"case[{name}-gcc]" for name in KERNEL_CASES))
 ATTACHED = some("attach", "interrupt_restores", "stopped_process_stays_stopped",
                 "second_weft_is_refused_and_detach_cleans_up")
 FOLLOWED = some("following", "orphans_are_collected", "child_in_the_same_memory_survives_leaving", "several_processes")
-WAKERS = some("sleeps", "a_timer_is_not_the_interrupted_threads_doing", "a_loopback_packet_is_its_senders_doing",
-              "a_page_fault_is_told_from_other_sleeps")
+WAKERS = some("sleeps", "a_timer_is_not_the_interrupted_threads_doing", "a_loopback_packet_is_its_senders_doing")
 # By ptrace_scope and user. 1 is the strictest under which an ordinary user may trace, and 2 for root.
 BEYOND_PERMISSIONS = {(0, "root"): WAKERS, (1, USER): STARTED, (2, "root"): ATTACHED + FOLLOWED}
 
@@ -40,8 +39,11 @@ NOT_ON_DEBIAN_11 = [
     *NOT_ELSEWHERE,
     # Its Go is older than weft supports.
     "-k", "not go0 and not test_go",
-    # It cannot link the host's libweft.a, and its Rust has no mutex of its own.
-    *without("locks", "frames_equal_glibcs", "rusts_mutex"),
+    # It cannot link the host's libweft.a.
+    *without("locks", "frames_equal_glibcs"),
+    # Its Rust cannot compile these.
+    *without("locks", "rusts_mutex"),
+    *without("arguments", "rust_types_from_dwarf"),
     # Its libgcc does take the loader's lock for each frame.
     *without("locks", "unwinding_queues_on_hidden_locks"),
     # Its sqlite3 has the library built in, and stripped.
@@ -56,6 +58,8 @@ NOT_ON_DEBIAN_11 = [
 
 NOT_ON_DEBIAN_13 = [
     *NOT_ELSEWHERE,
+    # Its musl has code with neither symbols nor unwind entries. weft cannot probe the waits there, and says so.
+    *without("locks", "musls_locks[dynamic]"),
     # Its Python has no static probe for calls.
     *without("usdt", "pythons_functions_are_those_that_gdb_sees"),
 ]

@@ -120,7 +120,7 @@ int main(void)
 	edge(memcpy(page + 4092, "end", 4));
 	edge(memcpy(page + 4092, "open", 4));
 	edge(memset(longest, 'x', sizeof(longest) - 1));
-	edge("");
+	edge(memcpy(page, "", 1));
 	printf("%ld\n", sum);
 	return 0;
 }
