@@ -140,8 +140,20 @@ static void claim_slack(struct binary *binary, const GElf_Shdr *next)
 	last->end = next->sh_addr;
 }
 
+struct code_section {
+	GElf_Shdr header;
+	bool linkage;
+};
+
+static int compare_sections(const void *left, const void *right)
+{
+	const struct code_section *a = left, *b = right;
+	return COMPARE(a->header.sh_addr, b->header.sh_addr);
+}
+
 static struct error *read_code_ranges(struct binary *binary)
 {
+	AUTO_VEC VEC(struct code_section) sections = {0};
 	size_t names = 0;
 	elf_getshdrstrndx(binary->elf, &names);
 	for (Elf_Scn *section = NULL; (section = elf_nextscn(binary->elf, section));) {
@@ -151,8 +163,13 @@ static struct error *read_code_ranges(struct binary *binary)
 		if (!name || header.sh_type != SHT_PROGBITS || !(header.sh_flags & SHF_EXECINSTR))
 			continue;
 		bool linkage = !strncmp(name, ".plt", 4) || !strcmp(name, ".iplt");
-		add_code_range(binary, header.sh_addr, header.sh_size, linkage);
-		claim_slack(binary, &header);
+		VEC_PUSH(&sections, (struct code_section){.header = header, .linkage = linkage});
+	}
+	// A linker lists a section first if it was given an address for it.
+	VEC_SORT(&sections, compare_sections);
+	VEC_EACH(section, &sections) {
+		add_code_range(binary, section->header.sh_addr, section->header.sh_size, section->linkage);
+		claim_slack(binary, &section->header);
 	}
 	binary->has_sections = binary->code.count > 0;
 	if (!binary->has_sections)
