@@ -8,6 +8,7 @@ from live import attached, children_of, code_of, mappings
 
 ROUND = 1000
 MOVES = ["move", "move-part", "move-to-file"]
+BOTH = ["-L", "vacancy", "-L", "libm[.-]*"]
 
 
 @pytest.fixture(scope="module")
@@ -97,3 +98,25 @@ def test_code_that_moves_while_traced_is_restored(how, mapper, tmp_path):
         assert [weft.communicate("\n")[0]] == first
     trace = Trace(tmp_path / "trace")
     assert trace.calls()["work"] == 2 * ROUND and trace.json("info")["complete"]
+
+
+@pytest.fixture(scope="module")
+def vacancy(programs):
+    return programs("vacancy.c", "-no-pie", "-Wl,--section-start=.high=0x1000000")
+
+
+@pytest.mark.parametrize("how, flags", [("data", BOTH), ("between", [])])
+def test_data_is_not_taken_for_patched_code(how, flags, vacancy, tmp_path):
+    trace = record_unchanged(tmp_path, [vacancy, how], *flags)
+    assert trace.json("info")["notices"] == []
+    calls = trace.calls()
+    assert (calls["high"], calls["work"]) == (1, 2)
+
+
+def test_code_generated_where_a_library_was_is_left_alone(vacancy, tmp_path):
+    with started([WEFT, "record", "-o", tmp_path / "trace", *BOTH, vacancy, "code"], stdin=-1) as weft:
+        run_to_pause(weft)
+        weft.send_signal(signal.SIGHUP)
+        weft.send_signal(signal.SIGINT)
+        assert weft.wait() == 0
+        assert weft.communicate("\n")[0] == "0 changed\n"

@@ -30,10 +30,42 @@ static bool is_loaded_at(const struct process *process, const struct binary *bin
 	return true;
 }
 
+// Unloading takes all of a module away, and the program may have other memory there by the time that weft is told.
+// Moving it leaves a part of the file mapped, or else a copy of the file's header.
+static bool has_remains(const struct process *process, const struct load *load)
+{
+	const struct binary *binary = load->module->binary;
+	VEC_EACH(segment, &binary->segments) {
+		const struct mapping *mapping = maps_find(&process->maps, load->bias + segment->address);
+		if (mapping && mapping->inode == load->area.inode)
+			return true;
+	}
+	const struct segment *first = &binary->segments.items[0];
+	uint8_t header[sizeof(Elf64_Ehdr)];
+	size_t size = MIN(sizeof(header), first->file_size);
+	return !error_discard(remote_read(&process->remote, load->bias + first->address, header, size)) &&
+	       !memcmp(header, binary->bytes + first->file_offset, size);
+}
+
 static bool has_moved(const struct process *process, const struct load *load)
 {
 	const struct stub_area_entry *area = &load->area;
-	return maps_has_moved_code(&process->maps, area->code_start, area->code_start + area->code_size, area->inode);
+	return maps_has_moved_code(&process->maps, area->code_start, area->code_start + area->code_size, area->inode) &&
+	       has_remains(process, load);
+}
+
+bool loads_have_code_in(const struct process *process, uint64_t start, uint64_t size)
+{
+	VEC_EACH(entry, &process->loads) {
+		const struct load *load = *entry;
+		VEC_EACH(segment, &load->module->binary->segments) {
+			uint64_t from = load->bias + segment->address;
+			bool overlaps = start - from < segment->file_size || from - start < size;
+			if (load->area.size && segment->executable && overlaps && has_remains(process, load))
+				return true;
+		}
+	}
+	return false;
 }
 
 bool load_is_mapped(const struct process *process, const struct load *load)

@@ -128,6 +128,8 @@ void loads_abandon(struct process *process, struct caller *caller);
 struct image_spec load_image_spec(const struct process *process, const struct load *load);
 // According to the map as it was last read.
 bool load_is_mapped(const struct process *process, const struct load *load);
+// Likewise: whether the range touches the code of a module that has probes.
+bool loads_have_code_in(const struct process *process, uint64_t start, uint64_t size);
 // As `unpatch` in a struct withdrawal, whose context is the process.
 struct error *loads_unpatch(void *context, uint64_t code_start, bool moved, bool *done);
 // NULL if there is none.

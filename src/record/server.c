@@ -150,6 +150,17 @@ static struct error *serve_memory_limit(struct process *process, uint64_t limit)
 				      &(struct agent_caller){{call_through_agent}, process}.caller, size);
 }
 
+// The agent knows only where each module's code begins and ends. Data may lie between, or the module may have just
+// gone.
+static struct error *serve_code_change(struct process *process, uint64_t start, uint64_t size)
+{
+	TRY(maps_read(&process->maps, process->remote.maps_fd));
+	if (loads_have_code_in(process, start, size))
+		return error_create("it changes its own code at 0x%" PRIx64, start);
+	// It may be becoming executable too.
+	return generated_check_range(&process->remote, start, size);
+}
+
 static bool refuse_requests(void *context)
 {
 	bool is_asked = mailbox_await(context, MAILBOX_REQUEST, 0) || mailbox_await(context, MAILBOX_RESULT, 0);
@@ -225,7 +236,7 @@ static struct error *serve_in_place(struct process *process, struct request_copy
 				    ", where weft had memory",
 				    request.first, request.first + request.second);
 	case REQUEST_CHANGE_CODE:
-		return error_create("it changes its own code at 0x%" PRIx64, request.first);
+		return serve_code_change(process, request.first, request.second);
 	case REQUEST_NEW_CODE:
 		return generated_check_range(&process->remote, request.first, request.second);
 	case REQUEST_SPAWN:
