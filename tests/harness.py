@@ -84,10 +84,7 @@ class Trace:
         return calls
 
     def skipped(self):
-        """Why each function was left out. Before glibc 2.34, a program's code ends in one of a single byte."""
-        reasons = {row["name"]: row["reason"] for row in self.json("info")["skipped"]}
-        assert "no room" in reasons.pop("__libc_csu_fini", "no room")
-        return reasons
+        return {row["name"]: row["reason"] for row in self.json("info")["skipped"]}
 
     def rows(self, query, *arguments):
         return [tuple(row.values()) for row in self.json("sql", *arguments, query)["rows"]]

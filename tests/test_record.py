@@ -74,8 +74,7 @@ def test_separate_debug_file(way, tmp_path, monkeypatch):
 
 def test_summary(sample):
     lines = sample.recording.stderr.splitlines()
-    assert f"{sample.json('info')['calls']} calls, 0 events lost" in lines[0]
-    assert f" {len(sample.json('info')['skipped'])} skipped" in lines[0] and sample.skipped() == {}
+    assert f"{sample.json('info')['calls']} calls, 0 events lost" in lines[0] and " 0 skipped" in lines[0]
     assert "estimated slowdown" in lines[1]
     assert lines[-1].endswith(f"next: weft report {sample.path}")
 
