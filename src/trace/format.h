@@ -5,7 +5,7 @@
 #include "base/value_type.h"
 
 #define TRACE_MAGIC "\x89weft\r\n\x1a"
-#define TRACE_VERSION 1
+#define TRACE_VERSION 2
 
 struct file_header {
 	char magic[8];

@@ -54,7 +54,9 @@ static const struct step {
 	{0, EVENT_EXIT_WITH, 0, TOP - 16, 1 + WORDS_ARE_RELATIVE, MORE(50)},
 	{0, EVENT_ENTER_WITH, ADD, TOP - 16, 1 + WORDS_ARE_RELATIVE, MORE(0)},
 	{0, EVENT_EXIT_WITH, 0, TOP - 16, 1 + WORDS_ARE_RELATIVE, MORE(0x7d)},
-	// A lock that is waited for.
+	// A page fault, and a lock that is waited for.
+	{0, EVENT_OFF_CPU, OFF_CPU_FAULT, TOP, 500, MORE(0, 0, 0)},
+	{0, EVENT_ALLOCATED, 5, TOP, 0x4000},
 	{0, EVENT_LOCK, LOCK_ACQUIRED, TOP, LOCK_AND_STACK(LOCK, 1)},
 	{1, EVENT_ENTER, WORKER, OTHER},
 	{1, EVENT_SYSCALL, FUTEX, OTHER, LOCK_AND_STACK(LOCK, 2)},
@@ -115,22 +117,25 @@ static void write_program(struct trace_writer *writer)
 {
 	static char *symbols[] = {"main",  "_ZN4Cart3addEiPKc", "helper", "hot", "worker", "handler", "fiber",
 				  "short", "main.serve"};
-	uint32_t shop = trace_write_process(writer, 100, 1, "shop --open", ORIGIN_UNKNOWN);
+	uint32_t shop = trace_write_process(writer, 100, 1, "shop --open", ORIGIN_NEW);
 	trace_write_thread_name(writer, trace_write_thread(writer, shop, 100), "shop");
 	trace_write_thread(writer, shop, 101);
-	trace_write_thread(writer, trace_write_process(writer, 102, 100, "shop --open", ORIGIN_UNKNOWN), 102);
-	trace_write_thread(writer, trace_write_process(writer, 103, 100, "ledger", ORIGIN_UNKNOWN), 103);
+	trace_write_thread(writer, trace_write_process(writer, 102, 100, "shop --open", ORIGIN_NEW), 102);
+	trace_write_thread(writer, trace_write_process(writer, 102, 100, "ledger", ORIGIN_EXEC), 102);
 	trace_write_module_counts(writer, trace_write_module(writer, "/srv/shop", "0123abcd", false), 9, 8);
 	trace_write_module(writer, "/srv/ledger", "", true);
 	trace_write_skipped(writer, 0, 0x2000, "tiny", "is too short");
 	for (uint32_t i = 0; i < ARRAY_SIZE(symbols); i++)
-		trace_write_function(writer, i == SERVE, 0x1000 + 16 * i, i == MAIN, &(string_vec){&symbols[i], 1});
+		trace_write_function(writer, i == SERVE, 0x1000 + 16 * i,
+				     FUNCTION_IS_TRACED | (i == MAIN ? FUNCTION_IS_ROOT : 0),
+				     &(string_vec){&symbols[i], 1});
 	trace_write_source(writer, ADD, "cart.cc", 12);
 }
 
 static void write_details(struct trace_writer *writer)
 {
 	trace_write_notice(writer, "this trace was not recorded, but made up");
+	trace_write_gap(writer, "sudo ran untraced: it gains privileges");
 	trace_write_text(writer, "futex");
 	trace_write_text(writer, "shop");
 	trace_write_text(writer, "chan receive");
@@ -156,7 +161,9 @@ static void write_window(struct trace_writer *writer)
 	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
 		bytes_uleb(&state, numbers[i]);
 	trace_write_window(writer, BEGIN_NS, "weft got SIGUSR1");
-	trace_write_checkpoint(writer, BEGIN_NS, &state, NULL);
+	AUTO_VEC byte_vec starts = {0};
+	bytes_uleb(&starts, BEGIN_NS / 4);
+	trace_write_checkpoint(writer, BEGIN_NS, &state, &starts);
 }
 
 static void write_events(struct trace_writer *writer)
@@ -178,11 +185,6 @@ static void write_events(struct trace_writer *writer)
 		encoder_end_run(&encoder, step->thread, last_ns[step->thread], start_sp);
 		last_ns[step->thread] = time_ns;
 	}
-	// This kind is newer than the released trace. It comes last, where it changes no call's time.
-	encoder_begin_round(&encoder);
-	encoder_begin_run(&encoder);
-	encoder_add_event(&encoder, (struct shape){EVENT_ALLOCATED, 5, TOP}, 0, 0x4000, (struct cursor){0});
-	encoder_end_run(&encoder, 0, last_ns[0], 0);
 	encoder_flush(&encoder);
 }
 
