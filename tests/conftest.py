@@ -15,6 +15,10 @@ NOBODY = 65534
 @pytest.fixture(scope="session", autouse=True)
 def own_cache(tmp_path_factory):
     """Plans are cached as usual, but not in the user's folder."""
+    # Go's would move too, and it would then compile its library again in every run.
+    users_cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    if os.access(users_cache, os.W_OK):
+        os.environ.setdefault("GOCACHE", str(users_cache / "go-build"))
     os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
 
 

@@ -69,8 +69,14 @@ def test_orphans_are_collected(family, tmp_path):
     assert run([family, "adopt", WEFT, "record", family, "orphans"], cwd=tmp_path).stdout == "no zombies\n"
 
 
-def test_child_in_the_same_memory_survives_leaving(family, tmp_path):
-    with started([WEFT, "record", "-o", tmp_path / "trace", "--min-duration", "1s", family, "share"], stdin=-1) as weft:
+@pytest.mark.parametrize("in_container", [False, True])
+def test_child_in_the_same_memory_survives_leaving(in_container, family, programs, tmp_path):
+    # A container's filter forbids kcmp.
+    wrapper = [programs("fighter.c"), "container"] if in_container else []
+    command = [*wrapper, WEFT, "record", "-o", tmp_path / "trace", "--min-duration", "1s", family, "share"]
+    with started(command, stdin=-1) as weft:
+        if in_container:
+            weft.stdout.readline()
         assert weft.stdout.readline() == "ready\n"
         pid, = children_of(weft.pid)
         end_recording(weft)

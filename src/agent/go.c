@@ -99,7 +99,7 @@ static struct task current_task_in(const struct go_tables *runtime)
 // A thread may have a goroutine in each runtime, but all that it has left for C are as if in a system call.
 static struct task current_task(void)
 {
-	struct task found = {first_runtime()};
+	struct task found = {.runtime = first_runtime()};
 	const struct go_tables *runtime;
 	for (uint32_t index = 0; first_runtime() && (runtime = next_runtime(&index));) {
 		struct task task = current_task_in(runtime);
@@ -329,7 +329,7 @@ static void describe_new(struct agent_thread *thread, uint32_t word, struct task
 
 static void describe_labels(struct agent_thread *thread, const struct go_tables *runtime, uint64_t labels, uint32_t sp)
 {
-	struct task task = agent_state.gated ? current_task_in(runtime) : (struct task){runtime};
+	struct task task = agent_state.gated ? current_task_in(runtime) : (struct task){.runtime = runtime};
 	if (task.address)
 		thread->probe.muted_for[MUTED_GOROUTINE] = !is_chosen(task, labels);
 	struct description description;
@@ -344,11 +344,11 @@ static struct task outer_task(const struct go_tables *inner)
 {
 	const struct go_tables *runtime;
 	for (uint32_t index = 0; (runtime = next_runtime(&index));) {
-		struct task task = runtime == inner ? (struct task){inner} : current_task_in(runtime);
+		struct task task = runtime == inner ? (struct task){.runtime = inner} : current_task_in(runtime);
 		if (task.address && (uint8_t)word_at(OWN_MEMORY, FIELD_OF(task, thread) + runtime->layout.in_c))
 			return task;
 	}
-	return (struct task){inner};
+	return (struct task){.runtime = inner};
 }
 
 // A thread that C created is in a goroutine only from its outermost callback to that one's end.
@@ -370,7 +370,7 @@ static void follow_switch(struct agent_thread *thread, const struct go_tables *r
 		switch_to(thread, outer_task(runtime));
 	}
 	if (point == POINT_GO_LEAVE || point == POINT_GO_STOPPED)
-		switch_to(thread, (struct task){runtime});
+		switch_to(thread, (struct task){.runtime = runtime});
 }
 
 static void forget_task(struct agent_thread *thread, struct task task)

@@ -244,8 +244,11 @@ static struct error *stop_sharers(struct work *work)
 	AUTO_VEC index_vec sharers = {0};
 	for (bool found = may_share; found;) {
 		found = false;
-		TRY(procfs_memory_sharers(freeze->pid, freeze->threads.items[0].tid, &sharers));
-		VEC_EACH(pid, &sharers) {
+		struct error *refusal = procfs_memory_sharers(freeze->pid, freeze->threads.items[0].tid, &sharers);
+		if (refusal && !withdrawal->known_sharers)
+			return refusal;
+		const index_vec *list = error_discard(refusal) ? withdrawal->known_sharers : &sharers;
+		VEC_EACH(pid, list) {
 			if (map_get(&seen, *pid) != NO_INDEX)
 				continue;
 			map_put(&seen, *pid, 0);

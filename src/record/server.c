@@ -161,12 +161,14 @@ static struct error *serve_code_change(struct process *process, uint64_t start, 
 	return generated_check_range(&process->remote, start, size);
 }
 
+// Returns whether the thread will go on to do something that probes might not survive.
 static bool refuse_requests(void *context)
 {
-	bool is_asked = mailbox_await(context, MAILBOX_REQUEST, 0) || mailbox_await(context, MAILBOX_RESULT, 0);
-	if (is_asked)
-		server_answer(context, 0);
-	return is_asked;
+	if (!mailbox_await(context, MAILBOX_REQUEST, 0) && !mailbox_await(context, MAILBOX_RESULT, 0))
+		return false;
+	uint32_t kind = mailbox_of(context)->request;
+	server_answer(context, 0);
+	return kind != REQUEST_SPAWN && kind != REQUEST_EXEC && kind != REQUEST_NAMES;
 }
 
 static void count_lost(void *context, uint64_t unreported_lost)
@@ -193,6 +195,7 @@ static void leave(struct process *process, bool keep_code)
 					.when_stopped = count_lost,
 					.unpatch = loads_unpatch,
 					.context = process,
+					.known_sharers = &process->sharers,
 					.keep_code = keep_code};
 	uint64_t paused_ns;
 	struct error *error = withdraw(&withdrawal, &paused_ns);

@@ -231,7 +231,7 @@ bool cpu_leave_stubs(const struct cpu *cpu, const struct departure *departure, s
 		original->registers.rip = departure->return_instruction;
 		return true;
 	}
-	if (place.sp != registers.sp && departure->has_shadow_stack)
+	if (place.undoes_call && departure->has_shadow_stack)
 		return false;
 	original->registers.rip = place.pc;
 	original->registers.rsp = place.sp;

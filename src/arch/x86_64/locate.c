@@ -84,6 +84,17 @@ static uint64_t distance_below_entry(const struct area_view *area, const struct 
 	return depth ? (uint64_t)-shift : 0;
 }
 
+static bool rides_on_call(const struct area_view *area, const struct run *run)
+{
+	if (run->kind == RUN_CALLED)
+		return true;
+	// The points at a leading call lie between two shifts, and all stand for the function's entry.
+	for (const struct run *at = run; at >= runs_of(area) && at->code_offset == run->code_offset; at--)
+		if (at->kind == RUN_SHIFT)
+			return true;
+	return false;
+}
+
 static struct place settle_in_stub(const struct area_view *area, const struct probe_state *probe,
 				   struct registers *registers)
 {
@@ -94,6 +105,7 @@ static struct place settle_in_stub(const struct area_view *area, const struct pr
 	uint64_t run_start = area->start + run->stub_offset, depth = registers->pc - run_start;
 	uint64_t thunk_size = run->kind == RUN_COPY ? 0 : THUNK_SIZE;
 	place.pc = area->code_start + run->code_offset;
+	place.undoes_call = rides_on_call(area, run);
 	if (run->kind == RUN_COUNT) {
 		if (depth == COUNT_NO_PAGE || depth > COUNT_USUAL)
 			registers->rcx = probe->rcx;

@@ -28,8 +28,9 @@ struct area_view {
 // Where the program would be without probes.
 struct place {
 	uint64_t pc, sp;
-	bool returning; // `pc` is unknown here: it is the word under `sp`
-	bool published; // false if the thread's last event still has to be published
+	bool returning;   // `pc` is unknown here: it is the word under `sp`
+	bool undoes_call; // the probe rides on a call that has been made, which a shadow stack remembers
+	bool published;   // false if the thread's last event still has to be published
 };
 
 enum gate_exit {

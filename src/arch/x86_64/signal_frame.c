@@ -72,8 +72,8 @@ static void show(struct signal_frame *frame, int signal, struct place place)
 	// The return itself may be what faulted.
 	bool bad_stack = place.returning && (signal == SIGSEGV || signal == SIGBUS) && !agent_can_read(context->rsp, 8);
 	// The thread may be resumed or unwound from the place that is shown, which must agree with its shadow stack.
-	bool keeps_depth = place.sp != context->rsp && has_shadow_stack();
-	if (bad_stack || !restorer_is_hooked(frame->restorer) || (keeps_depth && !place.returning)) {
+	bool keeps_depth = (place.returning || place.undoes_call) && has_shadow_stack();
+	if (bad_stack || !restorer_is_hooked(frame->restorer) || (keeps_depth && place.undoes_call)) {
 		agent_state.stub_address_shown = true;
 		keep_place(context, context->rip, context->rsp);
 	} else if (keeps_depth) {
