@@ -1,5 +1,11 @@
 // Rust's convention is its own, and changes between releases.
-use std::hint::black_box;
+
+// Hides a value from the optimiser. The standard library has this only from Rust 1.66 on.
+#[inline(always)]
+fn black_box<T>(value: T) -> T {
+    unsafe { std::arch::asm!("/* {0} */", in(reg) &value, options(nostack)) };
+    unsafe { std::ptr::read_volatile(&*std::mem::ManuallyDrop::new(value)) }
+}
 
 #[derive(Clone, Copy)]
 enum Colour {

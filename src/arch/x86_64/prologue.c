@@ -231,6 +231,20 @@ static bool follow(struct prologue *prologue, const struct instruction *instruct
 	return true;
 }
 
+// Older Rust makes a large frame by calling a routine that touches each page and keeps every register, and then this.
+static bool claims_probed_stack(struct cursor code)
+{
+	struct instruction instruction;
+	struct operands operands;
+	if (!cursor_left(&code) ||
+	    !instruction_decode(code.at, cursor_left(&code), &instruction, &(struct instruction_extras){0}))
+		return false;
+	instruction_operands(&instruction, code.at, &operands);
+	return operands.info.mnemonic == ZYDIS_MNEMONIC_SUB &&
+	       operand_register(&operands.items[0]) == ZYDIS_REGISTER_RSP &&
+	       operand_register(&operands.items[1]) == ZYDIS_REGISTER_RAX;
+}
+
 static void follow_function(struct prologue *prologue, const struct binary *binary, const struct function *function)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(prologue->registers); i++)
@@ -245,6 +259,8 @@ static void follow_function(struct prologue *prologue, const struct binary *bina
 		if (!instruction_decode(code.at, cursor_left(&code), &instruction, &(struct instruction_extras){0}))
 			return;
 		instruction_operands(&instruction, cursor_take(&code, instruction.length), &operands);
+		if (instruction_is_call(&instruction) && claims_probed_stack(code))
+			continue;
 		if (!follow(prologue, &instruction, &operands))
 			return;
 	}
