@@ -125,6 +125,7 @@ core_sources = files(
   'analysis/lives.c',
   'analysis/lock_order.c',
   'analysis/locks.c',
+  'analysis/lookahead.c',
   'analysis/markers.c',
   'analysis/parts.c',
   'analysis/profile.c',

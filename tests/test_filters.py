@@ -120,6 +120,28 @@ def test_ids_arguments_and_stacks_after_a_checkpoint(programs, tmp_path):
     assert len(stacks(*flags)) == 9 and stacks(*window) == stacks(*flags)
 
 
+@pytest.mark.parametrize("flags", [[], ["--sched"]])
+def test_a_call_that_returned_unseen_before_the_window(flags, programs, tmp_path):
+    trace = record(tmp_path, [programs("lingering.c")], "-N", "_start", "-N", "slip_*", *flags)
+    left, = objects(trace, "select start_ns, duration_ns, outcome from calls where function = 'leave_by_jump'")
+    assert left["outcome"] == "estimated"
+    start = left["start_ns"] + left["duration_ns"] + 1_000_000
+    assert +trace.calls("--from", f"{start}ns", "--to", f"{start + 1000}ns") == {"main": 1, "jump_and_sleep": 1}
+    assert "leave_by_jump" not in +trace.calls("--from", f"{start}ns")
+
+
+def test_a_long_call_that_was_demoted_before_the_window(programs, tmp_path):
+    trace = record(tmp_path, [programs("lingering.c"), "recur"], "-N", "_start", "--budget", "1%")
+    assert trace.functions()["recur"]["demoted"]
+    query = "select id, parent_id, depth from calls where function = 'mark' order by start_ns"
+    marks = trace.rows(query)
+    assert [depth for _, _, depth in marks] == [2, 2, 1]
+    (first_mark,), = trace.rows("select min(start_ns) from calls where function = 'mark'")
+    (last_timed,), = trace.rows("select max(start_ns) from calls where function = 'recur'")
+    for start in last_timed, first_mark:
+        assert trace.rows(query, "--from", f"{start}ns") == marks
+
+
 def test_a_window_that_ends_before_a_snapshot(programs, tmp_path):
     trace = record(tmp_path, [programs("requests.c"), 2_000_000, -1], "--flight", "1M")
     assert trace.json("info")["from_ns"] > 1000 and trace.calls()["main"] == 1

@@ -86,6 +86,7 @@ static void walk_finish(struct walk *walk)
 	free(walk->threads);
 	VEC_FREE(&walk->process_end_ns);
 	map_deinit(&walk->demotion_by_key);
+	lookahead_deinit(&walk->lookahead);
 }
 
 void walk_discard(struct walk *walk)

@@ -21,6 +21,16 @@ bool demotions_include(struct walk *walk, const struct thread_state *thread, uin
 	       thread->stack->demotions_seen;
 }
 
+// Until the stack's latest event. Its clock stands still before the window, where the calls keep their true starts.
+static uint64_t age_ns(const struct thread_state *thread, const struct open_call *call)
+{
+	const struct stack *stack = thread->stack;
+	if (stack->announced)
+		return call->early_us * NS_PER_US + clock_span_ns(call->start, stack->now);
+	bool is_from_checkpoint = call->id < 0;
+	return is_from_checkpoint ? UINT64_MAX : thread->early_ns - MIN(call->start_ns, thread->early_ns);
+}
+
 void demotions_apply(struct walk *walk, struct thread_state *thread, uint64_t time_ns)
 {
 	struct stack *stack = thread->stack;
@@ -38,7 +48,7 @@ void demotions_apply(struct walk *walk, struct thread_state *thread, uint64_t ti
 		call->spans_loss = true;
 		// One that has lasted is a main loop, and is taken to go on until some event shows that its frame is
 		// gone.
-		if (clock_span_ns(call->start, stack->now) > LASTING_NS)
+		if (age_ns(thread, call) > LASTING_NS)
 			continue;
 		if (i + 1 == stack->calls.count)
 			stack_close_to(walk, thread, i, OUTCOME_ESTIMATED);

@@ -82,6 +82,8 @@ void stack_announce(struct walk *walk, struct thread_state *thread)
 {
 	thread->stack->announced = true;
 	VEC_EACH(call, &thread->stack->calls) {
+		uint64_t early_ns = walk->from_ns - MIN(call->start_ns, walk->from_ns);
+		call->early_us = (uint16_t)MIN(early_ns / NS_PER_US, UINT16_MAX);
 		// A checkpoint does not say when a call began, and it is cut to the window anyway.
 		call->start_ns = MAX(call->start_ns, walk->from_ns);
 		call->shown = step_is_wanted(walk, thread, call->function, call->within);
@@ -131,6 +133,8 @@ static void open_call(struct walk *walk, struct thread_state *thread, const stru
 	struct open_call *call = &stack->calls.items[stack->calls.count++];
 	bool visible = stack->announced && event->time_ns <= walk->to_ns;
 	step_open(walk, thread, call, stack->calls.count > 1, event, pace_of(thread), visible, walk->visitor->enter);
+	if (event->time_ns < walk->from_ns && !stack->announced)
+		call->start_ns = event->time_ns;
 	walk->summary.calls++;
 }
 
@@ -325,9 +329,20 @@ static void handle_special(struct walk *walk, struct thread_state *thread, const
 static void drop_unseen_returns(struct walk *walk, struct thread_state *thread, const struct event *event)
 {
 	struct stack *stack = thread->stack;
-	if (event->kind >= FIRST_EVENT_WITH_VALUE || has_left_signal_stack(stack, event->sp) || !walk->from_ns)
+	const struct open_call *top = top_of(stack);
+	if (!walk->from_ns || !top || !top->tail_call_at)
 		return;
-	for (const struct open_call *top; (top = top_of(stack)) && top->tail_call_at && is_above(event->sp, top->sp);)
+	uint32_t sp = event->sp;
+	if (event->kind >= FIRST_EVENT_WITH_VALUE) {
+		struct next_event next = lookahead_find(&walk->lookahead, walk->trace, thread->index, walk->from_ns);
+		// An earlier one was on another stack.
+		if (!next.is_of_call || next.time_ns < MIN(event->time_ns, walk->to_ns))
+			return;
+		sp = next.sp;
+	}
+	if (has_left_signal_stack(stack, sp))
+		return;
+	while ((top = top_of(stack)) && top->tail_call_at && is_above(sp, top->sp))
 		close_chain(walk, thread, top->sp, OUTCOME_ESTIMATED, top->tail_call_at);
 }
 
@@ -358,7 +373,9 @@ void frames_handle(struct walk *walk, struct thread_state *thread, const struct 
 	walk->event_ns = event->time_ns;
 	if (stack->demotions_seen < walk->trace->demotions.count)
 		demotions_apply(walk, thread, event->time_ns);
-	if (!stack->announced && event->time_ns >= walk->from_ns) {
+	if (event->time_ns < walk->from_ns) {
+		thread->early_ns = event->time_ns;
+	} else if (!stack->announced) {
 		drop_unseen_returns(walk, thread, event);
 		stack_announce(walk, thread);
 	}

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "analysis/calls.h"
+#include "analysis/lookahead.h"
 #include "base/map.h"
 #include "trace/decoder.h"
 
@@ -34,6 +35,7 @@ struct open_call {
 	uint8_t within;        // the RULES_OF_PLACE of this call and its callers
 	bool shown, inherited, recursive;
 	bool spans_loss, has_values;
+	uint16_t early_us; // by how much it began before the window, or UINT16_MAX if more
 };
 
 struct stack {
@@ -72,6 +74,7 @@ struct thread_state {
 	struct goroutine *goroutine;   // or NULL
 	struct stack *scheduler_stack; // set aside meanwhile
 	uint64_t last_ns;
+	uint64_t early_ns;                // the time of its latest event before the window
 	uint64_t debt;                    // cost that has not fitted into the latest intervals
 	uint64_t clock_base, events_base; // the thread's totals, less its stack's
 	uint64_t off_cpu_ns;              // before the event in hand
@@ -117,6 +120,7 @@ struct walk {
 	VEC(struct goroutine *) goroutines;
 	struct map goroutine_by_key;
 	address_vec process_end_ns;
+	struct lookahead lookahead;
 	struct walk_summary summary;
 };
 

@@ -201,7 +201,7 @@ static void take_parents_stack(struct walk *walk, struct thread_state *thread, c
 	stack_destroy(walk, thread->stack);
 	thread->stack = copy;
 	VEC_EACH(call, &copy->calls)
-		call->start_ns = thread->last_ns;
+		call->start_ns = event->time_ns < walk->from_ns ? event->time_ns : thread->last_ns;
 	// posix_spawn's child starts on fresh memory, and never returns to its parent's calls.
 	if (copy->sp != event->sp)
 		set_floor(copy, FLOOR_FOREVER);
