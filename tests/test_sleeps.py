@@ -57,6 +57,29 @@ def test_a_sleep_that_a_handler_interrupts(source, record_mode):
     assert trace.functions()["sleep_in_read"]["off_cpu_ns"] > 39e6
 
 
+@pytest.mark.parametrize("flags", [[], ["--flight", "1M"]])
+@pytest.mark.parametrize("source", ["perf", "none"])
+def test_a_lock_wait_that_a_handler_interrupts(source, flags, record_mode):
+    trace = record_mode("restart_lock", source, "--locks", *flags)
+    rows = [row for row in sleeps_of(trace, "sleep_on_mutex") if row["syscall"] == "futex"]
+    assert tally(rows, "cause") == {"lock": 2} and tally(rows, "lock") == {"mutex": 2}
+
+
+def test_a_join_is_no_lock_wait(record_mode):
+    rows = [row for row in sleeps_of(record_mode("join", "none"), "join") if row["syscall"] == "futex"]
+    assert tally(rows, "cause") == {"idle": 1}
+
+
+def test_a_window_cuts_the_time_in_the_queue(record_mode):
+    trace = record_mode("loopback", "bpf")
+    query = "select start_ns, duration_ns, runqueue_ns from sched where syscall = 'recvfrom'"
+    start, duration, queued = max(trace.rows(f"{query} and runqueue_ns < duration_ns", "--raw"), key=lambda row: row[2])
+    for kept in 0, queued // 2:
+        length = duration - queued + kept
+        rows = trace.rows(f"{query} and start_ns = {start}", "--raw", "--to", f"{start + length}ns")
+        assert rows == [(start, length, kept)]
+
+
 def test_a_timer_is_not_the_interrupted_threads_doing(record_mode):
     rows = [row for row in sleeps_of(record_mode("timeouts", "bpf")) if row["syscall"] == "recvfrom"]
     assert set(tally(rows, "waker")) == {"an interrupt"}

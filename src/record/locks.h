@@ -26,6 +26,16 @@ static inline uint32_t locks_look_up(struct sink *sink, struct code_views *code,
 	return lock;
 }
 
+// For a number that was good after so many sweeps. If it still is, the lock counts as used.
+static inline bool locks_keep(struct sink *sink, uint32_t lock, uint32_t sweeps)
+{
+	struct known_lock *known = &sink->locks.known.items[lock];
+	bool is_same = !known->is_free && known->sweeps <= sweeps;
+	if (is_same && sink->flight)
+		known->segments_begun = sink->flight->begun;
+	return is_same;
+}
+
 // NO_INDEX if none is known at the address.
 static inline uint32_t locks_find(struct sink *sink, struct code_views *code, uint64_t address)
 {

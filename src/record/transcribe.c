@@ -390,7 +390,7 @@ static void add_span(struct sink *sink, struct thread_transcript *thread, const 
 	if (!sink->off_cpu.source && thread->waits.syscall_count)
 		return;
 	struct point_event restart = {.sp = thread->sp};
-	if (!span->by_weft && !span->preempted && waits_restart(&thread->waits, &restart))
+	if (!span->by_weft && !span->preempted && waits_restart(sink, &thread->waits, &restart))
 		add_lone_event(sink, thread, &restart, span->out_ns);
 	if (!span->by_weft) {
 		bool by_thread = span->has_waker && span->waker_tid;

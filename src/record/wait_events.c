@@ -252,14 +252,14 @@ static void begin_syscall(struct sink *sink, struct code_views *code, struct wai
 	}
 	event->kind = EVENT_SYSCALL;
 	event->detail = open->name = text_of_syscall(sink, number);
-	event->value = LOCK_AND_STACK(
-		number == __NR_futex ? lock_of_futex(sink, code, thread, point.values[1], pcs, count, stack) : NO_INDEX,
-		stack);
-	// By the time of a restart, a flight recorder may have given the lock's number to another.
-	open->value = sink->flight ? LOCK_AND_STACK(NO_INDEX, stack) : event->value;
+	open->lock =
+		number == __NR_futex ? lock_of_futex(sink, code, thread, point.values[1], pcs, count, stack) : NO_INDEX;
+	open->lock_sweeps = sink->locks.sweeps;
+	open->stack = stack;
+	event->value = LOCK_AND_STACK(open->lock, stack);
 }
 
-bool waits_restart(struct wait_thread *thread, struct point_event *event)
+bool waits_restart(struct sink *sink, struct wait_thread *thread, struct point_event *event)
 {
 	struct open_syscall *open = innermost_syscall(thread);
 	if (!open || !open->interrupted || !open->recorded)
@@ -267,7 +267,10 @@ bool waits_restart(struct wait_thread *thread, struct point_event *event)
 	open->interrupted = false;
 	event->kind = EVENT_SYSCALL;
 	event->detail = open->name;
-	event->value = open->value;
+	// During a long wait, a flight recorder may have given the lock's number to another.
+	if (open->lock != NO_INDEX && !locks_keep(sink, open->lock, open->lock_sweeps))
+		open->lock = NO_INDEX;
+	event->value = LOCK_AND_STACK(open->lock, open->stack);
 	return true;
 }
 
@@ -278,12 +281,12 @@ void waits_discount_sleep(struct wait_thread *thread)
 }
 
 // Ends the innermost one as far as the trace goes, by its return or by a signal.
-static void break_off_syscall(struct wait_thread *thread, uint64_t sleeps, struct point_event *event)
+static void break_off_syscall(struct sink *sink, struct wait_thread *thread, uint64_t sleeps, struct point_event *event)
 {
 	struct open_syscall *open = innermost_syscall(thread);
 	uint64_t slept = sleeps - MIN(open->sleeps, sleeps);
 	if (slept)
-		waits_restart(thread, &thread->restart);
+		waits_restart(sink, thread, &thread->restart);
 	event->kind = open->recorded && !open->interrupted ? EVENT_SYSCALL_END : EVENT_PROBE;
 	event->value = slept > 0;
 	open->interrupted = true;
@@ -292,13 +295,14 @@ static void break_off_syscall(struct wait_thread *thread, uint64_t sleeps, struc
 		thread->syscalls[i].sleeps += slept;
 }
 
-static void end_syscall(struct wait_thread *thread, struct raw_point point, struct point_event *event)
+static void end_syscall(struct sink *sink, struct wait_thread *thread, struct raw_point point,
+			struct point_event *event)
 {
 	for (uint32_t count = thread->syscall_count; count > 0; count--) {
 		if (thread->syscalls[count - 1].sp != point.sp)
 			continue;
 		thread->syscall_count = count;
-		break_off_syscall(thread, point.values[1], event);
+		break_off_syscall(sink, thread, point.values[1], event);
 		thread->syscall_count--;
 		return;
 	}
@@ -392,11 +396,11 @@ bool waits_translate(struct sink *sink, struct code_views *code, struct wait_thr
 		begin_syscall(sink, code, thread, point, event);
 		break;
 	case POINT_SYSCALL_END:
-		end_syscall(thread, point, event);
+		end_syscall(sink, thread, point, event);
 		break;
 	case POINT_SYSCALL_SIGNAL:
 		if (thread->syscall_count)
-			break_off_syscall(thread, values[0], event);
+			break_off_syscall(sink, thread, values[0], event);
 		break;
 	case POINT_ALLOCATE:
 	case POINT_ALLOCATE_MANY:

@@ -18,9 +18,9 @@ struct lock_call {
 
 struct open_syscall {
 	uint32_t sp;
-	uint32_t name; // as in its EVENT_SYSCALL, with the next
-	uint64_t value;
-	uint64_t sleeps; // of the thread, as it began
+	uint32_t name, lock, stack; // as in its EVENT_SYSCALL
+	uint32_t lock_sweeps;       // as it began
+	uint64_t sleeps;            // of the thread, as it began
 	bool recorded;
 	bool interrupted; // the trace shows it ended by a signal, but the kernel may restart it
 };
@@ -46,7 +46,7 @@ size_t waits_match_usual(struct sink *sink, struct code_views *code, struct wait
 bool waits_translate(struct sink *sink, struct code_views *code, struct wait_thread *thread, struct raw_point point,
 		     struct point_event *event);
 // The thread has slept. If that was in a system call that was restarted, returns true and its new beginning.
-bool waits_restart(struct wait_thread *thread, struct point_event *event);
+bool waits_restart(struct sink *sink, struct wait_thread *thread, struct point_event *event);
 // The kernel has counted a stop by weft among the thread's sleeps.
 void waits_discount_sleep(struct wait_thread *thread);
 // The trace's number for the text, or NO_INDEX if there are too many.

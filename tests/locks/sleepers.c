@@ -85,6 +85,42 @@ static void restart(void)
 	pthread_join(thread, NULL);
 }
 
+pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+
+FN void *sleep_on_mutex(void *unused)
+{
+	sleeper_tid = gettid();
+	pthread_mutex_lock(&mutex);
+	step = 1;
+	return unused;
+}
+
+static void restart_lock(void)
+{
+	sigaction(SIGUSR1, &(struct sigaction){.sa_handler = handler, .sa_flags = SA_RESTART}, NULL);
+	pthread_mutex_lock(&mutex);
+	pthread_t thread = start(sleep_on_mutex);
+	await_sleep_in(&sleeper_tid, SYS_futex);
+	pthread_kill(thread, SIGUSR1);
+	readv(other_ends[0], &(struct iovec){&byte, 1}, 1);
+	await_sleep_in(&sleeper_tid, SYS_futex);
+	pthread_mutex_unlock(&mutex);
+	pthread_join(thread, NULL);
+}
+
+FN void *outlast_first(void *unused)
+{
+	await_sleep_in(&sleeper_tid, SYS_futex);
+	return unused;
+}
+
+FN void join(void)
+{
+	sleeper_tid = gettid();
+	pthread_join(start(outlast_first), NULL);
+	step = 1;
+}
+
 FN void *receive(void *unused)
 {
 	sleeper_tid = gettid();
@@ -209,9 +245,9 @@ int main(int argc, char **argv)
 	static const struct {
 		const char *name;
 		void (*run)(void);
-	} modes[] = {{"rare", rare_calls},   {"restart", restart}, {"timeouts", timeouts},
-		     {"loopback", loopback}, {"fault", fault},     {"stop", stop},
-		     {"children", children}, {"busy", busy},       {"echo", echo}};
+	} modes[] = {{"rare", rare_calls}, {"restart", restart}, {"timeouts", timeouts},        {"loopback", loopback},
+		     {"fault", fault},     {"stop", stop},       {"children", children},        {"busy", busy},
+		     {"echo", echo},       {"join", join},       {"restart_lock", restart_lock}};
 	pipe(ends);
 	pipe(other_ends);
 	for (size_t i = 0; i < sizeof(modes) / sizeof(*modes); i++)
