@@ -87,6 +87,12 @@ def test_code_after_a_trap_that_another_function_jumps_to(programs, tmp_path):
     assert trace.rows("select outcome, depth, count(*) from calls group by 1, 2") == [("returned", 0, 10)]
 
 
+def test_hooks_outlast_points_that_do_not_fit(programs, tmp_path):
+    trace = record(tmp_path, [programs("cramped.S"), "/bin/true"], "--locks")
+    assert "pthread_mutex_unlock has no room for a probe" in trace.recording.stderr
+    assert [process["origin"] for process in trace.json("info")["processes"]] == ["new", "exec"]
+
+
 def test_lone_return_at_the_end_of_a_section(tmp_path):
     """Every program that is linked with glibc before 2.34 has one."""
     (tmp_path / "main.c").write_text("void last(void); int main(void) { last(); last(); return 0; }")
