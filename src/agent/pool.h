@@ -149,11 +149,11 @@ struct mailbox {
 struct pool_control {
 	// A robust futex: the kernel sets FUTEX_OWNER_DIED here if the recorder dies. 0 once it has left.
 	_Atomic uint32_t recorder;
-	_Atomic uint32_t supply;        // a futex, bumped when blocks become free
-	_Atomic uint32_t hungry;        // set by a thread that found no free block
-	_Atomic uint32_t exhausted;     // waiting would not help
-	_Atomic uint32_t may_ask_names; // no seccomp filter forbids it
+	_Atomic uint32_t supply;    // a futex, bumped when blocks become free
+	_Atomic uint32_t hungry;    // set by a thread that found no free block
+	_Atomic uint32_t exhausted; // waiting would not help
 	_Atomic uint64_t lost;
+	_Atomic uint32_t may_ask_names; // no seccomp filter forbids it
 	int64_t clock_lead_ns; // of the process's CLOCK_MONOTONIC over the recorder's, in another time namespace
 	_Alignas(64) struct mailbox mailbox;
 	_Alignas(64) _Atomic uint64_t free[POOL_MAX_BLOCKS / 64];
@@ -165,5 +165,6 @@ _Static_assert(sizeof(struct slot) == SLOT_SIZE && offsetof(struct slot, ticks) 
 	       "probes fill slots through these offsets");
 _Static_assert(offsetof(struct block_header, head) == BLOCK_HEAD && sizeof(struct block_header) <= BLOCK_HEADER_SIZE,
 	       "probes publish through this offset");
+_Static_assert(offsetof(struct pool_control, lost) == 16, "tests/test_attach.py watches the count through this offset");
 _Static_assert(sizeof(struct pool_control) <= 4096, "the control block is one page");
 #endif

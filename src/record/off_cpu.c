@@ -44,8 +44,28 @@ static void make_room(struct off_cpu *off_cpu, struct off_cpu_thread *thread)
 	thread->taken = 0;
 }
 
+bool off_cpu_peek_woken(const struct off_cpu_thread *thread, struct off_cpu_span *span)
+{
+	*span = thread->open;
+	span->in_ns = UINT64_MAX;
+	span->end_unseen = true;
+	return span->out_ns && span->has_waker && !span->interrupted;
+}
+
+void off_cpu_end_woken(struct off_cpu_thread *thread, uint64_t time_ns)
+{
+	struct off_cpu_span span;
+	if (off_cpu_peek_woken(thread, &span)) {
+		span.in_ns = time_ns;
+		VEC_PUSH(&thread->spans, span);
+	}
+	thread->open = (struct off_cpu_span){0};
+}
+
 static void leave_cpu(struct off_cpu_thread *thread, bool preempted, uint64_t time_ns)
 {
+	if (thread->open.out_ns)
+		off_cpu_end_woken(thread, time_ns);
 	struct off_cpu_span *span = &thread->open;
 	span->out_ns = time_ns;
 	span->preempted = preempted;
@@ -217,6 +237,8 @@ bool off_cpu_take(struct off_cpu_thread *thread, uint64_t until_ns, bool moved_o
 	}
 	if (span->interrupted && !moved_on)
 		return false;
+	if (span->end_unseen)
+		span->in_ns = MIN(span->in_ns, MAX(until_ns, span->woken_ns));
 	thread->taken = end;
 	return true;
 }

@@ -11,6 +11,7 @@ struct off_cpu_span {
 	uint64_t woken_ns; // 0 if unknown
 	bool preempted, has_waker;
 	bool in_fault;
+	bool end_unseen;  // the kernel did not report its return to the CPU, so `in_ns` is only a bound
 	bool by_weft;     // it began while weft had the thread under ptrace
 	bool interrupted; // a sleep that weft broke into, and that goes on once the thread is released
 	uint32_t waker_tid;
@@ -50,8 +51,18 @@ static inline const struct off_cpu_span *off_cpu_peek(const struct off_cpu_threa
 
 static inline uint64_t off_cpu_middle_ns(const struct off_cpu_span *span)
 {
+	// The two clocks agree better than this.
+	const uint64_t margin_ns = 10000;
+	if (span->end_unseen)
+		return MIN(MAX(span->woken_ns, span->out_ns + margin_ns), span->in_ns);
 	return (span->out_ns + span->in_ns) / 2;
 }
+
+// Some kernels do not report a switch away from certain tasks of their own. So a thread that has been woken may be
+// running unannounced. This gives that sleep as a span without an end, or returns false if there is none.
+bool off_cpu_peek_woken(const struct off_cpu_thread *thread, struct off_cpu_span *span);
+// Ends that sleep, now that the thread is known to have run by this time.
+void off_cpu_end_woken(struct off_cpu_thread *thread, uint64_t time_ns);
 
 // Takes that span, joined with the rest of its sleep if weft interrupted it. `moved_on` says that the thread did
 // something else at `until_ns`. Otherwise the rest may be yet to come, and then this returns false.

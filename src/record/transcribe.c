@@ -423,11 +423,24 @@ static size_t find_next_event(const struct clock *clock, const struct off_cpu_sp
 	return found;
 }
 
+// An event of the thread's own proves that it has run again.
+static void end_unannounced_sleep(const struct clock *clock, struct off_cpu_thread *switches,
+				  const volatile struct slot *slots, size_t count)
+{
+	struct off_cpu_span woken;
+	if (!switches || !off_cpu_peek_woken(switches, &woken))
+		return;
+	size_t next = find_next_event(clock, &woken, slots, count);
+	if (next < count)
+		off_cpu_end_woken(switches, clock_time_ns(clock, slots[next].ticks));
+}
+
 size_t transcribe(struct sink *sink, struct code_views *code, struct thread_transcript *thread,
 		  const volatile struct slot *slots, size_t count)
 {
 	struct off_cpu_thread *switches = off_cpu_thread(&sink->off_cpu, thread->tid);
 	size_t senseless = 0;
+	end_unannounced_sleep(&sink->clock, switches, slots, count);
 	while (off_cpu_peek(switches)) {
 		size_t next = find_next_event(&sink->clock, off_cpu_peek(switches), slots, count);
 		if (next == count)

@@ -78,6 +78,30 @@ TEST(a_sleep_goes_on_across_a_pause)
 	assert_null(off_cpu_peek(off_cpu_thread(&off_cpu, TID)));
 }
 
+TEST(a_sleep_whose_end_is_not_reported_lasts_until_the_threads_next_event)
+{
+	struct listed_source listed = {{.poll = poll_list, .destroy = destroy_list}};
+	AUTO(off_cpu_deinit) struct off_cpu off_cpu = {.source = &listed.source};
+	add(&listed, 100000, SWITCH_SLEPT);
+	add(&listed, 500000, SWITCH_WOKEN);
+	add(&listed, 900000, SWITCH_SLEPT);
+	off_cpu_poll(&off_cpu, 0, UINT64_MAX);
+	struct off_cpu_thread *thread = off_cpu_thread(&off_cpu, TID);
+	struct off_cpu_span span;
+	assert_int_equal(off_cpu_middle_ns(off_cpu_peek(thread)), 500000);
+	assert_true(off_cpu_take(thread, 600000, true, &span));
+	assert_true(span.out_ns == 100000 && span.woken_ns == 500000 && span.in_ns == 600000 &&
+		    span.waker_tid == WAKER);
+
+	assert_false(off_cpu_peek_woken(thread, &span));
+	add(&listed, 950000, SWITCH_WOKEN);
+	off_cpu_poll(&off_cpu, 0, UINT64_MAX);
+	assert_true(off_cpu_peek_woken(thread, &span));
+	off_cpu_end_woken(thread, 960000);
+	assert_true(off_cpu_take(thread, 960000, true, &span));
+	assert_true(span.out_ns == 900000 && span.woken_ns == 950000 && span.in_ns == 960000);
+}
+
 TEST(threads_that_have_ended_are_forgotten)
 {
 	enum {
@@ -101,6 +125,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(dropped_spans_count_as_lost_events),
 		cmocka_unit_test(a_sleep_goes_on_across_a_pause),
+		cmocka_unit_test(a_sleep_whose_end_is_not_reported_lasts_until_the_threads_next_event),
 		cmocka_unit_test(threads_that_have_ended_are_forgotten),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
