@@ -106,7 +106,6 @@ def flight(score: Score) -> None:
                  share <= 0.05)
     score.target("its memory before and after", f"{kib_before / 1024:.1f} and {kib_after / 1024:.1f} MiB", "flat",
                  kib_after <= kib_before + 1024)
-    churn(score)
 
 
 def churn(score: Score) -> None:

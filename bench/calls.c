@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
+#include <unistd.h>
 #include <x86intrin.h>
 
 #define KEEP(x) __asm__ volatile("" : "+r"(x))
@@ -61,6 +62,15 @@ static void *work(void *unused)
 	else if (!strcmp(mode, "lock"))
 		for (pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER; made < count; made++)
 			x += pthread_mutex_lock(&mutex) + pthread_mutex_unlock(&mutex);
+	else if (!strcmp(mode, "allocate"))
+		for (; made < count; made++) {
+			void *block = malloc(64);
+			KEEP(block);
+			free(block);
+		}
+	else if (!strcmp(mode, "syscall"))
+		for (; made < count; made++)
+			x += close(-1);
 	else
 		while (made < count)
 			made += fib(25);

@@ -13,6 +13,15 @@ def pair(score: Score) -> None:
                  ratio <= 2)
 
 
+def other_costs(score: Score) -> None:
+    """What --locks and --sched add to work that takes no lock and never sleeps."""
+    for mode, count, option, what in (("allocate", CALLS // 5, "--locks", "an allocation"),
+                                      ("syscall", CALLS // 50, "--sched", "a system call")):
+        command = ("./calls", mode, str(count), "1")
+        ns, ratio = added_cost(command, (*RECORD, option, *command), 5)
+        score.note(f"added by {option} to {what}", f"{ns:.0f} ns, {ratio:.1f} x floor")
+
+
 def hidden_lock(score: Score) -> None:
     """The worked example's remedy, untraced."""
     for name, libraries in {"libunwind": ("-lunwind",), "libgcc": ()}.items():

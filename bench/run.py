@@ -171,6 +171,7 @@ BENCHMARKS: dict[str, Callable[[Score], None]] = {
     "calls": call_cost, "threads": threads, "programs": real_programs, "report": report, "startup": startup,
     "accuracy": accuracy, "attach": attach, "go": golang.calls, "cgo": golang.stages,
     "locks": locks.pair, "hidden-lock": locks.hidden_lock, "unwinder": locks.unwinder,
+    "other-costs": locks.other_costs, "churn": always_on.churn,
     "million": scale.million, "ten-million": scale.ten_million, "clang": scale.clang, "seek": scale.seek,
     "budget": always_on.budget, "count": always_on.count, "narrowed": always_on.narrowed, "flight": always_on.flight,
     "trigger": always_on.trigger, "capture": values.capture, "sql": values.sql, "perfetto": exports.perfetto,
