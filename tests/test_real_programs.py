@@ -3,13 +3,13 @@
 import json
 import os
 import shutil
-import socket
 from pathlib import Path
 
 import pytest
 from callgrind import run_callgrind
 from harness import PROGRAMS, WEFT, Trace, may_attach, record, record_unchanged, run, started, wait_until
 from live import attached, code_of, mappings
+from redis_control import answers, redis_cli, redis_server
 
 LIBRARIES = Path("/usr/lib/x86_64-linux-gnu")
 # This depends on how tightly a distribution's compiler packs the smallest functions.
@@ -115,24 +115,8 @@ def test_openssl(tmp_path):
     check_whole(record_unchanged(tmp_path, ["sh", "-ec", script], "-L", "*"), 100000)
 
 
-def answers(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
-
-
-def redis_server():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    return port, ["redis-server", "--bind", "127.0.0.1", "--port", port, "--save", "", "--logfile", "/dev/null"]
-
-
 def benchmark(port, requests):
     return ["redis-benchmark", "-h", "127.0.0.1", "-p", port, "-c", "8", "-n", requests, "-q", "incr", "hits"]
-
-
-def redis_cli(port, *words):
-    return run(["redis-cli", "-h", "127.0.0.1", "-p", port, *words]).stdout.strip()
 
 
 def test_redis(tmp_path):
