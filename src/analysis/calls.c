@@ -283,6 +283,7 @@ struct walk_summary calls_walk(struct trace *trace, struct filter *filter, struc
 		walk_chunks(&walk, first, trace->event_chunks.count, true);
 	if (trace->snapshot_cause && !trace->damage)
 		walk.summary.duration_ns = MAX(walk.summary.duration_ns, trace->end.duration_ns);
+	walk.summary.stopped_early = visitor->done;
 	walk_finish(&walk);
 	conclude(trace, &walk.summary);
 	return walk.summary;

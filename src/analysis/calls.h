@@ -142,6 +142,7 @@ struct walk_summary {
 	uint64_t events, calls, lost_events, duration_ns;
 	uint64_t unplaced_calls; // known only as totals, which the visitor or the filters could not use
 	uint64_t cut_calls;      // that pass the filters, and began before the snapshot
+	bool stopped_early;      // so those two may be too low
 	bool complete;
 };
 

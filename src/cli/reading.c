@@ -147,9 +147,10 @@ static void add_omissions(const struct reading *reading, const struct walk_summa
 					      "are not timed, and count as their callers' own time",
 					      label_count(demoted).text));
 	if (summary->unplaced_calls && trace->start.min_duration_ns)
-		VEC_PUSH(caveats, must_format("%s calls under %s are left out here; only 'weft report' without "
+		VEC_PUSH(caveats, must_format("%s%s calls under %s are left out here; only 'weft report' without "
 					      "--under, --goroutine or --label "
 					      "has them",
+					      summary->stopped_early ? "at least " : "",
 					      label_count(summary->unplaced_calls).text,
 					      label_duration(trace->start.min_duration_ns).text));
 	if (!summary->unplaced_calls && trace->start.min_duration_ns &&

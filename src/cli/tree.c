@@ -115,10 +115,10 @@ static void print_tree(struct reading *reading, const struct tree *tree, struct 
 	if (!text)
 		return;
 	puts(tree->nodes.count ? "" : "No calls.");
+	AUTO_FREE char *least = percent > 0 ? must_format(", with at least %g%% of the time each", percent) : NULL;
 	if (shown < tree->nodes.count)
-		printf("%s of %s stacks, with at least %g%% of the time each; --min-percent, --depth and --limit "
-		       "choose.\n",
-		       label_count(shown).text, label_count(tree->nodes.count).text, percent);
+		printf("%s of %s stacks%s; --min-percent, --depth and --limit choose.\n", label_count(shown).text,
+		       label_count(tree->nodes.count).text, least ? least : "");
 	if (shown)
 		reading_print_accuracy(reading);
 }
