@@ -86,8 +86,8 @@ def test_min_duration_keeps_totals(programs, tmp_path):
     assert rows["parse"]["p50_ns"] < 1000 and rows["handle"]["max_ns"] >= 50_000_000
     selves = sum(rows[name]["self_ns"] for name in ("serve", "handle", "slow_path", "fetch", "parse"))
     assert selves == pytest.approx(rows["serve"]["total_ns"], rel=0.02)
-    assert "left out here" in (caveat := read("tree", trace.path).stderr) and "at least" not in caveat
-    assert "weft: at least" in read("replay", "--limit", "6", trace.path).stderr
+    assert "left out here" in (caveat := read("tree", trace.path).stderr) and "any calls" not in caveat
+    assert "weft: any calls under 900 us are left out" in read("replay", "--limit", "6", trace.path).stderr
 
 
 def test_budget_marks_what_it_gave_up(tmp_path):

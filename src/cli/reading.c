@@ -146,13 +146,12 @@ static void add_omissions(const struct reading *reading, const struct walk_summa
 		VEC_PUSH(caveats, must_format("to keep the budget, weft demoted %s of the functions; their later calls "
 					      "are not timed, and count as their callers' own time",
 					      label_count(demoted).text));
-	if (summary->unplaced_calls && trace->start.min_duration_ns)
-		VEC_PUSH(caveats, must_format("%s%s calls under %s are left out here; only 'weft report' without "
-					      "--under, --goroutine or --label "
-					      "has them",
-					      summary->stopped_early ? "at least " : "",
-					      label_count(summary->unplaced_calls).text,
-					      label_duration(trace->start.min_duration_ns).text));
+	if (trace->start.min_duration_ns && (summary->unplaced_calls || summary->stopped_early))
+		VEC_PUSH(caveats,
+			 must_format("%s calls under %s are left out here; only 'weft report' without "
+				     "--under, --goroutine or --label has them",
+				     summary->stopped_early ? "any" : label_count(summary->unplaced_calls).text,
+				     label_duration(trace->start.min_duration_ns).text));
 	if (!summary->unplaced_calls && trace->start.min_duration_ns &&
 	    (reading->filter.only.count || reading->filter.never.count))
 		VEC_PUSH(caveats,
