@@ -134,11 +134,22 @@ static const char *obstacle_name(const struct reading *reading, const struct obs
 					      : identity_function_name(reading->trace, obstacle->function);
 }
 
+// One stray signal in a caller's own code puts that caller first, with all of its callees' time. A callee that took
+// longer than the caller's own code is then the better answer.
+static const struct obstacle *find_worst_obstacle(const struct suspect *suspect)
+{
+	const struct obstacle *first = suspect->obstacles.items;
+	VEC_EACH(callee, &suspect->obstacles)
+		if (callee->caller != NO_INDEX && callee->caller == first->function && callee->ns > first->self_ns)
+			return callee;
+	return first;
+}
+
 static char *describe_obstacles(const struct reading *reading, const struct suspect *suspect)
 {
-	const struct obstacle *worst = suspect->obstacles.items;
 	if (!suspect->obstacles.count)
 		return must_strdup("");
+	const struct obstacle *worst = find_worst_obstacle(suspect);
 	double share = 100.0 * (double)worst->ns / (double)MAX(suspect->suspend_ns, worst->ns);
 	const char *caller = identity_function_name(reading->trace, worst->caller);
 	return must_format("%s (%.0f%%)%s%s", obstacle_name(reading, worst), share, caller ? " from " : "",
