@@ -83,4 +83,8 @@ func main() {
 	go labelled()
 	go sender(c)
 	group.Wait()
+	// A goroutine that is done has not ended yet.
+	for runtime.NumGoroutine() > 1 {
+		runtime.Gosched()
+	}
 }
