@@ -78,7 +78,7 @@ void sink_end_thread(struct sink *sink, uint32_t thread);
 // Likewise, once no further thread will be added to it. Those that it has may go on.
 void sink_end_process(struct sink *sink, uint32_t process);
 void sink_add_goroutine(struct sink *sink, const struct trace_goroutine *goroutine);
-// It happens now, and the process is paused.
+// Its time is within a pause of the process, none of whose later events has been read.
 void sink_demote(struct sink *sink, struct trace_demotion demotion);
 // A shared core can be several times slower for some milliseconds, so one calibration is not enough.
 void sink_recalibrate(struct sink *sink, struct probe_cost cost);
