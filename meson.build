@@ -31,14 +31,15 @@ dependencies = [
   dependency('libxxhash'),
   dependency('zlib'),
   dependency('threads'),
+  dependency('ncursesw'),
+  dependency('sqlite3', version: '>=3.38'),
+  cc.find_library('m'),
   cc.find_library('Zydis', has_headers: 'Zydis/Zydis.h'),
   cc.find_library('iberty', has_headers: 'libiberty/demangle.h'),
 ]
 
-cli_dependencies = [dependency('ncursesw'), dependency('sqlite3', version: '>=3.38'), cc.find_library('m')]
-
 subdir('src')
-weft = executable('weft', cli_sources, dependencies: [weft_core, cli_dependencies], install: true)
+weft = executable('weft', 'src/cli/main.c', dependencies: weft_core, install: true)
 
 subdir('packaging')
 

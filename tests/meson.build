@@ -1,16 +1,7 @@
-fs = import('fs')
-
 # Only what the fuzzers explore is built again with coverage. The rest comes from the ordinary library.
-explored = files('../src/record/pool_reader.c', '../src/record/sink.c', '../src/record/transcribe.c')
-explored += files('../src/record/block.c', '../src/record/digest.c', '../src/record/translate.c')
-foreach source : core_sources
-  if fs.name(fs.parent(source)) not in ['inject', 'record']
-    explored += source
-  endif
-endforeach
 covered = static_library(
   'covered',
-  explored,
+  sources + shared_sources,
   c_args: '-fsanitize=fuzzer-no-link',
   include_directories: includes,
   dependencies: dependencies,
@@ -39,7 +30,7 @@ units = {
   'containers': [],
   'forms': [],
   'leaving': [],
-  'marks': [],
+  'lasting': [],
   'off_cpu': [],
   'records': [],
   'relocation': ['unit/random_code.c'],

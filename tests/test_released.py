@@ -34,8 +34,10 @@ def test_an_old_trace_reads_the_same(version):
 
 
 def test_the_newest_is_of_todays_format(tmp_path):
-    names = re.findall(r"^\t(EVENT_\w+) =", (ROOT / "src/trace/format.h").read_text(), re.MULTILINE)
-    names += re.findall(r"\btrace_write_(?!records_of|chunks|events)\w+", (ROOT / "src/trace/writer.h").read_text())
+    headers = [*ROOT.glob("src/**/format.h"), ROOT / "src/features/table.h", ROOT / "src/trace/writer.h"]
+    text = "".join(header.read_text() for header in headers)
+    names = re.findall(r"^\t(EVENT_\w+) =", text, re.MULTILINE)
+    names += re.findall(r"\btrace_write_(?!record|chunks|events)\w+", text)
     assert len(names) > 50 and set(names) <= set(re.findall(r"\w+", (FOLDER / "sampler.c").read_text()))
     run([SANITIZED_BUILD / "tests" / "sampler", tmp_path / "trace"])
     trace = Trace(tmp_path / "trace")

@@ -6,8 +6,8 @@
 #include <linux/errno.h>
 #include <linux/fcntl.h>
 
-#include "agent/points.h"
-#include "agent/state.h"
+#include "protocol/points.h"
+#include "protocol/state.h"
 
 #pragma GCC visibility push(hidden)
 

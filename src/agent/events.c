@@ -1,6 +1,6 @@
 // The slow path of writing an event: a thread's first, one that finds its block full, and the agent's own notes.
 #include "agent/agent.h"
-#include "agent/marks.h"
+#include "protocol/lasting.h"
 
 enum {
 	FEWEST_SLOTS = 16, // probes that capture values come here when fewer are left
@@ -53,8 +53,8 @@ void events_count_lost(struct agent_thread *thread, uint64_t events)
 
 static void seal_block(struct agent_thread *thread)
 {
-	if (agent_state.notes_marks)
-		marks_note(block_of(thread), (BLOCK_SIZE - BLOCK_HEADER_SIZE) / SLOT_SIZE - slots_left(thread));
+	if (agent_state.notes_lasting)
+		lasting_note(block_of(thread), (BLOCK_SIZE - BLOCK_HEADER_SIZE) / SLOT_SIZE - slots_left(thread));
 	// Release: pool_reader_drain() acquires this before it reads the final head.
 	atomic_store_explicit(&block_of(thread)->sealed, 1, memory_order_release);
 }
@@ -136,13 +136,13 @@ static void enter_block(struct agent_thread *thread, uint32_t index)
 	header->tid = threads_tid(thread);
 	header->guest = thread->guest;
 	header->counter_page = 0;
-	for (size_t i = 0; i < ARRAY_SIZE(header->marked_strides); i++)
-		header->marked_strides[i] = 0;
+	for (size_t i = 0; i < ARRAY_SIZE(header->lasting_strides); i++)
+		header->lasting_strides[i] = 0;
 	// A core's speed drifts, so precise times need the cost as it is on this one, now. A borrowed area's last
 	// event is written by the parent, whose own state the sample would overwrite.
 	header->probe_cost = agent_state.sample && !thread->borrowed
-				     ? (uint32_t)sample_probe_cost(&thread->probe, agent_state.sample,
-								   thread->probe.block + BLOCK_SIZE / 2, SAMPLED_EVENTS)
+				     ? (uint32_t)time_probes(&thread->probe, agent_state.sample,
+							     thread->probe.block + BLOCK_SIZE / 2, SAMPLED_EVENTS)
 				     : 0;
 	events_publish(thread);
 	events_announce_block(index);

@@ -2,7 +2,7 @@
 
 enum {
 	// It has left its thread, and nothing has said why.
-	STATE_LEFT = GOROUTINE_STOPPED + 1,
+	STATE_LEFT = TASK_STOPPED + 1,
 	// It was there at some time before the recording, and may be gone.
 	STATE_UNSEEN,
 	MAX_LIVES = 1 << 26,
@@ -68,23 +68,24 @@ static void add_wait(struct lives *lives, struct life *life, struct wait wait)
 }
 
 // Accounts for the time since the life's last change, which it spent in `state`.
-static void settle(struct lives *lives, struct life *life, const struct sighting *now, unsigned state, struct wait wait)
+static void settle(struct lives *lives, struct life *life, const struct event_context *now, unsigned state,
+		   struct wait wait)
 {
 	uint64_t since_ns = MAX(life->since_ns, lives->first_ns[life->who.process]);
 	wait.ns = life->thread == now->thread && now->thread != NO_INDEX ? clock_span_ns(life->since_clock, now->clock)
 									 : now->time_ns - MIN(since_ns, now->time_ns);
 	life->since_ns = now->time_ns;
 	life->since_clock = now->clock;
-	if (!life->counts || state == GOROUTINE_DEAD || state == STATE_UNSEEN)
+	if (!life->counts || state == TASK_DEAD || state == STATE_UNSEEN)
 		return;
-	wait.cause = state == GOROUTINE_IN_SYSCALL ? WAIT_SYSCALL : wait.cause;
+	wait.cause = state == TASK_IN_SYSCALL ? WAIT_SYSCALL : wait.cause;
 	if (lives->listener && now->time_ns > since_ns)
 		lives->listener->hear(lives->listener,
 				      &(struct spell){(uint32_t)(life - lives->lives.items), state, since_ns, wait},
 				      life, now);
-	if (state == GOROUTINE_RUNNING) {
+	if (state == TASK_RUNNING) {
 		life->running_ns += wait.ns;
-	} else if (state == GOROUTINE_RUNNABLE) {
+	} else if (state == TASK_RUNNABLE) {
 		life->runnable_ns += wait.ns;
 		life->longest_runnable_ns = MAX(life->longest_runnable_ns, wait.ns);
 	} else if (wait.ns || now->in_window) {
@@ -92,30 +93,30 @@ static void settle(struct lives *lives, struct life *life, const struct sighting
 	}
 }
 
-static void settle_as_it_was(struct lives *lives, struct life *life, const struct sighting *now, unsigned next)
+static void settle_as_it_was(struct lives *lives, struct life *life, const struct event_context *now, unsigned next)
 {
 	settle(lives, life, now, life->state, (struct wait){life->cause, NO_INDEX});
 	life->state = (uint8_t)next;
 }
 
-static void change_state(struct lives *lives, uint32_t index, const struct sighting *now)
+static void change_state(struct lives *lives, uint32_t index, const struct event_context *now)
 {
-	uint32_t change = now->event->detail, from = GO_STATE_FROM(change), to = GO_STATE_TO(change),
-		 reason = GO_STATE_REASON(change);
-	bool woken = from == GOROUTINE_WAITING && to == GOROUTINE_RUNNABLE;
+	uint32_t change = now->event->detail, from = TASK_STATE_FROM(change), to = TASK_STATE_TO(change),
+		 reason = TASK_STATE_REASON(change);
+	bool woken = from == TASK_WAITING && to == TASK_RUNNABLE;
 	struct wait wait = {reason <= lives->trace->texts.count ? (int32_t)reason - 1 : WAIT_UNKNOWN,
 			    woken && now->current ? life_of(lives, now->current) : NO_INDEX, .woken = woken};
 	struct life *life = &lives->lives.items[index];
 	lives->has_states = true;
-	if (to == GOROUTINE_DEAD && now->in_window)
+	if (to == TASK_DEAD && now->in_window)
 		life->end_ns = now->time_ns;
 	if (life->thread != NO_INDEX) {
 		// One that calls itself waiting, to let the collector scan it, still has its thread.
-		if (to == GOROUTINE_IN_SYSCALL || from == GOROUTINE_IN_SYSCALL)
-			settle_as_it_was(lives, life, now, to == GOROUTINE_IN_SYSCALL ? to : GOROUTINE_RUNNING);
+		if (to == TASK_IN_SYSCALL || from == TASK_IN_SYSCALL)
+			settle_as_it_was(lives, life, now, to == TASK_IN_SYSCALL ? to : TASK_RUNNING);
 		return;
 	}
-	if (life->state == GOROUTINE_WAITING && life->cause == WAIT_OUTSIDE_GO)
+	if (life->state == TASK_WAITING && life->cause == WAIT_OUTSIDE_GO)
 		settle_as_it_was(lives, life, now, to);
 	else
 		settle(lives, life, now, from, wait);
@@ -123,7 +124,7 @@ static void change_state(struct lives *lives, uint32_t index, const struct sight
 	life->cause = wait.cause;
 }
 
-static void begin_run(struct lives *lives, uint32_t index, const struct sighting *now)
+static void begin_run(struct lives *lives, uint32_t index, const struct event_context *now)
 {
 	struct life *life = &lives->lives.items[index];
 	if (life->thread == now->thread)
@@ -132,10 +133,10 @@ static void begin_run(struct lives *lives, uint32_t index, const struct sighting
 	bool same_run =
 		life->state == STATE_LEFT && lives->last_run[now->thread] == index && life->last_thread == now->thread;
 	if (same_run)
-		life->state = GOROUTINE_RUNNING;
+		life->state = TASK_RUNNING;
 	else if (life->state == STATE_LEFT)
 		life->cause = lives->has_states ? WAIT_COROUTINE : WAIT_UNKNOWN;
-	settle_as_it_was(lives, life, now, GOROUTINE_RUNNING);
+	settle_as_it_was(lives, life, now, TASK_RUNNING);
 	life->runs += !same_run && now->in_window && life->counts;
 	life->thread = life->last_thread = now->thread;
 	life->end_ns = UINT64_MAX;
@@ -143,23 +144,23 @@ static void begin_run(struct lives *lives, uint32_t index, const struct sighting
 	lives->last_run[now->thread] = index;
 }
 
-static void end_run(struct lives *lives, struct life *life, const struct sighting *now)
+static void end_run(struct lives *lives, struct life *life, const struct event_context *now)
 {
-	bool released = now->event->kind == EVENT_GO_RELEASE,
-	     stopped = now->event->kind == EVENT_GO_LEAVE && now->event->detail == GO_LEAVE_STOPPED;
+	bool released = now->event->kind == EVENT_TASK_RELEASE,
+	     stopped = now->event->kind == EVENT_TASK_LEAVE && now->event->detail == TASK_LEAVE_STOPPED;
 	// The last steps of a callback count as a system call, to the runtime.
 	if (released)
-		life->state = GOROUTINE_RUNNING;
-	if (life->state != GOROUTINE_IN_SYSCALL || now->event->kind == EVENT_END)
+		life->state = TASK_RUNNING;
+	if (life->state != TASK_IN_SYSCALL || now->event->kind == EVENT_END)
 		settle_as_it_was(lives, life, now,
-				 now->event->kind == EVENT_END ? GOROUTINE_DEAD
-				 : released || stopped         ? GOROUTINE_WAITING
+				 now->event->kind == EVENT_END ? TASK_DEAD
+				 : released || stopped         ? TASK_WAITING
 							       : STATE_LEFT);
 	life->cause = released ? WAIT_OUTSIDE_GO : stopped ? WAIT_STOPPED : WAIT_UNKNOWN;
 	life->thread = NO_INDEX;
 }
 
-static void sight(struct call_visitor *visitor, const struct sighting *now)
+static void sight(struct call_visitor *visitor, const struct event_context *now)
 {
 	struct lives *lives = (struct lives *)visitor;
 	lives->first_ns[now->process] = MIN(lives->first_ns[now->process], now->time_ns);
@@ -169,48 +170,48 @@ static void sight(struct call_visitor *visitor, const struct sighting *now)
 	uint32_t index = life_of(lives, now->subject);
 	struct life *life = &lives->lives.items[index];
 	switch (now->event->kind) {
-	case EVENT_GO_CREATE:
+	case EVENT_TASK_CREATE:
 		life->start_ns = now->in_window ? now->time_ns : UINT64_MAX;
 		life->since_ns = now->time_ns;
 		life->parent_id = now->current ? now->current->id : 0;
-		life->state = GOROUTINE_RUNNABLE;
+		life->state = TASK_RUNNABLE;
 		life->counts = now->subject->shown;
 		break;
-	case EVENT_GO_RUN:
-	case EVENT_GO_BORROW:
+	case EVENT_TASK_RUN:
+	case EVENT_TASK_BORROW:
 		begin_run(lives, index, now);
 		break;
-	case EVENT_GO_LEAVE:
-	case EVENT_GO_RELEASE:
+	case EVENT_TASK_LEAVE:
+	case EVENT_TASK_RELEASE:
 	case EVENT_END:
 		end_run(lives, life, now);
 		break;
-	case EVENT_GO_STATE:
+	case EVENT_TASK_STATE:
 		change_state(lives, index, now);
 		break;
-	case EVENT_GO_LABELS:
+	case EVENT_TASK_LABELS:
 		settle_as_it_was(lives, life, now, life->state);
 		life->counts = now->subject->shown;
 		break;
 		// To the runtime C is a system call, but it is the goroutine's own work.
-	case EVENT_GO_IN_C:
-		life->state = GOROUTINE_RUNNING;
+	case EVENT_TASK_FOREIGN:
+		life->state = TASK_RUNNING;
 		break;
 	default:
 		break;
 	}
 }
 
-static void meet(struct call_visitor *visitor, const struct goroutine *goroutine, const struct trace_goroutine *known)
+static void meet(struct call_visitor *visitor, const struct goroutine *goroutine, const struct trace_task *known)
 {
 	struct lives *lives = (struct lives *)visitor;
 	uint32_t index = life_of(lives, goroutine);
 	struct life *life = &lives->lives.items[index];
-	life->state = known->state == GOROUTINE_DEAD ? STATE_UNSEEN : (uint8_t)known->state;
+	life->state = known->state == TASK_DEAD ? STATE_UNSEEN : (uint8_t)known->state;
 	life->cause = (int32_t)known->reason;
 	life->counts = goroutine->shown;
 	// An idle process may have no event at all, and is traced until the recording ends.
-	if (known->state != GOROUTINE_DEAD) {
+	if (known->state != TASK_DEAD) {
 		lives->has_states = true;
 		lives->first_ns[known->process] =
 			MIN(lives->first_ns[known->process], MAX(known->time_ns, lives->filter->from_ns));
@@ -230,8 +231,8 @@ void lives_init(struct lives *lives, struct trace *trace, struct filter *filter,
 	memset(lives->first_ns, 0xff, trace->processes.count * sizeof(uint64_t));
 	lives->summary = calls_walk(trace, filter, &lives->visitor);
 	VEC_EACH(life, &lives->lives) {
-		struct sighting end = {.thread = NO_INDEX, .time_ns = lives->last_ns[life->who.process]};
-		settle_as_it_was(lives, life, &end, GOROUTINE_DEAD);
+		struct event_context end = {.thread = NO_INDEX, .time_ns = lives->last_ns[life->who.process]};
+		settle_as_it_was(lives, life, &end, TASK_DEAD);
 		bool seen = life->running_ns || life->runnable_ns || life->blocked_ns || life->runs;
 		life->who.shown &= seen && (life->on_shown_thread || !filter->threads.count);
 	}

@@ -1,8 +1,8 @@
 // How each goroutine spent its life.
 #pragma once
 
-#include "analysis/calls.h"
 #include "base/map.h"
+#include "model/calls.h"
 
 // What it waited for: the number of one of the trace's texts, or one of these.
 enum wait_cause {
@@ -45,7 +45,7 @@ struct life {
 	bool on_shown_thread, counts;
 };
 
-// A stretch of a life in one state, which is an enum goroutine_state or any other number for being blocked.
+// A stretch of a life in one state, which is an enum task_state or any other number for being blocked.
 struct spell {
 	uint32_t life, state;
 	uint64_t start_ns;
@@ -54,7 +54,7 @@ struct spell {
 
 struct spell_listener {
 	void (*hear)(struct spell_listener *listener, const struct spell *spell, const struct life *life,
-		     const struct sighting *end);
+		     const struct event_context *end);
 };
 
 struct lives {

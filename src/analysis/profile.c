@@ -1,7 +1,7 @@
 #include "analysis/profile.h"
 
-#include "analysis/cuts.h"
-#include "analysis/steps.h"
+#include "model/cuts.h"
+#include "model/steps.h"
 
 ALWAYS_INLINE void add_call(struct function_totals *totals, const struct call *call)
 {

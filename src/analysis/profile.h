@@ -1,9 +1,9 @@
 // Totals for each function, or each function in each thread.
 #pragma once
 
-#include "analysis/calls.h"
-#include "analysis/histogram.h"
+#include "base/histogram.h"
 #include "base/map.h"
+#include "model/calls.h"
 
 struct function_totals {
 	uint64_t total_ns, self_ns, parked_ns, off_cpu_ns, min_ns, max_ns;

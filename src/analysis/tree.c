@@ -1,6 +1,6 @@
 #include "analysis/tree.h"
 
-#include "analysis/cuts.h"
+#include "model/cuts.h"
 
 uint32_t tree_child(struct tree *tree, uint32_t parent, uint32_t function, bool recursive)
 {

@@ -1,8 +1,8 @@
 // Totals for each distinct stack.
 #pragma once
 
-#include "analysis/calls.h"
 #include "base/map.h"
+#include "model/calls.h"
 
 // A node comes after its parent.
 struct tree_node {

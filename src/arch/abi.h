@@ -2,7 +2,7 @@
 #pragma once
 
 #include "arch/code.h"
-#include "binary/signature.h"
+#include "features/values/signature.h"
 
 // Sets the places of parameters and results, as far as their types tell. For Go, returns the size of what the caller
 // sets aside on the stack.

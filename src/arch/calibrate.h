@@ -1,7 +1,7 @@
 // Measures, in weft's own process, what the probes cost on this machine.
 #pragma once
 
-#include "arch/sample.h"
+#include "arch/probe_timing.h"
 
 // In picoseconds for one event. A call makes two.
 struct probe_cost {
@@ -10,4 +10,4 @@ struct probe_cost {
 
 // Whether the counter that probes read ticks steadily, and alike on all cores.
 bool machine_clock_is_steady(void);
-struct probe_cost calibrate_probes(enum sample sample, bool kernel_clock);
+struct probe_cost calibrate_probes(enum timing_loop sample, bool kernel_clock);

@@ -3,10 +3,10 @@
 #pragma once
 #include "arch/machine.h"
 
-#include "agent/recipe.h"
 #include "base/bitmap.h"
 #include "base/bytes.h"
-#include "binary/binary.h"
+#include "code/binary.h"
+#include "features/values/recipe.h"
 
 // Addresses in a module's code that something other than their own function's branches knows about.
 struct landmarks {
@@ -46,15 +46,15 @@ struct instruction;
 #define INSTRUCTION_SIZE 8
 #define MOVE_SIZE 16
 
-struct workshop;
+struct workspace;
 
 // Memory that is used again from one function to the next. It serves one thread at a time.
-struct workshop *workshop_create(void);
-void workshop_destroy(struct workshop *workshop);
+struct workspace *workspace_create(void);
+void workspace_destroy(struct workspace *workspace);
 
-static inline void auto_workshop(struct workshop **workshop)
+static inline void auto_workspace(struct workspace **workspace)
 {
-	workshop_destroy(*workshop);
+	workspace_destroy(*workspace);
 }
 
 struct code {
@@ -70,9 +70,9 @@ struct code {
 	bool uses_thread_register; // it touches the register that probes find their thread by
 };
 
-// Adds what the function refers to to the landmarks. The result lies in the workshop, until it decodes another.
-void code_decode(struct workshop *workshop, const struct binary *binary, uint32_t function, struct landmarks *landmarks,
-		 struct code *code);
+// Adds what the function refers to to the landmarks. The result lies in the workspace, until it decodes another.
+void code_decode(struct workspace *workspace, const struct binary *binary, uint32_t function,
+		 struct landmarks *landmarks, struct code *code);
 // Appends the addresses that the function computes: for an ifunc resolver, the candidates.
 void code_addresses_taken(const struct binary *binary, uint32_t function, const struct code *code,
 			  address_vec *addresses);
@@ -242,8 +242,8 @@ struct spare_bytes {
 // The reason that may go away once a function can borrow from its neighbours.
 extern const char LAYOUT_NEEDS_SPARE_BYTES[];
 
-// Returns why the function cannot be patched, or NULL. The layout lies in the workshop, until it plans another.
-const char *layout_plan(struct workshop *workshop, const struct binary *binary, uint32_t function,
+// Returns why the function cannot be patched, or NULL. The layout lies in the workspace, until it plans another.
+const char *layout_plan(struct workspace *workspace, const struct binary *binary, uint32_t function,
 			const struct code *code, const struct landmarks *landmarks, struct probe_request request,
 			struct spare_bytes *spare, struct layout *layout);
 

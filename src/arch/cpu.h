@@ -4,8 +4,8 @@
 #include <sys/types.h>
 #include <sys/user.h>
 
-#include "agent/state.h"
 #include "base/bytes.h"
+#include "protocol/state.h"
 
 struct cpu {
 	struct user_regs_struct registers;

@@ -1,8 +1,8 @@
 // What only the machine code of a Go program can tell. The architecture's folder implements this.
 #pragma once
 
-#include "agent/go_runtime.h"
 #include "arch/code.h"
+#include "features/go/runtime.h"
 
 // Where a function finds its `index`th word-sized argument, or leaves its result, while its frame is empty.
 // Before Go 1.17 all were on the stack, `offset` bytes into the arguments.

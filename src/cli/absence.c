@@ -1,8 +1,8 @@
 #include "cli/absence.h"
 
-#include "analysis/calls.h"
 #include "base/demangle.h"
 #include "base/units.h"
+#include "model/calls.h"
 
 enum {
 	MODULES_NAMED = 3
@@ -110,7 +110,7 @@ static const char *describe_reason(const struct trace *trace, size_t untraced, s
 		return "was not traced, or was not called while weft recorded it";
 	if (trace->snapshot_cause)
 		return "was traced, and has no call in this snapshot";
-	if (trace->start.features & (FEATURE_UNDER | FEATURE_WHEN))
+	if (trace->start.features & (RECORDED_UNDER | RECORDED_WHEN))
 		return "was traced, but none of its calls passed the recording's conditions";
 	return "was traced, but no call of it began while weft recorded it";
 }

@@ -7,7 +7,7 @@
 #include "base/bytes.h"
 #include "base/pattern.h"
 #include "base/units.h"
-#include "export/escape.h"
+#include "present/escape.h"
 
 enum {
 	FIRST_LONG_OPTION = 256,

@@ -255,7 +255,7 @@ static int run(const struct command *command, int argc, char **argv)
 						   measure >= 0 && measure != BY_CALLS ? READ_STACKS : 0);
 		if (error)
 			return conclude(error, EXIT_FAILURE);
-		comparison.timed &= !(readings[side].trace->start.features & FEATURE_COUNT);
+		comparison.timed &= !(readings[side].trace->start.features & RECORDED_COUNTS);
 	}
 	comparison.measure = measure >= 0 ? (enum measure)measure : comparison.timed ? BY_TOTAL : BY_CALLS;
 	add_side(&comparison, OLD);

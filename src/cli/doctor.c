@@ -1,5 +1,5 @@
 #include "cli/reading.h"
-#include "record/checkup.h"
+#include "control/checkup.h"
 
 static const struct column_spec COLUMNS[] = {
 	{"name", "Check", CELL_TEXT},    {"ok", "OK", CELL_BOOL},     {"required", NULL, CELL_BOOL},

@@ -1,8 +1,8 @@
 // The export command.
 #include "base/units.h"
 #include "cli/output.h"
-#include "export/folded.h"
-#include "export/formats.h"
+#include "present/folded.h"
+#include "present/formats.h"
 
 enum format {
 	FORMAT_PERFETTO,

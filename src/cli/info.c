@@ -4,7 +4,7 @@
 #include "base/demangle.h"
 #include "base/units.h"
 #include "cli/reading.h"
-#include "export/escape.h"
+#include "present/escape.h"
 
 enum {
 	TEXT_ROWS = 20
@@ -166,8 +166,8 @@ static void print_json(struct json *json, const struct trace *trace, const struc
 	json_number(json, "functions_called", facts->called);
 	json_string(json, "clock", facts->clock);
 	json_bool(json, "precise", trace->start.precise);
-	json_string(json, "kernel", trace->start.features & FEATURE_SCHED ? KERNEL_NAMES[trace->start.kernel] : NULL);
-	json_bool(json, "counts_only", trace->start.features & FEATURE_COUNT);
+	json_string(json, "kernel", trace->start.features & RECORDED_SCHED ? KERNEL_NAMES[trace->start.kernel] : NULL);
+	json_bool(json, "counts_only", trace->start.features & RECORDED_COUNTS);
 	json_number(json, "min_duration_ns", trace->start.min_duration_ns);
 	json_string(json, "snapshot", trace->snapshot_cause);
 	json_number(json, "from_ns", trace->from_ns);
@@ -210,9 +210,9 @@ static void print_text(const struct trace *trace, const struct facts *facts)
 		    must_format("%s%s; probes cost %.1f ns a call, give or take %.1f", facts->clock,
 				trace->start.precise ? ", fenced" : "", (double)trace->start.probe_cost_ps / 500,
 				(double)trace->start.probe_error_ps / 500));
-	if (trace->start.features & FEATURE_SCHED)
+	if (trace->start.features & RECORDED_SCHED)
 		print_field("Scheduler", must_format("%s%s", KERNEL_NAMES[trace->start.kernel],
-						     trace->start.features & FEATURE_LOCKS ? ", with locks" : ""));
+						     trace->start.features & RECORDED_LOCKS ? ", with locks" : ""));
 	if (trace->snapshot_cause)
 		print_field("Snapshot", must_format("of the time from %s on, because %s",
 						    label_duration(trace->from_ns).text, trace->snapshot_cause));

@@ -3,7 +3,7 @@
 #include "analysis/profile.h"
 #include "base/units.h"
 #include "cli/absence.h"
-#include "export/escape.h"
+#include "present/escape.h"
 
 enum {
 	BAR_WIDTH = 40,

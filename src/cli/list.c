@@ -2,13 +2,13 @@
 
 #include "base/demangle.h"
 #include "base/units.h"
-#include "binary/markers.h"
-#include "binary/source.h"
 #include "cli/reading.h"
-#include "inject/launch.h"
-#include "plan/image.h"
-#include "plan/selection.h"
-#include "plan/store.h"
+#include "code/source.h"
+#include "features/values/static_probes.h"
+#include "probes/image.h"
+#include "probes/selection.h"
+#include "probes/store.h"
+#include "target/launch.h"
 
 static const struct column_spec COLUMNS[] = {
 	{"name", NULL, CELL_TEXT},     {"address", "Address", CELL_ADDRESS},

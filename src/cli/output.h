@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/reading.h"
-#include "export/scene.h"
+#include "present/scene.h"
 
 // NULL and "-" mean stdout.
 struct error *output_open(const char *path, const struct trace *trace, FILE **out);

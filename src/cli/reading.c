@@ -13,7 +13,7 @@ enum output_format choose_format(const struct command *command, bool json, bool 
 
 struct error *reading_require_times(const struct reading *reading)
 {
-	if (!(reading->trace->start.features & FEATURE_COUNT))
+	if (!(reading->trace->start.features & RECORDED_COUNTS))
 		return NULL;
 	return error_create("%s has counts, but no times or stacks; see 'weft report', or record without --count",
 			    reading->trace->path);
@@ -157,7 +157,7 @@ static void add_omissions(const struct reading *reading, const struct walk_summa
 		VEC_PUSH(caveats,
 			 must_format("calls under %s that -F or -N hides are missing from their callers' own time",
 				     label_duration(trace->start.min_duration_ns).text));
-	if (trace->start.features & FEATURE_WHEN)
+	if (trace->start.features & RECORDED_WHEN)
 		VEC_PUSH(caveats, must_format("the trace has only what passed --when; other calls of those functions "
 					      "count as their callers' own "
 					      "time"));
@@ -265,7 +265,7 @@ void reading_print_accuracy(const struct reading *reading)
 {
 	const struct trace_start *start = &reading->trace->start;
 	double cost_ns = (double)start->probe_cost_ps / 500, error_ns = (double)start->probe_error_ps / 500;
-	if (start->features & FEATURE_COUNT)
+	if (start->features & RECORDED_COUNTS)
 		puts("These calls were counted, and not timed.");
 	else if (reading->filter.raw)
 		printf("Times include the probes' cost, about %.0f ns a call.\n", cost_ns);

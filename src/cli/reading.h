@@ -1,9 +1,9 @@
 // What the commands that read a trace share: options, opening it, and saying how far it can be trusted.
 #pragma once
 
-#include "analysis/calls.h"
 #include "cli/command.h"
-#include "cli/table.h"
+#include "model/calls.h"
+#include "present/table.h"
 
 enum reading_features {
 	READ_FILTERS = 1,

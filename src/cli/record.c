@@ -5,7 +5,7 @@
 
 #include "base/units.h"
 #include "cli/recording.h"
-#include "cli/value_options.h"
+#include "features/values/options.h"
 
 static const char DEFAULT_TRACE[] = "weft.trace";
 

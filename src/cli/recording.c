@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "base/units.h"
-#include "export/escape.h"
+#include "present/escape.h"
 
 static const char *const CLOCKS[] = {
 	[CLOCK_CHOICE_AUTO] = "auto", [CLOCK_CHOICE_TSC] = "tsc", [CLOCK_CHOICE_KERNEL] = "kernel", NULL};

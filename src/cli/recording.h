@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/command.h"
-#include "record/record.h"
+#include "control/record.h"
 
 // Parses the command line, with the command's own options too. Free `options->selection` afterwards.
 void recording_parse(struct record_options *options, const struct command *command, int argc, char **argv,

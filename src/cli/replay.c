@@ -1,11 +1,11 @@
 #include <inttypes.h>
 
-#include "analysis/cuts.h"
-#include "analysis/timeline.h"
 #include "base/units.h"
 #include "cli/reading.h"
-#include "export/escape.h"
-#include "export/values.h"
+#include "features/values/text.h"
+#include "model/cuts.h"
+#include "model/timeline.h"
+#include "present/escape.h"
 
 enum {
 	MAX_INDENT = 60
@@ -22,7 +22,7 @@ static const struct column_spec COLUMNS[] = {
 
 struct whereabouts {
 	uint32_t stack; // plus one
-	uint64_t goroutine_id;
+	uint64_t task_id;
 };
 
 struct replay {
@@ -75,10 +75,11 @@ static void add_row(struct replay *replay, const char *type, const struct call *
 	table_number(&replay->table, is_exit ? call->duration_ns : CELL_NULL);
 	table_text(&replay->table, is_exit ? outcome_name(call->outcome) : NULL);
 	table_number(&replay->table, lost ? lost : CELL_NULL);
-	table_number(&replay->table, call->goroutine_id ? call->goroutine_id : CELL_NULL);
+	table_number(&replay->table, call->task_id ? call->task_id : CELL_NULL);
 	table_number(&replay->table, is_exit ? call->parked_ns : CELL_NULL);
-	table_number(&replay->table, is_exit && (trace->start.features & FEATURE_SCHED) ? call->off_cpu_ns : CELL_NULL);
-	add_values(replay, call_arguments(call->values), is_marker ? ROLE_MARKER_ARGUMENT : ROLE_ARGUMENT,
+	table_number(&replay->table,
+		     is_exit && (trace->start.features & RECORDED_SCHED) ? call->off_cpu_ns : CELL_NULL);
+	add_values(replay, call_arguments(call->values), is_marker ? ROLE_PROBE_ARGUMENT : ROLE_ARGUMENT,
 		   lost ? NO_INDEX : call->function);
 	add_values(replay, call_results(call->values), ROLE_RESULT, is_exit ? call->function : NO_INDEX);
 	bool is_cut = cut_has_call(trace, call);
@@ -126,15 +127,15 @@ static void print_margin(const struct replay *replay, uint32_t thread, uint64_t 
 static void print_change_of_stack(struct replay *replay, const struct call *call)
 {
 	struct whereabouts *last = &replay->whereabouts[call->thread];
-	bool new_goroutine = call->goroutine_id && call->goroutine_id != last->goroutine_id;
+	bool new_goroutine = call->task_id && call->task_id != last->task_id;
 	if (new_goroutine || (last->stack && last->stack != call->stack + 1)) {
 		print_margin(replay, call->thread, call->time_ns, "");
 		if (new_goroutine)
-			printf("-- in goroutine %" PRIu64 "\n", call->goroutine_id);
+			printf("-- in goroutine %" PRIu64 "\n", call->task_id);
 		else
 			printf("-- on stack %u\n", call->stack);
 	}
-	*last = (struct whereabouts){call->stack + 1, call->goroutine_id};
+	*last = (struct whereabouts){call->stack + 1, call->task_id};
 }
 
 // In parentheses, or "". The caller frees it.
@@ -222,7 +223,7 @@ static void line_for_marker(struct call_visitor *visitor, const struct call *hit
 	if (!take_row(replay))
 		return;
 	AUTO_FREE char *name = escape_text(replay->reading->trace->markers.items[hit->function], "");
-	AUTO_FREE char *arguments = describe_arguments(replay, hit, ROLE_MARKER_ARGUMENT);
+	AUTO_FREE char *arguments = describe_arguments(replay, hit, ROLE_PROBE_ARGUMENT);
 	print_change_of_stack(replay, hit);
 	print_margin(replay, hit->thread, hit->time_ns, "");
 	printf("%*s* %s%s\n", 2 * (int)MIN(hit->depth, MAX_INDENT), "", name, arguments);

@@ -2,7 +2,7 @@
 #include "base/demangle.h"
 #include "base/units.h"
 #include "cli/latency.h"
-#include "export/escape.h"
+#include "present/escape.h"
 
 enum sort_key {
 	SORT_SELF,
@@ -173,7 +173,7 @@ static void add_row(struct table *table, const struct reading *reading, const st
 	table_number(table, totals_calls(totals));
 	table_number(table, seen);
 	table_text(table, demotion_name(demoted));
-	bool timed = !(trace->start.features & FEATURE_COUNT), sched = trace->start.features & FEATURE_SCHED;
+	bool timed = !(trace->start.features & RECORDED_COUNTS), sched = trace->start.features & RECORDED_SCHED;
 	const uint64_t times[] = {
 		totals->total_ns,
 		calls_error_ns(trace, &reading->filter, totals->events),
@@ -259,7 +259,7 @@ static int run(const struct command *command, int argc, char **argv)
 			       "--histogram covers all threads; pick one with --thread instead of --by-thread");
 	if (error || histogram)
 		return conclude(error ? error : latency_print(&reading, histogram), EXIT_FAILURE);
-	if ((reading.trace->start.features & FEATURE_COUNT) && key != SORT_NAME)
+	if ((reading.trace->start.features & RECORDED_COUNTS) && key != SORT_NAME)
 		key = SORT_CALLS;
 	AUTO(profile_deinit) struct profile profile;
 	profile_init(&profile, reading.trace, &reading.filter, by_thread);

@@ -6,7 +6,7 @@
 #include <sys/ioctl.h>
 
 #include "base/units.h"
-#include "export/escape.h"
+#include "present/escape.h"
 
 enum {
 	HEADING_LINES = 3

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "analysis/rates.h"
-#include "cli/table.h"
+#include "present/table.h"
 
 enum top_order {
 	TOP_BY_SELF,

@@ -4,7 +4,7 @@
 
 #include "cli/output.h"
 #include "cli/sections.h"
-#include "export/page.h"
+#include "present/page.h"
 
 enum {
 	SECTION_ROWS = 100
@@ -17,7 +17,7 @@ static void add_sections(struct page *page, const struct reading *reading)
 	into.format = OUTPUT_JSON;
 	into.limit = SECTION_ROWS;
 	into.json = page->json;
-	if (trace->start.features & FEATURE_LOCKS) {
+	if (trace->start.features & RECORDED_LOCKS) {
 		json_open(&into.json, "locks", '{');
 		locks_print(&into, (pattern_vec){0});
 		json_close(&into.json, '}');
@@ -27,7 +27,7 @@ static void add_sections(struct page *page, const struct reading *reading)
 		gc_print(&into);
 		json_close(&into.json, '}');
 	}
-	if (trace->start.features & FEATURE_CGO)
+	if (trace->start.features & RECORDED_CGO)
 		cgo_print(&into, false);
 }
 

@@ -9,9 +9,9 @@
 #include <time.h>
 
 #include "arch/machine.h"
-#include "inject/procfs.h"
 #include "kernel/scheduler.h"
 #include "kernel/time_namespace.h"
+#include "target/procfs.h"
 
 enum {
 	// What an ordinary user may lock for each core.

@@ -3,7 +3,7 @@
 #include <sys/stat.h>
 
 #include "base/units.h"
-#include "inject/procfs.h"
+#include "target/procfs.h"
 
 static const ino_t FIRST_NAMESPACE = 0xeffffffa;
 

@@ -1,8 +1,11 @@
 // The trace file. docs/trace-format.md describes it. Every number here is permanent: add, but never reuse or change.
+// The numbers that are missing below belong to features.
 #pragma once
 
 #include "base/cursor.h"
-#include "base/value_type.h"
+#include "features/go/format.h"
+#include "features/locks/format.h"
+#include "features/values/format.h"
 
 #define TRACE_MAGIC "\x89weft\r\n\x1a"
 #define TRACE_VERSION 2
@@ -29,6 +32,8 @@ struct chunk_header {
 #define MAX_NAME_LENGTH 16384
 #define MAX_ALIASES 64
 
+#define MAX_RECORD_TYPES 64
+
 enum record_type {
 	RECORD_START = 1,
 	RECORD_END = 2,
@@ -42,15 +47,10 @@ enum record_type {
 	RECORD_SOURCE = 10,
 	RECORD_NOTICE = 11,
 	RECORD_TEXT = 12,
-	RECORD_GOROUTINE = 13,
+	RECORD_TASK = 13,
 	RECORD_FRAME = 14,
-	RECORD_LOCK = 15,
-	RECORD_LOCK_NAME = 16,
 	RECORD_DEMOTION = 17,
 	RECORD_WINDOW = 18,
-	RECORD_ENUMERATOR = 19,
-	RECORD_PARAMETER = 20,
-	RECORD_MARKER = 21,
 };
 
 enum process_origin {
@@ -95,26 +95,21 @@ enum event_kind {
 	EVENT_SIGNAL_STACK = 19,
 	EVENT_SPAWN = 20,
 	EVENT_BORN = 21,
-	EVENT_END = 22,        // an enum end_reason; the detail is the microseconds by which it is late
-	EVENT_SUSPEND = 23,    // the stack pointer that a switch is about to replace
-	EVENT_GO_RUN = 24,     // the goroutine's id, as for the next two
-	EVENT_GO_BORROW = 25,  // it runs a callback on the stack of a thread that has no goroutine
-	EVENT_GO_STATE = 26,   // the detail is a GO_STATE_CHANGE
-	EVENT_GO_RELEASE = 27, // that callback is over
-	EVENT_GO_LEAVE = 28,   // the thread leaves its goroutine; the detail may be GO_LEAVE_STOPPED
-	EVENT_GO_IN_C = 29,
-	EVENT_GC = 30,          // the detail is an enum gc_step
-	EVENT_SYSCALL = 31,     // one that may sleep. The detail is its name's text, and the value a LOCK_AND_STACK
+	EVENT_END = 22,          // an enum end_reason; the detail is the microseconds by which it is late
+	EVENT_SUSPEND = 23,      // the stack pointer that a switch is about to replace
+	EVENT_TASK_RUN = 24,     // the goroutine's id, as for the next two
+	EVENT_TASK_BORROW = 25,  // it runs a callback on the stack of a thread that has no goroutine
+	EVENT_TASK_STATE = 26,   // the detail is a TASK_STATE_CHANGE
+	EVENT_TASK_RELEASE = 27, // that callback is over
+	EVENT_TASK_LEAVE = 28,   // the thread leaves its goroutine; the detail may be TASK_LEAVE_STOPPED
+	EVENT_TASK_FOREIGN = 29,
+	EVENT_SYSCALL = 31,     // one that may sleep. The detail is its name's text, and the value a OBJECT_AND_STACK
 	EVENT_SYSCALL_END = 32, // whether it slept
-	EVENT_LOCK = 33,        // the detail is an enum lock_step, and the value a LOCK_AND_STACK
 	EVENT_COUNT = 34,       // calls of the function in the detail, which were not timed
-	EVENT_ALLOCATED = 35,   // the address of a block from the heap; the detail is its size in units
 
 	// The rest carry more bytes after their value.
-	EVENT_GO_CREATE = 64, // the id; then the start and creating functions, each plus one, and the labels
-	EVENT_GO_LABELS = 65, // whether the goroutine's calls go unrecorded from here; then the labels
-	EVENT_GO_SIGNAL =
-		66, // a request to preempt. 0; then the functions that it interrupted, innermost first, each plus one
+	EVENT_TASK_CREATE = 64, // the id; then the start and creating functions, each plus one, and the labels
+	EVENT_TASK_LABELS = 65, // whether the goroutine's calls go unrecorded from here; then the labels
 	// The thread has just been off the CPU, for this long. Then, each plus one: the nanoseconds that it was ready
 	// to run, its waker's tid, and the text of that one's name.
 	EVENT_OFF_CPU = 67,
@@ -126,7 +121,6 @@ enum event_kind {
 	// These three have so many captured words. Those follow, and then what was read through them.
 	EVENT_ENTER_WITH = 70,
 	EVENT_EXIT_WITH = 71,
-	EVENT_MARKER = 72, // the detail is the static probe
 };
 
 #define FIRST_EVENT_WITH_VALUE 16
@@ -144,94 +138,36 @@ struct relative_base {
 };
 
 // Each Go runtime counts its goroutines from 1, so in a trace those of a process's later runtimes start further on.
-#define GO_IDS_PER_RUNTIME UINT64_C(1000000000000)
-#define MAX_GO_RUNTIMES 16
+#define TASK_IDS_PER_RUNTIME UINT64_C(1000000000000)
+#define MAX_RUNTIMES 16
 
 // From 0, within its process.
-static inline uint32_t goroutine_runtime(uint64_t id)
+static inline uint32_t task_runtime(uint64_t id)
 {
-	return (uint32_t)(id / GO_IDS_PER_RUNTIME % MAX_GO_RUNTIMES);
+	return (uint32_t)(id / TASK_IDS_PER_RUNTIME % MAX_RUNTIMES);
 }
 
-enum goroutine_state {
-	GOROUTINE_DEAD = 0,
-	GOROUTINE_RUNNABLE = 1,
-	GOROUTINE_RUNNING = 2,
-	GOROUTINE_IN_SYSCALL = 3,
-	GOROUTINE_WAITING = 4,
-	GOROUTINE_STOPPED = 5, // for the collector
+enum task_state {
+	TASK_DEAD = 0,
+	TASK_RUNNABLE = 1,
+	TASK_RUNNING = 2,
+	TASK_IN_SYSCALL = 3,
+	TASK_WAITING = 4,
+	TASK_STOPPED = 5, // for the collector
 };
 
 // `reason` is the number of a text, plus one; or 0.
-#define GO_STATE_CHANGE(from, to, reason) ((uint32_t)(from) | (uint32_t)(to) << 4 | (uint32_t)(reason) << 8)
-#define GO_STATE_FROM(change) ((change)&15)
-#define GO_STATE_TO(change) ((change) >> 4 & 15)
-#define GO_STATE_REASON(change) ((change) >> 8)
-#define GO_LEAVE_STOPPED 1
-
-enum gc_step {
-	GC_CYCLE_BEGIN = 0,
-	GC_MARKED = 1,
-	GC_SWEPT = 2,
-	GC_STOP_WORLD = 3,
-	GC_WORLD_STOPPED = 4,
-	GC_WORLD_STARTED = 5,
-	GC_ASSIST_BEGIN = 6,
-	GC_ASSIST_END = 7,
-	GC_SUSPEND_BEGIN = 8, // the value is the goroutine's id
-	GC_SUSPEND_END = 9,
-	GC_SIGNAL_SENT = 10,
-	GC_SCAN_BEGIN = 11, // likewise
-	GC_SCAN_FRAME = 12,
-	GC_SCAN_END = 13,
-	GC_PREEMPTED = 14, // by the last EVENT_GO_SIGNAL
-};
+#define TASK_STATE_CHANGE(from, to, reason) ((uint32_t)(from) | (uint32_t)(to) << 4 | (uint32_t)(reason) << 8)
+#define TASK_STATE_FROM(change) ((change)&15)
+#define TASK_STATE_TO(change) ((change) >> 4 & 15)
+#define TASK_STATE_REASON(change) ((change) >> 8)
+#define TASK_LEAVE_STOPPED 1
 
 #define OFF_CPU_PREEMPTED 1
 #define OFF_CPU_FAULT 2
 
-#define ALLOCATION_UNIT 8
-#define MAX_ALLOCATION_UNITS ((1U << 28) - 1)
-
 // `lock` may be NO_INDEX. `stack` is a frame, plus one; or 0.
-#define LOCK_AND_STACK(lock, stack) ((uint64_t)(stack) << 32 | (uint32_t)((lock) + 1))
-
-enum lock_kind {
-	LOCK_MUTEX = 0,
-	LOCK_RWLOCK = 1,
-	LOCK_SEMAPHORE = 2,
-	// Only the waits for the rest can be seen.
-	LOCK_LIBC = 3,
-	LOCK_FUTEX = 4,
-	LOCK_GO_MUTEX = 5,
-	LOCK_GO_RWMUTEX = 6,
-	LOCK_GO_SEMAPHORE = 7,
-	LOCK_CHANNEL = 8,
-	LOCK_CONDITION = 9,
-	LOCK_JOIN = 10,
-	LOCK_BARRIER = 11,
-	LOCK_SELECT = 12,
-	LOCK_IDLE = 13,
-	LOCK_KIND_COUNT,
-};
-
-#define FIRST_IDLE_LOCK LOCK_CONDITION
-
-enum lock_step {
-	LOCK_ACQUIRED = 0,
-	LOCK_FAILED = 1,
-	LOCK_RELEASED = 2,
-	LOCK_WAKES = 3,
-	LOCK_GO_WAITS = 4,
-	LOCK_GO_WAITED = 5, // it names no lock, and nor does LOCK_GO_UNPARKED
-	LOCK_GO_PARKS = 6,
-	LOCK_GO_UNPARKED = 7,
-	LOCK_STEP_MASK = 15,
-	LOCK_STEP_SHARED = 16,
-	LOCK_STEP_TRIED = 32,
-	LOCK_STEP_WAS_HELD = 64,
-	LOCK_STEP_AGAIN = 128, // a goroutine that was woken has lost the lock to another, and waits once more
-};
+#define OBJECT_AND_STACK(lock, stack) ((uint64_t)(stack) << 32 | (uint32_t)((lock) + 1))
 
 enum kernel_kind {
 	KERNEL_NONE = 0,
@@ -241,15 +177,10 @@ enum kernel_kind {
 };
 
 enum trace_feature {
-	FEATURE_CGO = 1,
-	FEATURE_SCHED = 2,
-	FEATURE_LOCKS = 4,
-	FEATURE_COUNT = 8,
-	FEATURE_BUDGET = 16,
-	FEATURE_UNDER = 32,
-	FEATURE_ARGUMENTS = 64,
-	FEATURE_MARKERS = 128,
-	FEATURE_WHEN = 256,
+	RECORDED_SCHED = 2,
+	RECORDED_COUNTS = 8,
+	RECORDED_BUDGET = 16,
+	RECORDED_UNDER = 32,
 };
 
 enum end_reason {
@@ -270,6 +201,7 @@ struct trace_start {
 	uint64_t probe_cost_ps, probe_error_ps; // for each event
 	const char *version, *host, *command;
 	uint64_t features, kernel, min_duration_ns;
+	const char *architecture; // for readers: the writer always gives its own
 };
 
 struct trace_end {
@@ -279,10 +211,10 @@ struct trace_end {
 };
 
 // One that was there before the recording began. NO_INDEX stands for what is unknown.
-struct trace_goroutine {
+struct trace_task {
 	uint64_t id;
 	uint32_t process, function, creator;
-	uint32_t state, reason; // GOROUTINE_DEAD if it may have ended since
+	uint32_t state, reason; // TASK_DEAD if it may have ended since
 	struct cursor labels;   // a key and a value, each with a NUL after it, and so on
 	uint64_t time_ns;       // when it was seen
 };
@@ -303,18 +235,4 @@ enum demotion {
 struct trace_demotion {
 	uint64_t time_ns;
 	uint32_t process, function, to;
-};
-
-enum parameter_role {
-	ROLE_ARGUMENT = 0,
-	ROLE_RESULT = 1,
-	ROLE_MARKER_ARGUMENT = 2,
-	PARAMETER_ROLE_COUNT,
-};
-
-struct trace_parameter {
-	const char *name;     // "" if it has none
-	uint32_t enumeration; // its number plus one, or 0
-	uint8_t type, size;   // enum value_type; bytes
-	uint8_t word;         // of its event's
 };

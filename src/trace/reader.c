@@ -95,12 +95,11 @@ static bool read_function(struct trace *trace, struct fields *fields)
 static bool read_goroutine(struct trace *trace, const struct fields *fields)
 {
 	const uint64_t *n = fields->numbers;
-	if (n[0] >= trace->processes.count || MAX(n[2], n[3]) > trace->functions.count || n[4] > GOROUTINE_STOPPED ||
+	if (n[0] >= trace->processes.count || MAX(n[2], n[3]) > trace->functions.count || n[4] > TASK_STOPPED ||
 	    n[5] > trace->texts.count)
 		return false;
-	VEC_PUSH(&trace->goroutines,
-		 (struct trace_goroutine){n[1], (uint32_t)n[0], (uint32_t)n[2] - 1, (uint32_t)n[3] - 1, (uint32_t)n[4],
-					  (uint32_t)n[5] - 1, fields->strings, n[6]});
+	VEC_PUSH(&trace->goroutines, (struct trace_task){n[1], (uint32_t)n[0], (uint32_t)n[2] - 1, (uint32_t)n[3] - 1,
+							 (uint32_t)n[4], (uint32_t)n[5] - 1, fields->strings, n[6]});
 	return true;
 }
 
@@ -147,7 +146,7 @@ static bool read_parameter(struct trace *trace, const uint64_t *n, const char *n
 	if (n[0] >= PARAMETER_ROLE_COUNT)
 		return true;
 	uint32_t list = map_get(&trace->list_by_owner, owner_key(n[0], n[1]));
-	if (n[1] >= (n[0] == ROLE_MARKER_ARGUMENT ? trace->markers.count : trace->functions.count) ||
+	if (n[1] >= (n[0] == ROLE_PROBE_ARGUMENT ? trace->markers.count : trace->functions.count) ||
 	    n[5] > trace->enumerations.count || (list != NO_INDEX && list + 1 != trace->parameter_lists.count))
 		return false;
 	if (list == NO_INDEX) {
@@ -233,7 +232,7 @@ static bool read_record(struct trace *trace, uint64_t type, struct fields *field
 	case RECORD_TEXT:
 		VEC_PUSH(&trace->texts, first);
 		return true;
-	case RECORD_GOROUTINE:
+	case RECORD_TASK:
 		return read_goroutine(trace, fields);
 	case RECORD_DEMOTION:
 		return read_demotion(trace, n);
@@ -245,7 +244,7 @@ static bool read_record(struct trace *trace, uint64_t type, struct fields *field
 		return read_enumerator(trace, n, first);
 	case RECORD_PARAMETER:
 		return read_parameter(trace, n, first);
-	case RECORD_MARKER:
+	case RECORD_STATIC_PROBE:
 		VEC_PUSH(&trace->markers, first);
 		return true;
 	case RECORD_NOTICE:

@@ -91,7 +91,7 @@ struct trace {
 	VEC(const char *) notices;
 	VEC(const char *) gaps; // those of the notices that name something that ran unseen
 	VEC(const char *) texts;
-	VEC(struct trace_goroutine) goroutines;
+	VEC(struct trace_task) goroutines;
 	VEC(struct trace_frame) frames;
 	VEC(struct trace_lock) locks;
 	VEC(const char *) markers; // the names of static probes
@@ -127,7 +127,7 @@ struct trace_range trace_parameters_of(const struct trace *trace, enum parameter
 // Replaces any damage noted before. Any thread may call this.
 void trace_mark_damaged(struct trace *trace, uint64_t offset, const char *what);
 
-// The two halves of a LOCK_AND_STACK, or NO_INDEX and 0 for what the trace does not have.
+// The two halves of a OBJECT_AND_STACK, or NO_INDEX and 0 for what the trace does not have.
 static inline uint32_t trace_lock_in(const struct trace *trace, uint64_t value)
 {
 	return (uint32_t)value <= trace->locks.count ? (uint32_t)value - 1 : NO_INDEX;

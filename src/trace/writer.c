@@ -1,6 +1,8 @@
 #include "trace/writer.h"
+#include "arch/machine.h"
 #include "trace/checksum.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -24,7 +26,7 @@ struct trace_writer {
 	byte_vec records, fields, chunk;
 	byte_vec held_records, *held_events; // for one in memory
 	byte_vec *buffer;                    // in place of the file, or NULL
-	uint32_t processes, threads, modules, functions, texts, frames, locks, markers;
+	uint32_t record_counts[MAX_RECORD_TYPES];
 };
 
 static void write_bytes(struct trace_writer *writer, const void *bytes, size_t size)
@@ -231,10 +233,10 @@ void trace_write_checkpoint(struct trace_writer *writer, uint64_t time_ns, const
 	write_chunk(writer, CHUNK_CHECKPOINT, columns, starts ? 3 : 2);
 }
 
-// A record is its numbers, and then its strings.
-static void write_record(struct trace_writer *writer, enum record_type type, const uint64_t *numbers,
-			 size_t number_count, const char *const *strings, size_t string_count)
+uint32_t trace_write_record(struct trace_writer *writer, uint32_t type, const uint64_t *numbers, size_t number_count,
+			    const char *const *strings, size_t string_count)
 {
+	assert(type < MAX_RECORD_TYPES);
 	writer->fields.count = 0;
 	bytes_uleb(&writer->fields, number_count);
 	for (size_t i = 0; i < number_count; i++)
@@ -248,148 +250,111 @@ static void write_record(struct trace_writer *writer, enum record_type type, con
 	bytes_append(&writer->records, writer->fields.items, writer->fields.count);
 	if (writer->records.count > RECORDS_FLUSH_SIZE)
 		trace_writer_flush(writer);
+	return writer->record_counts[type]++;
 }
-
-#define NUMBERS(...) (const uint64_t[]){__VA_ARGS__}, ARRAY_SIZE(((const uint64_t[]){__VA_ARGS__}))
-#define STRINGS(...) (const char *const[]){__VA_ARGS__}, ARRAY_SIZE(((const char *const[]){__VA_ARGS__}))
-#define NONE NULL, 0
 
 void trace_write_start(struct trace_writer *writer, const struct trace_start *start)
 {
-	write_record(writer, RECORD_START,
-		     NUMBERS(start->wall_ns, start->clock, start->precise, start->attached, start->probe_cost_ps,
-			     start->probe_error_ps, start->features, start->kernel, start->min_duration_ns),
-		     STRINGS(start->version, start->host, start->command));
+	trace_write_record(writer, RECORD_START,
+			   RECORD_NUMBERS(start->wall_ns, start->clock, start->precise, start->attached,
+					  start->probe_cost_ps, start->probe_error_ps, start->features, start->kernel,
+					  start->min_duration_ns),
+			   RECORD_STRINGS(start->version, start->host, start->command, MACHINE_NAME));
 }
 
 void trace_write_end(struct trace_writer *writer, const struct trace_end *end)
 {
-	write_record(writer, RECORD_END,
-		     NUMBERS(end->duration_ns, end->events, end->calls, end->lost_events, end->failed,
-			     end->probe_cost_ps, end->probe_error_ps),
-		     NONE);
+	trace_write_record(writer, RECORD_END,
+			   RECORD_NUMBERS(end->duration_ns, end->events, end->calls, end->lost_events, end->failed,
+					  end->probe_cost_ps, end->probe_error_ps),
+			   NO_FIELDS);
 }
 
 uint32_t trace_write_process(struct trace_writer *writer, uint32_t pid, uint32_t parent_pid, const char *command,
 			     enum process_origin origin)
 {
-	write_record(writer, RECORD_PROCESS, (const uint64_t[]){pid, parent_pid, origin}, origin ? 3 : 2,
-		     STRINGS(command));
-	return writer->processes++;
+	return trace_write_record(writer, RECORD_PROCESS, (const uint64_t[]){pid, parent_pid, origin}, origin ? 3 : 2,
+				  RECORD_STRINGS(command));
 }
 
 uint32_t trace_write_thread(struct trace_writer *writer, uint32_t process, uint32_t tid)
 {
-	write_record(writer, RECORD_THREAD, NUMBERS(process, tid), NONE);
-	return writer->threads++;
+	return trace_write_record(writer, RECORD_THREAD, RECORD_NUMBERS(process, tid), NO_FIELDS);
 }
 
 uint32_t trace_write_module(struct trace_writer *writer, const char *path, const char *build_id, bool has_go)
 {
-	write_record(writer, RECORD_MODULE, NUMBERS(has_go), STRINGS(path, build_id));
-	return writer->modules++;
+	return trace_write_record(writer, RECORD_MODULE, RECORD_NUMBERS(has_go), RECORD_STRINGS(path, build_id));
 }
 
 uint32_t trace_write_function(struct trace_writer *writer, uint32_t module, uint64_t address, unsigned flags,
 			      const string_vec *symbols)
 {
-	write_record(writer, RECORD_FUNCTION, (const uint64_t[]){module, address, flags}, flags ? 3 : 2,
-		     (const char *const *)symbols->items, MIN(symbols->count, MAX_ALIASES));
-	return writer->functions++;
+	return trace_write_record(writer, RECORD_FUNCTION, (const uint64_t[]){module, address, flags}, flags ? 3 : 2,
+				  (const char *const *)symbols->items, MIN(symbols->count, MAX_ALIASES));
 }
 
 void trace_write_thread_name(struct trace_writer *writer, uint32_t thread, const char *name)
 {
-	write_record(writer, RECORD_THREAD_NAME, NUMBERS(thread), STRINGS(name));
+	trace_write_record(writer, RECORD_THREAD_NAME, RECORD_NUMBERS(thread), RECORD_STRINGS(name));
 }
 
 void trace_write_module_counts(struct trace_writer *writer, uint32_t module, uint64_t selected, uint64_t traced)
 {
-	write_record(writer, RECORD_MODULE_COUNTS, NUMBERS(module, selected, traced), NONE);
+	trace_write_record(writer, RECORD_MODULE_COUNTS, RECORD_NUMBERS(module, selected, traced), NO_FIELDS);
 }
 
 void trace_write_skipped(struct trace_writer *writer, uint32_t module, uint64_t address, const char *symbol,
 			 const char *reason)
 {
-	write_record(writer, RECORD_SKIPPED, NUMBERS(module, address), STRINGS(symbol, reason));
+	trace_write_record(writer, RECORD_SKIPPED, RECORD_NUMBERS(module, address), RECORD_STRINGS(symbol, reason));
 }
 
 uint32_t trace_write_text(struct trace_writer *writer, const char *text)
 {
-	write_record(writer, RECORD_TEXT, NONE, STRINGS(text));
-	return writer->texts++;
+	return trace_write_record(writer, RECORD_TEXT, NO_FIELDS, RECORD_STRINGS(text));
 }
 
 uint32_t trace_write_frame(struct trace_writer *writer, uint32_t caller, uint32_t function)
 {
-	write_record(writer, RECORD_FRAME, NUMBERS(caller, function), NONE);
-	return writer->frames++;
+	return trace_write_record(writer, RECORD_FRAME, RECORD_NUMBERS(caller, function), NO_FIELDS);
 }
 
-uint32_t trace_write_lock(struct trace_writer *writer, uint32_t process, uint64_t address, enum lock_kind kind,
-			  uint32_t stack)
-{
-	write_record(writer, RECORD_LOCK, NUMBERS(process, address, kind, stack), NONE);
-	return writer->locks++;
-}
-
-uint32_t trace_write_marker(struct trace_writer *writer, const char *name)
-{
-	write_record(writer, RECORD_MARKER, NONE, STRINGS(name));
-	return writer->markers++;
-}
-
-void trace_write_enumerator(struct trace_writer *writer, uint32_t enumeration, uint64_t value, const char *name)
-{
-	write_record(writer, RECORD_ENUMERATOR, NUMBERS(enumeration, value), STRINGS(name));
-}
-
-void trace_write_parameter(struct trace_writer *writer, enum parameter_role role, uint32_t owner,
-			   const struct trace_parameter *parameter)
-{
-	write_record(writer, RECORD_PARAMETER,
-		     NUMBERS(role, owner, parameter->type, parameter->size, parameter->word, parameter->enumeration),
-		     STRINGS(parameter->name));
-}
-
-void trace_write_lock_name(struct trace_writer *writer, uint32_t lock, const char *name)
-{
-	write_record(writer, RECORD_LOCK_NAME, NUMBERS(lock), STRINGS(name));
-}
-
-void trace_write_goroutine(struct trace_writer *writer, const struct trace_goroutine *goroutine)
+void trace_write_task(struct trace_writer *writer, const struct trace_task *goroutine)
 {
 	AUTO_VEC VEC(const char *) strings = {0};
 	for (struct cursor labels = goroutine->labels; cursor_left(&labels);)
 		VEC_PUSH(&strings, cursor_string(&labels));
-	write_record(writer, RECORD_GOROUTINE,
-		     NUMBERS(goroutine->process, goroutine->id, goroutine->function + 1, goroutine->creator + 1,
-			     goroutine->state, goroutine->reason + 1, goroutine->time_ns),
-		     strings.items, strings.count);
+	trace_write_record(writer, RECORD_TASK,
+			   RECORD_NUMBERS(goroutine->process, goroutine->id, goroutine->function + 1,
+					  goroutine->creator + 1, goroutine->state, goroutine->reason + 1,
+					  goroutine->time_ns),
+			   strings.items, strings.count);
 }
 
 void trace_write_source(struct trace_writer *writer, uint32_t function, const char *file, uint32_t line)
 {
-	write_record(writer, RECORD_SOURCE, NUMBERS(function, line), STRINGS(file));
+	trace_write_record(writer, RECORD_SOURCE, RECORD_NUMBERS(function, line), RECORD_STRINGS(file));
 }
 
 void trace_write_notice(struct trace_writer *writer, const char *text)
 {
-	write_record(writer, RECORD_NOTICE, NONE, STRINGS(text));
+	trace_write_record(writer, RECORD_NOTICE, NO_FIELDS, RECORD_STRINGS(text));
 }
 
 void trace_write_gap(struct trace_writer *writer, const char *text)
 {
-	write_record(writer, RECORD_NOTICE, NUMBERS(true), STRINGS(text));
+	trace_write_record(writer, RECORD_NOTICE, RECORD_NUMBERS(true), RECORD_STRINGS(text));
 }
 
 void trace_write_demotion(struct trace_writer *writer, const struct trace_demotion *demotion)
 {
-	write_record(writer, RECORD_DEMOTION,
-		     NUMBERS(demotion->time_ns, demotion->process, demotion->function, demotion->to), NONE);
+	trace_write_record(writer, RECORD_DEMOTION,
+			   RECORD_NUMBERS(demotion->time_ns, demotion->process, demotion->function, demotion->to),
+			   NO_FIELDS);
 }
 
 void trace_write_window(struct trace_writer *writer, uint64_t from_ns, const char *cause)
 {
-	write_record(writer, RECORD_WINDOW, NUMBERS(from_ns), STRINGS(cause));
+	trace_write_record(writer, RECORD_WINDOW, RECORD_NUMBERS(from_ns), RECORD_STRINGS(cause));
 }

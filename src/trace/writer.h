@@ -22,6 +22,14 @@ void trace_writer_commit(struct trace_writer *writer);
 struct error *trace_writer_close(struct trace_writer *writer, uint64_t *size);
 bool trace_writer_failed(const struct trace_writer *writer);
 
+// A record is its numbers, and then its strings. Returns how many of its type came before it.
+uint32_t trace_write_record(struct trace_writer *writer, uint32_t type, const uint64_t *numbers, size_t number_count,
+			    const char *const *strings, size_t string_count);
+// Each of these stands for two of those arguments.
+#define RECORD_NUMBERS(...) (const uint64_t[]){__VA_ARGS__}, ARRAY_SIZE(((const uint64_t[]){__VA_ARGS__}))
+#define RECORD_STRINGS(...) (const char *const[]){__VA_ARGS__}, ARRAY_SIZE(((const char *const[]){__VA_ARGS__}))
+#define NO_FIELDS NULL, 0
+
 void trace_write_start(struct trace_writer *writer, const struct trace_start *start);
 void trace_write_end(struct trace_writer *writer, const struct trace_end *end);
 // Each kind of thing is numbered from 0, in the order of writing. These return the number.
@@ -33,18 +41,9 @@ uint32_t trace_write_module(struct trace_writer *writer, const char *path, const
 uint32_t trace_write_function(struct trace_writer *writer, uint32_t module, uint64_t address, unsigned flags,
 			      const string_vec *symbols);
 uint32_t trace_write_text(struct trace_writer *writer, const char *text);
-uint32_t trace_write_marker(struct trace_writer *writer, const char *name);
-// The first one of an enumeration begins it.
-void trace_write_enumerator(struct trace_writer *writer, uint32_t enumeration, uint64_t value, const char *name);
-// One owner's parameters of one role come in order, one after another.
-void trace_write_parameter(struct trace_writer *writer, enum parameter_role role, uint32_t owner,
-			   const struct trace_parameter *parameter);
-// `caller`, `function` and `stack` are each a number plus one, or 0.
+// `caller` and `function` are each a number plus one, or 0.
 uint32_t trace_write_frame(struct trace_writer *writer, uint32_t caller, uint32_t function);
-uint32_t trace_write_lock(struct trace_writer *writer, uint32_t process, uint64_t address, enum lock_kind kind,
-			  uint32_t stack);
-void trace_write_lock_name(struct trace_writer *writer, uint32_t lock, const char *name);
-void trace_write_goroutine(struct trace_writer *writer, const struct trace_goroutine *goroutine);
+void trace_write_task(struct trace_writer *writer, const struct trace_task *goroutine);
 void trace_write_thread_name(struct trace_writer *writer, uint32_t thread, const char *name);
 void trace_write_module_counts(struct trace_writer *writer, uint32_t module, uint64_t selected, uint64_t traced);
 void trace_write_skipped(struct trace_writer *writer, uint32_t module, uint64_t address, const char *symbol,

@@ -3,9 +3,9 @@
 
 #include "arch/machine.h"
 #include "base/demangle.h"
-#include "binary/source.h"
-#include "plan/image.h"
-#include "plan/selection.h"
+#include "code/source.h"
+#include "probes/image.h"
+#include "probes/selection.h"
 
 enum {
 	USUAL_SECTIONS = 40

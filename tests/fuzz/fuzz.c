@@ -2,16 +2,16 @@
 
 #include <sys/mman.h>
 
-#include "analysis/collector.h"
-#include "analysis/crossings.h"
-#include "analysis/locks.h"
 #include "analysis/profile.h"
-#include "analysis/sleeps.h"
 #include "base/demangle.h"
-#include "export/folded.h"
-#include "export/formats.h"
-#include "export/page.h"
-#include "export/values.h"
+#include "features/go/collector.h"
+#include "features/go/crossings.h"
+#include "features/locks/contention.h"
+#include "features/sched/sleeps.h"
+#include "features/values/text.h"
+#include "present/folded.h"
+#include "present/formats.h"
+#include "present/page.h"
 
 void fuzz_fail(const char *file, int line, const char *condition)
 {

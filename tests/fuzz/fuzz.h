@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "analysis/calls.h"
+#include "model/calls.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t max_size, unsigned seed);

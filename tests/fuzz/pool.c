@@ -2,7 +2,7 @@
 // trace must come out sound. The input is a byte of options for reading it back, and then steps.
 #include "fuzz.h"
 
-#include "record/pool_reader.h"
+#include "capture/pool_reader.h"
 
 enum {
 	POOL_BLOCKS = 8,

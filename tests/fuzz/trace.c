@@ -73,7 +73,7 @@ static void append_preamble(byte_vec *file)
 {
 	byte_vec records = {0};
 	bytes_append(file, &(struct file_header){TRACE_MAGIC, TRACE_VERSION}, sizeof(struct file_header));
-	APPEND_RECORD(&records, RECORD_START, 7, 0, 0, 0, 0, 0xff, 0x7f, 0, FEATURE_SCHED | FEATURE_LOCKS);
+	APPEND_RECORD(&records, RECORD_START, 7, 0, 0, 0, 0, 0xff, 0x7f, 0, RECORDED_SCHED | RECORDED_LOCKS);
 	APPEND_RECORD(&records, RECORD_MODULE, 1, 1, 'm', 0);
 	for (unsigned i = 0; i < THREADS; i++) {
 		APPEND_RECORD(&records, RECORD_PROCESS, 1, i);
@@ -86,7 +86,7 @@ static void append_preamble(byte_vec *file)
 		APPEND_RECORD(&records, RECORD_FRAME, 2, i, i + 1);
 		APPEND_RECORD(&records, RECORD_LOCK, 4, 0, i, i * i, i);
 	}
-	APPEND_RECORD(&records, RECORD_MARKER, 0, 'p', 0);
+	APPEND_RECORD(&records, RECORD_STATIC_PROBE, 0, 'p', 0);
 	APPEND_RECORD(&records, RECORD_ENUMERATOR, 2, 0, 1, 'e', 0);
 	for (unsigned i = 0; i < PARAMETER_ROLE_COUNT * VALUE_TYPE_COUNT; i++)
 		APPEND_RECORD(&records, RECORD_PARAMETER, 6, i / VALUE_TYPE_COUNT, 0, i % VALUE_TYPE_COUNT, 4, i % 2,
@@ -107,15 +107,16 @@ static void add_event(byte_vec *columns, struct cursor *script)
 					  EVENT_EXIT,   EVENT_PROBE, EVENT_TAIL,  EVENT_TAIL_BLIND,
 					  EVENT_SWITCH, EVENT_STALL, EVENT_LOST,  EVENT_SIGNAL_STACK,
 					  EVENT_SPAWN,  EVENT_BORN,  EVENT_END,   EVENT_SUSPEND};
-	static const uint8_t go_kinds[16] = {EVENT_GO_RUN,     EVENT_GO_RUN,    EVENT_GO_LEAVE,  EVENT_GO_LEAVE,
-					     EVENT_GO_STATE,   EVENT_GO_STATE,  EVENT_GO_STATE,  EVENT_GO_BORROW,
-					     EVENT_GO_RELEASE, EVENT_GO_IN_C,   EVENT_GC,        EVENT_GC,
-					     EVENT_GC,         EVENT_GO_CREATE, EVENT_GO_LABELS, EVENT_GO_SIGNAL};
+	static const uint8_t go_kinds[16] = {
+		EVENT_TASK_RUN,     EVENT_TASK_RUN,     EVENT_TASK_LEAVE,  EVENT_TASK_LEAVE,
+		EVENT_TASK_STATE,   EVENT_TASK_STATE,   EVENT_TASK_STATE,  EVENT_TASK_BORROW,
+		EVENT_TASK_RELEASE, EVENT_TASK_FOREIGN, EVENT_GC,          EVENT_GC,
+		EVENT_GC,           EVENT_TASK_CREATE,  EVENT_TASK_LABELS, EVENT_GO_SIGNAL};
 	static const uint8_t wait_kinds[8] = {EVENT_LOCK, EVENT_SYSCALL, EVENT_SYSCALL_END, EVENT_OFF_CPU,
 					      EVENT_LOCK, EVENT_COUNT,   EVENT_ELIDED,      EVENT_TOTALS};
 	uint8_t choice = cursor_u8(script), delta = cursor_u8(script);
 	bool waits = delta % 8 == 2, go = waits || delta % 4 == 1;
-	static const uint8_t value_kinds[4] = {EVENT_ENTER_WITH, EVENT_ENTER_WITH, EVENT_EXIT_WITH, EVENT_MARKER};
+	static const uint8_t value_kinds[4] = {EVENT_ENTER_WITH, EVENT_ENTER_WITH, EVENT_EXIT_WITH, EVENT_STATIC_PROBE};
 	uint8_t kind = delta % 8 == 6 ? value_kinds[choice % 4]
 		       : waits        ? wait_kinds[choice % 8]
 				      : (go ? go_kinds : kinds)[choice % 16];

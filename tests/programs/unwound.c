@@ -12,7 +12,7 @@
 #include <sys/time.h>
 #include <time.h>
 
-#include "binary/unwind_table.h"
+#include "code/unwind_table.h"
 
 enum {
 	MAX_FRAMES = 512,

@@ -40,7 +40,7 @@ static const struct step {
 } STEPS[] = {
 	// Values, a static probe and both kinds of tail call.
 	{0, EVENT_ENTER_WITH, ADD, TOP - 16, 2, MORE(1, 8, 1 << 2, 3, 0, 't', 'e', 'a')},
-	{0, EVENT_MARKER, 0, TOP - 24, 1, MORE(0x7e)},
+	{0, EVENT_STATIC_PROBE, 0, TOP - 24, 1, MORE(0x7e)},
 	{0, EVENT_ENTER, HELPER, TOP - 32},
 	{0, EVENT_TAIL, 0, TOP - 32},
 	{0, EVENT_EXIT, 0, TOP - 32},
@@ -57,15 +57,15 @@ static const struct step {
 	// A page fault, and a lock that is waited for.
 	{0, EVENT_OFF_CPU, OFF_CPU_FAULT, TOP, 500, MORE(0, 0, 0)},
 	{0, EVENT_ALLOCATED, 5, TOP, 0x4000},
-	{0, EVENT_LOCK, LOCK_ACQUIRED, TOP, LOCK_AND_STACK(LOCK, 1)},
+	{0, EVENT_LOCK, LOCK_ACQUIRED, TOP, OBJECT_AND_STACK(LOCK, 1)},
 	{1, EVENT_ENTER, WORKER, OTHER},
-	{1, EVENT_SYSCALL, FUTEX, OTHER, LOCK_AND_STACK(LOCK, 2)},
-	{0, EVENT_LOCK, LOCK_RELEASED, TOP, LOCK_AND_STACK(LOCK, 0)},
-	{0, EVENT_LOCK, LOCK_WAKES, TOP, LOCK_AND_STACK(LOCK, 1)},
+	{1, EVENT_SYSCALL, FUTEX, OTHER, OBJECT_AND_STACK(LOCK, 2)},
+	{0, EVENT_LOCK, LOCK_RELEASED, TOP, OBJECT_AND_STACK(LOCK, 0)},
+	{0, EVENT_LOCK, LOCK_WAKES, TOP, OBJECT_AND_STACK(LOCK, 1)},
 	{1, EVENT_OFF_CPU, 0, OTHER, 2500, MORE(101, 101, WAKER + 1)},
 	{1, EVENT_SYSCALL_END, 0, OTHER, true},
-	{1, EVENT_LOCK, LOCK_ACQUIRED | LOCK_STEP_WAS_HELD, OTHER, LOCK_AND_STACK(LOCK, 2)},
-	{1, EVENT_LOCK, LOCK_RELEASED, OTHER, LOCK_AND_STACK(LOCK, 0)},
+	{1, EVENT_LOCK, LOCK_ACQUIRED | LOCK_STEP_WAS_HELD, OTHER, OBJECT_AND_STACK(LOCK, 2)},
+	{1, EVENT_LOCK, LOCK_RELEASED, OTHER, OBJECT_AND_STACK(LOCK, 0)},
 	// What was left out in each way.
 	{1, EVENT_ELIDED, 0, OTHER, 4, MORE(20, 2)},
 	{1, EVENT_TOTALS, SHORT, OTHER, 2, MORE(20, 20, 2, 2, 10, 10, 10, 2)},
@@ -87,11 +87,11 @@ static const struct step {
 	{2, EVENT_ENTER, HOT, TOP - 16},
 	{2, EVENT_END, 0, TOP - 16, END_PROCESS},
 	// Goroutines and a collection.
-	{3, EVENT_GO_RUN, 0, -8, 1},
-	{3, EVENT_GO_CREATE, 0, -8, 2, MORE(SERVE + 1, SERVE + 1)},
-	{3, EVENT_GO_LABELS, 0, -8, 0, MORE('r', 'o', 'l', 'e', 0, 'a', 0)},
+	{3, EVENT_TASK_RUN, 0, -8, 1},
+	{3, EVENT_TASK_CREATE, 0, -8, 2, MORE(SERVE + 1, SERVE + 1)},
+	{3, EVENT_TASK_LABELS, 0, -8, 0, MORE('r', 'o', 'l', 'e', 0, 'a', 0)},
 	{3, EVENT_ENTER, SERVE, -16},
-	{3, EVENT_GO_IN_C, 0, -16},
+	{3, EVENT_TASK_FOREIGN, 0, -16},
 	{3, EVENT_GC, GC_CYCLE_BEGIN, -16},
 	{3, EVENT_GC, GC_STOP_WORLD, -16},
 	{3, EVENT_GC, GC_WORLD_STOPPED, -16},
@@ -100,12 +100,12 @@ static const struct step {
 	{3, EVENT_GC, GC_SIGNAL_SENT, -16},
 	{3, EVENT_GO_SIGNAL, 0, -16, 0, MORE(SERVE + 1)},
 	{3, EVENT_GC, GC_SUSPEND_END, -16},
-	{3, EVENT_GO_LEAVE, 0, -24},
-	{3, EVENT_GO_STATE, GO_STATE_CHANGE(GOROUTINE_RUNNING, GOROUTINE_WAITING, RECEIVE + 1), -24, 1},
-	{3, EVENT_GO_BORROW, 0, TOP, 2},
-	{3, EVENT_GO_STATE, GO_STATE_CHANGE(GOROUTINE_WAITING, GOROUTINE_RUNNABLE, RECEIVE + 1), TOP, 1},
-	{3, EVENT_GO_RELEASE, 0, TOP},
-	{3, EVENT_GO_RUN, 0, -24, 1},
+	{3, EVENT_TASK_LEAVE, 0, -24},
+	{3, EVENT_TASK_STATE, TASK_STATE_CHANGE(TASK_RUNNING, TASK_WAITING, RECEIVE + 1), -24, 1},
+	{3, EVENT_TASK_BORROW, 0, TOP, 2},
+	{3, EVENT_TASK_STATE, TASK_STATE_CHANGE(TASK_WAITING, TASK_RUNNABLE, RECEIVE + 1), TOP, 1},
+	{3, EVENT_TASK_RELEASE, 0, TOP},
+	{3, EVENT_TASK_RUN, 0, -24, 1},
 	{3, EVENT_EXIT, 0, -16},
 	{3, EVENT_END, 0, -16, END_RECORDING},
 	{0, EVENT_END, 1, TOP, END_PROCESS},
@@ -139,8 +139,8 @@ static void write_details(struct trace_writer *writer)
 	trace_write_text(writer, "futex");
 	trace_write_text(writer, "shop");
 	trace_write_text(writer, "chan receive");
-	trace_write_goroutine(writer, &(struct trace_goroutine){1, 2, SERVE, NO_INDEX, GOROUTINE_RUNNABLE, NO_INDEX,
-								.time_ns = BEGIN_NS});
+	trace_write_task(writer,
+			 &(struct trace_task){1, 2, SERVE, NO_INDEX, TASK_RUNNABLE, NO_INDEX, .time_ns = BEGIN_NS});
 	trace_write_frame(writer, 0, MAIN + 1);
 	trace_write_frame(writer, 0, WORKER + 1);
 	trace_write_lock_name(writer, trace_write_lock(writer, 0, 0x4000, LOCK_MUTEX, 1), "till.lock");
@@ -149,7 +149,7 @@ static void write_details(struct trace_writer *writer)
 	trace_write_parameter(writer, ROLE_ARGUMENT, ADD, &(struct trace_parameter){"mode", 1, VALUE_SIGNED, 4, 0});
 	trace_write_parameter(writer, ROLE_ARGUMENT, ADD, &(struct trace_parameter){"item", 0, VALUE_STRING, 8, 1});
 	trace_write_parameter(writer, ROLE_RESULT, ADD, &(struct trace_parameter){"", 0, VALUE_UNSIGNED, 8, 0});
-	trace_write_parameter(writer, ROLE_MARKER_ARGUMENT, trace_write_marker(writer, "shop:sale"),
+	trace_write_parameter(writer, ROLE_PROBE_ARGUMENT, trace_write_static_probe(writer, "shop:sale"),
 			      &(struct trace_parameter){"", 0, VALUE_SIGNED, 4, 0});
 }
 
@@ -196,8 +196,8 @@ int main(int argc, char **argv)
 	trace_writer_commit(writer);
 	trace_write_start(writer, &(struct trace_start){1767225600 * NS_PER_S, CLOCK_KIND_TSC, .probe_cost_ps = 10000,
 							10000, "0.1.0", "example", "shop --open",
-							FEATURE_SCHED | FEATURE_LOCKS | FEATURE_BUDGET |
-								FEATURE_ARGUMENTS | FEATURE_MARKERS,
+							RECORDED_SCHED | RECORDED_LOCKS | RECORDED_BUDGET |
+								RECORDED_ARGUMENTS | RECORDED_STATIC_PROBES,
 							KERNEL_BPF});
 	write_program(writer);
 	write_details(writer);

@@ -4,9 +4,9 @@
 #include <errno.h>
 #include <sys/wait.h>
 
-#include "inject/freeze.h"
-#include "record/budget.h"
-#include "record/sink.h"
+#include "capture/sink.h"
+#include "control/budget.h"
+#include "target/freeze.h"
 
 enum {
 	HOT,

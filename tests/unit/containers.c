@@ -1,9 +1,9 @@
 #include "unit.h"
 
-#include "analysis/histogram.h"
 #include "base/arena.h"
 #include "base/bytes.h"
 #include "base/cursor.h"
+#include "base/histogram.h"
 #include "base/map.h"
 #include "base/sort.h"
 #include "base/vec.h"

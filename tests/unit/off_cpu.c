@@ -1,7 +1,7 @@
 // The kernel's switches become spans, given by a source that is only a list.
-#include "record/off_cpu.h"
+#include "capture/off_cpu.h"
 
-#include "record/sink.h"
+#include "capture/sink.h"
 #include "unit.h"
 
 enum {

@@ -1,6 +1,6 @@
 #include "random_program.h"
 
-#include "analysis/live.h"
+#include "model/live.h"
 #include "sample_trace.h"
 
 enum {

@@ -3,7 +3,7 @@
 
 #include "unit.h"
 
-#include "analysis/calls.h"
+#include "model/calls.h"
 
 struct known_call {
 	int64_t id, parent_id; // the second is 0 for none

@@ -184,11 +184,11 @@ static void pass_lock(struct pass *pass)
 
 static void pass_goroutine(struct pass *pass)
 {
-	struct trace_goroutine made = {.id = any_number(pass, 40)};
+	struct trace_task made = {.id = any_number(pass, 40)};
 	made.process = below(pass, pass->processes);
 	made.function = below(pass, pass->functions + 1) - 1;
 	made.creator = below(pass, pass->functions + 1) - 1;
-	made.state = below(pass, GOROUTINE_STOPPED + 1);
+	made.state = below(pass, TASK_STOPPED + 1);
 	made.reason = below(pass, pass->texts + 1) - 1;
 	made.time_ns = any_number(pass, 64);
 	AUTO_VEC byte_vec labels = {0};
@@ -198,8 +198,8 @@ static void pass_goroutine(struct pass *pass)
 	}
 	made.labels = cursor_over(labels.items, labels.count);
 	if (pass->writer)
-		return trace_write_goroutine(pass->writer, &made);
-	const struct trace_goroutine *goroutine = &pass->trace->goroutines.items[pass->goroutines++];
+		return trace_write_task(pass->writer, &made);
+	const struct trace_task *goroutine = &pass->trace->goroutines.items[pass->goroutines++];
 	assert_int_equal(goroutine->id, made.id);
 	assert_int_equal(goroutine->process, made.process);
 	assert_int_equal(goroutine->function, made.function);
@@ -253,8 +253,8 @@ static void pass_parameter(struct pass *pass, uint32_t marker, uint32_t index)
 	made.size = (uint8_t)(1 << below(pass, 4));
 	made.word = (uint8_t)below(pass, 15);
 	if (pass->writer)
-		return trace_write_parameter(pass->writer, ROLE_MARKER_ARGUMENT, marker, &made);
-	struct trace_range range = trace_parameters_of(pass->trace, ROLE_MARKER_ARGUMENT, marker);
+		return trace_write_parameter(pass->writer, ROLE_PROBE_ARGUMENT, marker, &made);
+	struct trace_range range = trace_parameters_of(pass->trace, ROLE_PROBE_ARGUMENT, marker);
 	assert_true(index < range.count);
 	const struct trace_parameter *parameter = &pass->trace->parameters.items[range.first + index];
 	assert_string_equal(parameter->name, made.name);
@@ -269,7 +269,7 @@ static void pass_marker(struct pass *pass)
 	uint32_t number = pass->markers++;
 	struct text name = any_text(pass);
 	if (pass->writer)
-		assert_int_equal(trace_write_marker(pass->writer, name.bytes), number);
+		assert_int_equal(trace_write_static_probe(pass->writer, name.bytes), number);
 	else
 		assert_string_equal(pass->trace->markers.items[number], name.bytes);
 	for (uint32_t i = 0, count = below(pass, 4); i < count; i++)

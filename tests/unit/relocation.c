@@ -6,10 +6,10 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
-#include "agent/pool.h"
 #include "arch/x86_64/probe_state.h"
-#include "plan/image.h"
-#include "plan/plan.h"
+#include "probes/image.h"
+#include "probes/plan.h"
+#include "protocol/pool.h"
 
 enum {
 	PROGRAMS = 2000,

@@ -4,7 +4,7 @@
 
 #include <sched.h>
 
-#include "analysis/stacks.h"
+#include "model/stacks.h"
 
 enum {
 	SEEDS = 40,
@@ -49,7 +49,7 @@ static void leave(struct call_visitor *visitor, const struct call *call)
 	VEC_PUSH(&((struct reader *)visitor)->calls, seen);
 }
 
-static void sight(struct call_visitor *visitor, const struct sighting *sighting)
+static void sight(struct call_visitor *visitor, const struct event_context *sighting)
 {
 	(void)visitor, (void)sighting;
 }

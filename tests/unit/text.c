@@ -4,7 +4,7 @@
 #include "base/demangle.h"
 #include "base/pattern.h"
 #include "base/units.h"
-#include "export/escape.h"
+#include "present/escape.h"
 
 // The names that the pattern matches, each followed by a space; or what is said when there is none.
 static char *matches(const char *text)

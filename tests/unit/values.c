@@ -1,8 +1,8 @@
 // Captured words and strings, written as the format describes them, are read back as the same values.
 #include "sample_trace.h"
 
-#include "base/reads.h"
-#include "trace/values.h"
+#include "features/values/decoding.h"
+#include "features/values/format.h"
 
 enum {
 	THREADS = 3,

@@ -2,7 +2,7 @@
 
 #include "arch/go_code.h"
 #include "arch/x86_64/assembler.h"
-#include "binary/go.h"
+#include "code/go/module.h"
 
 enum {
 	WORD_SIZE = 8,

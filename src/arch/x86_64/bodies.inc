@@ -1,5 +1,5 @@
 // The shared probe bodies. They use no stack, and all but the lock's leave the flags alone.
-#include "agent/pool.h"
+#include "protocol/pool.h"
 #include "arch/x86_64/hooked_syscalls.h"
 #include "arch/x86_64/probe_state.h"
 #include "arch/x86_64/stub_area.h"
@@ -281,7 +281,7 @@
 3:	mov %gs:PROBE_VALUES-8(%rcx), %rdx
 	mov %rdx, SLOT_TICKS-SLOT_SIZE(%rax,%rcx,2)
 	movl $WORD_VALUE, SLOT_WORD-SLOT_SIZE(%rax,%rcx,2)
-	// For marks_find(), which is then quicker to pass it.
+	// For lasting_find(), which is then quicker to pass it.
 	mov %esp, SLOT_SP-SLOT_SIZE(%rax,%rcx,2)
 	lea -8(%rcx), %ecx
 	jrcxz 4f

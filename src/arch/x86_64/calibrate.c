@@ -6,10 +6,10 @@
 #include <sys/syscall.h>
 #include <time.h>
 
-#include "agent/pool.h"
 #include "base/bytes.h"
 #include "base/units.h"
 #include "base/vec.h"
+#include "protocol/pool.h"
 
 // One trial's events fit in one block, so the agent is never needed.
 enum {
@@ -56,7 +56,7 @@ static uint64_t kernel_clock_cost_ps(void)
 	return median(times);
 }
 
-struct probe_cost calibrate_probes(enum sample sample, bool kernel_clock)
+struct probe_cost calibrate_probes(enum timing_loop sample, bool kernel_clock)
 {
 	if (kernel_clock) {
 		uint64_t cost = kernel_clock_cost_ps();
@@ -67,19 +67,19 @@ struct probe_cost calibrate_probes(enum sample sample, bool kernel_clock)
 	uint64_t slots = align_up((uint64_t)memory, BLOCK_SIZE) + BLOCK_HEADER_SIZE, costs[TRIALS], others[TRIALS];
 	if (syscall(SYS_arch_prctl, ARCH_SET_GS, &probe))
 		return (struct probe_cost){0};
-	enum sample other = sample == SAMPLE_FENCED_AMID_WORK ? SAMPLE_FENCED_ALONE : SAMPLE_FENCED_AMID_WORK;
+	enum timing_loop other = sample == LOOP_FENCED_AMID_WORK ? LOOP_FENCED_ALONE : LOOP_FENCED_AMID_WORK;
 	uint64_t start_ns = monotonic_ns(), start_ticks = machine_ticks();
 	for (size_t trial = 0; trial < TRIALS; trial++) {
-		costs[trial] = sample_probe_cost(&probe, sample, slots, EVENTS);
-		others[trial] = sample == SAMPLE_PLAIN_ALONE ? 0 : sample_probe_cost(&probe, other, slots, EVENTS);
+		costs[trial] = time_probes(&probe, sample, slots, EVENTS);
+		others[trial] = sample == LOOP_PLAIN_ALONE ? 0 : time_probes(&probe, other, slots, EVENTS);
 	}
 	uint64_t span_ps = 1000 * (monotonic_ns() - start_ns), span_ticks = machine_ticks() - start_ticks + 1;
 	syscall(SYS_arch_prctl, ARCH_SET_GS, 0);
-	uint64_t cost = median(costs) * span_ps / span_ticks >> SAMPLE_SHIFT,
-		 other_cost = median(others) * span_ps / span_ticks >> SAMPLE_SHIFT;
+	uint64_t cost = median(costs) * span_ps / span_ticks >> TIMING_SHIFT,
+		 other_cost = median(others) * span_ps / span_ticks >> TIMING_SHIFT;
 	uint64_t spread = MAX(cost, other_cost) - MIN(cost, other_cost);
 	// Without fences the program's own work can hide any part of a probe, up to all of it.
-	return (struct probe_cost){cost, sample == SAMPLE_PLAIN_ALONE        ? cost
-					 : sample == SAMPLE_FENCED_AMID_GLUE ? MAX(spread, cost / 10)
-									     : spread + cost / 4};
+	return (struct probe_cost){cost, sample == LOOP_PLAIN_ALONE        ? cost
+					 : sample == LOOP_FENCED_AMID_GLUE ? MAX(spread, cost / 10)
+									   : spread + cost / 4};
 }

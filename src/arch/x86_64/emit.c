@@ -1,11 +1,11 @@
 // Writes a layout's stubs, runs and patches. Measuring is the same work with nowhere to write.
-#include "agent/pool.h"
 #include "arch/machine.h"
 #include "arch/x86_64/assembler.h"
 #include "arch/x86_64/emitter.h"
 #include "arch/x86_64/layout.h"
 #include "arch/x86_64/stub_area.h"
 #include "arch/x86_64/templates.h"
+#include "protocol/pool.h"
 
 static const struct stub_area_header *template_for(enum probe_style style)
 {

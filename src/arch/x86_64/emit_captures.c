@@ -1,6 +1,6 @@
 // Writes the probes that capture the user's values, and the guards of --when around them.
-#include "agent/pool.h"
 #include "arch/x86_64/emitter.h"
+#include "protocol/pool.h"
 
 struct snippet {
 	uint32_t size;

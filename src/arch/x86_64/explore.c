@@ -1,6 +1,6 @@
 // Looks at code that belongs to no known function.
 #include "arch/x86_64/decoder.h"
-#include "binary/sequences.h"
+#include "code/sequences.h"
 
 static bool decode_at(const uint8_t *bytes, uint32_t offset, uint32_t size, struct instruction *instruction)
 {

@@ -1,9 +1,9 @@
 // Finds a function's instructions by following control flow, since code sections hold data too.
 #include "arch/x86_64/decoder.h"
 #include "arch/x86_64/dispatch.h"
-#include "arch/x86_64/workshop.h"
-#include "binary/eh_frame.h"
-#include "binary/go.h"
+#include "arch/x86_64/workspace.h"
+#include "code/eh_frame.h"
+#include "code/go/module.h"
 
 enum {
 	UNSEEN,
@@ -335,25 +335,25 @@ static void mark_instructions(struct decoder *decoder, struct split_check split)
 		go_code_find_entry(decoder);
 }
 
-void code_decode(struct workshop *workshop, const struct binary *binary, uint32_t index, struct landmarks *landmarks,
+void code_decode(struct workspace *workspace, const struct binary *binary, uint32_t index, struct landmarks *landmarks,
 		 struct code *code)
 {
 	const struct function *function = &binary->functions.items[index];
-	workshop->seen.count = workshop->found.count = workshop->links.count = 0;
-	VEC_EXTEND_TO(&workshop->seen, function->reach);
-	*code = (struct code){.links = workshop->links};
+	workspace->seen.count = workspace->found.count = workspace->links.count = 0;
+	VEC_EXTEND_TO(&workspace->seen, function->reach);
+	*code = (struct code){.links = workspace->links};
 	struct decoder decoder = {binary, function, binary_at(binary, function->address).at, landmarks, code};
-	struct walk walk = {&decoder, workshop->seen.items, workshop->found, workshop->pending, workshop->jumps};
+	struct walk walk = {&decoder, workspace->seen.items, workspace->found, workspace->pending, workspace->jumps};
 	struct split_check split = split_stack_find(&decoder);
 	if (!function->opaque)
 		follow_all(&walk, split);
 	speculate(&walk);
 	add_padding(&walk);
-	code->instructions = put_in_order(&walk, &workshop->sorted);
+	code->instructions = put_in_order(&walk, &workspace->sorted);
 	code->instruction_count = (uint32_t)walk.found.count;
-	workshop->found = walk.found;
-	workshop->pending = walk.pending;
-	workshop->jumps = walk.jumps;
+	workspace->found = walk.found;
+	workspace->pending = walk.pending;
+	workspace->jumps = walk.jumps;
 
 	code->has_indirect_jump = has_indirect_jump(&decoder);
 	// Text that follows a call that never returns is full of 'e', which is also the GS prefix.
@@ -363,7 +363,7 @@ void code_decode(struct workshop *workshop, const struct binary *binary, uint32_
 		code->problem = "may be data";
 	else
 		mark_instructions(&decoder, split);
-	workshop->links = code->links;
+	workspace->links = code->links;
 }
 
 uint32_t code_extent(const struct code *code)

@@ -6,9 +6,9 @@
 #include <linux/seccomp.h>
 
 #include "agent/agent.h"
-#include "agent/waits.h"
 #include "arch/x86_64/gate.h"
 #include "arch/x86_64/stub_area.h"
+#include "features/sched/agent.h"
 
 enum {
 	GATE_RESUME,

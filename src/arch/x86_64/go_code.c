@@ -2,7 +2,7 @@
 
 #include "arch/machine.h"
 #include "arch/x86_64/decoder.h"
-#include "binary/go.h"
+#include "code/go/module.h"
 
 enum {
 	MAX_CHECK_LENGTH = 12, // instructions, as are the next two

@@ -4,7 +4,7 @@
 // the landing of an exception, swapcontext and hand-written coroutines, without knowing any of them by name.
 #include "arch/x86_64/decoder.h"
 #include "arch/x86_64/hooked_syscalls.h"
-#include "binary/eh_frame.h"
+#include "code/eh_frame.h"
 
 enum {
 	UNKNOWN_NUMBER = -1,

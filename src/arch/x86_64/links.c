@@ -1,7 +1,7 @@
 // Tells the jumps that leave a function from those that stay in it.
 #include "arch/x86_64/decoder.h"
-#include "binary/eh_frame.h"
-#include "binary/go.h"
+#include "code/eh_frame.h"
+#include "code/go/module.h"
 
 enum {
 	LOOK_BACK = 12

@@ -2,8 +2,8 @@
 // this for signals, and the recorder for threads that it has stopped. It calls no library.
 #pragma once
 
-#include "agent/state.h"
 #include "arch/x86_64/stub_area.h"
+#include "protocol/state.h"
 
 // The registers that probes change.
 struct registers {

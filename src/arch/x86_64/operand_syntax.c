@@ -3,7 +3,7 @@
 
 #include "arch/abi.h"
 #include "arch/x86_64/assembler.h"
-#include "binary/markers.h"
+#include "features/values/static_probes.h"
 
 enum {
 	NO_REGISTER = -1,

@@ -1,6 +1,6 @@
 // What decoding must know of a function's restartable sequences.
 #include "arch/x86_64/decoder.h"
-#include "binary/sequences.h"
+#include "code/sequences.h"
 
 enum {
 	WRAPPER_SIZE = 3

@@ -5,8 +5,8 @@
 #include <asm/ucontext.h>
 
 #include "agent/agent.h"
-#include "agent/waits.h"
 #include "arch/x86_64/gate.h"
+#include "features/sched/agent.h"
 
 struct signal_frame {
 	uint64_t restorer;

@@ -13,7 +13,7 @@ struct solver {
 	struct spare_bytes *spare;
 	uint8_t *free; // for each byte of the function, while hops are placed
 	address_vec borrowed;
-	struct workshop *workshop;
+	struct workspace *workspace;
 };
 
 bool solver_adjoins_next(const struct survey *survey, uint32_t index);

@@ -1,4 +1,4 @@
-#include "arch/unwind.h"
+#include "unwind/rows.h"
 
 // Offsets in the kernel's struct ucontext.
 enum {

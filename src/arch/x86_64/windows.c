@@ -5,7 +5,7 @@
 // choices. Failing that, doors and short branches may hop through five spare bytes nearby.
 #include "arch/x86_64/solver.h"
 #include "arch/x86_64/stub_area.h"
-#include "arch/x86_64/workshop.h"
+#include "arch/x86_64/workspace.h"
 
 enum {
 	SEARCH_STEPS = 300,
@@ -223,8 +223,8 @@ static const char *solve(struct solver *solver, bool generous)
 static void collect_moves(const struct solver *solver, struct layout *layout)
 {
 	const struct survey *survey = &solver->survey;
-	struct workshop *workshop = solver->workshop;
-	workshop->moves.count = 0;
+	struct workspace *workspace = solver->workspace;
+	workspace->moves.count = 0;
 	for (uint32_t i = 0; i < survey->count; i++) {
 		const struct spot *spot = &survey->spots[i];
 		struct move move = {survey->instructions[i], .site = spot->site,
@@ -237,10 +237,10 @@ static void collect_moves(const struct solver *solver, struct layout *layout)
 			move.sp_adjust = solver->sp_adjust;
 		}
 		if (spot->moved || move.door)
-			VEC_PUSH(&workshop->moves, move);
+			VEC_PUSH(&workspace->moves, move);
 	}
-	layout->moves = workshop->moves.items;
-	layout->move_count = (uint32_t)workshop->moves.count;
+	layout->moves = workspace->moves.items;
+	layout->move_count = (uint32_t)workspace->moves.count;
 }
 
 static const char *attempt(struct solver solver, const struct code *code, const struct landmarks *landmarks,
@@ -271,25 +271,25 @@ static bool is_self_contained(const struct code *code)
 	return true;
 }
 
-const char *layout_plan(struct workshop *workshop, const struct binary *binary, uint32_t index, const struct code *code,
-			const struct landmarks *landmarks, struct probe_request request, struct spare_bytes *spare,
-			struct layout *layout)
+const char *layout_plan(struct workspace *workspace, const struct binary *binary, uint32_t index,
+			const struct code *code, const struct landmarks *landmarks, struct probe_request request,
+			struct spare_bytes *spare, struct layout *layout)
 {
 	const struct function *function = &binary->functions.items[index];
-	VEC_RESERVE(&workshop->spots, code->instruction_count);
-	VEC_RESERVE(&workshop->free, function->reach);
+	VEC_RESERVE(&workspace->spots, code->instruction_count);
+	VEC_RESERVE(&workspace->free, function->reach);
 	struct solver solver = {
-		.survey = {function, binary_at(binary, function->address).at, code->instructions, workshop->spots.items,
-			   code->instruction_count},
+		.survey = {function, binary_at(binary, function->address).at, code->instructions,
+			   workspace->spots.items, code->instruction_count},
 		.leading_call = NO_INDEX,
 		.spare = spare,
-		.free = workshop->free.items,
-		.workshop = workshop,
+		.free = workspace->free.items,
+		.workspace = workspace,
 	};
 	struct situation situation;
 	struct precedent *precedent =
 		spare->may_borrow ? NULL
-				  : precedent_find(workshop, &solver.survey, code, landmarks, request, &situation);
+				  : precedent_find(workspace, &solver.survey, code, landmarks, request, &situation);
 	if (precedent && precedent_follow(precedent, &situation, function->address, spare, layout))
 		return NULL;
 	*layout = (struct layout){0};

@@ -1,0 +1,16 @@
+sources += files(
+  'arena.c',
+  'bytes.c',
+  'cache.c',
+  'demangle.c',
+  'error.c',
+  'histogram.c',
+  'map.c',
+  'memory.c',
+  'parallel.c',
+  'pattern.c',
+  'sort.c',
+  'string_table.c',
+  'units.c',
+  'vec.c',
+)

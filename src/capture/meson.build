@@ -1,0 +1,16 @@
+sources += files(
+  'block.c',
+  'clock.c',
+  'drain.c',
+  'elide.c',
+  'flight.c',
+  'off_cpu.c',
+  'pool_reader.c',
+  'roster.c',
+  'sink.c',
+  'snapshot_queue.c',
+  'thread_names.c',
+  'tracker.c',
+  'transcribe.c',
+  'translate.c',
+)

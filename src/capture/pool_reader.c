@@ -1,0 +1,511 @@
+#include "capture/pool_reader.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/futex.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <time.h>
+
+#include "arch/caches.h"
+#include "base/parallel.h"
+#include "capture/block.h"
+#include "target/procfs.h"
+
+enum {
+	FIRST_BLOCKS = 4,
+	FIRST_BLOCKS_NO_WAIT = 64,
+	BACKLOG_BLOCKS = 512,       // 32 MiB: how far threads may run ahead of the recorder
+	BUDGET_BACKLOG_BLOCKS = 24, // all that it runs ahead is at a cost that a decision would have spared it
+	GROWTH_STEP = 64,
+	STARVED_ROUNDS = 50,
+	SPARE_GUESTS = 16,
+};
+
+static const uint64_t SWITCH_PATIENCE_NS = 100 * NS_PER_MS;
+
+struct queued_block {
+	uint32_t index, sequence;
+	struct unread whole; // once it is sealed
+};
+
+struct stream {
+	uint32_t id, next_sequence;
+	uint32_t offset;                // how much of the current block has been read
+	VEC(struct queued_block) queue; // by sequence
+	struct thread_transcript transcript;
+	VEC(struct queued_block) pages;  // of counters; the second number is the page's
+	struct thread_transcript *scout; // or NULL
+	uint32_t scout_sequence, scout_offset;
+	pid_t tid;
+	uint32_t inner_tid;
+	uint64_t served_ns; // when its process was last seen waiting for an answer from weft
+	bool is_guest;
+};
+
+static uint8_t *block_at(const struct pool_reader *reader, uint32_t index)
+{
+	return reader->memory + (size_t)index * BLOCK_SIZE;
+}
+
+static void release_block(struct pool_reader *reader, uint32_t index)
+{
+	reader->lent[index] = true;
+	reader->free_count++;
+	// Release: the agent's try_take_block() acquires the bit, so our reads come before its writes.
+	atomic_fetch_or_explicit(&reader->control->free[index / 64], UINT64_C(1) << index % 64, memory_order_release);
+}
+
+// Memory is claimed here, where running out is an error code. In the program it would be SIGBUS.
+static bool grow(struct pool_reader *reader, uint32_t count)
+{
+	enum {
+		POPULATE_WRITE = 23
+	}; // MADV_POPULATE_WRITE, which spares the program from zeroing the pages
+	count = MIN(count, reader->capacity - reader->allocated);
+	size_t size = (size_t)count * BLOCK_SIZE;
+	if (!count || fallocate(reader->fd, 0, (off_t)reader->allocated * BLOCK_SIZE, (off_t)size))
+		return false;
+	madvise(block_at(reader, reader->allocated), size, POPULATE_WRITE);
+	while (count--)
+		release_block(reader, reader->allocated++);
+	return true;
+}
+
+struct error *pool_reader_create(int fd, uint64_t size, pid_t pid, bool may_wait, struct pool_reader **out)
+{
+	void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_NORESERVE, fd, 0);
+	if (memory == MAP_FAILED) {
+		struct error *error = error_from_errno("cannot map shared memory for events");
+		close(fd);
+		return error;
+	}
+	struct pool_reader *reader = *out = NEW(struct pool_reader);
+	*reader = (struct pool_reader){
+		fd, memory, memory, (uint32_t)(size / BLOCK_SIZE), 1, .may_wait = may_wait, .pid = pid};
+	reader->inner_pid = (uint32_t)procfs_status(pid, "NSpid", 10, (uint64_t)pid);
+	pool_reader_take_cpu_ns(reader);
+	grow(reader, may_wait ? FIRST_BLOCKS : FIRST_BLOCKS_NO_WAIT);
+	return NULL;
+}
+
+static void stream_destroy(struct stream *stream)
+{
+	VEC_FREE(&stream->queue);
+	VEC_FREE(&stream->pages);
+	thread_transcript_deinit(&stream->transcript);
+	if (stream->scout)
+		thread_transcript_deinit(stream->scout);
+	free(stream->scout);
+	free(stream);
+}
+
+void pool_reader_destroy(struct pool_reader *reader)
+{
+	if (!reader)
+		return;
+	VEC_EACH(stream, &reader->streams)
+		stream_destroy(*stream);
+	munmap(reader->memory, (size_t)reader->capacity * BLOCK_SIZE);
+	close(reader->fd);
+	VEC_FREE(&reader->streams);
+	VEC_FREE(&reader->guests);
+	VEC_FREE(&reader->code.views);
+	map_deinit(&reader->code.stack_by_hash);
+	map_deinit(&reader->code.lock_by_address);
+	map_deinit(&reader->code.lock_by_futex);
+	free(reader);
+}
+
+uint64_t pool_reader_limit(struct pool_reader *reader, uint64_t size)
+{
+	uint32_t capacity = (uint32_t)MIN(MAX(size / BLOCK_SIZE, reader->allocated), reader->capacity);
+	munmap(block_at(reader, capacity), (size_t)(reader->capacity - capacity) * BLOCK_SIZE);
+	reader->capacity = capacity;
+	return (uint64_t)capacity * BLOCK_SIZE;
+}
+
+static const struct guest *find_guest(const struct pool_reader *reader, uint32_t ticket)
+{
+	size_t before = COUNT_UP_TO(reader->guests.items, reader->guests.count, ticket, ticket);
+	return before && reader->guests.items[before - 1].ticket == ticket ? &reader->guests.items[before - 1] : NULL;
+}
+
+pid_t pool_reader_pid(const struct pool_reader *reader, uint32_t ticket)
+{
+	const struct guest *guest = find_guest(reader, ticket);
+	return guest ? guest->pid : ticket ? 0 : reader->pid;
+}
+
+// For a thread that ended before its first event was read. The kernel's events go by our number for it.
+static uint32_t tid_of_ended(const struct pool_reader *reader, struct sink *sink, uint32_t inner_tid)
+{
+	if (inner_tid == reader->inner_pid)
+		return (uint32_t)reader->pid;
+	if (reader->inner_pid == (uint32_t)reader->pid)
+		return inner_tid;
+	if (sink->off_cpu.source)
+		sink_gap(sink, "short-lived threads in another PID namespace lack their time off the CPU; "
+			       "record inside that namespace, or with --kernel none");
+	return 0;
+}
+
+static struct stream *stream_for(struct pool_reader *reader, struct sink *sink,
+				 const volatile struct block_header *header)
+{
+	uint32_t id = header->stream, inner_tid = header->tid;
+	size_t at = reader->streams.count;
+	while (at && reader->streams.items[at - 1]->id > id)
+		at--;
+	if (at && reader->streams.items[at - 1]->id == id)
+		return reader->streams.items[at - 1];
+	const struct guest *guest = find_guest(reader, header->guest);
+	struct stream *stream = NEW(struct stream);
+	*stream = (struct stream){id, .offset = BLOCK_HEADER_SIZE, .inner_tid = inner_tid,
+				  .tid = guest ? guest->pid : procfs_outer_tid(reader->pid, inner_tid)};
+	stream->transcript.thread = sink_add_thread(sink, guest ? guest->trace_process : reader->trace_process,
+						    stream->tid ? (uint32_t)stream->tid : inner_tid);
+	stream->is_guest = guest != NULL;
+	stream->transcript.tid = stream->tid ? (uint32_t)stream->tid : tid_of_ended(reader, sink, inner_tid);
+	VEC_PUSH(&reader->streams, stream);
+	memmove(&reader->streams.items[at + 1], &reader->streams.items[at],
+		(reader->streams.count - 1 - at) * VEC_ITEM_SIZE(&reader->streams));
+	return reader->streams.items[at] = stream;
+}
+
+static void enqueue(struct pool_reader *reader, struct sink *sink, uint32_t index)
+{
+	if (index >= reader->allocated || !reader->lent[index]) {
+		reader->senseless++;
+		return;
+	}
+	reader->lent[index] = false;
+	reader->free_count--;
+	const volatile struct block_header *header = (const struct block_header *)block_at(reader, index);
+	struct stream *stream = stream_for(reader, sink, header);
+	uint32_t page = header->counter_page;
+	reader->newly_taken++;
+	if (page) {
+		VEC_PUSH(&stream->pages, (struct queued_block){index, (page - 1) % MAX_COUNTER_PAGES});
+		reader->counter_pages++;
+		return;
+	}
+	struct queued_block block = {index, header->sequence};
+	sink_note_probe_cost(sink, header->probe_cost);
+	VEC_PUSH(&stream->queue, block);
+	size_t at = stream->queue.count - 1;
+	for (; at && (int32_t)(stream->queue.items[at - 1].sequence - block.sequence) > 0; at--)
+		stream->queue.items[at] = stream->queue.items[at - 1];
+	stream->queue.items[at] = block;
+}
+
+static void collect_taken(struct pool_reader *reader, struct sink *sink)
+{
+	for (uint32_t i = 0; i * 64 < reader->allocated; i++) {
+		_Atomic uint64_t *word = &reader->control->taken[i];
+		// Acquire: pairs with the agent's enter_block().
+		uint64_t taken = atomic_load_explicit(word, memory_order_relaxed)
+					 ? atomic_exchange_explicit(word, 0, memory_order_acquire)
+					 : 0;
+		for (; taken; taken &= taken - 1)
+			enqueue(reader, sink, i * 64 + (uint32_t)__builtin_ctzll(taken));
+	}
+}
+
+static struct unread find_unread(struct pool_reader *reader, struct queued_block *block, uint32_t offset)
+{
+	if (block->whole.slots && offset == BLOCK_HEADER_SIZE)
+		return block->whole;
+	struct block_header *header = (struct block_header *)block_at(reader, block->index);
+	// Acquire: as in read_block().
+	bool sealed = atomic_load_explicit(&header->sealed, memory_order_acquire);
+	const volatile struct slot *slots = (const struct slot *)((uint8_t *)header + offset);
+	size_t count = block_count_published(header, offset), first = slots_next_timed(slots, 0, count);
+	if (first == count)
+		return (struct unread){0};
+	struct unread unread = {.first_ticks = slots[first].ticks, .slots = count, .is_sealed = sealed};
+	if (sealed && offset == BLOCK_HEADER_SIZE)
+		block->whole = unread;
+	return unread;
+}
+
+// A guest's ticket is needed until its first block has been collected, so it must be seen to have gone before that.
+static void collect_and_drop_guests(struct pool_reader *reader, struct sink *sink)
+{
+	VEC_EACH(guest, &reader->guests)
+		guest->gone = guest->gone || (kill(guest->pid, 0) && errno == ESRCH);
+	collect_taken(reader, sink);
+	size_t kept = 0;
+	VEC_EACH(guest, &reader->guests) {
+		if (guest->gone)
+			sink_end_process(sink, guest->trace_process);
+		else
+			reader->guests.items[kept++] = *guest;
+	}
+	reader->guests.count = reader->guests_kept = kept;
+}
+
+void pool_reader_collect(struct pool_reader *reader, struct sink *sink, unread_vec *unread)
+{
+	if (reader->guests.count > 2 * reader->guests_kept + SPARE_GUESTS)
+		collect_and_drop_guests(reader, sink);
+	else
+		collect_taken(reader, sink);
+	VEC_EACH(stream, &reader->streams) {
+		VEC_EACH(block, &(*stream)->queue) {
+			uint32_t offset = block == (*stream)->queue.items ? (*stream)->offset : BLOCK_HEADER_SIZE;
+			struct unread part = find_unread(reader, block, offset);
+			if (part.slots)
+				VEC_PUSH(unread, part);
+		}
+	}
+}
+
+// Returns whether the block is finished.
+static bool read_block(struct pool_reader *reader, struct sink *sink, struct stream *stream, uint32_t index,
+		       uint64_t until_ticks)
+{
+	struct block_header *header = (struct block_header *)block_at(reader, index);
+	// Acquire: the agent's seal_block() seals after the last head.
+	bool sealed = atomic_load_explicit(&header->sealed, memory_order_acquire);
+	size_t count = block_count_published(header, stream->offset);
+	const volatile struct slot *slots = (const struct slot *)((uint8_t *)header + stream->offset);
+	size_t due = block_count_due(&sink->clock, until_ticks, slots, count);
+	if (due)
+		reader->senseless += transcribe(sink, &reader->code, &stream->transcript, slots, due);
+	stream->offset += (uint32_t)due * SLOT_SIZE;
+	return sealed && due == count;
+}
+
+// Skims as many blocks from `first` on as it can by their marks, and returns that number.
+static size_t skim_marks(struct pool_reader *reader, struct sink *sink, struct stream *stream, size_t first,
+			 uint64_t until_ticks)
+{
+	struct abstract abstract;
+	size_t count = abstract.count = 0;
+	for (; first + count < stream->queue.count; count++) {
+		const struct queued_block *block = &stream->queue.items[first + count];
+		size_t left = stream->queue.count - first - count;
+		if (left > 2) {
+			__builtin_prefetch(block_at(reader, block[2].index));
+			lasting_fetch((const struct block_header *)block_at(reader, block[1].index));
+		}
+		const struct block_header *header = (const struct block_header *)block_at(reader, block->index);
+		bool may_be_due = block->sequence == stream->next_sequence + (uint32_t)count &&
+				  block->whole.first_ticks <= until_ticks;
+		size_t marks =
+			may_be_due ? abstract_add(&abstract, header, block->whole.slots, &sink->clock, until_ticks) : 0;
+		if (!marks)
+			break;
+		stream->transcript.events += block->whole.slots - marks;
+	}
+	if (count)
+		reader->senseless +=
+			transcribe(sink, &reader->code, &stream->transcript, abstract.slots, abstract.count);
+	return count;
+}
+
+static size_t read_stream(struct pool_reader *reader, struct sink *sink, struct stream *stream, uint64_t until_ticks)
+{
+	size_t done = 0, skimmed = 0;
+	for (; done < stream->queue.count && stream->queue.items[done].sequence == stream->next_sequence; done++) {
+		struct queued_block *block = &stream->queue.items[done];
+		if (sink->skimming && done >= skimmed && stream->offset == BLOCK_HEADER_SIZE)
+			skimmed = done + skim_marks(reader, sink, stream, done, until_ticks);
+		if (done >= skimmed && !read_block(reader, sink, stream, block->index, until_ticks))
+			break;
+		// A flight recorder's blocks grow cold by themselves.
+		if (!sink->flight)
+			caches_hand_over(block_at(reader, block->index), stream->offset);
+		release_block(reader, block->index);
+		stream->next_sequence++;
+		stream->offset = BLOCK_HEADER_SIZE;
+	}
+	stream->queue.count -= done;
+	if (done)
+		memmove(stream->queue.items, stream->queue.items + done,
+			stream->queue.count * VEC_ITEM_SIZE(&stream->queue));
+	return done;
+}
+
+// The drain never gets ahead of the scout, which runs first in each round.
+static void scout_stream(struct pool_reader *reader, struct sink *sink, struct tracker *scout, struct stream *stream)
+{
+	if (!stream->scout) {
+		stream->scout = NEW(struct thread_transcript);
+		*stream->scout = (struct thread_transcript){stream->transcript.thread, .scouts = true};
+	}
+	VEC_EACH(block, &stream->queue) {
+		if (block->sequence != stream->scout_sequence)
+			continue;
+		struct block_header *header = (struct block_header *)block_at(reader, block->index);
+		// Acquire: as in read_block().
+		bool sealed = atomic_load_explicit(&header->sealed, memory_order_acquire);
+		uint32_t offset = BLOCK_HEADER_SIZE + stream->scout_offset;
+		size_t count = block_count_published(header, offset);
+		const volatile struct slot *slots = (const struct slot *)((uint8_t *)header + offset);
+		size_t due = block_count_due(&sink->clock, sink->clock.latest.ticks, slots, count);
+		bool finished = sealed && due == count;
+		struct abstract abstract;
+		abstract.count = 0;
+		if (finished && count && !stream->scout_offset && !tracker_is_too_long(scout, slots, count) &&
+		    abstract_add(&abstract, header, block->whole.slots, &sink->clock, sink->clock.latest.ticks))
+			transcribe_skim(sink, scout, &reader->code, stream->scout, abstract.slots, abstract.count);
+		else
+			transcribe_skim(sink, scout, &reader->code, stream->scout, slots, due);
+		stream->scout_offset = finished ? 0 : stream->scout_offset + (uint32_t)due * SLOT_SIZE;
+		stream->scout_sequence += finished;
+	}
+}
+
+void pool_reader_scout(struct pool_reader *reader, struct sink *sink, struct tracker *scout)
+{
+	VEC_EACH(stream, &reader->streams)
+		scout_stream(reader, sink, scout, *stream);
+}
+
+// Reads the pages that their thread has let go of and, given a time, the others. Returns how many it freed.
+static size_t read_counters(struct pool_reader *reader, struct sink *sink, struct stream *stream, uint64_t time_ns)
+{
+	size_t kept = 0, count = stream->pages.count;
+	VEC_EACH(page, &stream->pages) {
+		struct block_header *header = (struct block_header *)block_at(reader, page->index);
+		// Acquire: the agent's counters_release() seals after the last count.
+		bool sealed = atomic_load_explicit(&header->sealed, memory_order_acquire);
+		if (sealed || time_ns)
+			transcribe_counters(sink, &stream->transcript, header, page->sequence, time_ns);
+		if (sealed)
+			release_block(reader, page->index);
+		else
+			stream->pages.items[kept++] = *page;
+	}
+	stream->pages.count = kept;
+	reader->counter_pages -= (uint32_t)(count - kept);
+	return count - kept;
+}
+
+void pool_reader_count(struct pool_reader *reader, struct sink *sink)
+{
+	VEC_EACH(stream, &reader->streams)
+		read_counters(reader, sink, *stream, MAX(sink->read_until_ns, 1));
+}
+
+uint64_t pool_reader_take_cpu_ns(struct pool_reader *reader)
+{
+	clockid_t clock;
+	struct timespec used;
+	if (clock_getcpuclockid(reader->pid, &clock) || clock_gettime(clock, &used))
+		return 0;
+	uint64_t before_ns = reader->cpu_ns;
+	reader->cpu_ns = (uint64_t)used.tv_sec * NS_PER_S + (uint64_t)used.tv_nsec;
+	return reader->cpu_ns - MIN(before_ns, reader->cpu_ns);
+}
+
+static struct named_thread name_source(const struct pool_reader *reader, const struct stream *stream)
+{
+	return (struct named_thread){
+		.pid = stream->is_guest ? stream->tid : reader->pid,
+		.tid = stream->tid,
+		.number = stream->transcript.thread,
+	};
+}
+
+// A guest may be running another program by now.
+static void poll_name(const struct pool_reader *reader, struct sink *sink, struct stream *stream)
+{
+	if (!stream->is_guest && !reader->is_execing)
+		thread_name_poll(&stream->transcript.name, sink, name_source(reader, stream),
+				 stream->transcript.time_ns);
+}
+
+void pool_reader_read_names(struct pool_reader *reader, struct sink *sink, pid_t tid)
+{
+	collect_taken(reader, sink);
+	VEC_EACH(entry, &reader->streams) {
+		struct stream *stream = *entry;
+		bool is_wanted = tid ? stream->tid == tid : !stream->is_guest && !reader->is_execing;
+		if (is_wanted)
+			thread_name_read(&stream->transcript.name, sink, name_source(reader, stream));
+	}
+}
+
+static void resupply(struct pool_reader *reader, size_t emptied, bool has_budget)
+{
+	size_t backlog = has_budget && reader->may_wait ? BUDGET_BACKLOG_BLOCKS : BACKLOG_BLOCKS;
+	struct pool_control *control = reader->control;
+	bool hungry = atomic_exchange(&control->hungry, 0), grown = false;
+	reader->starved_rounds = emptied ? 0 : reader->starved_rounds + hungry;
+	// A program that waits gets room for several rounds at its present pace. One that cannot wait gets it all.
+	size_t wanted = reader->may_wait
+				? MIN(8 * MAX(emptied, reader->newly_taken) + (hungry ? reader->allocated : 2), backlog)
+				: BACKLOG_BLOCKS;
+	reader->newly_taken = 0;
+	bool has_room = reader->allocated < reader->streams.count + reader->counter_pages + reader->retained + backlog;
+	if ((reader->free_count < wanted && has_room) || reader->starved_rounds > STARVED_ROUNDS)
+		grown = grow(reader,
+			     (uint32_t)MIN(MAX(wanted, reader->free_count + 1) - reader->free_count, GROWTH_STEP));
+	if (emptied || grown || hungry) {
+		atomic_store(&control->exhausted, !emptied && !grown && reader->starved_rounds > STARVED_ROUNDS);
+		atomic_fetch_add(&control->supply, 1);
+		futex_wake_all(&control->supply);
+	}
+}
+
+// Switches that no event follows wait a while, in case one does: it may say that the thread was waiting for weft.
+static void write_lone_switches(const struct pool_reader *reader, struct sink *sink, struct stream *stream,
+				uint64_t now_ns)
+{
+	const volatile struct mailbox *mailbox = &reader->control->mailbox;
+	uint32_t state = mailbox->state;
+	// Any other thread may be waiting for its turn at the mailbox.
+	if (state != MAILBOX_IDLE && state != MAILBOX_ANSWERED)
+		stream->served_ns = now_ns;
+	if (now_ns >= stream->served_ns + SWITCH_PATIENCE_NS)
+		transcribe_switches(sink, &stream->transcript, now_ns - SWITCH_PATIENCE_NS);
+}
+
+size_t pool_reader_drain(struct pool_reader *reader, struct sink *sink, uint64_t until_ticks)
+{
+	size_t emptied = 0, kept = 0;
+	VEC_EACH(entry, &reader->streams) {
+		struct stream *stream = *entry;
+		emptied += read_counters(reader, sink, stream, 0);
+		emptied += read_stream(reader, sink, stream, until_ticks);
+		write_lone_switches(reader, sink, stream, clock_time_ns(&sink->clock, until_ticks));
+		if (stream->transcript.ended && !stream->queue.count && !stream->pages.count) {
+			transcribe_end(sink, &stream->transcript, END_THREAD, 0);
+			sink_end_thread(sink, stream->transcript.thread);
+			stream_destroy(stream);
+		} else {
+			poll_name(reader, sink, stream);
+			reader->streams.items[kept++] = stream;
+		}
+	}
+	reader->streams.count = kept;
+	resupply(reader, emptied, sink->outline.start.features & RECORDED_BUDGET);
+	return emptied;
+}
+
+void pool_reader_finish(struct pool_reader *reader, struct sink *sink, enum end_reason reason)
+{
+	uint64_t ended_ns = atomic_load(&reader->ended_ns);
+	if (reason == END_RECORDING)
+		pool_reader_read_names(reader, sink, 0);
+	pool_reader_count(reader, sink);
+	VEC_EACH(stream, &reader->streams) {
+		// Only its last block can still be here, unless the headers were overwritten.
+		reader->senseless +=
+			(*stream)->queue.count > 1 ||
+			((*stream)->queue.count && (*stream)->queue.items[0].sequence != (*stream)->next_sequence);
+		transcribe_end(sink, &(*stream)->transcript, reason,
+			       ended_ns ? sink->clock.latest.ns - MIN(ended_ns, sink->clock.latest.ns) : 0);
+		sink_end_thread(sink, (*stream)->transcript.thread);
+	}
+	VEC_EACH(guest, &reader->guests)
+		sink_end_process(sink, guest->trace_process);
+	sink_end_process(sink, reader->trace_process);
+	sink->lost_events += MIN(atomic_load(&reader->control->lost), UINT64_C(1) << 48) + reader->senseless;
+	if (reader->senseless)
+		sink_notice(sink, "the program overwrote weft's event buffers, so counts and times may be wrong");
+}

@@ -1,0 +1,71 @@
+// The recorder's side of one process's pool: it supplies empty blocks and reads filled ones.
+// Except where noted, the drain's lock is held.
+#pragma once
+
+#include "capture/transcribe.h"
+
+struct stream;
+
+// A process that shares the pool's memory without being one of its owner's threads.
+struct guest {
+	uint32_t ticket;
+	pid_t pid;
+	uint32_t trace_process;
+	bool gone;      // it has ended, or has memory of its own
+	bool unwatched; // it has set out on an exec whose outcome weft does not see
+};
+
+struct pool_reader {
+	int fd;
+	uint8_t *memory;
+	struct pool_control *control;             // any thread may use this
+	uint32_t capacity, allocated, free_count; // in blocks
+	uint8_t lent[POOL_MAX_BLOCKS];            // free, or taken and not yet announced
+	bool may_wait;
+	unsigned starved_rounds;
+	uint32_t retained; // blocks that are meant to stay unread
+	uint32_t counter_pages, newly_taken;
+	uint64_t cpu_ns;
+	pid_t pid;
+	uint32_t trace_process;
+	VEC(struct stream *) streams; // oldest first
+	VEC(struct guest) guests;
+	size_t guests_kept; // by the last look for those that have gone
+	bool is_execing;    // so /proc may show the next program's name
+	struct code_views code;
+	uint64_t senseless;
+	_Atomic uint64_t
+		ended_ns;   // on the kernel's clock, when the process was seen to have ended; or 0. Needs no lock
+	uint32_t inner_pid; // as the process numbers itself
+};
+
+// Takes over `fd`. Needs no lock.
+struct error *pool_reader_create(int fd, uint64_t size, pid_t pid, bool may_wait, struct pool_reader **out);
+void pool_reader_destroy(struct pool_reader *reader);
+// The part of a block that has not been read.
+struct unread {
+	uint64_t first_ticks, slots;
+	bool is_sealed;
+};
+
+typedef VEC(struct unread) unread_vec;
+
+// Takes note of the blocks that threads have begun, and appends what waits in all of them.
+void pool_reader_collect(struct pool_reader *reader, struct sink *sink, unread_vec *unread);
+// Reads their events up to `until_ticks`, which is not after the clock's latest sample. Returns how many blocks that
+// emptied.
+size_t pool_reader_drain(struct pool_reader *reader, struct sink *sink, uint64_t until_ticks);
+// Gives the scout every event that it has not had, and leaves them to be drained.
+void pool_reader_scout(struct pool_reader *reader, struct sink *sink, struct tracker *scout);
+// Reads the pages of counters that are still in use.
+void pool_reader_count(struct pool_reader *reader, struct sink *sink);
+// Asks the kernel what its threads are called now: all of them, or only the one with this id if that is not 0.
+void pool_reader_read_names(struct pool_reader *reader, struct sink *sink, pid_t tid);
+// The CPU time that the process has used since the last call.
+uint64_t pool_reader_take_cpu_ns(struct pool_reader *reader);
+// Lets the pool grow to no more than `size`, or what it has already. Returns that size.
+uint64_t pool_reader_limit(struct pool_reader *reader, uint64_t size);
+// After the last drain.
+void pool_reader_finish(struct pool_reader *reader, struct sink *sink, enum end_reason reason);
+// The real pid of a guest, or of the owner for ticket 0. Returns 0 for an unknown ticket.
+pid_t pool_reader_pid(const struct pool_reader *reader, uint32_t ticket);

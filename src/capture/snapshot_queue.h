@@ -1,0 +1,29 @@
+// Writes snapshots to their files, in order, on threads that hold no lock. So a slow disk stalls no traced process.
+// One thread at a time may use a queue. A zeroed one is empty.
+#pragma once
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "base/bytes.h"
+#include "control/record.h"
+
+struct snapshot {
+	char *path, *cause;
+	struct error *error;                  // in making the chunks, or NULL
+	byte_vec chunks;                      // all of the file but its header
+	const struct record_options *options; // whose on_snapshot() is told the outcome
+};
+
+struct snapshot_queue {
+	pthread_t newest; // which joins the one before it
+	bool has_thread;
+	atomic_uint unwritten;
+};
+
+// Each one that waits holds its bytes in memory.
+bool snapshot_queue_is_full(const struct snapshot_queue *queue);
+// Takes over all that the snapshot holds.
+void snapshot_queue_add(struct snapshot_queue *queue, struct snapshot snapshot);
+// Waits until all are written.
+void snapshot_queue_finish(struct snapshot_queue *queue);

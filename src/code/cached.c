@@ -1,0 +1,100 @@
+// Keeps a large file's symbols, unwind entries and functions from one recording to the next.
+#include <sys/stat.h>
+#include <time.h>
+
+#include "base/bytes.h"
+#include "code/load.h"
+
+enum part {
+	PART_SYMBOLS,
+	PART_FRAMES,
+	PART_FUNCTIONS,
+	PART_MAPS,  // where the file and its debug file were mapped, which is where most names pointed
+	PART_NAMES, // the others, in order
+	PART_COUNT,
+};
+
+struct file_map {
+	const char *start;
+	size_t size;
+};
+
+static void find_maps(const struct binary *binary, struct file_map maps[2])
+{
+	maps[0] = (struct file_map){(const char *)binary->bytes, binary->size};
+	maps[1] = (struct file_map){0};
+	if (binary->debug_elf)
+		maps[1].start = elf_rawfile(binary->debug_elf, &maps[1].size);
+}
+
+static const struct file_map *map_holding(const struct file_map maps[2], const char *name)
+{
+	for (size_t i = 0; i < 2; i++)
+		if ((uintptr_t)name - (uintptr_t)maps[i].start < maps[i].size)
+			return &maps[i];
+	return NULL;
+}
+
+static void identify(struct binary *binary)
+{
+	binary->key = cache_key_for(binary->cache, "binary");
+	cache_key_add_file(&binary->key, binary->fd);
+	cache_key_add_file(&binary->key, binary->debug_fd);
+	cache_key_add(&binary->key, binary->build_id, strlen(binary->build_id));
+}
+
+// A file's times change by the tick, so one that was written just now may yet change unnoticed.
+static bool is_fresh(const struct binary *binary)
+{
+	const int64_t tick_ns = 20 * NS_PER_MS, coarse_tick_ns = 2 * NS_PER_S;
+	struct stat file;
+	struct timespec now;
+	clock_gettime(CLOCK_REALTIME, &now);
+	if (fstat(binary->fd, &file))
+		return true;
+	int64_t age_s = now.tv_sec - file.st_ctim.tv_sec,
+		age_ns = MAX(MIN(age_s, 10), -10) * (int64_t)NS_PER_S + now.tv_nsec - file.st_ctim.tv_nsec;
+	return llabs(age_ns) < (file.st_ctim.tv_nsec ? tick_ns : coarse_tick_ns);
+}
+
+bool cached_load(struct binary *binary)
+{
+	struct cache_part parts[PART_COUNT];
+	if (binary->code_end - binary->code_start < WORTHWHILE_SIZE || is_fresh(binary))
+		binary->cache = NULL;
+	if (!binary->cache)
+		return false;
+	identify(binary);
+	if (!cache_read(binary->cache, binary->key, parts, PART_COUNT))
+		return false;
+	VEC_ADOPT(&binary->symbols, parts[PART_SYMBOLS].bytes, parts[PART_SYMBOLS].size);
+	VEC_ADOPT(&binary->frames, parts[PART_FRAMES].bytes, parts[PART_FRAMES].size);
+	VEC_ADOPT(&binary->functions, parts[PART_FUNCTIONS].bytes, parts[PART_FUNCTIONS].size);
+	VEC_PUSH(&binary->owned_names, parts[PART_NAMES].bytes);
+	AUTO_FREE struct file_map *old = parts[PART_MAPS].bytes;
+	struct file_map maps[2];
+	find_maps(binary, maps);
+	struct cursor names = cursor_over(parts[PART_NAMES].bytes, parts[PART_NAMES].size);
+	VEC_EACH(symbol, &binary->symbols) {
+		const struct file_map *map = map_holding(old, symbol->name);
+		symbol->name = map ? maps[map - old].start + (symbol->name - map->start) : cursor_string(&names);
+	}
+	return true;
+}
+
+void cached_save(const struct binary *binary)
+{
+	AUTO_VEC byte_vec names = {0};
+	struct file_map maps[2];
+	find_maps(binary, maps);
+	VEC_EACH(symbol, &binary->symbols)
+		if (!map_holding(maps, symbol->name))
+			bytes_string(&names, symbol->name);
+	const struct cache_part parts[PART_COUNT] = {{binary->symbols.items, VEC_BYTES(&binary->symbols)},
+						     {binary->frames.items, VEC_BYTES(&binary->frames)},
+						     {binary->functions.items, VEC_BYTES(&binary->functions)},
+						     {maps, sizeof(maps)},
+						     {names.items, names.count}};
+	if (binary->cache)
+		cache_write(binary->cache, binary->key, parts, PART_COUNT);
+}

@@ -1,0 +1,5 @@
+sources += files(
+  'functions.c',
+  'names.c',
+  'types.c',
+)

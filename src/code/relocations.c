@@ -1,0 +1,182 @@
+// What the loader will write: imports, and pointers into code.
+#include "arch/machine.h"
+#include "base/sort.h"
+#include "code/load.h"
+#include "code/sequences.h"
+
+struct span {
+	uint64_t start, size;
+};
+
+struct reading {
+	struct binary *binary;
+	struct span constructors, destructors;
+	struct sequence_search sequences;
+};
+
+static struct span section_span(const struct binary *binary, const char *name)
+{
+	uint64_t start = 0;
+	struct cursor bytes = elf_section_named(binary->elf, name, &start);
+	return (struct span){.start = start, .size = cursor_left(&bytes)};
+}
+
+static bool span_has(struct span span, uint64_t address)
+{
+	return address - span.start < span.size;
+}
+
+static void add_code_pointer(struct reading *reading, uint64_t slot, uint64_t target)
+{
+	struct binary *binary = reading->binary;
+	if (target < binary->code_start || target >= binary->code_end)
+		return;
+	VEC_PUSH(&binary->code_pointers, target);
+	if (span_has(reading->constructors, slot) || span_has(reading->destructors, slot))
+		VEC_PUSH(&binary->initializers, target);
+	sequence_search_visit(&reading->sequences, binary, (struct pointer){.slot = slot, .target = target});
+}
+
+static void read_explicit(struct reading *reading, struct cursor entries)
+{
+	struct binary *binary = reading->binary;
+	struct dynamic_table table = dynamic_table_of(binary);
+	while (cursor_left(&entries) >= sizeof(Elf64_Rela)) {
+		uint64_t slot = cursor_u64(&entries), info = cursor_u64(&entries), addend = cursor_u64(&entries);
+		uint64_t type = ELF64_R_TYPE(info);
+		Elf64_Sym symbol;
+		const char *name = ELF64_R_SYM(info) ? dynamic_table_get(table, ELF64_R_SYM(info), &symbol) : NULL;
+		if (type == MACHINE_RELOCATION_RELATIVE)
+			add_code_pointer(reading, slot, addend);
+		else if (type == MACHINE_RELOCATION_IFUNC)
+			VEC_PUSH(&binary->imports, (struct import){slot, NULL, addend});
+		else if (name && (type == MACHINE_RELOCATION_JUMP_SLOT || type == MACHINE_RELOCATION_GOT))
+			VEC_PUSH(&binary->imports, (struct import){slot, name, 0});
+		else if (name && symbol.st_shndx != SHN_UNDEF &&
+			 (addend || ELF64_ST_TYPE(symbol.st_info) == STT_NOTYPE))
+			add_code_pointer(reading, slot, symbol.st_value + addend);
+	}
+}
+
+static void add_word_at(struct reading *reading, uint64_t slot)
+{
+	struct cursor word = binary_at(reading->binary, slot);
+	add_code_pointer(reading, slot, cursor_u64(&word));
+}
+
+// DT_RELR: an even word is an address, and an odd one a bitmap of the 63 words that follow the last.
+static void read_packed(struct reading *reading, struct cursor entries)
+{
+	for (uint64_t next = 0; cursor_left(&entries) >= 8;) {
+		uint64_t entry = cursor_u64(&entries);
+		if (!(entry & 1)) {
+			add_word_at(reading, entry);
+			next = entry + 8;
+			continue;
+		}
+		for (unsigned bit = 1; bit < 64; bit++, next += 8)
+			if (entry >> bit & 1)
+				add_word_at(reading, next);
+	}
+}
+
+static void scan_words(struct reading *reading, uint64_t start, uint64_t end)
+{
+	start = align_up(start, 8);
+	struct cursor words = binary_at(reading->binary, start);
+	for (; start + 8 <= end; start += 8)
+		add_code_pointer(reading, start, cursor_u64(&words));
+}
+
+// A file linked at a fixed address has no relocations for its own pointers, so any word of data may be one.
+static void scan_data(struct reading *reading)
+{
+	const struct binary *binary = reading->binary;
+	VEC_EACH(segment, &binary->segments) {
+		uint64_t at = segment->address, end = at + segment->file_size;
+		VEC_EACH(range, &binary->code) {
+			if (range->start >= at && range->end <= end && binary->has_sections) {
+				scan_words(reading, at, range->start);
+				at = range->end;
+			}
+		}
+		scan_words(reading, at, end);
+	}
+}
+
+static struct cursor table_at(const struct binary *binary, uint64_t address_tag, uint64_t size_tag)
+{
+	struct cursor table = binary_at(binary, binary_dynamic_value(binary, address_tag, UINT64_MAX));
+	return cursor_slice(&table, binary_dynamic_value(binary, size_tag, 0));
+}
+
+static int compare_imports(const void *a, const void *b)
+{
+	return COMPARE(((const struct import *)a)->slot, ((const struct import *)b)->slot);
+}
+
+void relocations_load(struct binary *binary)
+{
+	enum {
+		PACKED_SIZE = 35,
+		PACKED = 36
+	}; // DT_RELRSZ and DT_RELR, which older C libraries do not define
+	uint64_t address;
+	struct reading reading = {.binary = binary,
+				  .constructors = section_span(binary, ".init_array"),
+				  .destructors = section_span(binary, ".fini_array")};
+	read_explicit(&reading, table_at(binary, DT_RELA, DT_RELASZ));
+	read_explicit(&reading, binary->dynamic_address ? table_at(binary, DT_JMPREL, DT_PLTRELSZ)
+							: elf_section_named(binary->elf, ".rela.plt", &address));
+	read_packed(&reading, table_at(binary, PACKED, PACKED_SIZE));
+	if (binary->fixed_address)
+		scan_data(&reading);
+	sequence_search_finish(&reading.sequences, binary);
+	VEC_PUSH(&binary->initializers, section_span(binary, ".init").start);
+	VEC_PUSH(&binary->initializers, section_span(binary, ".fini").start);
+	VEC_SORT(&binary->initializers, compare_u64);
+	VEC_SORT_BY_KEY(&binary->imports, compare_imports);
+}
+
+const struct import *binary_import_at(const struct binary *binary, uint64_t slot)
+{
+	size_t before = COUNT_UP_TO(binary->imports.items, binary->imports.count, slot, slot);
+	return before && binary->imports.items[before - 1].slot == slot ? &binary->imports.items[before - 1] : NULL;
+}
+
+static int compare_pointers(const void *a, const void *b)
+{
+	return COMPARE(((const struct pointer *)a)->slot, ((const struct pointer *)b)->slot);
+}
+
+void binary_load_pointers(struct binary *binary)
+{
+	struct dynamic_table table = dynamic_table_of(binary);
+	struct cursor entries = table_at(binary, DT_RELA, DT_RELASZ);
+	while (cursor_left(&entries) >= sizeof(Elf64_Rela)) {
+		uint64_t slot = cursor_u64(&entries), info = cursor_u64(&entries), addend = cursor_u64(&entries);
+		Elf64_Sym symbol = {0};
+		if (ELF64_R_TYPE(info) != MACHINE_RELOCATION_RELATIVE &&
+		    (ELF64_R_TYPE(info) != MACHINE_RELOCATION_ADDRESS ||
+		     !dynamic_table_get(table, ELF64_R_SYM(info), &symbol) || symbol.st_shndx == SHN_UNDEF))
+			continue;
+		VEC_PUSH(&binary->pointers, (struct pointer){slot, symbol.st_value + addend});
+	}
+	VEC_SORT(&binary->pointers, compare_pointers);
+}
+
+uint64_t binary_pointer_at(const struct binary *binary, uint64_t address)
+{
+	size_t before = COUNT_UP_TO(binary->pointers.items, binary->pointers.count, slot, address);
+	if (before && binary->pointers.items[before - 1].slot == address)
+		return binary->pointers.items[before - 1].target;
+	struct cursor word = binary_at(binary, address);
+	return cursor_u64(&word);
+}
+
+struct cursor binary_slice_at(const struct binary *binary, uint64_t address, size_t item_size)
+{
+	struct cursor items = binary_at(binary, binary_pointer_at(binary, address));
+	uint64_t count = binary_pointer_at(binary, address + 8);
+	return cursor_slice(&items, MIN(count, UINT32_MAX) * item_size);
+}

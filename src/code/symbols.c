@@ -1,0 +1,208 @@
+// Symbols in code, from the file's own tables and its debug file's.
+#include <gelf.h>
+#include <inttypes.h>
+
+#include "base/sort.h"
+#include "code/load.h"
+
+static int kind_of(const GElf_Sym *symbol)
+{
+	switch (GELF_ST_TYPE(symbol->st_info)) {
+	case STT_FUNC:
+		return SYMBOL_FUNCTION;
+	case STT_GNU_IFUNC:
+		return SYMBOL_RESOLVER;
+	case STT_NOTYPE:
+		return SYMBOL_LABEL;
+	case STT_OBJECT:
+		return SYMBOL_DATA;
+	default:
+		return -1;
+	}
+}
+
+static bool is_cold(const char *name)
+{
+	const char *cold = strstr(name, ".cold");
+	return (cold && (!cold[5] || cold[5] == '.')) || strstr(name, ".__part.");
+}
+
+static void add_symbol(struct binary *binary, const GElf_Sym *symbol, const char *name, bool dynamic)
+{
+	int kind = kind_of(symbol);
+	if (kind < 0 || !name || !*name || symbol->st_shndx == SHN_UNDEF || symbol->st_shndx == SHN_ABS ||
+	    !binary_code_range(binary, symbol->st_value))
+		return;
+	// Go's linker marks places in its code with function symbols.
+	if (binary->go && (!strcmp(name, "runtime.etext") || !strncmp(name, "go:textfips", strlen("go:textfips"))))
+		return;
+	const char *mark = name + 1;
+	while (*mark && *mark != '@' && *mark != '.')
+		mark++;
+	const char *version = *mark ? strchr(mark, '@') : NULL;
+	if (version) {
+		VEC_PUSH(&binary->owned_names, must_strndup(name, (size_t)(version - name)));
+		name = VEC_LAST(&binary->owned_names);
+	}
+	VEC_PUSH(&binary->symbols,
+		 (struct symbol){symbol->st_value, name, (uint32_t)MIN(symbol->st_size, MAX_CODE_SPAN), (uint8_t)kind,
+				 dynamic, GELF_ST_BIND(symbol->st_info) == STB_LOCAL, .cold = *mark && is_cold(name)});
+}
+
+static void read_static_table(struct binary *binary, Elf *elf)
+{
+	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
+		GElf_Shdr header;
+		if (!gelf_getshdr(section, &header) || header.sh_type != SHT_SYMTAB)
+			continue;
+		Elf_Data *data = elf_rawdata(section, NULL),
+			 *names = elf_rawdata(elf_getscn(elf, header.sh_link), NULL);
+		if (!data || !names || !data->d_buf || !names->d_buf)
+			return;
+		// Any name that starts before the last NUL ends in the table.
+		const char *text = names->d_buf, *last = memrchr(text, 0, names->d_size);
+		VEC_RESERVE(&binary->symbols, binary->symbols.count + data->d_size / sizeof(GElf_Sym));
+		for (size_t at = 0; last && at + sizeof(GElf_Sym) <= data->d_size; at += sizeof(GElf_Sym)) {
+			GElf_Sym symbol;
+			memcpy(&symbol, (const uint8_t *)data->d_buf + at, sizeof(symbol));
+			if (symbol.st_name < last - text)
+				add_symbol(binary, &symbol, text + symbol.st_name, false);
+		}
+		binary_release_pages(binary, data->d_buf, data->d_size);
+		// ELF allows one such table. A damaged file could name the same one thousands of times.
+		return;
+	}
+}
+
+// The dynamic table states no length, and section headers may be gone, but the hash tables imply one.
+static uint64_t dynamic_symbol_count(const struct binary *binary)
+{
+	struct cursor hash = binary_at(binary, binary_dynamic_value(binary, DT_HASH, UINT64_MAX));
+	if (cursor_take(&hash, 4))
+		return cursor_u32(&hash);
+	hash = binary_at(binary, binary_dynamic_value(binary, DT_GNU_HASH, UINT64_MAX));
+	uint64_t buckets = cursor_u32(&hash), first = cursor_u32(&hash), filter_words = cursor_u32(&hash), last = 0;
+	cursor_take(&hash, 4 + 8 * filter_words);
+	while (buckets-- && !hash.failed) {
+		uint64_t chain = cursor_u32(&hash);
+		last = MAX(last, chain);
+	}
+	if (last < first)
+		return first;
+	cursor_take(&hash, 4 * (last - first));
+	while (!(cursor_u32(&hash) & 1) && !hash.failed)
+		last++;
+	return hash.failed ? 0 : last + 1;
+}
+
+struct dynamic_table dynamic_table_of(const struct binary *binary)
+{
+	return (struct dynamic_table){binary_at(binary, binary_dynamic_value(binary, DT_SYMTAB, UINT64_MAX)),
+				      binary_at(binary, binary_dynamic_value(binary, DT_STRTAB, UINT64_MAX))};
+}
+
+const char *dynamic_table_get(struct dynamic_table table, uint64_t index, Elf64_Sym *symbol)
+{
+	cursor_take(&table.symbols, index * sizeof(*symbol));
+	const uint8_t *bytes = cursor_take(&table.symbols, sizeof(*symbol));
+	if (!bytes)
+		return NULL;
+	memcpy(symbol, bytes, sizeof(*symbol));
+	cursor_take(&table.names, symbol->st_name);
+	return cursor_string(&table.names);
+}
+
+uint64_t binary_dynamic_symbol(const struct binary *binary, const char *name)
+{
+	struct dynamic_table table = dynamic_table_of(binary);
+	Elf64_Sym symbol;
+	const char *found;
+	for (uint64_t i = 0, count = dynamic_symbol_count(binary);
+	     i < count && (found = dynamic_table_get(table, i, &symbol)); i++)
+		if (symbol.st_shndx != SHN_UNDEF && !strcmp(found, name))
+			return symbol.st_value;
+	return 0;
+}
+
+// At one address, the name that a programmer would have typed comes first.
+static int compare_symbols(const void *left, const void *right)
+{
+	const struct symbol *a = left, *b = right;
+	if (a->address != b->address)
+		return COMPARE(a->address, b->address);
+	if (a->from_go != b->from_go)
+		return COMPARE(b->from_go, a->from_go);
+	if (a->kind != b->kind)
+		return COMPARE(a->kind, b->kind);
+	if (a->exported != b->exported)
+		return COMPARE(b->exported, a->exported);
+	size_t a_prefix = strspn(a->name, "_"), b_prefix = strspn(b->name, "_");
+	if (a_prefix != b_prefix)
+		return COMPARE(a_prefix, b_prefix);
+	if (a->local != b->local)
+		return COMPARE(a->local, b->local);
+	size_t a_length = strlen(a->name), b_length = strlen(b->name);
+	return a_length != b_length ? COMPARE(a_length, b_length) : strcmp(a->name, b->name);
+}
+
+static bool repeats_earlier(const struct symbol *kept, size_t count, const struct symbol *symbol)
+{
+	// Identical code folding can put thousands of names at one address; a repeat that slips through is harmless.
+	for (size_t i = count; i > 0 && count - i < 32 && kept[i - 1].address == symbol->address; i--)
+		if (kept[i - 1].from_go ? !symbol->exported : !strcmp(kept[i - 1].name, symbol->name))
+			return true;
+	return false;
+}
+
+void symbols_load(struct binary *binary)
+{
+	struct dynamic_table table = dynamic_table_of(binary);
+	Elf64_Sym entry;
+	const char *name;
+	for (uint64_t i = 0, count = dynamic_symbol_count(binary);
+	     i < count && (name = dynamic_table_get(table, i, &entry)); i++)
+		add_symbol(binary, &entry, name, true);
+	read_static_table(binary, binary->elf);
+	if (binary->debug_elf)
+		read_static_table(binary, binary->debug_elf);
+	VEC_SORT_BY_KEY(&binary->symbols, compare_symbols);
+	size_t kept = 0;
+	VEC_EACH(symbol, &binary->symbols)
+		if (!repeats_earlier(binary->symbols.items, kept, symbol))
+			binary->symbols.items[kept++] = *symbol;
+	binary->symbols.count = kept;
+}
+
+size_t binary_alias_count(const struct binary *binary, const struct function *function)
+{
+	size_t end = function->symbol;
+	while (end < binary->symbols.count && binary->symbols.items[end].address == function->address)
+		end++;
+	return end - function->symbol;
+}
+
+char *binary_function_symbol(const struct binary *binary, const struct function *function)
+{
+	if (function->symbol == NO_INDEX)
+		return must_format("%s+0x%" PRIx64, binary->name, function->address - binary->start);
+	const struct symbol *symbol = &binary->symbols.items[function->symbol];
+	// An ifunc's name belongs to the implementation that it picks.
+	return symbol->kind == SYMBOL_RESOLVER ? must_format("%s.resolver", symbol->name) : must_strdup(symbol->name);
+}
+
+const char *symbol_walk_next(struct symbol_walk *walk)
+{
+	for (;;) {
+		while (walk->data && gelf_getsym(walk->data, walk->next++, &walk->symbol)) {
+			const char *name = elf_strptr(walk->elf, walk->header.sh_link, walk->symbol.st_name);
+			if (name)
+				return name;
+		}
+		if (!walk->elf || !(walk->section = elf_nextscn(walk->elf, walk->section)))
+			return NULL;
+		bool is_table = gelf_getshdr(walk->section, &walk->header) &&
+				(walk->header.sh_type == SHT_SYMTAB || walk->header.sh_type == SHT_DYNSYM);
+		walk->data = is_table ? elf_getdata(walk->section, NULL) : NULL;
+		walk->next = 0;
+	}
+}

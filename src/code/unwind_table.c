@@ -1,0 +1,71 @@
+#include "code/unwind_table.h"
+#include "arch/machine.h"
+
+static bool same_rule(struct unwind_row a, struct unwind_row b)
+{
+	return a.kind == b.kind && a.fp_slot == b.fp_slot && a.offset == b.offset;
+}
+
+// Rows that would break the order, as a damaged file's might, are dropped.
+static void add_row(unwind_row_vec *rows, struct unwind_row row)
+{
+	if (row.start == VEC_LAST(rows).start)
+		VEC_LAST(rows) = row;
+	else if (row.start > VEC_LAST(rows).start && row.start < MAX_CODE_SPAN && !same_rule(row, VEC_LAST(rows)))
+		VEC_PUSH(rows, row);
+}
+
+// Code that has nothing on the stack makes no calls, so it comes last.
+static struct unwind_row usual_row(const struct unwind_row *row, uint32_t start)
+{
+	struct unwind_row best = {0};
+	for (uint32_t end = start + (1 << UNWIND_BUCKET_SHIFT), best_score = 0; row->start < end; row++) {
+		uint32_t from = MAX(row->start, start), span = MIN(row[1].start, end) - from;
+		uint32_t score = row->kind == UNWIND_SP && row->offset == MACHINE_CALL_FRAME_SIZE ? 1 : 1 + span;
+		if (score <= best_score)
+			continue;
+		best_score = score;
+		best = *row;
+		best.skip = (uint16_t)(from - start);
+		best.span = (uint16_t)span;
+	}
+	return best;
+}
+
+void unwind_table_write(const struct binary *binary, byte_vec *out)
+{
+	unwind_table_write_with(binary, &(unwind_row_vec){0}, out);
+}
+
+void unwind_table_write_with(const struct binary *binary, const unwind_row_vec *inferred, byte_vec *out)
+{
+	AUTO_VEC unwind_row_vec rows = {0}, own = {0};
+	uint32_t last_frame = NO_INDEX;
+	size_t next = 0;
+	VEC_PUSH(&rows, (struct unwind_row){0});
+	VEC_EACH(function, &binary->functions) {
+		own.count = 0;
+		if (function->go_record)
+			go_frame_rows(binary, function, &own);
+		else if (function->frame != NO_INDEX && function->frame != last_frame)
+			eh_frame_rows(binary, &binary->frames.items[last_frame = function->frame], &own);
+		VEC_EACH(row, &own)
+			add_row(&rows, *row);
+		uint64_t end = function->address + function->reach - binary->code_start;
+		while (next < inferred->count && inferred->items[next].start <= end)
+			add_row(&rows, inferred->items[next++]);
+	}
+	VEC_PUSH(&rows, (struct unwind_row){.start = UINT32_MAX});
+	uint32_t buckets = (uint32_t)align_up(((binary->code_end - binary->code_start) >> UNWIND_BUCKET_SHIFT) + 1, 2);
+	AUTO_FREE uint32_t *first_rows = NEW_ARRAY(uint32_t, buckets);
+	bytes_append(out, &(struct unwind_table){buckets, (uint32_t)rows.count}, sizeof(struct unwind_table));
+	for (uint32_t bucket = 0, row = 0; bucket < buckets; bucket++) {
+		while (rows.items[row + 1].start <= bucket << UNWIND_BUCKET_SHIFT)
+			row++;
+		first_rows[bucket] = row;
+		struct unwind_row usual = usual_row(&rows.items[row], bucket << UNWIND_BUCKET_SHIFT);
+		bytes_append(out, &usual, sizeof(usual));
+	}
+	bytes_append(out, rows.items, rows.count * sizeof(*rows.items));
+	bytes_append(out, first_rows, buckets * sizeof(*first_rows));
+}

@@ -1,0 +1,12 @@
+// Names for addresses in a file's data.
+#pragma once
+
+#include "code/binary.h"
+
+struct variable_query {
+	uint64_t address;
+	char *name; // the answer, which the caller frees: the demangled name, then any fields; or NULL
+};
+
+// The queries are sorted by address. Fields are followed down to a structure that is a lock.
+void variables_name(struct binary *binary, struct variable_query *queries, size_t count);

@@ -1,0 +1,192 @@
+// Follows a thread through one fork or exec. ptrace is used for that system call alone.
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+
+#include "control/process.h"
+#include "target/launch.h"
+
+static bool is_spawn_or_exec(long number)
+{
+	static const long numbers[] = {MACHINE_SPAWN_SYSCALLS, SYS_execve, SYS_execveat};
+	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
+		if (numbers[i] == number)
+			return true;
+	return false;
+}
+
+struct watched_call {
+	pid_t tid;
+	unsigned options; // PTRACE_O_ flags
+	uint64_t answer;
+	uint64_t clone_flags;
+};
+
+// This flag does nothing but hide the child from its parent's tracer. The agent puts the register back afterwards.
+static void reveal_child(const struct watched_call *call, struct cpu *cpu)
+{
+	if (cpu_syscall_number(cpu) != SYS_clone || !(call->clone_flags & CLONE_UNTRACED))
+		return;
+	cpu_change_first_argument(cpu, call->clone_flags & ~(uint64_t)CLONE_UNTRACED);
+	error_discard(cpu_set(call->tid, cpu));
+}
+
+// Answers the waiting thread and runs it to the event. Any other outcome leaves it released.
+static struct error *watch(struct process *process, const struct watched_call *call, struct stop *stop)
+{
+	pid_t tid = call->tid;
+	*stop = (struct stop){0};
+	struct error *error = tracee_seize(tid, call->options);
+	if (!error)
+		error = tracee_await_interrupt(tid);
+	server_answer(process, error ? 0 : call->answer);
+	TRY(error);
+	for (;;) {
+		tracee_step(tid, stop->signal);
+		// A thread that execs takes over its leader's id, so then any id may report.
+		TRY(tracee_wait(call->options & PTRACE_O_TRACEEXEC ? 0 : tid, true, stop));
+		if (stop->kind == STOP_ENDED || stop->kind == STOP_EXEC || stop->kind == STOP_SPAWN)
+			return NULL;
+		struct cpu cpu;
+		bool is_the_call = !error_discard(cpu_get(tid, &cpu)) && is_spawn_or_exec(cpu_syscall_number(&cpu));
+		if (is_the_call && stop->kind == STOP_SYSCALL_ENTRY)
+			reveal_child(call, &cpu);
+		// Any signal makes a fork start again, even one that only stops the process, and it does not ask again.
+		bool returned = is_the_call && stop->kind == STOP_SYSCALL_EXIT && !cpu_may_restart(&cpu);
+		// A handler might never return. If it does, the thread asks again.
+		bool handled =
+			stop->kind == STOP_SIGNAL && procfs_status(tid, "SigCgt", 16, 0) >> (stop->signal - 1) & 1;
+		if (!returned && !handled)
+			continue;
+		tracee_release(tid, stop->signal);
+		bool hid_child = returned && cpu_syscall_result(&cpu) > 0;
+		return hid_child ? error_create("it was created with CLONE_UNTRACED") : NULL;
+	}
+}
+
+static void add_guest(struct process *process, uint32_t ticket, pid_t parent, pid_t child)
+{
+	AUTO_FREE char *command = procfs_text(child, "cmdline");
+	struct drain *drain = &process->session->drain;
+	LOCK_SCOPE(&drain->lock);
+	VEC_PUSH(&process->pool->guests, (struct guest){ticket, child,
+							sink_add_process(&drain->sink, (uint32_t)child,
+									 (uint32_t)parent, command, ORIGIN_NEW)});
+}
+
+static void add_sharer(struct process *process, pid_t child)
+{
+	for (size_t i = process->sharers.count; i-- > 0;)
+		if (procfs_has_ended((pid_t)process->sharers.items[i]))
+			process->sharers.items[i] = VEC_POP(&process->sharers);
+	VEC_PUSH(&process->sharers, (uint32_t)child);
+}
+
+static void remove_sharer(struct process *process, pid_t child)
+{
+	for (size_t i = process->sharers.count; i-- > 0;)
+		if ((pid_t)process->sharers.items[i] == child)
+			process->sharers.items[i] = VEC_POP(&process->sharers);
+}
+
+void follow_abandon_sharers(struct process *process)
+{
+	VEC_EACH(sharer, &process->sharers) {
+		if (procfs_has_ended((pid_t)*sharer))
+			continue;
+		AUTO_FREE char *consequence = must_format("process %u ran on untraced", *sharer);
+		session_report_gap(process->session, consequence,
+				   error_create("it outlived process %d, whose memory it shared", process->pid));
+	}
+}
+
+static struct error *adopt_child(struct process *process, pid_t parent, pid_t child, const struct watched_call *call)
+{
+	TRY(tracee_await_interrupt(child));
+	if (!(call->clone_flags & CLONE_VM))
+		return process_follow_fork(process, child);
+	add_guest(process, (uint32_t)call->answer, parent, child);
+	if (!(call->clone_flags & CLONE_VFORK))
+		add_sharer(process, child);
+	tracee_release(child, 0);
+	return NULL;
+}
+
+void follow_spawn(struct process *process, pid_t pid, pid_t tid, uint64_t clone_flags)
+{
+	uint32_t ticket = atomic_fetch_add(&process->session->tickets, 1) + 1;
+	struct stop stop;
+	struct watched_call call = {.tid = tid,
+				    .options = PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACECLONE,
+				    .answer = ticket,
+				    .clone_flags = clone_flags};
+	struct error *error = watch(process, &call, &stop);
+	if (!error && stop.kind == STOP_SPAWN) {
+		// The child's pool takes a descriptor for a moment, which a parent that shares them must not notice.
+		bool parent_waits = clone_flags & CLONE_FILES;
+		if (!parent_waits)
+			tracee_release(tid, 0);
+		error = adopt_child(process, pid, stop.child, &call);
+		if (parent_waits)
+			tracee_release(tid, 0);
+	}
+	session_report_gap(process->session, "a child process ran untraced", error);
+}
+
+// The file as the thread would find it, whatever its root and working folder.
+static char *path_through_proc(pid_t tid, int folder_fd, const char *path)
+{
+	if (!strncmp(path, "/proc/self/", strlen("/proc/self/")))
+		return must_format("/proc/%d/%s", tid, path + strlen("/proc/self/"));
+	if (*path == '/')
+		return must_format("/proc/%d/root%s", tid, path);
+	if (folder_fd == AT_FDCWD)
+		return must_format("/proc/%d/cwd/%s", tid, path);
+	return must_format("/proc/%d/fd/%d%s%s", tid, folder_fd, *path ? "/" : "", path);
+}
+
+// The threads that an exec ends keep the names that they had before it.
+static void begin_exec(struct process *process, pid_t pid)
+{
+	struct drain *drain = &process->session->drain;
+	bool is_guest = pid != process->pid;
+	LOCK_SCOPE(&drain->lock);
+	pool_reader_read_names(process->pool, &drain->sink, is_guest ? pid : 0);
+	process->pool->is_execing = !is_guest;
+}
+
+bool follow_exec(struct process *process, pid_t pid, pid_t tid, int folder_fd, uint64_t path_address)
+{
+	AUTO_FREE char *path = remote_read_string(&process->remote, path_address);
+	AUTO_FREE char *reachable = path_through_proc(tid, folder_fd, path ? path : "");
+	AUTO_FREE char *consequence = must_format("%s ran untraced", path && *path ? path : "a program");
+	if (launch_is_privileged(reachable)) {
+		session_report_gap(process->session, consequence,
+				   error_create("it gains privileges, which tracing would take away"));
+		LOCK_SCOPE(&process->session->drain.lock);
+		VEC_EACH(guest, &process->pool->guests)
+			guest->unwatched |= guest->pid == pid;
+		server_answer(process, 0);
+		return false;
+	}
+	begin_exec(process, pid);
+	struct stop stop;
+	struct error *error = watch(process, &(struct watched_call){.tid = tid, .options = PTRACE_O_TRACEEXEC}, &stop);
+	bool replaced = !error && stop.kind == STOP_EXEC;
+	if (replaced) {
+		remove_sharer(process, pid);
+		LOCK_SCOPE(&process->session->drain.lock);
+		VEC_EACH(guest, &process->pool->guests)
+			guest->gone |= guest->pid == pid;
+		if (pid == process->pid)
+			drain_remove(&process->session->drain, process->pool, END_PROCESS);
+	} else {
+		LOCK_SCOPE(&process->session->drain.lock);
+		process->pool->is_execing = false;
+	}
+	if (replaced && !(error = launch_finish_exec(pid)))
+		error = process_follow_exec(process->session, pid, process);
+	session_report_gap(process->session, consequence, error);
+	return replaced;
+}

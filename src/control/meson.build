@@ -1,0 +1,16 @@
+recorder_sources += files(
+  'attach.c',
+  'budget.c',
+  'catalog.c',
+  'checkup.c',
+  'demote.c',
+  'follow.c',
+  'loads.c',
+  'patching.c',
+  'process.c',
+  'program.c',
+  'record.c',
+  'server.c',
+  'session.c',
+  'supervise.c',
+)

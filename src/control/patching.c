@@ -1,0 +1,318 @@
+// Carries out the plans for a process's modules.
+#include <errno.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+
+#include "control/demote.h"
+#include "control/process.h"
+
+enum {
+	PLACEMENT_TRIES = 4
+};
+
+// The drain's lock is held.
+static void publish_views(struct process *process)
+{
+	if (!process->pool)
+		return;
+	struct code_views *code = &process->pool->code;
+	code->views.count = 0;
+	memset(code->cache, 0, sizeof(code->cache));
+	map_clear(&code->stack_by_hash);
+	code->trace_process = process->pool->trace_process;
+	memset(code->go_runtimes, 0, sizeof(code->go_runtimes));
+	VEC_EACH(load, &process->loads)
+		if ((*load)->go_runtime)
+			code->go_runtimes[(*load)->go_runtime - 1] = (*load)->module->plan;
+	VEC_EACH(load, &process->loads)
+		if ((*load)->coverage.words)
+			VEC_PUSH(&code->views, (struct code_view){(*load)->bias, (*load)->module, &(*load)->coverage});
+}
+
+static bool has_vanished(const struct process *process, const struct load *load)
+{
+	return !load_is_mapped(process, load);
+}
+
+static bool is_reserved(const struct process *process, const struct load *load)
+{
+	(void)process;
+	return load->stage == LOAD_RESERVED;
+}
+
+static struct error *remove_loads(struct process *process, struct caller *caller,
+				  bool (*is_unwanted)(const struct process *, const struct load *))
+{
+	for (size_t i = process->loads.count; i-- > 0;) {
+		struct load *load = process->loads.items[i];
+		if (!is_unwanted(process, load))
+			continue;
+		text_drop_twins(caller, load_placement(load), &load->twins);
+		if (load->area.size) {
+			TRY(agent_link_set_area(&process->agent, &process->remote, load->slot, NULL));
+			TRY(REMOTE_CALL(caller, NULL, munmap, load->area.start, load->area.size));
+		}
+		LOCK_SCOPE(&process->session->drain.lock);
+		// Events that are still in the pool may refer to its addresses.
+		drain_round(&process->session->drain);
+		process->loads.items[i] = VEC_POP(&process->loads);
+		publish_views(process);
+		load_destroy(load);
+	}
+	return NULL;
+}
+
+static struct error *map_stub_area(struct process *process, struct caller *caller, struct load *load, uint64_t size)
+{
+	const struct binary *binary = load->module->binary;
+	for (int tries = 1;; tries++) {
+		uint64_t wanted =
+			maps_find_room(&process->maps, load->bias + binary->start, load->bias + binary->end, size);
+		if (!wanted)
+			return error_create("there is no free address space within a jump's reach of %s", binary->name);
+		struct error *error = REMOTE_CALL(caller, NULL, mmap, wanted, size, PROT_READ | PROT_EXEC,
+						  MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, UINT64_MAX);
+		if (!error) {
+			load->area.start = wanted;
+			load->area.size = size;
+			maps_add(&process->maps, wanted, wanted + size);
+		}
+		// The map may be out of date.
+		if (!error || error->errno_value != EEXIST || tries == PLACEMENT_TRIES)
+			return error;
+		error_destroy(error);
+		TRY(maps_read(&process->maps, process->remote.maps_fd));
+	}
+}
+
+static struct error *take_slot(struct process *process, struct load *load)
+{
+	bool used[MAX_STUB_AREAS] = {0};
+	VEC_EACH(other, &process->loads)
+		if ((*other)->area.size)
+			used[(*other)->slot] = true;
+	for (load->slot = 0; load->slot < MAX_STUB_AREAS; load->slot++)
+		if (!used[load->slot])
+			return NULL;
+	return error_create("it has more than %d libraries with probes, which is weft's limit", MAX_STUB_AREAS);
+}
+
+static struct error *move_threads_into(struct freeze *freeze, struct borrowed_thread *borrowed, struct stub_map map)
+{
+	VEC_EACH(thread, &freeze->threads) {
+		uint64_t before = cpu_pc(&thread->cpu);
+		cpu_enter_stubs(&thread->cpu, map);
+		if (cpu_pc(&thread->cpu) == before)
+			continue;
+		if (thread->tid == borrowed->tid)
+			TRY(borrowed_thread_return(borrowed));
+		TRY(cpu_set(thread->tid, &thread->cpu));
+	}
+	return NULL;
+}
+
+// Before any probe runs, the drain must know what it will be told.
+static void announce(struct process *process)
+{
+	LOCK_SCOPE(&process->session->drain.lock);
+	VEC_EACH(load, &process->loads) {
+		if ((*load)->stage != LOAD_RESERVED)
+			continue;
+		plan_coverage((*load)->module->plan, &(*load)->coverage);
+		sink_describe_module(&process->session->drain.sink, (*load)->module);
+		demote_announce_load(process, *load);
+	}
+	sink_describe_markers(&process->session->drain.sink, &process->session->options->selection.chosen_markers);
+	publish_views(process);
+}
+
+static enum probe_style style_of(const struct process *process)
+{
+	const struct record_options *options = process->session->options;
+	return (options->precise ? PROBES_FENCED : 0) |
+	       (goroutine_choice_mutes(&options->selection.choice) ? PROBES_GATED : 0);
+}
+
+static struct error *reserve_area(struct process *process, struct caller *caller, struct load *load)
+{
+	uint64_t size = align_up(image_size(load->module->plan, style_of(process)), MACHINE_PAGE_SIZE);
+	if (!size)
+		return NULL;
+	TRY(take_slot(process, load));
+	TRY(map_stub_area(process, caller, load, size));
+	image_find_tables(load->module->plan, style_of(process), &load->area.unwind_table, &load->area.go_tables);
+	return agent_link_set_area(&process->agent, &process->remote, load->slot, &load->area);
+}
+
+// Should weft die halfway, no probe may be live without the hooks that keep it safe. So modules with those go first,
+// and take the first slots, which are the last to be restored.
+static int compare_loads(const void *left, const void *right)
+{
+	const struct load *a = *(struct load *const *)left, *b = *(struct load *const *)right;
+	return COMPARE(b->module->plan->has_vital_hooks, a->module->plan->has_vital_hooks);
+}
+
+struct error *loads_reserve(struct process *process, struct caller *caller)
+{
+	TRY(maps_read(&process->maps, process->remote.maps_fd));
+	TRY(remove_loads(process, caller, has_vanished));
+	VEC_SORT(&process->loads, compare_loads);
+	VEC_EACH(load, &process->loads)
+		if ((*load)->stage == LOAD_PLANNED)
+			TRY(reserve_area(process, caller, *load));
+	// Twins go wherever the kernel likes, so they come after all the areas have their places.
+	VEC_EACH(load, &process->loads) {
+		if ((*load)->stage != LOAD_PLANNED)
+			continue;
+		if ((*load)->area.size && !(*load)->area.foreign_changes)
+			text_make_twins(caller, load_placement(*load), &(*load)->twins);
+		(*load)->stage = LOAD_RESERVED;
+	}
+	return NULL;
+}
+
+struct error *loads_unreserve(struct process *process, struct caller *caller)
+{
+	return remove_loads(process, caller, is_reserved);
+}
+
+struct image_spec load_image_spec(const struct process *process, const struct load *load)
+{
+	return (struct image_spec){load->module->plan, style_of(process), load->area.start - load->bias,
+				   load->module->first_id};
+}
+
+struct filler {
+	struct image_sink sink;
+	const struct remote *remote;
+	const struct load *load;
+};
+
+static struct error *fill_stubs(struct image_sink *sink, uint64_t offset, const void *bytes, size_t size)
+{
+	const struct filler *filler = (struct filler *)sink;
+	return remote_write(filler->remote, filler->load->area.start + offset, bytes, size);
+}
+
+static struct error *fill_twins(struct image_sink *sink, uint64_t from, uint64_t to, const patch_vec *patches)
+{
+	const struct filler *filler = (struct filler *)sink;
+	return text_patch_twins(filler->remote, load_placement(filler->load), &filler->load->twins, from, to, patches);
+}
+
+// The image is kept only if threads may have to be moved into it, or patches to be written in place.
+static struct error *fill(struct process *process, struct load *load)
+{
+	struct image_spec spec = load_image_spec(process, load);
+	struct filler filler = {{fill_stubs, fill_twins}, &process->remote, load};
+	if (process->may_wait && text_has_twins(load_placement(load), &load->twins)) {
+		TRY(image_write(spec, &filler.sink));
+	} else {
+		image_init(&load->image, spec);
+		TRY(fill_stubs(&filler.sink, 0, load->image.stubs, load->image.size));
+		TRY(fill_twins(&filler.sink, 0, UINT64_MAX, &load->image.patches));
+	}
+	binary_release_pages(load->module->binary, load->module->binary->bytes, load->module->binary->size);
+	if (spec.plan->purpose == PLAN_TO_DEMOTE)
+		load->places = image_places(spec.plan, spec.style);
+	load->revisions = spec.plan->revised.count;
+	load->area.semaphores = (uint32_t)(image_size(spec.plan, spec.style) - VEC_BYTES(&spec.plan->semaphores));
+	if (!load->area.go_tables)
+		return NULL;
+	uint64_t go_tables = load->area.start + load->area.go_tables;
+	TRY(remote_write(&process->remote, go_tables + offsetof(struct go_tables, bias), &load->bias,
+			 sizeof(load->bias)));
+	uint32_t runtime = load->go_runtime;
+	TRY(remote_write(&process->remote, go_tables + offsetof(struct go_tables, runtime), &runtime, sizeof(runtime)));
+	return load == loads_go_runtime(process)
+		       ? remote_write(&process->remote, AGENT_FIELD(&process->agent, go_tables), &go_tables,
+				      sizeof(go_tables))
+		       : NULL;
+}
+
+struct error *loads_fill(struct process *process)
+{
+	announce(process);
+	VEC_EACH(load, &process->loads) {
+		if ((*load)->stage != LOAD_RESERVED)
+			continue;
+		(*load)->stage = LOAD_FILLED;
+		if ((*load)->area.size)
+			TRY(fill(process, *load));
+	}
+	return NULL;
+}
+
+// The process keeps a list of them, so that they can be lowered without this recorder.
+static struct error *raise_semaphores(struct process *process, struct load *load)
+{
+	const struct plan *plan = load->module->plan;
+	AUTO_VEC address_vec addresses = {0};
+	VEC_EACH(semaphore, &plan->semaphores) {
+		VEC_PUSH(&addresses, load->bias + *semaphore);
+		TRY(remote_adjust_semaphore(&process->remote, VEC_LAST(&addresses), 1));
+	}
+	if (!addresses.count)
+		return NULL;
+	TRY(remote_write(&process->remote, load->area.start + load->area.semaphores, addresses.items,
+			 VEC_BYTES(&addresses)));
+	load->area.semaphore_count = (uint32_t)addresses.count;
+	return agent_link_set_area(&process->agent, &process->remote, load->slot, &load->area);
+}
+
+struct error *loads_commit(struct process *process, struct caller *caller, struct freeze *freeze)
+{
+	VEC_EACH(entry, &process->loads) {
+		struct load *load = *entry;
+		if (load->stage != LOAD_FILLED)
+			continue;
+		load->stage = LOAD_PATCHED;
+		if (!load->area.size)
+			continue;
+		// Stubs work whether or not the code is patched, so threads move first.
+		if (freeze && load->image.stubs)
+			TRY(move_threads_into(freeze, (struct borrowed_thread *)caller,
+					      (struct stub_map){&load->area, load->image.stubs}));
+		TRY(text_commit(&process->remote, caller, load_placement(load), &load->twins, &load->image.patches));
+		TRY(raise_semaphores(process, load));
+		free(load->image.stubs);
+		load->image.stubs = NULL;
+		if (!load->area.foreign_changes)
+			VEC_FREE(&load->image.patches);
+	}
+	return NULL;
+}
+
+struct error *loads_apply(struct process *process, struct caller *caller, struct freeze *freeze)
+{
+	TRY(loads_reserve(process, caller));
+	TRY(loads_fill(process));
+	return loads_commit(process, caller, freeze);
+}
+
+void loads_abandon(struct process *process, struct caller *caller)
+{
+	VEC_EACH(load, &process->loads)
+		text_drop_twins(caller, load_placement(*load), &(*load)->twins);
+}
+
+void loads_inherit(struct process *child, const struct process *parent)
+{
+	VEC_EACH(original, &parent->loads) {
+		struct load *load = NEW(struct load);
+		*load = **original;
+		bitmap_init(&load->coverage, 0, (*original)->coverage.size);
+		memcpy((void *)load->coverage.words, (const void *)(*original)->coverage.words,
+		       bitmap_bytes(load->coverage.size));
+		size_t places_size = load->module->binary->functions.count * sizeof(*load->places);
+		if (load->places)
+			load->places = memcpy(must_realloc(NULL, places_size, 1), load->places, places_size);
+		load->twins = (struct twins){0};
+		load->image = (struct image){0};
+		VEC_EACH(patch, &(*original)->image.patches)
+			VEC_PUSH(&load->image.patches, *patch);
+		VEC_PUSH(&child->loads, load);
+	}
+	LOCK_SCOPE(&child->session->drain.lock);
+	publish_views(child);
+}

@@ -1,0 +1,54 @@
+#include "control/session.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/eventfd.h>
+
+void session_notice(struct session *session, const char *format, ...)
+{
+	char text[1024];
+	va_list arguments;
+	va_start(arguments, format);
+	vsnprintf(text, sizeof(text), format, arguments);
+	va_end(arguments);
+	LOCK_SCOPE(&session->drain.lock);
+	sink_notice(&session->drain.sink, text);
+}
+
+void session_report_gap(struct session *session, const char *consequence, struct error *error)
+{
+	if (error && error->errno_value != ESRCH) {
+		AUTO_FREE char *text = must_format("%s: %s", consequence, error->message);
+		LOCK_SCOPE(&session->drain.lock);
+		sink_gap(&session->drain.sink, text);
+	}
+	error_destroy(error);
+}
+
+void session_report(struct session *session, const char *consequence, struct error *error)
+{
+	if (error && error->errno_value != ESRCH)
+		session_notice(session, "%s: %s", consequence, error->message);
+	error_destroy(error);
+}
+
+void session_add_process(struct session *session, struct process *process)
+{
+	LOCK_SCOPE(&session->lock);
+	VEC_PUSH(&session->processes, process);
+	eventfd_write(session->wake_fd, 1);
+}
+
+void session_ask_snapshot(struct session *session, char *cause)
+{
+	LOCK_SCOPE(&session->drain.lock);
+	flight_ask(&session->flight, cause);
+	drain_nudge(&session->drain);
+}
+
+char *session_describe_death(const char *who, int wait_status)
+{
+	return must_format("%s was killed by signal %d (%s)", who, WTERMSIG(wait_status),
+			   strsignal(WTERMSIG(wait_status)));
+}

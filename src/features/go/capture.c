@@ -1,0 +1,288 @@
+#include "features/go/capture.h"
+
+#include "code/go/module.h"
+#include "features/go/plan.h"
+#include "protocol/points.h"
+
+enum {
+	// Between the frames of two stacks.
+	GAP = 16,
+	MAX_CALLBACKS = 1 << 20,
+};
+
+enum task_state go_state_of(uint64_t status)
+{
+	switch (status & GO_STATUS_MASK) {
+	case GO_STATUS_RUNNABLE:
+		return TASK_RUNNABLE;
+	case GO_STATUS_RUNNING:
+	case GO_STATUS_COPYING_STACK:
+		return TASK_RUNNING;
+	case GO_STATUS_SYSCALL:
+		return TASK_IN_SYSCALL;
+	case GO_STATUS_WAITING:
+	case GO_STATUS_LEAKED:
+		return TASK_WAITING;
+	case GO_STATUS_PREEMPTED:
+		return TASK_STOPPED;
+	default:
+		return TASK_DEAD;
+	}
+}
+
+uint32_t go_wait_reason(struct sink *sink, const struct go_module *go, uint64_t reason)
+{
+	const string_vec *reasons = go ? &go->wait_reasons : NULL;
+	reason &= UINT8_MAX;
+	return reasons && reason && reason < reasons->count ? sink_text(sink, reasons->items[reason]) + 1 : 0;
+}
+
+uint32_t go_start_number(struct sink *sink, const struct code_views *code, uint64_t pc)
+{
+	uint32_t outer = sink_function_at(sink, code, pc), number = map_get(&sink->start_by_function, outer);
+	const struct ran_function *function = outer ? &sink->functions.items[outer - 1] : NULL;
+	if (number != NO_INDEX || !function || !function->module->plan->go)
+		return number != NO_INDEX ? number : outer;
+	number = sink_function(sink, function->module->first_id +
+					     go_start_function(function->module->plan, function->index)) +
+		 1;
+	map_put(&sink->start_by_function, outer, number);
+	return number;
+}
+
+static int compare_labels(const void *a, const void *b)
+{
+	return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+void go_append_labels(byte_vec *out, const char *text, size_t size)
+{
+	AUTO_VEC VEC(const char *) keys = {0};
+	struct cursor rest = cursor_over(text, size);
+	for (const char *key; *(key = cursor_string(&rest));) {
+		cursor_string(&rest);
+		if (!rest.failed)
+			VEC_PUSH(&keys, key);
+	}
+	VEC_SORT(&keys, compare_labels);
+	VEC_EACH(key, &keys) {
+		bytes_string(out, *key);
+		bytes_string(out, *key + strlen(*key) + 1);
+	}
+}
+
+// The one that a point belongs to.
+struct runtime {
+	const struct go_module *go; // or NULL
+	uint64_t first_id;
+};
+
+// A plugin has no tag, and works on the first runtime unless an executable is a later one.
+static struct runtime runtime_of(const struct code_views *code, uint32_t tag)
+{
+	const struct plan *const *plans = code->go_runtimes;
+	for (uint32_t i = 0; i < MAX_RUNTIMES && plans[i]; i++)
+		if (plans[i]->go->header.tag == tag)
+			return (struct runtime){.go = plans[i]->binary->go, .first_id = i * TASK_IDS_PER_RUNTIME};
+	return (struct runtime){.go = plans[0] ? plans[0]->binary->go : NULL};
+}
+
+// A system stack's 0 stays as it is.
+static uint64_t trace_id(struct runtime runtime, uint64_t id)
+{
+	return id ? runtime.first_id + id : 0;
+}
+
+static void become(struct point_event *event, uint32_t kind, uint64_t value)
+{
+	event->kind = kind;
+	event->value = value;
+}
+
+static void leave(struct go_thread *thread, struct raw_point point, uint32_t detail, struct point_event *event)
+{
+	event->sp = thread->on_system_stack ? thread->left_at : point.sp + thread->shift;
+	event->detail = detail;
+	event->kind = thread->id || detail ? EVENT_TASK_LEAVE : EVENT_PROBE;
+	thread->id = thread->shift = 0;
+	thread->on_system_stack = false;
+}
+
+// A recovered panic may have left callbacks behind.
+static void enter_goroutine(struct go_thread *thread, uint64_t id, struct raw_point point, struct point_event *event)
+{
+	uint64_t top = point.values[SWITCHED_STACK_TOP], sp = point.values[SWITCHED_SP];
+	while (thread->callbacks.count &&
+	       (VEC_LAST(&thread->callbacks).id != id || VEC_LAST(&thread->callbacks).depth > top - sp))
+		thread->callbacks.count--;
+	// A thread that is about to end resumes its system stack, whose id is 0.
+	if (!id) {
+		leave(thread, point, 0, event);
+		return;
+	}
+	if (point.id == POINT_GO_RUN || id != thread->id)
+		become(event, EVENT_TASK_RUN, id);
+	thread->id = id;
+	thread->on_system_stack = false;
+	thread->shift = (thread->callbacks.count ? VEC_LAST(&thread->callbacks).offset : 0) - (uint32_t)top;
+	event->sp = (uint32_t)sp + thread->shift;
+}
+
+// The next frames continue just below the last.
+static void continue_elsewhere(struct go_thread *thread, struct raw_point point, struct point_event *event)
+{
+	event->sp = thread->left_at = point.sp + thread->shift;
+	thread->shift = event->sp - GAP - (uint32_t)point.values[SWITCHED_SP];
+	thread->on_system_stack = point.id != POINT_GO_CALLBACK;
+}
+
+static void begin_callback(struct go_thread *thread, uint64_t id, struct raw_point point, struct point_event *event)
+{
+	uint64_t top = point.values[SWITCHED_STACK_TOP];
+	struct go_callback callback = {id, thread->id, top - point.values[SWITCHED_SP], .outer_shift = thread->shift};
+	continue_elsewhere(thread, point, event);
+	callback.offset = thread->shift + (uint32_t)top;
+	if (thread->callbacks.count < MAX_CALLBACKS)
+		VEC_PUSH(&thread->callbacks, callback);
+	if (id != thread->id)
+		become(event, EVENT_TASK_BORROW, id);
+	thread->id = id;
+}
+
+static void end_callback(struct go_thread *thread, struct raw_point point, struct point_event *event)
+{
+	event->kind = EVENT_TASK_FOREIGN;
+	// It began before the recording.
+	if (!thread->callbacks.count) {
+		continue_elsewhere(thread, point, event);
+		return;
+	}
+	struct go_callback callback = VEC_POP(&thread->callbacks);
+	// Another runtime's goroutine may have called the C code that called back.
+	if (callback.outer_id != callback.id)
+		become(event, callback.outer_id ? EVENT_TASK_RUN : EVENT_TASK_RELEASE, callback.outer_id);
+	thread->id = callback.outer_id;
+	thread->shift = callback.outer_shift;
+	thread->on_system_stack = thread->id != 0;
+	event->sp = thread->left_at = (uint32_t)point.values[SWITCHED_SP] + thread->shift;
+}
+
+static void change_state(struct point_event *event, uint64_t id, enum task_state from, enum task_state to,
+			 uint32_t reason)
+{
+	// EVENT_TASK_CREATE says more than a change from the dead does.
+	if (from == to || from == TASK_DEAD || !id)
+		return;
+	become(event, EVENT_TASK_STATE, id);
+	event->detail = TASK_STATE_CHANGE(from, to, reason);
+}
+
+static void translate_status(struct sink *sink, struct runtime runtime, const uint64_t *values,
+			     struct point_event *event)
+{
+	enum task_state from = go_state_of(values[1]), to = go_state_of(values[2]);
+	bool waits = from == TASK_WAITING || to == TASK_WAITING;
+	uint32_t reason = waits ? go_wait_reason(sink, runtime.go, values[3]) : 0;
+	change_state(event, trace_id(runtime, values[0]), from, to, reason);
+}
+
+static void translate_description(struct sink *sink, const struct code_views *code, struct raw_point point,
+				  size_t numbers, struct point_event *event)
+{
+	become(event, point.id == POINT_GO_CREATE ? EVENT_TASK_CREATE : EVENT_TASK_LABELS, point.values[0]);
+	if (point.id == POINT_GO_CREATE) {
+		bytes_uleb(event->more, go_start_number(sink, code, point.values[1]));
+		// That is a return address.
+		bytes_uleb(event->more, sink_function_at(sink, code, point.values[2] - 1));
+	}
+	go_append_labels(event->more, (const char *)(point.values + numbers),
+			 (point.count - numbers) * sizeof(uint64_t));
+}
+
+static void translate_signal(struct sink *sink, const struct code_views *code, struct raw_point point,
+			     struct point_event *event)
+{
+	uint64_t pc = point.values[0];
+	struct code_place at = code_views_locate(code, pc);
+	const struct binary *binary = at.function == NO_INDEX ? NULL : at.view->module->binary;
+	const struct function *function = binary ? &binary->functions.items[at.function] : NULL;
+	become(event, EVENT_GO_SIGNAL, 0);
+	bytes_uleb(event->more, sink_function_at(sink, code, pc));
+	// Other code may use the frame pointer for anything. Without a frame of its own, a function's caller is at the
+	// sp.
+	if (function && function->go_record)
+		for (size_t i = go_frame_size(binary, function, pc - at.view->bias) ? 2 : 1; i < point.count; i++)
+			bytes_uleb(event->more, sink_function_at(sink, code, point.values[i] - 1));
+}
+
+static void collector_step(struct point_event *event, uint32_t step, uint64_t value)
+{
+	become(event, EVENT_GC, value);
+	event->detail = step;
+}
+
+bool go_translate(struct sink *sink, const struct code_views *code, struct go_thread *thread, struct raw_point point,
+		  struct point_event *event)
+{
+	static const uint8_t fewest_values[POINT_GC] = {
+		[POINT_GO_RUN] = 3,    [POINT_GO_BACK] = 3,   [POINT_GO_CALLBACK] = 3, [POINT_GO_CALLBACK_END] = 1,
+		[POINT_GO_CALL_C] = 1, [POINT_GO_SYSTEM] = 1, [POINT_GO_STATUS] = 4,   [POINT_GO_CREATE] = 3,
+		[POINT_GO_LABELS] = 1, [POINT_GO_SIGNAL] = 2};
+	struct runtime runtime = runtime_of(code, GO_POINT_TAG(point.id));
+	point.id = GO_POINT_ID(point.id);
+	if (point.id >= POINT_GC) {
+		collector_step(event, point.id - POINT_GC, point.count ? trace_id(runtime, point.values[0]) : 0);
+		return event->detail < GC_PREEMPTED;
+	}
+	if (point.count < fewest_values[point.id])
+		return false;
+	switch ((enum point_id)point.id) {
+	case POINT_GO_RUN:
+	case POINT_GO_BACK:
+		enter_goroutine(thread, trace_id(runtime, point.values[SWITCHED_ID]), point, event);
+		break;
+	case POINT_GO_CALLBACK:
+		begin_callback(thread, trace_id(runtime, point.values[SWITCHED_ID]), point, event);
+		break;
+	case POINT_GO_CALLBACK_END:
+		end_callback(thread, point, event);
+		break;
+	case POINT_GO_CALL_C:
+	case POINT_GO_SYSTEM:
+		event->kind = point.id == POINT_GO_CALL_C ? EVENT_TASK_FOREIGN : EVENT_PROBE;
+		continue_elsewhere(thread, point, event);
+		break;
+	case POINT_GO_LEAVE:
+	case POINT_GO_STOPPED:
+		leave(thread, point, point.id == POINT_GO_STOPPED ? TASK_LEAVE_STOPPED : 0, event);
+		break;
+	case POINT_GO_STATUS:
+		translate_status(sink, runtime, point.values, event);
+		break;
+	case POINT_GO_SYSCALL:
+		change_state(event, thread->id, TASK_RUNNING, TASK_IN_SYSCALL, 0);
+		break;
+	case POINT_GO_SYSCALL_END:
+		change_state(event, thread->id, TASK_IN_SYSCALL, TASK_RUNNING, 0);
+		break;
+	case POINT_GO_CREATE:
+	case POINT_GO_LABELS:
+		translate_description(sink, code, point, fewest_values[point.id], event);
+		if (point.id == POINT_GO_CREATE)
+			event->value = trace_id(runtime, event->value);
+		break;
+	case POINT_GO_TOO_MANY:
+		sink_notice(sink, "too many goroutines were chosen at once, and some that were started through a "
+				  "variable are not recorded");
+		break;
+	case POINT_GO_SIGNAL:
+		translate_signal(sink, code, point, event);
+		break;
+	case POINT_GO_PREEMPTED:
+		collector_step(event, GC_PREEMPTED, 0);
+		break;
+	default:
+		break;
+	}
+	return true;
+}

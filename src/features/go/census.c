@@ -1,0 +1,130 @@
+// Lists the goroutines of a process that weft has attached to. The process runs meanwhile, so what is read may be
+// stale.
+#include "base/units.h"
+#include "code/go/module.h"
+#include "control/process.h"
+#include "features/go/plan.h"
+#include "probes/decode.h"
+#include "probes/store.h"
+
+enum {
+	MAX_GOROUTINES = 1 << 24,
+	SAVED_SP_TO_TASK = 16, // in runtime.gobuf
+};
+
+struct census {
+	struct go_memory memory;
+	struct process *process;
+	const struct load *load;
+	const struct go_tables *tables;
+	bool traced;
+	uint64_t start_ns;
+};
+
+static bool read_remote(struct go_memory *memory, uint64_t address, void *bytes, size_t size)
+{
+	return !error_discard(remote_read(&((struct census *)memory)->process->remote, address, bytes, size));
+}
+
+static uint64_t word_in(const uint8_t *task, uint32_t offset)
+{
+	uint64_t word;
+	memcpy(&word, task + offset, sizeof(word));
+	return word;
+}
+
+// runtime.allgs has no name in a stripped file. Of the variables that allgadd uses, it is the slice that begins
+// with a goroutine, whose saved context points back to it. In a library the first has ended, and may have a new id.
+static bool read_all_tasks(struct census *census, const struct load *load, address_vec *tasks)
+{
+	struct plan *plan = load->module->plan;
+	uint32_t adder = go_plan_find(plan, "runtime.allgadd");
+	AUTO_VEC address_vec variables = {0};
+	plan_want(plan, adder);
+	plan_decode(plan);
+	if (adder != NO_INDEX) {
+		struct code code = plan_code(plan, adder);
+		code_variables(plan->binary, adder, &code, &variables);
+	}
+	VEC_EACH(variable, &variables) {
+		uint64_t slice[3], first, self;
+		struct go_memory *memory = &census->memory;
+		if (!read_remote(memory, load->bias + *variable, slice, sizeof(slice)) || !slice[1] ||
+		    slice[1] > slice[2] || slice[2] > MAX_GOROUTINES ||
+		    !read_remote(memory, slice[0], &first, sizeof(first)) ||
+		    !read_remote(memory, first + census->tables->layout.saved_sp + SAVED_SP_TO_TASK, &self,
+				 sizeof(self)) ||
+		    self != first)
+			continue;
+		VEC_EXTEND_TO(tasks, slice[1]);
+		return read_remote(memory, slice[0], tasks->items, tasks->count * sizeof(uint64_t));
+	}
+	return false;
+}
+
+static void describe(struct census *census, const uint8_t *task)
+{
+	const struct go_layout *layout = &census->tables->layout;
+	struct trace_task goroutine = {.id = word_in(task, layout->id),
+				       .state = go_state_of(word_in(task, layout->status))};
+	if (goroutine.state == TASK_DEAD || !goroutine.id)
+		return;
+	goroutine.id += (census->load->go_runtime - 1) * TASK_IDS_PER_RUNTIME;
+	uint8_t in_c = 0;
+	if (goroutine.state == TASK_IN_SYSCALL &&
+	    read_remote(&census->memory, word_in(task, layout->thread) + layout->in_c, &in_c, 1) && in_c)
+		goroutine.state = TASK_RUNNING;
+	// It may be gone by the time that there are probes to say so.
+	goroutine.state = census->traced ? goroutine.state : TASK_DEAD;
+	char text[GO_MAX_LABELS_SIZE];
+	AUTO_VEC byte_vec labels = {0};
+	go_append_labels(
+		&labels, text,
+		go_read_labels(&census->memory, census->tables->labels_format, word_in(task, layout->labels), text));
+	struct drain *drain = &census->process->session->drain;
+	const struct pool_reader *pool = census->process->pool;
+	LOCK_SCOPE(&drain->lock);
+	goroutine.process = pool->trace_process;
+	goroutine.time_ns = census->start_ns - drain->sink.clock.origin.ns;
+	goroutine.function = go_start_number(&drain->sink, &pool->code, word_in(task, layout->start_pc)) - 1;
+	goroutine.creator = sink_function_at(&drain->sink, &pool->code, word_in(task, layout->creator_pc) - 1) - 1;
+	goroutine.reason =
+		go_wait_reason(&drain->sink, census->load->module->binary->go, word_in(task, layout->wait_reason)) - 1;
+	goroutine.labels = cursor_over(labels.items, labels.count);
+	sink_add_task(&drain->sink, &goroutine);
+}
+
+static void count_runtime(struct process *process, const struct load *load, bool traced)
+{
+	// On an unknown release no probe would tell when a state ends.
+	traced &= go_release_is_known(load->module->binary->go);
+	struct census census = {
+		.memory = {read_remote},
+		.process = process,
+		.load = load,
+		.tables = &load->module->plan->go->header,
+		.traced = traced,
+		.start_ns = monotonic_ns(),
+	};
+	const struct go_layout *layout = &census.tables->layout;
+	AUTO_VEC address_vec tasks = {0};
+	if (!read_all_tasks(&census, load, &tasks)) {
+		session_notice(
+			process->session,
+			"the goroutines that were there before the recording cannot be found, so they have no names");
+		return;
+	}
+	uint8_t task[GO_MAX_FIELD_END];
+	size_t size = 8 + MAX(MAX(MAX(layout->id, layout->status), MAX(layout->wait_reason, layout->labels)),
+			      MAX(MAX(layout->start_pc, layout->creator_pc), layout->thread));
+	VEC_EACH(address, &tasks)
+		if (read_remote(&census.memory, *address, task, size))
+			describe(&census, task);
+}
+
+void go_take_census(struct process *process, bool traced)
+{
+	VEC_EACH(load, &process->loads)
+		if ((*load)->go_runtime)
+			count_runtime(process, *load, traced);
+}

@@ -1,0 +1,316 @@
+// The point probes in a Go runtime.
+#include <assert.h>
+#include <sys/stat.h>
+
+#include "arch/go_code.h"
+#include "code/go/module.h"
+#include "features/go/plan.h"
+#include "probes/decode.h"
+#include "probes/store.h"
+#include "protocol/points.h"
+#include "protocol/pool.h"
+#include "trace/format.h"
+
+enum {
+	MAX_SWITCHES = 4,
+	// Here system calls stopped passing through casgstatus.
+	GO_WITH_QUICK_SYSCALLS = 26,
+	GO_WITH_LISTED_LABELS = 24,
+};
+
+static const char CHANGE_STATUS[] = "runtime.casgstatus";
+
+uint32_t go_plan_find(const struct plan *plan, const char *name)
+{
+	return map_get(&plan->go->by_name, hash_string(name));
+}
+
+static struct point point_of(unsigned id, enum point_place place)
+{
+	return (struct point){WORD(WORD_POINT, id), .place = (uint8_t)place};
+}
+
+// The architecture's code takes POINT_GO_RESUME as it is, and needs no runtime for it.
+static void add_at(struct plan *plan, uint32_t function, struct point point, bool vital)
+{
+	uint32_t id = WORD_DETAIL(point.word);
+	assert(id == GO_POINT_ID(id));
+	if (id != POINT_GO_RESUME)
+		point.word = WORD(WORD_POINT, id | plan->go->header.tag << GO_POINT_ID_BITS);
+	plan_add_point(plan, function, point, vital);
+}
+
+// Two copies of one library are two runtimes, so it is the file that counts, and not what it holds.
+static uint32_t tag_of(const struct binary *binary)
+{
+	struct stat file = {0};
+	if (!binary->go->has_main || binary->interpreter || binary->fixed_address)
+		return 0;
+	fstat(binary->fd, &file);
+	return 1 + (uint32_t)(hash_mix(hash_u64(file.st_dev), file.st_ino) % ((1U << GO_TAG_BITS) - 1));
+}
+
+static struct point with(struct point point, struct capture value)
+{
+	point.values[point.value_count++] = value;
+	return point;
+}
+
+static struct point in_agent(struct point point, bool wanted)
+{
+	point.in_agent = wanted;
+	return point;
+}
+
+// A function that moves between stacks, with what each of its loads of the stack pointer does.
+static const struct switcher {
+	const char *name;
+	unsigned count;
+	enum point_id points[2];
+	bool optional; // the linker drops it from programs that have no use for it
+} SWITCHERS[] = {
+	{"runtime.gogo", 1, {POINT_GO_RUN}},
+	{"runtime.mcall", 1, {POINT_GO_LEAVE}},
+	{"runtime.morestack", 1, {POINT_GO_SYSTEM}},
+	{"runtime.systemstack", 2, {POINT_GO_SYSTEM, POINT_GO_BACK}},
+	{"runtime.asmcgocall", 2, {POINT_GO_CALL_C, POINT_GO_BACK}, true},
+	{"runtime.cgocallback", 2, {POINT_GO_CALLBACK, POINT_GO_CALLBACK_END}, true},
+};
+
+static uint32_t find_switcher(struct plan *plan, const struct switcher *switcher)
+{
+	// Newer releases do the work in a second, local function.
+	uint32_t index = switcher->points[0] == POINT_GO_RUN ? go_plan_find(plan, "gogo") : NO_INDEX;
+	index = index == NO_INDEX ? go_plan_find(plan, switcher->name) : index;
+	plan_want(plan, index);
+	plan_decode(plan);
+	return index;
+}
+
+static struct point switch_point(const struct plan *plan, enum point_id id, const struct go_switch *site, bool gated)
+{
+	const struct go_layout *layout = &plan->binary->go->layout;
+	struct point point = point_of(id, POINT_AT_OFFSET);
+	point.offset = site->offset;
+	if (id != POINT_GO_LEAVE)
+		point = with(point, site->new_sp);
+	if (id <= POINT_GO_CALLBACK)
+		point = with(with(point, capture_load(site->new_task, layout->id)),
+			     capture_load(site->new_task, layout->stack_top));
+	if (gated && (id == POINT_GO_RUN || id == POINT_GO_CALLBACK))
+		point = with(point, site->new_task);
+	return in_agent(point, gated && id != POINT_GO_BACK && id != POINT_GO_CALL_C && id != POINT_GO_SYSTEM);
+}
+
+// Nothing is added until every switch has been recognised. Returns the name of one that was not, or NULL.
+static const char *add_switches(struct plan *plan, bool gated)
+{
+	struct go_switch sites[ARRAY_SIZE(SWITCHERS)][MAX_SWITCHES];
+	uint32_t functions[ARRAY_SIZE(SWITCHERS)];
+	for (size_t i = 0; i < ARRAY_SIZE(SWITCHERS); i++) {
+		const struct switcher *switcher = &SWITCHERS[i];
+		uint32_t index = functions[i] = find_switcher(plan, switcher);
+		if (index == NO_INDEX && (switcher->optional || (i && !plan->binary->go->has_main)))
+			continue;
+		struct code code = index == NO_INDEX ? (struct code){0} : plan_code(plan, index);
+		size_t count =
+			index == NO_INDEX ? 0 : go_code_switches(plan->binary, index, &code, sites[i], MAX_SWITCHES);
+		for (size_t at = 0; at < MAX(switcher->count, MIN(count, MAX_SWITCHES)); at++)
+			// Any further loads only undo an alignment.
+			if (at >= count || sites[i][at].changes_task != (at < switcher->count) ||
+			    (at < switcher->count && switcher->points[at] <= POINT_GO_CALLBACK &&
+			     !sites[i][at].has_task))
+				return switcher->name;
+	}
+	struct code first = plan_code(plan, functions[0]);
+	if (!go_code_task_place(plan->binary, functions[0], &first, &plan->go->header))
+		return SWITCHERS[0].name;
+	for (size_t i = 0; i < ARRAY_SIZE(SWITCHERS); i++)
+		for (unsigned at = 0; functions[i] != NO_INDEX && at < SWITCHERS[i].count; at++)
+			add_at(plan, functions[i], switch_point(plan, SWITCHERS[i].points[at], &sites[i][at], gated),
+			       true);
+	return NULL;
+}
+
+static void add(struct plan *plan, const char *name, struct point point)
+{
+	uint32_t index = go_plan_find(plan, name);
+	if (index != NO_INDEX)
+		add_at(plan, index, point, false);
+	// A plugin has only those parts of the runtime that it calls.
+	if ((index == NO_INDEX && plan->binary->go->has_main) ||
+	    map_get(&plan->go->inlined, hash_string(name)) != NO_INDEX)
+		VEC_PUSH(&plan->go->warnings,
+			 must_format("%s has %s inlined or left out, so some of what weft learns from it is missing",
+				     plan->binary->name, name));
+}
+
+static void add_span(struct plan *plan, const char *name, struct point begin, enum gc_step end)
+{
+	add(plan, name, begin);
+	add(plan, name, point_of(POINT_GC + end, POINT_AT_RETURNS));
+}
+
+// Returns whether any was found. The exchange itself lies in the atomic package's functions, inlined in turn.
+static bool add_inlined_status_changes(struct plan *plan, uint32_t index)
+{
+	const struct function *function = &plan->binary->functions.items[index];
+	const struct go_layout *layout = &plan->binary->go->layout;
+	AUTO_VEC go_exchange_vec exchanges = {0};
+	bool any = false;
+	plan_want(plan, index);
+	plan_decode(plan);
+	struct code code = plan_code(plan, index);
+	go_code_exchanges(plan->binary, index, &code, &exchanges);
+	VEC_EACH(exchange, &exchanges) {
+		uint32_t offset = exchange->offset, task = (uint32_t)exchange->displacement - layout->status;
+		const char *name = go_inlined_at(plan->binary, function, &offset);
+		if (name && strstr(name, "/atomic."))
+			name = go_inlined_at(plan->binary, function, &offset);
+		if (!name || strcmp(name, CHANGE_STATUS) != 0)
+			continue;
+		struct point point = with(point_of(POINT_GO_STATUS, POINT_AT_OFFSET),
+					  capture_load(exchange->base, task + layout->id));
+		point.offset = exchange->offset;
+		add_at(plan, index,
+		       with(with(with(point, exchange->expected), exchange->desired),
+			    capture_load(exchange->base, task + layout->wait_reason)),
+		       false);
+		any = true;
+	}
+	return any;
+}
+
+// Given a profile, the compiler inlines functions of any size.
+static void find_inlined(struct plan *plan)
+{
+	AUTO_VEC name_vec names = {0};
+	for (uint32_t i = 0; i < plan->binary->functions.count; i++) {
+		const struct function *function = &plan->binary->functions.items[i];
+		if (!function->go_record || !go_is_runtime(plan, i))
+			continue;
+		bool changes_status = false;
+		names.count = 0;
+		go_inlined_names(plan->binary, function, &names);
+		VEC_EACH(name, &names) {
+			if (!strcmp(*name, CHANGE_STATUS))
+				changes_status = true;
+			else
+				map_put(&plan->go->inlined, hash_string(*name), i);
+		}
+		if (changes_status && !add_inlined_status_changes(plan, i))
+			map_put(&plan->go->inlined, hash_string(CHANGE_STATUS), i);
+	}
+}
+
+static void add_goroutine_points(struct plan *plan)
+{
+	const struct binary *binary = plan->binary;
+	const struct go_layout *layout = &binary->go->layout;
+	struct capture task = go_code_argument(binary, 0, 0);
+	struct point status = with(point_of(POINT_GO_STATUS, POINT_AT_ENTRY), capture_load(task, layout->id));
+	status = with(with(status, go_code_argument(binary, 1, 8)), go_code_argument(binary, 2, 12));
+	add(plan, CHANGE_STATUS, with(status, capture_load(task, layout->wait_reason)));
+	add(plan, "runtime.newproc1",
+	    in_agent(with(point_of(POINT_GO_CREATE, POINT_AT_RETURNS), go_code_argument(binary, 0, 40)), true));
+	if (binary->go->release >= GO_WITH_QUICK_SYSCALLS) {
+		add(plan, "runtime.reentersyscall", point_of(POINT_GO_SYSCALL, POINT_AT_ENTRY));
+		add(plan, "runtime.exitsyscall", point_of(POINT_GO_SYSCALL_END, POINT_AT_ENTRY));
+	}
+	plan->go->header.labels_format = binary->go->release >= GO_WITH_LISTED_LABELS ? GO_LABELS_LIST : GO_LABELS_MAP;
+	const char *set_labels = "runtime/pprof.runtime_setProfLabel";
+	if (go_plan_find(plan, set_labels) != NO_INDEX)
+		add(plan, set_labels, in_agent(with(point_of(POINT_GO_LABELS, POINT_AT_ENTRY), task), true));
+}
+
+static struct point gc_point(enum gc_step step)
+{
+	return point_of(POINT_GC + step, POINT_AT_ENTRY);
+}
+
+static void add_collector_points(struct plan *plan, bool rooted)
+{
+	struct capture target = capture_load(go_code_argument(plan->binary, 0, 0), plan->binary->go->layout.id);
+	// gcStart and gcMarkDone often return without acting. These are called once they have made up their minds.
+	add(plan, "runtime.gcBgMarkStartWorkers", gc_point(GC_CYCLE_BEGIN));
+	add(plan, "runtime.gcMarkTermination", gc_point(GC_MARKED));
+	add(plan, "runtime.freeSomeWbufs", gc_point(GC_SWEPT));
+	add_span(plan, "runtime.stopTheWorldWithSema", gc_point(GC_STOP_WORLD), GC_WORLD_STOPPED);
+	add(plan, "runtime.startTheWorldWithSema", point_of(POINT_GC + GC_WORLD_STARTED, POINT_AT_RETURNS));
+	add(plan, "runtime.gcAssistAlloc", gc_point(GC_ASSIST_BEGIN));
+	add(plan, "runtime.gcAssistAlloc", in_agent(point_of(POINT_GC + GC_ASSIST_END, POINT_AT_RETURNS), rooted));
+	add_span(plan, "runtime.suspendG", with(gc_point(GC_SUSPEND_BEGIN), target), GC_SUSPEND_END);
+	add(plan, "runtime.tgkill", gc_point(GC_SIGNAL_SENT));
+	add_span(plan, "runtime.scanstack", with(gc_point(GC_SCAN_BEGIN), target), GC_SCAN_END);
+	add(plan, "runtime.scanframeworker", gc_point(GC_SCAN_FRAME));
+}
+
+// These need no argument, so they hold for any release.
+static char *add_scheduler_points(struct plan *plan, bool gated)
+{
+	uint32_t preempt = go_plan_find(plan, "runtime.asyncPreempt");
+	const char *unknown =
+		preempt == NO_INDEX && plan->binary->go->has_main ? "runtime.asyncPreempt" : add_switches(plan, gated);
+	if (unknown)
+		return must_format("weft does not recognise its %s", unknown);
+	if (preempt != NO_INDEX)
+		add_at(plan, preempt, in_agent(point_of(POINT_GO_RESUME, POINT_AT_RETURNS), true), true);
+	add(plan, "runtime.goschedImpl", in_agent(point_of(POINT_GO_LEAVE, POINT_AT_ENTRY), gated));
+	add(plan, "runtime.preemptPark", in_agent(point_of(POINT_GO_STOPPED, POINT_AT_ENTRY), gated));
+	if (gated)
+		add(plan, "runtime.goexit1", in_agent(point_of(POINT_GO_EXIT, POINT_AT_ENTRY), true));
+	return NULL;
+}
+
+static void index_names(struct plan *plan)
+{
+	for (uint32_t i = 0; i < plan->binary->functions.count; i++) {
+		const struct function *function = &plan->binary->functions.items[i];
+		if (function->go_record && !function->adapter)
+			map_put(&plan->go->by_name, hash_string(go_function_of(plan->binary, function).name), i);
+	}
+}
+
+void go_plan_create(struct plan *plan, struct goroutine_choice *choice)
+{
+	const struct go_module *module = plan->binary->go;
+	const char *version = *module->version ? module->version : "an unknown Go";
+	plan->go = NEW(struct go_plan);
+	plan->go->header.tag = tag_of(plan->binary);
+	index_names(plan);
+
+	AUTO_FREE char *problem = module->problem       ? must_strdup(module->problem)
+				  : !module->has_layout ? must_strdup("the layout of its goroutines cannot be found")
+							: add_scheduler_points(plan, goroutine_choice_mutes(choice));
+	if (problem) {
+		plan->untraceable = "is in a Go program whose runtime weft cannot follow";
+		VEC_PUSH(&plan->go->warnings,
+			 must_format("%s is not traced: it is from %s, and %s; weft knows Go 1.%d to 1.%d",
+				     plan->binary->name, version, problem, OLDEST_GO, NEWEST_GO));
+		return;
+	}
+	if (go_release_is_known(module)) {
+		if (go_was_built_with(plan->binary, "-pgo="))
+			find_inlined(plan);
+		add_goroutine_points(plan);
+		add_collector_points(plan, choice && choice->rooted);
+	} else {
+		VEC_PUSH(&plan->go->warnings, must_format("%s is from %s, and weft knows Go 1.%d to 1.%d; calls and "
+							  "goroutine switches are recorded, but not "
+							  "start functions, states, locks, labels or collections",
+							  plan->binary->name, version, OLDEST_GO, NEWEST_GO));
+	}
+	go_exclude_special(plan);
+	go_tables_write(plan, choice);
+}
+
+void go_plan_destroy(struct go_plan *go)
+{
+	if (!go)
+		return;
+	VEC_FREE(&go->tables);
+	map_deinit(&go->by_name);
+	map_deinit(&go->inlined);
+	strings_deinit(&go->warnings);
+	free(go);
+}

@@ -1,0 +1,120 @@
+// Which function a goroutine was started for, and the tables by which the agent picks goroutines.
+#include <ctype.h>
+
+#include "arch/go_code.h"
+#include "base/units.h"
+#include "code/go/module.h"
+#include "code/go/names.h"
+#include "features/go/plan.h"
+
+enum {
+	MAX_WRAPPERS = 4
+};
+
+// The compiler turns `go f(x)` into a closure without arguments, named like any other in the same function.
+static bool wraps_call(const struct go_function *function)
+{
+	const char *last = strrchr(function->name, '.');
+	return function->wrapper && last &&
+	       (!strncmp(last, ".gowrap", strlen(".gowrap")) || !strncmp(last, ".func", strlen(".func")) ||
+		isdigit((unsigned char)last[1]) || strstr(last, "·dwrap·"));
+}
+
+static uint32_t unwrap(const struct plan *plan, uint32_t index)
+{
+	const struct binary *binary = plan->binary;
+	if (!binary->functions.items[index].go_record)
+		return NO_INDEX;
+	struct go_function function = go_function_of(binary, &binary->functions.items[index]);
+	size_t length = strlen(function.name), suffix = strlen("-fm");
+	// A method value.
+	if (length > suffix && !strcmp(function.name + length - suffix, "-fm")) {
+		AUTO_FREE char *method = must_strndup(function.name, length - suffix);
+		return go_plan_find(plan, method);
+	}
+	if (!wraps_call(&function))
+		return NO_INDEX;
+	struct go_indirect_start indirect;
+	return binary_function_at(binary,
+				  function.wrapped ? function.wrapped : go_code_callee(binary, index, &indirect));
+}
+
+uint32_t go_start_function(const struct plan *plan, uint32_t index)
+{
+	for (uint32_t depth = 0, inner; depth < MAX_WRAPPERS && (inner = unwrap(plan, index)) != NO_INDEX; depth++)
+		index = inner;
+	return index;
+}
+
+static void write_indirect_starts(struct plan *plan)
+{
+	const struct binary *binary = plan->binary;
+	for (uint32_t i = 0; i < binary->functions.count; i++) {
+		if (!binary->functions.items[i].go_record)
+			continue;
+		struct go_function function = go_function_of(binary, &binary->functions.items[i]);
+		struct go_indirect_start indirect;
+		if (!wraps_call(&function) || function.wrapped || go_code_callee(binary, i, &indirect) ||
+		    !indirect.count)
+			continue;
+		bytes_append(&plan->go->tables, &indirect, sizeof(indirect));
+		plan->go->header.indirect_count++;
+	}
+}
+
+static void write_ids(struct go_plan *go, pattern_vec *patterns)
+{
+	AUTO_VEC address_vec ids = {0};
+	VEC_EACH(pattern, patterns) {
+		uint64_t id;
+		if (error_discard(parse_count(pattern->text, &id)))
+			continue;
+		pattern->matched = pattern->exact = true;
+		VEC_PUSH(&ids, id);
+	}
+	VEC_SORT(&ids, compare_u64);
+	bytes_append(&go->tables, ids.items, ids.count * sizeof(uint64_t));
+	go->header.id_count = (uint32_t)ids.count;
+}
+
+static void write_starts(struct plan *plan, pattern_vec *patterns)
+{
+	const struct binary *binary = plan->binary;
+	for (enum pattern_pass pass = 0; patterns_need_pass(patterns, pass); pass++) {
+		for (uint32_t i = 0; i < binary->functions.count; i++) {
+			const struct function *start = &binary->functions.items[go_start_function(plan, i)];
+			const char *name = start->go_record ? go_function_of(binary, start).name : NULL;
+			if (!name ||
+			    !patterns_visit(patterns, pass, name, strcmp(name, GO_MAIN_START) ? name : GO_MAIN_ALIAS))
+				continue;
+			bytes_append(&plan->go->tables, &binary->functions.items[i].address, sizeof(uint64_t));
+			plan->go->header.start_count++;
+		}
+	}
+}
+
+static void write_labels(struct go_plan *go, const pattern_vec *labels)
+{
+	size_t before = go->tables.count;
+	VEC_EACH(label, labels) {
+		size_t start = go->tables.count;
+		bytes_string(&go->tables, label->text);
+		go->tables.items[start + strcspn(label->text, "=")] = 0;
+	}
+	go->header.labels_size = (uint32_t)(go->tables.count - before);
+}
+
+void go_tables_write(struct plan *plan, struct goroutine_choice *choice)
+{
+	struct go_plan *go = plan->go;
+	go->header.layout = plan->binary->go->layout;
+	VEC_EXTEND_TO(&go->tables, sizeof(go->header));
+	write_indirect_starts(plan);
+	if (goroutine_choice_is_made(choice)) {
+		go->header.by_identity = choice->goroutines.count > 0;
+		write_ids(go, &choice->goroutines);
+		write_starts(plan, &choice->goroutines);
+		write_labels(go, &choice->labels);
+	}
+	memcpy(go->tables.items, &go->header, sizeof(go->header));
+}

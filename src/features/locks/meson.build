@@ -1,0 +1,10 @@
+sources += files(
+  'capture.c',
+  'command.c',
+  'contention.c',
+  'cycles.c',
+  'feature.c',
+  'format.c',
+  'numbering.c',
+  'order.c',
+)

@@ -1,0 +1,277 @@
+// The order is worked out again with a node for each *life* of a lock. A life ends when its memory is allocated anew,
+// or when it lies on a stack below a call that begins or ends.
+#include "features/locks/order.h"
+
+#include "model/stacks.h"
+
+enum {
+	// So much below a call is taken to be its own stack.
+	STACK_REACH = 64 << 10,
+	MAX_HELD = 64,
+};
+
+struct life {
+	uint32_t lock, first_thread;
+	bool has_other_threads;
+	bool is_lasting; // it is a variable or on the heap, and so not known to be any one thread's
+};
+
+// A lock that is on some edge.
+struct suspect {
+	uint64_t place; // its process, and the part of its address that stack pointers have
+	uint32_t lock;
+	uint32_t life; // NO_INDEX between two
+	bool is_lasting;
+};
+
+struct holding {
+	uint32_t life, depth;
+	bool shared;
+};
+
+struct holder {
+	VEC(struct holding) held;
+	bool has_ended;
+};
+
+struct order {
+	struct call_visitor visitor;
+	const struct locks *locks;
+	VEC(struct suspect) suspects; // by place
+	struct map suspect_by_lock, edge_by_key;
+	VEC(struct life) lives;
+	edge_vec edges; // between lives
+	struct holder *holders;
+};
+
+static uint64_t place_of(uint32_t process, uint64_t address)
+{
+	return (uint64_t)process << 32 | (uint32_t)address;
+}
+
+static size_t suspects_before(const struct order *order, uint64_t place)
+{
+	return place ? COUNT_UP_TO(order->suspects.items, order->suspects.count, place, place - 1) : 0;
+}
+
+static void pass_call(struct call_visitor *visitor, const struct call *call)
+{
+	struct order *order = (struct order *)visitor;
+	// A goroutine's stack pointers are not addresses.
+	if (call->task_id)
+		return;
+	uint32_t sp = call->frame->sp;
+	uint64_t top = place_of(order->locks->trace->threads.items[call->thread].process, sp);
+	for (size_t i = suspects_before(order, top - MIN(sp, STACK_REACH)); i < suspects_before(order, top); i++)
+		if (!order->suspects.items[i].is_lasting)
+			order->suspects.items[i].life = NO_INDEX;
+}
+
+static uint32_t enter(struct call_visitor *visitor, const struct call *call)
+{
+	pass_call(visitor, call);
+	return 0;
+}
+
+static void pass_allocation(struct order *order, const struct event_context *now)
+{
+	uint64_t address = now->event->value;
+	uint64_t size = (uint64_t)now->event->detail * ALLOCATION_UNIT;
+	uint64_t first = place_of(now->process, address);
+	for (size_t i = suspects_before(order, first); i < suspects_before(order, first + size); i++) {
+		struct suspect *suspect = &order->suspects.items[i];
+		const struct trace_lock *lock = &order->locks->trace->locks.items[suspect->lock];
+		if (lock->process != now->process || lock->address - address >= size)
+			continue;
+		suspect->life = NO_INDEX;
+		suspect->is_lasting = true;
+	}
+}
+
+// A new thread may be given the stack of one that has ended.
+static bool ended_with_thread(const struct order *order, const struct life *life)
+{
+	return !life->is_lasting && !life->has_other_threads && order->holders[life->first_thread].has_ended;
+}
+
+static uint32_t obtain_life(struct order *order, struct suspect *suspect, uint32_t thread)
+{
+	if (suspect->life == NO_INDEX || ended_with_thread(order, &order->lives.items[suspect->life])) {
+		suspect->life = (uint32_t)order->lives.count;
+		VEC_PUSH(&order->lives, (struct life){.lock = suspect->lock,
+						      .first_thread = thread,
+						      .is_lasting = suspect->is_lasting});
+	}
+	struct life *life = &order->lives.items[suspect->life];
+	life->has_other_threads |= thread != life->first_thread;
+	return suspect->life;
+}
+
+static struct holding *find_holding(const struct order *order, const struct holder *holder, uint32_t lock)
+{
+	VEC_EACH(holding, &holder->held)
+		if (order->lives.items[holding->life].lock == lock)
+			return holding;
+	return NULL;
+}
+
+// Only edges that the first walk found count, so its filters hold here too.
+static void add_edge(struct order *order, const struct holding *held, const struct holding *taken,
+		     const struct event_context *now)
+{
+	const struct life *lives = order->lives.items;
+	uint32_t known = map_get(&order->locks->edge_by_key, edge_key(lives[held->life].lock, lives[taken->life].lock));
+	if (known == NO_INDEX)
+		return;
+	uint64_t key = edge_key(held->life, taken->life);
+	uint32_t index = map_get(&order->edge_by_key, key);
+	if (index == NO_INDEX) {
+		map_put(&order->edge_by_key, key, index = (uint32_t)order->edges.count);
+		VEC_PUSH(&order->edges,
+			 (struct order_edge){.held = held->life,
+					     .taken = taken->life,
+					     .stack = trace_stack_in(order->locks->trace, now->event->value),
+					     .thread = now->thread});
+	}
+	order->edges.items[index].exclusive |= !held->shared || !taken->shared;
+}
+
+static void let_go(struct holder *holder, struct holding *holding)
+{
+	memmove(holding, holding + 1, (size_t)(&VEC_LAST(&holder->held) - holding) * sizeof(*holding));
+	holder->held.count--;
+}
+
+static void pass_lock_step(struct order *order, struct suspect *suspect, const struct event_context *now)
+{
+	struct holder *holder = &order->holders[now->thread];
+	struct holding *again = find_holding(order, holder, suspect->lock);
+	uint32_t flags = now->event->detail, step = flags & LOCK_STEP_MASK;
+	if (step == LOCK_RELEASED && again && !--again->depth)
+		let_go(holder, again);
+	if (step != LOCK_ACQUIRED)
+		return;
+	if (again) {
+		again->depth++;
+		return;
+	}
+	struct holding taken = {
+		.life = obtain_life(order, suspect, now->thread), .depth = 1, .shared = flags & LOCK_STEP_SHARED};
+	if (!(flags & LOCK_STEP_TRIED))
+		VEC_EACH(held, &holder->held)
+			add_edge(order, held, &taken, now);
+	if (holder->held.count == MAX_HELD)
+		let_go(holder, holder->held.items);
+	VEC_PUSH(&holder->held, taken);
+}
+
+static void sight(struct call_visitor *visitor, const struct event_context *now)
+{
+	struct order *order = (struct order *)visitor;
+	order->holders[now->thread].has_ended = now->event->kind == EVENT_END;
+	if (now->event->kind == EVENT_ALLOCATED)
+		pass_allocation(order, now);
+	if (now->event->kind != EVENT_LOCK)
+		return;
+	uint32_t suspect = map_get(&order->suspect_by_lock, trace_lock_in(order->locks->trace, now->event->value));
+	if (suspect != NO_INDEX)
+		pass_lock_step(order, &order->suspects.items[suspect], now);
+}
+
+static int compare_suspects(const void *a, const void *b)
+{
+	return COMPARE(((const struct suspect *)a)->place, ((const struct suspect *)b)->place);
+}
+
+static void find_suspects(struct order *order)
+{
+	const struct trace *trace = order->locks->trace;
+	AUTO_FREE bool *on_edge = NEW_ARRAY(bool, trace->locks.count);
+	VEC_EACH(edge, &order->locks->edges)
+		on_edge[edge->held] = on_edge[edge->taken] = true;
+	for (uint32_t i = 0; i < trace->locks.count; i++) {
+		const struct trace_lock *lock = &trace->locks.items[i];
+		if (on_edge[i])
+			VEC_PUSH(&order->suspects, (struct suspect){.place = place_of(lock->process, lock->address),
+								    .lock = i,
+								    .life = NO_INDEX,
+								    .is_lasting = lock->name != NULL});
+	}
+	VEC_SORT(&order->suspects, compare_suspects);
+	for (uint32_t i = 0; i < order->suspects.count; i++)
+		map_put(&order->suspect_by_lock, order->suspects.items[i].lock, i);
+}
+
+// A lock that only its own thread ever takes makes nobody wait.
+static void drop_private_edges(struct order *order)
+{
+	size_t kept = 0;
+	VEC_EACH(edge, &order->edges) {
+		const struct life *held = &order->lives.items[edge->held], *taken = &order->lives.items[edge->taken];
+		if ((held->is_lasting || held->has_other_threads) && (taken->is_lasting || taken->has_other_threads))
+			order->edges.items[kept++] = *edge;
+	}
+	order->edges.count = kept;
+}
+
+// Turns lives into locks again. Returns a key that the same cycle has in all of its lives.
+static uint64_t restate_cycle(const struct order *order, struct order_cycle *cycle)
+{
+	const struct locks *locks = order->locks;
+	uint64_t sum = 0;
+	VEC_EACH(edge, &cycle->edges) {
+		edge->held = order->lives.items[edge->held].lock;
+		edge->taken = order->lives.items[edge->taken].lock;
+		uint64_t key = edge_key(edge->held, edge->taken);
+		edge->count = locks->edges.items[map_get(&locks->edge_by_key, key)].count;
+		sum += hash_mix(hash_mix(0, key), 0);
+	}
+	return sum;
+}
+
+static void find_cycles(const struct order *order, cycle_vec *cycles)
+{
+	AUTO(map_deinit) struct map seen = {0};
+	size_t kept = 0;
+	cycles_find(&order->edges, order->lives.count, cycles);
+	VEC_EACH(cycle, cycles) {
+		uint64_t key = restate_cycle(order, cycle);
+		if (map_get(&seen, key) == NO_INDEX)
+			cycles->items[kept++] = *cycle;
+		else
+			VEC_FREE(&cycle->edges);
+		map_put(&seen, key, 0);
+	}
+	cycles->count = kept;
+}
+
+static bool has_only_variables(const struct locks *locks)
+{
+	VEC_EACH(cycle, &locks->order_cycles)
+		VEC_EACH(edge, &cycle->edges)
+			if (!locks->trace->locks.items[edge->held].name)
+				return false;
+	return true;
+}
+
+void lock_order_confirm(struct locks *locks, struct trace *trace)
+{
+	if (has_only_variables(locks))
+		return;
+	struct order order = {.visitor = {.enter = enter, .leave = pass_call, .in_time_order = true, .sight = sight},
+			      .locks = locks,
+			      .holders = NEW_ARRAY(struct holder, trace->threads.count)};
+	find_suspects(&order);
+	calls_walk(trace, &FILTER_EVERYTHING, &order.visitor);
+	drop_private_edges(&order);
+	cycles_deinit(&locks->order_cycles);
+	find_cycles(&order, &locks->order_cycles);
+	for (size_t i = 0; i < trace->threads.count; i++)
+		VEC_FREE(&order.holders[i].held);
+	free(order.holders);
+	VEC_FREE(&order.suspects);
+	VEC_FREE(&order.lives);
+	VEC_FREE(&order.edges);
+	map_deinit(&order.suspect_by_lock);
+	map_deinit(&order.edge_by_key);
+}

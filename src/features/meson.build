@@ -1,0 +1,7 @@
+sources += files(
+  'table.c',
+)
+subdir('values')
+subdir('locks')
+subdir('sched')
+subdir('go')

@@ -1,0 +1,137 @@
+#include "base/units.h"
+#include "cli/reading.h"
+#include "features/sched/sleeps.h"
+#include "present/stacks.h"
+
+static const struct column_spec CAUSE_COLUMNS[] = {
+	{"ns", "Off CPU", CELL_DURATION},
+	{"count", "Times", CELL_COUNT},
+	{"runqueue_ns", "In queue", CELL_DURATION},
+	{"cause", "Cause", CELL_TEXT},
+};
+
+static const struct column_spec COLUMNS[] = {
+	{"ns", "Off CPU", CELL_DURATION}, {"count", "Times", CELL_COUNT},
+	{"max_ns", "Max", CELL_DURATION}, {"runqueue_ns", "In queue", CELL_DURATION},
+	{"cause", "Cause", CELL_TEXT},    {"syscall", NULL, CELL_TEXT},
+	{"lock", NULL, CELL_TEXT},        {"waker_tid", NULL, CELL_ID},
+	{"waker", NULL, CELL_TEXT},       {NULL, "On", CELL_TEXT},
+	{NULL, "Woken by", CELL_TEXT},    {"where", "Stack", CELL_TEXT},
+};
+
+static void print_causes(struct reading *reading, const struct sleeps *sleeps)
+{
+	struct sleep_row sums[CAUSE_COUNT] = {0};
+	VEC_EACH(row, &sleeps->rows) {
+		struct sleep_row *sum = &sums[row->key.cause];
+		sum->count += row->count;
+		sum->ns += row->ns;
+		// A sleep that had not ended has no time in the queue, which leaves the others' known.
+		sum->queued_ns += row->queued_ns == UINT64_MAX ? 0 : row->queued_ns;
+		sum->max_ns |= row->queued_ns != UINT64_MAX;
+	}
+	struct table table;
+	table_begin(&table, reading->format, &reading->json, "causes", CAUSE_COLUMNS, ARRAY_SIZE(CAUSE_COLUMNS));
+	for (enum sleep_cause cause = 0; cause < CAUSE_COUNT; cause++) {
+		if (!sums[cause].count)
+			continue;
+		table_number(&table, sums[cause].ns);
+		table_number(&table, sums[cause].count);
+		table_number(&table, sums[cause].max_ns ? sums[cause].queued_ns : CELL_NULL);
+		table_text(&table, sleep_cause_name(cause));
+	}
+	table_end(&table);
+}
+
+static const char *waker_name(const struct trace *trace, const struct sleep_key *key)
+{
+	if (key->waker_tid == NO_INDEX || !key->waker_tid)
+		return key->waker_tid ? NULL : "an interrupt";
+	if (key->waker_name != NO_INDEX)
+		return trace->texts.items[key->waker_name];
+	VEC_EACH(thread, &trace->threads)
+		if (thread->tid == key->waker_tid)
+			return thread->name;
+	return "";
+}
+
+static void add_row(struct table *table, struct reading *reading, const struct sleeps *sleeps,
+		    const struct sleep_row *row)
+{
+	const struct sleep_key *key = &row->key;
+	const char *call = key->call == NO_INDEX ? NULL : reading->trace->texts.items[key->call],
+		   *waker = waker_name(reading->trace, key);
+	bool by_thread = key->waker_tid && key->waker_tid != NO_INDEX;
+	AUTO_FREE char *lock = key->lock == NO_INDEX ? NULL : lock_name(reading->trace, key->lock);
+	AUTO_FREE char *described = by_thread ? must_format("%u %s", key->waker_tid, waker) : NULL;
+	AUTO_FREE char *line = stack_line(reading->trace, sleeps->frames.items, key->stack);
+	table_number(table, row->ns);
+	table_number(table, row->count);
+	table_number(table, row->max_ns);
+	table_number(table, row->queued_ns);
+	table_text(table, sleep_cause_name(key->cause));
+	table_text(table, call);
+	table_text(table, lock);
+	table_number(table, by_thread ? key->waker_tid : CELL_NULL);
+	table_text(table, waker);
+	if (table->format == OUTPUT_JSON) {
+		stack_json(&reading->json, reading->trace, "stack", sleeps->frames.items, key->stack);
+		stack_json(&reading->json, reading->trace, "waker_stack", sleeps->frames.items, key->waker_stack);
+	}
+	table_text(table, lock ? lock : call);
+	table_text(table, described ? described : waker);
+	table_text(table, line);
+}
+
+static void print_source(const struct trace *trace)
+{
+	static const char *const gaps[KERNEL_KIND_COUNT] = {
+		[KERNEL_NONE] = "Without the kernel's events, a sleep is the whole of a system call that slept, and "
+				"preemption is not seen; 'weft doctor' says how to get them.",
+		[KERNEL_PERF] = "perf does not say when a sleep ended, or who ended it, so time in the queue is known "
+				"only after preemption, and wakers only for futexes."};
+	if (gaps[trace->start.kernel])
+		puts(gaps[trace->start.kernel]);
+}
+
+static int run(const struct command *command, int argc, char **argv)
+{
+	AUTO(reading_deinit) struct reading reading;
+	struct error *error = reading_init(&reading, command, argc, argv, NULL, READ_FILTERS | READ_TABLE);
+	if (!error && !(reading.trace->start.features & RECORDED_SCHED))
+		error = error_create("%s does not have time off the CPU; record it again with 'weft record --sched'",
+				     reading.trace->path);
+	if (error)
+		return conclude(error, EXIT_FAILURE);
+	// --under goes by unwound stacks too, so its function need not have been traced.
+	reading.features |= READ_NO_FUNCTIONS;
+	if (reading.filter.only.count || reading.filter.never.count)
+		say("in sched, -F and -N change only the stacks outside system calls; choose with --under");
+	AUTO(sleeps_deinit) struct sleeps sleeps;
+	sleeps_init(&sleeps, reading.trace, &reading.filter, NULL);
+	reading_begin(&reading, stdout);
+	if (reading.format != OUTPUT_CSV)
+		print_causes(&reading, &sleeps);
+	if (reading.format == OUTPUT_TEXT)
+		puts(sleeps.rows.count                     ? ""
+		     : filter_hides_calls(&reading.filter) ? "No time off the CPU matches."
+							   : "No thread left the CPU.");
+	uint64_t shown = MIN(sleeps.rows.count, reading_row_limit(&reading));
+	struct table table;
+	table_begin(&table, reading.format, &reading.json, "sleeps", COLUMNS, ARRAY_SIZE(COLUMNS));
+	for (size_t i = 0; i < shown; i++)
+		add_row(&table, &reading, &sleeps, &sleeps.rows.items[i]);
+	table_end(&table);
+	if (reading.format == OUTPUT_TEXT) {
+		reading_print_cut(shown, sleeps.rows.count, "time");
+		print_source(reading.trace);
+	} else if (reading.format == OUTPUT_JSON) {
+		json_string(&reading.json, "kernel", KERNEL_NAMES[reading.trace->start.kernel]);
+		json_number(&reading.json, "misaligned", sleeps.outside_calls);
+	}
+	reading_end(&reading, &sleeps.summary);
+	return conclude(NULL, EXIT_FAILURE);
+}
+
+const struct command sched_command = {"sched", "Show time off the CPU, by stack, cause and waker",
+				      "weft sched [OPTION...] [TRACE]", "weft sched --thread 'worker*'", run};

@@ -1,0 +1,9 @@
+sources += files(
+  'command.c',
+  'feature.c',
+  'points.c',
+  'sleeps.c',
+)
+agent_sources += files(
+  'agent.c',
+)

@@ -1,0 +1,59 @@
+#include "features/values/static_probes.h"
+#include "code/load.h"
+
+#include <gelf.h>
+
+enum {
+	NOTE_STAPSDT = 3
+};
+
+static bool is_writable(const struct binary *binary, uint64_t address)
+{
+	VEC_EACH(segment, &binary->segments)
+		if (segment->writable && !segment->executable && address - segment->address < segment->memory_size)
+			return address % sizeof(uint16_t) == 0;
+	return false;
+}
+
+void markers_read(const struct binary *binary, marker_vec *markers)
+{
+	uint64_t unused, base = 0;
+	elf_section_named(binary->elf, ".stapsdt.base", &base);
+	for (struct cursor notes = elf_section_named(binary->elf, ".note.stapsdt", &unused); cursor_left(&notes);) {
+		uint32_t owner_size = cursor_u32(&notes), size = cursor_u32(&notes), type = cursor_u32(&notes);
+		struct cursor owner = cursor_slice(&notes, align_up(owner_size, 4)),
+			      note = cursor_slice(&notes, align_up(size, 4));
+		uint64_t address = cursor_u64(&note), noted_base = cursor_u64(&note), semaphore = cursor_u64(&note);
+		const char *provider = cursor_string(&note), *name = cursor_string(&note),
+			   *operands = cursor_string(&note);
+		// Prelinking moves the code, and not the notes.
+		uint64_t moved = base ? base - noted_base : 0;
+		if (type == NOTE_STAPSDT && !strcmp(cursor_string(&owner), "stapsdt") && !note.failed &&
+		    binary_code_range(binary, address + moved))
+			VEC_PUSH(markers,
+				 (struct marker){must_format("%s:%s", provider, name), operands, address + moved,
+						 semaphore && is_writable(binary, semaphore + moved) ? semaphore + moved
+												     : 0});
+	}
+}
+
+void markers_deinit(marker_vec *markers)
+{
+	VEC_EACH(marker, markers)
+		free(marker->name);
+	VEC_FREE(markers);
+}
+
+uint64_t markers_find_symbol(const struct binary *binary, const char *name)
+{
+	uint64_t address = 0;
+	struct symbol_walk walk = {binary->debug_elf ? binary->debug_elf : binary->elf};
+	for (const char *found; (found = symbol_walk_next(&walk));) {
+		if (!walk.symbol.st_value || GELF_ST_TYPE(walk.symbol.st_info) == STT_TLS || strcmp(found, name) != 0)
+			continue;
+		if (address && address != walk.symbol.st_value)
+			return 0;
+		address = walk.symbol.st_value;
+	}
+	return address;
+}

@@ -1,0 +1,5 @@
+recorder_sources += files(
+  'bpf.c',
+  'perf.c',
+  'time_namespace.c',
+)

@@ -1,0 +1,80 @@
+#include "model/live.h"
+
+#include "model/stacks.h"
+
+struct live_walk {
+	struct walk walk;
+	struct filter filter;
+};
+
+struct live_walk *live_walk_create(struct trace *outline, struct call_visitor *visitor)
+{
+	struct live_walk *live = NEW(struct live_walk);
+	live->filter = FILTER_EVERYTHING;
+	walk_init(&live->walk, outline, &live->filter, visitor);
+	return live;
+}
+
+void live_walk_destroy(struct live_walk *live)
+{
+	if (!live)
+		return;
+	walk_grow(&live->walk);
+	walk_discard(&live->walk);
+	free(live);
+}
+
+void live_walk_chunk(struct live_walk *live, struct event_chunk *chunk)
+{
+	walk_grow(&live->walk);
+	walk_chunk(&live->walk, chunk);
+}
+
+void live_walk_event(struct live_walk *live, uint32_t thread, const struct event *event)
+{
+	walk_grow(&live->walk);
+	frames_handle(&live->walk, &live->walk.threads[thread], event);
+}
+
+void live_walk_meet(struct live_walk *live, const struct trace_task *known)
+{
+	walk_grow(&live->walk);
+	scheduler_meet(&live->walk, known);
+}
+
+void live_walk_save(struct live_walk *live, byte_vec *checkpoint, byte_vec *starts)
+{
+	checkpoint_save(&live->walk, checkpoint, starts);
+}
+
+static void forget_thread(struct walk *walk, struct thread_state *thread)
+{
+	if (thread->stack)
+		frames_handle(walk, thread, &(struct event){.kind = EVENT_END, .time_ns = thread->last_ns});
+	*thread = (struct thread_state){.index = thread->index, .matches = true, .shown = true};
+}
+
+void live_walk_forget(struct live_walk *live, const index_vec *threads, const index_vec *processes)
+{
+	struct walk *walk = &live->walk;
+	struct call_visitor *visitor = walk->visitor, nobody = {0};
+	walk_grow(walk);
+	walk->visitor = &nobody;
+	VEC_EACH(thread, threads)
+		forget_thread(walk, &walk->threads[*thread]);
+	AUTO_FREE bool *has_ended = NEW_ARRAY(bool, walk->trace->processes.count);
+	VEC_EACH(process, processes)
+		has_ended[*process] = true;
+	switches_forget(walk, has_ended);
+	scheduler_forget(walk, has_ended);
+	walk->visitor = visitor;
+}
+
+size_t live_walk_find_last_threads(struct live_walk *live, bool *threads)
+{
+	AUTO_VEC placed_stack_vec stacks = walk_list_stacks(&live->walk);
+	VEC_EACH(placed, &stacks)
+		if (placed->place == PLACE_GOROUTINE || placed->place == PLACE_PARKED)
+			threads[placed->stack->left_thread] = true;
+	return stacks.count;
+}

@@ -1,0 +1,193 @@
+// The three steps that every event comes down to: time passes, a call opens, a call closes. They are inline, and keep
+// their counters in a value, so that the loop over ordinary events can hold those in registers.
+#pragma once
+
+#include "model/stacks.h"
+
+// The clock steps by about a probe's cost, so an interval may read shorter than the cost and a neighbour longer.
+enum {
+	MAX_DEBT_EVENTS = 2
+};
+
+struct pace {
+	uint64_t now, events, debt, last_ns;
+};
+
+static inline struct pace pace_of(const struct thread_state *thread)
+{
+	return (struct pace){thread->stack->now, thread->stack->events, thread->debt, thread->last_ns};
+}
+
+static inline void pace_store(struct thread_state *thread, struct pace pace)
+{
+	thread->stack->now = pace.now;
+	thread->stack->events = pace.events;
+	thread->debt = pace.debt;
+	thread->last_ns = pace.last_ns;
+}
+
+static inline uint64_t to_ns(uint64_t clock)
+{
+	return clock >> CLOCK_SHIFT;
+}
+
+// Whether the stack pointer `sp` is above the frame at `frame_sp`. Only low halves are known, and they wrap.
+static inline bool is_above(uint32_t sp, uint32_t frame_sp)
+{
+	return (int32_t)(sp - frame_sp) > 0;
+}
+
+ALWAYS_INLINE void step_time(struct pace *pace, uint64_t time_ns, uint64_t cost)
+{
+	uint64_t elapsed = (time_ns - pace->last_ns) << CLOCK_SHIFT, owed = cost + pace->debt,
+		 paid = MIN(elapsed, owed);
+	pace->last_ns = time_ns;
+	pace->debt = MIN(owed - paid, MAX_DEBT_EVENTS * cost);
+	pace->now += elapsed - paid;
+	pace->events++;
+}
+
+ALWAYS_INLINE bool step_is_wanted(const struct walk *walk, const struct thread_state *thread, uint32_t function,
+				  uint8_t within)
+{
+	return (walk->rules[function] & RULE_SHOWN) && (within & walk->needed_place) == walk->needed_place &&
+	       thread->shown;
+}
+
+static inline const struct call_values *values_of(const struct stack *stack, const struct open_call *call)
+{
+	return UNLIKELY(call->has_values) ? &stack->values.items[call - stack->calls.items] : NULL;
+}
+
+ALWAYS_INLINE void step_show(struct walk *walk, const struct thread_state *thread, struct open_call *call,
+			     bool has_caller, uint64_t time_ns, enter_callback *enter)
+{
+	// Only a visitor that sees entries has any use for these.
+	if (!enter)
+		return;
+	call->tag = has_caller ? call[-1].tag : NO_INDEX;
+	call->depth = has_caller ? call[-1].depth : 0;
+	if (!call->shown)
+		return;
+	struct call entered = {call->function,
+			       thread->index,
+			       thread->stack->id,
+			       call->depth,
+			       call->tag,
+			       call->inherited,
+			       call->recursive,
+			       .time_ns = time_ns,
+			       .task_id = thread->task_id,
+			       .values = values_of(thread->stack, call),
+			       call,
+			       .id = call->id};
+	call->tag = enter(walk->visitor, &entered);
+	call->depth++;
+}
+
+ALWAYS_INLINE void step_open(struct walk *walk, const struct thread_state *thread, struct open_call *call,
+			     bool has_caller, const struct event *event, struct pace pace, bool visible,
+			     enter_callback *enter)
+{
+	uint32_t function = event->detail;
+	uint8_t within =
+		walk->needed_place ? (walk->rules[function] & RULES_OF_PLACE) | (has_caller ? call[-1].within : 0) : 0;
+	bool shown = visible && step_is_wanted(walk, thread, function, within),
+	     recursive = walk->open_counts[function]++;
+	*call = (struct open_call){function,
+				   event->sp,
+				   .id = walk->first_id + event->position,
+				   pace.last_ns,
+				   pace.now,
+				   pace.events,
+				   .within = within,
+				   .shown = shown,
+				   .recursive = recursive,
+				   .has_values = event->value};
+	step_show(walk, thread, call, has_caller, pace.last_ns, enter);
+}
+
+ALWAYS_INLINE void step_close(struct walk *walk, const struct thread_state *thread, struct open_call *call,
+			      bool has_caller, enum outcome outcome, struct pace pace, leave_callback *leave)
+{
+	// Rounding both ends, and not the difference, keeps children's times adding up to their parent's.
+	uint64_t duration_ns = MAX(to_ns(pace.now) - to_ns(call->start), call->children),
+		 events = pace.events - call->start_events;
+	const struct call left = {call->function,
+				  thread->index,
+				  thread->stack->id,
+				  call->depth - 1,
+				  call->tag,
+				  call->inherited,
+				  call->recursive,
+				  (uint8_t)(call->spans_loss ? OUTCOME_ESTIMATED : outcome),
+				  pace.last_ns,
+				  thread->task_id,
+				  duration_ns,
+				  duration_ns - call->children,
+				  call->parked_ns,
+				  call->off_cpu_ns,
+				  events,
+				  events - call->children_events,
+				  values_of(thread->stack, call),
+				  call,
+				  thread->stack->calls.items,
+				  call->id};
+	bool shown = call->shown;
+	walk->open_counts[left.function]--;
+	if (has_caller) {
+		call[-1].children += LIKELY(shown) ? duration_ns : call->children;
+		call[-1].children_events += LIKELY(shown) ? events : call->children_events;
+		if (UNLIKELY(left.parked_ns | left.off_cpu_ns)) {
+			call[-1].parked_ns += left.parked_ns;
+			call[-1].off_cpu_ns += left.off_cpu_ns;
+		}
+	}
+	if (LIKELY(shown) && leave)
+		leave(walk->visitor, &left);
+}
+
+// Nearly every event is an entry below the innermost call, or that call's exit. This takes such events, and stops
+// before any other. The stack has a call, no floor, and is announced.
+ALWAYS_INLINE void step_ordinary(struct walk *walk, struct thread_state *thread, const struct event_chunk *chunk,
+				 struct event_run *run, enter_callback *enter, leave_callback *leave)
+{
+	struct stack *stack = thread->stack;
+	struct open_call *const bottom = stack->calls.items + MAX(stack->carried, 1) - 1,
+				*const last = stack->calls.items + stack->calls.capacity - 1,
+				*top = &VEC_LAST(&stack->calls);
+	const struct shape *const shapes = chunk->shapes.items;
+	const size_t shape_count = chunk->shapes.count, end = run->end;
+	const uint64_t cost = walk->cost;
+	struct pace pace = pace_of(thread);
+	// The window's end is left to the general case, and the longest delta says how far off it must be.
+	if (pace.last_ns != run->time_ns || walk->to_ns - pace.last_ns <= (uint64_t)(end - run->next) * DELTA_ESCAPE)
+		return;
+	uint32_t sp = run->sp;
+	size_t at = run->next, entries = 0;
+	for (; at < end; at++) {
+		size_t symbol = chunk->symbols[at], delta = chunk->deltas[at];
+		if (UNLIKELY(symbol >= shape_count || delta == DELTA_ESCAPE))
+			break;
+		struct event event = {shapes[symbol].kind, shapes[symbol].detail, sp + shapes[symbol].sp_change,
+				      .position = (uint32_t)at};
+		if (enter)
+			walk->visitor->position = at;
+		if (event.kind == EVENT_ENTER && LIKELY(is_above(top->sp, event.sp) && top < last)) {
+			step_time(&pace, pace.last_ns + delta, cost);
+			step_open(walk, thread, ++top, true, &event, pace, true, enter);
+			entries++;
+		} else if (event.kind == EVENT_EXIT &&
+			   LIKELY(top->sp == event.sp && top > bottom && top[-1].sp != event.sp)) {
+			step_time(&pace, pace.last_ns + delta, cost);
+			step_close(walk, thread, top--, true, OUTCOME_RETURNED, pace, leave);
+		} else {
+			break;
+		}
+		sp = event.sp;
+	}
+	pace_store(thread, pace);
+	stack->calls.count = (size_t)(top - stack->calls.items) + 1;
+	walk->summary.calls += entries;
+	*run = (struct event_run){run->thread, run->starts_round, at, end, run->extras, pace.last_ns, sp};
+}

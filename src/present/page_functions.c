@@ -1,0 +1,120 @@
+// The viewer's table of functions, and its flame graph.
+#include "analysis/profile.h"
+#include "analysis/tree.h"
+#include "present/page.h"
+
+enum {
+	MAX_FUNCTIONS = 20000,
+	MAX_NODES = 60000,
+	// Four bars for each doubling.
+	BUCKETS_PER_BAR = HISTOGRAM_STEPS / 4,
+};
+
+static int compare_totals(const void *left, const void *right)
+{
+	const struct function_totals *a = left, *b = right;
+	return a->total_ns != b->total_ns ? COMPARE(b->total_ns, a->total_ns) : COMPARE(a->function, b->function);
+}
+
+// Pairs of a bar's number and its calls.
+static void add_histogram(struct json *json, const struct histogram *durations)
+{
+	json_open(json, "histogram", '[');
+	for (uint32_t at = 0; at < durations->size;) {
+		uint32_t bar = (durations->first + at) / BUCKETS_PER_BAR;
+		uint64_t calls = 0;
+		for (; at < durations->size && (durations->first + at) / BUCKETS_PER_BAR == bar; at++)
+			calls += durations->counts[at];
+		if (!calls)
+			continue;
+		json_number(json, NULL, bar);
+		json_number(json, NULL, calls);
+	}
+	json_close(json, ']');
+}
+
+static void add_function(struct page *page, const struct function_totals *totals)
+{
+	static const struct {
+		const char *key;
+		unsigned percent;
+	} percentiles[] = {{"p50_ns", 50}, {"p99_ns", 99}, {"max_ns", 100}};
+	struct json *json = &page->json;
+	const struct trace *trace = page->scene.trace;
+	const struct trace_function *function = &trace->functions.items[totals->function];
+	AUTO_FREE char *source = function->file ? must_format("%s:%u", basename(function->file), function->line) : NULL;
+	json_open(json, NULL, '{');
+	json_number(json, "name", page_name(page, totals->function));
+	page_text(page, "where", source ? source : trace->modules.items[function->module].name);
+	json_number(json, "calls", totals_calls(totals) + totals->counted);
+	json_string(json, "demoted", demotion_name(function->demoted));
+	json_number(json, "total_ns", totals->total_ns);
+	json_number(json, "error_ns", calls_error_ns(trace, page->scene.filter, totals->events));
+	json_number(json, "self_ns", totals->self_ns);
+	json_optional(json, "off_cpu_ns", trace->start.features & RECORDED_SCHED ? totals->off_cpu_ns : JSON_NULL);
+	json_number(json, "parked_ns", totals->parked_ns);
+	for (size_t i = 0; i < ARRAY_SIZE(percentiles); i++)
+		json_optional(json, percentiles[i].key,
+			      totals_calls(totals) ? totals_percentile_ns(totals, percentiles[i].percent) : JSON_NULL);
+	add_histogram(json, &totals->durations);
+	json_close(json, '}');
+	page->slowest_end_ns[totals->function] = totals->slowest_end_ns;
+}
+
+void page_add_functions(struct page *page)
+{
+	AUTO(profile_deinit) struct profile profile;
+	profile_init(&profile, page->scene.trace, page->scene.filter, false);
+	VEC_SORT(&profile.rows, compare_totals);
+	uint64_t calls = 0, self_ns = 0;
+	json_open(&page->json, "functions", '[');
+	VEC_EACH(totals, &profile.rows) {
+		calls += totals_calls(totals) + totals->counted;
+		self_ns += totals->self_ns;
+		if (totals - profile.rows.items < MAX_FUNCTIONS)
+			add_function(page, totals);
+	}
+	json_close(&page->json, ']');
+	json_number(&page->json, "functions_called", profile.rows.count);
+	json_number(&page->json, "calls", calls);
+	json_number(&page->json, "self_ns", self_ns);
+}
+
+// The least weight with which so many nodes at most are left.
+static uint64_t least_weight(const uint64_t *weights, size_t count)
+{
+	AUTO(histogram_deinit) struct histogram spread = {0};
+	for (size_t i = 0; i < count; i++)
+		histogram_add(&spread, MIN(weights[i], INT64_MAX / 2), 1);
+	return count <= MAX_NODES
+		       ? 1
+		       : histogram_bucket_start(histogram_bucket(histogram_value_at(&spread, count - MAX_NODES)) + 1);
+}
+
+// Fours of a node's parent plus one, its name, its calls, and the self time at and below it.
+void page_add_flame(struct page *page)
+{
+	AUTO(tree_deinit) struct tree tree;
+	tree_init(&tree, page->scene.trace, page->scene.filter);
+	AUTO_FREE uint64_t *weights = NEW_ARRAY(uint64_t, tree.nodes.count);
+	AUTO_FREE uint32_t *numbers = NEW_ARRAY(uint32_t, tree.nodes.count);
+	for (size_t i = tree.nodes.count; i-- > 0;) {
+		weights[i] += tree.nodes.items[i].self_ns;
+		if (tree.nodes.items[i].parent != NO_INDEX)
+			weights[tree.nodes.items[i].parent] += weights[i];
+	}
+	uint64_t least = least_weight(weights, tree.nodes.count);
+	json_number(&page->json, "flame_min_ns", least);
+	json_open(&page->json, "flame", '[');
+	for (uint32_t i = 0, count = 0; i < tree.nodes.count; i++) {
+		const struct tree_node *node = &tree.nodes.items[i];
+		if (weights[i] < least)
+			continue;
+		numbers[i] = ++count;
+		json_number(&page->json, NULL, node->parent == NO_INDEX ? 0 : numbers[node->parent]);
+		json_number(&page->json, NULL, page_name(page, node->function));
+		json_number(&page->json, NULL, node->calls);
+		json_number(&page->json, NULL, weights[i]);
+	}
+	json_close(&page->json, ']');
+}

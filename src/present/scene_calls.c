@@ -1,0 +1,108 @@
+// A scene's calls, static probes and losses. Whether a call is long enough is known only at its end, so its beginning
+// is told then, or when the first call inside it is.
+#include "features/values/hits.h"
+#include "model/steps.h"
+#include "present/scene.h"
+
+struct caller {
+	struct call_visitor visitor;
+	struct scene *scene;
+};
+
+// A call's tag is its track. A track holds one outermost call at a time, so one that finds it taken is a coroutine's.
+ALWAYS_INLINE uint32_t enter(struct call_visitor *visitor, const struct call *call)
+{
+	if (LIKELY(call->depth))
+		return call->tag;
+	struct scene *scene = ((struct caller *)visitor)->scene;
+	uint32_t index = scene_track_of(scene, call->thread, call->task_id, LANE_CALLS);
+	const struct track *own = &scene->tracks.items[index];
+	if (own->taken || own->free_ns > call->time_ns)
+		index = scene_track(scene, OWNER_COROUTINE, call->stack, own->process, LANE_CALLS);
+	scene->tracks.items[index].taken = true;
+	return index;
+}
+
+// An estimate may have ended before the event that shows it.
+static uint64_t start_of(const struct call *call)
+{
+	uint64_t latest_ns = call->time_ns - MIN(call->duration_ns, call->time_ns);
+	return call->outcome == OUTCOME_ESTIMATED && call->frame->start_ns ? MIN(call->frame->start_ns, latest_ns)
+									   : latest_ns;
+}
+
+static void tell_call(struct scene *scene, const struct call *call, struct span span)
+{
+	uint32_t place = (uint32_t)(call->frame - call->outermost), begun = scene->tracks.items[span.track].begun;
+	for (const struct open_call *outer = call->outermost + begun; outer < call->frame; outer++) {
+		uint64_t before_ns = to_ns(call->frame->start) - to_ns(outer->start);
+		if (outer->shown)
+			scene_begin(scene, &(struct span){outer->inherited ? SPAN_INHERITED : SPAN_CALL, span.track,
+							  outer->depth - 1, outer->function,
+							  span.start_ns - MIN(before_ns, span.start_ns)});
+	}
+	if (place >= begun)
+		scene_begin(scene, &span);
+	scene_end(scene, &span);
+	scene->tracks.items[span.track].begun = place;
+	// Calls that the filters hide come and go unannounced.
+	for (const struct open_call *outer = call->frame; outer > call->outermost && !outer[-1].shown; outer--)
+		scene->tracks.items[span.track].begun--;
+}
+
+ALWAYS_INLINE void leave(struct call_visitor *visitor, const struct call *call)
+{
+	struct scene *scene = ((struct caller *)visitor)->scene;
+	struct track *track = &scene->tracks.items[call->tag];
+	uint64_t start_ns = start_of(call);
+	struct span span = {call->inherited ? SPAN_INHERITED : SPAN_CALL,
+			    call->tag,
+			    call->depth,
+			    call->function,
+			    start_ns,
+			    start_ns + call->duration_ns,
+			    call};
+	if (!call->depth) {
+		track->taken = false;
+		track->free_ns = span.end_ns;
+	}
+	if (UNLIKELY(call->depth >= SCENE_MAX_DEPTH)) {
+		scene->omitted.too_deep++;
+	} else if (call->frame - call->outermost < track->begun || scene_keeps(scene, &span)) {
+		tell_call(scene, call, span);
+		visitor->done |= scene->sink->out && ferror_unlocked(scene->sink->out);
+	}
+}
+
+static void run_ordinary(struct walk *walk, struct thread_state *thread, const struct event_chunk *chunk,
+			 struct event_run *run)
+{
+	step_ordinary(walk, thread, chunk, run, enter, leave);
+}
+
+static void lose(struct call_visitor *visitor, uint32_t thread, uint64_t time_ns, uint64_t events)
+{
+	(void)events;
+	struct scene *scene = ((struct caller *)visitor)->scene;
+	scene_add(scene, (struct span){SPAN_NOTICE, scene_track_of(scene, thread, 0, LANE_EVENTS), 0,
+				       scene_text(scene, "events lost"), time_ns});
+}
+
+static void sight(struct call_visitor *visitor, const struct event_context *now)
+{
+	struct scene *scene = ((struct caller *)visitor)->scene;
+	struct call_values values;
+	struct call hit;
+	if (markers_describe_hit(scene->trace, now, &hit, &values))
+		scene_add(scene, (struct span){SPAN_PROBE, scene_track_of(scene, hit.thread, hit.task_id, LANE_EVENTS),
+					       0, scene_text(scene, scene->trace->markers.items[hit.function]),
+					       hit.time_ns, .call = &hit});
+}
+
+void scene_play_calls(struct scene *scene)
+{
+	struct caller caller = {{enter, leave, lose, .wants_values = true, .run_ordinary = run_ordinary,
+				 scene->trace->markers.count ? sight : NULL},
+				scene};
+	scene->summary = calls_walk(scene->trace, scene->filter, &caller.visitor);
+}

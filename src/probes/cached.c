@@ -1,0 +1,163 @@
+#include "probes/cached.h"
+
+#include "probes/store.h"
+
+enum part {
+	PART_SUMMARY,
+	PART_FUNCTIONS,
+	PART_BLOCK_SIZES,
+	PART_BLOCKS,
+	PART_TEXTS, // the hazard, and then the reasons
+	PART_BITMAPS,
+	PART_COUNT = PART_BITMAPS + PLAN_BITMAP_COUNT,
+};
+
+struct summary {
+	uint64_t stub_size, run_count, decoded_count, scanned_count, has_vital_hooks;
+};
+
+static bool is_worthwhile(const struct plan *plan)
+{
+	uint64_t size = 0;
+	VEC_EACH(index, &plan->undecoded)
+		if ((size += plan->binary->functions.items[*index].reach) >= WORTHWHILE_SIZE)
+			return true;
+	return false;
+}
+
+static void add_capturing(struct cache_key *key, const struct capturing *capturing)
+{
+	uint64_t facts[] = {capturing->guarded, capturing->root, capturing->key.by_task, capturing->texts.count};
+	cache_key_add(key, facts, sizeof(facts));
+	cache_key_add(key, &capturing->recipe, sizeof(capturing->recipe));
+	VEC_EACH(test, &capturing->tests) {
+		uint64_t figures[] = {test->constant,   test->left.word,  test->left.size,       test->left.is_signed,
+				      test->right.word, test->right.size, test->right.is_signed, test->next[0],
+				      test->next[1],    test->on_strings};
+		cache_key_add(key, figures, sizeof(figures));
+	}
+}
+
+static void add_points(struct cache_key *key, uint32_t index, const point_vec *points)
+{
+	VEC_EACH(point, points) {
+		uint32_t facts[] = {
+			index,           point->word,        point->offset, point->place, point->value_count,
+			point->in_agent, point->ends_nesting};
+		cache_key_add(key, facts, sizeof(facts));
+		const struct capturing *capturing = point->capturing;
+		const struct capture *values = capturing ? capturing->values : point->values;
+		if (capturing)
+			add_capturing(key, capturing);
+		for (const struct capture *value = values;
+		     value < values + (capturing ? capturing->count : point->value_count); value++) {
+			int32_t load[] = {value->reg, value->load_count, value->offsets[0], value->offsets[1],
+					  value->offsets[2]};
+			cache_key_add(key, load, sizeof(load));
+		}
+	}
+}
+
+static void append_texts(const struct plan *plan, byte_vec *texts)
+{
+	bytes_string(texts, plan->hazard ? plan->hazard : "");
+	for (size_t i = 1; i < MAX_REASONS && plan->reasons[i]; i++)
+		bytes_string(texts, plan->reasons[i]);
+}
+
+// What has been asked of each function, without the numbers that depend on which thread came first.
+static struct cache_key key_of(const struct plan *plan)
+{
+	const struct binary *binary = plan->binary;
+	struct cache_key key = binary->key;
+	cache_key_add(&key, &plan->purpose, sizeof(plan->purpose));
+	uint8_t asked[4096];
+	for (uint32_t i = 0; i < binary->functions.count; i++) {
+		const struct function_plan *function = &plan->functions[i];
+		asked[i % sizeof(asked)] =
+			(uint8_t)(function->selected | function->root << 1 | function->excluded << 2 |
+				  function->exits << 3 | function->has_vital_hooks << 5 | !function->problem << 6);
+		if (i % sizeof(asked) == sizeof(asked) - 1 || i + 1 == binary->functions.count)
+			cache_key_add(&key, asked, i % sizeof(asked) + 1);
+		if (function->problem)
+			cache_key_add(&key, plan_problem(plan, i), strlen(plan_problem(plan, i)));
+		if (function->has_points)
+			add_points(&key, i, plan_points(plan, i));
+	}
+	return key;
+}
+
+static void save(struct plan *plan, struct cache_key key)
+{
+	AUTO_VEC address_vec sizes = {0};
+	AUTO_VEC byte_vec blocks = {0};
+	AUTO_VEC byte_vec texts = {0};
+	VEC_EACH(block, &plan->store.blocks) {
+		VEC_PUSH(&sizes, block->size);
+		bytes_append(&blocks, block->bytes, block->size);
+	}
+	append_texts(plan, &texts);
+	struct summary summary = {plan->stub_size, plan->run_count, plan->decoded_count, plan->scanned_count,
+				  plan->has_vital_hooks};
+	struct cache_part parts[PART_COUNT] = {
+		{&summary, sizeof(summary)},
+		{plan->functions, plan->binary->functions.count * sizeof(*plan->functions)},
+		{sizes.items, VEC_BYTES(&sizes)},
+		{blocks.items, blocks.count},
+		{texts.items, texts.count}};
+	for (size_t i = 0; i < PLAN_BITMAP_COUNT; i++)
+		parts[PART_BITMAPS + i] = (struct cache_part){(void *)plan_bitmap(plan, i)->words,
+							      bitmap_bytes(plan_bitmap(plan, i)->size)};
+	cache_write(plan->binary->cache, key, parts, PART_COUNT);
+}
+
+static void restore_texts(struct plan *plan, struct cursor texts)
+{
+	const char *hazard = cursor_string(&texts);
+	free(plan->hazard);
+	plan->hazard = *hazard ? must_strdup(hazard) : NULL;
+	for (size_t i = 1; i < MAX_REASONS; i++) {
+		free(plan->reasons[i]);
+		plan->reasons[i] = cursor_left(&texts) ? must_strdup(cursor_string(&texts)) : NULL;
+	}
+}
+
+static bool restore(struct plan *plan, struct cache_key key)
+{
+	struct cache_part parts[PART_COUNT];
+	if (!cache_read(plan->binary->cache, key, parts, PART_COUNT))
+		return false;
+	AUTO_FREE struct summary *summary = parts[PART_SUMMARY].bytes;
+	AUTO_FREE uint64_t *sizes = parts[PART_BLOCK_SIZES].bytes;
+	AUTO_FREE char *texts = parts[PART_TEXTS].bytes;
+	arena_deinit(&plan->transient);
+	arena_adopt(&plan->store, parts[PART_BLOCKS].bytes, sizes, parts[PART_BLOCK_SIZES].size / sizeof(*sizes));
+	free(plan->functions);
+	plan->functions = parts[PART_FUNCTIONS].bytes;
+	for (size_t i = 0; i < PLAN_BITMAP_COUNT; i++) {
+		bitmap_deinit(plan_bitmap(plan, i));
+		plan_bitmap(plan, i)->words = parts[PART_BITMAPS + i].bytes;
+	}
+	restore_texts(plan, cursor_over(texts, parts[PART_TEXTS].size));
+	VEC_FREE(&plan->undecoded);
+	plan->stub_size = summary->stub_size;
+	plan->run_count = summary->run_count;
+	plan->decoded_count = (uint32_t)summary->decoded_count;
+	plan->scanned_count = (uint32_t)summary->scanned_count;
+	plan->has_vital_hooks = summary->has_vital_hooks;
+	return plan->settled = true;
+}
+
+void plan_solve_alone(struct plan *plan)
+{
+	if (!plan->binary->cache || plan->stub_size || !is_worthwhile(plan))
+		return;
+	struct cache_key key = key_of(plan);
+	if (restore(plan, key))
+		return;
+	uint32_t before = plan->point_changes;
+	plan_solve(&(struct plan_member){plan}, 1);
+	// An entry does not hold the points.
+	if (plan->point_changes == before)
+		save(plan, key);
+}

@@ -1,0 +1,214 @@
+#include "probes/image.h"
+
+#include "features/go/plan.h"
+#include "probes/store.h"
+
+enum {
+	SLICE_SIZE = 64 * MACHINE_PAGE_SIZE
+};
+
+uint64_t image_size(const struct plan *plan, enum probe_style style)
+{
+	uint64_t tables =
+		plan->unwind_table.count + (plan->go ? plan->go->tables.count : 0) + VEC_BYTES(&plan->semaphores);
+	return plan->stub_size || plan->unwind_table.count
+		       ? stub_area_measure(style, plan->stub_size, plan->run_count).end + tables
+		       : 0;
+}
+
+void image_find_tables(const struct plan *plan, enum probe_style style, uint32_t *unwind_table, uint32_t *go_tables)
+{
+	uint32_t end = (uint32_t)stub_area_measure(style, plan->stub_size, plan->run_count).end;
+	*unwind_table = plan->unwind_table.count ? end : 0;
+	*go_tables = plan->go && plan->go->tables.count ? end + (uint32_t)plan->unwind_table.count : 0;
+}
+
+// One write can then bring all of its original code back.
+static bool can_unpatch(const struct function_plan *function, const struct patch *first, const struct patch *end)
+{
+	if (function->mode != PROBE_OFF || function->has_hooks || function->near_loan)
+		return false;
+	for (const struct patch *patch = first; patch < end; patch++)
+		if (patch->address / MACHINE_PAGE_SIZE != first->address / MACHINE_PAGE_SIZE ||
+		    (patch->address + patch->size - 1) / MACHINE_PAGE_SIZE != first->address / MACHINE_PAGE_SIZE)
+			return false;
+	return true;
+}
+
+static bool add_function(const struct image_spec *spec, uint32_t index, uint32_t number, struct stub_writer *writer)
+{
+	const struct function_plan *function = &spec->plan->functions[index];
+	struct code code = plan_outline(spec->plan, index);
+	struct layout layout = plan_layout(spec->plan, index, number);
+	size_t before = writer->patches.count;
+	stub_writer_add(writer, index,
+			(struct probe_role){spec->first_id + index,
+					    spec->plan->purpose == PLAN_TO_COUNT ? PROBE_COUNTS : function->mode,
+					    function->root},
+			&code, &layout);
+	return can_unpatch(function, writer->patches.items + before, writer->patches.items + writer->patches.count);
+}
+
+// A point in the order of functions.
+struct mark {
+	uint32_t function, stub_offset, run_index;
+};
+
+struct slicing {
+	struct image_spec spec;
+	struct image_sink *sink;
+	struct stub_area_shape shape;
+	uint64_t start;         // of the first slice
+	VEC(struct mark) marks; // for each slice, the first function that starts in it or later; and the end
+	struct stub_writer writers[MAX_WORKERS];
+	struct error *errors[MAX_WORKERS];
+};
+
+static void find_marks(struct slicing *slicing)
+{
+	const struct plan *plan = slicing->spec.plan;
+	const struct binary *binary = plan->binary;
+	struct mark mark = {0, (uint32_t)slicing->shape.stubs, 0};
+	for (uint64_t address = slicing->start; address < binary->code_end + SLICE_SIZE; address += SLICE_SIZE) {
+		for (; mark.function < binary->functions.count &&
+		       binary->functions.items[mark.function].address < address;
+		     mark.function++) {
+			struct stored_layout sizes = plan_layout_sizes(plan, mark.function);
+			mark.stub_offset += sizes.stub_size;
+			mark.run_index += sizes.run_count;
+		}
+		VEC_PUSH(&slicing->marks, mark);
+	}
+}
+
+// A function that starts in another slice may have patches in this one.
+static struct error *write_slice(struct slicing *slicing, size_t slice, struct stub_writer *writer)
+{
+	const struct plan *plan = slicing->spec.plan;
+	const struct function *functions = plan->binary->functions.items;
+	const struct mark own = slicing->marks.items[slice], next = slicing->marks.items[slice + 1];
+	uint64_t from = slicing->start + slice * SLICE_SIZE, to = from + SLICE_SIZE;
+	struct mark first = own;
+	while (first.function &&
+	       functions[first.function - 1].address + functions[first.function - 1].reach + SHORT_BRANCH_REACH >
+		       from) {
+		struct stored_layout sizes = plan_layout_sizes(plan, --first.function);
+		first.stub_offset -= sizes.stub_size;
+		first.run_index -= sizes.run_count;
+	}
+	stub_writer_begin(writer, plan->binary, slicing->spec.style, slicing->spec.address, first.stub_offset);
+	for (uint32_t i = first.function;
+	     i < plan->binary->functions.count && functions[i].address < to + SHORT_BRANCH_REACH; i++) {
+		size_t before = writer->patches.count;
+		if (plan->functions[i].layout && add_function(&slicing->spec, i, plan->functions[i].layout, writer))
+			writer->patches.count = before;
+	}
+	if (!writer->stubs.count)
+		return NULL;
+	struct image_sink *sink = slicing->sink;
+	TRY(sink->write_stubs(sink, own.stub_offset, writer->stubs.items + (own.stub_offset - first.stub_offset),
+			      next.stub_offset - own.stub_offset));
+	TRY(sink->write_stubs(sink, slicing->shape.runs + (uint64_t)own.run_index * RUN_SIZE,
+			      writer->runs.items + (size_t)(own.run_index - first.run_index) * RUN_SIZE,
+			      (size_t)(next.run_index - own.run_index) * RUN_SIZE));
+	return sink->write_patches(sink, from, to, &writer->patches);
+}
+
+static void write_slices(void *context, size_t begin, size_t end)
+{
+	struct slicing *slicing = context;
+	struct error **error = &slicing->errors[parallel_worker()];
+	// A copy, since neighbours in the array would share lines of the cache.
+	struct stub_writer writer = slicing->writers[parallel_worker()];
+	for (size_t slice = begin; slice < end && !*error; slice++)
+		*error = write_slice(slicing, slice, &writer);
+	slicing->writers[parallel_worker()] = writer;
+	plan_report_progress(slicing->spec.plan, "patching", begin, slicing->marks.count);
+}
+
+static struct error *write_ends(const struct slicing *slicing)
+{
+	const struct plan *plan = slicing->spec.plan;
+	AUTO_VEC byte_vec head = {0};
+	AUTO_VEC byte_vec tail = {0};
+	stub_area_write_ends(slicing->spec.style, plan->stub_size, plan->run_count, &head, &tail);
+	uint64_t tail_offset = slicing->shape.end - tail.count;
+	bytes_append(&tail, plan->unwind_table.items, plan->unwind_table.count);
+	if (plan->go)
+		bytes_append(&tail, plan->go->tables.items, plan->go->tables.count);
+	TRY(slicing->sink->write_stubs(slicing->sink, 0, head.items, head.count));
+	return slicing->sink->write_stubs(slicing->sink, tail_offset, tail.items, tail.count);
+}
+
+struct error *image_write(struct image_spec spec, struct image_sink *sink)
+{
+	struct slicing slicing = {spec, sink, stub_area_measure(spec.style, spec.plan->stub_size, spec.plan->run_count),
+				  align_down(spec.plan->binary->code_start, MACHINE_PAGE_SIZE)};
+	find_marks(&slicing);
+	parallel_for(slicing.marks.count - 1, 2, write_slices, &slicing);
+	plan_report_progress(spec.plan, "patching", 1, 1);
+	struct error *error = write_ends(&slicing);
+	for (size_t i = 0; i < MAX_WORKERS; i++) {
+		stub_writer_deinit(&slicing.writers[i]);
+		if (error)
+			error_destroy(slicing.errors[i]);
+		else
+			error = slicing.errors[i];
+	}
+	VEC_FREE(&slicing.marks);
+	return error;
+}
+
+struct collector {
+	struct image_sink sink;
+	struct image *image;
+	pthread_mutex_t lock;
+};
+
+static struct error *collect_stubs(struct image_sink *sink, uint64_t offset, const void *bytes, size_t size)
+{
+	memcpy(((struct collector *)sink)->image->stubs + offset, bytes, size);
+	return NULL;
+}
+
+static struct error *collect_patches(struct image_sink *sink, uint64_t from, uint64_t to, const patch_vec *patches)
+{
+	struct collector *collector = (struct collector *)sink;
+	LOCK_SCOPE(&collector->lock);
+	VEC_EACH(patch, patches)
+		if (patch->address >= from && patch->address < to)
+			VEC_PUSH(&collector->image->patches, *patch);
+	return NULL;
+}
+
+void image_init(struct image *image, struct image_spec spec)
+{
+	uint64_t size = image_size(spec.plan, spec.style);
+	*image = (struct image){must_calloc(size, 1), size};
+	if (size)
+		error_destroy(image_write(
+			spec,
+			&(struct collector){{collect_stubs, collect_patches}, image, PTHREAD_MUTEX_INITIALIZER}.sink));
+}
+
+void image_deinit(struct image *image)
+{
+	free(image->stubs);
+	VEC_FREE(&image->patches);
+	*image = (struct image){0};
+}
+
+struct image_place *image_places(const struct plan *plan, enum probe_style style)
+{
+	struct image_place *places = must_realloc(NULL, plan->binary->functions.count, sizeof(*places));
+	uint32_t offset = (uint32_t)stub_area_measure(style, 0, 0).stubs;
+	for (uint32_t i = 0; i < plan->binary->functions.count; offset += plan_layout_sizes(plan, i++).stub_size)
+		places[i] = (struct image_place){plan->functions[i].layout, offset};
+	return places;
+}
+
+bool image_revise(struct image_spec spec, uint32_t function, struct image_place place, struct stub_writer *writer)
+{
+	stub_writer_begin(writer, spec.plan->binary, spec.style, spec.address, place.stub_offset);
+	return place.layout && add_function(&spec, function, place.layout, writer);
+}

@@ -1,0 +1,147 @@
+#include "probes/store.h"
+
+// Its links follow.
+struct stored_code {
+	uint32_t link_count, instruction_count, entry;
+	uint8_t problem;
+	uint8_t irregular : 1, has_indirect_jump : 1, has_computed_jump : 1, unused : 5;
+	uint16_t padding;
+};
+
+uint8_t plan_number_reason(struct plan *plan, const char *reason)
+{
+	if (!reason)
+		return 0;
+	LOCK_SCOPE(&plan->lock);
+	unsigned number = 1;
+	// Reasons are fixed texts, and far fewer than the table holds.
+	while (number + 1 < MAX_REASONS && plan->reasons[number] && strcmp(plan->reasons[number], reason) != 0)
+		number++;
+	if (!plan->reasons[number])
+		plan->reasons[number] = must_strdup(reason);
+	return (uint8_t)number;
+}
+
+const struct function_extras *plan_extras(const struct plan *plan, uint32_t index)
+{
+	LOCK_SCOPE((pthread_mutex_t *)&plan->lock);
+	uint32_t at = map_get(&plan->extras_by_function, index);
+	return at == NO_INDEX ? NULL : plan->extras.items[at];
+}
+
+struct function_extras *plan_obtain_extras(struct plan *plan, uint32_t index)
+{
+	LOCK_SCOPE(&plan->lock);
+	if (map_get(&plan->extras_by_function, index) == NO_INDEX) {
+		map_put(&plan->extras_by_function, index, (uint32_t)plan->extras.count);
+		VEC_PUSH(&plan->extras, NEW(struct function_extras));
+	}
+	return plan->extras.items[map_get(&plan->extras_by_function, index)];
+}
+
+struct workspace *plan_workshop(struct plan *plan)
+{
+	struct workspace **workspace = &plan->workspaces[parallel_worker()];
+	return *workspace ? *workspace : (*workspace = workspace_create());
+}
+
+void plan_store_code(struct plan *plan, uint32_t index)
+{
+	struct function_plan *function = &plan->functions[index];
+	struct code code;
+	code_decode(plan_workshop(plan), plan->binary, index, &plan->landmarks, &code);
+	struct stored_code stored = {(uint32_t)code.links.count,
+				     code.instruction_count,
+				     code.entry,
+				     plan_number_reason(plan, code.problem),
+				     code.irregular,
+				     code.has_indirect_jump,
+				     code.has_computed_jump};
+	function->code = arena_put(&plan->store, &stored, sizeof(stored), code.links.items,
+				   code.links.count * sizeof(struct link), !code.links.count);
+	if (code.instruction_count)
+		function->instructions = arena_put(&plan->transient, code.instructions,
+						   (size_t)code.instruction_count * INSTRUCTION_SIZE, NULL, 0, true);
+	function->has_links = code.links.count > 0;
+	function->uses_thread_register = code.uses_thread_register;
+	function->has_indirect_tail = code.has_indirect_tail;
+	function->has_hooks |= code.has_hooks;
+	function->has_vital_hooks |= code.has_vital_hooks;
+}
+
+link_vec plan_links(const struct plan *plan, uint32_t index)
+{
+	if (!plan->functions[index].has_links)
+		return (link_vec){0};
+	struct stored_code *stored = arena_get(&plan->store, plan->functions[index].code);
+	return (link_vec){(struct link *)(stored + 1), stored->link_count};
+}
+
+struct code plan_outline(const struct plan *plan, uint32_t index)
+{
+	const struct function_plan *function = &plan->functions[index];
+	if (!function->code)
+		return (struct code){0};
+	const struct stored_code *stored = arena_get(&plan->store, function->code);
+	return (struct code){NULL,
+			     stored->instruction_count,
+			     plan_links(plan, index),
+			     plan->reasons[function->excluded ? function->problem : stored->problem],
+			     function->has_hooks,
+			     function->has_vital_hooks,
+			     stored->irregular,
+			     stored->entry,
+			     stored->has_indirect_jump,
+			     function->has_indirect_tail,
+			     stored->has_computed_jump,
+			     function->uses_thread_register};
+}
+
+struct code plan_code(struct plan *plan, uint32_t index)
+{
+	struct code code = plan_outline(plan, index);
+	if (plan->functions[index].instructions) {
+		code.instructions = arena_get(&plan->transient, plan->functions[index].instructions);
+	} else if (code.instruction_count) {
+		struct code again;
+		code_decode(plan_workshop(plan), plan->binary, index, &plan->landmarks, &again);
+		code.instructions = again.instructions;
+		code.instruction_count = again.instruction_count;
+	}
+	return code;
+}
+
+void plan_store_layout(struct plan *plan, uint32_t index, const struct layout *layout)
+{
+	struct stored_layout stored = {layout->stub_size, layout->run_count, layout->entry_size,
+				       layout->move_count & INT32_MAX, layout->points != NULL};
+	plan->functions[index].layout = layout->move_count
+						? arena_put(&plan->store, &stored, sizeof(stored), layout->moves,
+							    (size_t)layout->move_count * MOVE_SIZE, true)
+						: 0;
+}
+
+struct layout plan_layout(const struct plan *plan, uint32_t index, uint32_t number)
+{
+	struct stored_layout *stored = arena_get(&plan->store, number);
+	return (struct layout){(struct move *)(stored + 1), stored->has_points ? plan_points(plan, index) : NULL,
+			       stored->move_count,          stored->stub_size,
+			       stored->run_count,           stored->entry_size};
+}
+
+void plan_trim(struct plan *plan)
+{
+	for (size_t i = 0; plan->transient.blocks.count && i < plan->binary->functions.count; i++)
+		plan->functions[i].instructions = 0;
+	arena_deinit(&plan->transient);
+	for (size_t i = 0; i < MAX_WORKERS; i++) {
+		workspace_destroy(plan->workspaces[i]);
+		plan->workspaces[i] = NULL;
+	}
+}
+
+void plan_report_progress(const struct plan *plan, const char *step, uint64_t done, uint64_t total)
+{
+	if (plan->progress && !parallel_worker())
+		plan->progress(step, plan->binary->name, done, total);
+}

@@ -1,0 +1,66 @@
+// Gets at what a plan knows of one function. The workers of a parallel_for() may each use these on their own.
+#pragma once
+
+#include "probes/plan.h"
+
+// Returns 0 for NULL.
+uint8_t plan_number_reason(struct plan *plan, const char *reason);
+
+static inline void plan_set_problem(struct plan *plan, uint32_t function, const char *reason)
+{
+	plan->functions[function].problem = reason ? plan_number_reason(plan, reason) : 0;
+}
+
+static inline const char *plan_problem(const struct plan *plan, uint32_t function)
+{
+	return plan->reasons[plan->functions[function].problem];
+}
+
+// Or NULL.
+const struct function_extras *plan_extras(const struct plan *plan, uint32_t function);
+struct function_extras *plan_obtain_extras(struct plan *plan, uint32_t function);
+
+static inline const point_vec *plan_points(const struct plan *plan, uint32_t function)
+{
+	return plan->functions[function].has_points ? &plan_extras(plan, function)->points : NULL;
+}
+
+struct workspace *plan_workshop(struct plan *plan);
+// Decodes a function, and keeps the result.
+void plan_store_code(struct plan *plan, uint32_t function);
+// Without its instructions, and empty if it has not been decoded. Its links' probes may be changed.
+struct code plan_outline(const struct plan *plan, uint32_t function);
+link_vec plan_links(const struct plan *plan, uint32_t function);
+// With them, which may lie in the workspace.
+struct code plan_code(struct plan *plan, uint32_t function);
+
+void plan_store_layout(struct plan *plan, uint32_t function, const struct layout *layout);
+// `number` is what the function's `layout` is, or once was.
+struct layout plan_layout(const struct plan *plan, uint32_t function, uint32_t number);
+
+// What precedes a layout's moves in the store.
+struct stored_layout {
+	uint32_t stub_size, run_count, entry_size;
+	uint32_t move_count : 31, has_points : 1;
+};
+
+static inline struct stored_layout plan_layout_sizes(const struct plan *plan, uint32_t function)
+{
+	uint32_t number = plan->functions[function].layout;
+	return number ? *(const struct stored_layout *)arena_get(&plan->store, number) : (struct stored_layout){0};
+}
+
+#define PLAN_BITMAP_COUNT 7
+
+static inline struct bitmap *plan_bitmap(struct plan *plan, size_t index)
+{
+	struct bitmap *bitmaps[PLAN_BITMAP_COUNT] = {
+		&plan->landmarks.roots,  &plan->landmarks.cases, &plan->landmarks.pins, &plan->landmarks.numbers,
+		&plan->landmarks.guards, &plan->spare.free,      &plan->decoded};
+	return bitmaps[index];
+}
+
+// Frees what only further solving needs, and can make again.
+void plan_trim(struct plan *plan);
+// For a parallel_for() over `total` functions to call.
+void plan_report_progress(const struct plan *plan, const char *step, uint64_t done, uint64_t total);

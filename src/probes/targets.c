@@ -1,0 +1,61 @@
+#include "probes/targets.h"
+
+#include "base/sort.h"
+#include "probes/decode.h"
+
+static int compare_exports(const void *a, const void *b)
+{
+	return COMPARE(((const struct exported_name *)a)->name_hash, ((const struct exported_name *)b)->name_hash);
+}
+
+static void index_exports(struct plan *plan)
+{
+	plan->indexed = true;
+	for (uint32_t i = 0; i < plan->binary->symbols.count; i++)
+		if (plan->binary->symbols.items[i].exported)
+			VEC_PUSH(&plan->exports,
+				 (struct exported_name){hash_string(plan->binary->symbols.items[i].name), i});
+	VEC_SORT_BY_KEY(&plan->exports, compare_exports);
+}
+
+static void add_target(struct linker *linker, const struct plan_member *member, uint64_t address, bool is_resolver)
+{
+	AUTO_VEC index_vec functions = {0};
+	uint32_t index = binary_function_at(member->plan->binary, address);
+	if (is_resolver)
+		plan_ifunc_candidates(member->plan, address, &functions);
+	else if (index != NO_INDEX)
+		VEC_PUSH(&linker->targets, (struct target){member, index});
+	linker->known &= is_resolver ? functions.count > 0 : index != NO_INDEX;
+	VEC_EACH(function, &functions)
+		VEC_PUSH(&linker->targets, (struct target){member, *function});
+}
+
+// Every definition of the name counts, so that the loader's search order need not be known.
+static void add_exports(struct linker *linker, const char *name)
+{
+	uint64_t hash = hash_string(name);
+	for (const struct plan_member *member = linker->members; member < linker->members + linker->count; member++) {
+		struct plan *plan = member->plan;
+		if (!plan->indexed)
+			index_exports(plan);
+		for (size_t i = COUNT_UP_TO(plan->exports.items, plan->exports.count, name_hash, hash);
+		     i > 0 && plan->exports.items[i - 1].name_hash == hash; i--) {
+			const struct symbol *symbol = &plan->binary->symbols.items[plan->exports.items[i - 1].symbol];
+			add_target(linker, member, symbol->address, symbol->kind == SYMBOL_RESOLVER);
+		}
+	}
+}
+
+void linker_follow(struct linker *linker, const struct plan_member *member, const struct link *link)
+{
+	const struct import *import =
+		link->kind == LINK_IMPORT ? binary_import_at(member->plan->binary, link->target) : NULL;
+	linker->targets.count = 0;
+	linker->known = true;
+	if (import && import->name)
+		add_exports(linker, import->name);
+	else
+		add_target(linker, member, import ? import->resolver : link->target, import != NULL);
+	linker->known &= linker->targets.count > 0;
+}

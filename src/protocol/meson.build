@@ -1,0 +1,5 @@
+sources += files(
+)
+shared_sources += files(
+  'lasting.c',
+)

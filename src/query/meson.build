@@ -1,0 +1,9 @@
+recorder_sources += files(
+  'aggregates.c',
+  'calls.c',
+  'database.c',
+  'row_values.c',
+  'scan.c',
+  'summaries.c',
+  'waits.c',
+)

@@ -1,0 +1,6 @@
+sources += files(
+  'decoder.c',
+  'encoder.c',
+  'reader.c',
+  'writer.c',
+)
