@@ -111,7 +111,7 @@ static bool hear_sleep(struct sleep_listener *base, const struct sleeps *sleeps,
 
 void samples_init(struct samples *samples, struct trace *trace, struct filter *filter)
 {
-	*samples = (struct samples){{enter, leave, .sight = trace->has_go ? sight : NULL},
+	*samples = (struct samples){{enter, leave, .sight = trace->has_tasks ? sight : NULL},
 				    .labels_by_thread = NEW_ARRAY(uint32_t, trace->threads.count)};
 	string_table_add(&samples->label_sets, "");
 	samples->summary = calls_walk(trace, filter, &samples->visitor);

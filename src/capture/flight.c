@@ -5,7 +5,6 @@
 #include "base/demangle.h"
 #include "base/units.h"
 #include "features/locks/numbering.h"
-#include "model/stacks.h"
 #include "probes/store.h"
 
 enum {

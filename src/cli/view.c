@@ -22,7 +22,7 @@ static void add_sections(struct page *page, const struct reading *reading)
 		locks_print(&into, (pattern_vec){0});
 		json_close(&into.json, '}');
 	}
-	if (trace->has_go) {
+	if (trace->has_tasks) {
 		json_open(&into.json, "gc", '{');
 		gc_print(&into);
 		json_close(&into.json, '}');

@@ -29,7 +29,19 @@ struct call_values {
 struct captured call_arguments(const struct call_values *values);
 struct captured call_results(const struct call_values *values);
 
-struct open_call;
+struct open_call {
+	uint32_t function, sp;
+	uint32_t tag, depth; // what its children get
+	int64_t id;          // from its entry's place in the trace; negative if the walk has not seen that
+	uint64_t start_ns;   // on the trace's timeline
+	uint64_t start, start_events;
+	uint64_t children, children_events, parked_ns, off_cpu_ns;
+	uint64_t tail_call_at; // on the stack's clock; 0 unless it has jumped to code whose exit should be seen
+	uint8_t within;        // the RULES_OF_PLACE of this call and its callers
+	bool shown, inherited, recursive;
+	bool spans_loss, has_values;
+	uint16_t early_us; // by how much it began before the window, or UINT16_MAX if more
+};
 
 struct call {
 	uint32_t function, thread;

@@ -8,7 +8,7 @@ void scene_init(struct scene *scene, struct trace *trace, struct filter *filter)
 {
 	*scene = (struct scene){trace, filter, .keeps_landmarks = true};
 	// A track's title has labels that its goroutine may get only later.
-	if (trace->has_go)
+	if (trace->has_tasks)
 		lives_init(&scene->lives, trace, filter, NULL);
 }
 

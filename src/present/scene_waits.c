@@ -177,7 +177,7 @@ static void play_sleeps(struct scene *scene)
 
 void scene_play_waits(struct scene *scene)
 {
-	if (scene->trace->has_go) {
+	if (scene->trace->has_tasks) {
 		AUTO(lives_deinit) struct lives lives;
 		lives_init(&lives, scene->trace, scene->filter,
 			   &(struct listener){.spells = {hear_spell}, scene}.spells);

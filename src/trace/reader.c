@@ -205,7 +205,7 @@ static bool read_record(struct trace *trace, uint64_t type, struct fields *field
 		return n[0] < trace->threads.count;
 	case RECORD_MODULE:
 		VEC_PUSH(&trace->modules, (struct trace_module){first, basename(first), second});
-		trace->has_go |= n[0] & 1;
+		trace->has_tasks |= n[0] & 1;
 		return true;
 	case RECORD_MODULE_COUNTS:
 		if (n[0] >= trace->modules.count)

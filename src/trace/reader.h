@@ -80,7 +80,7 @@ struct trace {
 	uint32_t version;
 	struct trace_start start;
 	struct trace_end end; // valid if `has_end`
-	bool has_start, has_end, has_go;
+	bool has_start, has_end, has_tasks;
 	bool marks_untraced; // so a function that is not marked was traced
 	char *damage;        // why reading stops early, or NULL
 	VEC(struct trace_process) processes;

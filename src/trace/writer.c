@@ -282,9 +282,9 @@ uint32_t trace_write_thread(struct trace_writer *writer, uint32_t process, uint3
 	return trace_write_record(writer, RECORD_THREAD, RECORD_NUMBERS(process, tid), NO_FIELDS);
 }
 
-uint32_t trace_write_module(struct trace_writer *writer, const char *path, const char *build_id, bool has_go)
+uint32_t trace_write_module(struct trace_writer *writer, const char *path, const char *build_id, bool has_tasks)
 {
-	return trace_write_record(writer, RECORD_MODULE, RECORD_NUMBERS(has_go), RECORD_STRINGS(path, build_id));
+	return trace_write_record(writer, RECORD_MODULE, RECORD_NUMBERS(has_tasks), RECORD_STRINGS(path, build_id));
 }
 
 uint32_t trace_write_function(struct trace_writer *writer, uint32_t module, uint64_t address, unsigned flags,
@@ -320,15 +320,14 @@ uint32_t trace_write_frame(struct trace_writer *writer, uint32_t caller, uint32_
 	return trace_write_record(writer, RECORD_FRAME, RECORD_NUMBERS(caller, function), NO_FIELDS);
 }
 
-void trace_write_task(struct trace_writer *writer, const struct trace_task *goroutine)
+void trace_write_task(struct trace_writer *writer, const struct trace_task *task)
 {
 	AUTO_VEC VEC(const char *) strings = {0};
-	for (struct cursor labels = goroutine->labels; cursor_left(&labels);)
+	for (struct cursor labels = task->labels; cursor_left(&labels);)
 		VEC_PUSH(&strings, cursor_string(&labels));
 	trace_write_record(writer, RECORD_TASK,
-			   RECORD_NUMBERS(goroutine->process, goroutine->id, goroutine->function + 1,
-					  goroutine->creator + 1, goroutine->state, goroutine->reason + 1,
-					  goroutine->time_ns),
+			   RECORD_NUMBERS(task->process, task->id, task->function + 1, task->creator + 1, task->state,
+					  task->reason + 1, task->time_ns),
 			   strings.items, strings.count);
 }
 

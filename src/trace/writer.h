@@ -36,14 +36,14 @@ void trace_write_end(struct trace_writer *writer, const struct trace_end *end);
 uint32_t trace_write_process(struct trace_writer *writer, uint32_t pid, uint32_t parent_pid, const char *command,
 			     enum process_origin origin);
 uint32_t trace_write_thread(struct trace_writer *writer, uint32_t process, uint32_t tid);
-uint32_t trace_write_module(struct trace_writer *writer, const char *path, const char *build_id, bool has_go);
+uint32_t trace_write_module(struct trace_writer *writer, const char *path, const char *build_id, bool has_tasks);
 // `flags` are from enum function_flag.
 uint32_t trace_write_function(struct trace_writer *writer, uint32_t module, uint64_t address, unsigned flags,
 			      const string_vec *symbols);
 uint32_t trace_write_text(struct trace_writer *writer, const char *text);
 // `caller` and `function` are each a number plus one, or 0.
 uint32_t trace_write_frame(struct trace_writer *writer, uint32_t caller, uint32_t function);
-void trace_write_task(struct trace_writer *writer, const struct trace_task *goroutine);
+void trace_write_task(struct trace_writer *writer, const struct trace_task *task);
 void trace_write_thread_name(struct trace_writer *writer, uint32_t thread, const char *name);
 void trace_write_module_counts(struct trace_writer *writer, uint32_t module, uint64_t selected, uint64_t traced);
 void trace_write_skipped(struct trace_writer *writer, uint32_t module, uint64_t address, const char *symbol,

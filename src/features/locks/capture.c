@@ -319,10 +319,10 @@ static enum lock_kind kind_of_go_semaphore(const struct code_views *code, const 
 {
 	count = MIN(count, 3);
 	if (STACK_HAS("(*Mutex).lockSlow", "(*Mutex).unlockSlow"))
-		return LOCK_GO_MUTEX;
+		return LOCK_TASK_MUTEX;
 	if (STACK_HAS("RWMutex", "SemacquireMutex"))
-		return LOCK_GO_RWMUTEX;
-	return STACK_HAS("WaitGroup", "sync.runtime_Semacquire") ? LOCK_JOIN : LOCK_GO_SEMAPHORE;
+		return LOCK_TASK_RWLOCK;
+	return STACK_HAS("WaitGroup", "sync.runtime_Semacquire") ? LOCK_JOIN : LOCK_TASK_SEMAPHORE;
 }
 
 static void translate_go(struct sink *sink, struct code_views *code, struct raw_point point, struct point_event *event)
@@ -351,8 +351,8 @@ static void translate_go(struct sink *sink, struct code_views *code, struct raw_
 	}
 	// An unlock that was inlined does not say what it unlocks.
 	uint32_t known = point.id == POINT_GO_RELEASE ? locks_find(sink, code, address) : NO_INDEX;
-	uint32_t step = point.id == POINT_GO_ACQUIRE ? LOCK_GO_WAITS
-			: point.id == POINT_GO_PARK  ? LOCK_GO_PARKS
+	uint32_t step = point.id == POINT_GO_ACQUIRE ? LOCK_TASK_WAITS
+			: point.id == POINT_GO_PARK  ? LOCK_TASK_PARKS
 						     : LOCK_WAKES;
 	if (point.id == POINT_GO_ACQUIRE && (uint8_t)point.values[1])
 		step |= LOCK_STEP_AGAIN;
@@ -427,7 +427,7 @@ bool waits_translate(struct sink *sink, struct code_views *code, struct wait_thr
 	case POINT_GO_WAIT_END:
 	case POINT_GO_PARK_END:
 		event->kind = EVENT_LOCK;
-		event->detail = point.id == POINT_GO_WAIT_END ? LOCK_GO_WAITED : LOCK_GO_UNPARKED;
+		event->detail = point.id == POINT_GO_WAIT_END ? LOCK_TASK_WAITED : LOCK_TASK_UNPARKED;
 		break;
 	default:
 		translate_go(sink, code, point, event);

@@ -213,7 +213,7 @@ static void wake(struct locks *locks, struct locker *locker, const struct event_
 	const struct lock_totals *totals = &locks->totals.items[lock];
 	enum lock_kind kind = locks->trace->locks.items[lock].kind;
 	uint64_t ns = totals->waiting ? now->time_ns - MIN(totals->wanted_since_ns, now->time_ns) : 0;
-	bool implies_holder = kind == LOCK_LIBC || kind == LOCK_GO_MUTEX || kind == LOCK_GO_RWMUTEX;
+	bool implies_holder = kind == LOCK_LIBC || kind == LOCK_TASK_MUTEX || kind == LOCK_TASK_RWLOCK;
 	if (locker->holder.lock == lock)
 		locker->holder.stack = stack;
 	// A lock that has been waited for wakes once more than it needs to.
@@ -228,7 +228,7 @@ static void wake(struct locks *locks, struct locker *locker, const struct event_
 // Go's other locks turn to a semaphore only when they must wait, but the runtime takes its own that way every time.
 static bool waits_only_if_parked(const struct locks *locks, uint32_t lock)
 {
-	return locks->trace->locks.items[lock].kind == LOCK_GO_SEMAPHORE;
+	return locks->trace->locks.items[lock].kind == LOCK_TASK_SEMAPHORE;
 }
 
 // A goroutine's wait goes with it from thread to thread.
@@ -237,7 +237,7 @@ static void follow_goroutine(struct locks *locks, const struct event_context *no
 {
 	uint64_t key = goroutine_key(now->process, now->subject->id);
 	uint32_t index = map_get(&locks->go_wait_by_key, key);
-	bool begins = step == LOCK_GO_WAITS || step == LOCK_GO_PARKS;
+	bool begins = step == LOCK_TASK_WAITS || step == LOCK_TASK_PARKS;
 	if (index == NO_INDEX && !begins)
 		return;
 	if (index == NO_INDEX) {
@@ -254,10 +254,10 @@ static void follow_goroutine(struct locks *locks, const struct event_context *no
 	} else if (begins && lock != NO_INDEX) {
 		end_wait(locks, wait);
 		begin_wait(locks, wait, lock, stack, now, counts);
-		wait->on_channel = step == LOCK_GO_PARKS;
+		wait->on_channel = step == LOCK_TASK_PARKS;
 		bool is_first = !(now->event->detail & LOCK_STEP_AGAIN);
 		locks->totals.items[lock].contended += counts && is_first && !waits_only_if_parked(locks, lock);
-	} else if (step == (wait->on_channel ? LOCK_GO_UNPARKED : LOCK_GO_WAITED)) {
+	} else if (step == (wait->on_channel ? LOCK_TASK_UNPARKED : LOCK_TASK_WAITED)) {
 		if (wait->lock && !wait->slept && waits_only_if_parked(locks, wait->lock - 1))
 			wait->counts = wait->chosen = false;
 		wait->end_ns = now->time_ns;
@@ -323,7 +323,7 @@ static void sight(struct call_visitor *visitor, const struct event_context *now)
 	locker->last_clock = now->clock;
 	if (kind == EVENT_SYSCALL || kind == EVENT_SYSCALL_END)
 		follow_syscall(locks, locker, now, lock, stack, counts);
-	else if (step < LOCK_GO_WAITS && lock != NO_INDEX)
+	else if (step < LOCK_TASK_WAITS && lock != NO_INDEX)
 		follow_lock(locks, locker, now, lock, stack, counts);
 	else if (now->subject && (kind == EVENT_TASK_LEAVE || kind == EVENT_LOCK))
 		follow_goroutine(locks, now, step, lock, stack, counts);

@@ -14,9 +14,9 @@ enum lock_kind {
 	// Only the waits for the rest can be seen.
 	LOCK_LIBC = 3,
 	LOCK_FUTEX = 4,
-	LOCK_GO_MUTEX = 5,
-	LOCK_GO_RWMUTEX = 6,
-	LOCK_GO_SEMAPHORE = 7,
+	LOCK_TASK_MUTEX = 5,
+	LOCK_TASK_RWLOCK = 6,
+	LOCK_TASK_SEMAPHORE = 7,
 	LOCK_CHANNEL = 8,
 	LOCK_CONDITION = 9,
 	LOCK_JOIN = 10,
@@ -33,10 +33,10 @@ enum lock_step {
 	LOCK_FAILED = 1,
 	LOCK_RELEASED = 2,
 	LOCK_WAKES = 3,
-	LOCK_GO_WAITS = 4,
-	LOCK_GO_WAITED = 5, // it names no lock, and nor does LOCK_GO_UNPARKED
-	LOCK_GO_PARKS = 6,
-	LOCK_GO_UNPARKED = 7,
+	LOCK_TASK_WAITS = 4,
+	LOCK_TASK_WAITED = 5, // it names no lock, and nor does LOCK_TASK_UNPARKED
+	LOCK_TASK_PARKS = 6,
+	LOCK_TASK_UNPARKED = 7,
 	LOCK_STEP_MASK = 15,
 	LOCK_STEP_SHARED = 16,
 	LOCK_STEP_TRIED = 32,
