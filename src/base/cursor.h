@@ -52,7 +52,7 @@ static inline uint64_t cursor_unsigned(struct cursor *cursor, size_t size)
 	uint64_t value = 0;
 	const uint8_t *bytes = cursor_take(cursor, size);
 	if (bytes)
-		memcpy(&value, bytes, size);
+		__builtin_memcpy(&value, bytes, size); // stays inline in a freestanding build
 	return value;
 }
 

@@ -7,8 +7,8 @@
 #include <sys/stat.h>
 
 #include "arch/machine.h"
-#include "code/eh_frame.h"
 #include "code/go/module.h"
+#include "unwind/cfi_index.h"
 
 static struct error *check_header(const struct binary *binary)
 {
@@ -100,7 +100,9 @@ static struct error *read_segments(struct binary *binary)
 	struct cursor section = elf_section_named(binary->elf, ".eh_frame", &binary->eh_frame_address);
 	binary->eh_frame_size = cursor_left(&section);
 	if (!binary->eh_frame_size && eh_frame_header) {
-		binary->eh_frame_address = eh_frame_from_header(binary, eh_frame_header);
+		struct cfi_index index;
+		cfi_index_read(&index, cfi_section_over(binary_at(binary, eh_frame_header), eh_frame_header));
+		binary->eh_frame_address = index.eh_frame_address;
 		binary->eh_frame_size = UINT32_MAX;
 	}
 	read_dynamic(binary);

@@ -1,7 +1,8 @@
-// What the unwind tables say about a function.
+// What a file's .eh_frame says about its functions: where they lie, what is on the stack, and where handlers start.
 #pragma once
 
 #include "code/binary.h"
+#include "code/unwind_rows.h"
 
 enum frame_shape {
 	FRAME_UNKNOWN,
@@ -11,8 +12,10 @@ enum frame_shape {
 	FRAME_SIGNAL,    // the code that a signal handler returns to
 };
 
+// Fills `binary->frames`.
+void eh_frame_load(struct binary *binary);
 enum frame_shape eh_frame_shape(const struct binary *binary, const struct function *function, uint64_t address);
 // Appends the addresses where an exception can resume. Returns false if the table is unreadable.
 bool eh_frame_landing_pads(const struct binary *binary, const struct function *function, address_vec *pads);
-// The address of .eh_frame, from that of .eh_frame_hdr.
-uint64_t eh_frame_from_header(const struct binary *binary, uint64_t header_address);
+// Appends an entry's rows for the compact table, in order.
+void eh_frame_rows(const struct binary *binary, const struct frame *frame, unwind_row_vec *out);

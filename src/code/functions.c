@@ -122,7 +122,7 @@ static void load_part(void *context, size_t part, size_t end)
 		symbols_load(binary);
 		return;
 	}
-	frames_load(binary);
+	eh_frame_load(binary);
 	VEC_RESERVE(&loading->starts, binary->frames.count);
 	for (uint32_t i = 0; i < binary->frames.count; i++)
 		VEC_PUSH(&loading->starts,

@@ -7,9 +7,8 @@
 
 void debug_file_load(struct binary *binary);
 void symbols_load(struct binary *binary);
-void frames_load(struct binary *binary);
 void relocations_load(struct binary *binary);
-// In place of symbols_load(), frames_load() and what is made of them. Returns false if there is no entry.
+// In place of symbols_load(), eh_frame_load() and what is made of them. Returns false if there is no entry.
 bool cached_load(struct binary *binary);
 void cached_save(const struct binary *binary);
 

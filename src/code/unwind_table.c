@@ -1,5 +1,7 @@
 #include "code/unwind_table.h"
+
 #include "arch/machine.h"
+#include "code/eh_frame.h"
 
 static bool same_rule(struct unwind_row a, struct unwind_row b)
 {
@@ -15,13 +17,17 @@ static void add_row(unwind_row_vec *rows, struct unwind_row row)
 		VEC_PUSH(rows, row);
 }
 
-// Code that has nothing on the stack makes no calls, so it comes last.
+// The row that covers most of the bucket at `start`. Code with nothing on the stack makes no calls, so it comes last.
 static struct unwind_row usual_row(const struct unwind_row *row, uint32_t start)
 {
 	struct unwind_row best = {0};
-	for (uint32_t end = start + (1 << UNWIND_BUCKET_SHIFT), best_score = 0; row->start < end; row++) {
-		uint32_t from = MAX(row->start, start), span = MIN(row[1].start, end) - from;
-		uint32_t score = row->kind == UNWIND_SP && row->offset == MACHINE_CALL_FRAME_SIZE ? 1 : 1 + span;
+	uint32_t best_score = 0;
+	uint32_t end = start + (1 << UNWIND_BUCKET_SHIFT);
+	for (; row->start < end; row++) {
+		uint32_t from = MAX(row->start, start);
+		uint32_t span = MIN(row[1].start, end) - from;
+		bool is_stack_empty = row->kind == UNWIND_SP && row->offset == MACHINE_CALL_FRAME_SIZE;
+		uint32_t score = is_stack_empty ? 1 : 1 + span;
 		if (score <= best_score)
 			continue;
 		best_score = score;
@@ -30,6 +36,29 @@ static struct unwind_row usual_row(const struct unwind_row *row, uint32_t start)
 		best.span = (uint16_t)span;
 	}
 	return best;
+}
+
+// Lays the rows out as unwind/rows.h describes.
+static void write_table(const unwind_row_vec *rows, uint64_t code_size, byte_vec *out)
+{
+	struct unwind_table table = {
+		// An even number of them keeps the table's size a multiple of 8.
+		.bucket_count = (uint32_t)align_up((code_size >> UNWIND_BUCKET_SHIFT) + 1, 2),
+		.row_count = (uint32_t)rows->count,
+	};
+	bytes_append(out, &table, sizeof(table));
+	AUTO_FREE uint32_t *first_rows = NEW_ARRAY(uint32_t, table.bucket_count);
+	uint32_t row = 0;
+	for (uint32_t bucket = 0; bucket < table.bucket_count; bucket++) {
+		uint32_t start = bucket << UNWIND_BUCKET_SHIFT;
+		while (rows->items[row + 1].start <= start)
+			row++;
+		first_rows[bucket] = row;
+		struct unwind_row usual = usual_row(&rows->items[row], start);
+		bytes_append(out, &usual, sizeof(usual));
+	}
+	bytes_append(out, rows->items, VEC_BYTES(rows));
+	bytes_append(out, first_rows, table.bucket_count * sizeof(*first_rows));
 }
 
 void unwind_table_write(const struct binary *binary, byte_vec *out)
@@ -56,16 +85,5 @@ void unwind_table_write_with(const struct binary *binary, const unwind_row_vec *
 			add_row(&rows, inferred->items[next++]);
 	}
 	VEC_PUSH(&rows, (struct unwind_row){.start = UINT32_MAX});
-	uint32_t buckets = (uint32_t)align_up(((binary->code_end - binary->code_start) >> UNWIND_BUCKET_SHIFT) + 1, 2);
-	AUTO_FREE uint32_t *first_rows = NEW_ARRAY(uint32_t, buckets);
-	bytes_append(out, &(struct unwind_table){buckets, (uint32_t)rows.count}, sizeof(struct unwind_table));
-	for (uint32_t bucket = 0, row = 0; bucket < buckets; bucket++) {
-		while (rows.items[row + 1].start <= bucket << UNWIND_BUCKET_SHIFT)
-			row++;
-		first_rows[bucket] = row;
-		struct unwind_row usual = usual_row(&rows.items[row], bucket << UNWIND_BUCKET_SHIFT);
-		bytes_append(out, &usual, sizeof(usual));
-	}
-	bytes_append(out, rows.items, rows.count * sizeof(*rows.items));
-	bytes_append(out, first_rows, buckets * sizeof(*first_rows));
+	write_table(&rows, binary->code_end - binary->code_start, out);
 }

@@ -1,17 +1,14 @@
-// Compiles a file's unwind entries, and Go's frame sizes, into the table that arch/unwind.h walks by.
+// Compiles a file's unwind entries, and Go's frame sizes, into the table that unwind/rows.h walks by.
 #pragma once
 
 #include "base/bytes.h"
 #include "code/binary.h"
-#include "unwind/rows.h"
-
-typedef VEC(struct unwind_row) unwind_row_vec;
+#include "code/unwind_rows.h"
 
 // Appends the table, whose size is a multiple of 8.
 void unwind_table_write(const struct binary *binary, byte_vec *out);
 // The same, with rows for the functions that have none of their own. They are in order.
 void unwind_table_write_with(const struct binary *binary, const unwind_row_vec *inferred, byte_vec *out);
 
-// Each appends the rows of one stretch of code, in order.
-void eh_frame_rows(const struct binary *binary, const struct frame *frame, unwind_row_vec *rows);
+// Appends a function's rows, in order.
 void go_frame_rows(const struct binary *binary, const struct function *function, unwind_row_vec *rows);

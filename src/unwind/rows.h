@@ -1,5 +1,7 @@
-// Walks a stack by tables that were compiled beforehand. It takes no lock, allocates nothing, makes no system call and
-// calls no library, so the agent can use it anywhere.
+// Walks a stack for its return addresses, by compact tables that were compiled beforehand. A row says only where the
+// caller's stack pointer and frame pointer are; the return address is the word below that stack pointer.
+//
+// It takes no lock, allocates nothing, makes no system call and calls no library, so the agent can use it anywhere.
 #pragma once
 
 #include "base/util.h"

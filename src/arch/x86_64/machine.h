@@ -25,6 +25,8 @@
 // Registers by their numbers in DWARF, and what a call pushes.
 #define MACHINE_DWARF_SP 7
 #define MACHINE_DWARF_FP 6
+#define MACHINE_DWARF_PC 16
+#define MACHINE_DWARF_REGISTERS 17 // those that unwinding follows have numbers below this
 #define MACHINE_ARGUMENT_0 5
 #define MACHINE_ARGUMENT_1 4
 #define MACHINE_RESULT 0

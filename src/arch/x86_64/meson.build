@@ -41,5 +41,5 @@ shared_sources += files(
   'locate.c',
   'probe_timing.c',
   'timing_loops.S',
-  'unwind.c',
+  'unwind/context.c',
 )
