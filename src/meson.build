@@ -30,10 +30,11 @@ subdir('features')
 # The agent is built apart from everything else, so that no sanitizer, hardening or profiling flag reaches it.
 agent_objects = []
 foreach source : agent_sources + shared_sources
+  prefix = 'agent_' + fs.parent(source).underscorify() + '_'
   agent_objects += custom_target(
     input: source,
-    output: 'agent_' + fs.name(fs.parent(source)) + '_@PLAINNAME@.o',
-    depfile: 'agent_' + fs.name(fs.parent(source)) + '_@PLAINNAME@.d',
+    output: prefix + '@PLAINNAME@.o',
+    depfile: prefix + '@PLAINNAME@.d',
     command: [
       cc.cmd_array(),
       warnings,

@@ -2,7 +2,7 @@
 SECTIONS
 {
 	.image 0 : { KEEP(*(.header)) *(.text .text.*) *(.rodata .rodata.*) }
-	.state ALIGN(4096) (NOLOAD) : { *(.bss .bss.*) *(COMMON) }
+	.state ALIGN(4096) (NOLOAD) : { *(.bss.state) *(.bss .bss.*) *(COMMON) }
 	agent_image_end = ALIGN(4096);
 	.unwanted : { *(.data .data.*) *(.got .got.*) *(.rela.*) }
 	/DISCARD/ : { *(.note.*) *(.comment) *(.eh_frame) }

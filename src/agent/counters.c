@@ -1,5 +1,7 @@
-// Each thread counts calls in blocks of its own, which the recorder reads where they lie.
-#include "agent/agent.h"
+#include "agent/counters.h"
+
+#include "agent/blocks.h"
+#include "agent/events.h"
 
 static uint64_t *pages_of(struct agent_thread *thread)
 {
@@ -25,19 +27,19 @@ void counters_release(struct agent_thread *thread)
 static uint64_t take_page(struct agent_thread *thread, uint32_t page, uint32_t sp)
 {
 	uint64_t start = agent_now();
-	uint32_t index = events_have_stream(thread, sp) ? events_take_block() : NO_INDEX;
+	uint32_t index = events_have_stream(thread, sp) ? blocks_take() : NO_INDEX;
 	if (index == NO_INDEX)
-		return agent_has_recorder() ? 0 : align_up((uint64_t)agent_state.scratch, BLOCK_SIZE);
+		return agent_has_recorder() ? 0 : blocks_scratch();
 	// Low blocks go first, so the pool is nearly used up.
 	if (index > agent_state.pool_size / BLOCK_SIZE * 3 / 4)
 		counters_release(thread);
-	struct block_header *header = (struct block_header *)(agent_state.pool + (uint64_t)index * BLOCK_SIZE);
+	struct block_header *header = (struct block_header *)blocks_address(index);
 	__builtin_memset(header, 0, BLOCK_SIZE);
 	header->stream = thread->stream;
-	header->tid = threads_tid(thread);
+	header->tid = agent_tid(thread);
 	header->guest = thread->guest;
 	header->counter_page = page + 1;
-	events_announce_block(index);
+	blocks_announce(index);
 	events_note_stall(thread, MAX(start, thread->stalled_until), sp);
 	return (uint64_t)header;
 }

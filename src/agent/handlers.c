@@ -1,5 +1,4 @@
-// Keeps the program's signal handlers, while the kernel is given signal_entry.
-#include "agent/agent.h"
+#include "agent/handlers.h"
 
 static uint64_t signal_entry(void)
 {

@@ -1,5 +1,8 @@
-// Asks the recorder for help, and runs the system calls that it needs meanwhile.
-#include "agent/agent.h"
+#include "agent/mailbox.h"
+
+#include <linux/errno.h>
+
+#include "agent/events.h"
 
 enum {
 	UNLOCKED,
@@ -51,14 +54,14 @@ static bool lock(void)
 	return false;
 }
 
-uint64_t mailbox_ask(struct agent_thread *thread, enum request request, uint64_t first, uint64_t second, uint64_t sp)
+uint64_t mailbox_ask(struct agent_thread *thread, enum request request, uint64_t first, uint64_t second)
 {
 	uint64_t start = agent_now();
 	if (!lock())
 		return 0;
 	struct mailbox *mailbox = &agent_control()->mailbox;
 	mailbox->request = request;
-	mailbox->tid = threads_tid(thread);
+	mailbox->tid = agent_tid(thread);
 	mailbox->guest = thread->guest;
 	mailbox->arguments[0] = first;
 	mailbox->arguments[1] = second;
@@ -66,6 +69,6 @@ uint64_t mailbox_ask(struct agent_thread *thread, enum request request, uint64_t
 	uint64_t answer = await_answer(mailbox);
 	atomic_store_explicit(&agent_state.mailbox_lock, UNLOCKED, memory_order_release);
 	agent_wake(&agent_state.mailbox_lock);
-	events_note_stall(thread, start, (uint32_t)sp);
+	events_note_stall(thread, start, (uint32_t)thread->probe.sp);
 	return answer;
 }

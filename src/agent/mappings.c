@@ -1,9 +1,9 @@
-// Sees the program's changes to its address space before they happen, and tells the recorder of those that probes
-// would not survive.
+#include "agent/mappings.h"
+
 #include <linux/mman.h>
 
-#include "agent/agent.h"
-#include "arch/generated.h"
+#include "agent/mailbox.h"
+#include "protocol/arch.h"
 
 enum {
 	// Asking the recorder takes about as long as searching this much.
@@ -23,13 +23,11 @@ static bool overlaps(struct range range, uint64_t start, uint64_t size)
 // The area whose stubs or, with `in_code`, whose module's code the range touches; or NULL.
 static const struct stub_area_entry *find_touched_area(struct range range, bool in_code)
 {
-	// Acquire: as in agent_find_area().
-	uint32_t count = atomic_load_explicit(&agent_state.area_count, memory_order_acquire);
-	for (const struct stub_area_entry *area = agent_state.areas; area < agent_state.areas + count; area++) {
-		if (!atomic_load_explicit(&area->live, memory_order_acquire))
-			continue;
-		if (in_code ? overlaps(range, area->code_start, area->code_size)
-			    : overlaps(range, area->start, area->size))
+	uint32_t index = 0;
+	for (const struct stub_area_entry *area = agent_next_area(&index); area; area = agent_next_area(&index)) {
+		bool is_touched = in_code ? overlaps(range, area->code_start, area->code_size)
+					  : overlaps(range, area->start, area->size);
+		if (is_touched)
 			return area;
 	}
 	return NULL;
@@ -42,7 +40,7 @@ static bool touches_weft(struct range range, bool is_fixed)
 	if (overlaps(range, (uint64_t)&agent_header, agent_header.size) ||
 	    overlaps(range, agent_state.pool, agent_state.pool_size) || find_touched_area(range, false))
 		return true;
-	for (const struct agent_thread *thread = is_fixed ? threads_first() : NULL; thread;
+	for (const struct agent_thread *thread = is_fixed ? agent_first_thread() : NULL; thread;
 	     thread = (const struct agent_thread *)thread->next)
 		if (overlaps(range, (uint64_t)thread, PROBE_AREA_SIZE))
 			return true;
@@ -61,7 +59,7 @@ static bool may_use_thread_register(struct range range)
 
 static void ask(struct agent_thread *thread, enum request request, struct range range)
 {
-	mailbox_ask(thread, request, range.start, range.size, thread->probe.sp);
+	mailbox_ask(thread, request, range.start, range.size);
 }
 
 static void before_protecting(struct agent_thread *thread, struct range range, uint64_t protection)

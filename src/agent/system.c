@@ -1,11 +1,13 @@
-// The agent's few needs from the kernel and the compiler.
+#include "agent/system.h"
+
 #include <asm/signal.h>
 #include <linux/futex.h>
 #include <linux/time.h>
 
-#include "agent/agent.h"
+#include <linux/prctl.h>
 
-struct agent_state agent_state;
+// agent.ld puts it first.
+__attribute__((section(".bss.state"))) struct agent_state agent_state;
 
 // The compiler may call these two for copying and clearing structures.
 void *memcpy(void *to, const void *from, size_t size);
@@ -27,7 +29,7 @@ void *memset(void *to, int byte, size_t size)
 
 uint64_t agent_now(void)
 {
-	if (!agent_state.kernel_clock)
+	if (!agent_state.settings.kernel_clock)
 		return machine_ticks();
 	struct __kernel_timespec now = {0};
 	machine_syscall(__NR_clock_gettime, CLOCK_MONOTONIC, (uint64_t)&now, 0, 0, 0, 0);
@@ -68,15 +70,43 @@ void agent_wake(_Atomic uint32_t *word)
 	machine_syscall(__NR_futex, (uint64_t)word, FUTEX_WAKE, INT32_MAX, 0, 0, 0);
 }
 
-const struct stub_area_entry *agent_find_area(uint64_t address, bool in_code)
+uint32_t agent_tid(struct agent_thread *thread)
+{
+	if (!thread->tid)
+		thread->tid = (uint32_t)machine_syscall(__NR_gettid, 0, 0, 0, 0, 0, 0);
+	return thread->tid;
+}
+
+bool agent_may_ask_names(void)
+{
+	return agent_has_recorder() && atomic_load(&agent_control()->may_ask_names);
+}
+
+bool agent_get_name(uint64_t name[NAME_VALUES])
+{
+	return agent_may_ask_names() && machine_syscall(__NR_prctl, PR_GET_NAME, (uint64_t)name, 0, 0, 0, 0) == 0;
+}
+
+const struct stub_area_entry *agent_next_area(uint32_t *index)
 {
 	// Acquire: the recorder writes an entry before its `live` byte, and both before the count.
-	for (uint32_t i = 0, count = atomic_load_explicit(&agent_state.area_count, memory_order_acquire); i < count;
-	     i++) {
-		const struct stub_area_entry *entry = &agent_state.areas[i];
-		if (atomic_load_explicit(&entry->live, memory_order_acquire) &&
-		    (in_code ? address - entry->code_start < entry->code_size : address - entry->start < entry->size))
-			return entry;
+	uint32_t count = atomic_load_explicit(&agent_state.area_count, memory_order_acquire);
+	while (*index < count) {
+		const struct stub_area_entry *area = &agent_state.areas[(*index)++];
+		if (atomic_load_explicit(&area->live, memory_order_acquire))
+			return area;
+	}
+	return NULL;
+}
+
+const struct stub_area_entry *agent_find_area(uint64_t address, bool in_code)
+{
+	uint32_t index = 0;
+	for (const struct stub_area_entry *area = agent_next_area(&index); area; area = agent_next_area(&index)) {
+		bool holds_it =
+			in_code ? address - area->code_start < area->code_size : address - area->start < area->size;
+		if (holds_it)
+			return area;
 	}
 	return NULL;
 }

@@ -1,14 +1,13 @@
-// Gives every new thread and process an area of its own before it runs a probe.
+#include "agent/threads.h"
+
 #include <linux/mman.h>
 #include <linux/sched.h>
 
-#include "agent/agent.h"
-
-struct agent_thread *threads_first(void)
-{
-	// Acquire: pairs with the exchange in add_area().
-	return (struct agent_thread *)atomic_load_explicit(&agent_state.threads, memory_order_acquire);
-}
+#include "agent/counters.h"
+#include "agent/events.h"
+#include "agent/handlers.h"
+#include "agent/mailbox.h"
+#include "agent/names.h"
 
 static struct agent_thread *add_area(const struct agent_thread *parent)
 {
@@ -18,7 +17,7 @@ static struct agent_thread *add_area(const struct agent_thread *parent)
 		return NULL;
 	struct agent_thread *thread = (struct agent_thread *)address;
 	agent_thread_init(thread, (uint64_t)address, parent->probe.gate, parent->probe.claims, parent->handlers);
-	thread->next = (uint64_t)threads_first();
+	thread->next = (uint64_t)agent_first_thread();
 	while (!atomic_compare_exchange_weak(&agent_state.threads, &thread->next, (uint64_t)address))
 		continue;
 	return thread;
@@ -26,7 +25,7 @@ static struct agent_thread *add_area(const struct agent_thread *parent)
 
 static struct agent_thread *threads_acquire(const struct agent_thread *parent)
 {
-	for (struct agent_thread *thread = threads_first(); thread; thread = (struct agent_thread *)thread->next)
+	for (struct agent_thread *thread = agent_first_thread(); thread; thread = (struct agent_thread *)thread->next)
 		// Acquire: pairs with release() and gate_exit_thread().
 		if (!atomic_load_explicit(&thread->in_use, memory_order_relaxed) &&
 		    !atomic_exchange_explicit(&thread->in_use, 1, memory_order_acquire))
@@ -53,10 +52,8 @@ struct agent_thread *threads_prepare_child(struct agent_thread *thread, uint64_t
 	child->tid = child->stream = child->sequence = 0;
 	child->lost = child->hidden_cursor = child->ticket = 0;
 	child->discarding = child->place_unknown = false;
-	child->go_task = child->go_foreign_depth = child->stack_start = child->stack_end = 0;
-	child->open_syscalls = 0;
-	child->root_task = 0;
-	child->root_is_native = !(clone_flags & CLONE_THREAD) && thread->root_is_native;
+	child->stack_start = child->stack_end = 0;
+	__builtin_memset(child->features, 0, sizeof(child->features));
 	counters_forget(child);
 	child->clone_flags = clone_flags;
 	// A thread may be gone, and its area reused, by the time its parent runs again. These two cannot be.
@@ -72,7 +69,7 @@ struct agent_thread *threads_prepare_child(struct agent_thread *thread, uint64_t
 		return child;
 	if (!child->borrowed)
 		agent_state.may_share_memory = true;
-	child->ticket = mailbox_ask(thread, REQUEST_SPAWN, clone_flags, 0, thread->probe.sp);
+	child->ticket = mailbox_ask(thread, REQUEST_SPAWN, clone_flags, 0);
 	child->guest = clone_flags & CLONE_VM ? (uint32_t)child->ticket : 0;
 	if (child->ticket)
 		events_write(thread, WORD(WORD_NOTE, NOTE_SPAWN), (uint32_t)thread->probe.sp, &child->ticket);
@@ -83,6 +80,7 @@ void threads_child_created(struct agent_thread *thread, struct agent_thread *chi
 {
 	if (succeeded && !thread->child_is_borrowed)
 		return;
+	counters_release(child);
 	events_close(child);
 	release(child);
 }
@@ -90,7 +88,7 @@ void threads_child_created(struct agent_thread *thread, struct agent_thread *chi
 // The other threads did not come along, and their locks and blocks are not ours.
 static void begin_process(struct agent_thread *thread)
 {
-	for (struct agent_thread *other = threads_first(); other; other = (struct agent_thread *)other->next)
+	for (struct agent_thread *other = agent_first_thread(); other; other = (struct agent_thread *)other->next)
 		if (other != thread)
 			release(other);
 	copy_handlers(agent_state.handlers, thread);
@@ -113,20 +111,14 @@ void threads_begin_child(struct agent_thread *thread)
 		begin_process(thread);
 	if (thread->ticket)
 		events_write(thread, WORD(WORD_NOTE, NOTE_BORN), (uint32_t)thread->probe.sp, &thread->ticket);
-	else if (agent_state.follows_switches)
+	else if (agent_state.settings.follows_switches)
 		events_reserve(thread, (uint32_t)thread->probe.sp, 0);
 }
 
 bool threads_finish(struct agent_thread *thread)
 {
 	names_note_own(thread);
+	counters_release(thread);
 	events_close(thread);
 	return !thread->borrowed;
-}
-
-uint32_t threads_tid(struct agent_thread *thread)
-{
-	if (!thread->tid)
-		thread->tid = (uint32_t)machine_syscall(__NR_gettid, 0, 0, 0, 0, 0, 0);
-	return thread->tid;
 }

@@ -1,8 +1,8 @@
 // The thread that empties every process's pool into the trace.
 #pragma once
 
-#include "arch/calibrate.h"
 #include "base/parallel.h"
+#include "capture/arch.h"
 #include "capture/pool_reader.h"
 #include "control/budget.h"
 

@@ -8,8 +8,8 @@
 #include <sys/syscall.h>
 #include <time.h>
 
-#include "arch/caches.h"
 #include "base/parallel.h"
+#include "capture/arch.h"
 #include "capture/block.h"
 #include "target/procfs.h"
 

@@ -1,8 +1,8 @@
 // Where events and everything else about a recording go. Whoever holds the drain's lock may use it.
 #pragma once
 
-#include "arch/calibrate.h"
 #include "base/histogram.h"
+#include "capture/arch.h"
 #include "capture/clock.h"
 #include "capture/code_views.h"
 #include "capture/elide.h"

@@ -1,6 +1,9 @@
 #include "capture/translate.h"
 
-#include "protocol/points.h"
+#include "features/go/point_ids.h"
+#include "features/locks/point_ids.h"
+#include "features/sched/point_ids.h"
+#include "features/values/point_ids.h"
 
 enum {
 	// In ticks. A shorter one does not make a call look slow.
@@ -16,7 +19,9 @@ void thread_transcript_deinit(struct thread_transcript *thread)
 
 static bool is_wait_point(uint32_t word)
 {
-	return WORD_KIND(word) == WORD_POINT && WORD_DETAIL(word) >= POINT_SYSCALL && WORD_DETAIL(word) < POINT_GC;
+	return WORD_KIND(word) == WORD_POINT &&
+	       (point_feature(word) == FEATURE_LOCKS || point_feature(word) == FEATURE_SCHED ||
+		go_point_is_of_lock(point_id(word)));
 }
 
 bool slot_moves_stack(const struct thread_transcript *thread, uint32_t word)
@@ -24,7 +29,7 @@ bool slot_moves_stack(const struct thread_transcript *thread, uint32_t word)
 	if (word == WORD(WORD_NOTE, NOTE_STALL))
 		return thread->scouts && thread->values[0] >= NOTABLE_STALL;
 	return WORD_KIND(word) == WORD_SWITCH || WORD_KIND(word) == WORD_NOTE ||
-	       (WORD_KIND(word) == WORD_POINT && !is_wait_point(word));
+	       (WORD_KIND(word) == WORD_POINT && point_feature(word) == FEATURE_GO && !is_wait_point(word));
 }
 
 uint32_t translate_tail_call(struct code_views *code, uint64_t target)
@@ -80,7 +85,8 @@ static bool translate_switch(const struct thread_transcript *thread, uint32_t de
 static bool translate_captured(struct sink *sink, struct thread_transcript *thread, uint32_t word,
 			       struct raw_point point, struct point_event *event)
 {
-	bool is_marker = WORD_KIND(word) == WORD_MARKER;
+	bool is_marker = WORD_KIND(word) == WORD_POINT;
+	point.id = point_argument(word);
 	if (is_marker ? point.id >= sink->markers : !translate_call(sink, word, event))
 		return false;
 	event->kind = is_marker ? EVENT_STATIC_PROBE : event->kind == EVENT_ENTER ? EVENT_ENTER_WITH : EVENT_EXIT_WITH;
@@ -100,7 +106,7 @@ static bool translate_event(struct sink *sink, struct code_views *code, struct t
 	*event = (struct point_event){EVENT_PROBE, .sp = thread->sp, .more = &sink->more};
 	if (is_wait_point(slot->word))
 		return waits_translate(sink, code, &thread->waits, point, event);
-	if (WORD_KIND(slot->word) == WORD_POINT)
+	if (WORD_KIND(slot->word) == WORD_POINT && point_feature(slot->word) == FEATURE_GO)
 		return go_translate(sink, code, &thread->go, point, event);
 	// Its thread was in the probe when the function was demoted.
 	if (WORD_KIND(slot->word) == WORD_COUNT) {
@@ -108,7 +114,7 @@ static bool translate_event(struct sink *sink, struct code_views *code, struct t
 		return event->detail != NO_INDEX;
 	}
 	event->sp = slot->sp + thread->go.shift;
-	if (WORD_KIND(slot->word) == WORD_MARKER || (point.count && WORD_KIND(slot->word) <= WORD_EXIT))
+	if (WORD_KIND(slot->word) == WORD_POINT || (point.count && WORD_KIND(slot->word) <= WORD_EXIT))
 		return translate_captured(sink, thread, slot->word, point, event);
 	if (slot->word == WORD_TAIL_INDIRECT)
 		slot->word = translate_tail_call(code, thread->values[0]);
@@ -133,9 +139,9 @@ enum translation translate_slot(struct sink *sink, struct code_views *code, stru
 	}
 	struct raw_point point = {WORD_DETAIL(slot->word), slot->sp, thread->values, thread->value_count};
 	thread->value_count = 0;
-	if (WORD_KIND(slot->word) == WORD_LOCK && !thread->scouts)
+	if (WORD_KIND(slot->word) == WORD_UNTIMED && !thread->scouts)
 		waits_begin_lock(sink, code, &thread->waits, *slot, thread->values[0], thread->value_sp);
-	if (WORD_KIND(slot->word) == WORD_LOCK || (thread->scouts && is_wait_point(slot->word)))
+	if (WORD_KIND(slot->word) == WORD_UNTIMED || (thread->scouts && is_wait_point(slot->word)))
 		return TRANSLATED_NOTHING;
 	return translate_event(sink, code, thread, slot, point, event) ? TRANSLATED_EVENT : TRANSLATED_NONSENSE;
 }

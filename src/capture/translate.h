@@ -27,7 +27,7 @@ void thread_transcript_deinit(struct thread_transcript *thread);
 
 static inline bool slot_has_time(uint32_t word)
 {
-	return word != WORD_VALUE && word != WORD_BYTES && WORD_KIND(word) != WORD_LOCK;
+	return word != WORD_VALUE && word != WORD_BYTES && WORD_KIND(word) != WORD_UNTIMED;
 }
 
 // Returns `end` if there is none from `at` on.

@@ -6,7 +6,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-#include "arch/calibrate.h"
+#include "capture/arch.h"
 #include "kernel/scheduler.h"
 #include "target/tracee.h"
 

@@ -140,7 +140,8 @@ static struct error *reserve_area(struct process *process, struct caller *caller
 		return NULL;
 	TRY(take_slot(process, load));
 	TRY(map_stub_area(process, caller, load, size));
-	image_find_tables(load->module->plan, style_of(process), &load->area.unwind_table, &load->area.go_tables);
+	image_find_tables(load->module->plan, style_of(process), &load->area.unwind_table,
+			  &load->area.feature_tables[FEATURE_GO]);
 	return agent_link_set_area(&process->agent, &process->remote, load->slot, &load->area);
 }
 
@@ -217,17 +218,14 @@ static struct error *fill(struct process *process, struct load *load)
 		load->places = image_places(spec.plan, spec.style);
 	load->revisions = spec.plan->revised.count;
 	load->area.semaphores = (uint32_t)(image_size(spec.plan, spec.style) - VEC_BYTES(&spec.plan->semaphores));
-	if (!load->area.go_tables)
+	if (!load->area.feature_tables[FEATURE_GO])
 		return NULL;
-	uint64_t go_tables = load->area.start + load->area.go_tables;
+	uint64_t go_tables = load->area.start + load->area.feature_tables[FEATURE_GO];
 	TRY(remote_write(&process->remote, go_tables + offsetof(struct go_tables, bias), &load->bias,
 			 sizeof(load->bias)));
 	uint32_t runtime = load->go_runtime;
-	TRY(remote_write(&process->remote, go_tables + offsetof(struct go_tables, runtime), &runtime, sizeof(runtime)));
-	return load == loads_go_runtime(process)
-		       ? remote_write(&process->remote, AGENT_FIELD(&process->agent, go_tables), &go_tables,
-				      sizeof(go_tables))
-		       : NULL;
+	return remote_write(&process->remote, go_tables + offsetof(struct go_tables, runtime), &runtime,
+			    sizeof(runtime));
 }
 
 struct error *loads_fill(struct process *process)

@@ -141,7 +141,8 @@ struct error *process_prepare(struct process *process, pid_t tid)
 	TRY(borrowed_code_room(&process->remote, &process->maps, &process->code_room));
 	struct borrowed_thread thread;
 	borrowed_thread_init(&thread, &process->remote, tid, process->code_room);
-	struct agent_settings settings = {process->may_wait,
+	struct agent_settings settings = {0,
+					  process->may_wait,
 					  process->session->kernel_clock,
 					  goroutine_choice_is_made(&process->session->options->selection.choice),
 					  process->session->options->selection.choice.rooted,

@@ -10,8 +10,8 @@
 #include <sys/wait.h>
 #include <time.h>
 
-#include "arch/calibrate.h"
 #include "base/units.h"
+#include "capture/arch.h"
 #include "control/attach.h"
 #include "control/process.h"
 #include "control/program.h"

@@ -5,3 +5,7 @@ subdir('values')
 subdir('locks')
 subdir('sched')
 subdir('go')
+
+agent_sources += files(
+  'agent_table.c',
+)

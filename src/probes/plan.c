@@ -153,7 +153,7 @@ void plan_add_point(struct plan *plan, uint32_t index, struct point point, bool 
 	plan_decode(plan);
 	VEC_PUSH(&plan_obtain_extras(plan, index)->points, point);
 	function->has_points = true;
-	function->has_hooks |= !point.capturing || WORD_KIND(point.word) == WORD_MARKER;
+	function->has_hooks |= !point.capturing || WORD_KIND(point.word) == WORD_POINT;
 	function->has_vital_hooks |= vital;
 	plan->has_vital_hooks |= vital;
 	plan_note_new_points(plan, index);

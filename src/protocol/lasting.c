@@ -54,7 +54,7 @@ static size_t skip_unnoted(const uint64_t *noted, size_t at)
 }
 
 // Returns 0 if there are too many.
-ALWAYS_INLINE size_t find(const volatile struct slot *slots, size_t count, uint16_t *marks, bool only_calls,
+ALWAYS_INLINE size_t find(const volatile struct slot *slots, size_t count, uint16_t *lasting, bool only_calls,
 			  const uint64_t *noted)
 {
 	size_t found = 0;
@@ -65,7 +65,9 @@ ALWAYS_INLINE size_t find(const volatile struct slot *slots, size_t count, uint1
 			at = noted ? skip_unnoted(noted, at) : skip_below(slots, at, lowest);
 		if (!at)
 			break;
-		uint32_t kind = WORD_KIND(slots[--at].word), sp = slots[at].sp;
+		at--;
+		uint32_t kind = WORD_KIND(slots[at].word);
+		uint32_t sp = slots[at].sp;
 		if (kind > WORD_TAIL_INDIRECT) {
 			bool is_value = kind == WORD_VALUE || kind == WORD_BYTES;
 			if (only_calls || (is_value && !wants_values))
@@ -84,21 +86,21 @@ ALWAYS_INLINE size_t find(const volatile struct slot *slots, size_t count, uint1
 		wants_values = !only_calls;
 		if (wants_values && found == MOST_NOTED_LASTING)
 			return 0;
-		marks[found++] = (uint16_t)at;
+		lasting[found++] = (uint16_t)at;
 	}
 	return found;
 }
 
-size_t lasting_find(const volatile struct slot *slots, size_t count, uint16_t *marks)
+size_t lasting_find(const volatile struct slot *slots, size_t count, uint16_t *lasting)
 {
-	return find(slots, count, marks, true, NULL);
+	return find(slots, count, lasting, true, NULL);
 }
 
 void lasting_note(struct block_header *block, size_t count)
 {
-	uint16_t marks[MOST_NOTED_LASTING];
-	for (size_t left = find(block_slots(block), count, marks, false, NULL); left--;) {
-		unsigned stride = marks[left] / LASTING_STRIDE;
+	uint16_t lasting[MOST_NOTED_LASTING];
+	for (size_t left = find(block_slots(block), count, lasting, false, NULL); left--;) {
+		unsigned stride = lasting[left] / LASTING_STRIDE;
 		block->lasting_strides[stride / 64] |= UINT64_C(1) << stride % 64;
 	}
 }
@@ -114,10 +116,10 @@ void lasting_fetch(const struct block_header *block)
 		}
 }
 
-size_t lasting_recall(const struct block_header *block, size_t count, uint16_t marks[MOST_NOTED_LASTING])
+size_t lasting_recall(const struct block_header *block, size_t count, uint16_t lasting[MOST_NOTED_LASTING])
 {
 	uint64_t any = 0;
 	for (size_t i = 0; i < ARRAY_SIZE(block->lasting_strides); i++)
 		any |= block->lasting_strides[i];
-	return any ? find(block_slots(block), count, marks, false, block->lasting_strides) : 0;
+	return any ? find(block_slots(block), count, lasting, false, block->lasting_strides) : 0;
 }

@@ -29,16 +29,13 @@
 #define WORD_VALUE 6         // no event: `ticks` holds one of the values of the event that follows
 #define WORD_SWITCH 7        // the stack pointer was replaced; the value is the new one
 #define WORD_NOTE 8          // written by the agent; the detail is an enum note
-#define WORD_POINT 9         // the detail is an enum point_id
-// A lock is about to be taken, and the detail is an enum lock_operation. There is no time: `ticks` is the return
-// address. The value is the lock, and that slot's `sp` the lock's first word.
-#define WORD_LOCK 10
+#define WORD_POINT 9         // a feature's: see points.h
+#define WORD_UNTIMED 10      // the same, but the probe reads no clock, and `ticks` is its feature's to use
 // One call of a function that is only counted. The upper half picks a page of counters, and the lower a slot in it.
 #define WORD_COUNT 11
 // Like a value, but `ticks` holds as many bytes as `sp` says, of what was read through the event's values.
 #define WORD_BYTES 12
-#define WORD_MARKER 13 // a static probe; the detail is its number
-// These mark thunks that ask the agent for a service, and never appear in a block.
+// These are for thunks that ask the agent for a service, and never appear in a block.
 #define WORD_SYSCALL 14
 #define WORD_LOADER 15
 

@@ -1,14 +1,13 @@
 // The agent's private memory, as the recorder sets it up from outside.
 #pragma once
 
-#include "arch/probe_timing.h"
+#include "base/feature.h"
+#include "protocol/arch.h"
 #include "protocol/pool.h"
 
 #define AGENT_MAGIC UINT64_C(0x3174676174666577) // "weftagt1"
 #define MAX_STUB_AREAS 4096
 #define SIGNAL_COUNT 65
-#define GO_MARK_BUCKETS 16384
-#define GO_MARKS_PER_BUCKET 8
 
 // The first bytes of the agent's image. Offsets count from there.
 struct agent_header {
@@ -27,68 +26,81 @@ enum {
 	HANDLER_IGNORE = 1
 }; // SIG_IGN; SIG_DFL is 0
 
+// What a feature may keep for each thread. It is zero as the thread begins.
+struct feature_room {
+	uint64_t words[8];
+};
+
+// The start of a thread's private area.
 struct agent_thread {
 	struct probe_state probe;
 	uint64_t next; // all areas form a list, and are reused
 	_Atomic uint32_t in_use;
-	uint32_t tid, guest, stream, sequence;
-	bool discarding; // the cursor is in the scratch block
-	bool borrowed;   // the parent releases the area
-	bool child_is_borrowed;
-	uint64_t lost; // dropped, and not yet noted in the stream
+	uint32_t tid, guest;
+
+	// Its stream of events
+	uint32_t stream, sequence;
+	bool discarding;    // the cursor is in the scratch block
+	bool place_unknown; // the recorder does not know which task it runs
+	uint64_t lost;      // dropped, and not yet noted in the stream
 	uint64_t hidden_cursor;
-	uint64_t clone_flags, ticket;
-	bool place_unknown; // the recorder does not know which goroutine it runs
-	uint64_t go_task, go_foreign_depth;
-	uint64_t stack_start, stack_end; // known to be readable
 	uint64_t stalled_until;
-	uint32_t open_syscalls;
-	uint32_t counter_pages;             // none past so many is in use
-	uint64_t root_task, root_stack_top; // the goroutine that `root_sp` is of, and its stack as it last resumed
-	uint64_t root_mark_id;              // and what stands for it among the marks
-	bool root_is_native;                // it is not on any goroutine's stack
-	uint64_t handlers; // the table of this thread's signal handlers: the process's, or the one below
+	uint32_t counter_pages; // none past so many is in use
+
+	// Its birth
+	bool borrowed; // the parent releases the area
+	bool child_is_borrowed;
+	uint64_t clone_flags, ticket;
+
+	uint64_t stack_start, stack_end; // known to be readable
+	uint64_t handlers;               // the table of this thread's signal handlers: the process's, or the one below
 	_Atomic uint64_t own_handlers[SIGNAL_COUNT];
+	struct feature_room features[MAX_FEATURES];
 };
 
 _Static_assert(sizeof(struct agent_thread) <= PROBE_CONTEXTS, "the contexts follow it");
 
+// Where a module's stubs and tables are.
 struct stub_area_entry {
 	uint64_t start, size;
-	uint64_t code_start, code_size;       // the module's
-	uint64_t inode;                       // its file's
-	uint32_t unwind_table, go_tables;     // their offsets in the area, or 0
-	uint32_t semaphores, semaphore_count; // likewise, the addresses of those that have been raised
-	bool foreign_changes;                 // its code differed from the file before it was patched
+	uint64_t code_start, code_size; // the module's
+	uint64_t inode;                 // its file's
+	// Offsets in the area, or 0.
+	uint32_t unwind_table, feature_tables[MAX_FEATURES];
+	// Likewise, the addresses of the program's counts of its tracers that weft has raised, and must lower again.
+	uint32_t semaphores, semaphore_count;
+	bool foreign_changes; // its code differed from the file before it was patched
 	bool has_text_relocations;
 	_Atomic uint8_t live; // written last
 };
 
+// What stays the same throughout a recording.
+struct agent_settings {
+	uint64_t return_instruction; // one that outlasts the stubs
+	bool may_wait;               // for a free block, in place of dropping events
+	bool kernel_clock;
+	bool chooses_tasks;    // only chosen ones are recorded
+	bool rooted;           // only calls within a root are
+	bool follows_switches; // so every thread needs a stream, to hold them
+	bool notes_lasting;    // which spares a flight recorder from reading most of each block
+	uint8_t timing_loop;   // by which each block measures the probes' cost
+};
+
 struct agent_state {
 	uint64_t pool, pool_size;
-	uint64_t return_instruction; // one that outlasts the stubs
-	uint64_t cookie;             // tells this recording's marks in signal frames from stale ones
-	bool may_wait, kernel_clock;
-	bool gated;              // only chosen goroutines are recorded
-	bool rooted;             // only calls within a root are
-	bool roots_unknown;      // there was no room to remember some goroutine's
-	bool follows_switches;   // so every thread needs a stream, to hold them
-	bool notes_lasting;      // which spares a flight recorder from reading most of each block
-	uint8_t sample;          // by which each block measures the probes' cost
+	struct agent_settings settings;
+	uint64_t cookie;         // tells this recording's notes in signal frames from stale ones
 	bool stub_address_shown; // a signal frame may hold one, so the stubs must stay mapped for good
 	bool may_share_memory;   // it has started a process that runs in the same memory, alongside it
 	bool orphaned;           // nobody reads events any more
 	bool adopted;            // set from outside in a forked child that has been given its own pool
 	_Atomic uint32_t mailbox_lock, streams;
 	_Atomic uint64_t threads;
-	uint64_t go_tables; // of the first runtime, or 0
-	_Atomic uint32_t go_past_entry_count;
 	_Atomic uint64_t handlers[SIGNAL_COUNT];
 	_Atomic uint64_t touched[POOL_MAX_BLOCKS / 64]; // blocks whose pages are mapped in this process
 	_Atomic uint32_t area_count;
 	struct stub_area_entry areas[MAX_STUB_AREAS];
 	uint8_t scratch[2 * BLOCK_SIZE]; // holds an aligned block for events that nobody will read
-	_Atomic uint64_t go_marks[GO_MARK_BUCKETS][GO_MARKS_PER_BUCKET];
 	uint64_t claims[CLAIM_COUNT];
 };
 

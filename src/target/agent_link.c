@@ -29,14 +29,8 @@ static struct error *write_image(struct agent_link *link, const struct remote *r
 	AUTO_FREE struct agent_state *state = NEW(struct agent_state);
 	// Unlike the addresses and small numbers that may have been left in a signal's frame.
 	state->cookie = monotonic_ns() << 8 | 0x8000000000000001;
-	state->may_wait = settings.may_wait;
-	state->kernel_clock = settings.kernel_clock;
-	state->gated = settings.gated;
-	state->rooted = link->rooted = settings.rooted;
-	state->follows_switches = settings.follows_switches;
-	state->notes_lasting = settings.notes_lasting;
-	state->sample = (uint8_t)settings.sample;
-	state->return_instruction = settings.return_instruction;
+	state->settings = settings;
+	link->rooted = settings.rooted;
 	state->orphaned = true;
 	return remote_write(remote, AGENT_FIELD(link, pool), state, offsetof(struct agent_state, handlers));
 }

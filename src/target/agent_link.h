@@ -13,12 +13,6 @@ struct agent_link {
 
 #define AGENT_FIELD(link, field) ((link)->start + (link)->header.state + offsetof(struct agent_state, field))
 
-struct agent_settings {
-	bool may_wait, kernel_clock, gated, rooted, follows_switches, notes_lasting;
-	enum timing_loop sample;
-	uint64_t return_instruction;
-};
-
 // Maps the agent. On failure, what was mapped is gone again.
 struct error *agent_link_install(struct agent_link *link, const struct remote *remote, struct caller *caller,
 				 struct agent_settings settings);

@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 
-#include "arch/generated.h"
 #include "arch/machine.h"
+#include "protocol/arch.h"
 
 enum {
 	PAGE = MACHINE_PAGE_SIZE,

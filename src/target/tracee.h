@@ -1,7 +1,7 @@
 // Threads under ptrace. Only the thread that seized one may use it.
 #pragma once
 
-#include "arch/cpu.h"
+#include "target/arch.h"
 #include "target/remote.h"
 
 enum stop_kind {

@@ -1,10 +1,10 @@
 // What leaving does to a thread that it catches in a probe, and the search of generated code that makes weft leave.
 #include "unit.h"
 
-#include "arch/cpu.h"
-#include "arch/generated.h"
-#include "arch/x86_64/stub_area.h"
+#include "arch/x86_64/protocol/stub_area.h"
 #include "arch/x86_64/templates.h"
+#include "protocol/arch.h"
+#include "target/arch.h"
 
 enum {
 	AREA = 0x100000,
@@ -63,7 +63,7 @@ TEST(a_return_is_left_to_a_real_instruction)
 	struct stubs stubs;
 	stubs_init(&stubs);
 	for (enum body body = BODY_RETURN; body <= BODY_SILENT_RETURN; body++) {
-		const struct body_marks *marks = &header_of(&stubs)->bodies[body];
+		const struct body_offsets *marks = &header_of(&stubs)->bodies[body];
 		assert_true(marks->limit > marks->start);
 		for (uint32_t offset = marks->start; offset < marks->limit; offset++) {
 			struct cpu original;

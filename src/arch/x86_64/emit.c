@@ -3,7 +3,7 @@
 #include "arch/x86_64/assembler.h"
 #include "arch/x86_64/emitter.h"
 #include "arch/x86_64/layout.h"
-#include "arch/x86_64/stub_area.h"
+#include "arch/x86_64/protocol/stub_area.h"
 #include "arch/x86_64/templates.h"
 #include "protocol/pool.h"
 
@@ -194,7 +194,7 @@ static void emit_point(struct emitter *emitter, const struct point *point, uint3
 {
 	struct assembler *out = &emitter->out;
 	if (point->capturing) {
-		if (WORD_KIND(point->word) == WORD_MARKER)
+		if (WORD_KIND(point->word) == WORD_POINT && point->capturing)
 			emit_tested_event(emitter, point->capturing, point->word, offset);
 		return;
 	}
@@ -205,10 +205,10 @@ static void emit_point(struct emitter *emitter, const struct point *point, uint3
 	if (point->in_agent)
 		assemble_reload(out, REGISTER_RAX, PROBE_RAX);
 	emit_thunk(emitter,
-		   point->in_agent                       ? BODY_SERVICE
-		   : WORD_KIND(point->word) == WORD_LOCK ? BODY_LOCK
-		   : point->value_count == 1             ? BODY_SINGLE
-							 : BODY_POINT,
+		   point->in_agent                          ? BODY_SERVICE
+		   : WORD_KIND(point->word) == WORD_UNTIMED ? BODY_LOCK
+		   : point->value_count == 1                ? BODY_SINGLE
+							    : BODY_POINT,
 		   point->word, point->value_count * SLOT_SIZE);
 	emitter->run_end = NO_INDEX;
 }

@@ -3,7 +3,7 @@
 
 #include "arch/x86_64/assembler.h"
 #include "arch/x86_64/layout.h"
-#include "arch/x86_64/stub_area.h"
+#include "arch/x86_64/protocol/stub_area.h"
 
 struct emitter {
 	struct assembler out;

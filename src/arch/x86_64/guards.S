@@ -1,5 +1,5 @@
 // Pieces of the probes for --when, which emit_captures.c copies. Each is a struct snippet.
-#include "arch/x86_64/bodies.inc"
+#include "arch/x86_64/protocol/bodies.inc"
 
 .macro snippet name
 	.balign 4
@@ -89,7 +89,7 @@ snippet claim_peek
 	find_claim
 	mov (%rax,%rcx,8), %rcx
 	movzwl %sp, %eax
-	movzbl %gs:PROBE_MARKS(%rax), %eax
+	movzbl %gs:PROBE_TAIL_FLAGS(%rax), %eax
 	lea (%rcx,%rax,2), %rcx
 9:
 

@@ -3,7 +3,7 @@
 // A change of stack is a return or indirect jump after the stack pointer was replaced. That one shape covers longjmp,
 // the landing of an exception, swapcontext and hand-written coroutines, without knowing any of them by name.
 #include "arch/x86_64/decoder.h"
-#include "arch/x86_64/hooked_syscalls.h"
+#include "arch/x86_64/protocol/hooked_syscalls.h"
 #include "code/eh_frame.h"
 
 enum {

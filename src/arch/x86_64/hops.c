@@ -1,6 +1,6 @@
 // Finds, or frees, the five bytes through which a short jump reaches a stub.
+#include "arch/x86_64/protocol/stub_area.h"
 #include "arch/x86_64/solver.h"
-#include "arch/x86_64/stub_area.h"
 
 enum door solver_door(const struct survey *survey, uint32_t index)
 {

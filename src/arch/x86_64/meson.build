@@ -1,10 +1,7 @@
 sources += files(
   'abi.c',
   'assembler.c',
-  'caches.c',
-  'calibrate.c',
   'callers.c',
-  'cpu.c',
   'dispatch.c',
   'emit.c',
   'emit_captures.c',
@@ -24,22 +21,18 @@ sources += files(
   'scan.c',
   'split_stack.c',
   'survey.c',
-  'syscall_names.c',
   'tables.c',
   'templates.S',
   'windows.c',
   'workspace.c',
 )
-agent_sources += files(
-  'gate.S',
-  'gate_calls.c',
-  'preemption.c',
-  'signal_frame.c',
-)
 shared_sources += files(
-  'generated.c',
-  'locate.c',
-  'probe_timing.c',
-  'timing_loops.S',
   'unwind/context.c',
 )
+subdir('protocol')
+subdir('agent')
+subdir('target')
+subdir('capture')
+subdir('locks')
+subdir('sched')
+subdir('go')

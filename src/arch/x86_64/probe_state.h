@@ -37,8 +37,8 @@
 // The word is chosen by, and holds, a key for its frame. Once two frames have wanted one word, all its exits are.
 #define CLAIM_COUNT 65536
 #define CLAIM_SHARED (-1)
-// Bytes of `muted`.
-#define MUTED_GOROUTINE 0
+// Bytes of `muted`: the thread runs a task that was not chosen, or is outside any root.
+#define MUTED_TASK 0
 #define MUTED_OUTSIDE_ROOT 1
 // As `root_sp`: weft can no longer tell when the thread leaves its root.
 #define ROOT_FOREVER 0x00ffffffffffffff
@@ -48,9 +48,9 @@
 
 // The agent's stack grows down from here. Above it is one byte for each value of the stack pointer's low 16 bits:
 // a tail call sets its own, and only then does a silent exit at that depth write an event.
-#define PROBE_MARKS 16384
+#define PROBE_TAIL_FLAGS 16384
 // Then come the addresses of its pages of counters, or 0.
-#define PROBE_COUNTER_PAGES (PROBE_MARKS + 65536)
+#define PROBE_COUNTER_PAGES (PROBE_TAIL_FLAGS + 65536)
 #define MAX_COUNTER_PAGES 8192
 #define PROBE_AREA_SIZE (PROBE_COUNTER_PAGES + 8 * MAX_COUNTER_PAGES)
 

@@ -1,6 +1,6 @@
 // Works out which instructions run, which cannot move, and which need a probe.
 #include "arch/x86_64/layout.h"
-#include "arch/x86_64/stub_area.h"
+#include "arch/x86_64/protocol/stub_area.h"
 
 enum {
 	INT3 = 0xcc,

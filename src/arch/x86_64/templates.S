@@ -1,5 +1,5 @@
 // The probe bodies that are copied to the start of each stub area.
-#include "arch/x86_64/bodies.inc"
+#include "arch/x86_64/protocol/bodies.inc"
 
 	.text
 	.globl plain_template, fenced_template, gated_template, gated_fenced_template

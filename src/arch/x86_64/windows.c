@@ -3,8 +3,8 @@
 // Each site starts with its own instruction moved. A door that is too small is fixed by moving a neighbour too, or by
 // moving the short branches that lead to it, which may open further doors; a bounded search backtracks over those
 // choices. Failing that, doors and short branches may hop through five spare bytes nearby.
+#include "arch/x86_64/protocol/stub_area.h"
 #include "arch/x86_64/solver.h"
-#include "arch/x86_64/stub_area.h"
 #include "arch/x86_64/workspace.h"
 
 enum {

@@ -2,7 +2,7 @@
 
 #include "code/go/module.h"
 #include "features/go/plan.h"
-#include "protocol/points.h"
+#include "features/go/point_ids.h"
 
 enum {
 	// Between the frames of two stacks.
@@ -228,15 +228,15 @@ bool go_translate(struct sink *sink, const struct code_views *code, struct go_th
 		[POINT_GO_RUN] = 3,    [POINT_GO_BACK] = 3,   [POINT_GO_CALLBACK] = 3, [POINT_GO_CALLBACK_END] = 1,
 		[POINT_GO_CALL_C] = 1, [POINT_GO_SYSTEM] = 1, [POINT_GO_STATUS] = 4,   [POINT_GO_CREATE] = 3,
 		[POINT_GO_LABELS] = 1, [POINT_GO_SIGNAL] = 2};
-	struct runtime runtime = runtime_of(code, GO_POINT_TAG(point.id));
-	point.id = GO_POINT_ID(point.id);
+	struct runtime runtime = runtime_of(code, point.id >> POINT_ID_BITS);
+	point.id = point.id % (1 << POINT_ID_BITS);
 	if (point.id >= POINT_GC) {
 		collector_step(event, point.id - POINT_GC, point.count ? trace_id(runtime, point.values[0]) : 0);
 		return event->detail < GC_PREEMPTED;
 	}
 	if (point.count < fewest_values[point.id])
 		return false;
-	switch ((enum point_id)point.id) {
+	switch (point.id) {
 	case POINT_GO_RUN:
 	case POINT_GO_BACK:
 		enter_goroutine(thread, trace_id(runtime, point.values[SWITCHED_ID]), point, event);

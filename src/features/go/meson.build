@@ -13,6 +13,9 @@ sources += files(
 )
 agent_sources += files(
   'agent.c',
+  'agent_choice.c',
+  'agent_notes.c',
+  'agent_tasks.c',
 )
 shared_sources += files(
   'runtime.c',

@@ -5,9 +5,9 @@
 #include "arch/go_code.h"
 #include "code/go/module.h"
 #include "features/go/plan.h"
+#include "features/go/point_ids.h"
 #include "probes/decode.h"
 #include "probes/store.h"
-#include "protocol/points.h"
 #include "protocol/pool.h"
 #include "trace/format.h"
 
@@ -34,9 +34,9 @@ static struct point point_of(unsigned id, enum point_place place)
 static void add_at(struct plan *plan, uint32_t function, struct point point, bool vital)
 {
 	uint32_t id = WORD_DETAIL(point.word);
-	assert(id == GO_POINT_ID(id));
+	assert(!point_argument(point.word));
 	if (id != POINT_GO_RESUME)
-		point.word = WORD(WORD_POINT, id | plan->go->header.tag << GO_POINT_ID_BITS);
+		point.word = POINT_WORD(id, plan->go->header.tag);
 	plan_add_point(plan, function, point, vital);
 }
 
@@ -47,7 +47,7 @@ static uint32_t tag_of(const struct binary *binary)
 	if (!binary->go->has_main || binary->interpreter || binary->fixed_address)
 		return 0;
 	fstat(binary->fd, &file);
-	return 1 + (uint32_t)(hash_mix(hash_u64(file.st_dev), file.st_ino) % ((1U << GO_TAG_BITS) - 1));
+	return 1 + (uint32_t)(hash_mix(hash_u64(file.st_dev), file.st_ino) % ((1U << POINT_ARGUMENT_BITS) - 1));
 }
 
 static struct point with(struct point point, struct capture value)
@@ -66,7 +66,7 @@ static struct point in_agent(struct point point, bool wanted)
 static const struct switcher {
 	const char *name;
 	unsigned count;
-	enum point_id points[2];
+	uint32_t points[2];
 	bool optional; // the linker drops it from programs that have no use for it
 } SWITCHERS[] = {
 	{"runtime.gogo", 1, {POINT_GO_RUN}},
@@ -87,7 +87,7 @@ static uint32_t find_switcher(struct plan *plan, const struct switcher *switcher
 	return index;
 }
 
-static struct point switch_point(const struct plan *plan, enum point_id id, const struct go_switch *site, bool gated)
+static struct point switch_point(const struct plan *plan, uint32_t id, const struct go_switch *site, bool gated)
 {
 	const struct go_layout *layout = &plan->binary->go->layout;
 	struct point point = point_of(id, POINT_AT_OFFSET);

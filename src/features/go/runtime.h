@@ -9,12 +9,6 @@
 #define GO_MAX_LABELS_SIZE 1024
 #define GO_SAMPLED_FRAMES 12
 
-// Any library may bring a runtime of its own, so in its points a tag follows the id. An executable's tag is 0.
-#define GO_POINT_ID_BITS 8
-#define GO_TAG_BITS 20
-#define GO_POINT_ID(detail) ((detail) & ((1U << GO_POINT_ID_BITS) - 1))
-#define GO_POINT_TAG(detail) ((detail) >> GO_POINT_ID_BITS)
-
 // Offsets in runtime.g, except the last two.
 struct go_layout {
 	uint32_t stack_top, closure, saved_sp, thread, status, id, wait_reason, creator_pc, start_pc, labels;
@@ -54,7 +48,7 @@ struct go_indirect_start {
 struct go_tables {
 	uint64_t bias;
 	uint32_t runtime; // its number in the process, plus one; 0 for a plugin
-	uint32_t tag;
+	uint32_t tag;     // tells its points from other runtimes'; 0 for an executable
 	struct go_layout layout;
 	uint32_t labels_format;
 	// The current g is this far from the thread pointer, or else as far as the word at `offset_slot` says.

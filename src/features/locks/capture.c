@@ -3,10 +3,12 @@
 #include <errno.h>
 #include <linux/futex.h>
 
-#include "arch/syscall_names.h"
 #include "code/go/module.h"
+#include "features/go/point_ids.h"
 #include "features/locks/numbering.h"
-#include "protocol/points.h"
+#include "features/locks/point_ids.h"
+#include "features/sched/arch.h"
+#include "features/sched/point_ids.h"
 
 enum {
 	// No lock of a C library is larger, so its futexes lie within this many bytes of its address.
@@ -49,7 +51,7 @@ static struct lock_call call_of(struct slot slot, uint64_t address, uint32_t sta
 					[LOCK_OF_WRITER] = LOCK_RWLOCK,
 					[LOCK_OF_READER] = LOCK_RWLOCK,
 					[LOCK_OF_SEMAPHORE] = LOCK_SEMAPHORE};
-	uint32_t operation = WORD_DETAIL(slot.word);
+	uint32_t operation = point_argument(slot.word);
 	unsigned flags = (operation & LOCK_TRIES ? LOCK_STEP_TRIED : 0) |
 			 ((operation & LOCK_OF_MASK) == LOCK_OF_READER ? LOCK_STEP_SHARED : 0) |
 			 ((operation & LOCK_SHOWS_STATE) && state ? LOCK_STEP_WAS_HELD : 0);
@@ -87,7 +89,7 @@ size_t waits_match_usual(struct sink *sink, struct code_views *code, struct wait
 		*value = OBJECT_AND_STACK(lock, 0);
 		return 2;
 	}
-	if (lock == NO_INDEX || count < 4 || WORD_KIND(second.word) != WORD_LOCK || slots[2].word != WORD_VALUE ||
+	if (lock == NO_INDEX || count < 4 || WORD_KIND(second.word) != WORD_UNTIMED || slots[2].word != WORD_VALUE ||
 	    (uint32_t)slots[2].ticks || slots[3].word != WORD(WORD_POINT, POINT_LOCK_RESULT) ||
 	    slots[3].sp != second.sp)
 		return 0;
@@ -359,13 +361,13 @@ static void translate_go(struct sink *sink, struct code_views *code, struct raw_
 	lock_step(event, step, known != NO_INDEX ? known : locks_obtain(sink, code, address, kind, stack), stack);
 }
 
-static size_t fewest_values(enum point_id point)
+static size_t fewest_values(uint32_t point)
 {
 	if (point == POINT_SYSCALL)
 		return 5;
 	if (point == POINT_SYSCALL_END || point == POINT_CONDITION || point == POINT_ALLOCATE_MANY)
 		return 2;
-	return point <= POINT_GO_HAND_OVER;
+	return point != POINT_GO_WAIT_END && point != POINT_GO_PARK_END;
 }
 
 // musl's condition variables release their mutex by the public function, which the trace has been told of already.
@@ -385,7 +387,7 @@ bool waits_translate(struct sink *sink, struct code_views *code, struct wait_thr
 	if (point.count < fewest_values(point.id))
 		return false;
 	const uint64_t *values = point.values;
-	switch ((enum point_id)point.id) {
+	switch (point.id) {
 	case POINT_LOCK_RESULT:
 		end_call(sink, code, thread, point, event);
 		break;
@@ -409,7 +411,7 @@ bool waits_translate(struct sink *sink, struct code_views *code, struct wait_thr
 					     .sp = point.sp,
 					     .kind = ALLOCATION});
 		break;
-	case POINT_LOCK:
+	case POINT_LOCK_STACK:
 		thread->new_context = stacks_number(sink, code, values, point.count);
 		break;
 	case POINT_CONDITION:

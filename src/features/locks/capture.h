@@ -29,13 +29,13 @@ struct wait_thread {
 	struct lock_call calls[MAX_NESTED_WAITS];
 	struct open_syscall syscalls[MAX_NESTED_WAITS];
 	uint32_t call_count, syscall_count;
-	uint32_t new_context;        // the stack of the WORD_LOCK that comes next, or 0
+	uint32_t new_context;        // the stack of the WORD_UNTIMED that comes next, or 0
 	struct map stack_by_context; // by caller and stack pointer
 	uint64_t last_unlocked;
 	struct point_event restart; // if it has a kind, it belongs before the event just translated
 };
 
-// For a WORD_LOCK, which writes no event of its own. `state` is the lock's first word.
+// For a WORD_UNTIMED, which writes no event of its own. `state` is the lock's first word.
 void waits_begin_lock(struct sink *sink, struct code_views *code, struct wait_thread *thread, struct slot slot,
 		      uint64_t address, uint32_t state);
 // A shortcut for a known lock that is released, or taken without a wait, given slots that start with a value. Returns

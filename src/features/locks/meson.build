@@ -8,3 +8,7 @@ sources += files(
   'numbering.c',
   'order.c',
 )
+
+agent_sources += files(
+  'agent.c',
+)

@@ -5,10 +5,12 @@
 #include "code/go/module.h"
 #include "code/unwind_table.h"
 #include "features/go/plan.h"
+#include "features/go/point_ids.h"
+#include "features/locks/point_ids.h"
 #include "features/sched/blocking_calls.h"
+#include "features/sched/point_ids.h"
 #include "probes/decode.h"
 #include "probes/store.h"
-#include "protocol/points.h"
 #include "protocol/pool.h"
 
 enum {
@@ -54,7 +56,7 @@ void waits_add_syscalls(struct plan *plan)
 
 static const struct lock_function {
 	const char *name;
-	enum point_id point;
+	uint32_t point;
 	uint32_t operation; // for POINT_LOCK
 } FUNCTIONS[] = {
 	{"pthread_mutex_lock", POINT_LOCK, LOCK_OF_MUTEX},
@@ -121,10 +123,9 @@ static void add_lock_function(struct plan *plan, uint32_t function, const struct
 			      known->point == POINT_CONDITION ? 2 : 1, .ends_nesting = known->point == POINT_UNLOCK,
 			      .values = {{MACHINE_ARGUMENT_0}, {MACHINE_ARGUMENT_1}}};
 	if (known->point == POINT_LOCK)
-		point = (struct point){
-			WORD(WORD_LOCK,
-			     known->operation | (glibc && known->operation == LOCK_OF_MUTEX ? LOCK_SHOWS_STATE : 0)),
-			.place = POINT_AT_ENTRY};
+		point = (struct point){LOCK_WORD(known->operation |
+						 (glibc && known->operation == LOCK_OF_MUTEX ? LOCK_SHOWS_STATE : 0)),
+				       .place = POINT_AT_ENTRY};
 	// Several names may share one function.
 	if (function == NO_INDEX || has_point(plan, function, point))
 		return;
@@ -136,7 +137,7 @@ static void add_lock_function(struct plan *plan, uint32_t function, const struct
 // A std::mutex is neither initialised nor destroyed by a call, so only its memory's being handed out shows it is new.
 static const struct allocator {
 	const char *name;
-	enum point_id point;
+	uint32_t point;
 	uint8_t size_register;
 } ALLOCATORS[] = {
 	{"malloc", POINT_ALLOCATE, MACHINE_ARGUMENT_0},
@@ -175,8 +176,7 @@ static void add_allocators(struct plan *plan)
 				add_allocator(plan, binary_function_at(binary, symbol->address), &ALLOCATORS[i]);
 }
 
-static void add_go_point(struct plan *plan, const char *name, enum point_id id, enum point_place place,
-			 unsigned argument)
+static void add_go_point(struct plan *plan, const char *name, uint32_t id, enum point_place place, unsigned argument)
 {
 	struct point point = {WORD(WORD_POINT, id), .place = (uint8_t)place, place == POINT_AT_ENTRY,
 			      place == POINT_AT_ENTRY,

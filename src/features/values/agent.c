@@ -1,7 +1,8 @@
 // Finishes what a probe has captured for the user: loads through pointers, strings, and the tests on those.
 #include <asm/unistd.h>
 
-#include "agent/agent.h"
+#include "agent/events.h"
+#include "features/agent_table.h"
 #include "features/values/format.h"
 #include "features/values/recipe.h"
 
@@ -24,7 +25,7 @@ static size_t copy_in(struct agent_thread *thread, void *to, uint64_t from, size
 {
 	size_t first = MIN(size, MACHINE_PAGE_SIZE - from % MACHINE_PAGE_SIZE);
 	const uint64_t local[] = {(uint64_t)to, size}, remote[] = {from, first, from + first, size - first};
-	long copied = size && from ? machine_syscall(__NR_process_vm_readv, threads_tid(thread), (uint64_t)local, 1,
+	long copied = size && from ? machine_syscall(__NR_process_vm_readv, agent_tid(thread), (uint64_t)local, 1,
 						     (uint64_t)remote, first < size ? 2 : 1, 0)
 				   : 0;
 	return (size_t)MAX(copied, 0);
@@ -42,8 +43,8 @@ static void add_header(struct captured *captured, size_t word, enum read_state s
 
 static void load(struct agent_thread *thread, struct captured *captured, size_t word, struct fetch fetch)
 {
-	uint64_t *words = captured->words,
-		 address = words[word] + words[fetch.index] * fetch.scale + (uint64_t)(int64_t)fetch.displacement;
+	uint64_t *words = captured->words;
+	uint64_t address = words[word] + words[fetch.index] * fetch.scale + (uint64_t)(int64_t)fetch.displacement;
 	words[word] = 0;
 	captured->missing[word] = copy_in(thread, &words[word], address, fetch.size) != fetch.size;
 	if (captured->missing[word])
@@ -60,7 +61,10 @@ static void read_string(struct agent_thread *thread, struct captured *captured, 
 	while (size < copied && (form == STRING_COUNTED || bytes[size]))
 		size++;
 	bool whole = size <= room && (form == STRING_COUNTED ? size == length : size < copied);
-	add_header(captured, word, whole ? READ_WHOLE : copied ? READ_CUT : READ_FAILED, MIN(size, room));
+	enum read_state state = READ_WHOLE;
+	if (!whole)
+		state = copied ? READ_CUT : READ_FAILED;
+	add_header(captured, word, state, MIN(size, room));
 }
 
 // Returns 0 if what was read does not tell.
@@ -111,22 +115,31 @@ static bool follow(struct agent_thread *thread, const struct recipe *recipe, siz
 	return at == TEST_ACCEPT;
 }
 
-void captures_serve(struct agent_thread *thread, uint32_t word, size_t count, const struct recipe *recipe)
+static void serve_payload(struct agent_thread *thread, uint32_t word, size_t count, const void *orders)
 {
+	const struct recipe *recipe = orders;
 	struct probe_state *probe = &thread->probe;
 	uint64_t start = agent_now();
 	struct captured captured;
 	captured.words = probe->values;
 	captured.used = 0;
-	if (probe->muted || (recipe && (agent_state.orphaned || !follow(thread, recipe, count, &captured)))) {
+	bool is_wanted = !probe->muted;
+	if (is_wanted && recipe)
+		is_wanted = !agent_state.orphaned && follow(thread, recipe, count, &captured);
+	if (!is_wanted) {
 		probe->resume += recipe ? recipe->skip : 0;
 		return;
 	}
 	uint32_t sp = (uint32_t)probe->sp;
-	events_reserve(thread, sp, count + captured.used / 8 + 3);
+	events_reserve(thread, sp, count + captured.used / 8 + 1 + STALL_SLOTS);
 	if (recipe)
 		events_note_stall(thread, MAX(start, thread->stalled_until), sp);
-	events_write_captured(thread, word, sp, probe->values, count, captured.bytes, captured.used);
+	events_write_payload(thread, word, sp, probe->values, count, captured.bytes, captured.used);
 	if (word == WORD_EXIT && probe->root_sp == probe->sp)
 		probe_leave_root(probe, true);
+}
+
+void values_plug_into_agent(struct agent_hooks *hooks)
+{
+	hooks->serve_payload = serve_payload;
 }

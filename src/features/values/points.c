@@ -2,6 +2,7 @@
 
 #include "base/demangle.h"
 #include "features/go/plan.h"
+#include "features/values/point_ids.h"
 #include "features/values/static_probes.h"
 #include "probes/store.h"
 #include "protocol/pool.h"
@@ -291,8 +292,8 @@ static void add_marker(struct plan *plan, const struct marker *marker, const str
 		return;
 	}
 	uint32_t offset = (uint32_t)(marker->address - plan->binary->functions.items[function].address);
-	add_point(plan, function, (struct point){WORD(WORD_MARKER, chosen->count), offset, POINT_AT_OFFSET},
-		  &capturing);
+	add_point(plan, function,
+		  (struct point){POINT_WORD(POINT_STATIC_PROBE, chosen->count), offset, POINT_AT_OFFSET}, &capturing);
 	VEC_PUSH(chosen, (struct chosen_marker){must_strdup(marker->name), shapes});
 	VEC_EACH(semaphore, &plan->semaphores)
 		if (*semaphore == marker->semaphore)

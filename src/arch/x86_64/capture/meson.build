@@ -1,0 +1,4 @@
+sources += files(
+  'caches.c',
+  'calibrate.c',
+)

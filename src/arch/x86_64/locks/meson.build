@@ -1,0 +1,3 @@
+agent_sources += files(
+  'entry.c',
+)

@@ -1,0 +1,3 @@
+sources += files(
+  'syscall_names.c',
+)
