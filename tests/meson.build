@@ -15,7 +15,7 @@ fuzzers = {
 foreach name, link_args : fuzzers
   executable(
     'fuzz_' + name,
-    ['fuzz' / name + '.c', 'fuzz/fuzz.c'],
+    ['fuzz' / name + '.c', 'fuzz/fuzz.c', name == 'elf' ? ['fuzz/cfi.c'] : []],
     c_args: '-fsanitize=fuzzer-no-link',
     link_args: ['-fsanitize=fuzzer', link_args],
     link_with: covered,
@@ -26,6 +26,7 @@ endforeach
 cmocka = dependency('cmocka')
 units = {
   'budget': [],
+  'cfi': [],
   'codec': [],
   'containers': [],
   'forms': [],

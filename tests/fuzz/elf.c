@@ -1,4 +1,5 @@
 // Takes an ELF file through everything that comes before a process is touched.
+#include "cfi.h"
 #include "fuzz.h"
 
 #include "arch/machine.h"
@@ -86,6 +87,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	if (fuzz_refused(binary_open(fuzz_file(data, size), "/input", "", &binary)))
 		return 0;
 	binary_load_functions(binary, true);
+	fuzz_cfi(binary);
 	struct plan *plan = plan_create(binary, NULL);
 	// A byte of the header's padding leaves some functions out, as -N does.
 	uint8_t left_out = data[EI_PAD];
