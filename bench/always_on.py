@@ -12,6 +12,8 @@ from measure import BENCH, CALLS, RECORD, Score, added_cost, clear_traces, read,
 TOP = 10
 SOAK_SECONDS = int(os.environ.get("SOAK_SECONDS", 600))
 CHURN_SECONDS = 15
+FLIGHT = ("--flight", "16M")
+NARROWINGS = {"outside --under": ("--under", "leaf"), "by --min-duration": ("--min-duration", "10us")}
 
 LUA = """for round = 1, {} do
     local t, words = {{}}, {{}}
@@ -84,7 +86,7 @@ def usage_of(pid: int) -> tuple[float, int]:
 
 def narrowed(score: Score) -> None:
     command = ("./calls", "fib", str(CALLS), "1")
-    for what, flags in (("outside --under", ("--under", "leaf")), ("by --min-duration", ("--min-duration", "10us"))):
+    for what, flags in NARROWINGS.items():
         ns, ratio = added_cost(command, (*RECORD, *flags, *command), 3)
         score.note(f"fib: added {what}", f"{ns:.1f} ns, {ratio:.2f} x floor")
 
@@ -92,10 +94,10 @@ def narrowed(score: Score) -> None:
 def flight(score: Score) -> None:
     for mode in ("leaf", "fib"):
         command = ("./calls", mode, str(CALLS), "1")
-        ns, ratio = added_cost(command, (*RECORD, "--flight", "16M", *command), 7)
+        ns, ratio = added_cost(command, (*RECORD, *FLIGHT, *command), 7)
         score.target(f"{mode}: added by --flight", f"{ns:.1f} ns, {ratio:.2f} x floor", "at most 1.1 x", ratio <= 1.1)
     command = ("./calls", "fib", str(SOAK_SECONDS * 10 * CALLS), "1")
-    with subprocess.Popen([*RECORD, "--flight", "16M", *command], stderr=subprocess.DEVNULL) as recorder:
+    with subprocess.Popen([*RECORD, *FLIGHT, *command], stderr=subprocess.DEVNULL) as recorder:
         time.sleep(10)
         cpu_before, kib_before = usage_of(recorder.pid)
         time.sleep(SOAK_SECONDS)
@@ -122,9 +124,14 @@ def churn(score: Score) -> None:
                      f"{kib_before / 1024:.1f} and {kib_after / 1024:.1f} MiB", "flat", kib_after <= kib_before + 2048)
 
 
-def trigger(score: Score) -> None:
+def one_slow_request(among: int) -> tuple[str, ...]:
+    """Returns the arguments for `record`."""
     run("gcc", "-O2", str(BENCH.parent / "tests/programs/requests.c"), "-o", "requests")
-    run(*RECORD, "--flight", "16M", "--trigger", "handle>20ms", "./requests", "1000000", "500000")
+    return (*FLIGHT, "--trigger", "handle>20ms", "./requests", str(among), str(among // 2))
+
+
+def trigger(score: Score) -> None:
+    run(*RECORD, *one_slow_request(1_000_000))
     snapshots = sorted(Path().glob("weft.*.trace"))
     rows = {row["name"]: row["calls"] for row in read("report", "--under", "slow_path", str(snapshots[0]))["functions"]}
     whole = rows == {"slow_path": 1, "fetch": 50, "parse": 5000}

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from measure import RECORD, UFTRACE, WEFT, Score, clear_traces, run
 
-EXPORT = (WEFT, "export", "--format", "perfetto", "-o", "export")
+TO_PERFETTO = ("export", "--format", "perfetto", "-o", "export")
 PYTHON = "import json\nfor _ in range(8): json.loads(json.dumps([{'a': i, 'b': str(i)} for i in range(200000)]))"
 # Until the first view is there, and then the timeline has been drawn too.
 USABLE = """const done = arguments[0];
@@ -22,7 +22,7 @@ USABLE = """const done = arguments[0];
 def export(*flags: str) -> tuple[float, float]:
     """Seconds and MiB."""
     Path("export").unlink(missing_ok=True)
-    result = run("/usr/bin/time", "-f", "%M", *EXPORT, *flags)
+    result = run("/usr/bin/time", "-f", "%M", WEFT, *TO_PERFETTO, *flags)
     return result.wall_ns / 1e9, int(result.stderr.split()[-1]) / 1024
 
 

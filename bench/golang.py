@@ -14,9 +14,13 @@ def kib(status: str, field: str) -> int:
     return int(re.findall(rf"{field}:\s+(\d+)", status)[0])
 
 
+def build_calls() -> None:
+    run(*GO, "build", "-o", "go-calls", str(BENCH / "go" / "calls.go"))
+
+
 def calls(score: Score) -> None:
     score.note("version", run(*GO, "env", "GOVERSION").stdout.strip())
-    run(*GO, "build", "-o", "go-calls", str(BENCH / "go" / "calls.go"))
+    build_calls()
     for mode in ("leaf", "fib"):
         command = ("./go-calls", mode, str(CALLS))
         ns, ratio = added_cost(command, (*RECORD, *command), 7)
@@ -26,11 +30,16 @@ def calls(score: Score) -> None:
                  + " MiB", "none for each", buffers[1] - buffers[0] < 300_000 * 64 / 1024)
 
 
-def stages(score: Score) -> None:
+def build_stages() -> tuple[str, ...]:
+    """Returns the command."""
     source = BENCH.parent / "tests" / "go" / "cgo_stages"
     run(*GO, "build", "-buildmode=c-archive", "-o", "sum.a", str(source / "sum.go"))
     run("gcc", "-O2", "-o", "cgo-stages", str(source / "caller" / "caller.c"), "sum.a", "-pthread")
-    command = ("./cgo-stages", str(CROSSINGS))
+    return "./cgo-stages", str(CROSSINGS)
+
+
+def stages(score: Score) -> None:
+    command = build_stages()
     untraced, usual, mean = [], [], []
     for _ in range(9):
         untraced.append(statistics.mean(map(int, re.findall(r"later calls (\d+)", run(*command).stdout))))

@@ -1,33 +1,39 @@
-"""Measures weft beside uftrace, XRay and the floor. docs/performance.md gives the method.
+"""Measures weft beside uftrace, XRay and the floor, or beside another build of weft.
 
-Usage: run.py [NAME...]
+docs/performance.md gives the method of the first, and docs/development.md that of the second.
 """
 
+import argparse
 import os
 import re
-import socket
 import statistics
 import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeVar
 
+import against
 import always_on
 import exports
 import golang
 import locks
 import scale
 import values
+import workloads
 from measure import BENCH, CALLS, RECORD, UFTRACE, WEFT, Score, added_cost, clear_traces, medians, read, run
+from pairs import Build, Comparison
 
 
 PEER_CALLS = 10_000_000
 
+Results = TypeVar("Results")
+
 
 def build_programs() -> None:
-    run("gcc", "-O2", "-pthread", str(BENCH / "calls.c"), "-o", "calls")
+    workloads.build_calls()
     run("gcc", "-O2", str(BENCH / "accuracy.c"), "-o", "accuracy")
     run("clang", "-O2", "-pthread", "-DXRAY", "-fxray-instrument", "-fxray-instruction-threshold=1",
         str(BENCH / "calls.c"), "-o", "calls-xray")
@@ -60,17 +66,7 @@ def threads(score: Score) -> None:
 
 
 def real_programs(score: Score) -> None:
-    Path("input.i").write_text(run("gcc", "-E", str(BENCH / "calls.c")).stdout)
-    commands = {
-        "lua5.4": ("lua5.4", "-e", "local t = {} for i = 1, 1e5 do t[i] = tostring(i * 7919) end table.sort(t)"),
-        "sqlite3": ("/usr/bin/sqlite3", ":memory:",
-                    "create table t as with recursive n(i) as (values(1) union all select i + 1 from n where i < 1e5) "
-                    "select hex(i * i) h from n; create index i on t(h)"),
-        "python3": ("/usr/bin/python3", "-c",
-                    "import json; json.loads(json.dumps([{'a': i, 'b': str(i)} for i in range(200000)]))"),
-        "cc1": (run("gcc", "-print-prog-name=cc1").stdout.strip(), "-quiet", "-O2", "input.i", "-o", "-"),
-    }
-    for name, command in commands.items():
+    for name, command in workloads.real_programs().items():
         untraced, traced = run(*command), run(*RECORD, *command)
         info = read("info")
         size = info["size_bytes"] / info["calls"]
@@ -132,14 +128,9 @@ def footprint(pid: int) -> tuple[int, int]:
 
 
 def attach_cycles(score: Score, pid: int, load: subprocess.Popen[bytes]) -> None:
-    def cycle() -> list[float]:
-        text = run(*RECORD, "-p", str(pid), "--duration", "20ms").stderr
-        scale = {"us": 1e-3, "ms": 1, "s": 1e3}
-        return [float(number) * scale[unit] for number, unit in re.findall(r"paused.*? for ([\d.]+) (\w+)", text)]
-
-    cycle()
+    workloads.attach_pauses_ms(RECORD, pid)
     before = footprint(pid)
-    pauses = [cycle() for _ in range(200)]
+    pauses = [workloads.attach_pauses_ms(RECORD, pid) for _ in range(200)]
     after = footprint(pid)
     for name, times in zip(("attach", "detach"), zip(*pauses)):
         score.target(f"200 times on redis: longest pause to {name}",
@@ -151,20 +142,8 @@ def attach_cycles(score: Score, pid: int, load: subprocess.Popen[bytes]) -> None
 
 
 def attach(score: Score) -> None:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = str(probe.getsockname()[1])
-    server = ["redis-server", "--bind", "127.0.0.1", "--port", port, "--save", ""]
-    client = ["redis-benchmark", "-h", "127.0.0.1", "-p", port, "-c", "8", "-n", "2000000000", "-q", "incr", "hits"]
-    with subprocess.Popen(server, stdout=subprocess.DEVNULL) as redis:
-        time.sleep(0.5)
-        with subprocess.Popen(client, stdout=subprocess.DEVNULL) as load:
-            try:
-                time.sleep(1)
-                attach_cycles(score, redis.pid, load)
-            finally:
-                load.kill()
-                redis.kill()
+    with workloads.busy_redis() as (pid, load):
+        attach_cycles(score, pid, load)
 
 
 BENCHMARKS: dict[str, Callable[[Score], None]] = {
@@ -179,25 +158,56 @@ BENCHMARKS: dict[str, Callable[[Score], None]] = {
 }
 
 
-def main() -> int:
-    names = sys.argv[1:] or list(BENCHMARKS)
-    if not set(names) <= set(BENCHMARKS):
-        print(f"The benchmarks are: {', '.join(BENCHMARKS)}", file=sys.stderr)
-        return 2
-    score = Score()
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
     # Beside the build, because the temporary folder may be in memory.
     with tempfile.TemporaryDirectory(dir=Path(WEFT).parent) as folder:
         os.chdir(folder)
         os.environ["XDG_CACHE_HOME"] = folder
+        yield Path(folder)
+
+
+def run_each(names: list[str], table: Mapping[str, Callable[[Results], None]], results: Results) -> None:
+    for name in names or table:
+        print(name, flush=True)
+        # Or the last benchmark's traces would be written out during this one.
+        clear_traces()
+        os.sync()
+        table[name](results)
+
+
+def measure_targets(names: list[str]) -> int:
+    score = Score()
+    with scratch_folder():
         build_programs()
-        for name in names:
-            print(name)
-            # Or the last benchmark's traces would be written out during this one.
-            clear_traces()
-            os.sync()
-            BENCHMARKS[name](score)
+        run_each(names, BENCHMARKS, score)
     print(f"{score.missed} targets missed")
     return 1 if score.missed else 0
+
+
+def compare_builds(other: Path, names: list[str]) -> int:
+    with scratch_folder() as folder:
+        workloads.build_calls()
+        # The traced program sees these names in its environment, whose size should be the same for both.
+        comparison = Comparison(Build(WEFT, folder / "cache-1"), Build(str(other), folder / "cache-2"))
+        run_each(names, against.COMPARISONS, comparison)
+    print(f"Slower: {'; '.join(comparison.slower)}" if comparison.slower else "Nowhere slower")
+    return 1 if comparison.slower else 0
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="./dev bench")
+    parser.add_argument("--against", type=Path, metavar="WEFT", help="show where this build is slower than that one")
+    parser.add_argument("names", nargs="*", metavar="NAME", help="run only these benchmarks")
+    options = parser.parse_args()
+    known = list(against.COMPARISONS) if options.against else list(BENCHMARKS)
+    if not set(options.names) <= set(known):
+        parser.error(f"the benchmarks are: {', '.join(known)}")
+    if not options.against:
+        return measure_targets(options.names)
+    if not options.against.is_file() or not os.access(options.against, os.X_OK):
+        parser.error(f"{options.against} is not a program; give the path of another build's weft")
+    return compare_builds(options.against.resolve(), options.names)
 
 
 if __name__ == "__main__":

@@ -15,6 +15,7 @@ from measure import BENCH, RECORD, UFTRACE, WEFT, Score, clear_traces, medians, 
 PART = 100_000
 MILLION = 1_000_000
 MIB = 1024
+CLANG = ("clang", "--version")
 BODIES = ("lea {}(%rdi), %rax\nret", "mov %rdi, %rax\nxor ${}, %rax\nret", "imul ${}, %rdi, %rax\ninc %rax\nret",
           "mov ${}, %eax\nadd %rdi, %rax\nret",
           "lea {}(%rdi), %rax\ntest %rdi, %rdi\njs 1f\nret\n1: xor %eax, %eax\nret")
@@ -123,7 +124,7 @@ def clang(score: Score) -> None:
         return again()
 
     def again() -> float:
-        return run(*RECORD, "clang", "--version").wall_ns / 1e9
+        return run(*RECORD, *CLANG).wall_ns / 1e9
 
     seconds = medians({"first": first, "again": again})
     score.target(f"clang --version, {read('info')['functions_traced']:,} functions", f"{seconds['first']:.2f} s",

@@ -4,20 +4,23 @@ from measure import CALLS, RECORD, WEFT, Score, added_cost, clear_traces, median
 
 GROUPING = "select function, count(*), sum(self_ns) from calls group by function"
 RARE = "select duration_ns from calls where function = 'work'"
+INTEGERS = ("--args", "pair(long,long)")
+STRING = ("--args", "pair(str)")
+REJECTED = (*INTEGERS, "--when", "arg1 < 0")
 
 
 def capture(score: Score) -> None:
     command = ("./calls", "pair", str(CALLS // 2), "1")
-    ns, ratio = added_cost(command, (*RECORD, "--args", "pair(long,long)", *command), 7)
+    ns, ratio = added_cost(command, (*RECORD, *INTEGERS, *command), 7)
     score.target("added with two integers", f"{ns:.1f} ns, {ratio:.2f} x floor", "at most 1.5 x", ratio <= 1.5)
     command = ("./calls", "noise", str(CALLS // 4), "1")
-    ns, ratio = added_cost(command, (*RECORD, "--args", "pair(long,long)", *command), 3)
+    ns, ratio = added_cost(command, (*RECORD, *INTEGERS, *command), 3)
     score.note("when one has 64 random bits", f"{ns:.1f} ns, {ratio:.2f} x floor")
     command = ("./calls", "text", str(CALLS // 100), "1")
-    ns, _ = added_cost(command, (*RECORD, "--args", "pair(str)", *command), 3)
+    ns, _ = added_cost(command, (*RECORD, *STRING, *command), 3)
     score.note("added with a string", f"{ns:.0f} ns")
     command = ("./calls", "pair", str(5 * CALLS), "1")
-    ns, _ = added_cost(command, (*RECORD, "--args", "pair(long,long)", "--when", "arg1 < 0", *command), 5)
+    ns, _ = added_cost(command, (*RECORD, *REJECTED, *command), 5)
     score.target("added to a call that --when rejects", f"{ns:.2f} ns", "at most 5 ns", ns <= 5)
 
 
