@@ -4,9 +4,8 @@
 #include "arch/code.h"
 #include "features/values/signature.h"
 
-// Sets the places of parameters and results, as far as their types tell. For Go, returns the size of what the caller
-// sets aside on the stack.
-uint64_t abi_place(struct signature *signature, enum convention convention);
+// Sets the places of parameters and results by C's convention, as far as their types tell.
+void abi_place(struct signature *signature);
 // Whether the convention of C may pass this type in that register.
 bool abi_is_argument_register(const struct type *type, int64_t reg);
 // Where it returns a scalar.
@@ -29,7 +28,7 @@ void abi_find_calls(const struct binary *binary, call_site_vec *calls);
 bool abi_result_is_read(const struct binary *binary, const call_site_vec *calls, uint64_t address, bool floating);
 
 // An operand of a static probe. With `in_memory` the value is at `base + index * scale + displacement`.
-struct marker_operand {
+struct probe_operand {
 	struct capture base, index;
 	uint8_t scale;
 	int32_t displacement;
@@ -37,4 +36,4 @@ struct marker_operand {
 };
 
 // Takes an operand in the assembler's syntax. Returns false if it is not understood.
-bool abi_parse_operand(const struct binary *binary, const char *text, struct marker_operand *operand);
+bool abi_parse_operand(const struct binary *binary, const char *text, struct probe_operand *operand);

@@ -6,7 +6,6 @@
 #include "base/bitmap.h"
 #include "base/bytes.h"
 #include "code/binary.h"
-#include "features/values/recipe.h"
 
 // Addresses in a module's code that something other than their own function's branches knows about.
 struct landmarks {
@@ -167,31 +166,18 @@ static inline struct capture capture_number(uint8_t kind, uint64_t number)
 	return (struct capture){kind, 0, {(int32_t)number, (int32_t)(number >> 32)}};
 }
 
-// How a frame is recognised at its exit. A goroutine's may have moved by then.
-struct frame_key {
-	bool by_task;
-	uint32_t stack_top; // its offset in the g
-	int64_t thread_offset;
-	uint64_t offset_slot; // as in struct go_tables
-};
-
-// The user's values at an entry, a return or a static probe, and the condition on them.
-struct capturing {
-	struct capture values[PROBE_MAX_VALUES];
-	uint8_t count;
-	struct recipe recipe;
-	VEC(struct test) tests;
-	byte_vec texts;
-	bool guarded; // only the calls that pass the entry's tests are recorded
-	bool root;
-	struct frame_key key;
-};
-
-static inline void capturing_deinit(struct capturing *capturing)
+static inline void capture_add_to_key(const struct capture *value, struct cache_key *key)
 {
-	VEC_FREE(&capturing->tests);
-	VEC_FREE(&capturing->texts);
+	int32_t facts[] = {value->reg, value->load_count, value->offsets[0], value->offsets[1], value->offsets[2]};
+	cache_key_add(key, facts, sizeof(facts));
 }
+
+// For a point whose code a feature writes.
+struct custom_probe_ops {
+	// Adds whatever that code depends on.
+	void (*add_to_key)(const void *custom, struct cache_key *key);
+	void (*destroy)(void *custom);
+};
 
 enum point_place {
 	POINT_AT_ENTRY, // before the entry probe
@@ -208,7 +194,8 @@ struct point {
 	bool ends_nesting; // the next lock is not taken straight after another
 	struct capture values[POINT_MAX_VALUES];
 	// If set, it is in place of those. With WORD_ENTER or WORD_EXIT, the point stands in for the ordinary probe.
-	struct capturing *capturing;
+	void *custom;
+	const struct custom_probe_ops *custom_ops;
 };
 
 typedef VEC(struct point) point_vec;

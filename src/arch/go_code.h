@@ -4,9 +4,14 @@
 #include "arch/code.h"
 #include "features/go/runtime.h"
 
-// Where a function finds its `index`th word-sized argument, or leaves its result, while its frame is empty.
-// Before Go 1.17 all were on the stack, `offset` bytes into the arguments.
-struct capture go_code_argument(const struct binary *binary, unsigned index, unsigned offset);
+// The registers in which Go passes arguments and results, by their numbers in DWARF.
+struct go_registers {
+	const uint8_t *integers;
+	uint8_t integer_count;
+	uint8_t first_vector, vector_count;
+};
+
+extern const struct go_registers GO_REGISTERS;
 
 // An instruction that replaces the stack pointer, and what can be captured just before it.
 struct go_switch {

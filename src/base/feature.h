@@ -12,6 +12,7 @@ struct feature {
 	const char *name;
 
 	// Recording
+	const struct code_hooks *code;
 	const struct probe_hooks *probes;
 	const struct capture_hooks *capture;
 	const struct control_hooks *control;

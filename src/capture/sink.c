@@ -2,8 +2,12 @@
 
 #include "base/demangle.h"
 #include "base/units.h"
+#include "code/go/module.h"
 #include "code/source.h"
 #include "features/locks/numbering.h"
+#include "features/values/plan.h"
+#include "probes/names.h"
+#include "probes/solve.h"
 #include "probes/store.h"
 
 enum {
@@ -229,8 +233,8 @@ static void sink_add_module(struct sink *sink, struct module *module)
 {
 	if (module->trace_index != NO_INDEX)
 		return;
-	module->trace_index =
-		trace_write_module(sink->writer, module->binary->path, module->binary->build_id, module->binary->go);
+	module->trace_index = trace_write_module(sink->writer, module->binary->path, module->binary->build_id,
+						 go_module(module->binary));
 	if (module->binary->functions.count)
 		VEC_PUSH(&sink->modules, (struct known_module){module->first_id, module});
 	VEC_SORT(&sink->modules, compare_modules);
@@ -238,8 +242,6 @@ static void sink_add_module(struct sink *sink, struct module *module)
 
 static void describe_missing_points(struct sink *sink, const struct plan *plan)
 {
-	for (size_t i = 0; plan->go && i < plan->go->warnings.count; i++)
-		sink_notice(sink, plan->go->warnings.items[i]);
 	VEC_EACH(notice, &plan->notices)
 		sink_notice(sink, *notice);
 	for (uint32_t i = 0; i < plan->binary->functions.count; i++) {
@@ -270,7 +272,7 @@ void sink_describe_module(struct sink *sink, struct module *module)
 {
 	copy_traits(module);
 	describe_missing_points(sink, module->plan);
-	if (module->in_scope || module->binary->go)
+	if (module->in_scope || go_module(module->binary))
 		sink_add_module(sink, module);
 	if (!module->in_scope)
 		return;
@@ -310,7 +312,7 @@ static void describe_values(struct sink *sink, enum parameter_role role, uint32_
 								shape->type, shape->size, shape->word});
 }
 
-void sink_describe_markers(struct sink *sink, const chosen_marker_vec *markers)
+void sink_describe_markers(struct sink *sink, const chosen_probe_vec *markers)
 {
 	for (; sink->markers < markers->count; sink->markers++)
 		describe_values(sink, ROLE_PROBE_ARGUMENT,
@@ -331,10 +333,10 @@ static uint32_t add_function(struct sink *sink, struct module *module, uint32_t 
 	unsigned flags = (root ? FUNCTION_IS_ROOT : 0) | (traced ? FUNCTION_IS_TRACED : FUNCTION_IS_UNTRACED);
 	uint32_t number = trace_write_function(sink->writer, module->trace_index,
 					       module->binary->functions.items[index].address, flags, &names);
-	const struct function_extras *extras = plan_extras(module->plan, index);
-	if (extras) {
-		describe_values(sink, ROLE_ARGUMENT, number, &extras->arguments);
-		describe_values(sink, ROLE_RESULT, number, &extras->results);
+	const struct function_values *values = value_plan_function(module->plan, index);
+	if (values) {
+		describe_values(sink, ROLE_ARGUMENT, number, &values->arguments);
+		describe_values(sink, ROLE_RESULT, number, &values->results);
 	}
 	VEC_PUSH(&sink->functions, (struct ran_function){module, index});
 	sink->outline.functions.count++;

@@ -11,6 +11,7 @@
 #include "control/catalog.h"
 #include "control/record.h"
 #include "features/locks/lock_table.h"
+#include "features/values/settings.h"
 #include "trace/encoder.h"
 
 struct ran_function {
@@ -88,7 +89,7 @@ struct probe_cost sink_probe_cost(const struct sink *sink);
 // Records how many of a module's functions are traced, and why the others are not. The catalog's lock is held too.
 void sink_describe_module(struct sink *sink, struct module *module);
 // Likewise, for the static probes that have been chosen since the last time.
-void sink_describe_markers(struct sink *sink, const chosen_marker_vec *markers);
+void sink_describe_markers(struct sink *sink, const chosen_probe_vec *markers);
 // The trace's number for the function with this id, or NO_INDEX if there is none.
 uint32_t sink_function(struct sink *sink, uint32_t id);
 // The same for the function at `pc`, plus one; or 0.

@@ -3,10 +3,15 @@
 #include "base/demangle.h"
 #include "base/units.h"
 #include "cli/reading.h"
+#include "code/file.h"
+#include "code/functions.h"
 #include "code/source.h"
 #include "features/values/static_probes.h"
+#include "probes/create.h"
 #include "probes/image.h"
+#include "probes/names.h"
 #include "probes/selection.h"
+#include "probes/solve.h"
 #include "probes/store.h"
 #include "target/launch.h"
 
@@ -63,9 +68,9 @@ static void print_markers(const struct binary *binary, enum output_format format
 						     {"function", "In", CELL_TEXT},
 						     {"semaphore", "Semaphore", CELL_BOOL},
 						     {"arguments", "Arguments", CELL_TEXT}};
-	AUTO(markers_deinit) marker_vec markers = {0};
+	AUTO(static_probes_deinit) static_probe_vec markers = {0};
 	struct table table;
-	markers_read(binary, &markers);
+	static_probes_read(binary, &markers);
 	table_begin(&table, format, json, "probes", columns, ARRAY_SIZE(columns));
 	VEC_EACH(marker, &markers) {
 		uint32_t index = binary_function_at(binary, marker->address);
@@ -117,7 +122,9 @@ static void print_functions(const struct plan *plan, enum output_format format, 
 
 static int run(const struct command *command, int argc, char **argv)
 {
-	AUTO(selection_deinit) struct selection selection = {.whole = true};
+	AUTO(selection_deinit) struct selection selection;
+	selection_init(&selection);
+	selection.whole = true;
 	bool json = false, csv = false, only_skipped = false;
 	uint64_t limit = UINT64_MAX;
 	const struct option_spec options[] = {
@@ -137,14 +144,14 @@ static int run(const struct command *command, int argc, char **argv)
 	struct error *error = open_binary(argv[first], &binary);
 	if (error)
 		return conclude(error, EXIT_FAILURE);
-	struct plan *plan = plan_create(binary, NULL);
+	struct plan *plan = plan_create(binary, &selection);
 	selection_apply(&selection, &plan, 1);
 	plan_solve(&(struct plan_member){plan}, 1);
 	print_functions(plan, format, only_skipped, limit);
 	say_misses(&selection.only, "-F", "function");
 	say_misses(&selection.never, "-N", "function");
-	for (size_t i = 0; plan->go && i < plan->go->warnings.count; i++)
-		say("%s", plan->go->warnings.items[i]);
+	VEC_EACH(notice, &plan->notices)
+		say("%s", *notice);
 	if (plan->hazard)
 		say("a process that loads this file cannot be traced: %s", plan->hazard);
 	plan_destroy(plan);

@@ -5,7 +5,11 @@
 
 #include "base/units.h"
 #include "cli/recording.h"
+#include "features/go/settings.h"
+#include "features/locks/settings.h"
+#include "features/sched/settings.h"
 #include "features/values/options.h"
+#include "features/values/settings.h"
 
 static const char DEFAULT_TRACE[] = "weft.trace";
 
@@ -67,9 +71,12 @@ static const char *reader_for(const struct record_options *options)
 	const struct selection *selection = &options->selection;
 	if (selection->purpose == PLAN_TO_COUNT)
 		return "report";
-	if (selection->arguments.count || selection->markers.count)
+	if (value_settings(selection)->arguments.count || value_settings(selection)->static_probes.count)
 		return "replay";
-	return selection->locks ? "locks" : selection->sched ? "sched" : selection->cgo ? "cgo" : "report";
+	return lock_settings(selection)->enabled    ? "locks"
+	       : sched_settings(selection)->enabled ? "sched"
+	       : go_settings(selection)->cgo        ? "cgo"
+						    : "report";
 }
 
 static void say_summary(const struct record_options *options, const struct record_result *result)
@@ -82,7 +89,7 @@ static void say_summary(const struct record_options *options, const struct recor
 	    options->flight_size ? "" : processes, label_things(result->lost_events, "event").text,
 	    label_things(result->functions_traced, "function").text,
 	    label_count(result->functions_selected - result->functions_traced).text);
-	if (options->selection.markers.count && !options->flight_size)
+	if (value_settings(&options->selection)->static_probes.count && !options->flight_size)
 		say("%s of static probes", label_things(result->marker_hits, "hit").text);
 	if (options->flight_size)
 		say("those are the calls of the last %s, of a recording of %s%s",
@@ -131,14 +138,14 @@ static void refuse_conflicts(const struct command *command, const struct record_
 			   options->precise),
 		 "--count records no times, so it does not go with --budget, --flight, --min-duration, --precise or "
 		 "--cgo"},
-		{count && goroutine_choice_mutes(&selection->choice),
+		{count && goroutine_choice_mutes(&go_settings(selection)->choice),
 		 "--count does not know where a call is made, so it does not go with --under, --goroutine or --label"},
 		{options->flight_size && (options->budget_percent > 0 || options->min_duration_ns),
 		 "--flight leaves events unread, so it does not go with --budget or --min-duration"},
-		{selection->arguments.count && (count || options->budget_percent > 0),
+		{value_settings(selection)->arguments.count && (count || options->budget_percent > 0),
 		 "--args needs every call that it names, so it does not go with --count or --budget; choose less with "
 		 "-F"},
-		{selection->cgo && (options->budget_percent > 0 || options->min_duration_ns),
+		{go_settings(selection)->cgo && (options->budget_percent > 0 || options->min_duration_ns),
 		 "--cgo needs every stage of a call, so it does not go with --budget or --min-duration"},
 	};
 	for (size_t i = 0; i < ARRAY_SIZE(conflicts); i++)
@@ -150,6 +157,7 @@ static int run_record(const struct command *command, int argc, char **argv)
 {
 	struct record_options options = {DEFAULT_TRACE, .kernel = -1, .on_snapshot = say_snapshot};
 	struct selection *selection = &options.selection;
+	selection_init(selection);
 	bool count = false;
 	const struct option_spec own[] = {
 		{'o', "output", "FILE", "Where to write; weft.trace by default", option_text, &options.output},
@@ -166,20 +174,22 @@ static int run_record(const struct command *command, int argc, char **argv)
 		 selection},
 		{0, "usdt", "PROVIDER:NAME", "Record these static probes; types may follow, as for --args",
 		 option_marker, selection},
-		{0, "cgo", NULL, "Time the stages of cgo calls; implies --precise", option_flag, &selection->cgo},
+		{0, "cgo", NULL, "Time the stages of cgo calls; implies --precise", option_flag,
+		 &go_settings(selection)->cgo},
 		{0, "sched", NULL, "Record time off the CPU, and system calls that sleep", option_flag,
-		 &selection->sched},
-		{0, "locks", NULL, "Record locks and futexes; implies --sched", option_flag, &selection->locks},
+		 &sched_settings(selection)->enabled},
+		{0, "locks", NULL, "Record locks and futexes; implies --sched", option_flag,
+		 &lock_settings(selection)->enabled},
 		OPTION_CHOICE(0, "kernel", "SOURCE", "Where switches come from, if not the best that is allowed",
 			      &options.kernel, KERNEL_NAMES),
 		{0},
 	};
 	recording_parse(&options, command, argc, argv, own);
 	value_options_finish(command, selection);
-	options.precise |= selection->cgo;
+	options.precise |= go_settings(selection)->cgo;
 	refuse_conflicts(command, &options, count);
 	selection->purpose = count ? PLAN_TO_COUNT : selection->purpose;
-	selection->sched |= selection->locks || options.kernel > KERNEL_NONE;
+	sched_settings(selection)->enabled |= lock_settings(selection)->enabled || options.kernel > KERNEL_NONE;
 	options.on_started = options.command ? NULL : say_attached;
 	options.on_progress = isatty(STDERR_FILENO) ? recording_show_progress : NULL;
 

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/units.h"
+#include "features/go/settings.h"
 #include "present/escape.h"
 
 static const char *const CLOCKS[] = {
@@ -57,9 +58,9 @@ void recording_parse(struct record_options *options, const struct command *comma
 		{0, "under", "GLOB", "Only these functions and the calls inside them", option_pattern,
 		 &selection->roots},
 		{0, "goroutine", "GLOB|ID", "Only the goroutines with this start function or id", option_pattern,
-		 &selection->choice.goroutines},
+		 &go_settings(selection)->choice.goroutines},
 		{0, "label", "KEY=VALUE", "Only goroutines while they have this pprof label", option_label,
-		 &selection->choice.labels},
+		 &go_settings(selection)->choice.labels},
 		{0, "budget", "PERCENT", "Hold the slowdown to this, by giving up the hottest functions", option_budget,
 		 &options->budget_percent},
 		{0, "duration", "TIME", "Restore the program and stop after this long", option_limit,
@@ -84,7 +85,7 @@ void recording_parse(struct record_options *options, const struct command *comma
 			       command->name);
 	options->command = options->pids.count ? NULL : argv + first;
 	options->clock = (enum clock_choice)clock;
-	selection->choice.rooted = selection->roots.count > 0;
+	go_settings(selection)->choice.rooted = selection->roots.count > 0;
 	selection->purpose = options->budget_percent > 0 ? PLAN_TO_DEMOTE : PLAN_TO_TIME;
 }
 

@@ -145,6 +145,7 @@ static int run(const struct command *command, int argc, char **argv)
 		{0, "json", NULL, "Print one JSON object after another", option_flag, &json},
 		{0},
 	};
+	selection_init(&options.selection);
 	recording_parse(&options, command, argc, argv, own);
 	AUTO_FREE char *title = options.command ? must_strdup(basename(options.command[0]))
 						: recording_describe_pids(&options, options.pids.count);

@@ -1,6 +1,7 @@
 // An ELF file and its functions. Addresses are the file's own: add the load bias for a process's.
-// After binary_open() and binary_load_functions() only plan_create(), go_adopt_release() and variables_name() change
-// it. Any thread may read it in between.
+//
+// file.h opens one, and functions.h finds its functions. After that only plan_create() and variables_name() change it,
+// and any thread may read it in between.
 #pragma once
 
 #include <libelf.h>
@@ -40,19 +41,19 @@ struct symbol {
 	const char *name;
 	uint32_t size;
 	uint8_t kind;
-	bool exported : 1, local : 1, from_go : 1;
+	bool exported : 1, local : 1, from_language : 1;
 	bool cold : 1; // its name says that it is part of another function
 };
 
 struct function {
 	uint64_t address;
 	uint32_t size;
-	uint32_t reach;     // bytes up to the next function or the end of the section
-	uint32_t symbol;    // the preferred name, with aliases after it; or NO_INDEX
-	uint32_t frame;     // into `frames`, or NO_INDEX
-	uint32_t go_record; // 0 unless it is in Go's table of functions
-	bool adapter;       // it only changes the calling convention for the Go function of the same name
-	bool fragment;      // never called: a cold part, or code that continues another function's frame
+	uint32_t reach;           // bytes up to the next function or the end of the section
+	uint32_t symbol;          // the preferred name, with aliases after it; or NO_INDEX
+	uint32_t frame;           // into `frames`, or NO_INDEX
+	uint32_t language_record; // where the language's own tables describe it, or 0
+	bool adapter;             // it only changes the calling convention for the function of the same name
+	bool fragment;            // never called: a cold part, or code that continues another function's frame
 	// Part of a block that the program may copy elsewhere and run, where a patch's jump would go astray.
 	bool in_blob;
 	bool uncharted : 1; // it has neither a function's symbol nor an unwind entry, and may hold many functions
@@ -86,7 +87,7 @@ struct sequence {
 	uint64_t start, end, abort;
 };
 
-struct go_module;
+struct code_hooks;
 
 struct binary {
 	char *path;
@@ -98,15 +99,20 @@ struct binary {
 	size_t size;
 	Elf *debug_elf; // a separate debug file, or NULL
 	int debug_fd;
+	const struct cache *cache; // may be set before binary_load_functions(), which clears it if it is of no use
+	struct cache_key key;      // of this file, if there is one
+
+	// What its headers say
 	char *build_id; // hex; "" without one
 	const char *soname, *interpreter;
 	uint64_t entry, start, end; // `start` and `end` span the segments
 	uint64_t code_start, code_end;
 	uint64_t dynamic_address, eh_frame_address, eh_frame_size;
 	bool fixed_address, has_sections, text_relocations;
-	struct go_module *go;      // NULL without Go code
-	const struct cache *cache; // may be set before binary_load_functions(), which clears it if it is of no use
-	struct cache_key key;      // of this file, if there is one
+
+	// The reader of the tables that its language has, and what that found; or NULL.
+	const struct code_hooks *language;
+	void *language_tables;
 
 	VEC(struct segment) segments;
 	VEC(struct code_range) code;
@@ -122,22 +128,11 @@ struct binary {
 	VEC(struct pointer) pointers;   // by slot; empty until binary_load_pointers()
 };
 
-// Takes over `fd`. Refuses anything but an executable or shared library for this architecture.
-struct error *binary_open(int fd, const char *path, const char *root, struct binary **out);
-void binary_destroy(struct binary *binary);
-bool binary_is_elf(int fd);
-// Finds functions, imports and code pointers. A separate debug file adds names, but is slow to read.
-void binary_load_functions(struct binary *binary, bool use_debug_file);
-
 // Lets go of the memory behind some of the file's bytes, which are read again if they are needed.
 void binary_release_pages(const struct binary *binary, const void *bytes, size_t size);
 
-// They must be in order, and lie between those that it has. This sets their reach.
-void binary_add_functions(struct binary *binary, const function_vec *added);
-
 // The file's bytes from `address` to the end of its segment.
 struct cursor binary_at(const struct binary *binary, uint64_t address);
-void binary_load_pointers(struct binary *binary);
 // The word at `address` once the file is relocated, less the load bias; 0 outside the file.
 uint64_t binary_pointer_at(const struct binary *binary, uint64_t address);
 // The items that a pointer at `address` and the count after it describe.
@@ -148,8 +143,6 @@ bool binary_is_between_sections(const struct binary *binary, uint64_t address);
 // The function whose reach includes `address`, or NO_INDEX.
 uint32_t binary_function_at(const struct binary *binary, uint64_t address);
 const struct import *binary_import_at(const struct binary *binary, uint64_t slot);
-// The address of a dynamic symbol of any type, or 0.
-uint64_t binary_dynamic_symbol(const struct binary *binary, const char *name);
 // The number of names that a function has, starting at symbols.items[function->symbol].
 size_t binary_alias_count(const struct binary *binary, const struct function *function);
 // The raw symbol, or MODULE+0xOFFSET. The caller frees it.

@@ -1,9 +1,9 @@
-// Keeps a large file's symbols, unwind entries and functions from one recording to the next.
+#include "code/cached.h"
+
 #include <sys/stat.h>
 #include <time.h>
 
 #include "base/bytes.h"
-#include "code/load.h"
 
 enum part {
 	PART_SYMBOLS,

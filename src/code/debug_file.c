@@ -1,10 +1,10 @@
-// Finds a binary's separate debug file, in the places where debuggers look.
+#include "code/debug_file.h"
+
 #include <elfutils/libdwelf.h>
 #include <fcntl.h>
+#include <gelf.h>
 #include <sys/stat.h>
 #include <zlib.h>
-
-#include "code/load.h"
 
 static bool belongs_to(const struct binary *binary, Elf *elf, uint32_t checksum)
 {

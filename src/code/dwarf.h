@@ -3,13 +3,8 @@
 
 #include <dwarf.h>
 #include <elfutils/libdw.h>
-
-#include "features/values/signature.h"
-
-// libdw inflates compressed sections in place, so each reader gets a handle of its own; or NULL.
-Dwarf *binary_open_dwarf(const struct binary *binary);
-// The entry of the function that starts at `address`, and its unit's. Returns false if there is none.
-bool sources_find_function(struct sources *sources, uint64_t address, Dwarf_Die *function, Dwarf_Die *unit);
+#include <stdbool.h>
+#include <stdint.h>
 
 // These look through abstract origins and specifications.
 static inline bool die_follow(Dwarf_Die *die, unsigned name, Dwarf_Die *to)
@@ -35,8 +30,3 @@ static inline bool die_flag(Dwarf_Die *die, unsigned name)
 #define DIE_EACH_CHILD(child, parent)                                                                                  \
 	for (Dwarf_Die child, *more_##child = dwarf_child(parent, &child) ? NULL : &child; more_##child;               \
 	     more_##child = dwarf_siblingof(&child, &child) ? NULL : &child)
-
-// Its own DW_AT_const_value.
-bool die_constant(Dwarf_Die *die, uint64_t *value);
-// The type of a parameter, or of a function's result.
-struct type die_type(Dwarf_Die *owner, int language, struct enumerations *enumerations);

@@ -1,12 +1,16 @@
-// Merges symbols and unwind entries into one list of disjoint functions.
+#include "code/functions.h"
+
 #include <assert.h>
 
 #include "arch/machine.h"
 #include "base/parallel.h"
 #include "base/sort.h"
+#include "code/cached.h"
+#include "code/debug_file.h"
 #include "code/eh_frame.h"
-#include "code/go/module.h"
-#include "code/load.h"
+#include "code/hooks.h"
+#include "code/relocations.h"
+#include "code/symbols.h"
 
 struct frame_start {
 	uint64_t address;
@@ -144,13 +148,17 @@ void binary_load_functions(struct binary *binary, bool use_debug_file)
 {
 	if (use_debug_file)
 		debug_file_load(binary);
-	go_load(binary);
+	FEATURES_WITH(i, code, load) {
+		if (!binary->language)
+			FEATURES[i]->code->load(binary);
+	}
 	if (!cached_load(binary)) {
 		find_functions(binary);
 		cached_save(binary);
 	}
 	relocations_load(binary);
-	go_mark_functions(binary);
+	if (binary->language)
+		binary->language->describe_functions(binary);
 	binary_release_pages(binary, binary->bytes, binary->size);
 }
 
@@ -179,11 +187,4 @@ void binary_add_functions(struct binary *binary, const function_vec *added)
 	}
 	if (any_named)
 		find_blobs(binary);
-}
-
-uint32_t binary_function_at(const struct binary *binary, uint64_t address)
-{
-	size_t before = COUNT_UP_TO(binary->functions.items, binary->functions.count, address, address);
-	const struct function *function = before ? &binary->functions.items[before - 1] : NULL;
-	return function && address - function->address < function->reach ? (uint32_t)(before - 1) : NO_INDEX;
 }

@@ -3,6 +3,7 @@ sources += files(
   'cached.c',
   'debug_file.c',
   'eh_frame.c',
+  'file.c',
   'functions.c',
   'relocations.c',
   'sequences.c',

@@ -1,8 +1,11 @@
-// What the loader will write: imports, and pointers into code.
+#include "code/relocations.h"
+
+#include <gelf.h>
+
 #include "arch/machine.h"
 #include "base/sort.h"
-#include "code/load.h"
 #include "code/sequences.h"
+#include "code/symbols.h"
 
 struct span {
 	uint64_t start, size;
@@ -138,12 +141,6 @@ void relocations_load(struct binary *binary)
 	VEC_SORT_BY_KEY(&binary->imports, compare_imports);
 }
 
-const struct import *binary_import_at(const struct binary *binary, uint64_t slot)
-{
-	size_t before = COUNT_UP_TO(binary->imports.items, binary->imports.count, slot, slot);
-	return before && binary->imports.items[before - 1].slot == slot ? &binary->imports.items[before - 1] : NULL;
-}
-
 static int compare_pointers(const void *a, const void *b)
 {
 	return COMPARE(((const struct pointer *)a)->slot, ((const struct pointer *)b)->slot);
@@ -163,20 +160,4 @@ void binary_load_pointers(struct binary *binary)
 		VEC_PUSH(&binary->pointers, (struct pointer){slot, symbol.st_value + addend});
 	}
 	VEC_SORT(&binary->pointers, compare_pointers);
-}
-
-uint64_t binary_pointer_at(const struct binary *binary, uint64_t address)
-{
-	size_t before = COUNT_UP_TO(binary->pointers.items, binary->pointers.count, slot, address);
-	if (before && binary->pointers.items[before - 1].slot == address)
-		return binary->pointers.items[before - 1].target;
-	struct cursor word = binary_at(binary, address);
-	return cursor_u64(&word);
-}
-
-struct cursor binary_slice_at(const struct binary *binary, uint64_t address, size_t item_size)
-{
-	struct cursor items = binary_at(binary, binary_pointer_at(binary, address));
-	uint64_t count = binary_pointer_at(binary, address + 8);
-	return cursor_slice(&items, MIN(count, UINT32_MAX) * item_size);
 }

@@ -1,7 +1,8 @@
 #include "code/source.h"
 
+#include "base/map.h"
 #include "code/dwarf.h"
-#include "code/go/module.h"
+#include "code/hooks.h"
 
 struct unit_range {
 	uint64_t start, end;
@@ -136,8 +137,8 @@ const char *sources_find(struct sources *sources, uint64_t address, uint32_t *li
 {
 	const struct binary *binary = sources->binary;
 	uint32_t index = binary_function_at(binary, address);
-	if (index != NO_INDEX && binary->functions.items[index].go_record)
-		return go_source(binary, &binary->functions.items[index], line);
+	if (index != NO_INDEX && binary->functions.items[index].language_record)
+		return binary->language->source(binary, &binary->functions.items[index], line);
 	Dwarf_Die *unit = unit_at(sources, address);
 	Dwarf_Line *row = unit ? first_row_at(unit, address) : NULL;
 	int number;

@@ -1,9 +1,10 @@
-// Symbols in code, from the file's own tables and its debug file's.
+#include "code/symbols.h"
+
 #include <gelf.h>
 #include <inttypes.h>
 
 #include "base/sort.h"
-#include "code/load.h"
+#include "code/hooks.h"
 
 static int kind_of(const GElf_Sym *symbol)
 {
@@ -33,8 +34,7 @@ static void add_symbol(struct binary *binary, const GElf_Sym *symbol, const char
 	if (kind < 0 || !name || !*name || symbol->st_shndx == SHN_UNDEF || symbol->st_shndx == SHN_ABS ||
 	    !binary_code_range(binary, symbol->st_value))
 		return;
-	// Go's linker marks places in its code with function symbols.
-	if (binary->go && (!strcmp(name, "runtime.etext") || !strncmp(name, "go:textfips", strlen("go:textfips"))))
+	if (binary->language && binary->language->is_false_symbol(name))
 		return;
 	const char *mark = name + 1;
 	while (*mark && *mark != '@' && *mark != '.')
@@ -130,8 +130,8 @@ static int compare_symbols(const void *left, const void *right)
 	const struct symbol *a = left, *b = right;
 	if (a->address != b->address)
 		return COMPARE(a->address, b->address);
-	if (a->from_go != b->from_go)
-		return COMPARE(b->from_go, a->from_go);
+	if (a->from_language != b->from_language)
+		return COMPARE(b->from_language, a->from_language);
 	if (a->kind != b->kind)
 		return COMPARE(a->kind, b->kind);
 	if (a->exported != b->exported)
@@ -149,7 +149,7 @@ static bool repeats_earlier(const struct symbol *kept, size_t count, const struc
 {
 	// Identical code folding can put thousands of names at one address; a repeat that slips through is harmless.
 	for (size_t i = count; i > 0 && count - i < 32 && kept[i - 1].address == symbol->address; i--)
-		if (kept[i - 1].from_go ? !symbol->exported : !strcmp(kept[i - 1].name, symbol->name))
+		if (kept[i - 1].from_language ? !symbol->exported : !strcmp(kept[i - 1].name, symbol->name))
 			return true;
 	return false;
 }
@@ -171,23 +171,6 @@ void symbols_load(struct binary *binary)
 		if (!repeats_earlier(binary->symbols.items, kept, symbol))
 			binary->symbols.items[kept++] = *symbol;
 	binary->symbols.count = kept;
-}
-
-size_t binary_alias_count(const struct binary *binary, const struct function *function)
-{
-	size_t end = function->symbol;
-	while (end < binary->symbols.count && binary->symbols.items[end].address == function->address)
-		end++;
-	return end - function->symbol;
-}
-
-char *binary_function_symbol(const struct binary *binary, const struct function *function)
-{
-	if (function->symbol == NO_INDEX)
-		return must_format("%s+0x%" PRIx64, binary->name, function->address - binary->start);
-	const struct symbol *symbol = &binary->symbols.items[function->symbol];
-	// An ifunc's name belongs to the implementation that it picks.
-	return symbol->kind == SYMBOL_RESOLVER ? must_format("%s.resolver", symbol->name) : must_strdup(symbol->name);
 }
 
 const char *symbol_walk_next(struct symbol_walk *walk)

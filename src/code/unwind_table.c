@@ -2,6 +2,7 @@
 
 #include "arch/machine.h"
 #include "code/eh_frame.h"
+#include "code/hooks.h"
 
 static bool same_rule(struct unwind_row a, struct unwind_row b)
 {
@@ -74,8 +75,8 @@ void unwind_table_write_with(const struct binary *binary, const unwind_row_vec *
 	VEC_PUSH(&rows, (struct unwind_row){0});
 	VEC_EACH(function, &binary->functions) {
 		own.count = 0;
-		if (function->go_record)
-			go_frame_rows(binary, function, &own);
+		if (function->language_record)
+			binary->language->frame_rows(binary, function, &own);
 		else if (function->frame != NO_INDEX && function->frame != last_frame)
 			eh_frame_rows(binary, &binary->frames.items[last_frame = function->frame], &own);
 		VEC_EACH(row, &own)

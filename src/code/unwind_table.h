@@ -9,6 +9,3 @@
 void unwind_table_write(const struct binary *binary, byte_vec *out);
 // The same, with rows for the functions that have none of their own. They are in order.
 void unwind_table_write_with(const struct binary *binary, const unwind_row_vec *inferred, byte_vec *out);
-
-// Appends a function's rows, in order.
-void go_frame_rows(const struct binary *binary, const struct function *function, unwind_row_vec *rows);

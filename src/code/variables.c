@@ -4,8 +4,10 @@
 #include <inttypes.h>
 
 #include "base/demangle.h"
+#include "code/debug_file.h"
 #include "code/dwarf.h"
-#include "code/load.h"
+#include "code/source.h"
+#include "code/symbols.h"
 
 enum {
 	MAX_DEPTH = 16
@@ -14,6 +16,7 @@ enum {
 struct search {
 	struct variable_query *queries;
 	size_t count;
+	type_name_test *is_whole;
 	uint64_t *starts; // of the symbol that each is in; 0 once its fields are known
 };
 
@@ -35,26 +38,6 @@ static void name_by_symbols(Elf *elf, struct search *search)
 			search->starts[at] = better ? symbol->st_value : search->starts[at];
 		}
 	}
-}
-
-// By their own names: pthread_mutex_t, __rtld_lock_recursive_t, std::mutex, sync.RWMutex, sem_t and the like.
-static bool is_lock(Dwarf_Die *type)
-{
-	static const char *const endings[] = {"mutex",
-					      "Mutex",
-					      "mutex_t",
-					      "lock_t",
-					      "lock_recursive_t",
-					      "cond_t",
-					      "sem_t",
-					      "mtx_t",
-					      "condition_variable",
-					      "WaitGroup"};
-	const char *name = dwarf_diename(type);
-	for (size_t i = 0; name && i < ARRAY_SIZE(endings); i++)
-		if (strlen(name) >= strlen(endings[i]) && !strcmp(name + strlen(name) - strlen(endings[i]), endings[i]))
-			return true;
-	return false;
 }
 
 static void extend(char **name, char *suffix)
@@ -130,13 +113,19 @@ static Dwarf_Addr address_of(Dwarf_Die *variable)
 	size_t length;
 	if (dwarf_formblock(dwarf_attr(variable, DW_AT_location, &attribute), &block))
 		return 0;
-	// Go writes its locations in a form that dwarf_getlocation() refuses.
+	// Some compilers write locations in a form that dwarf_getlocation() refuses.
 	if (block.length == 1 + sizeof(address) && block.data[0] == DW_OP_addr)
 		memcpy(&address, block.data + 1, sizeof(address));
 	else if (!dwarf_getlocation(&attribute, &location, &length) && length == 1 && location->atom == DW_OP_addrx &&
 		 !dwarf_getlocation_attr(&attribute, location, &indexed))
 		dwarf_formaddr(&indexed, &address);
 	return address;
+}
+
+static bool is_whole(const struct search *search, Dwarf_Die *type)
+{
+	const char *name = dwarf_diename(type);
+	return name && search->is_whole(name);
 }
 
 static void add_fields(struct search *search, Dwarf_Die *variable)
@@ -147,7 +136,7 @@ static void add_fields(struct search *search, Dwarf_Die *variable)
 		Dwarf_Die type;
 		uint64_t offset = search->queries[at].address - start;
 		bool typed = die_follow(variable, DW_AT_type, &type);
-		for (unsigned depth = 0; typed && depth < MAX_DEPTH && !is_lock(&type); depth++)
+		for (unsigned depth = 0; typed && depth < MAX_DEPTH && !is_whole(search, &type); depth++)
 			typed = enter_part(&type, &offset, &search->queries[at].name);
 		if (offset && !typed)
 			extend(&search->queries[at].name, must_format("+0x%" PRIx64, offset));
@@ -167,10 +156,10 @@ static void visit(struct search *search, Dwarf_Die *parent, unsigned depth)
 	}
 }
 
-void variables_name(struct binary *binary, struct variable_query *queries, size_t count)
+void variables_name(struct binary *binary, struct variable_query *queries, size_t count, type_name_test *stops_at)
 {
 	AUTO_FREE uint64_t *starts = NEW_ARRAY(uint64_t, count);
-	struct search search = {queries, count, starts};
+	struct search search = {.queries = queries, .count = count, .is_whole = stops_at, .starts = starts};
 	if (!binary->debug_elf)
 		debug_file_load(binary);
 	name_by_symbols(binary->elf, &search);

@@ -1,8 +1,10 @@
 #include "control/catalog.h"
 
-#include "code/go/module.h"
-#include "features/sched/points.h"
+#include "code/file.h"
+#include "code/functions.h"
+#include "features/sched/settings.h"
 #include "probes/cached.h"
+#include "probes/create.h"
 #include "protocol/pool.h"
 
 void catalog_init(struct catalog *catalog, struct selection *selection, struct cache *cache,
@@ -45,24 +47,17 @@ struct error *catalog_add(struct catalog *catalog, int fd, const char *path, con
 	TRY(binary_open(fd, path, root, &binary));
 	bool in_scope = selection_has_module(catalog->selection, binary);
 	binary->cache = catalog->cache;
-	binary_load_functions(binary, in_scope || catalog->selection->sched);
-	for (size_t i = catalog->modules.count; binary->go && i-- > 0;)
-		if (catalog->modules.items[i]->binary->go)
-			go_adopt_release(binary->go, catalog->modules.items[i]->binary->go);
-	struct plan *plan = plan_create(binary, &catalog->selection->choice);
+	binary_load_functions(binary, in_scope || sched_settings(catalog->selection)->enabled);
+	struct plan *plan = plan_create(binary, catalog->selection);
 	plan->progress = catalog->progress;
 	plan->purpose = catalog->selection->purpose;
-	if (catalog->selection->sched)
-		waits_add_syscalls(plan);
-	if (catalog->selection->locks)
-		waits_add_locks(plan);
 	uint32_t limit = plan->purpose == PLAN_TO_TIME ? MAX_FUNCTION_IDS : MAX_COUNTER_PAGES * COUNTERS_PER_PAGE;
 	if (binary->functions.count > limit - catalog->next_id) {
 		plan_destroy(plan);
 		binary_destroy(binary);
 		return error_create("%s would take the recording past weft's limit of %u functions", path, limit);
 	}
-	captures_add_markers(plan, &catalog->selection->markers, &catalog->selection->chosen_markers);
+	plan_add_feature_points(plan, catalog->selection);
 	struct module *module = *out = NEW(struct module);
 	*module = (struct module){identity, binary, plan, catalog->next_id, in_scope, .trace_index = NO_INDEX};
 	bitmap_init(&module->reported, 0, binary->functions.count);

@@ -7,6 +7,8 @@
 
 #include "base/units.h"
 #include "control/process.h"
+#include "probes/hot_exits.h"
+#include "probes/solve.h"
 
 // After a failure. The wait doubles, and is far longer than the pause that the attempt cost the program.
 static const uint64_t FIRST_RETRY_NS = 100 * NS_PER_MS, LAST_RETRY_NS = 10 * NS_PER_S, WAITS_PER_PAUSE = 50;

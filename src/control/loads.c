@@ -5,8 +5,14 @@
 #include <link.h>
 
 #include "base/units.h"
+#include "code/file.h"
 #include "code/go/module.h"
+#include "code/symbols.h"
 #include "control/process.h"
+#include "features/go/plan.h"
+#include "features/go/roles.h"
+#include "probes/requests.h"
+#include "probes/solve.h"
 
 void load_destroy(struct load *load)
 {
@@ -315,7 +321,7 @@ static void admit_go(struct process *process, pid_t tid, struct load *load)
 	bool known = fd >= 0 && bytes_read_all(&environment, fd);
 	go_exclude_checksummed(load->module->plan, known ? cursor_over(environment.items, environment.count)
 							 : (struct cursor){.failed = true});
-	if (!binary->go->has_main)
+	if (!go_module(binary)->has_main)
 		return;
 	unsigned earlier = 0;
 	VEC_EACH(other, &process->loads)
@@ -344,7 +350,7 @@ static struct error *solve(struct process *process, pid_t tid)
 			(*load)->stage = LOAD_PLANNED;
 			VEC_PUSH(&fresh, (*load)->module);
 			TRY(exclude_changed_code(process, *load));
-			if ((*load)->module->plan->go && !(*load)->module->plan->untraceable)
+			if (go_plan((*load)->module->plan) && !(*load)->module->plan->untraceable)
 				admit_go(process, tid, *load);
 		}
 	}

@@ -5,6 +5,11 @@
 
 #include "control/demote.h"
 #include "control/process.h"
+#include "features/go/runtime.h"
+#include "features/go/settings.h"
+#include "features/values/plan.h"
+#include "features/values/settings.h"
+#include "probes/solve.h"
 
 enum {
 	PLACEMENT_TRIES = 4
@@ -122,7 +127,8 @@ static void announce(struct process *process)
 		sink_describe_module(&process->session->drain.sink, (*load)->module);
 		demote_announce_load(process, *load);
 	}
-	sink_describe_markers(&process->session->drain.sink, &process->session->options->selection.chosen_markers);
+	sink_describe_markers(&process->session->drain.sink,
+			      &value_settings(&process->session->options->selection)->chosen_probes);
 	publish_views(process);
 }
 
@@ -130,7 +136,7 @@ static enum probe_style style_of(const struct process *process)
 {
 	const struct record_options *options = process->session->options;
 	return (options->precise ? PROBES_FENCED : 0) |
-	       (goroutine_choice_mutes(&options->selection.choice) ? PROBES_GATED : 0);
+	       (goroutine_choice_mutes(&go_settings(&options->selection)->choice) ? PROBES_GATED : 0);
 }
 
 static struct error *reserve_area(struct process *process, struct caller *caller, struct load *load)
@@ -140,8 +146,8 @@ static struct error *reserve_area(struct process *process, struct caller *caller
 		return NULL;
 	TRY(take_slot(process, load));
 	TRY(map_stub_area(process, caller, load, size));
-	image_find_tables(load->module->plan, style_of(process), &load->area.unwind_table,
-			  &load->area.feature_tables[FEATURE_GO]);
+	image_find_tables(load->module->plan, style_of(process), &load->area.unwind_table, load->area.feature_tables);
+	load->area.semaphores = load->area.feature_tables[FEATURE_VALUES];
 	return agent_link_set_area(&process->agent, &process->remote, load->slot, &load->area);
 }
 
@@ -217,7 +223,6 @@ static struct error *fill(struct process *process, struct load *load)
 	if (spec.plan->purpose == PLAN_TO_DEMOTE)
 		load->places = image_places(spec.plan, spec.style);
 	load->revisions = spec.plan->revised.count;
-	load->area.semaphores = (uint32_t)(image_size(spec.plan, spec.style) - VEC_BYTES(&spec.plan->semaphores));
 	if (!load->area.feature_tables[FEATURE_GO])
 		return NULL;
 	uint64_t go_tables = load->area.start + load->area.feature_tables[FEATURE_GO];
@@ -244,9 +249,11 @@ struct error *loads_fill(struct process *process)
 // The process keeps a list of them, so that they can be lowered without this recorder.
 static struct error *raise_semaphores(struct process *process, struct load *load)
 {
-	const struct plan *plan = load->module->plan;
+	const struct value_plan *values = value_plan(load->module->plan);
+	if (!values)
+		return NULL;
 	AUTO_VEC address_vec addresses = {0};
-	VEC_EACH(semaphore, &plan->semaphores) {
+	VEC_EACH(semaphore, &values->semaphores) {
 		VEC_PUSH(&addresses, load->bias + *semaphore);
 		TRY(remote_adjust_semaphore(&process->remote, VEC_LAST(&addresses), 1));
 	}

@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <sys/syscall.h>
 
+#include "features/go/settings.h"
 #include "kernel/time_namespace.h"
 #include "target/withdraw.h"
 
@@ -141,16 +142,16 @@ struct error *process_prepare(struct process *process, pid_t tid)
 	TRY(borrowed_code_room(&process->remote, &process->maps, &process->code_room));
 	struct borrowed_thread thread;
 	borrowed_thread_init(&thread, &process->remote, tid, process->code_room);
-	struct agent_settings settings = {0,
-					  process->may_wait,
-					  process->session->kernel_clock,
-					  goroutine_choice_is_made(&process->session->options->selection.choice),
-					  process->session->options->selection.choice.rooted,
-					  process->session->drain.sink.off_cpu.source != NULL,
-					  process->session->drain.sink.flight != NULL,
-					  process->session->options->precise && !process->session->kernel_clock
-						  ? process->session->sample
-						  : LOOP_NONE};
+	struct agent_settings settings = {
+		0,
+		process->may_wait,
+		process->session->kernel_clock,
+		goroutine_choice_is_made(&go_settings(&process->session->options->selection)->choice),
+		go_settings(&process->session->options->selection)->choice.rooted,
+		process->session->drain.sink.off_cpu.source != NULL,
+		process->session->drain.sink.flight != NULL,
+		process->session->options->precise && !process->session->kernel_clock ? process->session->sample
+										      : LOOP_NONE};
 	TRY(lasting_return_instruction(&process->remote, &process->maps, &settings.return_instruction));
 	struct error *error = agent_link_install(&process->agent, &process->remote, &thread.caller, settings);
 	if (!error)

@@ -3,6 +3,8 @@
 #pragma once
 
 #include "control/session.h"
+#include "features/sched/settings.h"
+#include "features/values/settings.h"
 #include "probes/image.h"
 #include "target/agent_link.h"
 #include "target/freeze.h"
@@ -71,9 +73,11 @@ static inline const char *process_forbidden_call(const struct process *process)
 	const struct selection *selection = &process->session->options->selection;
 	if (verdict->needed_always)
 		return verdict->needed_always;
-	if (selection->sched && verdict->needed_for_sleeps)
+	if (sched_settings(selection)->enabled && verdict->needed_for_sleeps)
 		return verdict->needed_for_sleeps;
-	return selection->arguments.count || selection->markers.count ? verdict->needed_for_values : NULL;
+	return value_settings(selection)->arguments.count || value_settings(selection)->static_probes.count
+		       ? verdict->needed_for_values
+		       : NULL;
 }
 
 enum server_state {

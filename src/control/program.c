@@ -5,6 +5,7 @@
 #include <sys/prctl.h>
 
 #include "code/binary.h"
+#include "code/file.h"
 #include "target/procfs.h"
 
 // Refuses what is plainly not traceable before anything runs. A script passes, and its interpreter is traced.

@@ -16,6 +16,11 @@
 #include "control/process.h"
 #include "control/program.h"
 #include "control/supervise.h"
+#include "features/go/plan.h"
+#include "features/go/settings.h"
+#include "features/locks/settings.h"
+#include "features/sched/settings.h"
+#include "features/values/settings.h"
 #include "target/launch.h"
 
 static char *describe_command(const struct record_options *options)
@@ -33,12 +38,14 @@ static char *describe_command(const struct record_options *options)
 static uint64_t features_of(const struct record_options *options)
 {
 	const struct selection *selection = &options->selection;
-	return (selection->cgo ? RECORDED_CGO : 0) | (selection->sched ? RECORDED_SCHED : 0) |
-	       (selection->locks ? RECORDED_LOCKS : 0) | (selection->purpose == PLAN_TO_COUNT ? RECORDED_COUNTS : 0) |
+	return (go_settings(selection)->cgo ? RECORDED_CGO : 0) |
+	       (sched_settings(selection)->enabled ? RECORDED_SCHED : 0) |
+	       (lock_settings(selection)->enabled ? RECORDED_LOCKS : 0) |
+	       (selection->purpose == PLAN_TO_COUNT ? RECORDED_COUNTS : 0) |
 	       (options->budget_percent > 0 ? RECORDED_BUDGET : 0) | (selection->roots.count ? RECORDED_UNDER : 0) |
-	       (selection->arguments.count ? RECORDED_ARGUMENTS : 0) |
-	       (selection->markers.count ? RECORDED_STATIC_PROBES : 0) |
-	       (selection->conditions.count ? RECORDED_WHEN : 0);
+	       (value_settings(selection)->arguments.count ? RECORDED_ARGUMENTS : 0) |
+	       (value_settings(selection)->static_probes.count ? RECORDED_STATIC_PROBES : 0) |
+	       (value_settings(selection)->conditions.count ? RECORDED_WHEN : 0);
 }
 
 static void write_start(struct session *session, struct probe_cost cost)
@@ -106,18 +113,18 @@ static void finish_trace(struct session *session, struct record_result *result)
 	note_misses(session, &selection->roots, "--under", "function");
 	VEC_EACH(trigger, &selection->triggers)
 		note_misses(session, &trigger->glob, "--trigger", "function");
-	VEC_EACH(request, &selection->arguments)
+	VEC_EACH(request, &value_settings(selection)->arguments)
 		note_misses(session, &request->glob, "--args", "function");
-	VEC_EACH(request, &selection->markers)
+	VEC_EACH(request, &value_settings(selection)->static_probes)
 		note_misses(session, &request->glob, "--usdt", "static probe");
 	note_misses(session, &selection->modules, "-L", "module");
 	note_misses(session, &selection->only, "-F", "function");
 	note_misses(session, &selection->never, "-N", "function");
-	note_misses(session, &selection->choice.goroutines, "--goroutine", "Go function");
+	note_misses(session, &go_settings(selection)->choice.goroutines, "--goroutine", "Go function");
 	bool has_go = false;
 	VEC_EACH(module, &session->catalog.modules)
-		has_go |= (*module)->plan->go != NULL;
-	if (!has_go && (selection->cgo || goroutine_choice_is_made(&selection->choice)))
+		has_go |= go_plan((*module)->plan) != NULL;
+	if (!has_go && (go_settings(selection)->cgo || goroutine_choice_is_made(&go_settings(selection)->choice)))
 		sink_notice(sink,
 			    "the program has no Go code, so --goroutine, --label and --cgo found nothing to record");
 	if (sink->flight && sink->flight->missed_triggers)
@@ -213,7 +220,7 @@ static struct error *open_kernel_source(const struct record_options *options, st
 		return options->kernel == KERNEL_BPF    ? kernel_open_bpf(source)
 		       : options->kernel == KERNEL_PERF ? kernel_open_perf(source)
 							: NULL;
-	if (options->selection.sched && error_discard(kernel_open_bpf(source)))
+	if (sched_settings(&options->selection)->enabled && error_discard(kernel_open_bpf(source)))
 		error_discard(kernel_open_perf(source));
 	return NULL;
 }
@@ -243,7 +250,7 @@ static struct error *open_sink(struct session *session)
 	if (options->budget_percent > 0) {
 		// Counting cannot be muted.
 		budget_init(drain->budget = &session->budget, &drain->sink, options->budget_percent,
-			    !goroutine_choice_mutes(&options->selection.choice));
+			    !goroutine_choice_mutes(&go_settings(&options->selection)->choice));
 		sink_add_walk(&drain->sink, &session->budget.visitor);
 	}
 	if (session->kernel_clock && options->clock == CLOCK_CHOICE_AUTO)
@@ -283,9 +290,9 @@ struct error *record_run(struct record_options *options, struct record_result *r
 	struct session session = {options, .file = writer, .wake_fd = wake_fd, .lock = PTHREAD_MUTEX_INITIALIZER};
 	session.kernel_clock = options->clock == CLOCK_CHOICE_AUTO ? !machine_clock_is_steady()
 								   : options->clock == CLOCK_CHOICE_KERNEL;
-	session.sample = options->selection.cgo ? LOOP_FENCED_AMID_GLUE
-			 : options->precise     ? LOOP_FENCED_AMID_WORK
-						: LOOP_PLAIN_ALONE;
+	session.sample = go_settings(&options->selection)->cgo ? LOOP_FENCED_AMID_GLUE
+			 : options->precise                    ? LOOP_FENCED_AMID_WORK
+							       : LOOP_PLAIN_ALONE;
 	catalog_init(&session.catalog, &options->selection, cache, options->on_progress);
 	error = open_sink(&session);
 	error = error ? error : drain_start(&session.drain, wake_fd);

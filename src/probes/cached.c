@@ -1,5 +1,6 @@
 #include "probes/cached.h"
 
+#include "probes/solve.h"
 #include "probes/store.h"
 
 enum part {
@@ -19,23 +20,10 @@ struct summary {
 static bool is_worthwhile(const struct plan *plan)
 {
 	uint64_t size = 0;
-	VEC_EACH(index, &plan->undecoded)
+	VEC_EACH(index, &plan->decoding.queue)
 		if ((size += plan->binary->functions.items[*index].reach) >= WORTHWHILE_SIZE)
 			return true;
 	return false;
-}
-
-static void add_capturing(struct cache_key *key, const struct capturing *capturing)
-{
-	uint64_t facts[] = {capturing->guarded, capturing->root, capturing->key.by_task, capturing->texts.count};
-	cache_key_add(key, facts, sizeof(facts));
-	cache_key_add(key, &capturing->recipe, sizeof(capturing->recipe));
-	VEC_EACH(test, &capturing->tests) {
-		uint64_t figures[] = {test->constant,   test->left.word,  test->left.size,       test->left.is_signed,
-				      test->right.word, test->right.size, test->right.is_signed, test->next[0],
-				      test->next[1],    test->on_strings};
-		cache_key_add(key, figures, sizeof(figures));
-	}
 }
 
 static void add_points(struct cache_key *key, uint32_t index, const point_vec *points)
@@ -45,24 +33,18 @@ static void add_points(struct cache_key *key, uint32_t index, const point_vec *p
 			index,           point->word,        point->offset, point->place, point->value_count,
 			point->in_agent, point->ends_nesting};
 		cache_key_add(key, facts, sizeof(facts));
-		const struct capturing *capturing = point->capturing;
-		const struct capture *values = capturing ? capturing->values : point->values;
-		if (capturing)
-			add_capturing(key, capturing);
-		for (const struct capture *value = values;
-		     value < values + (capturing ? capturing->count : point->value_count); value++) {
-			int32_t load[] = {value->reg, value->load_count, value->offsets[0], value->offsets[1],
-					  value->offsets[2]};
-			cache_key_add(key, load, sizeof(load));
-		}
+		for (size_t i = 0; i < point->value_count; i++)
+			capture_add_to_key(&point->values[i], key);
+		if (point->custom)
+			point->custom_ops->add_to_key(point->custom, key);
 	}
 }
 
 static void append_texts(const struct plan *plan, byte_vec *texts)
 {
 	bytes_string(texts, plan->hazard ? plan->hazard : "");
-	for (size_t i = 1; i < MAX_REASONS && plan->reasons[i]; i++)
-		bytes_string(texts, plan->reasons[i]);
+	for (size_t i = 1; i < MAX_REASONS && plan->store.reasons[i]; i++)
+		bytes_string(texts, plan->store.reasons[i]);
 }
 
 // What has been asked of each function, without the numbers that depend on which thread came first.
@@ -92,12 +74,12 @@ static void save(struct plan *plan, struct cache_key key)
 	AUTO_VEC address_vec sizes = {0};
 	AUTO_VEC byte_vec blocks = {0};
 	AUTO_VEC byte_vec texts = {0};
-	VEC_EACH(block, &plan->store.blocks) {
+	VEC_EACH(block, &plan->store.kept.blocks) {
 		VEC_PUSH(&sizes, block->size);
 		bytes_append(&blocks, block->bytes, block->size);
 	}
 	append_texts(plan, &texts);
-	struct summary summary = {plan->stub_size, plan->run_count, plan->decoded_count, plan->scanned_count,
+	struct summary summary = {plan->stub_size, plan->run_count, plan->decoding.count, plan->decoding.scanned_count,
 				  plan->has_vital_hooks};
 	struct cache_part parts[PART_COUNT] = {
 		{&summary, sizeof(summary)},
@@ -117,8 +99,8 @@ static void restore_texts(struct plan *plan, struct cursor texts)
 	free(plan->hazard);
 	plan->hazard = *hazard ? must_strdup(hazard) : NULL;
 	for (size_t i = 1; i < MAX_REASONS; i++) {
-		free(plan->reasons[i]);
-		plan->reasons[i] = cursor_left(&texts) ? must_strdup(cursor_string(&texts)) : NULL;
+		free(plan->store.reasons[i]);
+		plan->store.reasons[i] = cursor_left(&texts) ? must_strdup(cursor_string(&texts)) : NULL;
 	}
 }
 
@@ -130,8 +112,8 @@ static bool restore(struct plan *plan, struct cache_key key)
 	AUTO_FREE struct summary *summary = parts[PART_SUMMARY].bytes;
 	AUTO_FREE uint64_t *sizes = parts[PART_BLOCK_SIZES].bytes;
 	AUTO_FREE char *texts = parts[PART_TEXTS].bytes;
-	arena_deinit(&plan->transient);
-	arena_adopt(&plan->store, parts[PART_BLOCKS].bytes, sizes, parts[PART_BLOCK_SIZES].size / sizeof(*sizes));
+	arena_deinit(&plan->store.transient);
+	arena_adopt(&plan->store.kept, parts[PART_BLOCKS].bytes, sizes, parts[PART_BLOCK_SIZES].size / sizeof(*sizes));
 	free(plan->functions);
 	plan->functions = parts[PART_FUNCTIONS].bytes;
 	for (size_t i = 0; i < PLAN_BITMAP_COUNT; i++) {
@@ -139,11 +121,11 @@ static bool restore(struct plan *plan, struct cache_key key)
 		plan_bitmap(plan, i)->words = parts[PART_BITMAPS + i].bytes;
 	}
 	restore_texts(plan, cursor_over(texts, parts[PART_TEXTS].size));
-	VEC_FREE(&plan->undecoded);
+	VEC_FREE(&plan->decoding.queue);
 	plan->stub_size = summary->stub_size;
 	plan->run_count = summary->run_count;
-	plan->decoded_count = (uint32_t)summary->decoded_count;
-	plan->scanned_count = (uint32_t)summary->scanned_count;
+	plan->decoding.count = (uint32_t)summary->decoded_count;
+	plan->decoding.scanned_count = (uint32_t)summary->scanned_count;
 	plan->has_vital_hooks = summary->has_vital_hooks;
 	return plan->settled = true;
 }

@@ -4,6 +4,7 @@
 #include "probes/chart.h"
 
 #include "arch/code.h"
+#include "code/functions.h"
 #include "code/sequences.h"
 
 struct gap {

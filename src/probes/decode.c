@@ -7,7 +7,7 @@ void plan_want(struct plan *plan, uint32_t index)
 	if (index == NO_INDEX || plan->functions[index].wanted)
 		return;
 	plan->functions[index].wanted = true;
-	VEC_PUSH(&plan->undecoded, index);
+	VEC_PUSH(&plan->decoding.queue, index);
 }
 
 static void decode_range(void *context, size_t begin, size_t end)
@@ -15,17 +15,17 @@ static void decode_range(void *context, size_t begin, size_t end)
 	struct plan *plan = context;
 	uint64_t from = 0, to = 0;
 	for (size_t i = begin; i < end; i++) {
-		uint32_t index = plan->undecoded.items[i];
+		uint32_t index = plan->decoding.queue.items[i];
 		const struct function *function = &plan->binary->functions.items[index];
 		plan_store_code(plan, index);
 		if (function->address != to) {
-			bitmap_fill(&plan->decoded, from, to, true);
+			bitmap_fill(&plan->decoding.bytes, from, to, true);
 			from = function->address;
 		}
 		to = function->address + function->reach;
 	}
-	bitmap_fill(&plan->decoded, from, to, true);
-	plan_report_progress(plan, "decoding", begin, plan->undecoded.count);
+	bitmap_fill(&plan->decoding.bytes, from, to, true);
+	plan_report_progress(plan, "decoding", begin, plan->decoding.queue.count);
 }
 
 void plan_note_hazard(struct plan *plan, uint32_t index, const char *what)
@@ -66,13 +66,13 @@ static void find_cold_part(struct plan *plan, uint32_t parent)
 
 bool plan_decode(struct plan *plan)
 {
-	if (!plan->undecoded.count)
+	if (!plan->decoding.queue.count)
 		return false;
-	arena_prepare(&plan->store, plan->undecoded.count);
-	arena_prepare(&plan->transient, plan->undecoded.count);
-	parallel_for(plan->undecoded.count, PLAN_BATCH, decode_range, plan);
+	arena_prepare(&plan->store.kept, plan->decoding.queue.count);
+	arena_prepare(&plan->store.transient, plan->decoding.queue.count);
+	parallel_for(plan->decoding.queue.count, PLAN_BATCH, decode_range, plan);
 	plan_report_progress(plan, "decoding", 1, 1);
-	VEC_EACH(index, &plan->undecoded) {
+	VEC_EACH(index, &plan->decoding.queue) {
 		struct function_plan *function = &plan->functions[*index];
 		function->stale |= function->has_hooks;
 		plan->has_vital_hooks |= function->has_vital_hooks;
@@ -80,8 +80,8 @@ bool plan_decode(struct plan *plan)
 			plan_note_hazard(plan, *index, "uses the register by which probes find their thread");
 		find_cold_part(plan, *index);
 	}
-	plan->decoded_count += (uint32_t)plan->undecoded.count;
-	VEC_FREE(&plan->undecoded);
+	plan->decoding.count += (uint32_t)plan->decoding.queue.count;
+	VEC_FREE(&plan->decoding.queue);
 	plan->settled = false;
 	return true;
 }
@@ -107,13 +107,13 @@ static void want_neighbours(struct plan *plan, uint32_t index)
 void plan_complete_landmarks(struct plan *plan)
 {
 	size_t count = plan->binary->functions.count;
-	for (uint32_t i = 0; i < count && plan->decoded_count < count; i++)
+	for (uint32_t i = 0; i < count && plan->decoding.count < count; i++)
 		if (plan->functions[i].stale)
 			want_neighbours(plan, i);
 	plan_decode(plan);
-	if (plan->decoded_count < count && plan->scanned_count < plan->decoded_count)
-		code_scan_references(plan->binary, &plan->decoded, &plan->landmarks);
-	plan->scanned_count = plan->decoded_count;
+	if (plan->decoding.count < count && plan->decoding.scanned_count < plan->decoding.count)
+		code_scan_references(plan->binary, &plan->decoding.bytes, &plan->landmarks);
+	plan->decoding.scanned_count = plan->decoding.count;
 }
 
 void plan_ifunc_candidates(struct plan *plan, uint64_t address, index_vec *candidates)

@@ -1,7 +1,14 @@
-// Takes away the silent exits that a budget no longer needs.
+#include "probes/hot_exits.h"
+
 #include "probes/decode.h"
 #include "probes/store.h"
 #include "probes/targets.h"
+
+void plan_demote(struct plan *plan, uint32_t index, enum probe_mode mode)
+{
+	plan->functions[index].mode = mode & 3;
+	VEC_PUSH(&plan->revised, index);
+}
 
 static void drop_silent_exits(struct target target)
 {

@@ -1,26 +1,37 @@
 #include "probes/image.h"
 
-#include "features/go/plan.h"
 #include "probes/store.h"
 
 enum {
 	SLICE_SIZE = 64 * MACHINE_PAGE_SIZE
 };
 
-uint64_t image_size(const struct plan *plan, enum probe_style style)
+// The unwind table follows the runs, and the features' tables follow that. Returns where the last one ends.
+static uint64_t place_tables(const struct plan *plan, enum probe_style style, uint32_t *unwind_table,
+			     uint32_t feature_tables[MAX_FEATURES])
 {
-	uint64_t tables =
-		plan->unwind_table.count + (plan->go ? plan->go->tables.count : 0) + VEC_BYTES(&plan->semaphores);
-	return plan->stub_size || plan->unwind_table.count
-		       ? stub_area_measure(style, plan->stub_size, plan->run_count).end + tables
-		       : 0;
+	uint64_t offset = stub_area_measure(style, plan->stub_size, plan->run_count).end;
+	*unwind_table = plan->unwind_table.count ? (uint32_t)offset : 0;
+	offset += plan->unwind_table.count;
+	for (size_t i = 0; i < MAX_FEATURES; i++) {
+		feature_tables[i] = plan->feature_tables[i].count ? (uint32_t)offset : 0;
+		offset += plan->feature_tables[i].count;
+	}
+	return offset;
 }
 
-void image_find_tables(const struct plan *plan, enum probe_style style, uint32_t *unwind_table, uint32_t *go_tables)
+uint64_t image_size(const struct plan *plan, enum probe_style style)
 {
-	uint32_t end = (uint32_t)stub_area_measure(style, plan->stub_size, plan->run_count).end;
-	*unwind_table = plan->unwind_table.count ? end : 0;
-	*go_tables = plan->go && plan->go->tables.count ? end + (uint32_t)plan->unwind_table.count : 0;
+	uint32_t unwind_table, feature_tables[MAX_FEATURES];
+	if (!plan->stub_size && !plan->unwind_table.count)
+		return 0;
+	return place_tables(plan, style, &unwind_table, feature_tables);
+}
+
+void image_find_tables(const struct plan *plan, enum probe_style style, uint32_t *unwind_table,
+		       uint32_t feature_tables[MAX_FEATURES])
+{
+	place_tables(plan, style, unwind_table, feature_tables);
 }
 
 // One write can then bring all of its original code back.
@@ -134,8 +145,8 @@ static struct error *write_ends(const struct slicing *slicing)
 	stub_area_write_ends(slicing->spec.style, plan->stub_size, plan->run_count, &head, &tail);
 	uint64_t tail_offset = slicing->shape.end - tail.count;
 	bytes_append(&tail, plan->unwind_table.items, plan->unwind_table.count);
-	if (plan->go)
-		bytes_append(&tail, plan->go->tables.items, plan->go->tables.count);
+	for (size_t i = 0; i < MAX_FEATURES; i++)
+		bytes_append(&tail, plan->feature_tables[i].items, plan->feature_tables[i].count);
 	TRY(slicing->sink->write_stubs(slicing->sink, 0, head.items, head.count));
 	return slicing->sink->write_stubs(slicing->sink, tail_offset, tail.items, tail.count);
 }

@@ -10,10 +10,11 @@ struct image_spec {
 	uint32_t first_id; // function n's events carry the id `first_id + n`
 };
 
-// 0 if the module needs no probes. It ends with room for the addresses of the plan's semaphores.
+// 0 if the module needs no probes.
 uint64_t image_size(const struct plan *plan, enum probe_style style);
 // The offsets of what follows the stubs, or 0.
-void image_find_tables(const struct plan *plan, enum probe_style style, uint32_t *unwind_table, uint32_t *go_tables);
+void image_find_tables(const struct plan *plan, enum probe_style style, uint32_t *unwind_table,
+		       uint32_t feature_tables[MAX_FEATURES]);
 
 // Takes an image a piece at a time, from several threads at once.
 struct image_sink {

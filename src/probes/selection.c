@@ -3,7 +3,17 @@
 #include <fnmatch.h>
 
 #include "base/demangle.h"
+#include "probes/hooks.h"
+#include "probes/names.h"
+#include "probes/requests.h"
 #include "probes/store.h"
+
+void selection_init(struct selection *selection)
+{
+	*selection = (struct selection){0};
+	FEATURES_WITH(i, probes, settings_size)
+		selection->features[i] = must_calloc(1, FEATURES[i]->probes->settings_size);
+}
 
 void selection_deinit(struct selection *selection)
 {
@@ -16,20 +26,10 @@ void selection_deinit(struct selection *selection)
 		free(trigger->text);
 	}
 	VEC_FREE(&selection->triggers);
-	requests_deinit(&selection->arguments);
-	requests_deinit(&selection->markers);
-	VEC_EACH(condition, &selection->conditions) {
-		condition_deinit(*condition);
-		free(*condition);
-	}
-	VEC_FREE(&selection->conditions);
-	VEC_EACH(marker, &selection->chosen_markers) {
-		free(marker->name);
-		shapes_deinit(&marker->shapes);
-	}
-	VEC_FREE(&selection->chosen_markers);
-	patterns_deinit(&selection->choice.goroutines);
-	patterns_deinit(&selection->choice.labels);
+	FEATURES_WITH(i, probes, deinit_settings)
+		FEATURES[i]->probes->deinit_settings(selection->features[i]);
+	for (size_t i = 0; i < MAX_FEATURES; i++)
+		free(selection->features[i]);
 }
 
 static bool is_toolchain_runtime(const struct binary *binary)
@@ -51,12 +51,19 @@ enum reach {
 	REACH_BY_GLOB
 };
 
+static enum name_use features_name_use(const struct selection *selection)
+{
+	enum name_use most = NAMES_UNUSED;
+	FEATURES_WITH(i, probes, name_use) {
+		enum name_use use = FEATURES[i]->probes->name_use(selection);
+		most = MAX(most, use);
+	}
+	return most;
+}
+
 static enum reach reach_into_runtime(const struct selection *selection)
 {
-	VEC_EACH(request, &selection->arguments)
-		if (request_names_functions(request))
-			return REACH_BY_GLOB;
-	if (selection->only.count)
+	if (selection->only.count || features_name_use(selection) == NAMES_SELECT)
 		return REACH_BY_GLOB;
 	return selection->roots.count || selection->triggers.count ? REACH_BY_NAME : REACH_NONE;
 }
@@ -75,9 +82,9 @@ bool selection_has_module(struct selection *selection, const struct binary *bina
 // What the options say of one function.
 struct verdict {
 	char **asked_for; // the name by which
-	const struct value_request *request;
 	bool only, refused, root;
 	uint64_t limit_ns;
+	struct name_match matches[MAX_FEATURES];
 };
 
 static struct verdict judge(struct selection *selection, const string_vec *names, enum pattern_pass pass)
@@ -85,10 +92,13 @@ static struct verdict judge(struct selection *selection, const string_vec *names
 	struct verdict verdict = {.limit_ns = UINT64_MAX};
 	VEC_EACH(name, names) {
 		AUTO_FREE char *plain = demangle_name(*name);
-		bool only = patterns_visit(&selection->only, pass, *name, plain),
-		     captured = requests_visit(&selection->arguments, pass, *name, plain, &verdict.request);
-		verdict.asked_for = (only || captured) && !verdict.asked_for ? name : verdict.asked_for;
-		verdict.only |= only;
+		bool asked_for = patterns_visit(&selection->only, pass, *name, plain);
+		verdict.only |= asked_for;
+		FEATURES_WITH(i, probes, match_name)
+			asked_for |=
+				FEATURES[i]->probes->match_name(selection, pass, *name, plain, &verdict.matches[i]);
+		if (asked_for && !verdict.asked_for)
+			verdict.asked_for = name;
 		verdict.refused |= patterns_visit(&selection->never, pass, *name, plain);
 		verdict.root |= patterns_visit(&selection->roots, pass, *name, plain);
 		VEC_EACH(trigger, &selection->triggers)
@@ -111,31 +121,50 @@ static bool is_named(const struct selection *selection, const string_vec *names)
 	return false;
 }
 
+static bool is_chosen(const struct selection *selection, const struct verdict *verdict, bool usual)
+{
+	bool needed = verdict->root || verdict->limit_ns != UINT64_MAX;
+	bool wanted = selection->only.count ? verdict->only : usual;
+	for (size_t i = 0; i < FEATURE_COUNT; i++) {
+		needed |= verdict->matches[i].insists;
+		wanted |= verdict->matches[i].selects;
+	}
+	return needed || (wanted && !verdict->refused);
+}
+
+// Returns whether every feature lets it be traced.
+static bool apply_matches(struct plan *plan, uint32_t index, const struct verdict *verdict)
+{
+	FEATURES_WITH(i, probes, apply_match) {
+		const void *option = verdict->matches[i].option;
+		if (option && !FEATURES[i]->probes->apply_match(plan, index, option))
+			return false;
+	}
+	return true;
+}
+
 // `usual` says whether it is traced without being named.
-static void visit_function(struct selection *selection, struct plan *plan, struct placer *placer, uint32_t index,
-			   enum pattern_pass pass, bool usual)
+static void visit_function(struct selection *selection, struct plan *plan, uint32_t index, enum pattern_pass pass,
+			   bool usual)
 {
 	AUTO(strings_deinit) string_vec names = {0};
 	plan_function_names(plan, index, &names);
-	if (!usual && pass == PASS_MATCH && reach_into_runtime(selection) == REACH_BY_NAME &&
-	    !is_named(selection, &names))
+	bool must_be_named = !usual && pass == PASS_MATCH && reach_into_runtime(selection) == REACH_BY_NAME;
+	if (must_be_named && !is_named(selection, &names))
 		return;
 	struct verdict verdict = judge(selection, &names, pass);
-	bool needed = verdict.root || verdict.limit_ns != UINT64_MAX ||
-		      (verdict.request && verdict.request->glob.items->exact);
-	bool wanted = request_names_functions(verdict.request) || (selection->only.count ? verdict.only : usual);
-	if (pass != PASS_MATCH || (!needed && (verdict.refused || !wanted)))
+	if (pass != PASS_MATCH || !is_chosen(selection, &verdict, usual))
 		return;
 	plan->functions[index].root = verdict.root;
 	if (verdict.limit_ns != UINT64_MAX)
 		plan_obtain_extras(plan, index)->trigger_ns = verdict.limit_ns;
 	if (verdict.asked_for && verdict.asked_for != names.items)
 		plan_show_name(plan, index, *verdict.asked_for);
-	if (!verdict.request || captures_add(plan, placer, index, verdict.request))
+	if (apply_matches(plan, index, &verdict))
 		plan_select(plan, index);
 }
 
-static bool wants_go_runtime(const struct selection *selection)
+static bool wants_language_runtimes(const struct selection *selection)
 {
 	VEC_EACH(pattern, &selection->modules)
 		if (!strcmp(pattern->text, "*"))
@@ -143,23 +172,39 @@ static bool wants_go_runtime(const struct selection *selection)
 	return selection->only.count || selection->whole;
 }
 
+// Those of the feature whose runtime is linked into the module and is to be left out, or NULL.
+static const struct probe_hooks *find_hidden_runtime(const struct selection *selection, const struct plan *plan)
+{
+	FEATURES_WITH(i, probes, is_runtime) {
+		if (plan->features[i] && !wants_language_runtimes(selection))
+			return FEATURES[i]->probes;
+	}
+	return NULL;
+}
+
+static bool looks_at_names(const struct selection *selection)
+{
+	return selection->only.count || selection->never.count || selection->roots.count || selection->triggers.count ||
+	       features_name_use(selection) != NAMES_UNUSED;
+}
+
 static void visit_module(struct selection *selection, struct plan *plan, enum pattern_pass pass)
 {
-	bool filtered = selection->only.count || selection->never.count || selection->roots.count ||
-			selection->triggers.count || selection->arguments.count;
+	bool by_name = looks_at_names(selection);
 	bool usual_module = selection->whole || selection->modules.count || !is_toolchain_runtime(plan->binary);
-	bool any_may_be_named = reach_into_runtime(selection) != REACH_NONE, whole_go = wants_go_runtime(selection);
-	AUTO(placer_deinit) struct placer placer = {plan->binary, &plan->enumerations};
+	bool any_may_be_named = reach_into_runtime(selection) != REACH_NONE;
+	const struct probe_hooks *runtime = find_hidden_runtime(selection, plan);
 	for (uint32_t index = 0; index < plan->binary->functions.count; index++) {
-		bool hidden = plan->go && !whole_go && go_is_runtime(plan, index);
+		bool hidden = runtime && runtime->is_runtime(plan, index);
 		if (plan->functions[index].fragment || (hidden && !any_may_be_named))
 			continue;
-		if (filtered)
-			visit_function(selection, plan, &placer, index, pass, usual_module && !hidden);
+		if (by_name)
+			visit_function(selection, plan, index, pass, usual_module && !hidden);
 		else
 			plan_select(plan, index);
 	}
-	captures_end_module(plan, &placer);
+	FEATURES_WITH(i, probes, end_matches)
+		FEATURES[i]->probes->end_matches(plan);
 }
 
 static bool needs_pass(const struct selection *selection, enum pattern_pass pass)
@@ -167,9 +212,12 @@ static bool needs_pass(const struct selection *selection, enum pattern_pass pass
 	VEC_EACH(trigger, &selection->triggers)
 		if (patterns_need_pass(&trigger->glob, pass))
 			return true;
-	return pass == PASS_MATCH || requests_need_pass(&selection->arguments, pass) ||
-	       patterns_need_pass(&selection->only, pass) || patterns_need_pass(&selection->never, pass) ||
-	       patterns_need_pass(&selection->roots, pass);
+	FEATURES_WITH(i, probes, needs_pass) {
+		if (FEATURES[i]->probes->needs_pass(selection, pass))
+			return true;
+	}
+	return pass == PASS_MATCH || patterns_need_pass(&selection->only, pass) ||
+	       patterns_need_pass(&selection->never, pass) || patterns_need_pass(&selection->roots, pass);
 }
 
 void selection_apply(struct selection *selection, struct plan *const *plans, size_t count)
@@ -179,7 +227,8 @@ void selection_apply(struct selection *selection, struct plan *const *plans, siz
 	for (enum pattern_pass pass = 0; pass <= PASS_SUGGEST; pass++)
 		for (size_t i = 0; i < count && needs_pass(selection, pass); i++)
 			visit_module(selection, plans[i], pass);
-	for (size_t i = 0; i < count; i++)
-		if (selection->cgo && plans[i]->go)
-			go_select_cgo(plans[i]);
+	FEATURES_WITH(feature, probes, select) {
+		for (size_t i = 0; i < count; i++)
+			FEATURES[feature]->probes->select(plans[i], selection);
+	}
 }

@@ -3,9 +3,11 @@
 // A traced function's call ends at whatever return finally pops its frame. So its probes spread along its jumps:
 // code that continues it gets recorded exits, and a function that it tail-calls gets silent ones unless that is traced
 // itself. A function that cannot be patched changes what its callers need, so spreading and laying out alternate.
+#include "probes/solve.h"
+
 #include "base/sort.h"
-#include "features/values/points.h"
 #include "probes/decode.h"
+#include "probes/hooks.h"
 #include "probes/store.h"
 #include "probes/targets.h"
 
@@ -51,6 +53,20 @@ static void fail(struct solver *solver, struct plan *plan, struct function_plan 
 	function->stale = solver->changed = true;
 }
 
+static void tell_of_jump(struct solver *solver, const struct plan *plan, const struct function_plan *function,
+			 struct target target)
+{
+	uint32_t from = (uint32_t)(function - plan->functions);
+	FEATURES_WITH(i, probes, follow_jump)
+		solver->changed |= FEATURES[i]->probes->follow_jump(plan, from, target.member->plan, target.function);
+}
+
+static void tell_of_shared_exits(struct solver *solver, struct target target)
+{
+	FEATURES_WITH(i, probes, share_exits)
+		solver->changed |= FEATURES[i]->probes->share_exits(target.member->plan, target.function);
+}
+
 static void spread_along(struct solver *solver, const struct plan_member *member, struct function_plan *function,
 			 struct link *link)
 {
@@ -64,12 +80,10 @@ static void spread_along(struct solver *solver, const struct plan_member *member
 		bool is_open =
 			!target->member->coverage && !other_plan->binary->functions.items[target->function].uncharted;
 		if (function->has_points && is_open)
-			solver->changed |=
-				captures_pass_on(member->plan, (uint32_t)(function - member->plan->functions),
-						 other_plan, target->function);
+			tell_of_jump(solver, member->plan, function, *target);
 		if (is_tail_call(link, *target)) {
-			needs_probe |= !has_entry_probe(other) || captures_are_guarded(other_plan, target->function) ||
-				       member->plan->purpose == PLAN_TO_DEMOTE;
+			needs_probe |=
+				!has_entry_probe(other) || other->filtered || member->plan->purpose == PLAN_TO_DEMOTE;
 			if (!has_entry_probe(other))
 				raise_exits(solver, *target, EXITS_SILENT);
 			continue;
@@ -80,8 +94,8 @@ static void spread_along(struct solver *solver, const struct plan_member *member
 		}
 		raise_exits(solver, *target, function->exits);
 		other->shares_exits |= !function->fragment;
-		if (other->shares_exits && is_open)
-			solver->changed |= captures_unguard_exits(other_plan, target->function);
+		if (other->shares_exits && other->has_points && is_open)
+			tell_of_shared_exits(solver, *target);
 		// A jump that leaves nothing on the stack, and does not come back, can end the call by an estimate.
 		if (other->problem && !can_borrow(other) && link->kind == LINK_TAIL &&
 		    (!other->fragment || !other->has_links))
@@ -120,7 +134,7 @@ static const char *lay_out(struct plan *plan, uint32_t index, struct probe_reque
 {
 	struct code code = plan_code(plan, index);
 	struct layout layout;
-	const char *problem = layout_plan(plan_workshop(plan), plan->binary, index, &code, &plan->landmarks, request,
+	const char *problem = layout_plan(plan_workspace(plan), plan->binary, index, &code, &plan->landmarks, request,
 					  &plan->spare, &layout);
 	plan_store_layout(plan, index, &layout);
 	return problem;
@@ -135,7 +149,7 @@ static struct probe_request full_request(const struct plan *plan, uint32_t index
 	const struct function_plan *function = &plan->functions[index];
 	return (struct probe_request){.points = plan_points(plan, index),
 				      .quick_count = plan->purpose == PLAN_TO_COUNT &&
-						     plan->decoded_count <= MOST_QUICK_COUNTS,
+						     plan->decoding.count <= MOST_QUICK_COUNTS,
 				      .entry = function->selected && !function->fragment,
 				      .cold = function->fragment,
 				      .generous = function->generous,
@@ -165,15 +179,15 @@ static bool lay_out_hooks(struct plan *plan, uint32_t index)
 	// Hooks keep the program safe and followed, so they come before points.
 	struct probe_request without_points = request;
 	without_points.points = NULL;
-	function->points_lost = function->has_points && !plan->go && !lay_out(plan, index, without_points);
+	function->points_lost =
+		function->has_points && !plan->has_vital_points && !lay_out(plan, index, without_points);
 	if (function->points_lost)
 		return true;
 	request.hooks = HOOKS_VITAL;
 	bool placed = !lay_out(plan, index, request);
 	function->points_lost = !placed && function->has_points;
-	// Only Go has points that are vital.
 	request.points = NULL;
-	placed = placed || (function->points_lost && !plan->go && !lay_out(plan, index, request));
+	placed = placed || (function->points_lost && !plan->has_vital_points && !lay_out(plan, index, request));
 	return placed || (!function->has_vital_hooks && !request.loader);
 }
 
@@ -212,14 +226,13 @@ static void lay_out_stale(struct solver *solver, struct plan *plan)
 		if (plan->functions[i].stale && plan->functions[i].code)
 			VEC_PUSH(&batch.functions, i);
 	// One that fails is laid out up to three times more.
-	arena_prepare(&plan->store, 4 * batch.functions.count);
+	arena_prepare(&plan->store.kept, 4 * batch.functions.count);
 	parallel_for(batch.functions.count, PLAN_BATCH, lay_out_range, &batch);
 	plan_report_progress(plan, "planning", 1, 1);
 	if (batch.unhooked != NO_INDEX)
-		plan_note_hazard(
-			plan, batch.unhooked,
-			"starts threads, sets signal handlers, loads libraries or switches goroutines, and cannot "
-			"be hooked");
+		plan_note_hazard(plan, batch.unhooked,
+				 "starts threads, sets signal handlers, loads libraries or switches stacks, and cannot "
+				 "be hooked");
 	solver->changed |= batch.any_failed;
 	VEC_FREE(&batch.functions);
 }
@@ -394,4 +407,18 @@ void plan_solve(const struct plan_member *members, size_t count)
 			finish(member->plan);
 		plan_trim(member->plan);
 	}
+}
+
+bool plan_traces(const struct plan *plan, uint32_t index)
+{
+	const struct function_plan *function = &plan->functions[index];
+	return function->selected && !function->fragment && (!function->problem || function->borrowed);
+}
+
+void plan_coverage(const struct plan *plan, struct bitmap *coverage)
+{
+	bitmap_init(coverage, 0, plan->binary->functions.count);
+	for (uint32_t i = 0; i < plan->binary->functions.count; i++)
+		if (plan->functions[i].exits >= EXITS_SILENT && !plan->functions[i].blind)
+			bitmap_add(coverage, i);
 }

@@ -8,40 +8,69 @@ struct stored_code {
 	uint16_t padding;
 };
 
+void plan_store_init(struct plan *plan)
+{
+	plan->store.reasons[REASON_NEEDS_SPARE_BYTES] = must_strdup(LAYOUT_NEEDS_SPARE_BYTES);
+}
+
+static void destroy_extras(struct function_extras *extras)
+{
+	VEC_EACH(point, &extras->points)
+		if (point->custom)
+			point->custom_ops->destroy(point->custom);
+	VEC_FREE(&extras->points);
+	free(extras->shown_name);
+	free(extras);
+}
+
+void plan_store_deinit(struct plan *plan)
+{
+	struct plan_store *store = &plan->store;
+	plan_trim(plan);
+	arena_deinit(&store->kept);
+	VEC_EACH(extras, &store->extras)
+		destroy_extras(*extras);
+	VEC_FREE(&store->extras);
+	map_deinit(&store->extras_by_function);
+	for (size_t i = 0; i < MAX_REASONS; i++)
+		free(store->reasons[i]);
+}
+
 uint8_t plan_number_reason(struct plan *plan, const char *reason)
 {
 	if (!reason)
 		return 0;
-	LOCK_SCOPE(&plan->lock);
+	LOCK_SCOPE(&plan->store.lock);
 	unsigned number = 1;
 	// Reasons are fixed texts, and far fewer than the table holds.
-	while (number + 1 < MAX_REASONS && plan->reasons[number] && strcmp(plan->reasons[number], reason) != 0)
+	while (number + 1 < MAX_REASONS && plan->store.reasons[number] &&
+	       strcmp(plan->store.reasons[number], reason) != 0)
 		number++;
-	if (!plan->reasons[number])
-		plan->reasons[number] = must_strdup(reason);
+	if (!plan->store.reasons[number])
+		plan->store.reasons[number] = must_strdup(reason);
 	return (uint8_t)number;
 }
 
 const struct function_extras *plan_extras(const struct plan *plan, uint32_t index)
 {
-	LOCK_SCOPE((pthread_mutex_t *)&plan->lock);
-	uint32_t at = map_get(&plan->extras_by_function, index);
-	return at == NO_INDEX ? NULL : plan->extras.items[at];
+	LOCK_SCOPE((pthread_mutex_t *)&plan->store.lock);
+	uint32_t at = map_get(&plan->store.extras_by_function, index);
+	return at == NO_INDEX ? NULL : plan->store.extras.items[at];
 }
 
 struct function_extras *plan_obtain_extras(struct plan *plan, uint32_t index)
 {
-	LOCK_SCOPE(&plan->lock);
-	if (map_get(&plan->extras_by_function, index) == NO_INDEX) {
-		map_put(&plan->extras_by_function, index, (uint32_t)plan->extras.count);
-		VEC_PUSH(&plan->extras, NEW(struct function_extras));
+	LOCK_SCOPE(&plan->store.lock);
+	if (map_get(&plan->store.extras_by_function, index) == NO_INDEX) {
+		map_put(&plan->store.extras_by_function, index, (uint32_t)plan->store.extras.count);
+		VEC_PUSH(&plan->store.extras, NEW(struct function_extras));
 	}
-	return plan->extras.items[map_get(&plan->extras_by_function, index)];
+	return plan->store.extras.items[map_get(&plan->store.extras_by_function, index)];
 }
 
-struct workspace *plan_workshop(struct plan *plan)
+struct workspace *plan_workspace(struct plan *plan)
 {
-	struct workspace **workspace = &plan->workspaces[parallel_worker()];
+	struct workspace **workspace = &plan->store.workspaces[parallel_worker()];
 	return *workspace ? *workspace : (*workspace = workspace_create());
 }
 
@@ -49,7 +78,7 @@ void plan_store_code(struct plan *plan, uint32_t index)
 {
 	struct function_plan *function = &plan->functions[index];
 	struct code code;
-	code_decode(plan_workshop(plan), plan->binary, index, &plan->landmarks, &code);
+	code_decode(plan_workspace(plan), plan->binary, index, &plan->landmarks, &code);
 	struct stored_code stored = {(uint32_t)code.links.count,
 				     code.instruction_count,
 				     code.entry,
@@ -57,10 +86,10 @@ void plan_store_code(struct plan *plan, uint32_t index)
 				     code.irregular,
 				     code.has_indirect_jump,
 				     code.has_computed_jump};
-	function->code = arena_put(&plan->store, &stored, sizeof(stored), code.links.items,
+	function->code = arena_put(&plan->store.kept, &stored, sizeof(stored), code.links.items,
 				   code.links.count * sizeof(struct link), !code.links.count);
 	if (code.instruction_count)
-		function->instructions = arena_put(&plan->transient, code.instructions,
+		function->instructions = arena_put(&plan->store.transient, code.instructions,
 						   (size_t)code.instruction_count * INSTRUCTION_SIZE, NULL, 0, true);
 	function->has_links = code.links.count > 0;
 	function->uses_thread_register = code.uses_thread_register;
@@ -73,7 +102,7 @@ link_vec plan_links(const struct plan *plan, uint32_t index)
 {
 	if (!plan->functions[index].has_links)
 		return (link_vec){0};
-	struct stored_code *stored = arena_get(&plan->store, plan->functions[index].code);
+	struct stored_code *stored = arena_get(&plan->store.kept, plan->functions[index].code);
 	return (link_vec){(struct link *)(stored + 1), stored->link_count};
 }
 
@@ -82,11 +111,11 @@ struct code plan_outline(const struct plan *plan, uint32_t index)
 	const struct function_plan *function = &plan->functions[index];
 	if (!function->code)
 		return (struct code){0};
-	const struct stored_code *stored = arena_get(&plan->store, function->code);
+	const struct stored_code *stored = arena_get(&plan->store.kept, function->code);
 	return (struct code){NULL,
 			     stored->instruction_count,
 			     plan_links(plan, index),
-			     plan->reasons[function->excluded ? function->problem : stored->problem],
+			     plan->store.reasons[function->excluded ? function->problem : stored->problem],
 			     function->has_hooks,
 			     function->has_vital_hooks,
 			     stored->irregular,
@@ -101,10 +130,10 @@ struct code plan_code(struct plan *plan, uint32_t index)
 {
 	struct code code = plan_outline(plan, index);
 	if (plan->functions[index].instructions) {
-		code.instructions = arena_get(&plan->transient, plan->functions[index].instructions);
+		code.instructions = arena_get(&plan->store.transient, plan->functions[index].instructions);
 	} else if (code.instruction_count) {
 		struct code again;
-		code_decode(plan_workshop(plan), plan->binary, index, &plan->landmarks, &again);
+		code_decode(plan_workspace(plan), plan->binary, index, &plan->landmarks, &again);
 		code.instructions = again.instructions;
 		code.instruction_count = again.instruction_count;
 	}
@@ -116,14 +145,14 @@ void plan_store_layout(struct plan *plan, uint32_t index, const struct layout *l
 	struct stored_layout stored = {layout->stub_size, layout->run_count, layout->entry_size,
 				       layout->move_count & INT32_MAX, layout->points != NULL};
 	plan->functions[index].layout = layout->move_count
-						? arena_put(&plan->store, &stored, sizeof(stored), layout->moves,
+						? arena_put(&plan->store.kept, &stored, sizeof(stored), layout->moves,
 							    (size_t)layout->move_count * MOVE_SIZE, true)
 						: 0;
 }
 
 struct layout plan_layout(const struct plan *plan, uint32_t index, uint32_t number)
 {
-	struct stored_layout *stored = arena_get(&plan->store, number);
+	struct stored_layout *stored = arena_get(&plan->store.kept, number);
 	return (struct layout){(struct move *)(stored + 1), stored->has_points ? plan_points(plan, index) : NULL,
 			       stored->move_count,          stored->stub_size,
 			       stored->run_count,           stored->entry_size};
@@ -131,12 +160,12 @@ struct layout plan_layout(const struct plan *plan, uint32_t index, uint32_t numb
 
 void plan_trim(struct plan *plan)
 {
-	for (size_t i = 0; plan->transient.blocks.count && i < plan->binary->functions.count; i++)
+	for (size_t i = 0; plan->store.transient.blocks.count && i < plan->binary->functions.count; i++)
 		plan->functions[i].instructions = 0;
-	arena_deinit(&plan->transient);
+	arena_deinit(&plan->store.transient);
 	for (size_t i = 0; i < MAX_WORKERS; i++) {
-		workspace_destroy(plan->workspaces[i]);
-		plan->workspaces[i] = NULL;
+		workspace_destroy(plan->store.workspaces[i]);
+		plan->store.workspaces[i] = NULL;
 	}
 }
 

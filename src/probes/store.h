@@ -3,6 +3,9 @@
 
 #include "probes/plan.h"
 
+void plan_store_init(struct plan *plan);
+void plan_store_deinit(struct plan *plan);
+
 // Returns 0 for NULL.
 uint8_t plan_number_reason(struct plan *plan, const char *reason);
 
@@ -13,7 +16,7 @@ static inline void plan_set_problem(struct plan *plan, uint32_t function, const 
 
 static inline const char *plan_problem(const struct plan *plan, uint32_t function)
 {
-	return plan->reasons[plan->functions[function].problem];
+	return plan->store.reasons[plan->functions[function].problem];
 }
 
 // Or NULL.
@@ -25,7 +28,7 @@ static inline const point_vec *plan_points(const struct plan *plan, uint32_t fun
 	return plan->functions[function].has_points ? &plan_extras(plan, function)->points : NULL;
 }
 
-struct workspace *plan_workshop(struct plan *plan);
+struct workspace *plan_workspace(struct plan *plan);
 // Decodes a function, and keeps the result.
 void plan_store_code(struct plan *plan, uint32_t function);
 // Without its instructions, and empty if it has not been decoded. Its links' probes may be changed.
@@ -47,7 +50,7 @@ struct stored_layout {
 static inline struct stored_layout plan_layout_sizes(const struct plan *plan, uint32_t function)
 {
 	uint32_t number = plan->functions[function].layout;
-	return number ? *(const struct stored_layout *)arena_get(&plan->store, number) : (struct stored_layout){0};
+	return number ? *(const struct stored_layout *)arena_get(&plan->store.kept, number) : (struct stored_layout){0};
 }
 
 #define PLAN_BITMAP_COUNT 7
@@ -56,7 +59,7 @@ static inline struct bitmap *plan_bitmap(struct plan *plan, size_t index)
 {
 	struct bitmap *bitmaps[PLAN_BITMAP_COUNT] = {
 		&plan->landmarks.roots,  &plan->landmarks.cases, &plan->landmarks.pins, &plan->landmarks.numbers,
-		&plan->landmarks.guards, &plan->spare.free,      &plan->decoded};
+		&plan->landmarks.guards, &plan->spare.free,      &plan->decoding.bytes};
 	return bitmaps[index];
 }
 

@@ -10,12 +10,12 @@ static int compare_exports(const void *a, const void *b)
 
 static void index_exports(struct plan *plan)
 {
-	plan->indexed = true;
+	plan->exports.is_built = true;
 	for (uint32_t i = 0; i < plan->binary->symbols.count; i++)
 		if (plan->binary->symbols.items[i].exported)
-			VEC_PUSH(&plan->exports,
+			VEC_PUSH(&plan->exports.names,
 				 (struct exported_name){hash_string(plan->binary->symbols.items[i].name), i});
-	VEC_SORT_BY_KEY(&plan->exports, compare_exports);
+	VEC_SORT_BY_KEY(&plan->exports.names, compare_exports);
 }
 
 static void add_target(struct linker *linker, const struct plan_member *member, uint64_t address, bool is_resolver)
@@ -37,11 +37,12 @@ static void add_exports(struct linker *linker, const char *name)
 	uint64_t hash = hash_string(name);
 	for (const struct plan_member *member = linker->members; member < linker->members + linker->count; member++) {
 		struct plan *plan = member->plan;
-		if (!plan->indexed)
+		if (!plan->exports.is_built)
 			index_exports(plan);
-		for (size_t i = COUNT_UP_TO(plan->exports.items, plan->exports.count, name_hash, hash);
-		     i > 0 && plan->exports.items[i - 1].name_hash == hash; i--) {
-			const struct symbol *symbol = &plan->binary->symbols.items[plan->exports.items[i - 1].symbol];
+		for (size_t i = COUNT_UP_TO(plan->exports.names.items, plan->exports.names.count, name_hash, hash);
+		     i > 0 && plan->exports.names.items[i - 1].name_hash == hash; i--) {
+			const struct symbol *symbol =
+				&plan->binary->symbols.items[plan->exports.names.items[i - 1].symbol];
 			add_target(linker, member, symbol->address, symbol->kind == SYMBOL_RESOLVER);
 		}
 	}

@@ -4,9 +4,15 @@
 
 #include "arch/machine.h"
 #include "base/demangle.h"
+#include "code/file.h"
+#include "code/functions.h"
 #include "code/source.h"
+#include "probes/create.h"
 #include "probes/image.h"
+#include "probes/names.h"
+#include "probes/requests.h"
 #include "probes/selection.h"
+#include "probes/solve.h"
 
 enum {
 	USUAL_SECTIONS = 40
@@ -87,12 +93,18 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	if (fuzz_refused(binary_open(fuzz_file(data, size), "/input", "", &binary)))
 		return 0;
 	binary_load_functions(binary, true);
+<<<<<<< ours
 	fuzz_cfi(binary);
 	struct plan *plan = plan_create(binary, NULL);
+=======
+	AUTO(selection_deinit) struct selection selection;
+	selection_init(&selection);
+	struct plan *plan = plan_create(binary, &selection);
+>>>>>>> theirs
 	// A byte of the header's padding leaves some functions out, as -N does.
 	uint8_t left_out = data[EI_PAD];
 	if (!left_out)
-		selection_apply(&(struct selection){0}, &plan, 1);
+		selection_apply(&selection, &plan, 1);
 	for (uint32_t i = 0; left_out && i < binary->functions.count; i++)
 		if (!(left_out >> i % 8 & 1) && !plan->functions[i].fragment)
 			plan_select(plan, i);

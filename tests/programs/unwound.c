@@ -12,6 +12,8 @@
 #include <sys/time.h>
 #include <time.h>
 
+#include "code/file.h"
+#include "code/functions.h"
 #include "code/unwind_table.h"
 
 enum {

@@ -7,8 +7,12 @@
 #include <sys/syscall.h>
 
 #include "arch/x86_64/probe_state.h"
+#include "probes/create.h"
 #include "probes/image.h"
 #include "probes/plan.h"
+#include "probes/requests.h"
+#include "probes/selection.h"
+#include "probes/solve.h"
 #include "protocol/pool.h"
 
 enum {
@@ -70,7 +74,9 @@ static void program_init(struct program *program, struct bench *bench, struct ra
 		program->weights[i] = select_all || random_below(random, 2) ? 1 + random_below(random, 1000) : 0;
 	random_code_init(&program->code, random, program->weights);
 	describe_binary(&program->binary, &program->code);
-	program->plan = plan_create(&program->binary, NULL);
+	AUTO(selection_deinit) struct selection selection;
+	selection_init(&selection);
+	program->plan = plan_create(&program->binary, &selection);
 	for (uint32_t i = 0; i < FUNCTION_COUNT; i++)
 		if (program->weights[i])
 			plan_select(program->plan, i);

@@ -193,9 +193,9 @@ static void emit_dispatch(struct emitter *emitter, const struct instruction *jum
 static void emit_point(struct emitter *emitter, const struct point *point, uint32_t offset)
 {
 	struct assembler *out = &emitter->out;
-	if (point->capturing) {
-		if (WORD_KIND(point->word) == WORD_POINT && point->capturing)
-			emit_tested_event(emitter, point->capturing, point->word, offset);
+	if (point->custom) {
+		if (WORD_KIND(point->word) == WORD_POINT && point->custom)
+			emit_tested_event(emitter, point->custom, point->word, offset);
 		return;
 	}
 	emit_run(emitter, RUN_CAPTURE, offset);

@@ -20,8 +20,8 @@ const struct capturing *emit_find_capturing(const struct emitter *emitter, uint3
 {
 	if (emitter->layout->points)
 		VEC_EACH(point, emitter->layout->points)
-			if (point->capturing && WORD_KIND(point->word) == kind)
-				return point->capturing;
+			if (point->custom && WORD_KIND(point->word) == kind)
+				return point->custom;
 	return NULL;
 }
 

@@ -4,6 +4,7 @@
 #include "arch/x86_64/assembler.h"
 #include "arch/x86_64/layout.h"
 #include "arch/x86_64/protocol/stub_area.h"
+#include "features/values/capturing.h"
 
 struct emitter {
 	struct assembler out;

@@ -3,7 +3,7 @@
 #include "arch/x86_64/dispatch.h"
 #include "arch/x86_64/workspace.h"
 #include "code/eh_frame.h"
-#include "code/go/module.h"
+#include "code/hooks.h"
 
 enum {
 	UNSEEN,
@@ -168,8 +168,9 @@ static void follow_all(struct walk *walk, struct split_check split)
 	AUTO_VEC address_vec pads = {0};
 	if (!eh_frame_landing_pads(decoder->binary, decoder->function, &pads))
 		decoder->code->problem = "has an unreadable exception table";
-	uint32_t recovery =
-		decoder->function->go_record ? go_function_of(decoder->binary, decoder->function).recovery : 0;
+	uint32_t recovery = decoder->function->language_record
+				    ? decoder->binary->language->resumption(decoder->binary, decoder->function)
+				    : 0;
 	if (recovery)
 		VEC_PUSH(&pads, decoder->function->address + recovery);
 	if (split.lone_return)
@@ -331,7 +332,7 @@ static void mark_instructions(struct decoder *decoder, struct split_check split)
 	tables_read(decoder);
 	hooks_mark(decoder);
 	links_find(decoder);
-	if (decoder->function->go_record)
+	if (decoder->function->language_record)
 		go_code_find_entry(decoder);
 }
 

@@ -205,7 +205,7 @@ void frame_rows_infer(const struct binary *binary, unwind_row_vec *rows)
 	struct inference inference = {.binary = binary, .rows = rows, .first_row = rows->count, .now = ON_ENTRY};
 	uint64_t swept = 0;
 	VEC_EACH(function, &binary->functions) {
-		bool has_table = function->frame != NO_INDEX || function->go_record;
+		bool has_table = function->frame != NO_INDEX || function->language_record;
 		bool starts_empty = function->uncharted ? !function->opaque : !function->fragment;
 		if (has_table || !starts_empty || (swept += extent_of(function)) > MAX_SWEPT_BYTES)
 			continue;

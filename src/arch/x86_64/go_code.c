@@ -1,7 +1,9 @@
 #include "arch/go_code.h"
 
 #include "arch/machine.h"
+#include "arch/x86_64/assembler.h"
 #include "arch/x86_64/decoder.h"
+#include "code/go/functions.h"
 #include "code/go/module.h"
 
 enum {
@@ -9,6 +11,15 @@ enum {
 	MAX_GROWTH_LENGTH = 64,
 	LOOK_BACK = 24,
 	REGISTER_COUNT = 16,
+};
+
+static const uint8_t INTEGER_REGISTERS[] = {0, 3, 2, 5, 4, 8, 9, 10, 11};
+
+const struct go_registers GO_REGISTERS = {
+	.integers = INTEGER_REGISTERS,
+	.integer_count = ARRAY_SIZE(INTEGER_REGISTERS),
+	.first_vector = DWARF_XMM0,
+	.vector_count = 15,
 };
 
 // Saves the arguments, calls morestack, and starts the function again.

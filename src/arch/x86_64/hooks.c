@@ -129,7 +129,7 @@ static void mark_syscall(struct decoder *decoder, struct instruction *syscall)
 	enum interest interest = interest_in_syscall(decoder, syscall);
 	// A signal return without an unwind entry is recognised by its bytes, so those must stay. Go's is not.
 	bool bare_restorer = interest == INTEREST_HOOKED && decoder->function->frame == NO_INDEX &&
-			     !decoder->function->go_record && syscall > decoder->code->instructions &&
+			     !decoder->function->language_record && syscall > decoder->code->instructions &&
 			     syscall[-1].length == 7 && decoder->bytes[syscall[-1].offset + 3] == __NR_rt_sigreturn;
 	// Uncharted code is hooked as a whole, so one needless site that has no room would cost it the others.
 	bool needless = interest == INTEREST_UNKNOWN && decoder->function->uncharted &&
@@ -245,7 +245,7 @@ void hooks_mark(struct decoder *decoder)
 		struct instruction *instruction = &decoder->code->instructions[i];
 		unsigned budget = 4 * MAX_SWITCH_LENGTH;
 		bool may_switch = (instruction->traits & (TRAIT_SP_LOAD | TRAIT_HOOK)) == TRAIT_SP_LOAD &&
-				  !decoder->function->uncharted && !decoder->function->go_record;
+				  !decoder->function->uncharted && !decoder->function->language_record;
 		if (instruction->kind == KIND_SYSCALL)
 			mark_syscall(decoder, instruction);
 		else if (may_switch && !split_stack_mark_switches(decoder, i))

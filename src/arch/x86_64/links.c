@@ -1,7 +1,7 @@
 // Tells the jumps that leave a function from those that stay in it.
 #include "arch/x86_64/decoder.h"
 #include "code/eh_frame.h"
-#include "code/go/module.h"
+#include "code/hooks.h"
 
 enum {
 	LOOK_BACK = 12
@@ -27,8 +27,8 @@ static uint64_t linkage_slot(const struct binary *binary, uint64_t address)
 static bool frame_may_be_empty(const struct decoder *decoder, const struct instruction *instruction)
 {
 	uint64_t address = decoder->function->address + instruction->offset;
-	if (decoder->function->go_record)
-		return go_frame_size(decoder->binary, decoder->function, address) <= 0;
+	if (decoder->function->language_record)
+		return decoder->binary->language->frame_size(decoder->binary, decoder->function, address) <= 0;
 	enum frame_shape shape = eh_frame_shape(decoder->binary, decoder->function, address);
 	return shape == FRAME_EMPTY || shape == FRAME_UNKNOWN;
 }
@@ -102,7 +102,7 @@ static bool stays_inside(struct decoder *decoder, const struct instruction *jump
 		decoder->code->has_computed_jump |= !decoder->has_table;
 		return decoder->has_table;
 	}
-	if (decoder->function->go_record)
+	if (decoder->function->language_record)
 		return decoder->has_table && target->mem.scale == 8;
 	if (target->mem.base != ZYDIS_REGISTER_NONE || target->mem.scale != 8)
 		return false;

@@ -55,7 +55,7 @@ static bool take_sum(const struct binary *binary, const char **text, uint64_t *s
 		if (end == *text) {
 			AUTO_FREE char *name = must_strndup(*text, strcspn(*text, "+-("));
 			end += strlen(name);
-			if (*has_symbol || !(term = markers_find_symbol(binary, name)))
+			if (*has_symbol || !(term = static_probes_find_symbol(binary, name)))
 				return false;
 			*has_symbol = true;
 		}
@@ -65,9 +65,9 @@ static bool take_sum(const struct binary *binary, const char **text, uint64_t *s
 	return true;
 }
 
-bool abi_parse_operand(const struct binary *binary, const char *text, struct marker_operand *operand)
+bool abi_parse_operand(const struct binary *binary, const char *text, struct probe_operand *operand)
 {
-	*operand = (struct marker_operand){0};
+	*operand = (struct probe_operand){0};
 	int base = take_register(&text), index = NO_REGISTER;
 	if (base != NO_REGISTER) {
 		operand->base.reg = (uint8_t)base;

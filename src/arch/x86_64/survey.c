@@ -358,7 +358,7 @@ static bool only_grows_stack(const struct instruction *instruction, const struct
 bool survey_leading_call(const struct survey *survey, uint32_t *index, uint8_t *sp_adjust)
 {
 	// Points run with the stack pointer raised to the entry's. Go preempts by pushing over what lies below that.
-	if (survey->has_entry_points && survey->function->go_record)
+	if (survey->has_entry_points && survey->function->language_record)
 		return false;
 	int depth = 8, deepest = survey->has_entry_points ? RED_ZONE_SIZE - 1 : UINT8_MAX;
 	uint32_t last_way_in = survey->checks_stack ? survey->entry : 0;

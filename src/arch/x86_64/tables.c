@@ -134,7 +134,7 @@ void tables_read(struct decoder *decoder)
 	AUTO_VEC address_vec taken = {0};
 	code_addresses_taken(decoder->binary, (uint32_t)(decoder->function - decoder->binary->functions.items),
 			     decoder->code, &taken);
-	if (decoder->function->go_record) {
+	if (decoder->function->language_record) {
 		read_go_tables(decoder, &taken);
 		return;
 	}

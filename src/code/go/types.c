@@ -1,5 +1,4 @@
-// The layout of the Go runtime's structures, from the type descriptors that its collector needs.
-#include "code/go/module.h"
+#include "code/go/types.h"
 
 // Offsets in a type's descriptor.
 enum {

@@ -1,8 +1,10 @@
 #include "features/go/capture.h"
 
+#include "code/go/functions.h"
 #include "code/go/module.h"
 #include "features/go/plan.h"
 #include "features/go/point_ids.h"
+#include "features/go/starts.h"
 
 enum {
 	// Between the frames of two stacks.
@@ -41,7 +43,7 @@ uint32_t go_start_number(struct sink *sink, const struct code_views *code, uint6
 {
 	uint32_t outer = sink_function_at(sink, code, pc), number = map_get(&sink->start_by_function, outer);
 	const struct ran_function *function = outer ? &sink->functions.items[outer - 1] : NULL;
-	if (number != NO_INDEX || !function || !function->module->plan->go)
+	if (number != NO_INDEX || !function || !go_plan(function->module->plan))
 		return number != NO_INDEX ? number : outer;
 	number = sink_function(sink, function->module->first_id +
 					     go_start_function(function->module->plan, function->index)) +
@@ -82,9 +84,10 @@ static struct runtime runtime_of(const struct code_views *code, uint32_t tag)
 {
 	const struct plan *const *plans = code->go_runtimes;
 	for (uint32_t i = 0; i < MAX_RUNTIMES && plans[i]; i++)
-		if (plans[i]->go->header.tag == tag)
-			return (struct runtime){.go = plans[i]->binary->go, .first_id = i * TASK_IDS_PER_RUNTIME};
-	return (struct runtime){.go = plans[0] ? plans[0]->binary->go : NULL};
+		if (go_plan(plans[i])->header.tag == tag)
+			return (struct runtime){.go = go_module(plans[i]->binary),
+						.first_id = i * TASK_IDS_PER_RUNTIME};
+	return (struct runtime){.go = plans[0] ? go_module(plans[0]->binary) : NULL};
 }
 
 // A system stack's 0 stays as it is.
@@ -210,7 +213,7 @@ static void translate_signal(struct sink *sink, const struct code_views *code, s
 	bytes_uleb(event->more, sink_function_at(sink, code, pc));
 	// Other code may use the frame pointer for anything. Without a frame of its own, a function's caller is at the
 	// sp.
-	if (function && function->go_record)
+	if (function && function->language_record)
 		for (size_t i = go_frame_size(binary, function, pc - at.view->bias) ? 2 : 1; i < point.count; i++)
 			bytes_uleb(event->more, sink_function_at(sink, code, point.values[i] - 1));
 }

@@ -6,6 +6,7 @@
 
 #include "capture/code_views.h"
 #include "capture/sink.h"
+#include "code/go/module.h"
 
 // Go code that C has called.
 struct go_callback {

@@ -88,8 +88,9 @@ static void describe(struct census *census, const uint8_t *task)
 	goroutine.time_ns = census->start_ns - drain->sink.clock.origin.ns;
 	goroutine.function = go_start_number(&drain->sink, &pool->code, word_in(task, layout->start_pc)) - 1;
 	goroutine.creator = sink_function_at(&drain->sink, &pool->code, word_in(task, layout->creator_pc) - 1) - 1;
-	goroutine.reason =
-		go_wait_reason(&drain->sink, census->load->module->binary->go, word_in(task, layout->wait_reason)) - 1;
+	goroutine.reason = go_wait_reason(&drain->sink, go_module(census->load->module->binary),
+					  word_in(task, layout->wait_reason)) -
+			   1;
 	goroutine.labels = cursor_over(labels.items, labels.count);
 	sink_add_task(&drain->sink, &goroutine);
 }
@@ -97,12 +98,12 @@ static void describe(struct census *census, const uint8_t *task)
 static void count_runtime(struct process *process, const struct load *load, bool traced)
 {
 	// On an unknown release no probe would tell when a state ends.
-	traced &= go_release_is_known(load->module->binary->go);
+	traced &= go_release_is_known(go_module(load->module->binary));
 	struct census census = {
 		.memory = {read_remote},
 		.process = process,
 		.load = load,
-		.tables = &load->module->plan->go->header,
+		.tables = &go_plan(load->module->plan)->header,
 		.traced = traced,
 		.start_ns = monotonic_ns(),
 	};

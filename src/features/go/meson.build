@@ -3,13 +3,16 @@ sources += files(
   'census.c',
   'cgo_command.c',
   'collector.c',
+  'convention.c',
   'crossings.c',
   'feature.c',
   'gc_command.c',
   'goroutines_command.c',
+  'lock_points.c',
   'points.c',
   'roles.c',
   'starts.c',
+  'values.c',
 )
 agent_sources += files(
   'agent.c',

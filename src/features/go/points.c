@@ -1,12 +1,24 @@
-// The point probes in a Go runtime.
+#include "features/go/points.h"
+
 #include <assert.h>
 #include <sys/stat.h>
 
 #include "arch/go_code.h"
+#include "code/go/build_info.h"
+#include "code/go/functions.h"
 #include "code/go/module.h"
+#include "features/go/convention.h"
+#include "features/go/lock_points.h"
 #include "features/go/plan.h"
 #include "features/go/point_ids.h"
+#include "features/go/roles.h"
+#include "features/go/settings.h"
+#include "features/go/starts.h"
+#include "features/go/values.h"
+#include "features/locks/settings.h"
+#include "features/values/plan.h"
 #include "probes/decode.h"
+#include "probes/requests.h"
 #include "probes/store.h"
 #include "protocol/pool.h"
 #include "trace/format.h"
@@ -20,11 +32,6 @@ enum {
 
 static const char CHANGE_STATUS[] = "runtime.casgstatus";
 
-uint32_t go_plan_find(const struct plan *plan, const char *name)
-{
-	return map_get(&plan->go->by_name, hash_string(name));
-}
-
 static struct point point_of(unsigned id, enum point_place place)
 {
 	return (struct point){WORD(WORD_POINT, id), .place = (uint8_t)place};
@@ -36,7 +43,7 @@ static void add_at(struct plan *plan, uint32_t function, struct point point, boo
 	uint32_t id = WORD_DETAIL(point.word);
 	assert(!point_argument(point.word));
 	if (id != POINT_GO_RESUME)
-		point.word = POINT_WORD(id, plan->go->header.tag);
+		point.word = POINT_WORD(id, go_plan(plan)->header.tag);
 	plan_add_point(plan, function, point, vital);
 }
 
@@ -44,7 +51,7 @@ static void add_at(struct plan *plan, uint32_t function, struct point point, boo
 static uint32_t tag_of(const struct binary *binary)
 {
 	struct stat file = {0};
-	if (!binary->go->has_main || binary->interpreter || binary->fixed_address)
+	if (!go_module(binary)->has_main || binary->interpreter || binary->fixed_address)
 		return 0;
 	fstat(binary->fd, &file);
 	return 1 + (uint32_t)(hash_mix(hash_u64(file.st_dev), file.st_ino) % ((1U << POINT_ARGUMENT_BITS) - 1));
@@ -89,7 +96,7 @@ static uint32_t find_switcher(struct plan *plan, const struct switcher *switcher
 
 static struct point switch_point(const struct plan *plan, uint32_t id, const struct go_switch *site, bool gated)
 {
-	const struct go_layout *layout = &plan->binary->go->layout;
+	const struct go_layout *layout = &go_module(plan->binary)->layout;
 	struct point point = point_of(id, POINT_AT_OFFSET);
 	point.offset = site->offset;
 	if (id != POINT_GO_LEAVE)
@@ -110,7 +117,7 @@ static const char *add_switches(struct plan *plan, bool gated)
 	for (size_t i = 0; i < ARRAY_SIZE(SWITCHERS); i++) {
 		const struct switcher *switcher = &SWITCHERS[i];
 		uint32_t index = functions[i] = find_switcher(plan, switcher);
-		if (index == NO_INDEX && (switcher->optional || (i && !plan->binary->go->has_main)))
+		if (index == NO_INDEX && (switcher->optional || (i && !go_module(plan->binary)->has_main)))
 			continue;
 		struct code code = index == NO_INDEX ? (struct code){0} : plan_code(plan, index);
 		size_t count =
@@ -123,7 +130,7 @@ static const char *add_switches(struct plan *plan, bool gated)
 				return switcher->name;
 	}
 	struct code first = plan_code(plan, functions[0]);
-	if (!go_code_task_place(plan->binary, functions[0], &first, &plan->go->header))
+	if (!go_code_task_place(plan->binary, functions[0], &first, &go_plan(plan)->header))
 		return SWITCHERS[0].name;
 	for (size_t i = 0; i < ARRAY_SIZE(SWITCHERS); i++)
 		for (unsigned at = 0; functions[i] != NO_INDEX && at < SWITCHERS[i].count; at++)
@@ -138,11 +145,11 @@ static void add(struct plan *plan, const char *name, struct point point)
 	if (index != NO_INDEX)
 		add_at(plan, index, point, false);
 	// A plugin has only those parts of the runtime that it calls.
-	if ((index == NO_INDEX && plan->binary->go->has_main) ||
-	    map_get(&plan->go->inlined, hash_string(name)) != NO_INDEX)
-		VEC_PUSH(&plan->go->warnings,
-			 must_format("%s has %s inlined or left out, so some of what weft learns from it is missing",
-				     plan->binary->name, name));
+	if ((index == NO_INDEX && go_module(plan->binary)->has_main) ||
+	    map_get(&go_plan(plan)->inlined, hash_string(name)) != NO_INDEX)
+		plan_notice(plan,
+			    must_format("%s has %s inlined or left out, so some of what weft learns from it is missing",
+					plan->binary->name, name));
 }
 
 static void add_span(struct plan *plan, const char *name, struct point begin, enum gc_step end)
@@ -155,7 +162,7 @@ static void add_span(struct plan *plan, const char *name, struct point begin, en
 static bool add_inlined_status_changes(struct plan *plan, uint32_t index)
 {
 	const struct function *function = &plan->binary->functions.items[index];
-	const struct go_layout *layout = &plan->binary->go->layout;
+	const struct go_layout *layout = &go_module(plan->binary)->layout;
 	AUTO_VEC go_exchange_vec exchanges = {0};
 	bool any = false;
 	plan_want(plan, index);
@@ -187,7 +194,7 @@ static void find_inlined(struct plan *plan)
 	AUTO_VEC name_vec names = {0};
 	for (uint32_t i = 0; i < plan->binary->functions.count; i++) {
 		const struct function *function = &plan->binary->functions.items[i];
-		if (!function->go_record || !go_is_runtime(plan, i))
+		if (!function->language_record || !go_is_runtime(plan, i))
 			continue;
 		bool changes_status = false;
 		names.count = 0;
@@ -196,28 +203,29 @@ static void find_inlined(struct plan *plan)
 			if (!strcmp(*name, CHANGE_STATUS))
 				changes_status = true;
 			else
-				map_put(&plan->go->inlined, hash_string(*name), i);
+				map_put(&go_plan(plan)->inlined, hash_string(*name), i);
 		}
 		if (changes_status && !add_inlined_status_changes(plan, i))
-			map_put(&plan->go->inlined, hash_string(CHANGE_STATUS), i);
+			map_put(&go_plan(plan)->inlined, hash_string(CHANGE_STATUS), i);
 	}
 }
 
 static void add_goroutine_points(struct plan *plan)
 {
 	const struct binary *binary = plan->binary;
-	const struct go_layout *layout = &binary->go->layout;
-	struct capture task = go_code_argument(binary, 0, 0);
+	const struct go_layout *layout = &go_module(binary)->layout;
+	struct capture task = go_argument(binary, 0, 0);
 	struct point status = with(point_of(POINT_GO_STATUS, POINT_AT_ENTRY), capture_load(task, layout->id));
-	status = with(with(status, go_code_argument(binary, 1, 8)), go_code_argument(binary, 2, 12));
+	status = with(with(status, go_argument(binary, 1, 8)), go_argument(binary, 2, 12));
 	add(plan, CHANGE_STATUS, with(status, capture_load(task, layout->wait_reason)));
 	add(plan, "runtime.newproc1",
-	    in_agent(with(point_of(POINT_GO_CREATE, POINT_AT_RETURNS), go_code_argument(binary, 0, 40)), true));
-	if (binary->go->release >= GO_WITH_QUICK_SYSCALLS) {
+	    in_agent(with(point_of(POINT_GO_CREATE, POINT_AT_RETURNS), go_argument(binary, 0, 40)), true));
+	if (go_module(binary)->release >= GO_WITH_QUICK_SYSCALLS) {
 		add(plan, "runtime.reentersyscall", point_of(POINT_GO_SYSCALL, POINT_AT_ENTRY));
 		add(plan, "runtime.exitsyscall", point_of(POINT_GO_SYSCALL_END, POINT_AT_ENTRY));
 	}
-	plan->go->header.labels_format = binary->go->release >= GO_WITH_LISTED_LABELS ? GO_LABELS_LIST : GO_LABELS_MAP;
+	go_plan(plan)->header.labels_format =
+		go_module(binary)->release >= GO_WITH_LISTED_LABELS ? GO_LABELS_LIST : GO_LABELS_MAP;
 	const char *set_labels = "runtime/pprof.runtime_setProfLabel";
 	if (go_plan_find(plan, set_labels) != NO_INDEX)
 		add(plan, set_labels, in_agent(with(point_of(POINT_GO_LABELS, POINT_AT_ENTRY), task), true));
@@ -230,7 +238,7 @@ static struct point gc_point(enum gc_step step)
 
 static void add_collector_points(struct plan *plan, bool rooted)
 {
-	struct capture target = capture_load(go_code_argument(plan->binary, 0, 0), plan->binary->go->layout.id);
+	struct capture target = capture_load(go_argument(plan->binary, 0, 0), go_module(plan->binary)->layout.id);
 	// gcStart and gcMarkDone often return without acting. These are called once they have made up their minds.
 	add(plan, "runtime.gcBgMarkStartWorkers", gc_point(GC_CYCLE_BEGIN));
 	add(plan, "runtime.gcMarkTermination", gc_point(GC_MARKED));
@@ -249,8 +257,8 @@ static void add_collector_points(struct plan *plan, bool rooted)
 static char *add_scheduler_points(struct plan *plan, bool gated)
 {
 	uint32_t preempt = go_plan_find(plan, "runtime.asyncPreempt");
-	const char *unknown =
-		preempt == NO_INDEX && plan->binary->go->has_main ? "runtime.asyncPreempt" : add_switches(plan, gated);
+	const char *unknown = preempt == NO_INDEX && go_module(plan->binary)->has_main ? "runtime.asyncPreempt"
+										       : add_switches(plan, gated);
 	if (unknown)
 		return must_format("weft does not recognise its %s", unknown);
 	if (preempt != NO_INDEX)
@@ -266,17 +274,32 @@ static void index_names(struct plan *plan)
 {
 	for (uint32_t i = 0; i < plan->binary->functions.count; i++) {
 		const struct function *function = &plan->binary->functions.items[i];
-		if (function->go_record && !function->adapter)
-			map_put(&plan->go->by_name, hash_string(go_function_of(plan->binary, function).name), i);
+		if (function->language_record && !function->adapter)
+			map_put(&go_plan(plan)->by_name, hash_string(go_function_of(plan->binary, function).name), i);
 	}
 }
 
-void go_plan_create(struct plan *plan, struct goroutine_choice *choice)
+static void share_release(struct go_settings *settings, struct go_module *module)
 {
-	const struct go_module *module = plan->binary->go;
+	for (size_t i = settings->hosts.count; i-- > 0;)
+		go_adopt_release(module, &settings->hosts.items[i]);
+	VEC_PUSH(&settings->hosts, *module);
+}
+
+static void recognise(struct plan *plan, struct selection *selection)
+{
+	// gccgo writes Go's types in DWARF, but has none of its tables.
+	value_plan_add_language(plan, &go_value_language);
+	struct go_module *module = go_module(plan->binary);
+	if (!module)
+		return;
+	share_release(go_settings(selection), module);
+	if (plan->untraceable)
+		return;
+	struct goroutine_choice *choice = &go_settings(selection)->choice;
 	const char *version = *module->version ? module->version : "an unknown Go";
-	plan->go = NEW(struct go_plan);
-	plan->go->header.tag = tag_of(plan->binary);
+	plan->features[FEATURE_GO] = NEW(struct go_plan);
+	go_plan(plan)->header.tag = tag_of(plan->binary);
 	index_names(plan);
 
 	AUTO_FREE char *problem = module->problem       ? must_strdup(module->problem)
@@ -284,33 +307,60 @@ void go_plan_create(struct plan *plan, struct goroutine_choice *choice)
 							: add_scheduler_points(plan, goroutine_choice_mutes(choice));
 	if (problem) {
 		plan->untraceable = "is in a Go program whose runtime weft cannot follow";
-		VEC_PUSH(&plan->go->warnings,
-			 must_format("%s is not traced: it is from %s, and %s; weft knows Go 1.%d to 1.%d",
-				     plan->binary->name, version, problem, OLDEST_GO, NEWEST_GO));
+		plan_notice(plan, must_format("%s is not traced: it is from %s, and %s; weft knows Go 1.%d to 1.%d",
+					      plan->binary->name, version, problem, OLDEST_GO, NEWEST_GO));
 		return;
 	}
 	if (go_release_is_known(module)) {
 		if (go_was_built_with(plan->binary, "-pgo="))
 			find_inlined(plan);
 		add_goroutine_points(plan);
-		add_collector_points(plan, choice && choice->rooted);
+		add_collector_points(plan, choice->rooted);
 	} else {
-		VEC_PUSH(&plan->go->warnings, must_format("%s is from %s, and weft knows Go 1.%d to 1.%d; calls and "
-							  "goroutine switches are recorded, but not "
-							  "start functions, states, locks, labels or collections",
-							  plan->binary->name, version, OLDEST_GO, NEWEST_GO));
+		plan_notice(plan, must_format("%s is from %s, and weft knows Go 1.%d to 1.%d; calls and "
+					      "goroutine switches are recorded, but not "
+					      "start functions, states, locks, labels or collections",
+					      plan->binary->name, version, OLDEST_GO, NEWEST_GO));
 	}
 	go_exclude_special(plan);
 	go_tables_write(plan, choice);
 }
 
-void go_plan_destroy(struct go_plan *go)
+static void add_points(struct plan *plan, struct selection *selection)
 {
-	if (!go)
-		return;
-	VEC_FREE(&go->tables);
+	bool is_followed = go_plan(plan) && !plan->untraceable;
+	if (is_followed && lock_settings(selection)->enabled && go_release_is_known(go_module(plan->binary)))
+		go_add_lock_points(plan);
+}
+
+static void select_cgo(struct plan *plan, struct selection *selection)
+{
+	if (go_plan(plan) && go_settings(selection)->cgo)
+		go_select_cgo(plan);
+}
+
+static void destroy_state(void *state)
+{
+	struct go_plan *go = state;
 	map_deinit(&go->by_name);
 	map_deinit(&go->inlined);
-	strings_deinit(&go->warnings);
 	free(go);
 }
+
+static void deinit_settings(void *state)
+{
+	struct go_settings *settings = state;
+	patterns_deinit(&settings->choice.goroutines);
+	patterns_deinit(&settings->choice.labels);
+	VEC_FREE(&settings->hosts);
+}
+
+const struct probe_hooks go_probe_hooks = {
+	.settings_size = sizeof(struct go_settings),
+	.deinit_settings = deinit_settings,
+	.recognise = recognise,
+	.add_points = add_points,
+	.destroy_state = destroy_state,
+	.is_runtime = go_is_runtime,
+	.select = select_cgo,
+};

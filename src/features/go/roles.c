@@ -1,8 +1,12 @@
-// Go functions that are chosen, or left alone, for what they are.
+#include "features/go/roles.h"
+
+#include "code/go/build_info.h"
 #include "code/go/module.h"
 #include "code/go/names.h"
 #include "features/go/plan.h"
 #include "probes/decode.h"
+#include "probes/names.h"
+#include "probes/requests.h"
 #include "probes/store.h"
 
 static const char *name_of(const struct plan *plan, uint32_t index)
@@ -39,7 +43,7 @@ bool go_is_runtime(const struct plan *plan, uint32_t index)
 	// Its parts in C.
 	static const char *const native[] = {"runtime/cgo(", "x_cgo_", "_cgo_", "crosscall", "threadentry", "setg_gcc"};
 	const char *name = name_of(plan, index);
-	if (!plan->binary->functions.items[index].go_record)
+	if (!plan->binary->functions.items[index].language_record)
 		return (starts_with_any(name, native, ARRAY_SIZE(native)) && !cgo_callee_name(name)) ||
 		       is_race_detector(name);
 	return go_name_is_runtime(name);
@@ -60,7 +64,7 @@ void go_exclude_special(struct plan *plan)
 		"runtime.goexit",   "runtime.sigreturn", "runtime.sigreturn__sigaction", "runtime.systemstack_switch",
 		"runtime.duffzero", "runtime.duffcopy"};
 	for (uint32_t i = 0; i < plan->binary->functions.count; i++) {
-		const char *name = plan->binary->functions.items[i].go_record ? name_of(plan, i) : "";
+		const char *name = plan->binary->functions.items[i].language_record ? name_of(plan, i) : "";
 		if (is_any(name, switching, ARRAY_SIZE(switching)))
 			plan_set_problem(plan, i,
 					 "switches stacks for the Go runtime, and does not return as others do");
@@ -87,13 +91,13 @@ static bool uses_fips(const struct binary *binary, struct cursor environment)
 void go_exclude_checksummed(struct plan *plan, struct cursor environment)
 {
 	const struct binary *binary = plan->binary;
-	if (!binary->go->fips_end || !uses_fips(binary, environment))
+	if (!go_module(binary)->fips_end || !uses_fips(binary, environment))
 		return;
 	// The function before may count the first marker as its padding.
 	for (uint32_t i = 0; i < binary->functions.count; i++) {
 		const struct function *function = &binary->functions.items[i];
-		if (function->address + function->reach > binary->go->fips_start &&
-		    function->address <= binary->go->fips_end)
+		if (function->address + function->reach > go_module(binary)->fips_start &&
+		    function->address <= go_module(binary)->fips_end)
 			plan_exclude(plan, i, "is in the FIPS module, whose code Go checksums");
 	}
 }

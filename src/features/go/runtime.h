@@ -3,18 +3,10 @@
 #pragma once
 
 #include "base/util.h"
+#include "code/go/layout.h"
 
-// No field that weft reads lies further into its structure.
-#define GO_MAX_FIELD_END 1024
 #define GO_MAX_LABELS_SIZE 1024
 #define GO_SAMPLED_FRAMES 12
-
-// Offsets in runtime.g, except the last two.
-struct go_layout {
-	uint32_t stack_top, closure, saved_sp, thread, status, id, wait_reason, creator_pc, start_pc, labels;
-	uint32_t current; // in runtime.m: the goroutine that the thread runs
-	uint32_t in_c;    // and whether that has called C
-};
 
 enum go_labels_format {
 	GO_LABELS_UNKNOWN,

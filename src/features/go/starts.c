@@ -1,8 +1,10 @@
-// Which function a goroutine was started for, and the tables by which the agent picks goroutines.
+#include "features/go/starts.h"
+
 #include <ctype.h>
 
 #include "arch/go_code.h"
 #include "base/units.h"
+#include "code/go/functions.h"
 #include "code/go/module.h"
 #include "code/go/names.h"
 #include "features/go/plan.h"
@@ -23,7 +25,7 @@ static bool wraps_call(const struct go_function *function)
 static uint32_t unwrap(const struct plan *plan, uint32_t index)
 {
 	const struct binary *binary = plan->binary;
-	if (!binary->functions.items[index].go_record)
+	if (!binary->functions.items[index].language_record)
 		return NO_INDEX;
 	struct go_function function = go_function_of(binary, &binary->functions.items[index]);
 	size_t length = strlen(function.name), suffix = strlen("-fm");
@@ -50,19 +52,19 @@ static void write_indirect_starts(struct plan *plan)
 {
 	const struct binary *binary = plan->binary;
 	for (uint32_t i = 0; i < binary->functions.count; i++) {
-		if (!binary->functions.items[i].go_record)
+		if (!binary->functions.items[i].language_record)
 			continue;
 		struct go_function function = go_function_of(binary, &binary->functions.items[i]);
 		struct go_indirect_start indirect;
 		if (!wraps_call(&function) || function.wrapped || go_code_callee(binary, i, &indirect) ||
 		    !indirect.count)
 			continue;
-		bytes_append(&plan->go->tables, &indirect, sizeof(indirect));
-		plan->go->header.indirect_count++;
+		bytes_append(&plan->feature_tables[FEATURE_GO], &indirect, sizeof(indirect));
+		go_plan(plan)->header.indirect_count++;
 	}
 }
 
-static void write_ids(struct go_plan *go, pattern_vec *patterns)
+static void write_ids(struct plan *plan, pattern_vec *patterns)
 {
 	AUTO_VEC address_vec ids = {0};
 	VEC_EACH(pattern, patterns) {
@@ -73,8 +75,8 @@ static void write_ids(struct go_plan *go, pattern_vec *patterns)
 		VEC_PUSH(&ids, id);
 	}
 	VEC_SORT(&ids, compare_u64);
-	bytes_append(&go->tables, ids.items, ids.count * sizeof(uint64_t));
-	go->header.id_count = (uint32_t)ids.count;
+	bytes_append(&plan->feature_tables[FEATURE_GO], ids.items, ids.count * sizeof(uint64_t));
+	go_plan(plan)->header.id_count = (uint32_t)ids.count;
 }
 
 static void write_starts(struct plan *plan, pattern_vec *patterns)
@@ -83,38 +85,41 @@ static void write_starts(struct plan *plan, pattern_vec *patterns)
 	for (enum pattern_pass pass = 0; patterns_need_pass(patterns, pass); pass++) {
 		for (uint32_t i = 0; i < binary->functions.count; i++) {
 			const struct function *start = &binary->functions.items[go_start_function(plan, i)];
-			const char *name = start->go_record ? go_function_of(binary, start).name : NULL;
+			const char *name = start->language_record ? go_function_of(binary, start).name : NULL;
 			if (!name ||
 			    !patterns_visit(patterns, pass, name, strcmp(name, GO_MAIN_START) ? name : GO_MAIN_ALIAS))
 				continue;
-			bytes_append(&plan->go->tables, &binary->functions.items[i].address, sizeof(uint64_t));
-			plan->go->header.start_count++;
+			bytes_append(&plan->feature_tables[FEATURE_GO], &binary->functions.items[i].address,
+				     sizeof(uint64_t));
+			go_plan(plan)->header.start_count++;
 		}
 	}
 }
 
-static void write_labels(struct go_plan *go, const pattern_vec *labels)
+static void write_labels(struct plan *plan, const pattern_vec *labels)
 {
-	size_t before = go->tables.count;
+	byte_vec *table = &plan->feature_tables[FEATURE_GO];
+	size_t before = table->count;
 	VEC_EACH(label, labels) {
-		size_t start = go->tables.count;
-		bytes_string(&go->tables, label->text);
-		go->tables.items[start + strcspn(label->text, "=")] = 0;
+		size_t start = table->count;
+		bytes_string(table, label->text);
+		table->items[start + strcspn(label->text, "=")] = 0;
 	}
-	go->header.labels_size = (uint32_t)(go->tables.count - before);
+	go_plan(plan)->header.labels_size = (uint32_t)(table->count - before);
 }
 
 void go_tables_write(struct plan *plan, struct goroutine_choice *choice)
 {
-	struct go_plan *go = plan->go;
-	go->header.layout = plan->binary->go->layout;
-	VEC_EXTEND_TO(&go->tables, sizeof(go->header));
+	struct go_plan *go = go_plan(plan);
+	byte_vec *table = &plan->feature_tables[FEATURE_GO];
+	go->header.layout = go_module(plan->binary)->layout;
+	VEC_EXTEND_TO(table, sizeof(go->header));
 	write_indirect_starts(plan);
 	if (goroutine_choice_is_made(choice)) {
 		go->header.by_identity = choice->goroutines.count > 0;
-		write_ids(go, &choice->goroutines);
+		write_ids(plan, &choice->goroutines);
 		write_starts(plan, &choice->goroutines);
-		write_labels(go, &choice->labels);
+		write_labels(plan, &choice->labels);
 	}
-	memcpy(go->tables.items, &go->header, sizeof(go->header));
+	memcpy(table->items, &go->header, sizeof(go->header));
 }

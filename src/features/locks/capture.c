@@ -335,7 +335,7 @@ static void translate_go(struct sink *sink, struct code_views *code, struct raw_
 	const uint64_t *pcs = point.values + numbers;
 	size_t count = point.count - numbers;
 	const struct code_view *view = code_views_find(code, pcs[0]);
-	const struct go_module *go = view ? view->module->binary->go : NULL;
+	const struct go_module *go = view ? go_module(view->module->binary) : NULL;
 	const char *caller = stacks_name_at(code, pcs[1]);
 	bool on_channel = !strcmp(caller, "runtime.chansend") || !strcmp(caller, "runtime.chanrecv"),
 	     selects = !strcmp(caller, "runtime.selectgo");

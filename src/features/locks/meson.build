@@ -7,6 +7,8 @@ sources += files(
   'format.c',
   'numbering.c',
   'order.c',
+  'points.c',
+  'type_names.c',
 )
 
 agent_sources += files(

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "code/variables.h"
+#include "features/locks/type_names.h"
 
 enum {
 	FEWEST_LOCKS_TO_SWEEP = 4096,
@@ -175,7 +176,7 @@ static void name_variables(struct lock_table *table)
 		while (first + queries.count < nameless.count &&
 		       variables[queries.count]->module == variables[0]->module)
 			VEC_PUSH(&queries, (struct variable_query){variables[queries.count]->address});
-		variables_name(binary, queries.items, queries.count);
+		variables_name(binary, queries.items, queries.count, is_lock_type);
 		for (size_t i = 0; i < queries.count; i++) {
 			uint64_t offset = variables[i]->address - binary->start;
 			char *name = queries.items[i].name;

@@ -1,8 +1,6 @@
-// The points that `record --sched` and `--locks` add to a module.
+// The points on the system calls that can sleep.
 #pragma once
 
-#include "probes/plan.h"
+#include "probes/hooks.h"
 
-// On the system calls that can sleep. Also compiles the unwind table.
-void waits_add_syscalls(struct plan *plan);
-void waits_add_locks(struct plan *plan);
+extern const struct probe_hooks sched_probe_hooks;

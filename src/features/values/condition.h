@@ -1,8 +1,8 @@
 // The expression of --when.
 #pragma once
 
-#include "arch/code.h"
 #include "base/error.h"
+#include "features/values/capturing.h"
 #include "features/values/shapes.h"
 
 struct term {

@@ -1,4 +1,5 @@
-// Reduces a type to what decides how it is passed and shown.
+#include "features/values/dwarf_types.h"
+
 #include "arch/machine.h"
 #include "code/dwarf.h"
 
@@ -6,15 +7,12 @@ enum {
 	MAX_STEPS = 4096,
 	MAX_DEPTH = 32,
 	POINTER_SIZE = 8,
-	ATTRIBUTE_GO_KIND = 0x2900,
-	GO_KIND_SLICE = 23,
-	GO_KIND_STRING = 24,
 	ENCODING_COMPLEX_INTEGER = DW_ATE_lo_user,
 };
 
 struct flattening {
 	struct type *type;
-	int language;
+	struct dialect dialect;
 	unsigned steps;
 	bool unknown, in_memory, by_reference;
 	bool packed;          // a member is not aligned
@@ -22,10 +20,10 @@ struct flattening {
 	uint64_t wide_size;   // of a vector too large for the registers that every processor has, or 0
 };
 
-// Outside Go only the kinds of scalar in each word matter, and a union may have any number of them.
+// In C's convention only the kinds of scalar in each word matter, and a union may have any number of them.
 static bool adds_nothing(const struct flattening *work, uint64_t offset, uint64_t size, bool floating)
 {
-	if (!work->type->aggregate || work->language == DW_LANG_Go)
+	if (!work->type->aggregate || work->dialect.own)
 		return false;
 	for (size_t i = 0; i < work->type->scalar_count; i++) {
 		const struct scalar *known = &work->type->scalars[i];
@@ -213,11 +211,11 @@ static void add_elements(struct flattening *work, Dwarf_Die *die, uint64_t offse
 		each = POINTER_SIZE;
 	if (dwarf_aggregate_size(die, &size))
 		size = die_number(die, DW_AT_byte_size, 0);
-	bool is_go = work->language == DW_LANG_Go;
+	bool by_field = work->dialect.own;
 	// Compilers disagree on a structure that ends in an array of no length.
-	work->unknown |= !size && !is_go;
+	work->unknown |= !size && !by_field;
 	uint8_t before = work->type->scalar_count;
-	work->in_memory |= size > (is_go ? each : MAX(each, MACHINE_REGISTER_VALUE_SIZE));
+	work->in_memory |= size > (by_field ? each : MAX(each, MACHINE_REGISTER_VALUE_SIZE));
 	// Even an empty array has its element's alignment.
 	for (uint64_t at = 0; at == 0 || (at < size && !work->in_memory); at += MAX(each, 1))
 		flatten(work, die, offset + at, depth + 1);
@@ -302,20 +300,19 @@ static enum value_type show_number(Dwarf_Die *die)
 	}
 }
 
-static enum value_type show(Dwarf_Die *die, const struct type *type, int language)
+static bool is_c_string(Dwarf_Die *die, struct dialect dialect)
 {
 	Dwarf_Die target;
+	if (dwarf_tag(die) != DW_TAG_pointer_type || dialect.own || dialect.number == DW_LANG_Rust)
+		return false;
+	return peel(die, &target) && is_named(&target, "char");
+}
+
+static enum value_type show(Dwarf_Die *die, const struct type *type, struct dialect dialect)
+{
 	int tag = dwarf_tag(die);
-	if (type->aggregate) {
-		uint64_t kind = language == DW_LANG_Go ? die_number(die, ATTRIBUTE_GO_KIND, 0) : 0;
-		// The first word of an interface says whether it is nil.
-		bool is_interface =
-			language == DW_LANG_Go && (is_named(die, "runtime.iface") || is_named(die, "runtime.eface"));
-		return kind == GO_KIND_STRING  ? VALUE_STRING
-		       : kind == GO_KIND_SLICE ? VALUE_LENGTH
-		       : is_interface          ? VALUE_POINTER
-					       : VALUE_UNKNOWN;
-	}
+	if (type->aggregate)
+		return dialect.own ? dialect.own->show_aggregate(die) : VALUE_UNKNOWN;
 	if (type->scalar_count != 1)
 		return VALUE_UNKNOWN;
 	if (tag == DW_TAG_base_type || tag == DW_TAG_enumeration_type)
@@ -323,10 +320,7 @@ static enum value_type show(Dwarf_Die *die, const struct type *type, int languag
 	// It is the member's offset, or -1.
 	if (tag == DW_TAG_ptr_to_member_type)
 		return VALUE_SIGNED;
-	return tag == DW_TAG_pointer_type && language != DW_LANG_Go && language != DW_LANG_Rust && peel(die, &target) &&
-			       is_named(&target, "char")
-		       ? VALUE_STRING
-		       : VALUE_POINTER;
+	return is_c_string(die, dialect) ? VALUE_STRING : VALUE_POINTER;
 }
 
 // How Rust passes one is not settled, but its two words are.
@@ -348,7 +342,7 @@ static enum passing passing_of(const struct flattening *work)
 		return PASS_REFERENCE;
 	if (work->unknown || !is_power_of_two(type->alignment) || type->size > INT32_MAX)
 		return PASS_UNKNOWN;
-	if (type->aggregate && work->language == DW_LANG_Rust)
+	if (type->aggregate && work->dialect.number == DW_LANG_Rust)
 		return PASS_UNKNOWN;
 	if (work->in_memory || work->packed)
 		return PASS_MEMORY;
@@ -360,10 +354,10 @@ static enum passing passing_of(const struct flattening *work)
 	return is_alone || !type->aggregate ? PASS_EXTENDED : PASS_MEMORY;
 }
 
-struct type die_type(Dwarf_Die *owner, int language, struct enumerations *enumerations)
+struct type die_type(Dwarf_Die *owner, struct dialect dialect, struct enumerations *enumerations)
 {
 	struct type type = {.alignment = 1};
-	struct flattening work = {&type, language};
+	struct flattening work = {.type = &type, .dialect = dialect};
 	Dwarf_Die die;
 	if (!peel(owner, &die))
 		return type;
@@ -376,8 +370,8 @@ struct type die_type(Dwarf_Die *owner, int language, struct enumerations *enumer
 		type.alignment = (uint32_t)die_number(&die, DW_AT_alignment, 1);
 	type.passing = passing_of(&work);
 	if (type.passing == PASS_SCALARS)
-		type.shown = show(&die, &type, language);
-	else if (language == DW_LANG_Rust)
+		type.shown = show(&die, &type, dialect);
+	else if (dialect.number == DW_LANG_Rust)
 		type.shown = show_rust_slice(&die, &type);
 	if (type.shown && tag == DW_TAG_enumeration_type)
 		type.enumeration = read_enumeration(&die, enumerations);

@@ -7,6 +7,7 @@ sources += files(
   'hits.c',
   'options.c',
   'placing.c',
+  'plan.c',
   'points.c',
   'request.c',
   'signature.c',

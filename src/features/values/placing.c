@@ -1,36 +1,13 @@
 #include "features/values/placing.h"
 
-#include "code/go/module.h"
-#include "code/go/names.h"
-
-void placer_deinit(struct placer *placer)
+void placer_reset(struct placer *placer)
 {
 	sources_destroy(placer->reader.sources);
 	map_deinit(&placer->reader.optimised_by_unit);
 	map_deinit(&placer->enumerations->by_entry);
 	VEC_FREE(&placer->calls);
-}
-
-static void forget_places(parameter_vec *parameters)
-{
-	VEC_EACH(parameter, parameters)
-		memset(parameter->places, 0, sizeof(parameter->places));
-}
-
-// Stands for one that DWARF does not list.
-static void insert_word(parameter_vec *parameters, size_t index, enum value_type shown)
-{
-	VEC_PUSH(parameters, (struct parameter){0});
-	struct parameter *place = parameters->items + index;
-	memmove(place + 1, place, (parameters->count - 1 - index) * sizeof(*place));
-	*place = (struct parameter){.type = type_of_scalar(shown, sizeof(void *))};
-}
-
-static void remove_parameter(parameter_vec *parameters, size_t index)
-{
-	struct parameter *place = parameters->items + index;
-	parameters->count--;
-	memmove(place, place + 1, (parameters->count - index) * sizeof(*place));
+	*placer = (struct placer){
+		.binary = placer->binary, .enumerations = placer->enumerations, .languages = placer->languages};
 }
 
 static struct location told_place(const struct parameter *parameter)
@@ -103,14 +80,14 @@ static void restore_unused_objects(struct signature *signature)
 	parameter_vec *parameters = &signature->parameters;
 	size_t inserted[MOST_OBJECTS], count = 0;
 	for (size_t index; count < MOST_OBJECTS && (index = first_surprise(parameters)) < parameters->count;) {
-		insert_word(parameters, inserted[count++] = index, VALUE_UNKNOWN);
-		abi_place(signature, CONVENTION_C);
+		parameters_insert_word(parameters, inserted[count++] = index, VALUE_UNKNOWN);
+		abi_place(signature);
 	}
 	if (first_surprise(parameters) == parameters->count)
 		return;
 	while (count)
-		remove_parameter(parameters, inserted[--count]);
-	abi_place(signature, CONVENTION_C);
+		parameters_remove(parameters, inserted[--count]);
+	abi_place(signature);
 }
 
 // Without optimisation, a function begins by storing its parameters where DWARF says that they are. That shows how
@@ -133,7 +110,7 @@ static void place_native(struct placer *placer, const struct function *function,
 	bool is_clone = signature->optimised && strchr(symbol, '.');
 	bool is_private = !signature->external ||
 			  (function->symbol != NO_INDEX && placer->binary->symbols.items[function->symbol].local);
-	abi_place(signature, CONVENTION_C);
+	abi_place(signature);
 	if (signature->optimised)
 		choose_places(signature, is_clone, is_private);
 	else
@@ -149,66 +126,28 @@ static void place_native(struct placer *placer, const struct function *function,
 	// A part of a function that was split returns what suits the rest.
 	if (strstr(symbol, ".part.") ||
 	    !abi_result_is_read(placer->binary, &placer->calls, function->address, result->type.shown == VALUE_FLOAT))
-		forget_places(&signature->results);
+		parameters_forget_places(&signature->results);
 }
 
-static enum convention convention_of(const struct binary *binary, const struct function *function)
+static void add_given_types(const byte_vec *numbers, const struct value_language *language, parameter_vec *parameters)
 {
-	return !function->go_record                    ? CONVENTION_C
-	       : go_has_register_arguments(binary->go) ? CONVENTION_GO_REGISTERS
-						       : CONVENTION_GO_STACK;
+	VEC_EACH(number, numbers)
+		VEC_PUSH(parameters, (struct parameter){.type = request_type(*number, language)});
 }
 
-// A generic function has a dictionary, which the source does not. Returns its index among the parameters.
-static size_t add_dictionary(const struct go_module *go, enum go_instance instance, parameter_vec *parameters)
+static void place_as_given(const struct binary *binary, const struct function *function,
+			   const struct value_language *language, const struct value_request *request,
+			   struct signature *signature)
 {
-	enum {
-		RECEIVER_FIRST = 20
-	};
-	for (size_t i = 0; i < parameters->count; i++)
-		if (parameters->items[i].name && !strcmp(parameters->items[i].name, ".dict"))
-			return i;
-	bool follows_receiver = instance == GO_INSTANCE_METHOD && go->release >= RECEIVER_FIRST;
-	size_t index = MIN(parameters->count, follows_receiver);
-	insert_word(parameters, index, VALUE_UNKNOWN);
-	return index;
-}
-
-// Returns the size of what the caller sets aside on the stack.
-static uint64_t place_go(const struct binary *binary, const struct function *function, const char *symbol,
-			 struct signature *signature)
-{
-	parameter_vec *parameters = &signature->parameters;
-	enum go_instance instance = go_name_instance(symbol);
-	if (instance == GO_INSTANCE_NONE)
-		return abi_place(signature, convention_of(binary, function));
-	size_t hidden = add_dictionary(binary->go, instance, parameters);
-	uint64_t size = abi_place(signature, convention_of(binary, function));
-	remove_parameter(parameters, hidden);
-	return size;
-}
-
-static bool lacks_receiver(const char *symbol, const parameter_vec *parameters)
-{
-	const struct type *first = parameters->count ? &parameters->items[0].type : NULL;
-	bool begins_with_pointer = first && first->shown == VALUE_POINTER && !first->aggregate;
-	return go_name_takes_pointer(symbol) && !begins_with_pointer;
-}
-
-// Some releases leave a parameter without a name out of DWARF, which the size that Go's own table has for them shows.
-static void place_go_checked(const struct binary *binary, const struct function *function, const char *symbol,
-			     struct signature *signature)
-{
-	uint64_t expected = align_up(go_function_of(binary, function).arguments_size, sizeof(void *));
-	uint64_t size = place_go(binary, function, symbol, signature);
-	if (size != expected && lacks_receiver(symbol, &signature->parameters)) {
-		insert_word(&signature->parameters, 0, VALUE_POINTER);
-		size = place_go(binary, function, symbol, signature);
-	}
-	if (size == expected)
+	*signature = (struct signature){0};
+	add_given_types(&request->arguments, language, &signature->parameters);
+	add_given_types(&request->results, language, &signature->results);
+	if (language) {
+		language->place(binary, function, signature, false);
 		return;
-	forget_places(&signature->parameters);
-	forget_places(&signature->results);
+	}
+	signature->results.count = MIN(signature->results.count, 1);
+	abi_place(signature);
 }
 
 bool placer_describe(struct placer *placer, uint32_t index, const struct value_request *request,
@@ -216,29 +155,21 @@ bool placer_describe(struct placer *placer, uint32_t index, const struct value_r
 {
 	const struct binary *binary = placer->binary;
 	const struct function *function = &binary->functions.items[index];
-	AUTO_FREE char *symbol = binary_function_symbol(binary, function);
+	const struct value_language *language = language_of_function(placer->languages, binary, index);
 	if (request->typed) {
-		*signature = (struct signature){0};
-		VEC_EACH(number, &request->arguments)
-			VEC_PUSH(&signature->parameters,
-				 (struct parameter){NULL, request_type(*number, function->go_record)});
-		VEC_EACH(number, &request->results)
-			if (function->go_record || !signature->results.count)
-				VEC_PUSH(&signature->results,
-					 (struct parameter){NULL, request_type(*number, function->go_record)});
-		if (function->go_record)
-			place_go(binary, function, symbol, signature);
-		else
-			abi_place(signature, CONVENTION_C);
+		place_as_given(binary, function, language, request, signature);
 		return true;
 	}
 	if (!placer->reader.sources)
 		placer->reader = (struct signature_reader){.sources = sources_create(binary),
-							   .enumerations = placer->enumerations};
-	if (!signature_read(&placer->reader, function->address, !function->go_record && strchr(symbol, '.'), signature))
+							   .enumerations = placer->enumerations,
+							   .languages = placer->languages};
+	AUTO_FREE char *symbol = binary_function_symbol(binary, function);
+	bool is_clone = !language && strchr(symbol, '.');
+	if (!signature_read(&placer->reader, function->address, is_clone, signature))
 		return false;
-	if (function->go_record)
-		place_go_checked(binary, function, symbol, signature);
+	if (language)
+		language->place(binary, function, signature, true);
 	else
 		place_native(placer, function, symbol, signature);
 	return true;

@@ -20,15 +20,24 @@ static const struct named_type {
 	{"u64", VALUE_UNSIGNED, 8},   {"_", VALUE_UNKNOWN, 8},
 };
 
-struct type request_type(uint8_t number, bool in_go)
+struct type request_type(uint8_t number, const struct value_language *language)
 {
 	const struct named_type *named = &TYPES[number];
-	bool is_word = in_go && (!strcmp(named->name, "int") || !strcmp(named->name, "uint"));
-	struct type type = type_of_scalar(named->shown, is_word ? WORD_SIZE : named->size);
-	unsigned words = !in_go ? 1 : named->shown == VALUE_LENGTH ? 3 : named->shown == VALUE_STRING ? 2 : 1;
-	for (; type.scalar_count < words; type.size += WORD_SIZE, type.aggregate = true)
-		type.scalars[type.scalar_count++] = (struct scalar){(uint16_t)type.size, WORD_SIZE};
-	type.shown = named->shown == VALUE_LENGTH && !in_go ? VALUE_UNKNOWN : type.shown;
+	bool is_slice = named->shown == VALUE_LENGTH;
+	if (!language)
+		return type_of_scalar(is_slice ? VALUE_UNKNOWN : named->shown, named->size);
+	bool is_int = !strcmp(named->name, "int") || !strcmp(named->name, "uint");
+	struct type type = type_of_scalar(named->shown, is_int ? language->int_size : named->size);
+	unsigned words = 1;
+	if (is_slice)
+		words = language->slice_words;
+	else if (named->shown == VALUE_STRING)
+		words = language->string_words;
+	while (type.scalar_count < words) {
+		type.scalars[type.scalar_count++] = (struct scalar){.offset = (uint16_t)type.size, .size = WORD_SIZE};
+		type.size += WORD_SIZE;
+		type.aggregate = true;
+	}
 	return type;
 }
 

@@ -23,8 +23,8 @@ void requests_deinit(request_vec *requests);
 bool requests_visit(request_vec *requests, enum pattern_pass pass, const char *raw, const char *plain,
 		    const struct value_request **best);
 bool requests_need_pass(const request_vec *requests, enum pattern_pass pass);
-// One of those in a request's lists.
-struct type request_type(uint8_t number, bool in_go);
+// One of those in a request's lists. `language` is NULL for C's convention.
+struct type request_type(uint8_t number, const struct value_language *language);
 // Fails, as condition_bind() does, if its condition cannot hold for any function with the types that it gives.
 struct error *request_check(const struct value_request *request, size_t *offset);
 // False for NULL and for a lone star, which means the functions that are traced anyway.

@@ -1,4 +1,7 @@
+#include "features/values/signature.h"
+
 #include "code/dwarf.h"
+#include "features/values/dwarf_types.h"
 
 enum {
 	MAX_PARAMETERS = 256,
@@ -11,7 +14,7 @@ typedef VEC(Dwarf_Die) die_vec;
 
 struct reading {
 	uint64_t address;
-	int language;
+	struct dialect dialect;
 	struct home frame_base;
 	struct enumerations *enumerations;
 };
@@ -115,16 +118,17 @@ static bool has_parameter(const parameter_vec *parameters, const char *name)
 
 static void add_parameter(const struct reading *reading, Dwarf_Die *die, struct signature *signature)
 {
-	struct parameter parameter = {dwarf_diename(die), die_type(die, reading->language, reading->enumerations)};
-	bool is_go = reading->language == DW_LANG_Go;
-	parameter_vec *list =
-		is_go && die_flag(die, DW_AT_variable_parameter) ? &signature->results : &signature->parameters;
+	struct parameter parameter = {.name = dwarf_diename(die),
+				      .type = die_type(die, reading->dialect, reading->enumerations)};
+	bool lists_results = reading->dialect.own;
+	bool is_result = lists_results && die_flag(die, DW_AT_variable_parameter);
+	parameter_vec *list = is_result ? &signature->results : &signature->parameters;
 	read_location(reading, die, &parameter);
 	// What is passed by its address may have a list in any build.
 	bool is_followed = parameter.listed && parameter.type.passing == PASS_SCALARS;
 	signature->optimised |= is_followed || parameter.told.kind == LOCATION_CONSTANT;
-	// Go repeats the results of a function that defers.
-	if (!is_go || !has_parameter(list, parameter.name))
+	// A result may be listed twice, if deferred code can change it.
+	if (!lists_results || !has_parameter(list, parameter.name))
 		VEC_PUSH(list, parameter);
 }
 
@@ -238,7 +242,12 @@ bool signature_read(struct signature_reader *reader, uint64_t address, bool is_c
 	// After optimisation at link time, only the function's first unit knows its language.
 	int language = dwarf_diecu(&origin, &home, NULL, NULL) && dwarf_srclang(&home) > 0 ? dwarf_srclang(&home)
 											   : dwarf_srclang(&unit);
-	struct reading reading = {address, language, frame_base_of(&function), enumerations};
+	struct reading reading = {
+		.address = address,
+		.dialect = {language, language_in_dwarf(reader->languages, language)},
+		.frame_base = frame_base_of(&function),
+		.enumerations = enumerations,
+	};
 	const char *producer = dwarf_formstring(dwarf_attr_integrate(&unit, DW_AT_producer, &attribute));
 	signature->from_gcc = producer && !strncmp(producer, "GNU ", strlen("GNU "));
 	signature->may_omit_objects =
@@ -258,8 +267,9 @@ bool signature_read(struct signature_reader *reader, uint64_t address, bool is_c
 	VEC_EACH(parameter, &signature->parameters)
 		if (parameter->type.shown == VALUE_FLOAT && is_c(language) && !die_flag(&function, DW_AT_prototyped))
 			parameter->type = type_of_scalar(VALUE_FLOAT, sizeof(double));
-	if (language != DW_LANG_Go && has_result(&function))
-		VEC_PUSH(&signature->results, (struct parameter){NULL, die_type(&function, language, enumerations)});
+	if (!reading.dialect.own && has_result(&function))
+		VEC_PUSH(&signature->results,
+			 (struct parameter){.type = die_type(&function, reading.dialect, enumerations)});
 	return true;
 }
 
@@ -267,4 +277,25 @@ void signature_deinit(struct signature *signature)
 {
 	VEC_FREE(&signature->parameters);
 	VEC_FREE(&signature->results);
+}
+
+void parameters_insert_word(parameter_vec *parameters, size_t index, enum value_type shown)
+{
+	VEC_PUSH(parameters, (struct parameter){0});
+	struct parameter *place = parameters->items + index;
+	memmove(place + 1, place, (parameters->count - 1 - index) * sizeof(*place));
+	*place = (struct parameter){.type = type_of_scalar(shown, sizeof(void *))};
+}
+
+void parameters_remove(parameter_vec *parameters, size_t index)
+{
+	struct parameter *place = parameters->items + index;
+	parameters->count--;
+	memmove(place, place + 1, (parameters->count - index) * sizeof(*place));
+}
+
+void parameters_forget_places(parameter_vec *parameters)
+{
+	VEC_EACH(parameter, parameters)
+		memset(parameter->places, 0, sizeof(parameter->places));
 }

@@ -3,34 +3,7 @@
 
 #include "base/map.h"
 #include "code/source.h"
-#include "features/values/format.h"
-
-#define MAX_SCALARS 24
-
-enum passing {
-	PASS_UNKNOWN,
-	PASS_SCALARS,   // in registers, if there are enough
-	PASS_MEMORY,    // never in registers
-	PASS_EXTENDED,  // long double, also if it is complex or alone in a structure
-	PASS_WIDE,      // a vector that is in a register or in memory, as the compiler's flags chose
-	PASS_REFERENCE, // a class that cannot be copied bit by bit
-};
-
-struct scalar {
-	uint16_t offset;
-	uint8_t size;
-	bool floating;
-};
-
-struct type {
-	uint8_t shown, passing; // enum value_type, enum passing
-	uint8_t scalar_count;
-	bool aggregate;
-	uint32_t alignment;
-	uint64_t size;
-	struct scalar scalars[MAX_SCALARS];
-	uint32_t enumeration; // one of a `struct enumerations`, plus one; or 0
-};
+#include "features/values/language.h"
 
 struct location {
 	enum {
@@ -66,11 +39,13 @@ struct parameter {
 
 typedef VEC(struct parameter) parameter_vec;
 
-enum convention {
-	CONVENTION_C,
-	CONVENTION_GO_STACK,
-	CONVENTION_GO_REGISTERS,
-};
+// Where the parameter is, if it begins `offset` bytes into the arguments on the stack.
+static inline void parameter_place_on_stack(struct parameter *parameter, uint64_t offset)
+{
+	const struct type *type = &parameter->type;
+	for (size_t i = 0; i < MIN(type->scalar_count, ARRAY_SIZE(parameter->places)); i++)
+		parameter->places[i] = (struct location){LOCATION_STACK, (int64_t)offset + type->scalars[i].offset};
+}
 
 struct signature {
 	parameter_vec parameters, results;
@@ -79,25 +54,11 @@ struct signature {
 	bool unusual;          // it says that it has a convention of its own
 };
 
-struct enumerator {
-	char *name;
-	uint64_t value;
-};
-
-struct enumeration {
-	VEC(struct enumerator) enumerators;
-	uint32_t trace_number; // the recorder's, plus one; or 0
-};
-
-struct enumerations {
-	VEC(struct enumeration *) items;
-	struct map by_entry; // while the DWARF is open
-};
-
 // What is learnt from one function for the rest of its module.
 struct signature_reader {
 	struct sources *sources;
 	struct enumerations *enumerations;
+	const language_vec *languages;
 	struct map optimised_by_unit;
 };
 
@@ -105,10 +66,8 @@ struct signature_reader {
 // compiler may have dropped some of the parameters that the source has.
 bool signature_read(struct signature_reader *reader, uint64_t address, bool is_clone, struct signature *signature);
 void signature_deinit(struct signature *signature);
-void enumerations_deinit(struct enumerations *enumerations);
 
-// A type of one scalar.
-static inline struct type type_of_scalar(enum value_type shown, uint8_t size)
-{
-	return (struct type){(uint8_t)shown, PASS_SCALARS, 1, false, size, size, {{0, size, shown == VALUE_FLOAT}}};
-}
+// Inserts a word that DWARF does not list.
+void parameters_insert_word(parameter_vec *parameters, size_t index, enum value_type shown);
+void parameters_remove(parameter_vec *parameters, size_t index);
+void parameters_forget_places(parameter_vec *parameters);

@@ -1,5 +1,6 @@
 #include "features/values/static_probes.h"
-#include "code/load.h"
+
+#include "code/symbols.h"
 
 #include <gelf.h>
 
@@ -15,7 +16,7 @@ static bool is_writable(const struct binary *binary, uint64_t address)
 	return false;
 }
 
-void markers_read(const struct binary *binary, marker_vec *markers)
+void static_probes_read(const struct binary *binary, static_probe_vec *static_probes)
 {
 	uint64_t unused, base = 0;
 	elf_section_named(binary->elf, ".stapsdt.base", &base);
@@ -30,21 +31,21 @@ void markers_read(const struct binary *binary, marker_vec *markers)
 		uint64_t moved = base ? base - noted_base : 0;
 		if (type == NOTE_STAPSDT && !strcmp(cursor_string(&owner), "stapsdt") && !note.failed &&
 		    binary_code_range(binary, address + moved))
-			VEC_PUSH(markers,
-				 (struct marker){must_format("%s:%s", provider, name), operands, address + moved,
-						 semaphore && is_writable(binary, semaphore + moved) ? semaphore + moved
-												     : 0});
+			VEC_PUSH(static_probes,
+				 (struct static_probe){
+					 must_format("%s:%s", provider, name), operands, address + moved,
+					 semaphore && is_writable(binary, semaphore + moved) ? semaphore + moved : 0});
 	}
 }
 
-void markers_deinit(marker_vec *markers)
+void static_probes_deinit(static_probe_vec *static_probes)
 {
-	VEC_EACH(marker, markers)
-		free(marker->name);
-	VEC_FREE(markers);
+	VEC_EACH(probe, static_probes)
+		free(probe->name);
+	VEC_FREE(static_probes);
 }
 
-uint64_t markers_find_symbol(const struct binary *binary, const char *name)
+uint64_t static_probes_find_symbol(const struct binary *binary, const char *name)
 {
 	uint64_t address = 0;
 	struct symbol_walk walk = {binary->debug_elf ? binary->debug_elf : binary->elf};

@@ -1,16 +1,13 @@
-// The steps of binary_load_functions(), in order.
+// Symbols in code, from the file's own tables and its debug file's.
 #pragma once
 
 #include <gelf.h>
 
 #include "code/binary.h"
 
-void debug_file_load(struct binary *binary);
 void symbols_load(struct binary *binary);
-void relocations_load(struct binary *binary);
-// In place of symbols_load(), eh_frame_load() and what is made of them. Returns false if there is no entry.
-bool cached_load(struct binary *binary);
-void cached_save(const struct binary *binary);
+// The address of a dynamic symbol of any type, or 0.
+uint64_t binary_dynamic_symbol(const struct binary *binary, const char *name);
 
 struct dynamic_table {
 	struct cursor symbols, names;

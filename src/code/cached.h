@@ -1,0 +1,8 @@
+// Keeps a large file's symbols, unwind entries and functions from one recording to the next.
+#pragma once
+
+#include "code/binary.h"
+
+// In place of symbols_load(), eh_frame_load() and what is made of them. Returns false if there is no entry.
+bool cached_load(struct binary *binary);
+void cached_save(const struct binary *binary);
