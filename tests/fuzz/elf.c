@@ -93,14 +93,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	if (fuzz_refused(binary_open(fuzz_file(data, size), "/input", "", &binary)))
 		return 0;
 	binary_load_functions(binary, true);
-<<<<<<< ours
 	fuzz_cfi(binary);
-	struct plan *plan = plan_create(binary, NULL);
-=======
 	AUTO(selection_deinit) struct selection selection;
 	selection_init(&selection);
 	struct plan *plan = plan_create(binary, &selection);
->>>>>>> theirs
 	// A byte of the header's padding leaves some functions out, as -N does.
 	uint8_t left_out = data[EI_PAD];
 	if (!left_out)
