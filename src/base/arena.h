@@ -35,6 +35,7 @@ uint32_t arena_put(struct arena *arena, const void *head, size_t head_size, cons
 
 static inline void *arena_get(const struct arena *arena, uint32_t number)
 {
-	return arena->blocks.items[(number >> ARENA_OFFSET_BITS) - 1].bytes +
-	       (number & ((1U << ARENA_OFFSET_BITS) - 1)) * ARENA_ALIGNMENT;
+	uint32_t block = (number >> ARENA_OFFSET_BITS) - 1;
+	size_t position = number & ((1U << ARENA_OFFSET_BITS) - 1);
+	return arena->blocks.items[block].bytes + position * ARENA_ALIGNMENT;
 }

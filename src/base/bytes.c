@@ -32,5 +32,7 @@ bool bytes_read_all(byte_vec *bytes, int fd)
 struct error *bytes_read_file(byte_vec *bytes, const char *path)
 {
 	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
-	return fd >= 0 && bytes_read_all(bytes, fd) ? NULL : error_from_errno("cannot read %s", path);
+	if (fd < 0 || !bytes_read_all(bytes, fd))
+		return error_from_errno("cannot read %s", path);
+	return NULL;
 }

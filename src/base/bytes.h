@@ -1,4 +1,4 @@
-// Builds what a cursor reads.
+// A growable run of bytes, and the encodings that base/cursor.h reads back.
 #pragma once
 
 #include "base/error.h"
@@ -30,7 +30,9 @@ static inline void bytes_uleb(byte_vec *bytes, uint64_t value)
 // There must be room for the longest. Returns the number's end. It has no loop, whose length could not be predicted.
 static inline uint8_t *put_sleb(uint8_t *at, int64_t value)
 {
-	unsigned last = (unsigned)(63 - __builtin_clrsbll(value)) * 37 >> 8; // divides by 7
+	unsigned value_bits = (unsigned)(63 - __builtin_clrsbll(value));
+	unsigned last = value_bits * 37 >> 8; // divides by 7
+	// Spread the low 56 bits over eight bytes, by halves, and say in each that another follows.
 	uint64_t bytes = (uint64_t)value;
 	bytes = (bytes & 0xfffffff) | (bytes << 4 & 0x0fffffff00000000);
 	bytes = (bytes & 0x00003fff00003fff) | (bytes << 2 & 0x3fff00003fff0000);

@@ -1,5 +1,6 @@
 #include "base/cache.h"
 
+#include <assert.h>
 #include <dirent.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -17,6 +18,7 @@
 
 enum {
 	PIECE_SIZE = 256 << 10,
+	PIECES_IN_BATCH = 8,
 	ALL_ZERO = 0, // in place of a piece's checksum
 };
 
@@ -38,29 +40,41 @@ struct piece {
 	uint64_t size, offset;
 };
 
+// The reading or writing of one entry, whose pieces all cores share.
 struct transfer {
 	int fd;
 	VEC(struct piece) pieces;
-	uint64_t *checksums, size;
+	uint64_t *checksums; // one for each piece
+	uint64_t checksums_size;
+	uint64_t size; // of the file
 	atomic_bool failed;
 };
 
+// NULL unless it is set to an absolute path.
+static const char *folder_from_environment(const char *variable)
+{
+	const char *path = getenv(variable);
+	return path && *path == '/' ? path : NULL;
+}
+
 struct error *cache_create(struct cache **out)
 {
-	const char *base = getenv("XDG_CACHE_HOME"), *home = getenv("HOME"), *limit_text = getenv("WEFT_CACHE_SIZE");
-	uint64_t limit = DEFAULT_LIMIT;
 	*out = NULL;
+	uint64_t limit = DEFAULT_LIMIT;
+	const char *limit_text = getenv("WEFT_CACHE_SIZE");
 	if (limit_text && *limit_text)
 		TRY(error_wrap(parse_size(limit_text, &limit), "cannot use WEFT_CACHE_SIZE"));
-	base = base && *base == '/' ? base : NULL;
+	const char *cache_home = folder_from_environment("XDG_CACHE_HOME");
+	const char *home = folder_from_environment("HOME");
 	AUTO_CLOSE int self = open("/proc/self/exe", O_PATH | O_CLOEXEC);
-	if (!limit || self < 0 || (!base && (!home || *home != '/')))
+	if (!limit || self < 0 || (!cache_home && !home))
 		return NULL;
-	struct cache *cache = *out = NEW(struct cache);
-	cache->parent = base ? must_strdup(base) : must_format("%s/.cache", home);
+	struct cache *cache = NEW(struct cache);
+	cache->parent = cache_home ? must_strdup(cache_home) : must_format("%s/.cache", home);
 	cache->folder = must_format("%s/weft", cache->parent);
 	cache->limit = limit;
 	cache_key_add_file(&cache->build, self);
+	*out = cache;
 	return NULL;
 }
 
@@ -129,12 +143,18 @@ static char *name_of(struct cache_key key)
 
 static void transfer_init(struct transfer *transfer, const struct cache_part *parts, size_t count)
 {
-	for (size_t i = 0; i < count; i++)
-		for (uint64_t at = 0; at < parts[i].size; at += PIECE_SIZE)
-			VEC_PUSH(&transfer->pieces,
-				 (struct piece){(uint8_t *)parts[i].bytes + at, MIN(PIECE_SIZE, parts[i].size - at)});
+	for (size_t i = 0; i < count; i++) {
+		for (uint64_t at = 0; at < parts[i].size; at += PIECE_SIZE) {
+			struct piece piece = {
+				.bytes = (uint8_t *)parts[i].bytes + at,
+				.size = MIN(PIECE_SIZE, parts[i].size - at),
+			};
+			VEC_PUSH(&transfer->pieces, piece);
+		}
+	}
 	transfer->checksums = NEW_ARRAY(uint64_t, transfer->pieces.count);
-	transfer->size = sizeof(struct entry_header) + transfer->pieces.count * sizeof(uint64_t);
+	transfer->checksums_size = transfer->pieces.count * sizeof(uint64_t);
+	transfer->size = sizeof(struct entry_header) + transfer->checksums_size;
 	VEC_EACH(piece, &transfer->pieces) {
 		piece->offset = transfer->size;
 		transfer->size += piece->size;
@@ -148,10 +168,26 @@ static void transfer_deinit(struct transfer *transfer)
 	free(transfer->checksums);
 }
 
-static uint64_t checksum_of(const struct entry_header *header, const struct transfer *transfer)
+static uint64_t header_checksum(const struct entry_header *header, const struct transfer *transfer)
 {
-	return XXH3_64bits_withSeed(&header->key, sizeof(*header) - offsetof(struct entry_header, key),
-				    XXH3_64bits(transfer->checksums, transfer->pieces.count * sizeof(uint64_t)));
+	uint64_t of_pieces = XXH3_64bits(transfer->checksums, transfer->checksums_size);
+	return XXH3_64bits_withSeed(&header->key, sizeof(*header) - offsetof(struct entry_header, key), of_pieces);
+}
+
+// It is never ALL_ZERO.
+static uint64_t piece_checksum(const struct piece *piece)
+{
+	return XXH3_64bits(piece->bytes, piece->size) | 1;
+}
+
+static bool read_at(int fd, void *bytes, size_t size, uint64_t offset)
+{
+	return pread(fd, bytes, size, (off_t)offset) == (ssize_t)size;
+}
+
+static bool write_at(int fd, const void *bytes, size_t size, uint64_t offset)
+{
+	return pwrite(fd, bytes, size, (off_t)offset) == (ssize_t)size;
 }
 
 static void read_pieces(void *context, size_t begin, size_t end)
@@ -159,9 +195,10 @@ static void read_pieces(void *context, size_t begin, size_t end)
 	struct transfer *transfer = context;
 	for (size_t i = begin; i < end; i++) {
 		const struct piece *piece = &transfer->pieces.items[i];
-		if (transfer->checksums[i] != ALL_ZERO &&
-		    (pread(transfer->fd, piece->bytes, piece->size, (off_t)piece->offset) != (ssize_t)piece->size ||
-		     (XXH3_64bits(piece->bytes, piece->size) | 1) != transfer->checksums[i]))
+		if (transfer->checksums[i] == ALL_ZERO)
+			continue;
+		if (!read_at(transfer->fd, piece->bytes, piece->size, piece->offset) ||
+		    piece_checksum(piece) != transfer->checksums[i])
 			transfer->failed = true;
 	}
 }
@@ -169,38 +206,40 @@ static void read_pieces(void *context, size_t begin, size_t end)
 static bool read_entry(struct transfer *transfer, struct cache_key key, struct cache_part *parts, size_t count)
 {
 	struct stat status;
+	if (!is_private(transfer->fd, &status) || !S_ISREG(status.st_mode))
+		return false;
 	struct entry_header header;
-	if (!is_private(transfer->fd, &status) || !S_ISREG(status.st_mode) ||
-	    pread(transfer->fd, &header, sizeof(header), 0) != sizeof(header) ||
-	    memcmp(&header.key, &key, sizeof(key)) != 0)
+	if (!read_at(transfer->fd, &header, sizeof(header), 0) || memcmp(&header.key, &key, sizeof(key)) != 0)
 		return false;
 	for (size_t i = 0; i < count; i++) {
 		if (header.sizes[i] > (uint64_t)status.st_size)
 			return false;
-		parts[i] = (struct cache_part){must_calloc(header.sizes[i], 1), header.sizes[i]};
+		parts[i] = (struct cache_part){.bytes = must_calloc(header.sizes[i], 1), .size = header.sizes[i]};
 	}
 	transfer_init(transfer, parts, count);
-	size_t size = transfer->pieces.count * sizeof(uint64_t);
-	if (pread(transfer->fd, transfer->checksums, size, sizeof(header)) != (ssize_t)size ||
-	    checksum_of(&header, transfer) != header.checksum)
+	if (!read_at(transfer->fd, transfer->checksums, transfer->checksums_size, sizeof(header)) ||
+	    header_checksum(&header, transfer) != header.checksum)
 		return false;
-	parallel_for(transfer->pieces.count, 8, read_pieces, transfer);
+	parallel_for(transfer->pieces.count, PIECES_IN_BATCH, read_pieces, transfer);
+	// Its time says when it was last used.
 	futimens(transfer->fd, NULL);
 	return !transfer->failed;
 }
 
 bool cache_read(const struct cache *cache, struct cache_key key, struct cache_part *parts, size_t count)
 {
+	assert(count <= MAX_CACHE_PARTS);
 	AUTO_CLOSE int folder = open_folder(cache);
 	AUTO_FREE char *name = name_of(key);
-	AUTO(transfer_deinit)
-	struct transfer transfer = {folder < 0 ? -1
-					       : openat(folder, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC)};
+	AUTO(transfer_deinit) struct transfer transfer = {.fd = -1};
+	if (folder >= 0)
+		transfer.fd = openat(folder, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
 	memset(parts, 0, count * sizeof(*parts));
-	bool whole = read_entry(&transfer, key, parts, count);
-	for (size_t i = 0; !whole && i < count; i++)
+	if (read_entry(&transfer, key, parts, count))
+		return true;
+	for (size_t i = 0; i < count; i++)
 		free(parts[i].bytes);
-	return whole;
+	return false;
 }
 
 struct entry {
@@ -208,32 +247,37 @@ struct entry {
 	char name[NAME_MAX + 1];
 };
 
-static int compare_entries(const void *a, const void *b)
+static int latest_first(const void *a, const void *b)
 {
 	return COMPARE(((const struct entry *)b)->used_ns, ((const struct entry *)a)->used_ns);
 }
 
 static void shrink_to(const struct cache *cache, uint64_t room)
 {
-	AUTO_VEC VEC(struct entry) entries = {0};
 	int fd = open_folder(cache);
 	DIR *folder = fd < 0 ? NULL : fdopendir(fd);
-	struct stat status;
-	for (struct dirent *file; folder && (file = readdir(folder));) {
+	if (!folder)
+		return;
+	AUTO_VEC VEC(struct entry) entries = {0};
+	for (struct dirent *file = readdir(folder); file; file = readdir(folder)) {
+		struct stat status;
 		if (!strstr(file->d_name, SUFFIX) || fstatat(fd, file->d_name, &status, AT_SYMLINK_NOFOLLOW))
 			continue;
-		VEC_PUSH(&entries,
-			 (struct entry){(uint64_t)status.st_mtim.tv_sec * NS_PER_S + (uint64_t)status.st_mtim.tv_nsec,
-					(uint64_t)status.st_size});
-		snprintf(VEC_LAST(&entries).name, sizeof(entries.items->name), "%s", file->d_name);
+		struct entry entry = {
+			.used_ns = (uint64_t)status.st_mtim.tv_sec * NS_PER_S + (uint64_t)status.st_mtim.tv_nsec,
+			.size = (uint64_t)status.st_size,
+		};
+		snprintf(entry.name, sizeof(entry.name), "%s", file->d_name);
+		VEC_PUSH(&entries, entry);
 	}
-	VEC_SORT(&entries, compare_entries);
+	VEC_SORT(&entries, latest_first);
 	uint64_t total = 0;
-	VEC_EACH(entry, &entries)
-		if ((total += entry->size) > room)
+	VEC_EACH(entry, &entries) {
+		total += entry->size;
+		if (total > room)
 			unlinkat(fd, entry->name, 0);
-	if (folder)
-		closedir(folder);
+	}
+	closedir(folder);
 }
 
 static void write_pieces(void *context, size_t begin, size_t end)
@@ -241,10 +285,11 @@ static void write_pieces(void *context, size_t begin, size_t end)
 	struct transfer *transfer = context;
 	for (size_t i = begin; i < end && !transfer->failed; i++) {
 		const struct piece *piece = &transfer->pieces.items[i];
-		if (!piece->bytes[0] && !memcmp(piece->bytes, piece->bytes + 1, piece->size - 1))
+		bool is_all_zero = !piece->bytes[0] && !memcmp(piece->bytes, piece->bytes + 1, piece->size - 1);
+		if (is_all_zero)
 			continue;
-		transfer->checksums[i] = XXH3_64bits(piece->bytes, piece->size) | 1;
-		if (pwrite(transfer->fd, piece->bytes, piece->size, (off_t)piece->offset) != (ssize_t)piece->size)
+		transfer->checksums[i] = piece_checksum(piece);
+		if (!write_at(transfer->fd, piece->bytes, piece->size, piece->offset))
 			transfer->failed = true;
 	}
 }
@@ -253,19 +298,21 @@ static bool write_entry(struct transfer *transfer, struct cache_key key, const s
 {
 	if (ftruncate(transfer->fd, (off_t)transfer->size))
 		return false;
-	parallel_for(transfer->pieces.count, 8, write_pieces, transfer);
+	parallel_for(transfer->pieces.count, PIECES_IN_BATCH, write_pieces, transfer);
+	if (transfer->failed)
+		return false;
 	struct entry_header header = {.key = key};
 	for (size_t i = 0; i < count; i++)
 		header.sizes[i] = parts[i].size;
-	header.checksum = checksum_of(&header, transfer);
-	size_t size = transfer->pieces.count * sizeof(uint64_t);
-	return !transfer->failed && pwrite(transfer->fd, &header, sizeof(header), 0) == sizeof(header) &&
-	       pwrite(transfer->fd, transfer->checksums, size, sizeof(header)) == (ssize_t)size;
+	header.checksum = header_checksum(&header, transfer);
+	return write_at(transfer->fd, &header, sizeof(header), 0) &&
+	       write_at(transfer->fd, transfer->checksums, transfer->checksums_size, sizeof(header));
 }
 
 void cache_write(const struct cache *cache, struct cache_key key, const struct cache_part *parts, size_t count)
 {
-	AUTO(transfer_deinit) struct transfer transfer = {-1};
+	assert(count <= MAX_CACHE_PARTS);
+	AUTO(transfer_deinit) struct transfer transfer = {.fd = -1};
 	transfer_init(&transfer, parts, count);
 	if (transfer.size > cache->limit)
 		return;
@@ -278,7 +325,8 @@ void cache_write(const struct cache *cache, struct cache_key key, const struct c
 	AUTO_FREE char *name = name_of(key);
 	AUTO_FREE char *temporary = must_format("%s.%d", name, gettid());
 	transfer.fd = openat(folder, temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
-	if (transfer.fd >= 0 &&
-	    (!write_entry(&transfer, key, parts, count) || renameat(folder, temporary, folder, name)))
+	if (transfer.fd < 0)
+		return;
+	if (!write_entry(&transfer, key, parts, count) || renameat(folder, temporary, folder, name))
 		unlinkat(folder, temporary, 0);
 }

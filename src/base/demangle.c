@@ -11,7 +11,11 @@ enum {
 	MAX_MANGLED_LENGTH = 4096,    // the demanglers recurse and keep their tables on the stack
 	MAX_DEMANGLED_LENGTH = 65536, // a symbol refers back to its own parts, so its name can grow exponentially
 	MAX_UNCLOSED = 16,            // each bracket that never closes costs a search to the end of the name
+	LONGEST_KEPT_ARGUMENTS = 12,
 };
+
+#define ABI_NAMESPACE "__cxx11::"
+#define ANONYMOUS_NAMESPACE "(anonymous namespace)::"
 
 typedef int demangler(const char *symbol, int options, demangle_callbackref callback, void *context);
 
@@ -32,7 +36,7 @@ static void append_piece(const char *piece, size_t length, void *context)
 // Replaces the text. Returns false if the symbol is not this demangler's, or its name is too long.
 static bool run_demangler(demangler *run, const char *symbol, int options, byte_vec *text)
 {
-	struct output output = {text};
+	struct output output = {.text = text};
 	text->count = 0;
 	if (setjmp(output.too_long))
 		return false;
@@ -41,7 +45,8 @@ static bool run_demangler(demangler *run, const char *symbol, int options, byte_
 
 static char *demangle(const char *symbol, int options)
 {
-	if (symbol[0] != '_' || (symbol[1] != 'Z' && symbol[1] != 'R') || strlen(symbol) > MAX_MANGLED_LENGTH)
+	bool is_mangled = symbol[0] == '_' && (symbol[1] == 'Z' || symbol[1] == 'R');
+	if (!is_mangled || strlen(symbol) > MAX_MANGLED_LENGTH)
 		return must_strdup(symbol);
 	AUTO_VEC byte_vec name = {0};
 	// Rust's older scheme is valid C++ mangling too, so Rust goes first.
@@ -65,12 +70,19 @@ char *demangle_signature(const char *symbol)
 	return demangle(symbol, DMGL_ANSI | DMGL_PARAMS | DMGL_RET_DROP);
 }
 
-// Skips the brackets that open at `at`. Returns NULL if they never close.
+// These skip the brackets that open at `at`. They return NULL if those never close.
+static const char *skip_tag(const char *at)
+{
+	const char *last = strchr(at, ']');
+	return last ? last + 1 : NULL;
+}
+
 static const char *skip_arguments(const char *at)
 {
 	for (int depth = 0; *at; at++) {
-		depth += *at == '<';
-		if (*at == '>' && at[-1] != '-' && --depth == 0)
+		bool closes = *at == '>' && at[-1] != '-';
+		depth += (*at == '<') - closes;
+		if (closes && !depth)
 			return at + 1;
 	}
 	return NULL;
@@ -86,27 +98,38 @@ static bool opens_arguments(const char *name, const char *at)
 	return isalnum((unsigned char)at[-1]) || strchr("_])", at[-1]);
 }
 
+#define STARTS_WITH(text, literal) (!strncmp(text, literal, strlen(literal)))
+
+// The end of the ABI tag or the template arguments that open at `at`, or NULL.
+static const char *skip_brackets(const char *name, const char *at, unsigned *unclosed)
+{
+	bool is_tag = STARTS_WITH(at, "[abi:");
+	if (*unclosed >= MAX_UNCLOSED || !(is_tag || opens_arguments(name, at)))
+		return NULL;
+	const char *end = is_tag ? skip_tag(at) : skip_arguments(at);
+	*unclosed += !end;
+	return end;
+}
+
 char *demangle_shorten(const char *name)
 {
 	byte_vec text = {0};
 	unsigned unclosed = 0;
 	for (const char *at = name; *at;) {
-		bool tag = !strncmp(at, "[abi:", 5),
-		     opens = unclosed < MAX_UNCLOSED && (tag || opens_arguments(name, at));
-		const char *end = !opens ? NULL : tag ? strchr(at, ']') : skip_arguments(at);
-		unclosed += opens && !end;
-		if (!strncmp(at, "operator<", 9)) {
-			size_t length = 8 + strspn(at + 8, "<=>");
+		const char *end = skip_brackets(name, at, &unclosed);
+		if (STARTS_WITH(at, "operator<")) {
+			size_t length = strlen("operator");
+			length += strspn(at + length, "<=>");
 			bytes_append(&text, at, length);
 			at += length;
-		} else if (tag && end) {
-			at = end + 1;
-		} else if (!strncmp(at, "__cxx11::", 9)) {
-			at += 9;
-		} else if (!strncmp(at, "(anonymous namespace)::", 23)) {
-			at += 23;
-		} else if (end && end - at > 12) {
-			bytes_append(&text, "<...>", 5);
+		} else if (end && *at == '[') {
+			at = end;
+		} else if (STARTS_WITH(at, ABI_NAMESPACE)) {
+			at += strlen(ABI_NAMESPACE);
+		} else if (STARTS_WITH(at, ANONYMOUS_NAMESPACE)) {
+			at += strlen(ANONYMOUS_NAMESPACE);
+		} else if (end && end - at > LONGEST_KEPT_ARGUMENTS) {
+			bytes_append(&text, "<...>", strlen("<...>"));
 			at = end;
 		} else {
 			VEC_PUSH(&text, (uint8_t)*at++);

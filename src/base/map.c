@@ -35,11 +35,12 @@ void map_remove(struct map *map, uint64_t key)
 {
 	if (map_get(map, key) == NO_INDEX)
 		return;
-	size_t at = (size_t)(map_probe(map, key) - map->slots);
-	map->slots[at] = (struct map_slot){0};
+	size_t hole = (size_t)(map_probe(map, key) - map->slots);
+	map->slots[hole] = (struct map_slot){0};
 	map->count--;
 	// The rest of the cluster may have probed past the hole.
-	while (map->slots[at = (at + 1) & (map->capacity - 1)].value_plus_one) {
+	size_t mask = map->capacity - 1;
+	for (size_t at = (hole + 1) & mask; map->slots[at].value_plus_one; at = (at + 1) & mask) {
 		struct map_slot moved = map->slots[at];
 		map->slots[at] = (struct map_slot){0};
 		*map_probe(map, moved.key) = moved;

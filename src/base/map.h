@@ -31,9 +31,11 @@ static inline struct map_slot *map_first_slot(const struct map *map, uint64_t ke
 	return &map->slots[hash_u64(key ^ (key >> 32)) & (map->capacity - 1)];
 }
 
+// The key's slot, or the empty one that it would take.
 static inline struct map_slot *map_probe(const struct map *map, uint64_t key)
 {
-	size_t mask = map->capacity - 1, at = (size_t)(map_first_slot(map, key) - map->slots);
+	size_t mask = map->capacity - 1;
+	size_t at = (size_t)(map_first_slot(map, key) - map->slots);
 	while (map->slots[at].key != key && map->slots[at].value_plus_one)
 		at = (at + 1) & mask;
 	return &map->slots[at];

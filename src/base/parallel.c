@@ -1,5 +1,6 @@
 #include "base/parallel.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <linux/futex.h>
 #include <sched.h>
@@ -25,14 +26,19 @@ size_t parallel_worker(void)
 
 static void run_batches(struct job *job)
 {
-	for (size_t begin; (begin = atomic_fetch_add(&job->next, job->batch)) < job->count;)
+	for (;;) {
+		size_t begin = atomic_fetch_add(&job->next, job->batch);
+		if (begin >= job->count)
+			return;
 		job->work(job->context, begin, MIN(begin + job->batch, job->count));
+	}
 }
 
 static void *help(void *argument)
 {
 	struct job *job = argument;
 	worker = ++job->workers;
+	assert(worker < MAX_WORKERS);
 	run_batches(job);
 	return NULL;
 }
@@ -40,19 +46,25 @@ static void *help(void *argument)
 size_t usable_cores(void)
 {
 	cpu_set_t cores;
-	return sched_getaffinity(0, sizeof(cores), &cores) ? 1 : (size_t)MIN(CPU_COUNT(&cores), MAX_WORKERS);
+	if (sched_getaffinity(0, sizeof(cores), &cores))
+		return 1;
+	return (size_t)MIN(CPU_COUNT(&cores), MAX_WORKERS);
 }
 
 void parallel_for(size_t count, size_t batch, void (*work)(void *context, size_t begin, size_t end), void *context)
 {
-	struct job job = {.count = count, batch, work, context};
+	struct job job = {.count = count, .batch = batch, .work = work, .context = context};
+	bool is_helper = worker != 0;
+	size_t wanted = 0;
+	if (count > batch && !is_helper)
+		wanted = MIN(usable_cores() - 1, (count - 1) / batch);
 	pthread_t helpers[MAX_WORKERS];
-	size_t wanted = count > batch && !worker ? MIN(usable_cores() - 1, (count - 1) / batch) : 0, started = 0;
+	size_t started = 0;
 	while (started < wanted && !error_discard(thread_start(&helpers[started], help, &job)))
 		started++;
 	run_batches(&job);
-	while (started)
-		pthread_join(helpers[--started], NULL);
+	for (size_t i = 0; i < started; i++)
+		pthread_join(helpers[i], NULL);
 }
 
 struct error *thread_start(pthread_t *thread, void *(*run)(void *), void *argument)
@@ -73,6 +85,6 @@ void futex_wake_all(_Atomic uint32_t *word)
 
 void futex_wait(_Atomic uint32_t *word, uint32_t value, uint64_t limit_ns)
 {
-	struct timespec limit = {(time_t)(limit_ns / NS_PER_S), (long)(limit_ns % NS_PER_S)};
+	struct timespec limit = {.tv_sec = (time_t)(limit_ns / NS_PER_S), .tv_nsec = (long)(limit_ns % NS_PER_S)};
 	syscall(SYS_futex, word, FUTEX_WAIT, value, &limit, NULL, 0);
 }

@@ -1,3 +1,4 @@
+// weft's own threads: sharing a loop among the cores, starting a thread, waiting and locking.
 #pragma once
 
 #include <pthread.h>

@@ -85,21 +85,33 @@ static unsigned edit_distance(const char *a, size_t a_length, const char *b, siz
 }
 
 // A typing slip is nearest; next comes a name that contains the text, such as one that lacks only its namespace.
+static size_t slips_allowed(size_t length)
+{
+	if (length < 4)
+		return 1;
+	return length < 10 ? 2 : 3;
+}
+
+// A typing slip is nearest; next comes a name that contains the text, such as one that lacks only its namespace.
 static unsigned distance_to(const char *text, const char *name)
 {
-	char core[MAX_COMPARED + 1];
-	size_t length = 0, name_length = strlen(name);
+	char literal[MAX_COMPARED + 1];
+	size_t length = 0;
 	for (; *text && length < MAX_COMPARED; text++)
 		if (*text != '*')
-			core[length++] = *text;
-	core[length] = 0;
-	size_t allowed = length < 4 ? 1 : length < 10 ? 2 : 3;
-	if (name_length <= MAX_COMPARED && name_length + allowed >= length && name_length <= length + allowed) {
-		unsigned distance = edit_distance(core, length, name, name_length);
+			literal[length++] = *text;
+	literal[length] = 0;
+	size_t name_length = strlen(name);
+	size_t allowed = slips_allowed(length);
+	bool is_about_as_long = name_length + allowed >= length && name_length <= length + allowed;
+	if (is_about_as_long && name_length <= MAX_COMPARED) {
+		unsigned distance = edit_distance(literal, length, name, name_length);
 		if (distance <= allowed)
 			return distance;
 	}
-	return length >= 3 && strcasestr(name, core) ? (unsigned)MIN(4 + name_length - length, FAR - 1) : FAR;
+	if (length < 3 || !strcasestr(name, literal))
+		return FAR;
+	return (unsigned)MIN(4 + name_length - length, FAR - 1);
 }
 
 void pattern_consider(struct pattern *pattern, const char *name)

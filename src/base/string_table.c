@@ -4,13 +4,17 @@
 
 uint32_t string_table_add_bytes(struct string_table *table, const void *bytes, size_t size)
 {
-	bytes = size ? bytes : "";
+	if (!size)
+		bytes = "";
 	uint64_t hash = XXH3_64bits(bytes, size);
 	uint32_t number = map_get(&table->number_by_hash, hash);
 	if (number != NO_INDEX)
 		return number;
-	map_put(&table->number_by_hash, hash, number = (uint32_t)table->texts.count);
-	VEC_PUSH(&table->texts, memcpy(must_calloc(size + 1, 1), bytes, size));
+	number = (uint32_t)table->texts.count;
+	map_put(&table->number_by_hash, hash, number);
+	char *copy = must_calloc(size + 1, 1);
+	memcpy(copy, bytes, size);
+	VEC_PUSH(&table->texts, copy);
 	VEC_PUSH(&table->sizes, (uint32_t)size);
 	return number;
 }

@@ -1,4 +1,4 @@
-// Numbers each distinct string of bytes. A zeroed one is empty.
+// Numbers each distinct string of bytes. Strings with the same 64-bit hash count as one. A zeroed table is empty.
 #pragma once
 
 #include "base/map.h"

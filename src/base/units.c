@@ -8,6 +8,13 @@
 #include <string.h>
 #include <time.h>
 
+static int decimals_for_three_digits(double value)
+{
+	if (value >= 99.95)
+		return 0;
+	return value >= 9.995 ? 1 : 2;
+}
+
 static struct label label_scaled(uint64_t amount, double step, const char *const *units, size_t unit_count)
 {
 	struct label label;
@@ -15,7 +22,7 @@ static struct label label_scaled(uint64_t amount, double step, const char *const
 	size_t unit = 0;
 	for (; value >= 999.5 && unit + 1 < unit_count; unit++)
 		value /= step;
-	int decimals = unit == 0 || value >= 99.95 ? 0 : value >= 9.995 ? 1 : 2;
+	int decimals = unit ? decimals_for_three_digits(value) : 0;
 	snprintf(label.text, sizeof(label.text), "%.*f %s", decimals, value, units[unit]);
 	return label;
 }
@@ -95,25 +102,34 @@ struct error *parse_count(const char *text, uint64_t *count)
 
 struct label label_moment(uint64_t wall_ns)
 {
+	// Moments mostly come in runs within one second, so only the fraction is written each time.
 	static _Thread_local struct label label;
-	static _Thread_local uint64_t second = UINT64_MAX;
+	static _Thread_local uint64_t labelled_second = UINT64_MAX;
+	uint64_t second = wall_ns / NS_PER_S;
 	struct tm utc;
-	if (wall_ns / NS_PER_S != second && gmtime_r(&(time_t){(time_t)(second = wall_ns / NS_PER_S)}, &utc))
+	if (second != labelled_second && gmtime_r(&(time_t){(time_t)second}, &utc))
 		strftime(label.text, sizeof(label.text), "%Y-%m-%dT%H:%M:%S.000000000Z", &utc);
-	for (char *digit = strchr(label.text, 'Z') - 1; *digit != '.'; digit--, wall_ns /= 10)
+	labelled_second = second;
+	for (char *digit = strchr(label.text, 'Z') - 1; *digit != '.'; digit--) {
 		*digit = (char)('0' + wall_ns % 10);
+		wall_ns /= 10;
+	}
 	return label;
 }
 
 struct error *parse_size(const char *text, uint64_t *bytes)
 {
-	static const char units[] = "KMGT";
-	char *end;
-	double value = strtod(text, &end);
-	const char *unit = *end ? strchr(units, toupper((unsigned char)*end)) : NULL, *rest = unit ? end + 1 : end;
-	value *= unit ? (double)(UINT64_C(1) << 10 * (unit - units + 1)) : 1;
-	if (!isdigit((unsigned char)*text) || !(value < 1e18) ||
-	    (*rest && strcmp(rest, "B") != 0 && (!unit || strcmp(rest, "iB") != 0)))
+	static const char prefixes[] = "KMGT";
+	char *rest;
+	double value = strtod(text, &rest);
+	const char *prefix = *rest ? strchr(prefixes, toupper((unsigned char)*rest)) : NULL;
+	if (prefix) {
+		value *= (double)(UINT64_C(1) << 10 * (prefix - prefixes + 1));
+		rest++;
+	}
+	bool is_number = isdigit((unsigned char)*text) && value < 1e18;
+	bool ends_well = !*rest || !strcmp(rest, "B") || (prefix && !strcmp(rest, "iB"));
+	if (!is_number || !ends_well)
 		return error_create("'%s' is not a size; write one as in 512K, 64M or 2G", text);
 	*bytes = (uint64_t)value;
 	return NULL;
