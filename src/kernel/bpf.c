@@ -1,3 +1,5 @@
+#include "kernel/bpf.h"
+
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <errno.h>
@@ -5,7 +7,6 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
-#include "kernel/scheduler.h"
 #include "kernel/time_namespace.h"
 
 extern const uint8_t bpf_image[];
@@ -28,9 +29,9 @@ static int map_named(const struct kernel_source *source, const char *name)
 static struct error *watch(struct kernel_source *source, pid_t pid, bool inherited)
 {
 	(void)inherited;
-	return bpf_map_update_elem(map_named(source, "watched"), &pid, &pid, BPF_ANY)
-		       ? error_from_errno("cannot have eBPF watch process %d", pid)
-		       : NULL;
+	if (bpf_map_update_elem(map_named(source, "watched"), &pid, &pid, BPF_ANY))
+		return error_from_errno("cannot have eBPF watch process %d", pid);
+	return NULL;
 }
 
 static void forget(struct kernel_source *source, pid_t pid)
@@ -40,8 +41,9 @@ static void forget(struct kernel_source *source, pid_t pid)
 
 static int take_event(void *context, void *event, size_t size)
 {
+	struct bpf_source *bpf = context;
 	if (size == sizeof(struct switch_event))
-		VEC_PUSH(((struct bpf_source *)context)->events, *(const struct switch_event *)event);
+		VEC_PUSH(bpf->events, *(const struct switch_event *)event);
 	return 0;
 }
 
@@ -109,7 +111,8 @@ static struct error *load(struct bpf_source *bpf)
 	if (!bpf->object || bpf_object__load(bpf->object))
 		return error_advise(error_from_errno("cannot load weft's eBPF program"),
 				    "it needs root, or CAP_BPF and CAP_PERFMON, and a kernel with BTF");
-	for (struct bpf_program *program = NULL; (program = bpf_object__next_program(bpf->object, program));)
+	for (struct bpf_program *program = bpf_object__next_program(bpf->object, NULL); program;
+	     program = bpf_object__next_program(bpf->object, program))
 		TRY(attach(bpf, program));
 	bpf->ring = ring_buffer__new(map_named(&bpf->source, "events"), take_event, bpf, NULL);
 	return bpf->ring ? NULL : error_from_errno("cannot map the eBPF program's buffer");
@@ -118,7 +121,13 @@ static struct error *load(struct bpf_source *bpf)
 struct error *kernel_open_bpf(struct kernel_source **out)
 {
 	struct bpf_source *bpf = NEW(struct bpf_source);
-	bpf->source = (struct kernel_source){KERNEL_BPF, watch, forget, poll_ring, destroy};
+	bpf->source = (struct kernel_source){
+		.kind = KERNEL_BPF,
+		.watch = watch,
+		.forget = forget,
+		.poll = poll_ring,
+		.destroy = destroy,
+	};
 	struct error *error = load(bpf);
 	if (error)
 		destroy(&bpf->source);

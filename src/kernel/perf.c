@@ -1,5 +1,5 @@
-// perf's records of context switches, and of page faults that waited.
-// An event that threads inherit must be opened once for each core.
+#include "kernel/perf.h"
+
 #include <errno.h>
 #include <linux/perf_event.h>
 #include <stdatomic.h>
@@ -9,7 +9,6 @@
 #include <time.h>
 
 #include "arch/machine.h"
-#include "kernel/scheduler.h"
 #include "kernel/time_namespace.h"
 #include "target/procfs.h"
 
@@ -19,6 +18,14 @@ enum {
 	MAPPING_SIZE = MACHINE_PAGE_SIZE + RING_SIZE
 };
 
+// Offsets in a record.
+enum {
+	RECORD_PID_AND_TID = 8,
+	RECORD_TIME = 16,
+	RECORD_LOST_COUNT = 16
+};
+
+// An event that threads inherit must be opened once for each core, so each core has a ring.
 struct ring {
 	int fd;
 	struct perf_event_mmap_page *page;
@@ -48,21 +55,31 @@ static int open_event(pid_t tid, int core, bool enabled)
 	return (int)syscall(SYS_perf_event_open, &attributes, tid, core, -1, PERF_FLAG_FD_CLOEXEC);
 }
 
+static struct error *watch_thread(struct perf_source *perf, pid_t tid)
+{
+	for (size_t core = 0; core < perf->rings.count; core++) {
+		const struct ring *ring = &perf->rings.items[core];
+		if (!ring->page)
+			continue;
+		int fd = open_event(tid, (int)core, true);
+		if (fd < 0 && errno == ESRCH)
+			continue;
+		if (fd >= 0)
+			VEC_PUSH(&perf->fds, fd);
+		if (fd < 0 || ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd))
+			return error_from_errno("cannot have perf watch thread %d", tid);
+	}
+	return NULL;
+}
+
 static struct error *watch(struct kernel_source *source, pid_t pid, bool inherited)
 {
-	struct perf_source *perf = (struct perf_source *)source;
+	if (inherited)
+		return NULL;
 	AUTO_VEC index_vec tids = {0};
-	if (!inherited)
-		TRY(procfs_threads(pid, &tids));
-	VEC_EACH(tid, &tids) {
-		VEC_EACH(ring, &perf->rings) {
-			int fd = ring->page ? open_event((pid_t)*tid, (int)(ring - perf->rings.items), true) : -1;
-			if (fd >= 0)
-				VEC_PUSH(&perf->fds, fd);
-			if (ring->page && (fd < 0 ? errno != ESRCH : ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd)))
-				return error_from_errno("cannot have perf watch thread %u", *tid);
-		}
-	}
+	TRY(procfs_threads(pid, &tids));
+	VEC_EACH(tid, &tids)
+		TRY(watch_thread((struct perf_source *)source, (pid_t)*tid));
 	return NULL;
 }
 
@@ -86,20 +103,25 @@ static enum switch_kind kind_of(struct perf_event_header header)
 	return header.misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT ? SWITCH_PREEMPTED : SWITCH_SLEPT;
 }
 
+// Returns how many records were lost.
 static uint64_t read_ring(const struct ring *ring, switch_event_vec *events)
 {
 	// Acquire, and release below: the kernel writes records before the head, and reuses what is behind the tail.
-	uint64_t head = atomic_load_explicit((_Atomic uint64_t *)&ring->page->data_head, memory_order_acquire),
-		 lost = 0;
+	uint64_t head = atomic_load_explicit((_Atomic uint64_t *)&ring->page->data_head, memory_order_acquire);
+	uint64_t lost = 0;
 	struct perf_event_header header;
 	for (uint64_t at = ring->page->data_tail; at < head; at += header.size) {
 		memcpy(&header, &(uint64_t){word_at(ring, at)}, sizeof(header));
-		enum switch_kind kind = kind_of(header);
-		if (header.type == PERF_RECORD_SWITCH || header.type == PERF_RECORD_SAMPLE)
-			VEC_PUSH(events, (struct switch_event){word_at(ring, at + 16), kind,
-							       (uint32_t)(word_at(ring, at + 8) >> 32)});
-		else if (header.type == PERF_RECORD_LOST)
-			lost += word_at(ring, at + 16);
+		if (header.type == PERF_RECORD_SWITCH || header.type == PERF_RECORD_SAMPLE) {
+			struct switch_event event = {
+				.time_ns = word_at(ring, at + RECORD_TIME),
+				.kind = kind_of(header),
+				.tid = (uint32_t)(word_at(ring, at + RECORD_PID_AND_TID) >> 32),
+			};
+			VEC_PUSH(events, event);
+		} else if (header.type == PERF_RECORD_LOST) {
+			lost += word_at(ring, at + RECORD_LOST_COUNT);
+		}
 	}
 	atomic_store_explicit((_Atomic uint64_t *)&ring->page->data_tail, head, memory_order_release);
 	return lost;
@@ -107,9 +129,11 @@ static uint64_t read_ring(const struct ring *ring, switch_event_vec *events)
 
 static uint64_t poll_rings(struct kernel_source *source, switch_event_vec *events)
 {
+	struct perf_source *perf = (struct perf_source *)source;
 	uint64_t lost = 0;
-	VEC_EACH(ring, &((struct perf_source *)source)->rings)
-		lost += ring->page ? read_ring(ring, events) : 0;
+	VEC_EACH(ring, &perf->rings)
+		if (ring->page)
+			lost += read_ring(ring, events);
 	return lost;
 }
 
@@ -133,8 +157,8 @@ static struct error *map_rings(struct perf_source *perf)
 {
 	TRY(time_namespace_offset(getpid(), &perf->source.clock_offset_ns));
 	for (int core = 0; core < sysconf(_SC_NPROCESSORS_CONF); core++) {
-		VEC_PUSH(&perf->rings, (struct ring){open_event(0, core, false)});
-		int fd = VEC_LAST(&perf->rings).fd;
+		int fd = open_event(0, core, false);
+		VEC_PUSH(&perf->rings, (struct ring){.fd = fd});
 		if (fd < 0 && errno == ENODEV)
 			continue;
 		void *page = fd < 0 ? MAP_FAILED : mmap(NULL, MAPPING_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
@@ -149,7 +173,13 @@ static struct error *map_rings(struct perf_source *perf)
 struct error *kernel_open_perf(struct kernel_source **out)
 {
 	struct perf_source *perf = NEW(struct perf_source);
-	perf->source = (struct kernel_source){KERNEL_PERF, watch, forget, poll_rings, destroy};
+	perf->source = (struct kernel_source){
+		.kind = KERNEL_PERF,
+		.watch = watch,
+		.forget = forget,
+		.poll = poll_rings,
+		.destroy = destroy,
+	};
 	struct error *error = map_rings(perf);
 	if (error)
 		destroy(&perf->source);

@@ -74,15 +74,15 @@ static __always_inline void report(__u32 pid, __u32 tid, enum switch_kind kind)
 	__u32 zero = 0;
 	if (!bpf_map_lookup_elem(&watched, &pid))
 		return;
-	struct switch_event event = {bpf_ktime_get_ns(), kind, tid};
+	struct switch_event event = {.time_ns = bpf_ktime_get_ns(), .kind = kind, .tid = tid};
 	const struct core *core = this_core();
 	if (kind == SWITCH_WOKEN && core && works_for_thread(core)) {
 		event.waker_tid = (__u32)bpf_get_current_pid_tgid();
 		bpf_get_current_comm(event.waker_name, sizeof(event.waker_name));
 	}
-	__u64 *count = bpf_ringbuf_output(&events, &event, sizeof(event), BPF_RB_NO_WAKEUP)
-			       ? bpf_map_lookup_elem(&lost, &zero)
-			       : 0;
+	if (!bpf_ringbuf_output(&events, &event, sizeof(event), BPF_RB_NO_WAKEUP))
+		return;
+	__u64 *count = bpf_map_lookup_elem(&lost, &zero);
 	if (count)
 		__sync_fetch_and_add(count, 1);
 }
@@ -93,7 +93,8 @@ int on_switch(const __u64 *arguments)
 	const struct task_struct *previous = (void *)arguments[1], *next = (void *)arguments[2];
 	long state = bpf_core_field_exists(previous->__state) ? previous->__state
 							      : ((struct task_struct___before_5_14 *)previous)->state;
-	report(previous->tgid, previous->pid, (__u8)arguments[0] || !state ? SWITCH_PREEMPTED : SWITCH_SLEPT);
+	int is_runnable = (__u8)arguments[0] || !state; // the first argument says whether it was preempted
+	report(previous->tgid, previous->pid, is_runnable ? SWITCH_PREEMPTED : SWITCH_SLEPT);
 	report(next->tgid, next->pid, SWITCH_RAN);
 	struct core *core = this_core();
 	// What the thread raised and has not run is no longer its doing.

@@ -20,6 +20,3 @@ struct kernel_source {
 	void (*destroy)(struct kernel_source *source);
 	int64_t clock_offset_ns; // to add to its times, for weft's clock
 };
-
-struct error *kernel_open_bpf(struct kernel_source **out);
-struct error *kernel_open_perf(struct kernel_source **out);

@@ -1,4 +1,4 @@
-// Shared with the eBPF program.
+// One change in whether a thread runs. The eBPF program writes these as they are.
 #pragma once
 
 #include <linux/types.h>

@@ -12,7 +12,8 @@
 #include "base/units.h"
 
 // A thread that is only short of CPU time is worth waiting for. One in an uninterruptible wait may be there for good.
-static const uint64_t STUCK_AFTER_NS = 100 * NS_PER_MS, LONGEST_WAIT_NS = 5 * NS_PER_S;
+static const uint64_t STUCK_AFTER_NS = 100 * NS_PER_MS;
+static const uint64_t LONGEST_WAIT_NS = 5 * NS_PER_S;
 static const uint64_t LONGEST_INSISTENCE_NS = 60 * NS_PER_S;
 static const uint64_t REST_NS = 200 * NS_PER_MS;
 
@@ -66,7 +67,8 @@ static void abort_restartable_sequence(struct frozen_thread *thread)
 		cpu_take_jump(&thread->cpu, handler);
 }
 
-static struct error *examine(struct freeze *freeze, struct frozen_thread *thread, const struct stop *stop)
+// Lets the thread run on, unless this is a stop that it can stay in.
+static struct error *handle_stop(struct freeze *freeze, struct frozen_thread *thread, const struct stop *stop)
 {
 	if (stop->kind == STOP_SIGNAL) {
 		tracee_pass_signal(thread->tid, stop->signal);
@@ -90,23 +92,23 @@ static struct error *examine(struct freeze *freeze, struct frozen_thread *thread
 	return cpu_set(thread->tid, &thread->cpu);
 }
 
-static struct error *poll_threads(struct freeze *freeze, pid_t pid, bool slow, bool *all_stopped)
+static struct error *poll_threads(struct freeze *freeze, pid_t pid, bool is_overdue, bool *all_stopped)
 {
 	*all_stopped = true;
 	for (size_t i = freeze->threads.count; i-- > 0;) {
 		struct frozen_thread *thread = &freeze->threads.items[i];
-		struct stop stop;
 		if (thread->stopped)
 			continue;
+		struct stop stop;
 		TRY(tracee_wait(thread->tid, false, &stop));
 		// A main thread that exits before the others is not reported until they have.
-		if (stop.kind == STOP_ENDED ||
-		    (stop.kind == STOP_NONE && slow && thread->tid == pid && procfs_has_ended(thread->tid))) {
+		bool may_end_unreported = stop.kind == STOP_NONE && is_overdue && thread->tid == pid;
+		if (stop.kind == STOP_ENDED || (may_end_unreported && procfs_has_ended(thread->tid))) {
 			*thread = VEC_POP(&freeze->threads);
 			continue;
 		}
 		if (stop.kind != STOP_NONE)
-			TRY(examine(freeze, thread, &stop));
+			TRY(handle_stop(freeze, thread, &stop));
 		*all_stopped &= thread->stopped;
 	}
 	return NULL;

@@ -25,8 +25,10 @@ struct freeze {
 	uint64_t patience_ns;
 
 	uint64_t paused_ns; // the result: the longest that any thread was stopped
-	bool insists;       // private
-	pid_t stuck_tid;    // private
+
+	// Private.
+	bool insists; // `meanwhile` has returned true
+	pid_t stuck_tid;
 };
 
 #define FREEZE_USUAL_PATIENCE_NS (5 * NS_PER_S)

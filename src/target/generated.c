@@ -24,7 +24,8 @@ static struct error *check_page(const struct remote *remote, uint64_t page, bool
 struct error *generated_check_range(const struct remote *remote, uint64_t start, uint64_t size)
 {
 	for (uint64_t done = 0; done < size; done += (uint64_t)BATCH_PAGES * PAGE) {
-		uint64_t batch = start + done, entries[BATCH_PAGES + 1];
+		uint64_t batch = start + done;
+		uint64_t entries[BATCH_PAGES + 1]; // an instruction may run on into the next batch
 		// The kernel refuses a range that leaves the address space.
 		if (!remote_read_pagemap(remote, batch, entries, ARRAY_SIZE(entries)))
 			return NULL;

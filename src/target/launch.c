@@ -11,36 +11,50 @@
 
 #include "target/tracee.h"
 
+// Returns 0, or the errno that says why not.
 static int check_runnable(const char *path)
 {
 	struct stat status;
 	if (stat(path, &status))
 		return errno;
-	return S_ISDIR(status.st_mode) ? EISDIR : access(path, X_OK) ? errno : 0;
+	if (S_ISDIR(status.st_mode))
+		return EISDIR;
+	return access(path, X_OK) ? errno : 0;
+}
+
+// Returns NULL if there is none. `*denied` is set if a file of that name cannot be run.
+static char *search_path(const char *command, bool *denied)
+{
+	const char *folder = getenv("PATH");
+	if (!folder)
+		folder = "/usr/local/bin:/usr/bin:/bin";
+	for (;;) {
+		int length = (int)strcspn(folder, ":");
+		char *path = length ? must_format("%.*s/%s", length, folder, command) : must_format("./%s", command);
+		int failure = check_runnable(path);
+		if (!failure)
+			return path;
+		*denied |= failure == EACCES && !access(path, F_OK);
+		free(path);
+		if (!folder[length])
+			return NULL;
+		folder += length + 1;
+	}
 }
 
 struct error *launch_find(const char *command, char **path)
 {
 	if (strchr(command, '/')) {
-		if ((errno = check_runnable(command)))
+		errno = check_runnable(command);
+		if (errno)
 			return error_from_errno("cannot run %s", command);
 		*path = must_strdup(command);
 		return NULL;
 	}
 	bool denied = false;
-	const char *folders = getenv("PATH");
-	for (const char *at = folders ? folders : "/usr/local/bin:/usr/bin:/bin", *end; *command; at = end + 1) {
-		end = strchrnul(at, ':');
-		*path = end > at ? must_format("%.*s/%s", (int)(end - at), at, command) : must_format("./%s", command);
-		int failure = check_runnable(*path);
-		if (!failure)
-			return NULL;
-		denied |= failure == EACCES && !access(*path, F_OK);
-		free(*path);
-		*path = NULL;
-		if (!*end)
-			break;
-	}
+	*path = *command ? search_path(command, &denied) : NULL;
+	if (*path)
+		return NULL;
 	struct error *error =
 		denied ? error_create("cannot run %s: it is not executable", command)
 		       : error_create("%s: command not found; check its spelling and PATH, or give its path", command);
@@ -51,19 +65,22 @@ struct error *launch_find(const char *command, char **path)
 bool launch_is_privileged(const char *path)
 {
 	struct stat status;
-	struct statvfs filesystem;
-	if (stat(path, &status) || (!statvfs(path, &filesystem) && (filesystem.f_flag & ST_NOSUID)))
+	if (stat(path, &status))
 		return false;
-	return (status.st_mode & S_ISUID) || (status.st_mode & (S_ISGID | S_IXGRP)) == (S_ISGID | S_IXGRP) ||
-	       getxattr(path, "security.capability", NULL, 0) > 0;
+	struct statvfs filesystem;
+	if (!statvfs(path, &filesystem) && (filesystem.f_flag & ST_NOSUID))
+		return false;
+	bool sets_user = status.st_mode & S_ISUID;
+	bool sets_group = (status.st_mode & S_ISGID) && (status.st_mode & S_IXGRP);
+	return sets_user || sets_group || getxattr(path, "security.capability", NULL, 0) > 0;
 }
 
 static _Noreturn void run_child(int channel, const char *path, char *const *arguments,
 				const struct inheritance *inheritance)
 {
-	char go;
+	char permission;
 	// At end of file weft has died or could not trace us. Nothing has run yet, so nothing should.
-	if (read(channel, &go, 1) == 1) {
+	if (read(channel, &permission, 1) == 1) {
 		if (inheritance->ignores_children)
 			signal(SIGCHLD, SIG_IGN);
 		sigprocmask(SIG_SETMASK, &inheritance->signal_mask, NULL);

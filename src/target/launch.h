@@ -9,6 +9,7 @@
 struct error *launch_find(const char *command, char **path);
 // Whether running the file would change the user's privileges, which ptrace would prevent.
 bool launch_is_privileged(const char *path);
+
 // What weft has changed for itself, and the command must start with.
 struct inheritance {
 	sigset_t signal_mask;

@@ -9,8 +9,11 @@
 
 struct error *remote_init(struct remote *remote, pid_t pid, pid_t tid)
 {
-	*remote = (struct remote){pid, procfs_open(tid, "mem", O_RDWR), -1, -1};
-	if (remote->memory_fd < 0 || (remote->maps_fd = procfs_open(tid, "maps", O_RDONLY)) < 0)
+	*remote = (struct remote){.pid = pid, .maps_fd = -1, .pagemap_fd = -1};
+	remote->memory_fd = procfs_open(tid, "mem", O_RDWR);
+	if (remote->memory_fd >= 0)
+		remote->maps_fd = procfs_open(tid, "maps", O_RDONLY);
+	if (remote->maps_fd < 0)
 		return error_from_errno("cannot open the memory of process %d", pid);
 	remote->pagemap_fd = procfs_open(tid, "pagemap", O_RDONLY);
 	return NULL;

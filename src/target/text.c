@@ -1,7 +1,6 @@
 #include "target/text.h"
 
-#include <fcntl.h>
-#include <inttypes.h>
+#include <assert.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
@@ -12,7 +11,7 @@ enum {
 };
 
 // The size of the whole pages that hold the segment's bytes.
-static uint64_t pages_of(const struct segment *segment)
+static uint64_t mapped_size(const struct segment *segment)
 {
 	return align_up(segment->address + segment->file_size, PAGE) - align_down(segment->address, PAGE);
 }
@@ -20,14 +19,16 @@ static uint64_t pages_of(const struct segment *segment)
 static struct error *compare_page(const struct remote *remote, struct placement placement,
 				  const struct segment *segment, uint64_t page, address_vec *changes)
 {
-	uint8_t memory[PAGE];
-	uint64_t from = MAX(page, segment->address), to = MIN(page + PAGE, segment->address + segment->file_size);
+	uint64_t from = MAX(page, segment->address);
+	uint64_t size = MIN(page + PAGE, segment->address + segment->file_size) - from;
 	const uint8_t *file = binary_at(placement.binary, from).at;
-	TRY(remote_read(remote, placement.bias + from, memory, to - from));
-	if (memcmp(memory, file, to - from) != 0)
-		for (uint64_t at = from; at < to; at++)
-			if (memory[at - from] != file[at - from])
-				VEC_PUSH(changes, at);
+	uint8_t memory[PAGE];
+	TRY(remote_read(remote, placement.bias + from, memory, size));
+	if (!memcmp(memory, file, size))
+		return NULL;
+	for (uint64_t i = 0; i < size; i++)
+		if (memory[i] != file[i])
+			VEC_PUSH(changes, from + i);
 	return NULL;
 }
 
@@ -37,26 +38,43 @@ struct error *text_find_changes(const struct remote *remote, struct placement pl
 	VEC_EACH(segment, &placement.binary->segments) {
 		if (!segment->executable || !segment->file_size)
 			continue;
-		uint64_t start = align_down(segment->address, PAGE), count = pages_of(segment) / PAGE;
+		uint64_t start = align_down(segment->address, PAGE);
+		uint64_t count = mapped_size(segment) / PAGE;
 		// Only a page that has been written to can differ, and the page map tells those without touching the
 		// rest.
 		AUTO_FREE uint64_t *pages = NEW_ARRAY(uint64_t, count);
-		bool known = !moved && remote_read_pagemap(remote, placement.bias + start, pages, count);
-		for (uint64_t i = 0; i < count; i++)
-			if (!known || ((pages[i] & PAGEMAP_USED) && !(pages[i] & PAGEMAP_FILE)))
+		bool has_page_map = !moved && remote_read_pagemap(remote, placement.bias + start, pages, count);
+		for (uint64_t i = 0; i < count; i++) {
+			bool is_written = (pages[i] & PAGEMAP_USED) && !(pages[i] & PAGEMAP_FILE);
+			if (!has_page_map || is_written)
 				TRY(compare_page(remote, placement, segment, start + i * PAGE, changes));
+		}
 	}
 	return NULL;
 }
 
-// Part of one executable segment, with its patches applied to our own copy of the pages that they touch.
-struct draft {
+enum change {
+	PATCH_PRISTINE, // the process's pages are known to be the file's, so they need not be read
+	PATCH,
+	UNPATCH
+};
+
+// A change to part of one executable segment.
+struct edit {
 	const struct remote *remote;
 	struct placement placement;
 	const struct segment *segment;
-	uint64_t start, end; // whole pages, in the file's terms
+	uint64_t destination; // where the segment's first page is mapped, for writing
+	uint64_t from, to;    // whole pages, in the file's terms
+	const patch_vec *patches;
+	enum change change;
+};
+
+// Our own copy of the pages that an edit's patches touch, so that a run of them takes one write.
+struct draft {
+	uint64_t start, end;
 	uint8_t *bytes;
-	bool *touched;
+	bool *touched; // by page
 };
 
 static void draft_deinit(struct draft *draft)
@@ -65,68 +83,67 @@ static void draft_deinit(struct draft *draft)
 	free(draft->touched);
 }
 
-enum change {
-	PATCH_PRISTINE,
-	PATCH,
-	UNPATCH
-};
-
-static struct error *draft_touch(struct draft *draft, uint64_t page, enum change change)
+static struct error *draft_touch(struct draft *draft, const struct edit *edit, uint64_t page)
 {
-	const struct binary *binary = draft->placement.binary;
-	uint64_t address = draft->start + page * PAGE,
-		 file_offset = address - draft->segment->address + draft->segment->file_offset;
+	uint64_t address = draft->start + page * PAGE;
+	uint8_t *bytes = draft->bytes + page * PAGE;
 	draft->touched[page] = true;
-	if (change != PATCH_PRISTINE)
-		return remote_read(draft->remote, draft->placement.bias + address, draft->bytes + page * PAGE, PAGE);
+	if (edit->change != PATCH_PRISTINE)
+		return remote_read(edit->remote, edit->placement.bias + address, bytes, PAGE);
+	const struct binary *binary = edit->placement.binary;
+	uint64_t file_offset = address - edit->segment->address + edit->segment->file_offset;
 	size_t size = MIN(PAGE, binary->size - file_offset);
-	memset(mempcpy(draft->bytes + page * PAGE, binary->bytes + file_offset, size), 0, PAGE - size);
+	memcpy(bytes, binary->bytes + file_offset, size);
+	memset(bytes + size, 0, PAGE - size);
 	return NULL;
 }
 
-static struct error *draft_apply(struct draft *draft, const patch_vec *patches, enum change change)
+static struct error *draft_apply(struct draft *draft, const struct edit *edit)
 {
-	VEC_EACH(patch, patches) {
-		uint64_t from = MAX(patch->address, draft->start), to = MIN(patch->address + patch->size, draft->end);
-		if (patch->address - draft->segment->address >= draft->segment->file_size || from >= to)
+	VEC_EACH(patch, edit->patches) {
+		bool is_in_segment = patch->address - edit->segment->address < edit->segment->file_size;
+		uint64_t from = MAX(patch->address, draft->start);
+		uint64_t to = MIN(patch->address + patch->size, draft->end);
+		if (!is_in_segment || from >= to)
 			continue;
-		for (uint64_t page = (from - draft->start) / PAGE; page <= (to - 1 - draft->start) / PAGE; page++)
+		uint64_t last_page = (to - 1 - draft->start) / PAGE;
+		for (uint64_t page = (from - draft->start) / PAGE; page <= last_page; page++)
 			if (!draft->touched[page])
-				TRY(draft_touch(draft, page, change));
-		memcpy(draft->bytes + (from - draft->start),
-		       change == UNPATCH ? binary_at(draft->placement.binary, from).at
-					 : patch->bytes + (from - patch->address),
-		       to - from);
+				TRY(draft_touch(draft, edit, page));
+		const uint8_t *bytes = edit->change == UNPATCH ? binary_at(edit->placement.binary, from).at
+							       : patch->bytes + (from - patch->address);
+		memcpy(draft->bytes + (from - draft->start), bytes, to - from);
 	}
 	return NULL;
 }
 
-// `address` is where the segment's first page is mapped.
-static struct error *change_pages(struct draft part, uint64_t address, const patch_vec *patches, enum change change)
+static struct error *draft_write(const struct draft *draft, const struct remote *remote, uint64_t address)
 {
-	uint64_t first = align_down(part.segment->address, PAGE);
-	AUTO(draft_deinit) struct draft draft = part;
-	draft.start = MAX(part.start, first);
-	draft.end = MIN(part.end, first + pages_of(part.segment));
+	uint64_t size = draft->end - draft->start;
+	for (uint64_t from = 0; from < size;) {
+		uint64_t to = from;
+		while (to < size && draft->touched[to / PAGE])
+			to += PAGE;
+		TRY(remote_write(remote, address + from, draft->bytes + from, to - from));
+		from = to + PAGE;
+	}
+	return NULL;
+}
+
+static struct error *edit_run(const struct edit *edit)
+{
+	uint64_t first_page = align_down(edit->segment->address, PAGE);
+	AUTO(draft_deinit) struct draft draft = {0};
+	draft.start = MAX(edit->from, first_page);
+	draft.end = MIN(edit->to, first_page + mapped_size(edit->segment));
 	if (draft.start >= draft.end)
 		return NULL;
+	assert(draft.start % PAGE == 0 && draft.end % PAGE == 0);
 	size_t size = draft.end - draft.start;
 	draft.bytes = must_realloc(NULL, size, 1);
 	draft.touched = NEW_ARRAY(bool, size / PAGE);
-	TRY(draft_apply(&draft, patches, change));
-	for (uint64_t from = 0, to; from < size; from = to + PAGE) {
-		for (to = from; to < size && draft.touched[to / PAGE];)
-			to += PAGE;
-		TRY(remote_write(draft.remote, address + (draft.start - first) + from, draft.bytes + from, to - from));
-	}
-	return NULL;
-}
-
-static struct error *change_segment(const struct remote *remote, struct placement placement,
-				    const struct segment *segment, uint64_t address, const patch_vec *patches,
-				    enum change change)
-{
-	return change_pages((struct draft){remote, placement, segment, 0, UINT64_MAX}, address, patches, change);
+	TRY(draft_apply(&draft, edit));
+	return draft_write(&draft, edit->remote, edit->destination + (draft.start - first_page));
 }
 
 static uint64_t address_of(struct placement placement, const struct segment *segment)
@@ -134,17 +151,35 @@ static uint64_t address_of(struct placement placement, const struct segment *seg
 	return placement.bias + align_down(segment->address, PAGE);
 }
 
+static struct error *edit_in_place(const struct remote *remote, struct placement placement,
+				   const struct segment *segment, const patch_vec *patches, enum change change)
+{
+	return edit_run(&(struct edit){
+		.remote = remote,
+		.placement = placement,
+		.segment = segment,
+		.destination = address_of(placement, segment),
+		.to = UINT64_MAX,
+		.patches = patches,
+		.change = change,
+	});
+}
+
+// Where the address of the segment's twin is kept, or NULL if it has none.
 static uint64_t *twin_of(struct placement placement, const struct twins *twins, const struct segment *segment)
 {
-	uint64_t *twin =
-		twins->addresses.count ? &twins->addresses.items[segment - placement.binary->segments.items] : NULL;
-	return twin && *twin ? twin : NULL;
+	if (!twins->addresses.count)
+		return NULL;
+	assert(twins->addresses.count == placement.binary->segments.count);
+	uint64_t *twin = &twins->addresses.items[segment - placement.binary->segments.items];
+	return *twin ? twin : NULL;
 }
 
 void text_make_twins(struct caller *caller, struct placement placement, struct twins *twins)
 {
 	VEC_EACH(segment, &placement.binary->segments) {
-		uint64_t twin = 0, size = pages_of(segment);
+		uint64_t twin = 0;
+		uint64_t size = mapped_size(segment);
 		// A writable segment holds data too, which is not the file's any more.
 		if (segment->executable && !segment->writable)
 			error_discard(REMOTE_CALL(caller, &twin, mremap, address_of(placement, segment), size, size,
@@ -166,9 +201,19 @@ struct error *text_patch_twins(const struct remote *remote, struct placement pla
 {
 	VEC_EACH(segment, &placement.binary->segments) {
 		const uint64_t *twin = twin_of(placement, twins, segment);
-		if (twin)
-			TRY(change_pages((struct draft){remote, placement, segment, from, to}, *twin, patches,
-					 PATCH_PRISTINE));
+		if (!twin)
+			continue;
+		struct edit edit = {
+			.remote = remote,
+			.placement = placement,
+			.segment = segment,
+			.destination = *twin,
+			.from = from,
+			.to = to,
+			.patches = patches,
+			.change = PATCH_PRISTINE,
+		};
+		TRY(edit_run(&edit));
 	}
 	return NULL;
 }
@@ -177,14 +222,15 @@ struct error *text_commit(const struct remote *remote, struct caller *caller, st
 			  struct twins *twins, const patch_vec *patches)
 {
 	VEC_EACH(segment, &placement.binary->segments) {
-		uint64_t *twin = twin_of(placement, twins, segment), address = address_of(placement, segment),
-			 size = pages_of(segment);
+		uint64_t *twin = twin_of(placement, twins, segment);
 		if (twin) {
+			uint64_t size = mapped_size(segment);
+			uint64_t address = address_of(placement, segment);
 			TRY(REMOTE_CALL(caller, NULL, mremap, *twin, size, size, MREMAP_MAYMOVE | MREMAP_FIXED,
 					address));
 			*twin = 0;
 		} else if (segment->executable) {
-			TRY(change_segment(remote, placement, segment, address, patches, PATCH));
+			TRY(edit_in_place(remote, placement, segment, patches, PATCH));
 		}
 	}
 	return NULL;
@@ -195,7 +241,7 @@ void text_drop_twins(struct caller *caller, struct placement placement, struct t
 	VEC_EACH(segment, &placement.binary->segments) {
 		const uint64_t *twin = twin_of(placement, twins, segment);
 		if (twin)
-			error_discard(REMOTE_CALL(caller, NULL, munmap, *twin, pages_of(segment)));
+			error_discard(REMOTE_CALL(caller, NULL, munmap, *twin, mapped_size(segment)));
 	}
 	VEC_FREE(&twins->addresses);
 }
@@ -213,7 +259,6 @@ struct error *text_unpatch(const struct remote *remote, struct placement placeme
 {
 	VEC_EACH(segment, &placement.binary->segments)
 		if (segment->executable)
-			TRY(change_segment(remote, placement, segment, address_of(placement, segment), patches,
-					   UNPATCH));
+			TRY(edit_in_place(remote, placement, segment, patches, UNPATCH));
 	return NULL;
 }

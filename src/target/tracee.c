@@ -1,5 +1,6 @@
 #include "target/tracee.h"
 
+#include <assert.h>
 #include <elf.h>
 #include <errno.h>
 #include <sched.h>
@@ -16,25 +17,30 @@ static long request(int what, pid_t tid, uintptr_t address, uintptr_t data)
 	return ptrace(what, tid, address, data);
 }
 
+static const char *advice_without_tracer(pid_t tid)
+{
+	bool is_another_users = !procfs_may_trace_any() && procfs_status(tid, "Uid", 10, 0) != geteuid();
+	if (is_another_users && geteuid())
+		return "it belongs to another user, so run weft as that user or as root";
+	if (is_another_users)
+		return "it belongs to another user, so run weft as that user or give it CAP_SYS_PTRACE, as with "
+		       "Docker's --cap-add SYS_PTRACE";
+	if (procfs_ptrace_scope())
+		return "kernel.yama.ptrace_scope restricts ptrace; 'weft doctor' says how to allow it";
+	return "ptrace is not allowed here; 'weft doctor' says how to allow it";
+}
+
 struct error *tracee_explain_refusal(pid_t tid, struct error *error)
 {
 	if (!error || (error->errno_value != EPERM && error->errno_value != EACCES))
 		return error;
-	uint64_t tracer = procfs_status(tid, "TracerPid", 10, 0);
-	long scope = procfs_ptrace_scope();
-	AUTO_FREE char *name = procfs_text((pid_t)tracer, "comm");
-	AUTO_FREE char *debugged =
-		must_format("%s (process %d) is tracing it already, and must let go first", name, (int)tracer);
-	if (tracer)
-		return error_advise(error, debugged);
-	if (!procfs_may_trace_any() && procfs_status(tid, "Uid", 10, 0) != geteuid())
-		return error_advise(error, geteuid()
-						   ? "it belongs to another user, so run weft as that user or as root"
-						   : "it belongs to another user, so run weft as that user or give it "
-						     "CAP_SYS_PTRACE, as with Docker's --cap-add SYS_PTRACE");
-	return error_advise(error,
-			    scope ? "kernel.yama.ptrace_scope restricts ptrace; 'weft doctor' says how to allow it"
-				  : "ptrace is not allowed here; 'weft doctor' says how to allow it");
+	pid_t tracer = (pid_t)procfs_status(tid, "TracerPid", 10, 0);
+	if (!tracer)
+		return error_advise(error, advice_without_tracer(tid));
+	AUTO_FREE char *name = procfs_text(tracer, "comm");
+	AUTO_FREE char *advice =
+		must_format("%s (process %d) is tracing it already, and must let go first", name, tracer);
+	return error_advise(error, advice);
 }
 
 struct error *tracee_seize(pid_t tid, unsigned options)
@@ -49,34 +55,41 @@ struct error *tracee_seize(pid_t tid, unsigned options)
 static void classify(int status, struct stop *stop)
 {
 	int event = status >> 8;
-	struct __ptrace_syscall_info info = {0};
-	unsigned long message = 0;
 	if (status == (SIGTRAP | 0x80)) {
+		struct __ptrace_syscall_info info = {0};
 		request(PTRACE_GET_SYSCALL_INFO, stop->tid, sizeof(info), (uintptr_t)&info);
 		stop->kind = info.op == PTRACE_SYSCALL_INFO_ENTRY ? STOP_SYSCALL_ENTRY : STOP_SYSCALL_EXIT;
 	} else if (event == PTRACE_EVENT_FORK || event == PTRACE_EVENT_VFORK || event == PTRACE_EVENT_CLONE) {
-		request(PTRACE_GETEVENTMSG, stop->tid, 0, (uintptr_t)&message);
+		unsigned long child = 0;
+		request(PTRACE_GETEVENTMSG, stop->tid, 0, (uintptr_t)&child);
 		stop->kind = STOP_SPAWN;
-		stop->child = (pid_t)message;
+		stop->child = (pid_t)child;
+	} else if (event) {
+		stop->kind = event == PTRACE_EVENT_EXEC ? STOP_EXEC : STOP_INTERRUPTED;
 	} else {
-		stop->kind = event == PTRACE_EVENT_EXEC ? STOP_EXEC : event ? STOP_INTERRUPTED : STOP_SIGNAL;
-		stop->signal = event ? 0 : status;
+		stop->kind = STOP_SIGNAL;
+		stop->signal = status;
 	}
+}
+
+static bool is_main_thread(pid_t tid)
+{
+	return procfs_status(tid, "Tgid", 10, 0) == (uint64_t)tid;
 }
 
 static bool is_own_child(pid_t tid)
 {
-	return procfs_status(tid, "PPid", 10, 0) == (uint64_t)getpid() &&
-	       procfs_status(tid, "Tgid", 10, 0) == (uint64_t)tid;
+	return procfs_status(tid, "PPid", 10, 0) == (uint64_t)getpid() && is_main_thread(tid);
 }
 
 struct error *tracee_wait(pid_t tid, bool block, struct stop *stop)
 {
 	const int ours = __WALL | __WNOTHREAD;
+	const int only_look = ours | WEXITED | WNOWAIT | (block ? 0 : WNOHANG);
 	*stop = (struct stop){.tid = tid};
 	for (;;) {
 		siginfo_t info = {0};
-		if (waitid(tid ? P_PID : P_ALL, (id_t)tid, &info, ours | WEXITED | WNOWAIT | (block ? 0 : WNOHANG))) {
+		if (waitid(tid ? P_PID : P_ALL, (id_t)tid, &info, only_look)) {
 			if (errno == EINTR)
 				continue;
 			stop->kind = STOP_ENDED;
@@ -132,15 +145,16 @@ struct error *tracee_await_interrupt(pid_t tid)
 
 void tracee_release(pid_t tid, int signal)
 {
-	// A tracee that was killed while stopped reaches its parent only once we have collected it.
-	struct stop stop;
 	pauses_end(tid);
-	if (request(PTRACE_DETACH, tid, 0, (uintptr_t)signal) &&
-	    procfs_status(tid, "TracerPid", 10, 0) == (uint64_t)gettid())
-		error_discard(tracee_wait(tid,
-					  procfs_status(tid, "Tgid", 10, 0) != (uint64_t)tid ||
-						  procfs_status(tid, "Threads", 10, 0) == 1,
-					  &stop));
+	if (!request(PTRACE_DETACH, tid, 0, (uintptr_t)signal))
+		return;
+	// A tracee that was killed while stopped reaches its parent only once we have collected it.
+	if (procfs_status(tid, "TracerPid", 10, 0) != (uint64_t)gettid())
+		return;
+	// A main thread's end is not reported before that of the others.
+	bool may_block = !is_main_thread(tid) || procfs_status(tid, "Threads", 10, 0) == 1;
+	struct stop stop;
+	error_discard(tracee_wait(tid, may_block, &stop));
 }
 
 static struct error *begin_borrowing(struct borrowed_thread *thread)
@@ -150,6 +164,7 @@ static struct error *begin_borrowing(struct borrowed_thread *thread)
 		return error_from_errno("cannot read the signal mask of thread %d", thread->tid);
 	AUTO_VEC byte_vec code = {0};
 	cpu_borrowed_code(&thread->cpu, thread->signal_mask, &code);
+	assert(code.count <= sizeof(thread->covered));
 	TRY(remote_read(thread->remote, thread->code_address, thread->covered, sizeof(thread->covered)));
 	TRY(remote_write(thread->remote, thread->code_address, code.items, code.count));
 	thread->in_use = true;
@@ -206,7 +221,12 @@ static struct error *borrowed_call(struct caller *caller, long number, const uin
 
 void borrowed_thread_init(struct borrowed_thread *thread, const struct remote *remote, pid_t tid, uint64_t code_address)
 {
-	*thread = (struct borrowed_thread){{borrowed_call}, remote, tid, .code_address = code_address};
+	*thread = (struct borrowed_thread){
+		.caller = {.call = borrowed_call},
+		.remote = remote,
+		.tid = tid,
+		.code_address = code_address,
+	};
 }
 
 struct error *borrowed_thread_return(struct borrowed_thread *thread)
