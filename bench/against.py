@@ -174,10 +174,10 @@ def perfetto(comparison: Comparison) -> None:
 def view(comparison: Comparison) -> None:
     def trial(build: Build) -> dict[str, float]:
         making_ns = run(build.weft, "view", "--no-open", "-o", "page.html", SHARED_TRACE).wall_ns
-        return {"making lua5.4's page": making_ns / 1e6,
+        return {"making the page of 4M calls": making_ns / 1e6,
                 "until it is usable": 1e3 * exports.load_seconds(Path("page.html"))}
 
-    share_trace(comparison, workloads.real_programs()["lua5.4"])
+    share_trace(comparison, calls("fib", 4_000_000))
     comparison.row("ms", trial)
 
 

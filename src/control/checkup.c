@@ -7,7 +7,8 @@
 #include <sys/wait.h>
 
 #include "capture/arch.h"
-#include "kernel/scheduler.h"
+#include "kernel/bpf.h"
+#include "kernel/perf.h"
 #include "target/tracee.h"
 
 // Takes over the error.

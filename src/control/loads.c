@@ -19,7 +19,7 @@ void load_destroy(struct load *load)
 	bitmap_deinit(&load->coverage);
 	image_deinit(&load->image);
 	free(load->places);
-	VEC_FREE(&load->twins.addresses);
+	VEC_FREE(&load->staging.addresses);
 	free(load);
 }
 
@@ -89,8 +89,8 @@ static bool is_known(const struct process *process, const struct mapping *mappin
 {
 	VEC_EACH(load, &process->loads) {
 		const struct stub_area_entry *area = &(*load)->area;
-		VEC_EACH(twin, &(*load)->twins.addresses)
-			if (*twin == mapping->start)
+		VEC_EACH(copy, &(*load)->staging.addresses)
+			if (*copy == mapping->start)
 				return true;
 		bool holds_code =
 			mapping->start < area->code_start + area->code_size && mapping->end > area->code_start;

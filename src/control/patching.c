@@ -52,7 +52,7 @@ static struct error *remove_loads(struct process *process, struct caller *caller
 		struct load *load = process->loads.items[i];
 		if (!is_unwanted(process, load))
 			continue;
-		text_drop_twins(caller, load_placement(load), &load->twins);
+		text_end_staging(caller, load_placement(load), &load->staging);
 		if (load->area.size) {
 			TRY(agent_link_set_area(&process->agent, &process->remote, load->slot, NULL));
 			TRY(REMOTE_CALL(caller, NULL, munmap, load->area.start, load->area.size));
@@ -167,12 +167,12 @@ struct error *loads_reserve(struct process *process, struct caller *caller)
 	VEC_EACH(load, &process->loads)
 		if ((*load)->stage == LOAD_PLANNED)
 			TRY(reserve_area(process, caller, *load));
-	// Twins go wherever the kernel likes, so they come after all the areas have their places.
+	// Staging copies go wherever the kernel likes, so they come after all the areas have their places.
 	VEC_EACH(load, &process->loads) {
 		if ((*load)->stage != LOAD_PLANNED)
 			continue;
 		if ((*load)->area.size && !(*load)->area.foreign_changes)
-			text_make_twins(caller, load_placement(*load), &(*load)->twins);
+			text_begin_staging(caller, load_placement(*load), &(*load)->staging);
 		(*load)->stage = LOAD_RESERVED;
 	}
 	return NULL;
@@ -201,23 +201,24 @@ static struct error *fill_stubs(struct image_sink *sink, uint64_t offset, const 
 	return remote_write(filler->remote, filler->load->area.start + offset, bytes, size);
 }
 
-static struct error *fill_twins(struct image_sink *sink, uint64_t from, uint64_t to, const patch_vec *patches)
+static struct error *fill_staged_code(struct image_sink *sink, uint64_t from, uint64_t to, const patch_vec *patches)
 {
 	const struct filler *filler = (struct filler *)sink;
-	return text_patch_twins(filler->remote, load_placement(filler->load), &filler->load->twins, from, to, patches);
+	return text_patch_staged(filler->remote, load_placement(filler->load), &filler->load->staging, from, to,
+				 patches);
 }
 
 // The image is kept only if threads may have to be moved into it, or patches to be written in place.
 static struct error *fill(struct process *process, struct load *load)
 {
 	struct image_spec spec = load_image_spec(process, load);
-	struct filler filler = {{fill_stubs, fill_twins}, &process->remote, load};
-	if (process->may_wait && text_has_twins(load_placement(load), &load->twins)) {
+	struct filler filler = {{fill_stubs, fill_staged_code}, &process->remote, load};
+	if (process->may_wait && text_is_staged(load_placement(load), &load->staging)) {
 		TRY(image_write(spec, &filler.sink));
 	} else {
 		image_init(&load->image, spec);
 		TRY(fill_stubs(&filler.sink, 0, load->image.stubs, load->image.size));
-		TRY(fill_twins(&filler.sink, 0, UINT64_MAX, &load->image.patches));
+		TRY(fill_staged_code(&filler.sink, 0, UINT64_MAX, &load->image.patches));
 	}
 	binary_release_pages(load->module->binary, load->module->binary->bytes, load->module->binary->size);
 	if (spec.plan->purpose == PLAN_TO_DEMOTE)
@@ -278,7 +279,7 @@ struct error *loads_commit(struct process *process, struct caller *caller, struc
 		if (freeze && load->image.stubs)
 			TRY(move_threads_into(freeze, (struct borrowed_thread *)caller,
 					      (struct stub_map){&load->area, load->image.stubs}));
-		TRY(text_commit(&process->remote, caller, load_placement(load), &load->twins, &load->image.patches));
+		TRY(text_commit(&process->remote, caller, load_placement(load), &load->staging, &load->image.patches));
 		TRY(raise_semaphores(process, load));
 		free(load->image.stubs);
 		load->image.stubs = NULL;
@@ -298,7 +299,7 @@ struct error *loads_apply(struct process *process, struct caller *caller, struct
 void loads_abandon(struct process *process, struct caller *caller)
 {
 	VEC_EACH(load, &process->loads)
-		text_drop_twins(caller, load_placement(*load), &(*load)->twins);
+		text_end_staging(caller, load_placement(*load), &(*load)->staging);
 }
 
 void loads_inherit(struct process *child, const struct process *parent)
@@ -312,7 +313,7 @@ void loads_inherit(struct process *child, const struct process *parent)
 		size_t places_size = load->module->binary->functions.count * sizeof(*load->places);
 		if (load->places)
 			load->places = memcpy(must_realloc(NULL, places_size, 1), load->places, places_size);
-		load->twins = (struct twins){0};
+		load->staging = (struct staging){0};
 		load->image = (struct image){0};
 		VEC_EACH(patch, &(*original)->image.patches)
 			VEC_PUSH(&load->image.patches, *patch);

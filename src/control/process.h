@@ -25,7 +25,7 @@ struct load {
 		LOAD_FILLED,
 		LOAD_PATCHED
 	} stage;
-	struct twins twins;
+	struct staging staging;
 	bool moved;         // the program copied its code to other memory, at the same address, before weft came
 	uint8_t go_runtime; // its number among the process's, plus one; or 0
 	struct image image; // once patched, only its patches are kept, and only if the code has foreign changes

@@ -21,6 +21,8 @@
 #include "features/locks/settings.h"
 #include "features/sched/settings.h"
 #include "features/values/settings.h"
+#include "kernel/bpf.h"
+#include "kernel/perf.h"
 #include "target/launch.h"
 
 static char *describe_command(const struct record_options *options)

@@ -165,49 +165,48 @@ static struct error *edit_in_place(const struct remote *remote, struct placement
 	});
 }
 
-// Where the address of the segment's twin is kept, or NULL if it has none.
-static uint64_t *twin_of(struct placement placement, const struct twins *twins, const struct segment *segment)
+// Where the address of the segment's staging copy is kept, or NULL if it has none.
+static uint64_t *copy_of(struct placement placement, const struct staging *staging, const struct segment *segment)
 {
-	if (!twins->addresses.count)
+	if (!staging->addresses.count)
 		return NULL;
-	assert(twins->addresses.count == placement.binary->segments.count);
-	uint64_t *twin = &twins->addresses.items[segment - placement.binary->segments.items];
-	return *twin ? twin : NULL;
+	uint64_t *copy = &staging->addresses.items[segment - placement.binary->segments.items];
+	return *copy ? copy : NULL;
 }
 
-void text_make_twins(struct caller *caller, struct placement placement, struct twins *twins)
+void text_begin_staging(struct caller *caller, struct placement placement, struct staging *staging)
 {
 	VEC_EACH(segment, &placement.binary->segments) {
-		uint64_t twin = 0;
+		uint64_t copy = 0;
 		uint64_t size = mapped_size(segment);
 		// A writable segment holds data too, which is not the file's any more.
 		if (segment->executable && !segment->writable)
-			error_discard(REMOTE_CALL(caller, &twin, mremap, address_of(placement, segment), size, size,
+			error_discard(REMOTE_CALL(caller, &copy, mremap, address_of(placement, segment), size, size,
 						  MREMAP_MAYMOVE | MREMAP_DONTUNMAP));
-		VEC_PUSH(&twins->addresses, twin);
+		VEC_PUSH(&staging->addresses, copy);
 	}
 }
 
-bool text_has_twins(struct placement placement, const struct twins *twins)
+bool text_is_staged(struct placement placement, const struct staging *staging)
 {
 	VEC_EACH(segment, &placement.binary->segments)
-		if (segment->executable && !twin_of(placement, twins, segment))
+		if (segment->executable && !copy_of(placement, staging, segment))
 			return false;
 	return true;
 }
 
-struct error *text_patch_twins(const struct remote *remote, struct placement placement, const struct twins *twins,
-			       uint64_t from, uint64_t to, const patch_vec *patches)
+struct error *text_patch_staged(const struct remote *remote, struct placement placement, const struct staging *staging,
+				uint64_t from, uint64_t to, const patch_vec *patches)
 {
 	VEC_EACH(segment, &placement.binary->segments) {
-		const uint64_t *twin = twin_of(placement, twins, segment);
-		if (!twin)
+		const uint64_t *copy = copy_of(placement, staging, segment);
+		if (!copy)
 			continue;
 		struct edit edit = {
 			.remote = remote,
 			.placement = placement,
 			.segment = segment,
-			.destination = *twin,
+			.destination = *copy,
 			.from = from,
 			.to = to,
 			.patches = patches,
@@ -219,16 +218,16 @@ struct error *text_patch_twins(const struct remote *remote, struct placement pla
 }
 
 struct error *text_commit(const struct remote *remote, struct caller *caller, struct placement placement,
-			  struct twins *twins, const patch_vec *patches)
+			  struct staging *staging, const patch_vec *patches)
 {
 	VEC_EACH(segment, &placement.binary->segments) {
-		uint64_t *twin = twin_of(placement, twins, segment);
-		if (twin) {
+		uint64_t *copy = copy_of(placement, staging, segment);
+		if (copy) {
 			uint64_t size = mapped_size(segment);
 			uint64_t address = address_of(placement, segment);
-			TRY(REMOTE_CALL(caller, NULL, mremap, *twin, size, size, MREMAP_MAYMOVE | MREMAP_FIXED,
+			TRY(REMOTE_CALL(caller, NULL, mremap, *copy, size, size, MREMAP_MAYMOVE | MREMAP_FIXED,
 					address));
-			*twin = 0;
+			*copy = 0;
 		} else if (segment->executable) {
 			TRY(edit_in_place(remote, placement, segment, patches, PATCH));
 		}
@@ -236,14 +235,14 @@ struct error *text_commit(const struct remote *remote, struct caller *caller, st
 	return NULL;
 }
 
-void text_drop_twins(struct caller *caller, struct placement placement, struct twins *twins)
+void text_end_staging(struct caller *caller, struct placement placement, struct staging *staging)
 {
 	VEC_EACH(segment, &placement.binary->segments) {
-		const uint64_t *twin = twin_of(placement, twins, segment);
-		if (twin)
-			error_discard(REMOTE_CALL(caller, NULL, munmap, *twin, mapped_size(segment)));
+		const uint64_t *copy = copy_of(placement, staging, segment);
+		if (copy)
+			error_discard(REMOTE_CALL(caller, NULL, munmap, *copy, mapped_size(segment)));
 	}
-	VEC_FREE(&twins->addresses);
+	VEC_FREE(&staging->addresses);
 }
 
 struct error *text_rewrite(const struct remote *remote, struct placement placement)
