@@ -3,6 +3,7 @@ recorder_sources += files(
   'freeze.c',
   'generated.c',
   'launch.c',
+  'maps.c',
   'pauses.c',
   'procfs.c',
   'remote.c',
