@@ -5,6 +5,8 @@ from pathlib import Path
 
 from measure import BENCH, CALLS, RECORD, WEFT, Score, added_cost, medians, run
 
+WEFT_LIBRARIES = "-lelf -ldw -lz -liberty -lxxhash -lzstd -lZydis -lbpf -lsqlite3 -lncursesw -lm".split()
+
 
 def pair(score: Score) -> None:
     command = ("./calls", "lock", str(CALLS), "1")
@@ -39,7 +41,7 @@ def frame_ns(tool: str, threads: int) -> float:
 def unwinder(score: Score) -> None:
     run("gcc", "-O2", "-pthread", "-D_GNU_SOURCE", "-I", str(BENCH.parent / "src"), "-o", "unwound",
         str(BENCH.parent / "tests/programs/unwound.c"), str(Path(WEFT).parent / "src/libweft.a"),
-        "-lelf", "-ldw", "-lz", "-liberty", "-lxxhash", "-lunwind")
+        *WEFT_LIBRARIES, "-lunwind")
     ns = medians({"weft": lambda: frame_ns("weft", 1), "libunwind": lambda: frame_ns("libunwind", 1),
                   "glibc": lambda: frame_ns("glibc", 1)}, 9)
     score.note("a frame, by glibc's backtrace", f"{ns['glibc']:.1f} ns")

@@ -9,7 +9,8 @@ from live import busy_process, code_of
 from waiting import LOCKS, build, require
 
 RECORDS = 1
-LIBRARIES = ["-lelf", "-ldw", "-lz", "-liberty"]
+# Reading a binary reaches the table of features, and so all that they link with.
+LIBRARIES = "-Wl,--as-needed -lelf -ldw -lz -liberty -lxxhash -lzstd -lZydis -lbpf -lsqlite3 -lncursesw -lm".split()
 
 
 def by_name(result):
