@@ -62,6 +62,13 @@ struct function {
 
 typedef VEC(struct function) function_vec;
 
+// A cold part's unwind entry follows its parent's, though its code lies before.
+static inline bool function_may_be_cold_part_of(const struct function *part, const struct function *parent)
+{
+	bool both_have_frames = part->frame != NO_INDEX && parent->frame != NO_INDEX;
+	return both_have_frames && part->frame == parent->frame + 1 && part->address < parent->address;
+}
+
 // One entry of .eh_frame. They keep the section's order, in which a cold part follows its parent.
 struct frame {
 	uint64_t address;

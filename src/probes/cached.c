@@ -29,9 +29,8 @@ static bool is_worthwhile(const struct plan *plan)
 static void add_points(struct cache_key *key, uint32_t index, const point_vec *points)
 {
 	VEC_EACH(point, points) {
-		uint32_t facts[] = {
-			index,           point->word,        point->offset, point->place, point->value_count,
-			point->in_agent, point->ends_nesting};
+		uint32_t facts[] = {index,        point->word,        point->offset,
+				    point->place, point->value_count, point->in_agent};
 		cache_key_add(key, facts, sizeof(facts));
 		for (size_t i = 0; i < point->value_count; i++)
 			capture_add_to_key(&point->values[i], key);

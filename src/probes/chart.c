@@ -3,9 +3,11 @@
 // Whatever else may be code is kept as uncharted, so that it gets its hooks and is named as skipped.
 #include "probes/chart.h"
 
-#include "arch/code.h"
 #include "code/functions.h"
 #include "code/sequences.h"
+#include "instructions/arch.h"
+#include "instructions/explore.h"
+#include "instructions/flow.h"
 
 struct gap {
 	uint64_t start, end;
@@ -49,7 +51,7 @@ static void add_gap(struct chart *chart, uint64_t start, uint64_t end)
 		VEC_PUSH(&chart->gaps, (struct gap){.start = start, .end = end});
 }
 
-static void find_gap_after(struct chart *chart, struct workspace *workspace, uint32_t index)
+static void find_gap_after(struct chart *chart, struct flow_workspace *workspace, uint32_t index)
 {
 	struct binary *binary = chart->binary;
 	struct function *function = &binary->functions.items[index];
@@ -72,7 +74,7 @@ static void find_gap_after(struct chart *chart, struct workspace *workspace, uin
 static void find_gaps(struct chart *chart)
 {
 	const struct binary *binary = chart->binary;
-	AUTO(auto_workspace) struct workspace *workspace = workspace_create();
+	AUTO(flow_workspace_deinit) struct flow_workspace workspace = {0};
 	uint32_t next = 0;
 	VEC_EACH(range, &binary->code) {
 		uint64_t first = next < binary->functions.count ? binary->functions.items[next].address : range->end;
@@ -80,7 +82,7 @@ static void find_gaps(struct chart *chart)
 			add_gap(chart, range->start, MIN(first, range->end));
 		for (; next < binary->functions.count && binary->functions.items[next].address < range->end; next++)
 			if (!range->linkage)
-				find_gap_after(chart, workspace, next);
+				find_gap_after(chart, &workspace, next);
 	}
 }
 

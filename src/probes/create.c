@@ -4,6 +4,7 @@
 
 #include "code/sequences.h"
 #include "code/symbols.h"
+#include "instructions/arch.h"
 #include "probes/chart.h"
 #include "probes/decode.h"
 #include "probes/hooks.h"

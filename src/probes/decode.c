@@ -1,5 +1,7 @@
 #include "probes/decode.h"
 
+#include "instructions/arch.h"
+#include "instructions/references.h"
 #include "probes/store.h"
 
 void plan_want(struct plan *plan, uint32_t index)

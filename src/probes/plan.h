@@ -5,11 +5,14 @@
 // writes them.
 #pragma once
 
-#include "arch/code.h"
 #include "base/arena.h"
 #include "base/feature.h"
 #include "base/map.h"
 #include "base/parallel.h"
+#include "code/binary.h"
+#include "instructions/flow.h"
+#include "layout/arch.h"
+#include "layout/place.h"
 
 // There may be millions, so the rest of what is known lies in the plan's arenas.
 struct function_plan {
@@ -70,7 +73,8 @@ struct plan_store {
 	char *reasons[MAX_REASONS];
 	struct map extras_by_function;
 	VEC(struct function_extras *) extras;
-	struct workspace *workspaces[MAX_WORKERS];
+	struct flow_workspace *flow_workspaces[MAX_WORKERS];
+	struct layout_workspace *layout_workspaces[MAX_WORKERS];
 };
 
 // How much of the module has been decoded. decode.c owns it.

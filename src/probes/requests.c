@@ -2,7 +2,6 @@
 
 #include "probes/decode.h"
 #include "probes/store.h"
-#include "protocol/pool.h"
 
 enum {
 	MOST_LIMITED_NOTICES = 8
@@ -32,13 +31,6 @@ void plan_exclude(struct plan *plan, uint32_t index, const char *reason)
 	plan_set_problem(plan, index, reason);
 }
 
-// Such a point is of no use unless its function is traced.
-static bool replaces_probe(const struct point *point)
-{
-	uint32_t kind = WORD_KIND(point->word);
-	return point->custom && (kind == WORD_ENTER || kind == WORD_EXIT);
-}
-
 void plan_add_point(struct plan *plan, uint32_t index, struct point point, bool vital)
 {
 	struct function_plan *function = &plan->functions[index];
@@ -46,7 +38,7 @@ void plan_add_point(struct plan *plan, uint32_t index, struct point point, bool 
 	plan_decode(plan);
 	VEC_PUSH(&plan_obtain_extras(plan, index)->points, point);
 	function->has_points = true;
-	function->has_hooks |= !replaces_probe(&point);
+	function->has_hooks |= !point_replaces_probe(&point);
 	function->has_vital_hooks |= vital;
 	plan->has_vital_hooks |= vital;
 	plan->has_vital_points |= vital;

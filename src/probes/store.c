@@ -68,17 +68,27 @@ struct function_extras *plan_obtain_extras(struct plan *plan, uint32_t index)
 	return plan->store.extras.items[map_get(&plan->store.extras_by_function, index)];
 }
 
-struct workspace *plan_workspace(struct plan *plan)
+static struct flow_workspace *flow_workspace_of(struct plan *plan)
 {
-	struct workspace **workspace = &plan->store.workspaces[parallel_worker()];
-	return *workspace ? *workspace : (*workspace = workspace_create());
+	struct flow_workspace **workspace = &plan->store.flow_workspaces[parallel_worker()];
+	if (!*workspace)
+		*workspace = NEW(struct flow_workspace);
+	return *workspace;
+}
+
+struct layout_workspace *plan_workspace(struct plan *plan)
+{
+	struct layout_workspace **workspace = &plan->store.layout_workspaces[parallel_worker()];
+	if (!*workspace)
+		*workspace = layout_workspace_create();
+	return *workspace;
 }
 
 void plan_store_code(struct plan *plan, uint32_t index)
 {
 	struct function_plan *function = &plan->functions[index];
 	struct code code;
-	code_decode(plan_workspace(plan), plan->binary, index, &plan->landmarks, &code);
+	code_decode(flow_workspace_of(plan), plan->binary, index, &plan->landmarks, &code);
 	struct stored_code stored = {(uint32_t)code.links.count,
 				     code.instruction_count,
 				     code.entry,
@@ -89,8 +99,9 @@ void plan_store_code(struct plan *plan, uint32_t index)
 	function->code = arena_put(&plan->store.kept, &stored, sizeof(stored), code.links.items,
 				   code.links.count * sizeof(struct link), !code.links.count);
 	if (code.instruction_count)
-		function->instructions = arena_put(&plan->store.transient, code.instructions,
-						   (size_t)code.instruction_count * INSTRUCTION_SIZE, NULL, 0, true);
+		function->instructions =
+			arena_put(&plan->store.transient, code.instructions,
+				  (size_t)code.instruction_count * sizeof(struct instruction), NULL, 0, true);
 	function->has_links = code.links.count > 0;
 	function->uses_thread_register = code.uses_thread_register;
 	function->has_indirect_tail = code.has_indirect_tail;
@@ -133,7 +144,7 @@ struct code plan_code(struct plan *plan, uint32_t index)
 		code.instructions = arena_get(&plan->store.transient, plan->functions[index].instructions);
 	} else if (code.instruction_count) {
 		struct code again;
-		code_decode(plan_workspace(plan), plan->binary, index, &plan->landmarks, &again);
+		code_decode(flow_workspace_of(plan), plan->binary, index, &plan->landmarks, &again);
 		code.instructions = again.instructions;
 		code.instruction_count = again.instruction_count;
 	}
@@ -146,7 +157,7 @@ void plan_store_layout(struct plan *plan, uint32_t index, const struct layout *l
 				       layout->move_count & INT32_MAX, layout->points != NULL};
 	plan->functions[index].layout = layout->move_count
 						? arena_put(&plan->store.kept, &stored, sizeof(stored), layout->moves,
-							    (size_t)layout->move_count * MOVE_SIZE, true)
+							    (size_t)layout->move_count * sizeof(struct move), true)
 						: 0;
 }
 
@@ -160,12 +171,17 @@ struct layout plan_layout(const struct plan *plan, uint32_t index, uint32_t numb
 
 void plan_trim(struct plan *plan)
 {
-	for (size_t i = 0; plan->store.transient.blocks.count && i < plan->binary->functions.count; i++)
+	struct plan_store *store = &plan->store;
+	for (size_t i = 0; store->transient.blocks.count && i < plan->binary->functions.count; i++)
 		plan->functions[i].instructions = 0;
-	arena_deinit(&plan->store.transient);
+	arena_deinit(&store->transient);
 	for (size_t i = 0; i < MAX_WORKERS; i++) {
-		workspace_destroy(plan->store.workspaces[i]);
-		plan->store.workspaces[i] = NULL;
+		if (store->flow_workspaces[i])
+			flow_workspace_deinit(store->flow_workspaces[i]);
+		free(store->flow_workspaces[i]);
+		store->flow_workspaces[i] = NULL;
+		layout_workspace_destroy(store->layout_workspaces[i]);
+		store->layout_workspaces[i] = NULL;
 	}
 }
 

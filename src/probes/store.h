@@ -28,7 +28,8 @@ static inline const point_vec *plan_points(const struct plan *plan, uint32_t fun
 	return plan->functions[function].has_points ? &plan_extras(plan, function)->points : NULL;
 }
 
-struct workspace *plan_workspace(struct plan *plan);
+// The calling worker's.
+struct layout_workspace *plan_workspace(struct plan *plan);
 // Decodes a function, and keeps the result.
 void plan_store_code(struct plan *plan, uint32_t function);
 // Without its instructions, and empty if it has not been decoded. Its links' probes may be changed.

@@ -1,7 +1,8 @@
 // Changes a module's code in a process, and puts it back.
 #pragma once
 
-#include "arch/code.h"
+#include "code/binary.h"
+#include "layout/patch.h"
 #include "target/remote.h"
 
 // A binary at its place in a process.

@@ -1,6 +1,6 @@
 #include "unit.h"
 
-#include "arch/x86_64/instruction.h"
+#include "instructions/arch.h"
 
 // Each instruction teaches a form, and then its later bytes change: the form may not depend on those.
 TEST(remembered_forms_agree_with_the_decoder)

@@ -1,8 +1,8 @@
 // What leaving does to a thread that it catches in a probe, and the search of generated code that makes weft leave.
 #include "unit.h"
 
+#include "arch/x86_64/layout/templates.h"
 #include "arch/x86_64/protocol/stub_area.h"
-#include "arch/x86_64/templates.h"
 #include "protocol/arch.h"
 #include "target/arch.h"
 

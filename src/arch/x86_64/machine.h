@@ -1,6 +1,7 @@
 #pragma once
 
 #include <asm/unistd.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 #define MACHINE_NAME "x86-64"
@@ -35,6 +36,45 @@
 // No larger a value of C's is passed in registers.
 #define MACHINE_REGISTER_VALUE_SIZE 16
 #define MACHINE_LONG_DOUBLE_SIZE 16
+
+// What the search for a layout counts on. A short jump's reach is measured from its end.
+#define MACHINE_JUMP_SIZE 5
+#define MACHINE_SHORT_JUMP_SIZE 2
+#define MACHINE_SHORT_REACH_BACK 128
+#define MACHINE_SHORT_REACH_AHEAD 127
+#define MACHINE_TRAP_SIZE 2 // ud2, which a signal handler may step over
+#define MACHINE_FUNCTION_ALIGNMENT 16
+#define MACHINE_RED_ZONE_SIZE 128 // the bytes below the stack pointer that a signal leaves alone
+
+// These look at the instruction at `bytes`. `field` is where it holds its distance, which a branch must have.
+static inline bool machine_is_breakpoint(const uint8_t *bytes)
+{
+	return *bytes == 0xcc;
+}
+
+static inline bool machine_is_plain_return(const uint8_t *bytes)
+{
+	return *bytes == 0xc3;
+}
+
+static inline bool machine_return_pops_arguments(unsigned length)
+{
+	return length > 2;
+}
+
+static inline bool machine_branch_is_short(unsigned length, unsigned field)
+{
+	return length - field == 1;
+}
+
+// From the instruction's start to its target.
+static inline int64_t machine_distance(const uint8_t *bytes, unsigned length, unsigned field, bool is_short)
+{
+	int32_t distance = bytes[field] < 0x80 ? bytes[field] : bytes[field] - 0x100;
+	if (!is_short)
+		__builtin_memcpy(&distance, bytes + field, sizeof(distance));
+	return (int64_t)length + distance;
+}
 
 // The counter that probes read, after all earlier instructions have finished.
 static inline uint64_t machine_ticks(void)

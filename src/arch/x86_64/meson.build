@@ -1,38 +1,13 @@
-sources += files(
-  'abi.c',
-  'assembler.c',
-  'callers.c',
-  'dispatch.c',
-  'emit.c',
-  'emit_captures.c',
-  'explore.c',
-  'flow.c',
-  'forms.c',
-  'frame_rows.c',
-  'go_code.c',
-  'guards.S',
-  'hooks.c',
-  'hops.c',
-  'instruction.c',
-  'links.c',
-  'operand_syntax.c',
-  'prologue.c',
-  'restartable.c',
-  'scan.c',
-  'split_stack.c',
-  'survey.c',
-  'tables.c',
-  'templates.S',
-  'windows.c',
-  'workspace.c',
-)
 shared_sources += files(
   'unwind/context.c',
 )
 subdir('protocol')
 subdir('agent')
+subdir('instructions')
+subdir('layout')
 subdir('target')
 subdir('capture')
+subdir('values')
 subdir('locks')
 subdir('sched')
 subdir('go')

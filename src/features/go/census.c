@@ -4,6 +4,7 @@
 #include "code/go/module.h"
 #include "control/process.h"
 #include "features/go/plan.h"
+#include "instructions/references.h"
 #include "probes/decode.h"
 #include "probes/store.h"
 

@@ -1,7 +1,7 @@
 #include "features/go/convention.h"
 
-#include "arch/go_code.h"
 #include "code/go/module.h"
+#include "features/go/code_arch.h"
 
 enum {
 	WORD_SIZE = 8

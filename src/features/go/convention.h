@@ -1,8 +1,8 @@
 // Where Go's functions find their arguments and leave their results.
 #pragma once
 
-#include "arch/code.h"
 #include "features/values/signature.h"
+#include "layout/point.h"
 
 // The `index`th word-sized argument or result, while the function's frame is empty. Before Go 1.17 all were on the
 // stack, `offset` bytes into the arguments.

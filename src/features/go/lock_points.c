@@ -1,6 +1,6 @@
 #include "features/go/lock_points.h"
 
-#include "arch/go_code.h"
+#include "features/go/code_arch.h"
 #include "features/go/convention.h"
 #include "features/go/plan.h"
 #include "features/go/point_ids.h"

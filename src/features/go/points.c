@@ -3,10 +3,10 @@
 #include <assert.h>
 #include <sys/stat.h>
 
-#include "arch/go_code.h"
 #include "code/go/build_info.h"
 #include "code/go/functions.h"
 #include "code/go/module.h"
+#include "features/go/code_arch.h"
 #include "features/go/convention.h"
 #include "features/go/lock_points.h"
 #include "features/go/plan.h"

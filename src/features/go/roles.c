@@ -4,6 +4,7 @@
 #include "code/go/module.h"
 #include "code/go/names.h"
 #include "features/go/plan.h"
+#include "instructions/references.h"
 #include "probes/decode.h"
 #include "probes/names.h"
 #include "probes/requests.h"

@@ -2,11 +2,11 @@
 
 #include <ctype.h>
 
-#include "arch/go_code.h"
 #include "base/units.h"
 #include "code/go/functions.h"
 #include "code/go/module.h"
 #include "code/go/names.h"
+#include "features/go/code_arch.h"
 #include "features/go/plan.h"
 
 enum {

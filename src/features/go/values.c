@@ -6,6 +6,7 @@
 #include "features/go/convention.h"
 #include "features/go/plan.h"
 #include "features/values/capturing.h"
+#include "instructions/references.h"
 #include "probes/store.h"
 
 // Go's own attribute in DWARF, and two of its values.

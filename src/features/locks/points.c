@@ -1,6 +1,7 @@
 #include "features/locks/points.h"
 
 #include "features/locks/point_ids.h"
+#include "features/locks/probes_arch.h"
 #include "features/locks/settings.h"
 #include "probes/requests.h"
 #include "probes/store.h"
@@ -73,15 +74,27 @@ static void add_result(struct plan *plan, uint32_t function, unsigned depth)
 			add_result(plan, binary_function_at(plan->binary, link->target), depth + 1);
 }
 
-static void add_lock_function(struct plan *plan, uint32_t function, const struct lock_function *known, bool glibc)
+static struct point entry_point(const struct lock_function *known, bool is_glibc)
 {
-	struct point point = {WORD(WORD_POINT, known->point), .place = POINT_AT_ENTRY,
-			      known->point == POINT_CONDITION ? 2 : 1, .ends_nesting = known->point == POINT_UNLOCK,
-			      .values = {{MACHINE_ARGUMENT_0}, {MACHINE_ARGUMENT_1}}};
-	if (known->point == POINT_LOCK)
-		point = (struct point){LOCK_WORD(known->operation |
-						 (glibc && known->operation == LOCK_OF_MUTEX ? LOCK_SHOWS_STATE : 0)),
-				       .place = POINT_AT_ENTRY};
+	struct point point = {.place = POINT_AT_ENTRY};
+	if (known->point == POINT_LOCK) {
+		bool shows_state = is_glibc && known->operation == LOCK_OF_MUTEX;
+		point.word = LOCK_WORD(known->operation | (shows_state ? LOCK_SHOWS_STATE : 0));
+		point.custom_ops = &LOCK_PROBE_OPS;
+		return point;
+	}
+	point.word = WORD(WORD_POINT, known->point);
+	point.values[point.value_count++].reg = MACHINE_ARGUMENT_0;
+	if (known->point == POINT_CONDITION)
+		point.values[point.value_count++].reg = MACHINE_ARGUMENT_1;
+	if (known->point == POINT_UNLOCK)
+		point.custom_ops = &UNLOCK_PROBE_OPS;
+	return point;
+}
+
+static void add_lock_function(struct plan *plan, uint32_t function, const struct lock_function *known, bool is_glibc)
+{
+	struct point point = entry_point(known, is_glibc);
 	// Several names may share one function.
 	if (function == NO_INDEX || has_point(plan, function, point))
 		return;

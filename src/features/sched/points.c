@@ -1,10 +1,11 @@
 #include "features/sched/points.h"
 
-#include "arch/frame_rows.h"
 #include "code/unwind_table.h"
 #include "features/sched/blocking_calls.h"
 #include "features/sched/point_ids.h"
 #include "features/sched/settings.h"
+#include "instructions/arch.h"
+#include "instructions/frames_arch.h"
 #include "probes/decode.h"
 #include "probes/requests.h"
 #include "probes/store.h"

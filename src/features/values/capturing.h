@@ -1,8 +1,9 @@
 // What one probe captures for the user, and the tests that it makes first.
 #pragma once
 
-#include "arch/code.h"
+#include "base/bytes.h"
 #include "features/values/recipe.h"
+#include "layout/point.h"
 
 // How a frame is recognised at its exit. A task's stack may have moved by then.
 struct frame_key {

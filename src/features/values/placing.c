@@ -121,7 +121,7 @@ static void place_native(struct placer *placer, const struct function *function,
 	if (!signature->results.count || !result->type.shown || !may_be_dropped)
 		return;
 	if (!placer->has_calls)
-		abi_find_calls(placer->binary, &placer->calls);
+		code_scan_calls(placer->binary, &placer->calls);
 	placer->has_calls = true;
 	// A part of a function that was split returns what suits the rest.
 	if (strstr(symbol, ".part.") ||

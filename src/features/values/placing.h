@@ -1,7 +1,7 @@
 // Finds where a function's arguments and results can be relied on to be.
 #pragma once
 
-#include "arch/abi.h"
+#include "features/values/convention_arch.h"
 #include "features/values/request.h"
 
 // What serves all of one module's functions.

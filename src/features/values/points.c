@@ -3,6 +3,7 @@
 #include "base/demangle.h"
 #include "features/values/plan.h"
 #include "features/values/point_ids.h"
+#include "features/values/probes_arch.h"
 #include "features/values/settings.h"
 #include "features/values/static_probes.h"
 #include "probes/names.h"
@@ -39,6 +40,9 @@ static void destroy_capturing(void *custom)
 }
 
 static const struct custom_probe_ops CAPTURING_OPS = {
+	.emit = capturing_emit,
+	.emit_exit = capturing_emit_exit,
+	.emit_exit_guard = capturing_emit_exit_guard,
 	.add_to_key = add_capturing_to_key,
 	.destroy = destroy_capturing,
 };

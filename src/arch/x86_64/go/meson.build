@@ -1,3 +1,6 @@
+sources += files(
+  'code.c',
+)
 agent_sources += files(
   'preemption.c',
 )

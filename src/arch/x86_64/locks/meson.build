@@ -1,3 +1,6 @@
+sources += files(
+  'probes.c',
+)
 agent_sources += files(
   'entry.c',
 )

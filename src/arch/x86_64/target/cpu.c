@@ -7,7 +7,7 @@
 #include <sys/uio.h>
 
 #include "arch/x86_64/protocol/locate.h"
-#include "arch/x86_64/templates.h"
+#include "arch/x86_64/target/borrowed_call.h"
 
 // What the kernel leaves in rax when it means to restart a call.
 enum {

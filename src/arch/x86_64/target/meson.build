@@ -1,3 +1,4 @@
 sources += files(
+  'borrowed_call.S',
   'cpu.c',
 )

@@ -1,7 +1,0 @@
-// Unwind rows for code that has no unwind entries, such as musl's, from what its instructions do to the stack.
-#pragma once
-
-#include "code/unwind_table.h"
-
-// Appends them in order. A function whose returns do not bear its rows out gets none.
-void frame_rows_infer(const struct binary *binary, unwind_row_vec *rows);

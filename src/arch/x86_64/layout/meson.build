@@ -1,0 +1,7 @@
+sources += files(
+  'assembler.c',
+  'effects.c',
+  'emit.c',
+  'emitter.c',
+  'templates.S',
+)

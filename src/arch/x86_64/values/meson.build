@@ -1,0 +1,8 @@
+sources += files(
+  'callers.c',
+  'convention.c',
+  'guards.S',
+  'operand_syntax.c',
+  'probes.c',
+  'prologue.c',
+)

@@ -1,0 +1,7 @@
+sources += files(
+  'hops.c',
+  'place.c',
+  'precedents.c',
+  'survey.c',
+  'windows.c',
+)
