@@ -91,9 +91,9 @@ static size_t step_plainly(struct unwind_walk *walk, uint64_t *pcs, size_t capac
 	while (count < capacity && pc - origin < code_size) {
 		const struct unwind_row *row = row_at(table, (uint32_t)(pc - origin));
 		uint64_t frame_size = row->offset, slot = row->fp_slot;
+		const uint64_t *top = (const uint64_t *)(sp + frame_size);
 		if (row->kind != UNWIND_SP || frame_size % WORD_SIZE || frame_size <= WORD_SIZE * slot)
 			break;
-		const uint64_t *top = (const uint64_t *)(sp + frame_size);
 		if ((uint64_t)top > stack_end || !top[-1])
 			break;
 		pc = top[-1];
