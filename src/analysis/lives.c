@@ -37,13 +37,15 @@ static uint32_t life_of(struct lives *lives, const struct goroutine *goroutine)
 		if (lives->lives.count >= MAX_LIVES - 2 || lives->waits.count >= MAX_LIVES)
 			lives->visitor.excess = "it has more goroutines than weft can list";
 		map_put(&lives->life_by_key, key, index = (uint32_t)lives->lives.count);
-		VEC_PUSH(&lives->lives, (struct life){.start_ns = UINT64_MAX,
-						      .end_ns = UINT64_MAX,
-						      .first_wait = NO_INDEX,
-						      .thread = NO_INDEX,
-						      .state = STATE_UNSEEN,
-						      .cause = WAIT_UNKNOWN,
-						      .counts = goroutine->shown});
+		VEC_PUSH(&lives->lives, (struct life){
+						.start_ns = UINT64_MAX,
+						.end_ns = UINT64_MAX,
+						.first_wait = NO_INDEX,
+						.thread = NO_INDEX,
+						.state = STATE_UNSEEN,
+						.cause = WAIT_UNKNOWN,
+						.counts = goroutine->shown,
+					});
 	}
 	identity_update(&lives->lives.items[index].who, goroutine);
 	return index;
@@ -81,7 +83,12 @@ static void settle(struct lives *lives, struct life *life, const struct event_co
 	wait.cause = state == TASK_IN_SYSCALL ? WAIT_SYSCALL : wait.cause;
 	if (lives->listener && now->time_ns > since_ns)
 		lives->listener->hear(lives->listener,
-				      &(struct spell){(uint32_t)(life - lives->lives.items), state, since_ns, wait},
+				      &(struct spell){
+					      .life = (uint32_t)(life - lives->lives.items),
+					      .state = state,
+					      .start_ns = since_ns,
+					      .wait = wait,
+				      },
 				      life, now);
 	if (state == TASK_RUNNING) {
 		life->running_ns += wait.ns;
@@ -95,17 +102,22 @@ static void settle(struct lives *lives, struct life *life, const struct event_co
 
 static void settle_as_it_was(struct lives *lives, struct life *life, const struct event_context *now, unsigned next)
 {
-	settle(lives, life, now, life->state, (struct wait){life->cause, NO_INDEX});
+	settle(lives, life, now, life->state, (struct wait){.cause = life->cause, .waker = NO_INDEX});
 	life->state = (uint8_t)next;
 }
 
 static void change_state(struct lives *lives, uint32_t index, const struct event_context *now)
 {
-	uint32_t change = now->event->detail, from = TASK_STATE_FROM(change), to = TASK_STATE_TO(change),
-		 reason = TASK_STATE_REASON(change);
+	uint32_t change = now->event->detail;
+	uint32_t from = TASK_STATE_FROM(change);
+	uint32_t to = TASK_STATE_TO(change);
+	uint32_t reason = TASK_STATE_REASON(change);
 	bool woken = from == TASK_WAITING && to == TASK_RUNNABLE;
-	struct wait wait = {reason <= lives->trace->texts.count ? (int32_t)reason - 1 : WAIT_UNKNOWN,
-			    woken && now->current ? life_of(lives, now->current) : NO_INDEX, .woken = woken};
+	struct wait wait = {
+		.cause = reason <= lives->trace->texts.count ? (int32_t)reason - 1 : WAIT_UNKNOWN,
+		.waker = woken && now->current ? life_of(lives, now->current) : NO_INDEX,
+		.woken = woken,
+	};
 	struct life *life = &lives->lives.items[index];
 	lives->has_states = true;
 	if (to == TASK_DEAD && now->in_window)
@@ -146,8 +158,8 @@ static void begin_run(struct lives *lives, uint32_t index, const struct event_co
 
 static void end_run(struct lives *lives, struct life *life, const struct event_context *now)
 {
-	bool released = now->event->kind == EVENT_TASK_RELEASE,
-	     stopped = now->event->kind == EVENT_TASK_LEAVE && now->event->detail == TASK_LEAVE_STOPPED;
+	bool released = now->event->kind == EVENT_TASK_RELEASE;
+	bool stopped = now->event->kind == EVENT_TASK_LEAVE && now->event->detail == TASK_LEAVE_STOPPED;
 	// The last steps of a callback count as a system call, to the runtime.
 	if (released)
 		life->state = TASK_RUNNING;
@@ -221,13 +233,15 @@ static void meet(struct call_visitor *visitor, const struct goroutine *goroutine
 
 void lives_init(struct lives *lives, struct trace *trace, struct filter *filter, struct spell_listener *listener)
 {
-	*lives = (struct lives){{.sight = sight, .meet = meet},
-				trace,
-				filter,
-				.first_ns = NEW_ARRAY(uint64_t, trace->processes.count),
-				.last_ns = NEW_ARRAY(uint64_t, trace->processes.count),
-				.last_run = NEW_ARRAY(uint32_t, trace->threads.count),
-				.listener = listener};
+	*lives = (struct lives){
+		.visitor = {.sight = sight, .meet = meet},
+		.trace = trace,
+		.filter = filter,
+		.first_ns = NEW_ARRAY(uint64_t, trace->processes.count),
+		.last_ns = NEW_ARRAY(uint64_t, trace->processes.count),
+		.last_run = NEW_ARRAY(uint32_t, trace->threads.count),
+		.listener = listener,
+	};
 	memset(lives->first_ns, 0xff, trace->processes.count * sizeof(uint64_t));
 	lives->summary = calls_walk(trace, filter, &lives->visitor);
 	VEC_EACH(life, &lives->lives) {

@@ -96,7 +96,8 @@ static void add_totals(struct call_visitor *visitor, uint32_t thread, const stru
 {
 	struct profile *profile = (struct profile *)visitor;
 	struct function_totals *totals = row_for(profile, event->detail, thread);
-	uint64_t calls = MIN(event->value, UINT64_C(1) << 48), figures[6];
+	uint64_t calls = MIN(event->value, UINT64_C(1) << 48);
+	uint64_t figures[6];
 	if (event->kind == EVENT_COUNT || !calls) {
 		totals->counted += calls;
 		return;
@@ -126,7 +127,11 @@ static struct call_visitor *split(const struct call_visitor *visitor)
 {
 	const struct profile *whole = (const struct profile *)visitor;
 	struct profile *part = NEW(struct profile);
-	*part = (struct profile){*visitor, .by_thread = whole->by_thread, .raw_cost_ps = whole->raw_cost_ps};
+	*part = (struct profile){
+		.visitor = *visitor,
+		.by_thread = whole->by_thread,
+		.raw_cost_ps = whole->raw_cost_ps,
+	};
 	add_rows(part, whole->rows.count);
 	return &part->visitor;
 }
@@ -168,13 +173,18 @@ static void merge(struct call_visitor *visitor, struct call_visitor *other, cons
 
 void profile_init(struct profile *profile, struct trace *trace, struct filter *filter, bool by_thread)
 {
-	*profile = (struct profile){{.leave = by_thread ? add_by_thread : add_by_function,
-				     .run_ordinary = by_thread ? NULL : run_by_function,
-				     .totals = add_totals,
-				     .split = split,
-				     .merge = merge},
-				    .by_thread = by_thread,
-				    .raw_cost_ps = filter->raw ? trace->start.probe_cost_ps : 0};
+	*profile = (struct profile){
+		.visitor =
+			{
+				.leave = by_thread ? add_by_thread : add_by_function,
+				.run_ordinary = by_thread ? NULL : run_by_function,
+				.totals = add_totals,
+				.split = split,
+				.merge = merge,
+			},
+		.by_thread = by_thread,
+		.raw_cost_ps = filter->raw ? trace->start.probe_cost_ps : 0,
+	};
 	profile->trace = trace;
 	if (trace->snapshot_cause)
 		profile->visitor = (struct call_visitor){.leave = add_in_snapshot, .totals = add_totals};
@@ -205,7 +215,8 @@ uint64_t totals_calls(const struct function_totals *totals)
 
 uint64_t totals_percentile_ns(const struct function_totals *totals, unsigned percent)
 {
-	uint64_t calls = totals_calls(totals), rank = (uint64_t)(((unsigned __int128)calls * percent + 99) / 100);
+	uint64_t calls = totals_calls(totals);
+	uint64_t rank = (uint64_t)(((unsigned __int128)calls * percent + 99) / 100);
 	if (rank <= 1 || rank >= calls)
 		return rank >= calls ? totals->max_ns : totals->min_ns;
 	uint64_t value = histogram_value_at(&totals->durations, rank);

@@ -76,8 +76,9 @@ static void add_wait(struct listener *listener, const struct trace_frame *frames
 	for (uint32_t at = stack; at && !nodes->items[at]; at = frames[at - 1].caller)
 		VEC_PUSH(&path, at);
 	while (path.count) {
-		uint32_t at = VEC_POP(&path), parent = nodes->items[frames[at - 1].caller] - 1,
-			 function = frames[at - 1].function;
+		uint32_t at = VEC_POP(&path);
+		uint32_t parent = nodes->items[frames[at - 1].caller] - 1;
+		uint32_t function = frames[at - 1].function;
 		nodes->items[at] =
 			tree_child(&samples->stacks, parent, function, is_on_path(&samples->stacks, parent, function)) +
 			1;
@@ -111,8 +112,10 @@ static bool hear_sleep(struct sleep_listener *base, const struct sleeps *sleeps,
 
 void samples_init(struct samples *samples, struct trace *trace, struct filter *filter)
 {
-	*samples = (struct samples){{enter, leave, .sight = trace->has_tasks ? sight : NULL},
-				    .labels_by_thread = NEW_ARRAY(uint32_t, trace->threads.count)};
+	*samples = (struct samples){
+		.visitor = {.enter = enter, .leave = leave, .sight = trace->has_tasks ? sight : NULL},
+		.labels_by_thread = NEW_ARRAY(uint32_t, trace->threads.count),
+	};
 	string_table_add(&samples->label_sets, "");
 	samples->summary = calls_walk(trace, filter, &samples->visitor);
 	struct listener listener = {.waits = {hear_wait, tag_wait}, samples, trace};

@@ -10,7 +10,7 @@ uint32_t tree_child(struct tree *tree, uint32_t parent, uint32_t function, bool 
 		return node;
 	node = (uint32_t)tree->nodes.count;
 	map_put(&tree->node_by_key, key, node);
-	VEC_PUSH(&tree->nodes, (struct tree_node){function, parent, .recursive = recursive});
+	VEC_PUSH(&tree->nodes, (struct tree_node){.function = function, .parent = parent, .recursive = recursive});
 	return node;
 }
 
@@ -40,7 +40,8 @@ static struct call_visitor *split(const struct call_visitor *visitor)
 
 static void merge(struct call_visitor *visitor, struct call_visitor *other, const int64_t *ids)
 {
-	struct tree *tree = (struct tree *)visitor, *part = (struct tree *)other;
+	struct tree *tree = (struct tree *)visitor;
+	struct tree *part = (struct tree *)other;
 	AUTO_FREE uint32_t *places = NEW_ARRAY(uint32_t, part->nodes.count);
 	for (size_t i = 0; ids && i < part->nodes.count; i++) {
 		const struct tree_node *node = &part->nodes.items[i];
@@ -58,7 +59,10 @@ static void merge(struct call_visitor *visitor, struct call_visitor *other, cons
 
 void tree_init(struct tree *tree, struct trace *trace, struct filter *filter)
 {
-	*tree = (struct tree){{enter, leave, .split = split, .merge = merge}, trace};
+	*tree = (struct tree){
+		.visitor = {.enter = enter, .leave = leave, .split = split, .merge = merge},
+		.trace = trace,
+	};
 	tree->summary = calls_walk(trace, filter, &tree->visitor);
 	map_deinit(&tree->node_by_key);
 }
@@ -69,7 +73,8 @@ void tree_init_callers(struct tree *callers, const struct tree *tree, const bool
 	VEC_EACH(start, &tree->nodes) {
 		if (!functions[start->function])
 			continue;
-		uint32_t inverted = NO_INDEX, at = (uint32_t)(start - tree->nodes.items);
+		uint32_t inverted = NO_INDEX;
+		uint32_t at = (uint32_t)(start - tree->nodes.items);
 		for (size_t depth = 0; at != NO_INDEX && depth < max_depth;
 		     at = tree->nodes.items[at].parent, depth++) {
 			inverted = tree_child(callers, inverted, tree->nodes.items[at].function, false);

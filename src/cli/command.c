@@ -172,7 +172,7 @@ static _Noreturn void print_help(const struct command *command, const spec_vec *
 static _Noreturn void refuse_option(const struct command *command, const spec_vec *specs, const char *word)
 {
 	char *given = optopt && word[1] != '-' ? must_format("-%c", optopt) : must_strndup(word, strcspn(word, "="));
-	struct pattern guess = {given};
+	struct pattern guess = {.text = given};
 	VEC_EACH(spec, specs) {
 		char *spelling = spelling_of(*spec);
 		if (!strcmp(spelling, given))

@@ -90,7 +90,10 @@ static void add_side(struct comparison *comparison, enum side side)
 		if (index == NO_INDEX) {
 			map_put(&comparison->pair_by_hash, hash, index = (uint32_t)comparison->pairs.count);
 			VEC_PUSH(&comparison->pairs,
-				 (struct pair){must_strdup(name), {TOTALS_OF_NOTHING(0, 0), TOTALS_OF_NOTHING(0, 0)}});
+				 (struct pair){
+					 .name = must_strdup(name),
+					 .totals = {TOTALS_OF_NOTHING(0, 0), TOTALS_OF_NOTHING(0, 0)},
+				 });
 		}
 		free(name);
 		struct pair *pair = &comparison->pairs.items[index];
@@ -163,7 +166,8 @@ static size_t judge(struct comparison *comparison, double limit, double min_perc
 
 static int compare_pairs(const void *left, const void *right)
 {
-	const struct pair *a = left, *b = right;
+	const struct pair *a = left;
+	const struct pair *b = right;
 	if (a->regressed != b->regressed)
 		return COMPARE(b->regressed, a->regressed);
 	return llabs(change_of(a)) != llabs(change_of(b)) ? COMPARE(llabs(change_of(b)), llabs(change_of(a)))
@@ -235,7 +239,8 @@ static void print(struct comparison *comparison)
 static int run(const struct command *command, int argc, char **argv)
 {
 	int measure = -1;
-	double limit = INFINITY, min_percent = 1;
+	double limit = INFINITY;
+	double min_percent = 1;
 	const struct option_spec options[] = {
 		OPTION_CHOICE(0, "by", "MEASURE", "What to compare", &measure, MEASURES),
 		{0, "fail-above", "PERCENT", "Exit with 3 if a function has grown by more", option_growth, &limit},
@@ -269,5 +274,10 @@ static int run(const struct command *command, int argc, char **argv)
 	return status || !regressions ? status : EXIT_REGRESSION;
 }
 
-const struct command diff_command = {"diff", "Compare two traces by function name", "weft diff [OPTION...] OLD NEW",
-				     "weft diff --fail-above 10% before.trace after.trace", run};
+const struct command diff_command = {
+	.name = "diff",
+	.summary = "Compare two traces by function name",
+	.usage = "weft diff [OPTION...] OLD NEW",
+	.example = "weft diff --fail-above 10% before.trace after.trace",
+	.run = run,
+};

@@ -97,7 +97,7 @@ static void check_request(const struct command *command, const struct request *r
 
 static int run(const struct command *command, int argc, char **argv)
 {
-	struct request request = {-1, -1};
+	struct request request = {.format = -1, .value = -1};
 	const struct option_spec options[] = {
 		OPTION_CHOICE(0, "format", "FORMAT", "What to write", &request.format, FORMATS),
 		{'o', "output", "FILE", "Where to write, instead of stdout", option_text, &request.path},
@@ -120,6 +120,10 @@ static int run(const struct command *command, int argc, char **argv)
 	return conclude(output_close(request.path, out), EXIT_FAILURE);
 }
 
-const struct command export_command = {"export", "Write the trace in another tool's format",
-				       "weft export --format FORMAT [OPTION...] [TRACE]",
-				       "weft export --format perfetto -o trace.pftrace", run};
+const struct command export_command = {
+	.name = "export",
+	.summary = "Write the trace in another tool's format",
+	.usage = "weft export --format FORMAT [OPTION...] [TRACE]",
+	.example = "weft export --format perfetto -o trace.pftrace",
+	.run = run,
+};

@@ -137,8 +137,11 @@ static struct facts gather_facts(struct reading *reading)
 	struct trace *trace = reading->trace;
 	AUTO(profile_deinit) struct profile profile;
 	profile_init(&profile, trace, &FILTER_EVERYTHING, false);
-	struct facts facts = {profile.summary, .called = profile.rows.count,
-			      .clock = trace->start.clock == CLOCK_KIND_TSC ? "tsc" : "kernel"};
+	struct facts facts = {
+		.summary = profile.summary,
+		.called = profile.rows.count,
+		.clock = trace->start.clock == CLOCK_KIND_TSC ? "tsc" : "kernel",
+	};
 	VEC_EACH(module, &trace->modules) {
 		facts.selected += module->selected;
 		facts.traced += module->traced;
@@ -240,5 +243,10 @@ static int run(const struct command *command, int argc, char **argv)
 	return conclude(NULL, EXIT_FAILURE);
 }
 
-const struct command info_command = {"info", "Show what was recorded, skipped and lost",
-				     "weft info [OPTION...] [TRACE]", "weft info --json weft.trace", run};
+const struct command info_command = {
+	.name = "info",
+	.summary = "Show what was recorded, skipped and lost",
+	.usage = "weft info [OPTION...] [TRACE]",
+	.example = "weft info --json weft.trace",
+	.run = run,
+};

@@ -51,8 +51,9 @@ static uint64_t count_between(const struct histogram *histogram, uint32_t from, 
 
 static void print_bars(struct reading *reading, const struct function_totals *totals)
 {
-	uint32_t first = histogram_bucket(totals->min_ns), last = histogram_bucket(totals->max_ns),
-		 step = HISTOGRAM_STEPS;
+	uint32_t first = histogram_bucket(totals->min_ns);
+	uint32_t last = histogram_bucket(totals->max_ns);
+	uint32_t step = HISTOGRAM_STEPS;
 	while (step > 1 && (last - first) / step < FEWEST_BARS)
 		step /= 2;
 	first -= first % step;

@@ -37,7 +37,8 @@ struct error *output_close(const char *path, FILE *out)
 // Calls come in bursts, so this is half of what would fit on average, and a round number.
 static uint64_t window_ns(uint64_t length_ns, uint64_t whole_size, uint64_t size)
 {
-	uint64_t ns = (uint64_t)((double)length_ns * (double)size / (double)MAX(whole_size, size) / 2), unit = 1;
+	uint64_t ns = (uint64_t)((double)length_ns * (double)size / (double)MAX(whole_size, size) / 2);
+	uint64_t unit = 1;
 	for (; ns >= 10; ns /= 10)
 		unit *= 10;
 	return MAX(ns * unit, NS_PER_US);
@@ -55,8 +56,8 @@ static struct label typed_duration(uint64_t ns)
 void output_say_omissions(struct reading *reading, const struct scene *scene, uint64_t size, const char *other_way)
 {
 	const struct omissions *omitted = &scene->omitted;
-	uint64_t length_ns = window_ns(scene->last_ns - scene->first_ns, scene->whole_size, size),
-		 from_ns = (scene->first_ns + scene->last_ns) / 2 / length_ns * length_ns;
+	uint64_t length_ns = window_ns(scene->last_ns - scene->first_ns, scene->whole_size, size);
+	uint64_t from_ns = (scene->first_ns + scene->last_ns) / 2 / length_ns * length_ns;
 	if (reading->format == OUTPUT_JSON) {
 		json_number(&reading->json, "min_duration_ns", scene->min_ns);
 		json_number(&reading->json, "omitted_calls", omitted->calls + omitted->too_deep);

@@ -44,7 +44,8 @@ int reading_parse(struct reading *reading, const struct command *command, int ar
 {
 	*reading = (struct reading){.filter = FILTER_EVERYTHING, .limit = UINT64_MAX, .features = features};
 	struct filter *filter = &reading->filter;
-	bool json = false, csv = false;
+	bool json = false;
+	bool csv = false;
 	const struct option_spec none[] = {{0}};
 	const struct option_spec filters[] = {
 		{'F', NULL, "GLOB", "Only these functions", option_pattern, &filter->only},
@@ -264,7 +265,8 @@ void reading_print_cut(uint64_t shown, uint64_t count, const char *order)
 void reading_print_accuracy(const struct reading *reading)
 {
 	const struct trace_start *start = &reading->trace->start;
-	double cost_ns = (double)start->probe_cost_ps / 500, error_ns = (double)start->probe_error_ps / 500;
+	double cost_ns = (double)start->probe_cost_ps / 500;
+	double error_ns = (double)start->probe_error_ps / 500;
 	if (start->features & RECORDED_COUNTS)
 		puts("These calls were counted, and not timed.");
 	else if (reading->filter.raw)

@@ -62,7 +62,8 @@ static void add_row(struct replay *replay, const char *type, const struct call *
 		return;
 	struct trace *trace = replay->reading->trace;
 	const struct trace_thread *thread = &trace->threads.items[call->thread];
-	bool is_exit = !strcmp(type, "exit"), is_marker = !strcmp(type, "probe");
+	bool is_exit = !strcmp(type, "exit");
+	bool is_marker = !strcmp(type, "probe");
 	table_number(&replay->table, call->time_ns);
 	table_text(&replay->table, type);
 	table_number(&replay->table, trace_pid_of(trace, call->thread));
@@ -250,13 +251,16 @@ static int run(const struct command *command, int argc, char **argv)
 	AUTO(strings_deinit) string_vec names = {0};
 	AUTO_FREE struct whereabouts *whereabouts = NEW_ARRAY(struct whereabouts, reading.trace->threads.count);
 	VEC_EXTEND_TO(&names, reading.trace->functions.count);
-	struct replay replay = {{row_for_entry, row_for_exit, row_for_loss},
-				&reading,
-				.names = names.items,
-				.whereabouts = whereabouts};
+	struct replay replay = {
+		.visitor = {.enter = row_for_entry, .leave = row_for_exit, .lost = row_for_loss},
+		.reading = &reading,
+		.names = names.items,
+		.whereabouts = whereabouts,
+	};
 	reading_begin(&reading, stdout);
 	if (text) {
-		replay.visitor = (struct call_visitor){line_for_entry, line_for_exit, line_for_loss};
+		replay.visitor =
+			(struct call_visitor){.enter = line_for_entry, .leave = line_for_exit, .lost = line_for_loss};
 		printf("%14s %8s %9s  %s\n", "Seconds", "Thread", "Duration", "Function");
 	} else {
 		table_begin(&replay.table, reading.format, &reading.json, "events", COLUMNS, ARRAY_SIZE(COLUMNS));
@@ -270,5 +274,10 @@ static int run(const struct command *command, int argc, char **argv)
 	return conclude(NULL, EXIT_FAILURE);
 }
 
-const struct command replay_command = {"replay", "Show calls in order of time", "weft replay [OPTION...] [TRACE]",
-				       "weft replay --under parse --from 10ms --to 12ms", run};
+const struct command replay_command = {
+	.name = "replay",
+	.summary = "Show calls in order of time",
+	.usage = "weft replay [OPTION...] [TRACE]",
+	.example = "weft replay --under parse --from 10ms --to 12ms",
+	.run = run,
+};

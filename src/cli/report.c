@@ -97,7 +97,8 @@ static uint64_t rank_of(const struct function_totals *totals, enum sort_key key)
 
 static int compare_rows(const void *left, const void *right)
 {
-	const struct row *a = left, *b = right;
+	const struct row *a = left;
+	const struct row *b = right;
 	if (a->totals->thread != b->totals->thread)
 		return COMPARE(a->totals->thread, b->totals->thread);
 	if (a->rank != b->rank)
@@ -173,7 +174,8 @@ static void add_row(struct table *table, const struct reading *reading, const st
 	table_number(table, totals_calls(totals));
 	table_number(table, seen);
 	table_text(table, demotion_name(demoted));
-	bool timed = !(trace->start.features & RECORDED_COUNTS), sched = trace->start.features & RECORDED_SCHED;
+	bool timed = !(trace->start.features & RECORDED_COUNTS);
+	bool sched = trace->start.features & RECORDED_SCHED;
 	const uint64_t times[] = {
 		totals->total_ns,
 		calls_error_ns(trace, &reading->filter, totals->events),
@@ -212,7 +214,9 @@ static void print_functions(struct reading *reading, const struct profile *profi
 		VEC_PUSH(&rows, (struct row){totals, trace_function_name(reading->trace, totals->function),
 					     rank_of(totals, key)});
 	VEC_SORT(&rows, compare_rows);
-	uint64_t limit = reading_row_limit(reading), shown = 0, in_thread = 0;
+	uint64_t limit = reading_row_limit(reading);
+	uint64_t shown = 0;
+	uint64_t in_thread = 0;
 	uint32_t nameless = NO_INDEX;
 	size_t skipped_columns = by_thread ? 0 : THREAD_COLUMNS;
 	struct table table;
@@ -269,5 +273,10 @@ static int run(const struct command *command, int argc, char **argv)
 	return conclude(NULL, EXIT_FAILURE);
 }
 
-const struct command report_command = {"report", "Show calls and time by function", "weft report [OPTION...] [TRACE]",
-				       "weft report --sort total --limit 20", run};
+const struct command report_command = {
+	.name = "report",
+	.summary = "Show calls and time by function",
+	.usage = "weft report [OPTION...] [TRACE]",
+	.example = "weft report --sort total --limit 20",
+	.run = run,
+};

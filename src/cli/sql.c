@@ -159,7 +159,12 @@ static int print_rows(struct reading *reading, sqlite3_stmt *statement, int stat
 {
 	int width = sqlite3_column_count(statement);
 	AUTO_FREE struct column_spec *columns = NEW_ARRAY(struct column_spec, (size_t)width);
-	struct printer printer = {reading, statement, width, columns};
+	struct printer printer = {
+		.reading = reading,
+		.statement = statement,
+		.width = width,
+		.columns = columns,
+	};
 	reading_begin(reading, stdout);
 	if (reading->format == OUTPUT_JSON)
 		json_open(&reading->json, "rows", '[');
@@ -270,9 +275,10 @@ static void print_schema(void)
 }
 
 const struct command sql_command = {
-	"sql",
-	"Run an SQL query on the trace",
-	"weft sql [OPTION...] QUERY [TRACE]",
-	"weft sql \"select duration_ns, args from calls where function = 'open' order by 1 desc limit 10\"",
-	run,
-	print_schema};
+	.name = "sql",
+	.summary = "Run an SQL query on the trace",
+	.usage = "weft sql [OPTION...] QUERY [TRACE]",
+	.example = "weft sql \"select duration_ns, args from calls where function = 'open' order by 1 desc limit 10\"",
+	.run = run,
+	.print_more_help = print_schema,
+};

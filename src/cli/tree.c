@@ -47,7 +47,8 @@ typedef VEC(struct visit) visit_vec;
 // The heaviest child comes last, so that it is the first off the stack.
 static int compare_siblings(const void *left, const void *right)
 {
-	const struct sibling *a = left, *b = right;
+	const struct sibling *a = left;
+	const struct sibling *b = right;
 	if (a->parent_plus_one != b->parent_plus_one)
 		return COMPARE(a->parent_plus_one, b->parent_plus_one);
 	return a->total_ns != b->total_ns ? COMPARE(a->total_ns, b->total_ns) : COMPARE(b->node, a->node);
@@ -88,7 +89,8 @@ static void add_row(struct table *table, const struct reading *reading, const st
 static void print_tree(struct reading *reading, const struct tree *tree, struct pruning pruning)
 {
 	bool text = reading->format == OUTPUT_TEXT;
-	double percent = pruning.min_percent >= 0 ? pruning.min_percent : text ? DEFAULT_TEXT_PERCENT : 0, all_ns = 0;
+	double percent = pruning.min_percent >= 0 ? pruning.min_percent : text ? DEFAULT_TEXT_PERCENT : 0;
+	double all_ns = 0;
 	VEC_EACH(node, &tree->nodes)
 		all_ns += node->parent == NO_INDEX ? (double)node->total_ns : 0;
 	// A small tree is shown whole, unless the user says otherwise.
@@ -165,5 +167,10 @@ static int run(const struct command *command, int argc, char **argv)
 	return conclude(NULL, EXIT_FAILURE);
 }
 
-const struct command tree_command = {"tree", "Show the call tree, or the callers of a function",
-				     "weft tree [OPTION...] [TRACE]", "weft tree --callers malloc --depth 3", run};
+const struct command tree_command = {
+	.name = "tree",
+	.summary = "Show the call tree, or the callers of a function",
+	.usage = "weft tree [OPTION...] [TRACE]",
+	.example = "weft tree --callers malloc --depth 3",
+	.run = run,
+};

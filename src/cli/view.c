@@ -71,7 +71,8 @@ static bool open_browser(const char *path)
 
 static char *usual_path(const char *trace_path)
 {
-	size_t length = strlen(trace_path), suffix = strlen(".trace");
+	size_t length = strlen(trace_path);
+	size_t suffix = strlen(".trace");
 	length -= length > suffix && !strcmp(trace_path + length - suffix, ".trace") ? suffix : 0;
 	return must_format("%.*s.html", (int)length, trace_path);
 }
@@ -115,6 +116,10 @@ static int run(const struct command *command, int argc, char **argv)
 	return conclude(NULL, EXIT_FAILURE);
 }
 
-const struct command view_command = {"view", "Write one HTML file to explore the trace in, and open it",
-				     "weft view [OPTION...] [TRACE]",
-				     "weft view -o slow-request.html --from 2s --to 3s", run};
+const struct command view_command = {
+	.name = "view",
+	.summary = "Write one HTML file to explore the trace in, and open it",
+	.usage = "weft view [OPTION...] [TRACE]",
+	.example = "weft view -o slow-request.html --from 2s --to 3s",
+	.run = run,
+};

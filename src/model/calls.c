@@ -33,10 +33,10 @@ struct captured call_results(const struct call_values *values)
 void walk_init(struct walk *walk, struct trace *trace, struct filter *filter, struct call_visitor *visitor)
 {
 	*walk = (struct walk){
-		trace,
-		visitor,
-		MIN(MAX(filter->from_ns, trace->from_ns), filter->to_ns),
-		filter->to_ns,
+		.trace = trace,
+		.visitor = visitor,
+		.from_ns = MIN(MAX(filter->from_ns, trace->from_ns), filter->to_ns),
+		.to_ns = filter->to_ns,
 		.cost = filter->raw ? 0 : (trace->start.probe_cost_ps << CLOCK_SHIFT) / 1000,
 		.filter = filter,
 		.raw = filter->raw,
@@ -76,7 +76,8 @@ static void walk_finish(struct walk *walk)
 		if (thread->last_ns == BEFORE_PART)
 			thread->last_ns = MIN(walk->summary.duration_ns, walk->to_ns);
 		if (thread->stack)
-			frames_handle(walk, thread, &(struct event){EVENT_END, .time_ns = walk->summary.duration_ns});
+			frames_handle(walk, thread,
+				      &(struct event){.kind = EVENT_END, .time_ns = walk->summary.duration_ns});
 	}
 	switches_finish(walk);
 	scheduler_finish(walk);
@@ -117,7 +118,8 @@ placed_stack_vec walk_list_stacks(const struct walk *walk)
 
 static uint32_t *find_under_in_stacks(const struct trace *trace, const bool *under)
 {
-	uint32_t *found = NEW_ARRAY(uint32_t, trace->frames.count + 1), stack = 0;
+	uint32_t *found = NEW_ARRAY(uint32_t, trace->frames.count + 1);
+	uint32_t stack = 0;
 	found[0] = NO_INDEX;
 	VEC_EACH(frame, &trace->frames)
 		found[++stack] =
@@ -232,12 +234,13 @@ bool walk_chunks(struct walk *walk, size_t first, size_t end, bool read_ahead)
 		load_chunk(&loads[first % 2]);
 	// A thread that was preempted in a probe brings its event a round late.
 	for (size_t i = first; i < end && !problem && !walk->visitor->done && walk->rounds_past_window < 2; i++) {
-		struct load *current = &loads[i % 2], *next = &loads[(i + 1) % 2];
+		struct load *current = &loads[i % 2];
+		struct load *next = &loads[(i + 1) % 2];
 		pthread_t helper;
 		walk->first_id = (int64_t)i * MAX_CHUNK_EVENTS + 1;
 		next->index = i + 1;
-		bool more = next->index < end,
-		     helped = more && read_ahead && !error_discard(thread_start(&helper, load_chunk, next));
+		bool more = next->index < end;
+		bool helped = more && read_ahead && !error_discard(thread_start(&helper, load_chunk, next));
 		problem = current->sound && walk_chunk(walk, &current->chunk) ? walk->visitor->excess : "it is damaged";
 		if (helped)
 			pthread_join(helper, NULL);

@@ -64,17 +64,26 @@ static uint32_t get_below(struct cursor *in, uint64_t limit)
 
 static void restore_call(struct walk *walk, struct stack *stack, struct cursor *in)
 {
-	uint32_t function = get_below(in, walk->trace->functions.count), sp = (uint32_t)cursor_uleb(in),
-		 flags = (uint32_t)cursor_uleb(in);
+	uint32_t function = get_below(in, walk->trace->functions.count);
+	uint32_t sp = (uint32_t)cursor_uleb(in);
+	uint32_t flags = (uint32_t)cursor_uleb(in);
 	if (in->failed)
 		return;
 	uint8_t within =
 		(walk->rules[function] & RULES_OF_PLACE) | (stack->calls.count ? VEC_LAST(&stack->calls).within : 0);
-	VEC_PUSH(&stack->calls,
-		 (struct open_call){function, sp, NO_INDEX, .id = --walk->last_unseen_id, walk->from_ns, stack->now,
-				    .tail_call_at = flags & CALL_JUMPED ? stack->now : 0, .within = within,
-				    .inherited = flags & CALL_INHERITED, .recursive = walk->open_counts[function]++,
-				    .spans_loss = flags & CALL_SPANS_LOSS});
+	VEC_PUSH(&stack->calls, (struct open_call){
+					.function = function,
+					.sp = sp,
+					.tag = NO_INDEX,
+					.id = --walk->last_unseen_id,
+					.start_ns = walk->from_ns,
+					.start = stack->now,
+					.tail_call_at = flags & CALL_JUMPED ? stack->now : 0,
+					.within = within,
+					.inherited = flags & CALL_INHERITED,
+					.recursive = walk->open_counts[function]++,
+					.spans_loss = flags & CALL_SPANS_LOSS,
+				});
 }
 
 static struct stack *restore_stack(struct walk *walk, struct cursor *in)
@@ -124,7 +133,8 @@ static void restore_goroutine(struct walk *walk, struct cursor *in, uint64_t tim
 static void restore_thread(struct walk *walk, struct cursor *in)
 {
 	struct thread_state *thread = &walk->threads[get_below(in, walk->thread_count)];
-	uint64_t old_sp = cursor_uleb(in), task_id = cursor_uleb(in);
+	uint64_t old_sp = cursor_uleb(in);
+	uint64_t task_id = cursor_uleb(in);
 	if (in->failed || thread->stack || !(thread->stack = restore_stack(walk, in))) {
 		cursor_fail(in);
 		return;

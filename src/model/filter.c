@@ -65,7 +65,8 @@ static bool has_label(struct cursor labels, const char *wanted)
 {
 	size_t key_length = strcspn(wanted, "=");
 	while (cursor_left(&labels)) {
-		const char *key = cursor_string(&labels), *value = cursor_string(&labels);
+		const char *key = cursor_string(&labels);
+		const char *value = cursor_string(&labels);
 		if (strlen(key) == key_length && !memcmp(key, wanted, key_length) &&
 		    !strcmp(value, wanted + key_length + 1))
 			return true;
@@ -76,12 +77,12 @@ static bool has_label(struct cursor labels, const char *wanted)
 bool filter_match_goroutine(struct filter *filter, const bool *starts, uint64_t id, uint32_t function,
 			    struct cursor labels)
 {
-	bool by_start = function != NO_INDEX && filter->goroutines.count && starts[function],
-	     matches = by_start || !filter->goroutines.count;
+	bool by_start = function != NO_INDEX && filter->goroutines.count && starts[function];
+	bool matches = by_start || !filter->goroutines.count;
 	VEC_EACH(pattern, &filter->goroutines) {
 		char *end;
-		bool is_id = isdigit((unsigned char)*pattern->text),
-		     same = is_id && strtoull(pattern->text, &end, 10) == id && !*end;
+		bool is_id = isdigit((unsigned char)*pattern->text);
+		bool same = is_id && strtoull(pattern->text, &end, 10) == id && !*end;
 		pattern->matched |= is_id ? same : by_start;
 		matches |= same;
 	}

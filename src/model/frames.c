@@ -96,7 +96,7 @@ static struct call_values *empty_values(struct stack *stack, size_t index)
 {
 	VEC_EXTEND_TO(&stack->values, index + 1);
 	struct call_values *values = &stack->values.items[index];
-	*values = (struct call_values){{values->bytes.items, 0, values->bytes.capacity}};
+	*values = (struct call_values){.bytes = {values->bytes.items, 0, values->bytes.capacity}};
 	return values;
 }
 
@@ -294,15 +294,17 @@ static void note_elided(struct walk *walk, struct thread_state *thread, const st
 {
 	struct stack *stack = thread->stack;
 	struct pace pace = pace_of(thread);
-	uint64_t events = MIN(event->value, UINT32_MAX), time_ns = MIN(MAX(event->time_ns, pace.last_ns), walk->to_ns),
-		 before = pace.now;
+	uint64_t events = MIN(event->value, UINT32_MAX);
+	uint64_t time_ns = MIN(MAX(event->time_ns, pace.last_ns), walk->to_ns);
+	uint64_t before = pace.now;
 	uint64_t elapsed = (time_ns - pace.last_ns) << CLOCK_SHIFT;
 	pace.now += elapsed - MIN(elapsed, events * walk->cost);
 	pace.events += stack->announced ? events : 0;
 	pace.last_ns = time_ns;
 	pace_store(thread, pace);
 	struct cursor more = event->more;
-	uint64_t ns = cursor_uleb(&more), inner_events = cursor_uleb(&more);
+	uint64_t ns = cursor_uleb(&more);
+	uint64_t inner_events = cursor_uleb(&more);
 	if (!stack->calls.count || !stack->announced || !takes_totals(walk))
 		return;
 	ns += walk->raw ? inner_events * walk->trace->start.probe_cost_ps / 1000 : 0;

@@ -57,7 +57,8 @@ static void forget_thread(struct walk *walk, struct thread_state *thread)
 void live_walk_forget(struct live_walk *live, const index_vec *threads, const index_vec *processes)
 {
 	struct walk *walk = &live->walk;
-	struct call_visitor *visitor = walk->visitor, nobody = {0};
+	struct call_visitor *visitor = walk->visitor;
+	struct call_visitor nobody = {0};
 	walk_grow(walk);
 	walk->visitor = &nobody;
 	VEC_EACH(thread, threads)

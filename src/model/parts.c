@@ -45,7 +45,12 @@ void part_note_end(struct walk *walk, const struct thread_state *thread, const s
 		walk_give_up(walk, "a call ended before its part");
 	walk->open_counts[call->function]--;
 	thread->stack->carried--;
-	VEC_PUSH(&thread->stack->carry->endings, (struct ending){*call, pace, thread->index, (uint8_t)outcome});
+	VEC_PUSH(&thread->stack->carry->endings, (struct ending){
+							 .call = *call,
+							 .pace = pace,
+							 .thread = thread->index,
+							 .outcome = (uint8_t)outcome,
+						 });
 }
 
 bool part_note_swap(struct walk *walk, struct stack *left, struct stack *next, struct moment moment)
@@ -83,7 +88,8 @@ static uint64_t sign_threads(const struct walk *walk)
 
 static int compare_places(const void *left, const void *right)
 {
-	const struct placed_stack *a = left, *b = right;
+	const struct placed_stack *a = left;
+	const struct placed_stack *b = right;
 	return a->place != b->place ? COMPARE(a->place, b->place) : COMPARE(a->key, b->key);
 }
 
@@ -96,8 +102,11 @@ static void begin_part(struct part *part)
 	part->signature = sign_threads(walk);
 	int64_t id = 0;
 	VEC_EACH(placed, &stacks) {
-		VEC_PUSH(&part->carries,
-			 (struct carry){*placed, sign_stack(placed), .away = placed->place != PLACE_THREAD});
+		VEC_PUSH(&part->carries, (struct carry){
+						 .placed = *placed,
+						 .signature = sign_stack(placed),
+						 .away = placed->place != PLACE_THREAD,
+					 });
 		placed->stack->carry = &VEC_LAST(&part->carries);
 		placed->stack->carried = (uint32_t)placed->stack->calls.count;
 		VEC_EACH(call, &placed->stack->calls) {
@@ -137,7 +146,8 @@ static bool can_join(const struct walk *whole, struct part *part)
 			return false;
 	}
 	for (uint32_t i = 0; i < whole->thread_count; i++) {
-		const struct thread_state *real = &whole->threads[i], *thread = &part->walk.threads[i];
+		const struct thread_state *real = &whole->threads[i];
+		const struct thread_state *thread = &part->walk.threads[i];
 		bool ran = real->stack && thread->first_ns != BEFORE_PART;
 		if (ran && (thread->first_ns != real->last_ns || (real->in_syscall && !thread->stack)))
 			return false;
@@ -175,7 +185,7 @@ static struct open_call combine(struct open_call real, const struct open_call *l
 
 static void announce(struct walk *walk, struct stack *stack)
 {
-	stack_announce(walk, &(struct thread_state){stack, .shown = true});
+	stack_announce(walk, &(struct thread_state){.stack = stack, .shown = true});
 }
 
 static void play_back(struct walk *whole, struct carry *carry)
@@ -196,8 +206,8 @@ static void play_back(struct walk *whole, struct carry *carry)
 		*call = combine(*call, &ending->call, lead);
 		ending->pace.now += lead.clock;
 		ending->pace.events += lead.events;
-		step_close(whole, &(struct thread_state){real, ending->thread}, call, real->calls.count > 0,
-			   ending->outcome, ending->pace, whole->visitor->leave);
+		step_close(whole, &(struct thread_state){.stack = real, .index = ending->thread}, call,
+			   real->calls.count > 0, ending->outcome, ending->pace, whole->visitor->leave);
 	}
 }
 
@@ -212,8 +222,10 @@ static void take_values(struct stack *stack, struct stack *real, size_t index)
 static void rebase_stack(const struct walk *whole, struct walk *walk, const struct placed_stack *placed,
 			 const int64_t *ids)
 {
-	struct stack *stack = placed->stack, *real = stack->carry ? stack->carry->placed.stack : NULL;
-	struct lead lead = lead_of_stack(real), left = lead_of_thread(&whole->threads[stack->left_thread]);
+	struct stack *stack = placed->stack;
+	struct stack *real = stack->carry ? stack->carry->placed.stack : NULL;
+	struct lead lead = lead_of_stack(real);
+	struct lead left = lead_of_thread(&whole->threads[stack->left_thread]);
 	for (size_t i = 0; i < stack->calls.count; i++) {
 		struct open_call *call = &stack->calls.items[i];
 		call->id = call->id < 0 ? ids[-1 - call->id] : call->id;
@@ -318,16 +330,18 @@ void parts_walk(struct walk *walk)
 {
 	const struct trace *trace = walk->trace;
 	const struct checkpoint_place *checkpoints = trace->checkpoints.items;
-	size_t stretches = trace->checkpoints.count + 1, cores = usable_cores();
+	size_t stretches = trace->checkpoints.count + 1;
+	size_t cores = usable_cores();
 	AUTO_FREE struct part *parts = NEW_ARRAY(struct part, cores);
 	bool sound = true;
 	for (size_t next = 0; next < stretches && sound && !walk->visitor->done;) {
 		size_t count = MIN(cores, stretches - next);
 		for (size_t i = 0; i < count; i++, next++) {
-			parts[i] = (struct part){.start = next ? &checkpoints[next - 1] : NULL,
-						 .first = next ? checkpoints[next - 1].next_events : 0,
-						 .end = next + 1 < stretches ? checkpoints[next].next_events
-									     : trace->event_chunks.count};
+			parts[i] = (struct part){
+				.start = next ? &checkpoints[next - 1] : NULL,
+				.first = next ? checkpoints[next - 1].next_events : 0,
+				.end = next + 1 < stretches ? checkpoints[next].next_events : trace->event_chunks.count,
+			};
 			if (i)
 				prepare(&parts[i], walk);
 		}

@@ -27,8 +27,11 @@ static void push_lane(struct merger *merger, struct lane lane)
 
 static struct lane pop_lane(struct merger *merger)
 {
-	struct lane *heap = merger->lanes.items, first = heap[0], last = VEC_POP(&merger->lanes);
-	size_t at = 0, count = merger->lanes.count;
+	struct lane *heap = merger->lanes.items;
+	struct lane first = heap[0];
+	struct lane last = VEC_POP(&merger->lanes);
+	size_t at = 0;
+	size_t count = merger->lanes.count;
 	for (size_t child; (child = 2 * at + 1) < count; at = child) {
 		child += child + 1 < count && heap[child + 1].held.time_ns < heap[child].held.time_ns;
 		if (heap[child].held.time_ns >= last.held.time_ns)
@@ -76,7 +79,7 @@ static void walk_round(struct merger *merger, uint32_t begin, uint32_t end)
 
 bool walk_chunk(struct walk *walk, struct event_chunk *chunk)
 {
-	struct merger merger = {walk, chunk};
+	struct merger merger = {.walk = walk, .chunk = chunk};
 	const struct event_run *runs = chunk->runs.items;
 	uint32_t count = (uint32_t)chunk->runs.count;
 	VEC_EXTEND_TO(&merger.next_run, count);

@@ -15,7 +15,12 @@ struct pace {
 
 static inline struct pace pace_of(const struct thread_state *thread)
 {
-	return (struct pace){thread->stack->now, thread->stack->events, thread->debt, thread->last_ns};
+	return (struct pace){
+		.now = thread->stack->now,
+		.events = thread->stack->events,
+		.debt = thread->debt,
+		.last_ns = thread->last_ns,
+	};
 }
 
 static inline void pace_store(struct thread_state *thread, struct pace pace)
@@ -39,8 +44,9 @@ static inline bool is_above(uint32_t sp, uint32_t frame_sp)
 
 ALWAYS_INLINE void step_time(struct pace *pace, uint64_t time_ns, uint64_t cost)
 {
-	uint64_t elapsed = (time_ns - pace->last_ns) << CLOCK_SHIFT, owed = cost + pace->debt,
-		 paid = MIN(elapsed, owed);
+	uint64_t elapsed = (time_ns - pace->last_ns) << CLOCK_SHIFT;
+	uint64_t owed = cost + pace->debt;
+	uint64_t paid = MIN(elapsed, owed);
 	pace->last_ns = time_ns;
 	pace->debt = MIN(owed - paid, MAX_DEBT_EVENTS * cost);
 	pace->now += elapsed - paid;
@@ -69,18 +75,20 @@ ALWAYS_INLINE void step_show(struct walk *walk, const struct thread_state *threa
 	call->depth = has_caller ? call[-1].depth : 0;
 	if (!call->shown)
 		return;
-	struct call entered = {call->function,
-			       thread->index,
-			       thread->stack->id,
-			       call->depth,
-			       call->tag,
-			       call->inherited,
-			       call->recursive,
-			       .time_ns = time_ns,
-			       .task_id = thread->task_id,
-			       .values = values_of(thread->stack, call),
-			       call,
-			       .id = call->id};
+	struct call entered = {
+		.function = call->function,
+		.thread = thread->index,
+		.stack = thread->stack->id,
+		.depth = call->depth,
+		.tag = call->tag,
+		.inherited = call->inherited,
+		.recursive = call->recursive,
+		.time_ns = time_ns,
+		.task_id = thread->task_id,
+		.values = values_of(thread->stack, call),
+		.frame = call,
+		.id = call->id,
+	};
 	call->tag = enter(walk->visitor, &entered);
 	call->depth++;
 }
@@ -92,18 +100,20 @@ ALWAYS_INLINE void step_open(struct walk *walk, const struct thread_state *threa
 	uint32_t function = event->detail;
 	uint8_t within =
 		walk->needed_place ? (walk->rules[function] & RULES_OF_PLACE) | (has_caller ? call[-1].within : 0) : 0;
-	bool shown = visible && step_is_wanted(walk, thread, function, within),
-	     recursive = walk->open_counts[function]++;
-	*call = (struct open_call){function,
-				   event->sp,
-				   .id = walk->first_id + event->position,
-				   pace.last_ns,
-				   pace.now,
-				   pace.events,
-				   .within = within,
-				   .shown = shown,
-				   .recursive = recursive,
-				   .has_values = event->value};
+	bool shown = visible && step_is_wanted(walk, thread, function, within);
+	bool recursive = walk->open_counts[function]++;
+	*call = (struct open_call){
+		.function = function,
+		.sp = event->sp,
+		.id = walk->first_id + event->position,
+		.start_ns = pace.last_ns,
+		.start = pace.now,
+		.start_events = pace.events,
+		.within = within,
+		.shown = shown,
+		.recursive = recursive,
+		.has_values = event->value,
+	};
 	step_show(walk, thread, call, has_caller, pace.last_ns, enter);
 }
 
@@ -111,28 +121,30 @@ ALWAYS_INLINE void step_close(struct walk *walk, const struct thread_state *thre
 			      bool has_caller, enum outcome outcome, struct pace pace, leave_callback *leave)
 {
 	// Rounding both ends, and not the difference, keeps children's times adding up to their parent's.
-	uint64_t duration_ns = MAX(to_ns(pace.now) - to_ns(call->start), call->children),
-		 events = pace.events - call->start_events;
-	const struct call left = {call->function,
-				  thread->index,
-				  thread->stack->id,
-				  call->depth - 1,
-				  call->tag,
-				  call->inherited,
-				  call->recursive,
-				  (uint8_t)(call->spans_loss ? OUTCOME_ESTIMATED : outcome),
-				  pace.last_ns,
-				  thread->task_id,
-				  duration_ns,
-				  duration_ns - call->children,
-				  call->parked_ns,
-				  call->off_cpu_ns,
-				  events,
-				  events - call->children_events,
-				  values_of(thread->stack, call),
-				  call,
-				  thread->stack->calls.items,
-				  call->id};
+	uint64_t duration_ns = MAX(to_ns(pace.now) - to_ns(call->start), call->children);
+	uint64_t events = pace.events - call->start_events;
+	const struct call left = {
+		.function = call->function,
+		.thread = thread->index,
+		.stack = thread->stack->id,
+		.depth = call->depth - 1,
+		.tag = call->tag,
+		.inherited = call->inherited,
+		.recursive = call->recursive,
+		.outcome = (uint8_t)(call->spans_loss ? OUTCOME_ESTIMATED : outcome),
+		.time_ns = pace.last_ns,
+		.task_id = thread->task_id,
+		.duration_ns = duration_ns,
+		.self_ns = duration_ns - call->children,
+		.parked_ns = call->parked_ns,
+		.off_cpu_ns = call->off_cpu_ns,
+		.events = events,
+		.self_events = events - call->children_events,
+		.values = values_of(thread->stack, call),
+		.frame = call,
+		.outermost = thread->stack->calls.items,
+		.id = call->id,
+	};
 	bool shown = call->shown;
 	walk->open_counts[left.function]--;
 	if (has_caller) {
@@ -153,24 +165,31 @@ ALWAYS_INLINE void step_ordinary(struct walk *walk, struct thread_state *thread,
 				 struct event_run *run, enter_callback *enter, leave_callback *leave)
 {
 	struct stack *stack = thread->stack;
-	struct open_call *const bottom = stack->calls.items + MAX(stack->carried, 1) - 1,
-				*const last = stack->calls.items + stack->calls.capacity - 1,
-				*top = &VEC_LAST(&stack->calls);
+	struct open_call *const bottom = stack->calls.items + MAX(stack->carried, 1) - 1;
+	struct open_call *const last = stack->calls.items + stack->calls.capacity - 1;
+	struct open_call *top = &VEC_LAST(&stack->calls);
 	const struct shape *const shapes = chunk->shapes.items;
-	const size_t shape_count = chunk->shapes.count, end = run->end;
+	const size_t shape_count = chunk->shapes.count;
+	const size_t end = run->end;
 	const uint64_t cost = walk->cost;
 	struct pace pace = pace_of(thread);
 	// The window's end is left to the general case, and the longest delta says how far off it must be.
 	if (pace.last_ns != run->time_ns || walk->to_ns - pace.last_ns <= (uint64_t)(end - run->next) * DELTA_ESCAPE)
 		return;
 	uint32_t sp = run->sp;
-	size_t at = run->next, entries = 0;
+	size_t at = run->next;
+	size_t entries = 0;
 	for (; at < end; at++) {
-		size_t symbol = chunk->symbols[at], delta = chunk->deltas[at];
+		size_t symbol = chunk->symbols[at];
+		size_t delta = chunk->deltas[at];
 		if (UNLIKELY(symbol >= shape_count || delta == DELTA_ESCAPE))
 			break;
-		struct event event = {shapes[symbol].kind, shapes[symbol].detail, sp + shapes[symbol].sp_change,
-				      .position = (uint32_t)at};
+		struct event event = {
+			.kind = shapes[symbol].kind,
+			.detail = shapes[symbol].detail,
+			.sp = sp + shapes[symbol].sp_change,
+			.position = (uint32_t)at,
+		};
 		if (enter)
 			walk->visitor->position = at;
 		if (event.kind == EVENT_ENTER && LIKELY(is_above(top->sp, event.sp) && top < last)) {
@@ -189,5 +208,13 @@ ALWAYS_INLINE void step_ordinary(struct walk *walk, struct thread_state *thread,
 	pace_store(thread, pace);
 	stack->calls.count = (size_t)(top - stack->calls.items) + 1;
 	walk->summary.calls += entries;
-	*run = (struct event_run){run->thread, run->starts_round, at, end, run->extras, pace.last_ns, sp};
+	*run = (struct event_run){
+		.thread = run->thread,
+		.starts_round = run->starts_round,
+		.next = at,
+		.end = end,
+		.extras = run->extras,
+		.time_ns = pace.last_ns,
+		.sp = sp,
+	};
 }

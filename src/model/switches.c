@@ -30,7 +30,8 @@ static struct stack *unpark(struct walk *walk, uint64_t key)
 	uint32_t index = map_get(&walk->parked_by_key, key);
 	if (index == NO_INDEX)
 		return NULL;
-	struct stack *stack = walk->parked.items[index], *last = VEC_POP(&walk->parked);
+	struct stack *stack = walk->parked.items[index];
+	struct stack *last = VEC_POP(&walk->parked);
 	map_remove(&walk->parked_by_key, key);
 	if (last != stack) {
 		walk->parked.items[index] = last;
@@ -43,8 +44,12 @@ void stack_abandon(struct walk *walk, struct stack *stack, enum outcome outcome)
 {
 	if (!stack)
 		return;
-	struct thread_state last = {stack, stack->left_thread, .task_id = stack->left_goroutine_id,
-				    .last_ns = stack->left_ns};
+	struct thread_state last = {
+		.stack = stack,
+		.index = stack->left_thread,
+		.task_id = stack->left_goroutine_id,
+		.last_ns = stack->left_ns,
+	};
 	if (stack->calls.count)
 		stack_focus(walk, stack);
 	stack_close_to(walk, &last, 0, outcome);
@@ -106,7 +111,12 @@ struct stack *thread_swap_stack(struct walk *walk, struct thread_state *thread, 
 	left->left_goroutine_id = thread->task_id;
 	left->left_clock = thread->clock_base += left->now;
 	left->left_events = thread->events_base += left->events;
-	struct moment moment = {thread->index, thread->clock_base, thread->events_base, thread->last_ns};
+	struct moment moment = {
+		.thread = thread->index,
+		.clock = thread->clock_base,
+		.events = thread->events_base,
+		.time_ns = thread->last_ns,
+	};
 	bool deferred = walk->is_part && part_note_swap(walk, left, next, moment);
 	if (next && !deferred)
 		stack_resume(next, moment);
@@ -131,8 +141,10 @@ static void change_stack(struct walk *walk, struct thread_state *thread, struct 
 static void handle_switch(struct walk *walk, struct thread_state *thread, const struct event *event)
 {
 	struct stack *stack = thread->stack;
-	bool returns = event->detail & EVENT_SWITCH_RETURNS, saves = event->detail & EVENT_SWITCH_SAVES;
-	uint64_t sp = event->value + (returns ? MACHINE_CALL_FRAME_SIZE : 0), rise = sp - thread->old_sp;
+	bool returns = event->detail & EVENT_SWITCH_RETURNS;
+	bool saves = event->detail & EVENT_SWITCH_SAVES;
+	uint64_t sp = event->value + (returns ? MACHINE_CALL_FRAME_SIZE : 0);
+	uint64_t rise = sp - thread->old_sp;
 	if (stack->floor_kind == FLOOR_SWITCHING) {
 		stack->floor = 0;
 		stack->floor_kind = FLOOR_NONE;
@@ -146,7 +158,13 @@ static void handle_switch(struct walk *walk, struct thread_state *thread, const 
 	thread->old_sp = 0;
 	if (returns) {
 		stack_unwind(walk, thread, event->sp, true);
-		frames_handle(walk, thread, &(struct event){EVENT_EXIT, 0, event->sp, event->time_ns});
+		frames_handle(walk, thread,
+			      &(struct event){
+				      .kind = EVENT_EXIT,
+				      .detail = 0,
+				      .sp = event->sp,
+				      .time_ns = event->time_ns,
+			      });
 	}
 	stack_unwind(walk, thread, (uint32_t)sp, true);
 }
@@ -186,10 +204,17 @@ static void copy_for_child(struct walk *walk, struct thread_state *thread, const
 	}
 	copy->sp = event->sp;
 	VEC_EACH(call, &thread->stack->calls)
-		VEC_PUSH(&copy->calls,
-			 (struct open_call){call->function, call->sp, NO_INDEX, .id = call->id, .start = copy->now,
-					    .within = call->within, .inherited = true, .recursive = call->recursive,
-					    .spans_loss = call->spans_loss});
+		VEC_PUSH(&copy->calls, (struct open_call){
+					       .function = call->function,
+					       .sp = call->sp,
+					       .tag = NO_INDEX,
+					       .id = call->id,
+					       .start = copy->now,
+					       .within = call->within,
+					       .inherited = true,
+					       .recursive = call->recursive,
+					       .spans_loss = call->spans_loss,
+				       });
 	switches_park(walk, copy, key_for_ticket(event->value));
 }
 

@@ -27,7 +27,14 @@ static struct goroutine *obtain(struct walk *walk, uint32_t process, uint64_t id
 	if (walk->goroutines.count >= MAX_GOROUTINES)
 		walk_give_up(walk, "it has more goroutines at once than weft can hold");
 	goroutine = NEW(struct goroutine);
-	*goroutine = (struct goroutine){id, process, NO_INDEX, NO_INDEX, .reason = NO_INDEX, .thread = NO_INDEX};
+	*goroutine = (struct goroutine){
+		.id = id,
+		.process = process,
+		.function = NO_INDEX,
+		.creator = NO_INDEX,
+		.reason = NO_INDEX,
+		.thread = NO_INDEX,
+	};
 	map_put(&walk->goroutine_by_key, goroutine_key(process, id), (uint32_t)walk->goroutines.count);
 	VEC_PUSH(&walk->goroutines, goroutine);
 	judge(walk, goroutine);
@@ -179,23 +186,24 @@ void scheduler_handle(struct walk *walk, struct thread_state *thread, const stru
 	struct goroutine *subject = apply(walk, thread, event);
 	if (walk->visitor->sight) {
 		uint8_t within = thread->stack->calls.count ? VEC_LAST(&thread->stack->calls).within : 0;
-		struct event_context sighting = {event,
-						 thread->index,
-						 walk->trace->threads.items[thread->index].process,
-						 thread->matches,
-						 event->time_ns >= walk->from_ns && event->time_ns <= walk->to_ns,
-						 thread->last_ns,
-						 thread->clock_base + thread->stack->now,
-						 thread->goroutine,
-						 subject,
-						 thread->shown,
-						 thread->stack->calls.count && walk->visitor->enter
-							 ? VEC_LAST(&thread->stack->calls).tag
-							 : NO_INDEX,
-						 thread->off_cpu_ns,
-						 thread->stack,
-						 (within & walk->needed_place) == walk->needed_place,
-						 is_under(walk, event, within)};
+		struct event_context sighting = {
+			.event = event,
+			.thread = thread->index,
+			.process = walk->trace->threads.items[thread->index].process,
+			.thread_matches = thread->matches,
+			.in_window = event->time_ns >= walk->from_ns && event->time_ns <= walk->to_ns,
+			.time_ns = thread->last_ns,
+			.clock = thread->clock_base + thread->stack->now,
+			.current = thread->goroutine,
+			.subject = subject,
+			.shown = thread->shown,
+			.tag = thread->stack->calls.count && walk->visitor->enter ? VEC_LAST(&thread->stack->calls).tag
+										  : NO_INDEX,
+			.off_cpu_ns = thread->off_cpu_ns,
+			.stack = thread->stack,
+			.in_place = (within & walk->needed_place) == walk->needed_place,
+			.is_under = is_under(walk, event, within),
+		};
 		walk->visitor->sight(walk->visitor, &sighting);
 	}
 	if (event->kind == EVENT_TASK_STATE && TASK_STATE_TO(event->detail) == TASK_DEAD)
@@ -232,9 +240,13 @@ void scheduler_resume(struct walk *walk, struct thread_state *thread, uint64_t t
 static void announce_parked(struct walk *walk, const struct goroutine *goroutine)
 {
 	struct stack *stack = goroutine->stack;
-	struct thread_state last = {stack, stack->left_thread,
-				    .shown = goroutine->shown && walk->threads[stack->left_thread].matches,
-				    .task_id = goroutine->id, .last_ns = stack->left_ns};
+	struct thread_state last = {
+		.stack = stack,
+		.index = stack->left_thread,
+		.shown = goroutine->shown && walk->threads[stack->left_thread].matches,
+		.task_id = goroutine->id,
+		.last_ns = stack->left_ns,
+	};
 	stack_announce(walk, &last);
 }
 

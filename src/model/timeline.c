@@ -83,8 +83,8 @@ static void leave(struct call_visitor *visitor, const struct call *call)
 {
 	struct timeline *timeline = (struct timeline *)visitor;
 	uint32_t place = call->tag - timeline->base;
-	bool waits = place >= timeline->head && place < timeline->queue.count,
-	     hidden = waits && call->duration_ns < timeline->trace->start.min_duration_ns;
+	bool waits = place >= timeline->head && place < timeline->queue.count;
+	bool hidden = waits && call->duration_ns < timeline->trace->start.min_duration_ns;
 	if (waits)
 		timeline->queue.items[place].step = hidden ? STEP_HIDDEN : STEP_ENTER;
 	if (hidden && place + 1 == timeline->queue.count)
@@ -114,10 +114,19 @@ struct walk_summary timeline_walk(struct trace *trace, struct filter *filter, st
 				  marker_callback *marker)
 {
 	struct timeline timeline = {
-		{enter, leave, lose, true, .wants_values = true, .sight = trace->markers.count ? sight : NULL},
-		visitor,
-		trace,
-		marker};
+		.visitor =
+			{
+				.enter = enter,
+				.leave = leave,
+				.lost = lose,
+				.in_time_order = true,
+				.wants_values = true,
+				.sight = trace->markers.count ? sight : NULL,
+			},
+		.inner = visitor,
+		.trace = trace,
+		.marker = marker,
+	};
 	visitor->in_time_order = visitor->wants_values = true;
 	bool direct = !trace->start.min_duration_ns && !trace->markers.count;
 	struct walk_summary summary = calls_walk(trace, filter, direct ? visitor : &timeline.visitor);

@@ -141,12 +141,23 @@ static void write_end(struct scene_sink *sink, const struct span *span)
 
 static void write_scene(FILE *out, struct scene *scene)
 {
-	struct writer writer = {{scene, out, write_track, write_begin, write_end}};
+	struct writer writer = {
+		.sink =
+			{
+				.scene = scene,
+				.out = out,
+				.track = write_track,
+				.begin = write_begin,
+				.end = write_end,
+			},
+	};
 	fputs("{\"displayTimeUnit\":\"ns\",\"traceEvents\":[", out);
 	scene_play(scene, &writer.sink);
 	fputs("\n]}\n", out);
 	VEC_FREE(&writer.edges);
 }
 
-const struct timeline_format chrome_format = {{.span = 162, .arrow = 298, .track = 128, .note = 40, .name_copies = 2},
-					      write_scene};
+const struct timeline_format chrome_format = {
+	.prices = {.span = 162, .arrow = 298, .track = 128, .note = 40, .name_copies = 2},
+	.write = write_scene,
+};

@@ -34,9 +34,9 @@ static line_vec merge_lines(struct trace *trace, const struct tree *tree, enum f
 	for (uint32_t i = 0; i < trace->functions.count; i++)
 		name_hashes[i] = hash_string(trace_function_name(trace, i));
 	for (uint32_t node = 0; node < tree->nodes.count; node++) {
-		uint64_t amount = value == FOLDED_CALLS ? tree->nodes.items[node].calls
-							: tree->nodes.items[node].self_ns,
-			 names[MAX_FRAMES];
+		uint64_t amount =
+			value == FOLDED_CALLS ? tree->nodes.items[node].calls : tree->nodes.items[node].self_ns;
+		uint64_t names[MAX_FRAMES];
 		uint32_t frames[MAX_FRAMES];
 		size_t count = 0;
 		if (!amount)

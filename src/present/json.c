@@ -60,7 +60,8 @@ void json_string(struct json *json, const char *key, const char *text)
 
 void json_number(struct json *json, const char *key, uint64_t number)
 {
-	char digits[20], *at = digits + sizeof(digits);
+	char digits[20];
+	char *at = digits + sizeof(digits);
 	begin_item(json, key);
 	do
 		*--at = (char)('0' + number % 10);

@@ -37,7 +37,8 @@ static void write_row(struct writer *writer, const struct call *call, bool is_pr
 	struct trace *trace = writer->trace;
 	const struct trace_thread *thread = &trace->threads.items[call->thread];
 	const struct trace_process *process = &trace->processes.items[thread->process];
-	struct json row = json_inline(writer->out), *json = &row;
+	struct json row = json_inline(writer->out);
+	struct json *json = &row;
 	AUTO_FREE char *program = trace_program_name(trace, thread->process);
 	json_open(json, NULL, '{');
 	json_string(json, "type", is_probe ? "probe" : call->inherited ? "inherited" : "call");
@@ -90,6 +91,15 @@ static void sight(struct call_visitor *visitor, const struct event_context *now)
 struct walk_summary jsonl_write(FILE *out, struct trace *trace, struct filter *filter)
 {
 	struct writer writer = {
-		{enter, leave, .wants_values = true, .sight = trace->markers.count ? sight : NULL}, trace, out};
+		.visitor =
+			{
+				.enter = enter,
+				.leave = leave,
+				.wants_values = true,
+				.sight = trace->markers.count ? sight : NULL,
+			},
+		.trace = trace,
+		.out = out,
+	};
 	return calls_walk(trace, filter, &writer.visitor);
 }

@@ -92,7 +92,8 @@ static void write_base64(FILE *out, const byte_vec *bytes)
 // Writes the template up to the mark, and returns what follows that.
 static const char *write_until(FILE *out, const char *rest, const char *mark)
 {
-	const char *end = page_image + page_image_size, *at = memmem(rest, (size_t)(end - rest), mark, strlen(mark));
+	const char *end = page_image + page_image_size;
+	const char *at = memmem(rest, (size_t)(end - rest), mark, strlen(mark));
 	fwrite(rest, 1, (size_t)(at - rest), out);
 	return at + strlen(mark);
 }

@@ -12,7 +12,8 @@ enum {
 
 static int compare_totals(const void *left, const void *right)
 {
-	const struct function_totals *a = left, *b = right;
+	const struct function_totals *a = left;
+	const struct function_totals *b = right;
 	return a->total_ns != b->total_ns ? COMPARE(b->total_ns, a->total_ns) : COMPARE(a->function, b->function);
 }
 
@@ -66,7 +67,8 @@ void page_add_functions(struct page *page)
 	AUTO(profile_deinit) struct profile profile;
 	profile_init(&profile, page->scene.trace, page->scene.filter, false);
 	VEC_SORT(&profile.rows, compare_totals);
-	uint64_t calls = 0, self_ns = 0;
+	uint64_t calls = 0;
+	uint64_t self_ns = 0;
 	json_open(&page->json, "functions", '[');
 	VEC_EACH(totals, &profile.rows) {
 		calls += totals_calls(totals) + totals->counted;

@@ -74,7 +74,15 @@ static bool gather(struct scene_sink *sink, const struct span *span)
 		end_gathering(painter, gathering);
 	if (!bar->count)
 		*gathering = (struct gathering){
-			{span->track, span->depth, span->name, span->kind, .start_ns = span->start_ns}};
+			.bar =
+				{
+					.track = span->track,
+					.depth = span->depth,
+					.name = span->name,
+					.kind = span->kind,
+					.start_ns = span->start_ns,
+				},
+		};
 	if (span->name != bar->name && ns > gathering->lead_ns) {
 		gathering->lead_ns = ns - gathering->lead_ns;
 		bar->name = span->name;
@@ -93,7 +101,8 @@ static bool gather(struct scene_sink *sink, const struct span *span)
 static void add_note(void *context, const char *key, const struct value *value)
 {
 	char **line = context;
-	AUTO_FREE char *before = *line, *text = value_describe(value);
+	AUTO_FREE char *before = *line;
+	AUTO_FREE char *text = value_describe(value);
 	*line = must_format("%s%s%s: %s", before ? before : "", before ? ", " : "", key, text);
 }
 
@@ -105,10 +114,16 @@ static void add_span(struct scene_sink *sink, const struct span *span)
 	end_gathering(painter, &gathering[1]);
 	end_gathering(painter, gathering);
 	scene_notes(sink->scene, span, add_note, &note);
-	VEC_PUSH(&painter->bars, (struct bar){span->track, span->depth, span->name,
-					      span->kind + (is_slowest(painter, span) ? IS_SLOWEST : 0),
-					      note ? string_table_take(&painter->notes, note) + 1 : 0, 0,
-					      span->start_ns, span->end_ns});
+	VEC_PUSH(&painter->bars, (struct bar){
+					 .track = span->track,
+					 .depth = span->depth,
+					 .name = span->name,
+					 .kind = span->kind + (is_slowest(painter, span) ? IS_SLOWEST : 0),
+					 .note = note ? string_table_take(&painter->notes, note) + 1 : 0,
+					 .count = 0,
+					 .start_ns = span->start_ns,
+					 .end_ns = span->end_ns,
+				 });
 	const uint64_t arrow[] = {span->waker - 1, span->woken_ns, span->track, span->end_ns};
 	for (size_t i = 0; span->waker && i < ARRAY_SIZE(arrow); i++)
 		VEC_PUSH(&painter->arrows, arrow[i]);
@@ -116,7 +131,8 @@ static void add_span(struct scene_sink *sink, const struct span *span)
 
 static int compare_bars(const void *left, const void *right)
 {
-	const struct bar *a = left, *b = right;
+	const struct bar *a = left;
+	const struct bar *b = right;
 	return a->track != b->track         ? COMPARE(a->track, b->track)
 	       : a->depth != b->depth       ? COMPARE(a->depth, b->depth)
 	       : a->start_ns != b->start_ns ? COMPARE(a->start_ns, b->start_ns)
@@ -127,7 +143,8 @@ static int compare_bars(const void *left, const void *right)
 static const struct bar *write_row(struct painter *painter, const struct bar *bar)
 {
 	struct json *json = &painter->page->json;
-	const struct bar *first = bar, *end = painter->bars.items + painter->bars.count;
+	const struct bar *first = bar;
+	const struct bar *end = painter->bars.items + painter->bars.count;
 	json_open(json, NULL, '[');
 	for (uint64_t last_ns = 0; bar < end && bar->track == first->track && bar->depth == first->depth;
 	     last_ns = bar++->start_ns) {
@@ -181,10 +198,12 @@ void page_add_timeline(struct page *page)
 	struct scene *scene = &page->scene;
 	struct json *json = &page->json;
 	scene_fit(scene, (struct scene_prices){.span = 20, .arrow = 20, .track = 100, .note = 4}, PAGE_TIMELINE_SIZE);
-	struct painter painter = {{.end = add_span, .plead = gather},
-				  page,
-				  .grain_ns = MAX((scene->last_ns - scene->first_ns) / GRAINS, scene->min_ns),
-				  scene->min_ns};
+	struct painter painter = {
+		.sink = {.end = add_span, .plead = gather},
+		.page = page,
+		.grain_ns = MAX((scene->last_ns - scene->first_ns) / GRAINS, scene->min_ns),
+		.least_ns = scene->min_ns,
+	};
 	scene_play(scene, &painter.sink);
 	VEC_EACH(depths, &painter.gatherings) {
 		if (depths->count)

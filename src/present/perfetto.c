@@ -87,7 +87,8 @@ static void intern(struct writer *writer, enum field table, uint64_t id, const c
 {
 	byte_vec *out = &writer->bytes;
 	open_packet(writer);
-	size_t interned = proto_open(out, PACKET_INTERNED), entry = proto_open(out, table);
+	size_t interned = proto_open(out, PACKET_INTERNED);
+	size_t entry = proto_open(out, table);
 	proto_number(out, ENTRY_ID, id);
 	proto_text(out, ENTRY_TEXT, text);
 	proto_close(out, entry);
@@ -220,7 +221,16 @@ static void write_end(struct scene_sink *sink, const struct span *span)
 
 static void write_scene(FILE *out, struct scene *scene)
 {
-	struct writer writer = {{scene, out, write_track, write_begin, write_end}};
+	struct writer writer = {
+		.sink =
+			{
+				.scene = scene,
+				.out = out,
+				.track = write_track,
+				.begin = write_begin,
+				.end = write_end,
+			},
+	};
 	write_preamble(&writer, scene->trace);
 	scene_play(scene, &writer.sink);
 	flush(&writer);
@@ -228,4 +238,7 @@ static void write_scene(FILE *out, struct scene *scene)
 	VEC_FREE(&writer.interned);
 }
 
-const struct timeline_format perfetto_format = {{.span = 44, .arrow = 72, .track = 32, .note = 16}, write_scene};
+const struct timeline_format perfetto_format = {
+	.prices = {.span = 44, .arrow = 72, .track = 32, .note = 16},
+	.write = write_scene,
+};

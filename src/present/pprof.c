@@ -189,8 +189,8 @@ struct walk_summary pprof_write(FILE *out, struct trace *trace, struct filter *f
 	struct writer writer = {.trace = trace};
 	samples_init(&writer.samples, trace, filter);
 	struct walk_summary summary = writer.samples.summary;
-	uint64_t to_ns = MIN(filter->to_ns, summary.duration_ns),
-		 from_ns = MIN(MAX(filter->from_ns, trace->from_ns), to_ns);
+	uint64_t to_ns = MIN(filter->to_ns, summary.duration_ns);
+	uint64_t from_ns = MIN(MAX(filter->from_ns, trace->from_ns), to_ns);
 	string_table_add(&writer.texts, "");
 	write_types(&writer);
 	write_samples(&writer);

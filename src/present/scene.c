@@ -6,7 +6,7 @@
 
 void scene_init(struct scene *scene, struct trace *trace, struct filter *filter)
 {
-	*scene = (struct scene){trace, filter, .keeps_landmarks = true};
+	*scene = (struct scene){.trace = trace, .filter = filter, .keeps_landmarks = true};
 	// A track's title has labels that its goroutine may get only later.
 	if (trace->has_tasks)
 		lives_init(&scene->lives, trace, filter, NULL);
@@ -27,12 +27,14 @@ static void add_notice(struct scene *scene)
 	AUTO_FREE char *text = must_format("weft left out what took under %s", label_duration(scene->min_ns).text);
 	if (!scene->trace->processes.count)
 		return;
-	struct span span = {SPAN_NOTICE,
-			    scene_track(scene, OWNER_PROCESS, 0, 0, LANE_EVENTS),
-			    0,
-			    scene_text(scene, text),
-			    scene->first_ns,
-			    scene->first_ns};
+	struct span span = {
+		.kind = SPAN_NOTICE,
+		.track = scene_track(scene, OWNER_PROCESS, 0, 0, LANE_EVENTS),
+		.depth = 0,
+		.name = scene_text(scene, text),
+		.start_ns = scene->first_ns,
+		.end_ns = scene->first_ns,
+	};
 	scene_begin(scene, &span);
 	scene_end(scene, &span);
 }
@@ -45,8 +47,14 @@ void scene_play(struct scene *scene, struct scene_sink *sink)
 	sink->scene = scene;
 	scene->omitted = (struct omissions){0};
 	VEC_EACH(track, &scene->tracks)
-		*track = (struct track){track->owner,   track->lane,   track->number,
-					track->process, track->parent, track->longest_ns};
+		*track = (struct track){
+			.owner = track->owner,
+			.lane = track->lane,
+			.number = track->number,
+			.process = track->process,
+			.parent = track->parent,
+			.longest_ns = track->longest_ns,
+		};
 	if (scene->min_ns && sink->out)
 		add_notice(scene);
 	scene_play_calls(scene);
@@ -77,14 +85,20 @@ uint32_t scene_track(struct scene *scene, enum owner owner, uint32_t number, uin
 			  : owner != OWNER_PROCESS ? scene_track(scene, OWNER_PROCESS, process, process, LANE_CALLS)
 						   : NO_INDEX;
 	map_put(&scene->track_by_key, key, index = (uint32_t)scene->tracks.count);
-	VEC_PUSH(&scene->tracks, (struct track){owner, lane, number, process, parent});
+	VEC_PUSH(&scene->tracks, (struct track){
+					 .owner = owner,
+					 .lane = lane,
+					 .number = number,
+					 .process = process,
+					 .parent = parent,
+				 });
 	return index;
 }
 
 uint32_t scene_track_of(struct scene *scene, uint32_t thread, uint64_t task_id, enum lane lane)
 {
-	uint32_t process = scene->trace->threads.items[thread].process,
-		 life = task_id ? map_get(&scene->lives.life_by_key, goroutine_key(process, task_id)) : NO_INDEX;
+	uint32_t process = scene->trace->threads.items[thread].process;
+	uint32_t life = task_id ? map_get(&scene->lives.life_by_key, goroutine_key(process, task_id)) : NO_INDEX;
 	return life == NO_INDEX ? scene_track(scene, OWNER_THREAD, thread, process, lane)
 				: scene_track(scene, OWNER_GOROUTINE, life, process, lane);
 }
@@ -149,11 +163,11 @@ void scene_notes(struct scene *scene, const struct span *span, note_callback *no
 		note(context, "cut", &(struct value){.name = "it began before the snapshot"});
 	uint64_t whole_ns = call ? cut_call_whole_ns(scene->trace, call) : UINT64_MAX;
 	if (whole_ns != UINT64_MAX)
-		note(context, "whole_ns", &(struct value){VALUE_UNSIGNED, whole_ns});
+		note(context, "whole_ns", &(struct value){.type = VALUE_UNSIGNED, .number = whole_ns});
 	if (span->stack)
 		note(context, "stack", &(struct value){.name = scene_name(scene, span->stack - 1)});
 	if (span->task_id)
-		note(context, "goroutine", &(struct value){VALUE_UNSIGNED, span->task_id});
+		note(context, "goroutine", &(struct value){.type = VALUE_UNSIGNED, .number = span->task_id});
 }
 
 bool scene_keeps(struct scene *scene, const struct span *span)

@@ -33,13 +33,18 @@ static uint64_t start_of(const struct call *call)
 
 static void tell_call(struct scene *scene, const struct call *call, struct span span)
 {
-	uint32_t place = (uint32_t)(call->frame - call->outermost), begun = scene->tracks.items[span.track].begun;
+	uint32_t place = (uint32_t)(call->frame - call->outermost);
+	uint32_t begun = scene->tracks.items[span.track].begun;
 	for (const struct open_call *outer = call->outermost + begun; outer < call->frame; outer++) {
 		uint64_t before_ns = to_ns(call->frame->start) - to_ns(outer->start);
 		if (outer->shown)
-			scene_begin(scene, &(struct span){outer->inherited ? SPAN_INHERITED : SPAN_CALL, span.track,
-							  outer->depth - 1, outer->function,
-							  span.start_ns - MIN(before_ns, span.start_ns)});
+			scene_begin(scene, &(struct span){
+						   .kind = outer->inherited ? SPAN_INHERITED : SPAN_CALL,
+						   .track = span.track,
+						   .depth = outer->depth - 1,
+						   .name = outer->function,
+						   .start_ns = span.start_ns - MIN(before_ns, span.start_ns),
+					   });
 	}
 	if (place >= begun)
 		scene_begin(scene, &span);
@@ -55,13 +60,15 @@ ALWAYS_INLINE void leave(struct call_visitor *visitor, const struct call *call)
 	struct scene *scene = ((struct caller *)visitor)->scene;
 	struct track *track = &scene->tracks.items[call->tag];
 	uint64_t start_ns = start_of(call);
-	struct span span = {call->inherited ? SPAN_INHERITED : SPAN_CALL,
-			    call->tag,
-			    call->depth,
-			    call->function,
-			    start_ns,
-			    start_ns + call->duration_ns,
-			    call};
+	struct span span = {
+		.kind = call->inherited ? SPAN_INHERITED : SPAN_CALL,
+		.track = call->tag,
+		.depth = call->depth,
+		.name = call->function,
+		.start_ns = start_ns,
+		.end_ns = start_ns + call->duration_ns,
+		.call = call,
+	};
 	if (!call->depth) {
 		track->taken = false;
 		track->free_ns = span.end_ns;
@@ -84,8 +91,13 @@ static void lose(struct call_visitor *visitor, uint32_t thread, uint64_t time_ns
 {
 	(void)events;
 	struct scene *scene = ((struct caller *)visitor)->scene;
-	scene_add(scene, (struct span){SPAN_NOTICE, scene_track_of(scene, thread, 0, LANE_EVENTS), 0,
-				       scene_text(scene, "events lost"), time_ns});
+	scene_add(scene, (struct span){
+				 .kind = SPAN_NOTICE,
+				 .track = scene_track_of(scene, thread, 0, LANE_EVENTS),
+				 .depth = 0,
+				 .name = scene_text(scene, "events lost"),
+				 .start_ns = time_ns,
+			 });
 }
 
 static void sight(struct call_visitor *visitor, const struct event_context *now)
@@ -94,15 +106,29 @@ static void sight(struct call_visitor *visitor, const struct event_context *now)
 	struct call_values values;
 	struct call hit;
 	if (markers_describe_hit(scene->trace, now, &hit, &values))
-		scene_add(scene, (struct span){SPAN_PROBE, scene_track_of(scene, hit.thread, hit.task_id, LANE_EVENTS),
-					       0, scene_text(scene, scene->trace->markers.items[hit.function]),
-					       hit.time_ns, .call = &hit});
+		scene_add(scene, (struct span){
+					 .kind = SPAN_PROBE,
+					 .track = scene_track_of(scene, hit.thread, hit.task_id, LANE_EVENTS),
+					 .depth = 0,
+					 .name = scene_text(scene, scene->trace->markers.items[hit.function]),
+					 .start_ns = hit.time_ns,
+					 .call = &hit,
+				 });
 }
 
 void scene_play_calls(struct scene *scene)
 {
-	struct caller caller = {{enter, leave, lose, .wants_values = true, .run_ordinary = run_ordinary,
-				 scene->trace->markers.count ? sight : NULL},
-				scene};
+	struct caller caller = {
+		.visitor =
+			{
+				.enter = enter,
+				.leave = leave,
+				.lost = lose,
+				.wants_values = true,
+				.run_ordinary = run_ordinary,
+				.sight = scene->trace->markers.count ? sight : NULL,
+			},
+		.scene = scene,
+	};
 	scene->summary = calls_walk(scene->trace, scene->filter, &caller.visitor);
 }

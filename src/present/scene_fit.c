@@ -47,7 +47,8 @@ static void lengthen(struct scene *scene, uint32_t track, uint64_t ns)
 static bool bill_span(struct scene_sink *sink, const struct span *span)
 {
 	struct bill *bill = (struct bill *)sink;
-	uint64_t ns = span->end_ns - span->start_ns, weight_ns = span->kind >= FIRST_LANDMARK ? INT64_MAX : ns;
+	uint64_t ns = span->end_ns - span->start_ns;
+	uint64_t weight_ns = span->kind >= FIRST_LANDMARK ? INT64_MAX : ns;
 	VEC_EXTEND_TO(&bill->names, (size_t)span->name + 1);
 	struct billed_name *name = &bill->names.items[span->name];
 	if (UNLIKELY(!name->size))
@@ -91,13 +92,14 @@ static uint64_t sum_of(const struct histogram *histogram)
 
 void scene_fit(struct scene *scene, struct scene_prices prices, uint64_t size)
 {
-	struct bill bill = {{.plead = bill_span}, prices};
+	struct bill bill = {.sink = {.plead = bill_span}, .prices = prices};
 	scene->min_ns = scene->first_ns = UINT64_MAX;
 	scene->keeps_landmarks = false;
 	scene_play(scene, &bill.sink);
 	scene->first_ns = MIN(scene->first_ns, scene->last_ns);
 	bill_the_rest(&bill, scene);
-	struct histogram *sizes = &bill.sizes[0], *landmarks = &bill.sizes[1];
+	struct histogram *sizes = &bill.sizes[0];
+	struct histogram *landmarks = &bill.sizes[1];
 	uint64_t left = scene->whole_size = FIXED_SIZE + sum_of(sizes) + sum_of(landmarks);
 	scene->keeps_landmarks = left <= size || sum_of(landmarks) <= size / 2;
 	for (uint32_t i = 0; !scene->keeps_landmarks && i < landmarks->size; i++)

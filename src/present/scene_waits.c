@@ -49,21 +49,29 @@ static void hear_spell(struct spell_listener *listener, const struct spell *spel
 	enum span_kind kind = spell->state == TASK_RUNNING    ? SPAN_RUNNING
 			      : spell->state == TASK_RUNNABLE ? SPAN_RUNNABLE
 							      : SPAN_BLOCKED;
-	struct span span = {kind,
-			    scene_track(scene, OWNER_GOROUTINE, spell->life, who->process, LANE_STATE),
-			    0,
-			    scene_text(scene, kind == SPAN_BLOCKED ? wait_cause_name(scene->trace, spell->wait.cause)
-								   : span_category(kind)),
-			    spell->start_ns,
-			    end->time_ns,
-			    .woken_ns = end->time_ns};
+	struct span span = {
+		.kind = kind,
+		.track = scene_track(scene, OWNER_GOROUTINE, spell->life, who->process, LANE_STATE),
+		.depth = 0,
+		.name = scene_text(scene, kind == SPAN_BLOCKED ? wait_cause_name(scene->trace, spell->wait.cause)
+							       : span_category(kind)),
+		.start_ns = spell->start_ns,
+		.end_ns = end->time_ns,
+		.woken_ns = end->time_ns,
+	};
 	if (spell->wait.waker != NO_INDEX && lives[spell->wait.waker].who.shown)
 		span.waker = scene_track(scene, OWNER_GOROUTINE, spell->wait.waker, who->process, LANE_STATE) + 1;
 	scene_add(scene, span);
 	if (kind == SPAN_RUNNING && life->thread == end->thread && end->thread_matches)
-		scene_add(scene, (struct span){kind, scene_track_of(scene, life->thread, 0, LANE_GOROUTINES), 0,
-					       scene_text(scene, identity_start(scene->trace, who)), spell->start_ns,
-					       end->time_ns, .task_id = who->id});
+		scene_add(scene, (struct span){
+					 .kind = kind,
+					 .track = scene_track_of(scene, life->thread, 0, LANE_GOROUTINES),
+					 .depth = 0,
+					 .name = scene_text(scene, identity_start(scene->trace, who)),
+					 .start_ns = spell->start_ns,
+					 .end_ns = end->time_ns,
+					 .task_id = who->id,
+				 });
 }
 
 // The runtimes of a process collect at the same time, so each has lanes of its own.
@@ -72,9 +80,14 @@ static void add_phase(struct scene *scene, uint32_t process, uint32_t runtime, e
 {
 	uint32_t number = process + runtime * (uint32_t)scene->trace->processes.count;
 	if (start_ns != NOT_SEEN && end_ns != NOT_SEEN)
-		scene_add(scene, (struct span){lane == LANE_PAUSES ? SPAN_PAUSE : SPAN_COLLECTION,
-					       scene_track(scene, OWNER_PROCESS, number, process, lane), 0,
-					       scene_text(scene, name), start_ns, end_ns});
+		scene_add(scene, (struct span){
+					 .kind = lane == LANE_PAUSES ? SPAN_PAUSE : SPAN_COLLECTION,
+					 .track = scene_track(scene, OWNER_PROCESS, number, process, lane),
+					 .depth = 0,
+					 .name = scene_text(scene, name),
+					 .start_ns = start_ns,
+					 .end_ns = end_ns,
+				 });
 }
 
 static void add_suspensions(struct scene *scene, const struct suspect *suspect)
@@ -87,11 +100,16 @@ static void add_suspensions(struct scene *scene, const struct suspect *suspect)
 		bool scans = i == suspect->suspensions.count ||
 			     (j < suspect->scans.count &&
 			      suspect->scans.items[j].start_ns < suspect->suspensions.items[i].start_ns);
-		uint64_t start_ns = scans ? suspect->scans.items[j].start_ns : suspect->suspensions.items[i].start_ns,
-			 ns = scans ? suspect->scans.items[j++].ns : suspect->suspensions.items[i++].ns;
-		scene_add(scene, (struct span){SPAN_SUSPENSION, track, 0,
-					       scene_text(scene, scans ? "stack scan" : "being suspended"), start_ns,
-					       start_ns + ns});
+		uint64_t start_ns = scans ? suspect->scans.items[j].start_ns : suspect->suspensions.items[i].start_ns;
+		uint64_t ns = scans ? suspect->scans.items[j++].ns : suspect->suspensions.items[i++].ns;
+		scene_add(scene, (struct span){
+					 .kind = SPAN_SUSPENSION,
+					 .track = track,
+					 .depth = 0,
+					 .name = scene_text(scene, scans ? "stack scan" : "being suspended"),
+					 .start_ns = start_ns,
+					 .end_ns = start_ns + ns,
+				 });
 	}
 }
 
@@ -131,10 +149,15 @@ static bool hear_wait(struct wait_listener *listener, const struct lock_wait *wa
 	const struct trace *trace = scene->trace;
 	// The others are not contention, and show as time blocked or off the CPU.
 	if (trace->locks.items[wait->lock - 1].kind < FIRST_IDLE_LOCK)
-		scene_add(scene,
-			  (struct span){SPAN_LOCK, scene_track_of(scene, wait->thread, wait->task_id, LANE_LOCKS), 0,
-					name_of(scene, NAMED_LOCK, NULL, wait->lock - 1), wait->start_ns, wait->end_ns,
-					.stack = stack_name(scene, trace->frames.items, wait->stack)});
+		scene_add(scene, (struct span){
+					 .kind = SPAN_LOCK,
+					 .track = scene_track_of(scene, wait->thread, wait->task_id, LANE_LOCKS),
+					 .depth = 0,
+					 .name = name_of(scene, NAMED_LOCK, NULL, wait->lock - 1),
+					 .start_ns = wait->start_ns,
+					 .end_ns = wait->end_ns,
+					 .stack = stack_name(scene, trace->frames.items, wait->stack),
+				 });
 	return true;
 }
 
@@ -144,21 +167,23 @@ static bool hear_sleep(struct sleep_listener *base, const struct sleeps *sleeps,
 	struct listener *listener = (struct listener *)base;
 	struct scene *scene = listener->scene;
 	const struct sleep_key *key = &sleep->key;
-	uint32_t waker = map_get(&listener->thread_by_tid, key->waker_tid),
-		 name = key->cause == CAUSE_LOCK
+	uint32_t waker = map_get(&listener->thread_by_tid, key->waker_tid);
+	uint32_t name = key->cause == CAUSE_LOCK
 				? name_of(scene, NAMED_LOCK, NULL, key->lock)
 				: scene_text(scene, key->cause == CAUSE_SYSCALL && key->call != NO_INDEX
 							    ? scene->trace->texts.items[key->call]
 							    : sleep_cause_name(key->cause));
 	map_put(&listener->thread_by_tid, scene->trace->threads.items[end->thread].tid, end->thread);
-	struct span span = {SPAN_OFF_CPU,
-			    scene_track_of(scene, end->thread, 0, LANE_STATE),
-			    0,
-			    name,
-			    end->time_ns - MIN(sleep->ns, end->time_ns),
-			    end->time_ns,
-			    .stack = stack_name(scene, sleeps->frames.items, key->stack),
-			    .woken_ns = sleep->woken_ns};
+	struct span span = {
+		.kind = SPAN_OFF_CPU,
+		.track = scene_track_of(scene, end->thread, 0, LANE_STATE),
+		.depth = 0,
+		.name = name,
+		.start_ns = end->time_ns - MIN(sleep->ns, end->time_ns),
+		.end_ns = end->time_ns,
+		.stack = stack_name(scene, sleeps->frames.items, key->stack),
+		.woken_ns = sleep->woken_ns,
+	};
 	if (waker != NO_INDEX && waker != end->thread)
 		span.waker = scene_track_of(scene, waker, 0, LANE_STATE) + 1;
 	scene_add(scene, span);

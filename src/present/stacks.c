@@ -34,8 +34,8 @@ static bool is_library(struct trace *trace, const struct trace_frame *frame)
 					       "pthread_", "__pthread_", "sync.",  "core::"};
 	if (frame->function == NO_INDEX)
 		return true;
-	const char *name = frame_name(trace, frame),
-		   *module = trace->modules.items[trace->functions.items[frame->function].module].name;
+	const char *name = frame_name(trace, frame);
+	const char *module = trace->modules.items[trace->functions.items[frame->function].module].name;
 	bool found = strchr(name, '.') && go_name_is_runtime(name);
 	for (size_t i = 0; i < ARRAY_SIZE(modules); i++)
 		found |= !strncmp(module, modules[i], strlen(modules[i]));
@@ -47,7 +47,8 @@ static bool is_library(struct trace *trace, const struct trace_frame *frame)
 // Returns the frame that the program's own code called, or the innermost if it has none.
 static uint32_t skip_library(struct trace *trace, const struct trace_frame *frames, uint32_t stack)
 {
-	uint32_t last = stack, at = stack;
+	uint32_t last = stack;
+	uint32_t at = stack;
 	for (; at && is_library(trace, &frames[at - 1]); at = frames[at - 1].caller)
 		last = at;
 	return at ? last : stack;
@@ -66,7 +67,8 @@ char *stack_line(struct trace *trace, const struct trace_frame *frames, uint32_t
 	char *line = must_strdup(stack ? "" : "(no stack)");
 	stack = skip_library(trace, frames, stack);
 	for (unsigned shown = 0; stack && shown <= MAX_LINE_FRAMES; shown++) {
-		uint32_t function = frames[stack - 1].function, repeats = 0;
+		uint32_t function = frames[stack - 1].function;
+		uint32_t repeats = 0;
 		const char *module = nameless_module(trace, function);
 		for (; stack && (frames[stack - 1].function == function ||
 				 (module && module == nameless_module(trace, frames[stack - 1].function)));

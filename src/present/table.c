@@ -105,7 +105,12 @@ void table_percent(struct table *table, double percent)
 void table_begin(struct table *table, enum output_format format, struct json *json, const char *key,
 		 const struct column_spec *columns, size_t column_count)
 {
-	*table = (struct table){format, columns, column_count, .json = json};
+	*table = (struct table){
+		.format = format,
+		.columns = columns,
+		.column_count = column_count,
+		.json = json,
+	};
 	if (format == OUTPUT_JSON)
 		json_open(json, key, '[');
 	for (size_t i = 0; i < column_count && format != OUTPUT_JSON; i++)

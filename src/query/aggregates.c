@@ -147,7 +147,8 @@ static void add_to_histogram(sqlite3_context *context, int count, sqlite3_value 
 static void finish_histogram(sqlite3_context *context)
 {
 	const uint64_t *counts = sqlite3_aggregate_context(context, 0);
-	int first = 0, end = counts ? BUCKET_COUNT : 0;
+	int first = 0;
+	int end = counts ? BUCKET_COUNT : 0;
 	while (end && !counts[end - 1])
 		end--;
 	while (first < end && !counts[first])

@@ -121,23 +121,26 @@ static void continue_gathering(struct gatherer *gatherer)
 
 static void add_call(struct gatherer *gatherer, const struct call *call)
 {
-	const struct open_call *frame = call->frame, *first = call->outermost;
+	const struct open_call *frame = call->frame;
+	const struct open_call *first = call->outermost;
 	if (call->inherited || gatherer->visitor.done || !scan_wants(gatherer->scan, call->thread, frame->start_ns))
 		return;
-	struct call_row row = {{frame->id},
-			       0,
-			       call->task_id,
-			       frame->start_ns,
-			       call->time_ns,
-			       call->duration_ns,
-			       call->self_ns,
-			       call->parked_ns,
-			       call->off_cpu_ns,
-			       call->function,
-			       call->thread,
-			       (uint32_t)(frame - first),
-			       .outcome = call->outcome,
-			       call->recursive};
+	struct call_row row = {
+		.head = {frame->id},
+		.parent_id = 0,
+		.task_id = call->task_id,
+		.start_ns = frame->start_ns,
+		.end_ns = call->time_ns,
+		.duration_ns = call->duration_ns,
+		.self_ns = call->self_ns,
+		.parked_ns = call->parked_ns,
+		.off_cpu_ns = call->off_cpu_ns,
+		.function = call->function,
+		.thread = call->thread,
+		.depth = (uint32_t)(frame - first),
+		.outcome = call->outcome,
+		.recursive = call->recursive,
+	};
 	if (scan_uses(gatherer->scan, CALL_PARENT) && frame > first)
 		row.parent_id = id_of_shown(frame - 1, first);
 	for (const struct open_call *outer = first;
@@ -173,7 +176,8 @@ static struct call_visitor *split(const struct call_visitor *visitor)
 
 static void merge(struct call_visitor *visitor, struct call_visitor *other, const int64_t *ids)
 {
-	struct gatherer *whole = (struct gatherer *)visitor, *part = (struct gatherer *)other;
+	struct gatherer *whole = (struct gatherer *)visitor;
+	struct gatherer *part = (struct gatherer *)other;
 	const struct row_batch *batch = part->batch;
 	for (size_t at = 0; ids && !visitor->done && at < batch->rows.count; at += sizeof(struct call_row)) {
 		struct call_row *row = (struct call_row *)(batch->rows.items + at);
@@ -192,12 +196,13 @@ static void produce_calls(struct scan *scan)
 {
 	struct trace *trace = scan->reading->trace;
 	struct filter *filter = &scan->reading->filter;
-	struct gatherer gatherer = {{.leave = leave, .run_ordinary = run_ordinary, .split = split, .merge = merge},
-				    scan,
-				    &scan->batch,
-				    filter->only.count || filter->never.count || filter->under.count ||
-					    filter->threads.count || filter_picks_goroutines(filter) ||
-					    trace->roots.count};
+	struct gatherer gatherer = {
+		.visitor = {.leave = leave, .run_ordinary = run_ordinary, .split = split, .merge = merge},
+		.scan = scan,
+		.batch = &scan->batch,
+		.hides_calls = filter->only.count || filter->never.count || filter->under.count ||
+			       filter->threads.count || filter_picks_goroutines(filter) || trace->roots.count,
+	};
 	gatherer.visitor.wants_values = scan->columns % (1 << CALL_END) >> CALL_ARGUMENTS;
 	// A checkpoint does not say where the calls that are open there began.
 	bool uses_ids = scan_uses(scan, CALL_ID) || scan_uses(scan, CALL_PARENT) || scan->uses_row_ids;
@@ -300,12 +305,19 @@ static void call_cell(const struct scan *scan, const void *bytes, struct cursor 
 	}
 }
 
-const struct sql_table calls_table = {"calls",      "One row for each call, in no set order",
-				      CALL_COLUMNS, sizeof(struct call_row),
-				      true,         true,
-				      "function",   "tid",
-				      "start_ns",   produce_calls,
-				      call_cell};
+const struct sql_table calls_table = {
+	.name = "calls",
+	.help = "One row for each call, in no set order",
+	.columns = CALL_COLUMNS,
+	.row_size = sizeof(struct call_row),
+	.is_large = true,
+	.needs_times = true,
+	.function_column = "function",
+	.tid_column = "tid",
+	.time_column = "start_ns",
+	.produce = produce_calls,
+	.cell = call_cell,
+};
 
 enum hit_column {
 	HIT_NAME,
@@ -337,17 +349,19 @@ static void sight_hit(struct call_visitor *visitor, const struct event_context *
 	struct call hit;
 	if (!markers_describe_hit(scan->reading->trace, now, &hit, &values))
 		return;
-	struct call_row row = {.parent_id = hit.frame ? id_of_shown(hit.frame, now->stack->calls.items) : 0,
-			       hit.task_id,
-			       hit.time_ns,
-			       .function = hit.function,
-			       hit.thread};
+	struct call_row row = {
+		.parent_id = hit.frame ? id_of_shown(hit.frame, now->stack->calls.items) : 0,
+		.task_id = hit.task_id,
+		.start_ns = hit.time_ns,
+		.function = hit.function,
+		.thread = hit.thread,
+	};
 	visitor->done |= !scan_add(scan, &row, add_values(&row, &values), hit.thread, hit.time_ns);
 }
 
 static void produce_hits(struct scan *scan)
 {
-	struct gatherer gatherer = {{.sight = sight_hit}, scan};
+	struct gatherer gatherer = {.visitor = {.sight = sight_hit}, .scan = scan};
 	if (scan->reading->trace->markers.count)
 		scan_note_walk(scan, calls_walk(scan->reading->trace, &scan->reading->filter, &gatherer.visitor));
 }
@@ -380,9 +394,16 @@ static void hit_cell(const struct scan *scan, const void *bytes, struct cursor e
 	}
 }
 
-const struct sql_table probes_table = {"probes",    "One row for each hit of a static probe",
-				       HIT_COLUMNS, sizeof(struct call_row),
-				       true,        false,
-				       NULL,        "tid",
-				       "time_ns",   produce_hits,
-				       hit_cell};
+const struct sql_table probes_table = {
+	.name = "probes",
+	.help = "One row for each hit of a static probe",
+	.columns = HIT_COLUMNS,
+	.row_size = sizeof(struct call_row),
+	.is_large = true,
+	.needs_times = false,
+	.function_column = NULL,
+	.tid_column = "tid",
+	.time_column = "time_ns",
+	.produce = produce_hits,
+	.cell = hit_cell,
+};

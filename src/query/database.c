@@ -69,7 +69,7 @@ static int connect(sqlite3 *connection, void *database, int count, const char *c
 	if (status != SQLITE_OK)
 		return status;
 	struct virtual_table *connected = NEW(struct virtual_table);
-	*connected = (struct virtual_table){.database = database, *table};
+	*connected = (struct virtual_table){.database = database, .table = *table};
 	*out = &connected->base;
 	return SQLITE_OK;
 }
@@ -92,7 +92,8 @@ static bool holds_integers(const struct sql_table *table, int column)
 
 static enum use use_of(const struct sql_table *table, sqlite3_index_info *info, int index)
 {
-	int column = info->aConstraint[index].iColumn, op = info->aConstraint[index].op;
+	int column = info->aConstraint[index].iColumn;
+	int op = info->aConstraint[index].op;
 	bool equals = op == SQLITE_INDEX_CONSTRAINT_EQ;
 	if (is_column(table, column, table->function_column) && equals)
 		return sqlite3_vtab_in(info, index, 1) ? USE_FUNCTIONS : USE_FUNCTION;
@@ -347,12 +348,14 @@ static int filter(sqlite3_vtab_cursor *base, int number, const char *uses, int c
 		sqlite3_bind_value(cursor->lookup, 1, arguments[(number >> 8) - 1]);
 	} else if (!error) {
 		AUTO_FREE char *columns = must_strndup(uses, PLAN_COLUMNS_SIZE);
-		cursor->scan = (struct scan){reading,
-					     owner->table,
-					     strtoull(columns, NULL, 16),
-					     .uses_row_ids = owner->database->uses_row_ids,
-					     .tid = -1,
-					     .to_ns = UINT64_MAX};
+		cursor->scan = (struct scan){
+			.reading = reading,
+			.table = owner->table,
+			.columns = strtoull(columns, NULL, 16),
+			.uses_row_ids = owner->database->uses_row_ids,
+			.tid = -1,
+			.to_ns = UINT64_MAX,
+		};
 		cursor->batch.rows.count = 0;
 		for (int i = 0; i < count; i++)
 			constrain(&cursor->scan, (enum use)uses[PLAN_COLUMNS_SIZE + i], arguments[i]);

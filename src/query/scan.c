@@ -80,7 +80,7 @@ static void *produce(void *argument)
 struct error *scan_start(struct scan *scan)
 {
 	struct row_queue *queue = scan->queue = NEW(struct row_queue);
-	*queue = (struct row_queue){.lock = PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER};
+	*queue = (struct row_queue){.lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
 	struct error *error = thread_start(&queue->thread, produce, scan);
 	if (error) {
 		free(queue);

@@ -39,10 +39,11 @@ static void produce_functions(struct scan *scan)
 	VEC_EACH(totals, &profile.rows) {
 		static const unsigned percents[] = {0, 50, 99, 100};
 		bool whole = trace->functions.items[totals->function].demoted != DEMOTED_TO_UNPATCHED;
-		struct function_row row = {.figures = {whole ? totals_calls(totals) + totals->counted : UINT64_MAX,
-						       timed ? totals->total_ns : UINT64_MAX,
-						       timed ? totals->self_ns : UINT64_MAX},
-					   totals->function};
+		struct function_row row = {
+			.figures = {whole ? totals_calls(totals) + totals->counted : UINT64_MAX,
+				    timed ? totals->total_ns : UINT64_MAX, timed ? totals->self_ns : UINT64_MAX},
+			.function = totals->function,
+		};
 		for (size_t i = 0; i < ARRAY_SIZE(percents); i++)
 			row.figures[3 + i] =
 				totals_calls(totals) ? totals_percentile_ns(totals, percents[i]) : UINT64_MAX;
@@ -75,12 +76,14 @@ static void function_cell(const struct scan *scan, const void *bytes, struct cur
 	}
 }
 
-const struct sql_table functions_table = {"functions",
-					  "The rows of 'weft report'",
-					  FUNCTION_COLUMNS,
-					  sizeof(struct function_row),
-					  .produce = produce_functions,
-					  function_cell};
+const struct sql_table functions_table = {
+	.name = "functions",
+	.help = "The rows of 'weft report'",
+	.columns = FUNCTION_COLUMNS,
+	.row_size = sizeof(struct function_row),
+	.produce = produce_functions,
+	.cell = function_cell,
+};
 
 enum thread_column {
 	THREAD_PID,
@@ -123,12 +126,14 @@ static void thread_cell(const struct scan *scan, const void *row, struct cursor 
 		cell_text(result, column == THREAD_COMMAND ? process->command : *thread->name ? thread->name : NULL);
 }
 
-const struct sql_table threads_table = {"threads",
-					"One row for each thread, as it was last",
-					THREAD_COLUMNS,
-					sizeof(struct thread_row),
-					.produce = produce_threads,
-					thread_cell};
+const struct sql_table threads_table = {
+	.name = "threads",
+	.help = "One row for each thread, as it was last",
+	.columns = THREAD_COLUMNS,
+	.row_size = sizeof(struct thread_row),
+	.produce = produce_threads,
+	.cell = thread_cell,
+};
 
 enum goroutine_column {
 	GOROUTINE_FUNCTION = 7,
@@ -162,12 +167,13 @@ static void produce_goroutines(struct scan *scan)
 	scan_note_walk(scan, lives.summary);
 	VEC_EACH(life, &lives.lives) {
 		const struct identity *who = &life->who;
-		struct goroutine_row row = {.figures = {who->id, trace->processes.items[who->process].pid,
-							life->start_ns, life->end_ns, life->running_ns,
-							lives.has_states ? life->runnable_ns : UINT64_MAX,
-							lives.has_states ? life->blocked_ns : UINT64_MAX},
-					    who->from_c ? NO_INDEX : who->function,
-					    who->creator};
+		struct goroutine_row row = {
+			.figures = {who->id, trace->processes.items[who->process].pid, life->start_ns, life->end_ns,
+				    life->running_ns, lives.has_states ? life->runnable_ns : UINT64_MAX,
+				    lives.has_states ? life->blocked_ns : UINT64_MAX},
+			.function = who->from_c ? NO_INDEX : who->function,
+			.creator = who->creator,
+		};
 		AUTO_FREE char *labels = identity_labels(who);
 		if (who->shown && !scan_add(scan, &row, cursor_over(labels, strlen(labels) + 1), NO_INDEX, 0))
 			return;
@@ -187,9 +193,11 @@ static void goroutine_cell(const struct scan *scan, const void *bytes, struct cu
 							 column == GOROUTINE_CREATOR ? row->creator : row->function));
 }
 
-const struct sql_table goroutines_table = {"goroutines",
-					   "One row for each goroutine",
-					   GOROUTINE_COLUMNS,
-					   sizeof(struct goroutine_row),
-					   .produce = produce_goroutines,
-					   goroutine_cell};
+const struct sql_table goroutines_table = {
+	.name = "goroutines",
+	.help = "One row for each goroutine",
+	.columns = GOROUTINE_COLUMNS,
+	.row_size = sizeof(struct goroutine_row),
+	.produce = produce_goroutines,
+	.cell = goroutine_cell,
+};

@@ -59,11 +59,13 @@ static bool hear_wait(struct wait_listener *listener, const struct lock_wait *wa
 {
 	struct scan *scan = ((struct listener *)listener)->scan;
 	return add_row(scan,
-		       (struct wait_row){.task_id = wait->task_id,
-					 wait->start_ns,
-					 wait->end_ns - MIN(wait->start_ns, wait->end_ns),
-					 .thread = wait->thread,
-					 {wait->stack, .lock = wait->lock - 1}},
+		       (struct wait_row){
+			       .task_id = wait->task_id,
+			       .start_ns = wait->start_ns,
+			       .duration_ns = wait->end_ns - MIN(wait->start_ns, wait->end_ns),
+			       .thread = wait->thread,
+			       .key = {.stack = wait->stack, .lock = wait->lock - 1},
+		       },
 		       scan->reading->trace->frames.items);
 }
 
@@ -79,12 +81,14 @@ static bool hear_sleep(struct sleep_listener *listener, const struct sleeps *sle
 		       const struct sleep_row *sleep)
 {
 	return add_row(((struct listener *)listener)->scan,
-		       (struct wait_row){.task_id = end->current ? end->current->id : 0,
-					 end->time_ns - MIN(sleep->ns, end->time_ns),
-					 sleep->ns,
-					 sleep->queued_ns,
-					 end->thread,
-					 sleep->key},
+		       (struct wait_row){
+			       .task_id = end->current ? end->current->id : 0,
+			       .start_ns = end->time_ns - MIN(sleep->ns, end->time_ns),
+			       .duration_ns = sleep->ns,
+			       .queued_ns = sleep->queued_ns,
+			       .thread = end->thread,
+			       .key = sleep->key,
+		       },
 		       sleeps->frames.items);
 }
 
@@ -144,15 +148,29 @@ static void sleep_cell(const struct scan *scan, const void *bytes, struct cursor
 	}
 }
 
-const struct sql_table lock_waits_table = {"lock_waits", "One row for each wait for a lock, from 'record --locks'",
-					   WAIT_COLUMNS, sizeof(struct wait_row),
-					   true,         false,
-					   NULL,         "tid",
-					   "start_ns",   produce_waits,
-					   wait_cell};
-const struct sql_table sched_table = {"sched",       "One row for each time off the CPU, from 'record --sched'",
-				      SLEEP_COLUMNS, sizeof(struct wait_row),
-				      true,          false,
-				      NULL,          "tid",
-				      "start_ns",    produce_sleeps,
-				      sleep_cell};
+const struct sql_table lock_waits_table = {
+	.name = "lock_waits",
+	.help = "One row for each wait for a lock, from 'record --locks'",
+	.columns = WAIT_COLUMNS,
+	.row_size = sizeof(struct wait_row),
+	.is_large = true,
+	.needs_times = false,
+	.function_column = NULL,
+	.tid_column = "tid",
+	.time_column = "start_ns",
+	.produce = produce_waits,
+	.cell = wait_cell,
+};
+const struct sql_table sched_table = {
+	.name = "sched",
+	.help = "One row for each time off the CPU, from 'record --sched'",
+	.columns = SLEEP_COLUMNS,
+	.row_size = sizeof(struct wait_row),
+	.is_large = true,
+	.needs_times = false,
+	.function_column = NULL,
+	.tid_column = "tid",
+	.time_column = "start_ns",
+	.produce = produce_sleeps,
+	.cell = sleep_cell,
+};

@@ -22,9 +22,15 @@ static bool read_runs(struct event_chunk *chunk, const struct trace *trace, stru
 {
 	size_t next = 0;
 	while (cursor_left(&runs)) {
-		uint64_t thread = cursor_uleb(&runs), count = cursor_uleb(&runs);
-		struct event_run run = {(uint32_t)(thread >> 1), thread & 1, next, next + count,
-					cursor_slice(&extras, cursor_uleb(&runs))};
+		uint64_t thread = cursor_uleb(&runs);
+		uint64_t count = cursor_uleb(&runs);
+		struct event_run run = {
+			.thread = (uint32_t)(thread >> 1),
+			.starts_round = thread & 1,
+			.next = next,
+			.end = next + count,
+			.extras = cursor_slice(&extras, cursor_uleb(&runs)),
+		};
 		run.time_ns = cursor_uleb(&runs);
 		run.sp = (uint32_t)cursor_uleb(&runs);
 		if (runs.failed || extras.failed || thread >> 1 >= trace->threads.count || !count ||
@@ -62,7 +68,8 @@ static void append_whole_words(byte_vec *out, struct event *event, struct relati
 {
 	size_t count = event->value - WORDS_ARE_RELATIVE;
 	VEC_RESERVE(out, out->count + WORDS_HEAD_SIZE + count * LONGEST_LEB);
-	uint8_t *start = out->items + out->count, *end = start + WORDS_HEAD_SIZE;
+	uint8_t *start = out->items + out->count;
+	uint8_t *end = start + WORDS_HEAD_SIZE;
 	for (size_t i = 0; i < count; i++)
 		end = put_sleb(end, (int64_t)(base->words[i] += (uint64_t)cursor_sleb(&event->more)));
 	// With no bytes, the words are unknown.
@@ -75,7 +82,8 @@ static void append_whole_words(byte_vec *out, struct event *event, struct relati
 // Appends the run's extras to `whole_extras`.
 static void resolve_run(struct event_chunk *chunk, struct event_run run, struct relative_base *bases)
 {
-	const uint8_t *copied = run.extras.at, *end = run.extras.end;
+	const uint8_t *copied = run.extras.at;
+	const uint8_t *end = run.extras.end;
 	while (run.next < run.end) {
 		uint16_t symbol = chunk->symbols[run.next];
 		struct event event = event_run_next(chunk, &run);

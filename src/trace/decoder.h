@@ -51,8 +51,14 @@ static inline struct event event_run_next(const struct event_chunk *chunk, struc
 	run->time_ns += delta;
 	run->sp += shape.sp_change;
 	uint64_t value = UNLIKELY(shape.kind >= FIRST_EVENT_WITH_VALUE) ? cursor_uleb(&run->extras) : 0;
-	struct event event = {shape.kind,   shape.detail, run->sp,
-			      run->time_ns, value,        .position = (uint32_t)run->next - 1};
+	struct event event = {
+		.kind = shape.kind,
+		.detail = shape.detail,
+		.sp = run->sp,
+		.time_ns = run->time_ns,
+		.value = value,
+		.position = (uint32_t)run->next - 1,
+	};
 	if (UNLIKELY(shape.kind >= FIRST_EVENT_WITH_MORE))
 		event.more = cursor_slice(&run->extras, cursor_uleb(&run->extras));
 	return event;

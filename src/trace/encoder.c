@@ -7,8 +7,11 @@ enum {
 
 void encoder_init(struct encoder *encoder, struct trace_writer *writer)
 {
-	*encoder = (struct encoder){writer, .symbols = NEW_ARRAY(uint16_t, MAX_CHUNK_EVENTS),
-				    .deltas = NEW_ARRAY(uint8_t, MAX_CHUNK_EVENTS)};
+	*encoder = (struct encoder){
+		.writer = writer,
+		.symbols = NEW_ARRAY(uint16_t, MAX_CHUNK_EVENTS),
+		.deltas = NEW_ARRAY(uint8_t, MAX_CHUNK_EVENTS),
+	};
 	map_reserve(&encoder->symbol_by_key, SYMBOL_SLOTS);
 }
 

@@ -22,7 +22,8 @@ struct fields {
 
 static bool unpack_column(struct cursor *payload, ZSTD_DCtx *decompressor, byte_vec *column)
 {
-	uint32_t size = cursor_u32(payload), packed_size = cursor_u32(payload);
+	uint32_t size = cursor_u32(payload);
+	uint32_t packed_size = cursor_u32(payload);
 	const uint8_t *packed = cursor_take(payload, packed_size);
 	if (payload->failed || size > MAX_CHUNK_SIZE)
 		return false;
@@ -60,15 +61,17 @@ void chunk_columns_deinit(struct chunk_columns *columns)
 static void read_start(struct trace *trace, struct fields *fields)
 {
 	const uint64_t *n = fields->numbers;
-	trace->start = (struct trace_start){n[0],
-					    n[1],
-					    n[2],
-					    n[3],
-					    MIN(n[4], UINT32_MAX),
-					    MIN(n[5], UINT32_MAX),
-					    .features = n[6],
-					    .kernel = n[7] < KERNEL_KIND_COUNT ? n[7] : KERNEL_NONE,
-					    n[8]};
+	trace->start = (struct trace_start){
+		.wall_ns = n[0],
+		.clock = n[1],
+		.precise = n[2],
+		.attached = n[3],
+		.probe_cost_ps = MIN(n[4], UINT32_MAX),
+		.probe_error_ps = MIN(n[5], UINT32_MAX),
+		.features = n[6],
+		.kernel = n[7] < KERNEL_KIND_COUNT ? n[7] : KERNEL_NONE,
+		.min_duration_ns = n[8],
+	};
 	trace->start.version = cursor_string(&fields->strings);
 	trace->start.host = cursor_string(&fields->strings);
 	trace->start.command = cursor_string(&fields->strings);
@@ -77,8 +80,11 @@ static void read_start(struct trace *trace, struct fields *fields)
 
 static bool read_function(struct trace *trace, struct fields *fields)
 {
-	struct trace_function function = {(uint32_t)fields->numbers[0], .address = fields->numbers[1],
-					  .symbols = (const char *)fields->strings.at};
+	struct trace_function function = {
+		.module = (uint32_t)fields->numbers[0],
+		.address = fields->numbers[1],
+		.symbols = (const char *)fields->strings.at,
+	};
 	for (; cursor_left(&fields->strings) && function.symbol_count < MAX_ALIASES; function.symbol_count++)
 		cursor_string(&fields->strings);
 	if (fields->numbers[0] >= trace->modules.count || !function.symbol_count || fields->strings.failed)
@@ -98,8 +104,16 @@ static bool read_goroutine(struct trace *trace, const struct fields *fields)
 	if (n[0] >= trace->processes.count || MAX(n[2], n[3]) > trace->functions.count || n[4] > TASK_STOPPED ||
 	    n[5] > trace->texts.count)
 		return false;
-	VEC_PUSH(&trace->goroutines, (struct trace_task){n[1], (uint32_t)n[0], (uint32_t)n[2] - 1, (uint32_t)n[3] - 1,
-							 (uint32_t)n[4], (uint32_t)n[5] - 1, fields->strings, n[6]});
+	VEC_PUSH(&trace->goroutines, (struct trace_task){
+					     .id = n[1],
+					     .process = (uint32_t)n[0],
+					     .function = (uint32_t)n[2] - 1,
+					     .creator = (uint32_t)n[3] - 1,
+					     .state = (uint32_t)n[4],
+					     .reason = (uint32_t)n[5] - 1,
+					     .labels = fields->strings,
+					     .time_ns = n[6],
+				     });
 	return true;
 }
 
@@ -108,9 +122,12 @@ static bool read_lock_record(struct trace *trace, uint64_t type, const uint64_t 
 	if (type == RECORD_FRAME && n[0] <= trace->frames.count && n[1] <= trace->functions.count)
 		VEC_PUSH(&trace->frames, (struct trace_frame){(uint32_t)n[0], (uint32_t)n[1] - 1});
 	else if (type == RECORD_LOCK && n[0] < trace->processes.count && n[3] <= trace->frames.count)
-		VEC_PUSH(&trace->locks,
-			 (struct trace_lock){n[1], (uint32_t)n[0], n[2] < LOCK_KIND_COUNT ? (uint32_t)n[2] : LOCK_FUTEX,
-					     (uint32_t)n[3]});
+		VEC_PUSH(&trace->locks, (struct trace_lock){
+						.address = n[1],
+						.process = (uint32_t)n[0],
+						.kind = n[2] < LOCK_KIND_COUNT ? (uint32_t)n[2] : LOCK_FUTEX,
+						.stack = (uint32_t)n[3],
+					});
 	else if (type == RECORD_LOCK_NAME && n[0] < trace->locks.count)
 		trace->locks.items[n[0]].name = text;
 	else
@@ -122,10 +139,15 @@ static bool read_demotion(struct trace *trace, const uint64_t *n)
 {
 	if (n[1] >= trace->processes.count || n[2] >= trace->functions.count)
 		return false;
-	uint8_t to = n[3] == DEMOTED_TO_COUNTED ? DEMOTED_TO_COUNTED : DEMOTED_TO_UNPATCHED,
-		*worst = &trace->functions.items[n[2]].demoted;
+	uint8_t to = n[3] == DEMOTED_TO_COUNTED ? DEMOTED_TO_COUNTED : DEMOTED_TO_UNPATCHED;
+	uint8_t *worst = &trace->functions.items[n[2]].demoted;
 	uint64_t time_ns = MAX(n[0], trace->demotions.count ? VEC_LAST(&trace->demotions).time_ns : 0);
-	VEC_PUSH(&trace->demotions, (struct trace_demotion){time_ns, (uint32_t)n[1], (uint32_t)n[2], to});
+	VEC_PUSH(&trace->demotions, (struct trace_demotion){
+					    .time_ns = time_ns,
+					    .process = (uint32_t)n[1],
+					    .function = (uint32_t)n[2],
+					    .to = to,
+				    });
 	*worst = MAX(*worst, to);
 	return true;
 }
@@ -177,14 +199,22 @@ static bool read_record(struct trace *trace, uint64_t type, struct fields *field
 {
 	const uint64_t *n = fields->numbers;
 	struct cursor rest = fields->strings;
-	const char *first = cursor_string(&rest), *second = cursor_string(&rest);
+	const char *first = cursor_string(&rest);
+	const char *second = cursor_string(&rest);
 	switch (type) {
 	case RECORD_START:
 		read_start(trace, fields);
 		return true;
 	case RECORD_END:
-		trace->end =
-			(struct trace_end){n[0], n[1], n[2], n[3], n[4], MIN(n[5], UINT32_MAX), MIN(n[6], UINT32_MAX)};
+		trace->end = (struct trace_end){
+			.duration_ns = n[0],
+			.events = n[1],
+			.calls = n[2],
+			.lost_events = n[3],
+			.failed = n[4],
+			.probe_cost_ps = MIN(n[5], UINT32_MAX),
+			.probe_error_ps = MIN(n[6], UINT32_MAX),
+		};
 		if (trace->end.probe_cost_ps) {
 			trace->start.probe_cost_ps = trace->end.probe_cost_ps;
 			trace->start.probe_error_ps = trace->end.probe_error_ps;
@@ -192,8 +222,12 @@ static bool read_record(struct trace *trace, uint64_t type, struct fields *field
 		return trace->has_end = true;
 	case RECORD_PROCESS:
 		VEC_PUSH(&trace->processes,
-			 (struct trace_process){(uint32_t)n[0], (uint32_t)n[1], first,
-						n[2] <= ORIGIN_EXEC ? (enum process_origin)n[2] : ORIGIN_UNKNOWN});
+			 (struct trace_process){
+				 .pid = (uint32_t)n[0],
+				 .parent_pid = (uint32_t)n[1],
+				 .command = first,
+				 .origin = n[2] <= ORIGIN_EXEC ? (enum process_origin)n[2] : ORIGIN_UNKNOWN,
+			 });
 		return true;
 	case RECORD_THREAD:
 		if (n[0] < trace->processes.count)
@@ -204,7 +238,8 @@ static bool read_record(struct trace *trace, uint64_t type, struct fields *field
 			trace->threads.items[n[0]].name = first;
 		return n[0] < trace->threads.count;
 	case RECORD_MODULE:
-		VEC_PUSH(&trace->modules, (struct trace_module){first, basename(first), second});
+		VEC_PUSH(&trace->modules,
+			 (struct trace_module){.path = first, .name = basename(first), .build_id = second});
 		trace->has_tasks |= n[0] & 1;
 		return true;
 	case RECORD_MODULE_COUNTS:
@@ -215,7 +250,12 @@ static bool read_record(struct trace *trace, uint64_t type, struct fields *field
 		return true;
 	case RECORD_SKIPPED:
 		if (n[0] < trace->modules.count)
-			VEC_PUSH(&trace->skipped, (struct trace_skipped){(uint32_t)n[0], n[1], first, second});
+			VEC_PUSH(&trace->skipped, (struct trace_skipped){
+							  .module = (uint32_t)n[0],
+							  .address = n[1],
+							  .symbol = first,
+							  .reason = second,
+						  });
 		return n[0] < trace->modules.count;
 	case RECORD_FUNCTION:
 		return read_function(trace, fields);

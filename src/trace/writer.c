@@ -65,8 +65,13 @@ static struct error *open_output(struct trace_writer *writer)
 static struct trace_writer *create(const char *path)
 {
 	struct trace_writer *writer = NEW(struct trace_writer);
-	*writer = (struct trace_writer){-1, must_strdup(path), .compressor = ZSTD_createCCtx(),
-					.entropy_coder = ZSTD_createCCtx(), .skimmer = ZSTD_createCCtx()};
+	*writer = (struct trace_writer){
+		.fd = -1,
+		.path = must_strdup(path),
+		.compressor = ZSTD_createCCtx(),
+		.entropy_coder = ZSTD_createCCtx(),
+		.skimmer = ZSTD_createCCtx(),
+	};
 	ZSTD_CCtx_setParameter(writer->compressor, ZSTD_c_compressionLevel, 1);
 	// Time deltas repeat only by chance. Looking for matches in them costs more than all other work, and gains
 	// nothing.

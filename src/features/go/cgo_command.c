@@ -39,7 +39,7 @@ static struct stage_cost counted(const struct averages *averages, const struct s
 static struct averages averages_of(const struct crossing *crossing)
 {
 	const struct stage *root = crossing->stages.items;
-	struct averages averages = {root->usual.calls > 0};
+	struct averages averages = {.usual = root->usual.calls > 0};
 	averages.crossings = MAX(counted(&averages, root).calls, 1);
 	VEC_EACH(stage, &crossing->stages) {
 		averages.ns += counted(&averages, stage).ns;
@@ -59,8 +59,8 @@ static uint64_t each(const struct averages *averages, uint64_t total)
 static char *draw_bar(uint64_t before_ns, uint64_t ns, uint64_t total_ns)
 {
 	double scale = BAR_WIDTH / (double)MAX(total_ns, 1);
-	unsigned from = (unsigned)((double)before_ns * scale + 0.5),
-		 to = (unsigned)((double)(before_ns + ns) * scale + 0.5);
+	unsigned from = (unsigned)((double)before_ns * scale + 0.5);
+	unsigned to = (unsigned)((double)(before_ns + ns) * scale + 0.5);
 	byte_vec bar = {0};
 	for (unsigned i = 0; i < BAR_WIDTH; i++) {
 		const char *cell = i >= from && i < to ? "█" : i == MIN(from, BAR_WIDTH - 1) && from == to ? "|" : "·";
@@ -146,7 +146,8 @@ struct walk_summary cgo_print(struct reading *reading, bool by_thread)
 {
 	AUTO(crossings_deinit) struct crossings crossings;
 	crossings_init(&crossings, reading->trace, &reading->filter, by_thread);
-	uint64_t count = crossings.crossings.count, shown = MIN(count, reading->limit);
+	uint64_t count = crossings.crossings.count;
+	uint64_t shown = MIN(count, reading->limit);
 	if (reading->format == OUTPUT_JSON)
 		json_open(&reading->json, "crossings", '[');
 	for (uint64_t i = 0; i < shown; i++)
@@ -182,5 +183,10 @@ static int run(const struct command *command, int argc, char **argv)
 	return conclude(NULL, EXIT_FAILURE);
 }
 
-const struct command cgo_command = {"cgo", "Show what each stage of a cgo call costs", "weft cgo [OPTION...] [TRACE]",
-				    "weft cgo --by-thread", run};
+const struct command cgo_command = {
+	.name = "cgo",
+	.summary = "Show what each stage of a cgo call costs",
+	.usage = "weft cgo [OPTION...] [TRACE]",
+	.example = "weft cgo --by-thread",
+	.run = run,
+};

@@ -107,7 +107,7 @@ static void follow_phases(struct collector *collector, const struct event_contex
 		world->starter_id = id;
 	} else if (step == GC_STOP_WORLD) {
 		uint64_t start_ns = now->in_window ? now->time_ns : NOT_SEEN;
-		world->pause = (struct pause){start_ns, .task_id = id, .process = now->process};
+		world->pause = (struct pause){.start_ns = start_ns, .task_id = id, .process = now->process};
 		world->paused = true;
 	} else if (step == GC_WORLD_STOPPED) {
 		world->pause.stopping_ns = now->time_ns - MIN(world->pause.start_ns, now->time_ns);
@@ -122,8 +122,11 @@ static struct task begin_task(struct collector *collector, const struct event_co
 {
 	// The collector also looks at the dead.
 	struct suspect *suspect = now->subject ? find_suspect(collector, now->subject, true) : NULL;
-	return (struct task){suspect ? (uint32_t)(suspect - collector->suspects.items) + 1 : 0, now->time_ns,
-			     now->clock};
+	return (struct task){
+		.suspect = suspect ? (uint32_t)(suspect - collector->suspects.items) + 1 : 0,
+		.start_ns = now->time_ns,
+		.start_clock = now->clock,
+	};
 }
 
 static void end_suspension(struct collector *collector, const struct event_context *now, struct task task)
@@ -142,7 +145,7 @@ static void end_scan(struct collector *collector, const struct event_context *no
 {
 	struct suspect *suspect = &collector->suspects.items[task.suspect - 1];
 	uint64_t ns = clock_span_ns(task.start_clock, now->clock);
-	VEC_PUSH(&suspect->scans, (struct scan){task.start_ns, ns, task.count});
+	VEC_PUSH(&suspect->scans, (struct scan){.reading = task.start_ns, .table = ns, .columns = task.count});
 	suspect->scan_ns += ns;
 	suspect->frames += task.count;
 	marking_cycle(collector, now)->scan_ns += ns;
@@ -174,7 +177,7 @@ static uint32_t obstacle_for(struct suspect *suspect, uint32_t function)
 	while (at < suspect->obstacles.count && suspect->obstacles.items[at].function != function)
 		at++;
 	if (at == suspect->obstacles.count)
-		VEC_PUSH(&suspect->obstacles, (struct obstacle){function, NO_INDEX});
+		VEC_PUSH(&suspect->obstacles, (struct obstacle){.function = function, .caller = NO_INDEX});
 	return at;
 }
 
@@ -184,8 +187,8 @@ static void take_sample(const struct trace *trace, struct suspect *suspect, stru
 	uint32_t caller = NO_INDEX;
 	suspect->last_stack.count = 0;
 	while (cursor_left(&functions) && caller == NO_INDEX && suspect->obstacles.count < MAX_OBSTACLES) {
-		uint32_t function = trace_function_in(trace, cursor_uleb(&functions)),
-			 at = obstacle_for(suspect, function);
+		uint32_t function = trace_function_in(trace, cursor_uleb(&functions));
+		uint32_t at = obstacle_for(suspect, function);
 		bool repeated = false;
 		VEC_EACH(inner, &suspect->last_stack)
 			repeated |= *inner == at;
@@ -263,7 +266,8 @@ static int compare_obstacles(const void *a, const void *b)
 
 static int compare_suspects(const void *left, const void *right)
 {
-	const struct suspect *a = left, *b = right;
+	const struct suspect *a = left;
+	const struct suspect *b = right;
 	return a->suspend_ns != b->suspend_ns ? COMPARE(b->suspend_ns, a->suspend_ns) : COMPARE(a->who.id, b->who.id);
 }
 
@@ -279,10 +283,12 @@ static void keep_cycles_in_window(struct collector *collector)
 
 void collector_init(struct collector *collector, struct trace *trace, struct filter *filter)
 {
-	*collector = (struct collector){{.sight = sight},
-					.trace = trace,
-					.worlds = NEW_ARRAY(struct world, trace->processes.count * MAX_RUNTIMES),
-					.workers = NEW_ARRAY(struct worker, trace->threads.count)};
+	*collector = (struct collector){
+		.visitor = {.sight = sight},
+		.trace = trace,
+		.worlds = NEW_ARRAY(struct world, trace->processes.count * MAX_RUNTIMES),
+		.workers = NEW_ARRAY(struct worker, trace->threads.count),
+	};
 	collector->summary = calls_walk(trace, filter, &collector->visitor);
 	keep_cycles_in_window(collector);
 	VEC_EACH(suspect, &collector->suspects) {

@@ -34,12 +34,20 @@ static bool ends_with_name(const char *symbol, const char *name)
 static uint32_t add_node(struct crossings *crossings, uint32_t parent, uint32_t function, uint32_t crossing)
 {
 	uint32_t index = (uint32_t)crossings->nodes.count;
-	struct stage_node node = {function, parent, crossing, NO_INDEX, NO_INDEX, NO_INDEX};
+	struct stage_node node = {
+		.function = function,
+		.parent = parent,
+		.crossing = crossing,
+		.first_child = NO_INDEX,
+		.last_child = NO_INDEX,
+		.next = NO_INDEX,
+	};
 	const struct crossing *owner = &crossings->crossings.items[crossing];
 	const char *symbol = symbol_of(crossings, function);
 	if (parent != NO_INDEX) {
 		struct stage_node *above = &crossings->nodes.items[parent];
-		const char *caller = symbol_of(crossings, above->function), *name = crossings->short_names[owner->root];
+		const char *caller = symbol_of(crossings, above->function);
+		const char *name = crossings->short_names[owner->root];
 		// In a stripped program only its place tells the C side of the call.
 		node.calls_target = owner->to_go ? cgo_exported_name(symbol) != NULL
 						 : !strcmp(caller, "runtime.asmcgocall") &&
@@ -66,10 +74,15 @@ static uint32_t enter_root(struct crossings *crossings, const struct call *call)
 	uint64_t key = UINT64_C(1) << 63 | (uint64_t)call->function << 32 | thread;
 	uint32_t node = map_get(&crossings->node_by_key, key);
 	if (node == NO_INDEX) {
-		VEC_PUSH(&crossings->crossings,
-			 (struct crossing){!cgo_called_name(symbol_of(crossings, call->function)), call->function,
-					   thread, crossings->short_names[call->function],
-					   (uint32_t)crossings->nodes.count, .slowest = NO_INDEX, .fastest = NO_INDEX});
+		VEC_PUSH(&crossings->crossings, (struct crossing){
+							.to_go = !cgo_called_name(symbol_of(crossings, call->function)),
+							.root = call->function,
+							.thread = thread,
+							.name = crossings->short_names[call->function],
+							.node = (uint32_t)crossings->nodes.count,
+							.slowest = NO_INDEX,
+							.fastest = NO_INDEX,
+						});
 		node = add_node(crossings, NO_INDEX, call->function, (uint32_t)crossings->crossings.count - 1);
 		map_put(&crossings->node_by_key, key, node);
 	}
@@ -78,7 +91,7 @@ static uint32_t enter_root(struct crossings *crossings, const struct call *call)
 	if (first) {
 		map_put(&crossings->share_by_key, share_key(crossings, crossing, call->thread),
 			(uint32_t)crossings->shares.count);
-		VEC_PUSH(&crossings->shares, (struct thread_share){crossing, call->thread});
+		VEC_PUSH(&crossings->shares, (struct thread_share){.crossing = crossing, .thread = call->thread});
 	}
 	first &= map_get(&crossings->earlier, share_key(crossings, crossing, call->thread)) == NO_INDEX;
 	return node << 1 | (first && crossings->crossings.items[crossing].to_go);
@@ -149,8 +162,8 @@ static void leave(struct call_visitor *visitor, const struct call *call)
 	struct stage_node *node = &crossings->nodes.items[call->tag >> 1];
 	struct stage_cost cost = {1, call->duration_ns, call->events};
 	// Unlike self time, a stage's own includes being parked, as when it waits for a P.
-	uint64_t *children_ns = children_of(crossings, call->stack, call->depth),
-		 own_ns = call->duration_ns - MIN(*children_ns, call->duration_ns);
+	uint64_t *children_ns = children_of(crossings, call->stack, call->depth);
+	uint64_t own_ns = call->duration_ns - MIN(*children_ns, call->duration_ns);
 	*children_ns = 0;
 	if (node->parent != NO_INDEX)
 		*children_of(crossings, call->stack, call->depth - 1) += call->duration_ns;
@@ -179,7 +192,13 @@ static void take_out(struct stage_cost *total, struct stage_cost part)
 static void add_stage(struct crossings *crossings, struct crossing *crossing, const struct stage_node *node,
 		      uint32_t depth, struct map *stage_by_function)
 {
-	struct stage own = {node->function, depth, node->all, node->first, usual_cost(node)};
+	struct stage own = {
+		.function = node->function,
+		.depth = depth,
+		.all = node->all,
+		.first = node->first,
+		.usual = usual_cost(node),
+	};
 	for (uint32_t child = node->first_child; child != NO_INDEX; child = crossings->nodes.items[child].next) {
 		take_out(&own.all, crossings->nodes.items[child].all);
 		take_out(&own.first, crossings->nodes.items[child].first);
@@ -249,9 +268,10 @@ static void find_roots(struct crossings *crossings)
 
 static int compare_crossings(const void *left, const void *right, void *nodes)
 {
-	const struct crossing *a = left, *b = right;
-	uint64_t a_ns = ((struct stage_node *)nodes)[a->node].all.ns,
-		 b_ns = ((struct stage_node *)nodes)[b->node].all.ns;
+	const struct crossing *a = left;
+	const struct crossing *b = right;
+	uint64_t a_ns = ((struct stage_node *)nodes)[a->node].all.ns;
+	uint64_t b_ns = ((struct stage_node *)nodes)[b->node].all.ns;
 	return a_ns != b_ns ? COMPARE(b_ns, a_ns) : COMPARE(a->node, b->node);
 }
 
@@ -275,7 +295,11 @@ static void find_earlier(struct crossings *crossings, uint64_t from_ns)
 void crossings_init(struct crossings *crossings, struct trace *trace, struct filter *filter, bool by_thread)
 {
 	*crossings = (struct crossings){
-		{enter, leave}, trace, by_thread, .short_names = NEW_ARRAY(const char *, trace->functions.count)};
+		.visitor = {.enter = enter, .leave = leave},
+		.trace = trace,
+		.by_thread = by_thread,
+		.short_names = NEW_ARRAY(const char *, trace->functions.count),
+	};
 	find_roots(crossings);
 	if (filter->from_ns)
 		find_earlier(crossings, filter->from_ns);

@@ -109,7 +109,8 @@ static void print_cycles(struct reading *reading, const struct collector *collec
 
 static void print_other_pauses(struct reading *reading, const struct collector *collector)
 {
-	uint64_t total_ns = 0, longest_ns = 0;
+	uint64_t total_ns = 0;
+	uint64_t longest_ns = 0;
 	struct table table;
 	table_begin(&table, reading->format, &reading->json, "other_pauses", PAUSE_COLUMNS, ARRAY_SIZE(PAUSE_COLUMNS));
 	VEC_EACH(pause, &collector->other_pauses) {
@@ -282,5 +283,10 @@ static int run(const struct command *command, int argc, char **argv)
 	return conclude(NULL, EXIT_FAILURE);
 }
 
-const struct command gc_command = {"gc", "Show Go's collections, and what held them up", "weft gc [OPTION...] [TRACE]",
-				   "weft gc --goroutine main.worker", run};
+const struct command gc_command = {
+	.name = "gc",
+	.summary = "Show Go's collections, and what held them up",
+	.usage = "weft gc [OPTION...] [TRACE]",
+	.example = "weft gc --goroutine main.worker",
+	.run = run,
+};

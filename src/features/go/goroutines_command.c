@@ -42,7 +42,8 @@ typedef VEC(struct group) group_vec;
 
 static int compare_waits(const void *left, const void *right)
 {
-	const struct wait *a = left, *b = right;
+	const struct wait *a = left;
+	const struct wait *b = right;
 	return a->ns != b->ns ? COMPARE(b->ns, a->ns) : COMPARE(a->cause, b->cause);
 }
 
@@ -54,7 +55,7 @@ static void add_causes(wait_vec *causes, const struct lives *lives, const struct
 		while (i < causes->count && causes->items[i].cause != wait->cause)
 			i++;
 		if (i == causes->count)
-			VEC_PUSH(causes, (struct wait){wait->cause});
+			VEC_PUSH(causes, (struct wait){.cause = wait->cause});
 		causes->items[i].count += wait->count;
 		causes->items[i].ns += wait->ns;
 	}
@@ -77,7 +78,8 @@ static void add_member(struct group *group, const struct lives *lives, const str
 
 static int compare_groups(const void *left, const void *right)
 {
-	const struct group *a = left, *b = right;
+	const struct group *a = left;
+	const struct group *b = right;
 	return a->running_ns != b->running_ns ? COMPARE(b->running_ns, a->running_ns) : COMPARE(a->first, b->first);
 }
 
@@ -92,7 +94,7 @@ static void groups_init(group_vec *groups, const struct lives *lives, bool each)
 		uint32_t index = each ? NO_INDEX : map_get(&group_by_start, key);
 		if (index == NO_INDEX) {
 			map_put(&group_by_start, key, index = (uint32_t)groups->count);
-			VEC_PUSH(groups, (struct group){life});
+			VEC_PUSH(groups, (struct group){.first = life});
 		}
 		add_member(&groups->items[index], lives, life);
 	}
@@ -293,6 +295,10 @@ static int run(const struct command *command, int argc, char **argv)
 	return conclude(NULL, EXIT_FAILURE);
 }
 
-const struct command goroutines_command = {"goroutines", "Show how goroutines spent their time",
-					   "weft goroutines [OPTION...] [TRACE]", "weft goroutines --goroutine 17",
-					   run};
+const struct command goroutines_command = {
+	.name = "goroutines",
+	.summary = "Show how goroutines spent their time",
+	.usage = "weft goroutines [OPTION...] [TRACE]",
+	.example = "weft goroutines --goroutine 17",
+	.run = run,
+};

@@ -79,7 +79,8 @@ static void add_row(struct table *table, const struct page *page, const struct l
 {
 	const struct trace *trace = page->reading->trace;
 	const struct trace_lock *lock = &trace->locks.items[totals->lock];
-	bool counted = lock->kind <= LOCK_SEMAPHORE, in_go = !counted && !totals->futex_waits;
+	bool counted = lock->kind <= LOCK_SEMAPHORE;
+	bool in_go = !counted && !totals->futex_waits;
 	AUTO_FREE char *name = lock_name(page->reading->trace, totals->lock);
 	table_text(table, name);
 	table_number(table, lock->address);
@@ -173,7 +174,8 @@ static void print_locks(struct page *page, bool idle)
 
 static void write_edge(struct reading *reading, const struct order_edge *edge)
 {
-	AUTO_FREE char *held = lock_name(reading->trace, edge->held), *taken = lock_name(reading->trace, edge->taken);
+	AUTO_FREE char *held = lock_name(reading->trace, edge->held);
+	AUTO_FREE char *taken = lock_name(reading->trace, edge->taken);
 	json_open(&reading->json, NULL, '{');
 	json_string(&reading->json, "held", held);
 	json_string(&reading->json, "taken", taken);
@@ -223,8 +225,8 @@ static void print_cycles(const struct reading *reading, const cycle_vec *cycles,
 		puts(stuck ? "\nDeadlock when the recording ended:"
 			   : "\nThese locks are taken in a cycle, which can deadlock:");
 		VEC_EACH(edge, &cycles->items[i].edges) {
-			AUTO_FREE char *held = lock_name(reading->trace, edge->held),
-				       *taken = lock_name(reading->trace, edge->taken);
+			AUTO_FREE char *held = lock_name(reading->trace, edge->held);
+			AUTO_FREE char *taken = lock_name(reading->trace, edge->taken);
 			AUTO_FREE char *line = stack_line(reading->trace, reading->trace->frames.items, edge->stack);
 			AUTO_FREE char *text =
 				stuck ? must_format("thread %u holds %s and waits for %s",
@@ -279,5 +281,10 @@ static int run(const struct command *command, int argc, char **argv)
 	return conclude(NULL, EXIT_FAILURE);
 }
 
-const struct command locks_command = {"locks", "Show locks, who waited for them and who held them",
-				      "weft locks [OPTION...] [TRACE]", "weft locks --lock 'cache_*'", run};
+const struct command locks_command = {
+	.name = "locks",
+	.summary = "Show locks, who waited for them and who held them",
+	.usage = "weft locks [OPTION...] [TRACE]",
+	.example = "weft locks --lock 'cache_*'",
+	.run = run,
+};

@@ -62,15 +62,17 @@ static void begin_wait(struct locks *locks, struct lock_wait *wait, uint32_t loc
 		       const struct event_context *now, bool counts)
 {
 	struct lock_totals *totals = &locks->totals.items[lock];
-	*wait = (struct lock_wait){lock + 1,
-				   stack,
-				   now->time_ns,
-				   now->time_ns,
-				   now->current ? now->current->id : 0,
-				   now->thread,
-				   .counts = counts,
-				   .chosen = is_chosen(locks, now) && now->is_under,
-				   .is_under = now->is_under};
+	*wait = (struct lock_wait){
+		.lock = lock + 1,
+		.stack = stack,
+		.start_ns = now->time_ns,
+		.end_ns = now->time_ns,
+		.task_id = now->current ? now->current->id : 0,
+		.thread = now->thread,
+		.counts = counts,
+		.chosen = is_chosen(locks, now) && now->is_under,
+		.is_under = now->is_under,
+	};
 	if (locks->listener && locks->listener->tag)
 		wait->tag = locks->listener->tag(locks->listener, now);
 	if (!totals->waiting++)
@@ -87,7 +89,13 @@ static void end_wait(struct locks *locks, struct lock_wait *wait)
 	// One that began before the window has its part within it.
 	if (wait->counts || (wait->chosen && ns)) {
 		spread_add(&totals->wait, ns);
-		tally(locks, (struct stack_tally){wait->lock - 1, ROLE_WAITER, wait->stack, 1, ns});
+		tally(locks, (struct stack_tally){
+				     .lock = wait->lock - 1,
+				     .role = ROLE_WAITER,
+				     .stack = wait->stack,
+				     .count = 1,
+				     .ns = ns,
+			     });
 		if (locks->listener && !locks->listener->hear(locks->listener, wait))
 			locks->visitor.done = true;
 	}
@@ -118,7 +126,12 @@ static void add_edges(struct locks *locks, const struct locker *locker, struct o
 		uint32_t index = map_get(&locks->edge_by_key, key);
 		if (index == NO_INDEX) {
 			map_put(&locks->edge_by_key, key, index = (uint32_t)locks->edges.count);
-			VEC_PUSH(&locks->edges, (struct order_edge){held->lock, edge.taken, edge.stack, edge.thread});
+			VEC_PUSH(&locks->edges, (struct order_edge){
+							.held = held->lock,
+							.taken = edge.taken,
+							.stack = edge.stack,
+							.thread = edge.thread,
+						});
 		}
 		locks->edges.items[index].count++;
 		locks->edges.items[index].exclusive |= edge.exclusive || !held->shared;
@@ -131,12 +144,14 @@ static void acquire(struct locks *locks, struct locker *locker, const struct eve
 	struct lock_totals *totals = &locks->totals.items[lock];
 	struct held_lock *again = find_held(locker, lock);
 	uint32_t flags = now->event->detail;
-	bool waited = locker->wait.lock == lock + 1, was_held = (flags & LOCK_STEP_WAS_HELD) && !again;
+	bool waited = locker->wait.lock == lock + 1;
+	bool was_held = (flags & LOCK_STEP_WAS_HELD) && !again;
 	stack = waited ? locker->wait.stack : stack;
 	totals->acquisitions += counts;
 	totals->contended += counts && (waited || was_held);
 	if (counts && was_held && !waited)
-		tally(locks, (struct stack_tally){lock, ROLE_WAITER, stack, 1, 0});
+		tally(locks,
+		      (struct stack_tally){.lock = lock, .role = ROLE_WAITER, .stack = stack, .count = 1, .ns = 0});
 	if (again)
 		again->depth++;
 	if (again || locks->trace->locks.items[lock].kind == LOCK_SEMAPHORE)
@@ -145,12 +160,23 @@ static void acquire(struct locks *locks, struct locker *locker, const struct eve
 	if (counts && !(flags & LOCK_STEP_TRIED))
 		add_edges(locks, locker,
 			  (struct order_edge){
-				  .taken = lock, stack, now->thread, .exclusive = !(flags & LOCK_STEP_SHARED)});
+				  .taken = lock,
+				  .stack = stack,
+				  .thread = now->thread,
+				  .exclusive = !(flags & LOCK_STEP_SHARED),
+			  });
 	if (locker->held.count == MAX_HELD)
 		memmove(locker->held.items, locker->held.items + 1, --locker->held.count * sizeof(struct held_lock));
-	VEC_PUSH(&locker->held,
-		 (struct held_lock){lock, stack, 1, flags & LOCK_STEP_SHARED,
-				    is_under(locker, now, LOCK_ACQUIRED, lock), counts, now->time_ns, now->clock});
+	VEC_PUSH(&locker->held, (struct held_lock){
+					.lock = lock,
+					.stack = stack,
+					.depth = 1,
+					.shared = flags & LOCK_STEP_SHARED,
+					.is_under = is_under(locker, now, LOCK_ACQUIRED, lock),
+					.counts = counts,
+					.since_ns = now->time_ns,
+					.since_clock = now->clock,
+				});
 	totals->last_taker = now->thread;
 }
 
@@ -166,11 +192,13 @@ static void count_hold(struct locks *locks, struct locker *locker, const struct 
 	struct lock_totals *totals = &locks->totals.items[held->lock];
 	uint64_t wanted_ns = MIN(MAX(held->since_ns, totals->wanted_since_ns), locker->last_ns);
 	spread_add(&totals->hold, clock_span_ns(held->since_clock, locker->last_clock));
-	locker->holder = (struct stack_tally){.lock = held->lock,
-					      .role = ROLE_HOLDER,
-					      .stack = held->stack,
-					      .count = totals->waiting > 0,
-					      .ns = totals->waiting ? locker->last_ns - wanted_ns : 0};
+	locker->holder = (struct stack_tally){
+		.lock = held->lock,
+		.role = ROLE_HOLDER,
+		.stack = held->stack,
+		.count = totals->waiting > 0,
+		.ns = totals->waiting ? locker->last_ns - wanted_ns : 0,
+	};
 }
 
 // The taker's clock is not this thread's, so such a hold keeps the probes' cost.
@@ -203,7 +231,7 @@ static void settle_holder(struct locks *locks, struct locker *locker)
 {
 	if (locker->holder.count)
 		tally(locks, locker->holder);
-	locker->holder = (struct stack_tally){NO_INDEX};
+	locker->holder = (struct stack_tally){.lock = NO_INDEX};
 }
 
 // Where taking the lock cannot be seen, whoever wakes its waiters has held it.
@@ -219,9 +247,10 @@ static void wake(struct locks *locks, struct locker *locker, const struct event_
 	// A lock that has been waited for wakes once more than it needs to.
 	if (!totals->waiting)
 		return;
-	tally(locks, (struct stack_tally){lock, ROLE_WAKER, stack, 1, ns});
+	tally(locks, (struct stack_tally){.lock = lock, .role = ROLE_WAKER, .stack = stack, .count = 1, .ns = ns});
 	if (implies_holder)
-		tally(locks, (struct stack_tally){lock, ROLE_HOLDER, stack, 1, ns});
+		tally(locks,
+		      (struct stack_tally){.lock = lock, .role = ROLE_HOLDER, .stack = stack, .count = 1, .ns = ns});
 	locks->totals.items[lock].wanted_since_ns = now->time_ns;
 }
 
@@ -315,9 +344,10 @@ static void sight(struct call_visitor *visitor, const struct event_context *now)
 {
 	struct locks *locks = (struct locks *)visitor;
 	struct locker *locker = &locks->lockers[now->thread];
-	uint32_t kind = now->event->kind, step = kind == EVENT_LOCK ? now->event->detail & LOCK_STEP_MASK : NO_INDEX;
-	uint32_t lock = trace_lock_in(locks->trace, now->event->value),
-		 stack = trace_stack_in(locks->trace, now->event->value);
+	uint32_t kind = now->event->kind;
+	uint32_t step = kind == EVENT_LOCK ? now->event->detail & LOCK_STEP_MASK : NO_INDEX;
+	uint32_t lock = trace_lock_in(locks->trace, now->event->value);
+	uint32_t stack = trace_stack_in(locks->trace, now->event->value);
 	bool counts = now->in_window && is_chosen(locks, now) && is_under(locker, now, step, lock);
 	locker->last_ns = now->time_ns;
 	locker->last_clock = now->clock;
@@ -350,12 +380,14 @@ static void finish_wait(struct locks *locks, uint32_t thread, edge_vec *stuck)
 		totals->slept += wait->counts && wait->asleep;
 		wait->end_ns = locker->last_ns;
 		VEC_EACH(held, &locker->held)
-			VEC_PUSH(stuck, (struct order_edge){.held = held->lock,
-							    .taken = wait->lock - 1,
-							    .stack = wait->stack,
-							    .thread = thread,
-							    .count = 1,
-							    .exclusive = true});
+			VEC_PUSH(stuck, (struct order_edge){
+						.held = held->lock,
+						.taken = wait->lock - 1,
+						.stack = wait->stack,
+						.thread = thread,
+						.count = 1,
+						.exclusive = true,
+					});
 	}
 	end_wait(locks, wait);
 }
@@ -383,7 +415,8 @@ static void finish_waits(struct locks *locks)
 
 static int compare_tallies(const void *left, const void *right)
 {
-	const struct stack_tally *a = left, *b = right;
+	const struct stack_tally *a = left;
+	const struct stack_tally *b = right;
 	if (a->lock != b->lock || a->role != b->role)
 		return a->lock != b->lock ? COMPARE(a->lock, b->lock) : COMPARE(a->role, b->role);
 	return a->ns != b->ns         ? COMPARE(b->ns, a->ns)
@@ -393,7 +426,8 @@ static int compare_tallies(const void *left, const void *right)
 
 static int compare_totals(const void *left, const void *right)
 {
-	const struct lock_totals *a = left, *b = right;
+	const struct lock_totals *a = left;
+	const struct lock_totals *b = right;
 	if (a->wait.total_ns != b->wait.total_ns || a->contended != b->contended)
 		return a->wait.total_ns != b->wait.total_ns ? COMPARE(b->wait.total_ns, a->wait.total_ns)
 							    : COMPARE(b->contended, a->contended);
@@ -418,13 +452,15 @@ static void rank(struct locks *locks)
 
 void locks_init(struct locks *locks, struct trace *trace, struct filter *filter, struct wait_listener *listener)
 {
-	*locks = (struct locks){{.sight = sight},
-				trace,
-				.lockers = NEW_ARRAY(struct locker, trace->threads.count),
-				.picks_goroutines = filter_picks_goroutines(filter),
-				listener};
+	*locks = (struct locks){
+		.visitor = {.sight = sight},
+		.trace = trace,
+		.lockers = NEW_ARRAY(struct locker, trace->threads.count),
+		.picks_goroutines = filter_picks_goroutines(filter),
+		.listener = listener,
+	};
 	for (uint32_t i = 0; i < trace->locks.count; i++)
-		VEC_PUSH(&locks->totals, (struct lock_totals){i});
+		VEC_PUSH(&locks->totals, (struct lock_totals){.lock = i});
 	locks->summary = calls_walk(trace, filter, &locks->visitor);
 	finish_waits(locks);
 	cycles_find(&locks->edges, trace->locks.count, &locks->order_cycles);

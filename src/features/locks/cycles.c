@@ -83,10 +83,16 @@ static void search(struct graph *graph, uint32_t edge, index_vec *path)
 
 void cycles_find(const edge_vec *edges, size_t lock_count, cycle_vec *cycles)
 {
-	AUTO_FREE bool *gone = NEW_ARRAY(bool, lock_count), *covered = NEW_ARRAY(bool, edges->count);
+	AUTO_FREE bool *gone = NEW_ARRAY(bool, lock_count);
+	AUTO_FREE bool *covered = NEW_ARRAY(bool, edges->count);
 	AUTO_FREE uint32_t *arrival = NEW_ARRAY(uint32_t, lock_count);
-	struct graph graph = {edges, lists_create(edges, lock_count, true), lists_create(edges, lock_count, false),
-			      gone, arrival};
+	struct graph graph = {
+		.edges = edges,
+		.out = lists_create(edges, lock_count, true),
+		.in = lists_create(edges, lock_count, false),
+		.gone = gone,
+		.arrival = arrival,
+	};
 	AUTO_VEC index_vec path = {0};
 	prune(&graph, lock_count);
 	for (uint32_t i = 0; i < edges->count && cycles->count < MAX_CYCLES; i++) {

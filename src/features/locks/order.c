@@ -127,11 +127,12 @@ static void add_edge(struct order *order, const struct holding *held, const stru
 	uint32_t index = map_get(&order->edge_by_key, key);
 	if (index == NO_INDEX) {
 		map_put(&order->edge_by_key, key, index = (uint32_t)order->edges.count);
-		VEC_PUSH(&order->edges,
-			 (struct order_edge){.held = held->life,
-					     .taken = taken->life,
-					     .stack = trace_stack_in(order->locks->trace, now->event->value),
-					     .thread = now->thread});
+		VEC_PUSH(&order->edges, (struct order_edge){
+						.held = held->life,
+						.taken = taken->life,
+						.stack = trace_stack_in(order->locks->trace, now->event->value),
+						.thread = now->thread,
+					});
 	}
 	order->edges.items[index].exclusive |= !held->shared || !taken->shared;
 }
@@ -146,7 +147,8 @@ static void pass_lock_step(struct order *order, struct suspect *suspect, const s
 {
 	struct holder *holder = &order->holders[now->thread];
 	struct holding *again = find_holding(order, holder, suspect->lock);
-	uint32_t flags = now->event->detail, step = flags & LOCK_STEP_MASK;
+	uint32_t flags = now->event->detail;
+	uint32_t step = flags & LOCK_STEP_MASK;
 	if (step == LOCK_RELEASED && again && !--again->depth)
 		let_go(holder, again);
 	if (step != LOCK_ACQUIRED)
@@ -156,7 +158,10 @@ static void pass_lock_step(struct order *order, struct suspect *suspect, const s
 		return;
 	}
 	struct holding taken = {
-		.life = obtain_life(order, suspect, now->thread), .depth = 1, .shared = flags & LOCK_STEP_SHARED};
+		.life = obtain_life(order, suspect, now->thread),
+		.depth = 1,
+		.shared = flags & LOCK_STEP_SHARED,
+	};
 	if (!(flags & LOCK_STEP_TRIED))
 		VEC_EACH(held, &holder->held)
 			add_edge(order, held, &taken, now);
@@ -192,10 +197,12 @@ static void find_suspects(struct order *order)
 	for (uint32_t i = 0; i < trace->locks.count; i++) {
 		const struct trace_lock *lock = &trace->locks.items[i];
 		if (on_edge[i])
-			VEC_PUSH(&order->suspects, (struct suspect){.place = place_of(lock->process, lock->address),
-								    .lock = i,
-								    .life = NO_INDEX,
-								    .is_lasting = lock->name != NULL});
+			VEC_PUSH(&order->suspects, (struct suspect){
+							   .place = place_of(lock->process, lock->address),
+							   .lock = i,
+							   .life = NO_INDEX,
+							   .is_lasting = lock->name != NULL,
+						   });
 	}
 	VEC_SORT(&order->suspects, compare_suspects);
 	for (uint32_t i = 0; i < order->suspects.count; i++)
@@ -207,7 +214,8 @@ static void drop_private_edges(struct order *order)
 {
 	size_t kept = 0;
 	VEC_EACH(edge, &order->edges) {
-		const struct life *held = &order->lives.items[edge->held], *taken = &order->lives.items[edge->taken];
+		const struct life *held = &order->lives.items[edge->held];
+		const struct life *taken = &order->lives.items[edge->taken];
 		if ((held->is_lasting || held->has_other_threads) && (taken->is_lasting || taken->has_other_threads))
 			order->edges.items[kept++] = *edge;
 	}
@@ -258,9 +266,11 @@ void lock_order_confirm(struct locks *locks, struct trace *trace)
 {
 	if (has_only_variables(locks))
 		return;
-	struct order order = {.visitor = {.enter = enter, .leave = pass_call, .in_time_order = true, .sight = sight},
-			      .locks = locks,
-			      .holders = NEW_ARRAY(struct holder, trace->threads.count)};
+	struct order order = {
+		.visitor = {.enter = enter, .leave = pass_call, .in_time_order = true, .sight = sight},
+		.locks = locks,
+		.holders = NEW_ARRAY(struct holder, trace->threads.count),
+	};
 	find_suspects(&order);
 	calls_walk(trace, &FILTER_EVERYTHING, &order.visitor);
 	drop_private_edges(&order);

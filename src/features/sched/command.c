@@ -59,8 +59,8 @@ static void add_row(struct table *table, struct reading *reading, const struct s
 		    const struct sleep_row *row)
 {
 	const struct sleep_key *key = &row->key;
-	const char *call = key->call == NO_INDEX ? NULL : reading->trace->texts.items[key->call],
-		   *waker = waker_name(reading->trace, key);
+	const char *call = key->call == NO_INDEX ? NULL : reading->trace->texts.items[key->call];
+	const char *waker = waker_name(reading->trace, key);
 	bool by_thread = key->waker_tid && key->waker_tid != NO_INDEX;
 	AUTO_FREE char *lock = key->lock == NO_INDEX ? NULL : lock_name(reading->trace, key->lock);
 	AUTO_FREE char *described = by_thread ? must_format("%u %s", key->waker_tid, waker) : NULL;
@@ -133,5 +133,10 @@ static int run(const struct command *command, int argc, char **argv)
 	return conclude(NULL, EXIT_FAILURE);
 }
 
-const struct command sched_command = {"sched", "Show time off the CPU, by stack, cause and waker",
-				      "weft sched [OPTION...] [TRACE]", "weft sched --thread 'worker*'", run};
+const struct command sched_command = {
+	.name = "sched",
+	.summary = "Show time off the CPU, by stack, cause and waker",
+	.usage = "weft sched [OPTION...] [TRACE]",
+	.example = "weft sched --thread 'worker*'",
+	.run = run,
+};

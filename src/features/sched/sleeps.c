@@ -43,7 +43,7 @@ static struct sleep_row *row_for(struct sleeps *sleeps, struct sleep_key key)
 	uint32_t index = map_get(&sleeps->row_by_hash, hash);
 	if (index == NO_INDEX) {
 		map_put(&sleeps->row_by_hash, hash, index = (uint32_t)sleeps->rows.count);
-		VEC_PUSH(&sleeps->rows, (struct sleep_row){key});
+		VEC_PUSH(&sleeps->rows, (struct sleep_row){.key = key});
 	}
 	return &sleeps->rows.items[index];
 }
@@ -52,14 +52,17 @@ static struct sleep_key key_of(const struct sleeps *sleeps, const struct event_c
 {
 	const struct trace *trace = sleeps->trace;
 	const struct sleeper *sleeper = &sleeps->sleepers[now->thread];
-	uint64_t tid = cursor_uleb(more), name = cursor_uleb(more);
+	uint64_t tid = cursor_uleb(more);
+	uint64_t name = cursor_uleb(more);
 	uint32_t flags = now->event->kind == EVENT_OFF_CPU ? now->event->detail : 0;
-	struct sleep_key key = {sleeper->in_syscall ? sleeper->stack : now->tag + 1,
-				flags & OFF_CPU_FAULT ? CAUSE_FAULT : CAUSE_UNKNOWN,
-				NO_INDEX,
-				NO_INDEX,
-				(uint32_t)tid - 1,
-				name <= trace->texts.count ? (uint32_t)name - 1 : NO_INDEX};
+	struct sleep_key key = {
+		.stack = sleeper->in_syscall ? sleeper->stack : now->tag + 1,
+		.cause = flags & OFF_CPU_FAULT ? CAUSE_FAULT : CAUSE_UNKNOWN,
+		.lock = NO_INDEX,
+		.call = NO_INDEX,
+		.waker_tid = (uint32_t)tid - 1,
+		.waker_name = name <= trace->texts.count ? (uint32_t)name - 1 : NO_INDEX,
+	};
 	if (flags & OFF_CPU_PREEMPTED) {
 		key.cause = CAUSE_PREEMPTED;
 	} else if (sleeper->in_syscall) {
@@ -93,8 +96,13 @@ static void add_sleep(struct sleeps *sleeps, const struct event_context *now)
 	row->count++;
 	row->ns += now->off_cpu_ns;
 	row->max_ns = MAX(row->max_ns, now->off_cpu_ns);
-	struct sleep_row one = {key, 1, now->off_cpu_ns, now->off_cpu_ns,
-				queued ? MIN(queued - 1, now->off_cpu_ns) : UINT64_MAX};
+	struct sleep_row one = {
+		.key = key,
+		.count = 1,
+		.ns = now->off_cpu_ns,
+		.max_ns = now->off_cpu_ns,
+		.queued_ns = queued ? MIN(queued - 1, now->off_cpu_ns) : UINT64_MAX,
+	};
 	one.woken_ns = queued            ? now->time_ns - MIN(one.queued_ns, now->time_ns)
 		       : key.waker_stack ? MIN(sleeps->wakes[key.lock].time_ns, now->time_ns)
 					 : now->time_ns;
@@ -110,16 +118,19 @@ static void sight(struct call_visitor *visitor, const struct event_context *now)
 	struct sleeps *sleeps = (struct sleeps *)visitor;
 	const struct event *event = now->event;
 	struct sleeper *sleeper = &sleeps->sleepers[now->thread];
-	uint32_t lock = trace_lock_in(sleeps->trace, event->value), stack = trace_stack_in(sleeps->trace, event->value);
+	uint32_t lock = trace_lock_in(sleeps->trace, event->value);
+	uint32_t stack = trace_stack_in(sleeps->trace, event->value);
 	if (now->off_cpu_ns && now->shown && (sleeper->in_syscall ? sleeper->is_under : now->is_under))
 		add_sleep(sleeps, now);
 	if (event->kind == EVENT_SYSCALL)
-		*sleeper = (struct sleeper){true,
-					    now->is_under,
-					    stack,
-					    lock,
-					    event->detail < sleeps->trace->texts.count ? event->detail : NO_INDEX,
-					    event->time_ns};
+		*sleeper = (struct sleeper){
+			.in_syscall = true,
+			.is_under = now->is_under,
+			.stack = stack,
+			.lock = lock,
+			.call = event->detail < sleeps->trace->texts.count ? event->detail : NO_INDEX,
+			.since_ns = event->time_ns,
+		};
 	else if (event->kind != EVENT_OFF_CPU && event->kind != EVENT_STALL)
 		sleeper->in_syscall = false;
 	if (event->kind == EVENT_LOCK && event->detail == LOCK_WAKES && lock != NO_INDEX)
@@ -128,17 +139,20 @@ static void sight(struct call_visitor *visitor, const struct event_context *now)
 
 static int compare_rows(const void *left, const void *right)
 {
-	const struct sleep_row *a = left, *b = right;
+	const struct sleep_row *a = left;
+	const struct sleep_row *b = right;
 	return a->ns != b->ns ? COMPARE(b->ns, a->ns) : memcmp(&a->key, &b->key, sizeof(a->key));
 }
 
 void sleeps_init(struct sleeps *sleeps, struct trace *trace, struct filter *filter, struct sleep_listener *listener)
 {
-	*sleeps = (struct sleeps){{enter, .sight = sight},
-				  trace,
-				  .sleepers = NEW_ARRAY(struct sleeper, trace->threads.count),
-				  .wakes = NEW_ARRAY(struct last_wake, trace->locks.count),
-				  .listener = listener};
+	*sleeps = (struct sleeps){
+		.visitor = {.enter = enter, .sight = sight},
+		.trace = trace,
+		.sleepers = NEW_ARRAY(struct sleeper, trace->threads.count),
+		.wakes = NEW_ARRAY(struct last_wake, trace->locks.count),
+		.listener = listener,
+	};
 	VEC_EACH(frame, &trace->frames)
 		VEC_PUSH(&sleeps->frames, *frame);
 	sleeps->summary = calls_walk(trace, filter, &sleeps->visitor);

@@ -40,17 +40,18 @@ static const char *name_of(const struct trace *trace, const struct trace_paramet
 static struct value value_read(const struct trace *trace, struct captured captured,
 			       const struct trace_parameter *parameter)
 {
-	struct value value = {parameter->type};
+	struct value value = {.type = parameter->type};
 	struct cursor *bytes = &captured.bytes;
 	if (!parameter->type || parameter->word >= captured.word_count)
-		return (struct value){VALUE_UNKNOWN};
+		return (struct value){.type = VALUE_UNKNOWN};
 	for (uint64_t i = 0; i < captured.word_count && !bytes->failed; i++) {
 		uint64_t word = (uint64_t)cursor_sleb(bytes);
 		value.number = i == parameter->word ? extend(word, parameter) : value.number;
 	}
 	bool was_read = false;
 	while (cursor_left(bytes) && !was_read) {
-		uint8_t head = cursor_u8(bytes), state = head & 3;
+		uint8_t head = cursor_u8(bytes);
+		uint8_t state = head & 3;
 		size_t size = cursor_unsigned(bytes, READ_HEADER_SIZE - 1);
 		const char *text = (const char *)cursor_take(bytes, size);
 		if (!(was_read = head >> 2 == parameter->word))
@@ -58,10 +59,16 @@ static struct value value_read(const struct trace *trace, struct captured captur
 		if (state == READ_MISSING)
 			cursor_fail(bytes);
 		if (value.type == VALUE_STRING && state <= READ_CUT)
-			value = (struct value){VALUE_STRING, value.number, .text = text, size, state == READ_CUT};
+			value = (struct value){
+				.type = VALUE_STRING,
+				.number = value.number,
+				.text = text,
+				.size = size,
+				.cut = state == READ_CUT,
+			};
 	}
 	if (bytes->failed || (value.type == VALUE_STRING && !was_read))
-		return (struct value){VALUE_UNKNOWN};
+		return (struct value){.type = VALUE_UNKNOWN};
 	value.real = value.type == VALUE_FLOAT ? real_of(value.number, parameter->size) : 0;
 	value.name = name_of(trace, parameter, value.number);
 	return value;
@@ -71,5 +78,5 @@ struct value value_at(const struct trace *trace, struct captured captured, struc
 {
 	return number < parameters.count
 		       ? value_read(trace, captured, &trace->parameters.items[parameters.first + number])
-		       : (struct value){VALUE_UNKNOWN};
+		       : (struct value){.type = VALUE_UNKNOWN};
 }

@@ -11,10 +11,20 @@ bool markers_describe_hit(const struct trace *trace, const struct event_context 
 	    !now->in_window || !now->in_place)
 		return false;
 	size_t size = cursor_left(&event->more);
-	*values = (struct call_values){{(uint8_t *)event->more.at, size}, (uint32_t)size, (uint8_t)event->value};
-	*hit = (struct call){event->detail,           now->thread,
-			     now->stack->id,          top ? top->depth : 0,
-			     .time_ns = now->time_ns, now->current ? now->current->id : 0,
-			     .values = values,        top};
+	*values = (struct call_values){
+		.bytes = {(uint8_t *)event->more.at, size},
+		.arguments_size = (uint32_t)size,
+		.argument_words = (uint8_t)event->value,
+	};
+	*hit = (struct call){
+		.function = event->detail,
+		.thread = now->thread,
+		.stack = now->stack->id,
+		.depth = top ? top->depth : 0,
+		.time_ns = now->time_ns,
+		.task_id = now->current ? now->current->id : 0,
+		.values = values,
+		.frame = top,
+	};
 	return true;
 }

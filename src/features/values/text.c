@@ -12,7 +12,8 @@ static void append_text(byte_vec *out, const char *text)
 
 static void append_bytes(byte_vec *out, const struct value *value, bool quoted)
 {
-	static const char specials[] = "\n\t\r\"\\", letters[] = "ntr\"\\";
+	static const char specials[] = "\n\t\r\"\\";
+	static const char letters[] = "ntr\"\\";
 	for (const char *at = value->text; at < value->text + value->size; at++) {
 		const char *special = quoted && *at ? strchr(specials, *at) : NULL;
 		if (special)
