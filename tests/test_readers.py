@@ -162,6 +162,7 @@ def test_hostile_names_stay_inert(programs, tmp_path):
 def test_info(sample):
     info = sample.json("info")
     assert info["calls"] == sum(sample.calls().values())
+    assert info["architecture"] == "x86-64"
     assert info["events"] >= 2 * info["calls"] - 1
     assert info["functions_selected"] == info["functions_traced"] + len(info["skipped"])
     assert [thread["name"] for thread in info["threads"]] == ["sample", "renderer"]

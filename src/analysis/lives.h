@@ -1,33 +1,33 @@
-// How each goroutine spent its life.
+// How each of a runtime's tasks spent its life.
 #pragma once
 
 #include "base/map.h"
-#include "model/calls.h"
+#include "model/wait.h"
 
-// What it waited for: the number of one of the trace's texts, or one of these.
-enum wait_cause {
-	WAIT_UNKNOWN = -1,
-	WAIT_SYSCALL = -2,
-	WAIT_COROUTINE = -3,
-	WAIT_OUTSIDE_GO = -4,
-	WAIT_STOPPED = -5,
+// Why it was blocked: the number of one of the trace's texts, or one of these.
+enum block_reason {
+	REASON_UNKNOWN = -1,
+	REASON_SYSCALL = -2,
+	REASON_COROUTINE = -3,
+	REASON_BETWEEN_CALLBACKS = -4,
+	REASON_STOPPED = -5,
 };
 
-// The waits that have a cause and a waker in common.
-struct wait {
-	int32_t cause;
+// The waits that have a reason and a waker in common.
+struct block_total {
+	int32_t reason;
 	uint32_t waker; // a life; NO_INDEX for the scheduler, or if none woke it
 	uint64_t count, ns;
-	uint32_t next; // the same goroutine's, or NO_INDEX
+	uint32_t next; // the same task's, or NO_INDEX
 	bool woken;
 };
 
-// What readers keep of a goroutine after its end.
+// What readers keep of a task after its end.
 struct identity {
 	uint64_t id;
 	uint32_t process, function, creator;
 	byte_vec labels; // the last that it had while it passed the filters
-	bool from_c, shown;
+	bool is_borrower, shown;
 };
 
 struct life {
@@ -40,21 +40,9 @@ struct life {
 	// While the walk lasts:
 	uint64_t since_ns, since_clock;
 	uint32_t thread, last_thread;
-	int32_t cause;
+	int32_t reason;
 	uint8_t state;
 	bool on_shown_thread, counts;
-};
-
-// A stretch of a life in one state, which is an enum task_state or any other number for being blocked.
-struct spell {
-	uint32_t life, state;
-	uint64_t start_ns;
-	struct wait wait; // its cause and waker
-};
-
-struct spell_listener {
-	void (*hear)(struct spell_listener *listener, const struct spell *spell, const struct life *life,
-		     const struct event_context *end);
 };
 
 struct lives {
@@ -62,18 +50,24 @@ struct lives {
 	const struct trace *trace;
 	const struct filter *filter;
 	VEC(struct life) lives;
-	VEC(struct wait) waits;
+	VEC(struct block_total) waits;
 	struct map life_by_key, wait_by_key;
 	uint64_t *first_ns, *last_ns; // of each process
 	uint32_t *last_run;           // the life that each thread ran last
 	bool has_states;
-	struct spell_listener *listener;
+	struct wait_listener *listener; // or NULL
 	struct walk_summary summary;
 };
 
-// `listener` may be NULL.
-void lives_init(struct lives *lives, struct trace *trace, struct filter *filter, struct spell_listener *listener);
+// Finds the waits of the runtime's level.
+extern const struct wait_source task_wait_source;
+
+// Returns the visitor that fills them in. `filter` is that of its walk.
+struct call_visitor *lives_init(struct lives *lives, const struct trace *trace, const struct filter *filter);
 void lives_deinit(struct lives *lives);
-const char *wait_cause_name(const struct trace *trace, int32_t cause);
+// Returns its index, or NO_INDEX.
+uint32_t lives_find(const struct lives *lives, uint32_t process, uint64_t task_id);
+
+const char *block_reason_name(const struct trace *trace, int32_t reason);
 // Brings the identity up to date.
-void identity_update(struct identity *who, const struct goroutine *goroutine);
+void identity_update(struct identity *who, const struct runtime_task *task);

@@ -92,28 +92,39 @@ void totals_encode(const struct function_totals *totals, byte_vec *more)
 	}
 }
 
+// The reverse of totals_encode(). Nothing in the event is trusted.
 static void add_totals(struct call_visitor *visitor, uint32_t thread, const struct event *event)
 {
 	struct profile *profile = (struct profile *)visitor;
 	struct function_totals *totals = row_for(profile, event->detail, thread);
 	uint64_t calls = MIN(event->value, UINT64_C(1) << 48);
-	uint64_t figures[6];
 	if (event->kind == EVENT_COUNT || !calls) {
 		totals->counted += calls;
 		return;
 	}
 	struct cursor more = event->more;
-	for (size_t i = 0; i < ARRAY_SIZE(figures); i++)
-		figures[i] = cursor_uleb(&more);
+	uint64_t total_ns = cursor_uleb(&more);
+	uint64_t self_ns = cursor_uleb(&more);
+	uint64_t events = cursor_uleb(&more);
+	uint64_t self_events = cursor_uleb(&more);
+	uint64_t min_ns = cursor_uleb(&more);
+	uint64_t max_ns = cursor_uleb(&more);
+
 	totals->outcomes[OUTCOME_RETURNED] += calls;
-	totals->total_ns += figures[0] + figures[2] * profile->raw_cost_ps / 1000;
-	totals->self_ns += figures[1] + figures[3] * profile->raw_cost_ps / 1000;
-	totals->events += figures[2];
-	totals->self_events += figures[3];
-	totals->min_ns = MIN(totals->min_ns, figures[4]);
-	totals->max_ns = MAX(totals->max_ns, MAX(figures[4], figures[5]));
-	for (uint64_t bucket = 0; cursor_left(&more) && (bucket += cursor_uleb(&more)) < histogram_bucket(INT64_MAX);)
+	totals->total_ns += total_ns + events * profile->raw_cost_ps / 1000;
+	totals->self_ns += self_ns + self_events * profile->raw_cost_ps / 1000;
+	totals->events += events;
+	totals->self_events += self_events;
+	totals->min_ns = MIN(totals->min_ns, min_ns);
+	totals->max_ns = MAX(totals->max_ns, MAX(min_ns, max_ns));
+
+	uint64_t bucket = 0;
+	while (cursor_left(&more)) {
+		bucket += cursor_uleb(&more);
+		if (bucket >= histogram_bucket(INT64_MAX))
+			break;
 		histogram_add(&totals->durations, histogram_bucket_start((uint32_t)bucket), cursor_uleb(&more));
+	}
 }
 
 static void add_rows(struct profile *profile, size_t function_count)
@@ -171,31 +182,43 @@ static void merge(struct call_visitor *visitor, struct call_visitor *other, cons
 	free(part);
 }
 
-void profile_init(struct profile *profile, struct trace *trace, struct filter *filter, bool by_thread)
+// Keeps only the rows that have something in them.
+static void finish(struct call_visitor *visitor, const struct walk_summary *summary)
 {
-	*profile = (struct profile){
-		.visitor =
-			{
-				.leave = by_thread ? add_by_thread : add_by_function,
-				.run_ordinary = by_thread ? NULL : run_by_function,
-				.totals = add_totals,
-				.split = split,
-				.merge = merge,
-			},
-		.by_thread = by_thread,
-		.raw_cost_ps = filter->raw ? trace->start.probe_cost_ps : 0,
-	};
-	profile->trace = trace;
-	if (trace->snapshot_cause)
-		profile->visitor = (struct call_visitor){.leave = add_in_snapshot, .totals = add_totals};
-	add_rows(profile, trace->functions.count);
-	profile->summary = calls_walk(trace, filter, &profile->visitor);
+	struct profile *profile = (struct profile *)visitor;
+	profile->summary = *summary;
 	size_t kept = 0;
 	VEC_EACH(row, &profile->rows)
 		if (row->inherited || row->counted || totals_calls(row))
 			profile->rows.items[kept++] = *row;
 	profile->rows.count = kept;
 	map_deinit(&profile->row_by_key);
+}
+
+struct call_visitor *profile_begin(struct profile *profile, const struct trace *trace, const struct filter *filter,
+				   bool by_thread)
+{
+	*profile = (struct profile){
+		.visitor = {.totals = add_totals, .finish = finish, .split = split, .merge = merge},
+		.trace = trace,
+		.by_thread = by_thread,
+		.raw_cost_ps = filter->raw ? trace->start.probe_cost_ps : 0,
+	};
+	if (trace->snapshot_cause) {
+		profile->visitor.leave = add_in_snapshot;
+	} else if (by_thread) {
+		profile->visitor.leave = add_by_thread;
+	} else {
+		profile->visitor.leave = add_by_function;
+		profile->visitor.run_ordinary = run_by_function;
+	}
+	add_rows(profile, trace->functions.count);
+	return &profile->visitor;
+}
+
+void profile_init(struct profile *profile, struct trace *trace, struct filter *filter, bool by_thread)
+{
+	calls_walk(trace, filter, profile_begin(profile, trace, filter, by_thread));
 }
 
 void profile_deinit(struct profile *profile)

@@ -27,6 +27,10 @@ struct profile {
 	struct walk_summary summary;
 };
 
+// Returns the visitor that fills it in. `filter` is that of its walk.
+struct call_visitor *profile_begin(struct profile *profile, const struct trace *trace, const struct filter *filter,
+				   bool by_thread);
+// The same, with a walk of its own.
 void profile_init(struct profile *profile, struct trace *trace, struct filter *filter, bool by_thread);
 void profile_deinit(struct profile *profile);
 uint64_t totals_calls(const struct function_totals *totals);

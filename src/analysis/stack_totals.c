@@ -1,17 +1,9 @@
 #include "analysis/stack_totals.h"
 
-#include "features/locks/contention.h"
-#include "features/sched/sleeps.h"
-#include "model/stacks.h"
-
 struct listener {
-	union {
-		struct wait_listener waits;
-		struct sleep_listener sleeps;
-	};
+	struct wait_listener waits;
 	struct samples *samples;
-	const struct trace *trace;
-	index_vec node_by_frame; // plus one
+	index_vec node_by_frame[WAIT_LEVEL_COUNT]; // plus one
 };
 
 static uint32_t row_for(struct samples *samples, uint32_t node, uint32_t labels)
@@ -19,7 +11,8 @@ static uint32_t row_for(struct samples *samples, uint32_t node, uint32_t labels)
 	uint64_t key = (uint64_t)labels << 32 | node;
 	uint32_t row = map_get(&samples->row_by_key, key);
 	if (row == NO_INDEX) {
-		map_put(&samples->row_by_key, key, row = (uint32_t)samples->rows.count);
+		row = (uint32_t)samples->rows.count;
+		map_put(&samples->row_by_key, key, row);
 		VEC_PUSH(&samples->rows, (struct sample){node, labels});
 	}
 	return row;
@@ -27,18 +20,18 @@ static uint32_t row_for(struct samples *samples, uint32_t node, uint32_t labels)
 
 static uint32_t labels_of(struct samples *samples, const struct event_context *now)
 {
-	return now->current && now->current->labels.count
-		       ? string_table_add_bytes(&samples->label_sets, now->current->labels.items,
-						now->current->labels.count)
-		       : 0;
+	if (!now->current || !now->current->labels.count)
+		return 0;
+	return string_table_add_bytes(&samples->label_sets, now->current->labels.items, now->current->labels.count);
 }
 
 static uint32_t enter(struct call_visitor *visitor, const struct call *call)
 {
 	struct samples *samples = (struct samples *)visitor;
 	uint32_t parent = call->tag == NO_INDEX ? NO_INDEX : samples->rows.items[call->tag].node;
-	return row_for(samples, tree_child(&samples->stacks, parent, call->function, call->recursive),
-		       call->task_id ? samples->labels_by_thread[call->thread] : 0);
+	uint32_t node = tree_child(&samples->stacks, parent, call->function, call->recursive);
+	uint32_t labels = call->task.kind == TASK_KIND_RUNTIME ? samples->labels_by_thread[call->thread] : 0;
+	return row_for(samples, node, labels);
 }
 
 static void leave(struct call_visitor *visitor, const struct call *call)
@@ -48,12 +41,11 @@ static void leave(struct call_visitor *visitor, const struct call *call)
 	values[SAMPLE_CALLS] += !call->inherited;
 	values[SAMPLE_SELF_NS] += call->self_ns;
 	values[SAMPLE_AWAY_NS] += call->duration_ns - call->self_ns;
-	// A call that is hidden has its caller's tag.
 	if (call->depth)
-		samples->rows.items[call->frame[-1].tag].values[SAMPLE_AWAY_NS] -= call->duration_ns;
+		samples->rows.items[call->caller_tag].values[SAMPLE_AWAY_NS] -= call->duration_ns;
 }
 
-static void sight(struct call_visitor *visitor, const struct event_context *now)
+static void on_event(struct call_visitor *visitor, const struct event_context *now)
 {
 	struct samples *samples = (struct samples *)visitor;
 	samples->labels_by_thread[now->thread] = labels_of(samples, now);
@@ -66,25 +58,21 @@ static bool is_on_path(const struct tree *tree, uint32_t node, uint32_t function
 	return node != NO_INDEX;
 }
 
-static void add_wait(struct listener *listener, const struct trace_frame *frames, uint32_t stack, uint32_t labels,
-		     enum sample_value value, uint64_t ns)
+// Returns NO_INDEX for no stack. `nodes` remembers each frame's node, plus one.
+static uint32_t node_of_stack(struct tree *tree, index_vec *nodes, struct wait_stack stack)
 {
-	struct samples *samples = listener->samples;
-	index_vec *nodes = &listener->node_by_frame;
-	AUTO_VEC index_vec path = {0};
-	VEC_EXTEND_TO(nodes, (size_t)stack + 1);
-	for (uint32_t at = stack; at && !nodes->items[at]; at = frames[at - 1].caller)
-		VEC_PUSH(&path, at);
-	while (path.count) {
-		uint32_t at = VEC_POP(&path);
-		uint32_t parent = nodes->items[frames[at - 1].caller] - 1;
-		uint32_t function = frames[at - 1].function;
-		nodes->items[at] =
-			tree_child(&samples->stacks, parent, function, is_on_path(&samples->stacks, parent, function)) +
-			1;
+	AUTO_VEC index_vec new_frames = {0};
+	VEC_EXTEND_TO(nodes, (size_t)stack.top + 1);
+	for (uint32_t at = stack.top; at && !nodes->items[at]; at = stack.frames[at - 1].caller)
+		VEC_PUSH(&new_frames, at);
+	while (new_frames.count) {
+		uint32_t at = VEC_POP(&new_frames);
+		const struct trace_frame *frame = &stack.frames[at - 1];
+		uint32_t parent = nodes->items[frame->caller] - 1;
+		bool recursive = is_on_path(tree, parent, frame->function);
+		nodes->items[at] = tree_child(tree, parent, frame->function, recursive) + 1;
 	}
-	uint32_t row = row_for(samples, nodes->items[stack] - 1, labels);
-	samples->rows.items[row].values[value] += ns;
+	return nodes->items[stack.top] - 1;
 }
 
 static uint32_t tag_wait(struct wait_listener *listener, const struct event_context *now)
@@ -92,43 +80,47 @@ static uint32_t tag_wait(struct wait_listener *listener, const struct event_cont
 	return labels_of(((struct listener *)listener)->samples, now);
 }
 
-static bool hear_wait(struct wait_listener *base, const struct lock_wait *wait)
+static bool hear_wait(struct wait_listener *base, const struct wait *wait)
 {
 	struct listener *listener = (struct listener *)base;
-	if (listener->trace->locks.items[wait->lock - 1].kind < FIRST_IDLE_LOCK)
-		add_wait(listener, listener->trace->frames.items, wait->stack, wait->tag, SAMPLE_LOCK_WAIT_NS,
-			 wait->end_ns - MIN(wait->start_ns, wait->end_ns));
+	struct samples *samples = listener->samples;
+	enum wait_level level = wait->source->level;
+	// Waiting for work is no contention, and shows as time off the CPU or away.
+	if (level == WAIT_LEVEL_PROGRAM && wait->cause == WAIT_IDLE)
+		return true;
+	uint32_t node = node_of_stack(&samples->stacks, &listener->node_by_frame[level], wait->stack);
+	uint32_t row = row_for(samples, node, wait->tag);
+	samples->rows.items[row].values[SAMPLE_WAIT_NS + level] += wait->duration_ns;
 	return true;
 }
 
-static bool hear_sleep(struct sleep_listener *base, const struct sleeps *sleeps, const struct event_context *end,
-		       const struct sleep_row *sleep)
+static void finish(struct call_visitor *visitor, const struct walk_summary *summary)
 {
-	struct listener *listener = (struct listener *)base;
-	add_wait(listener, sleeps->frames.items, sleep->key.stack, labels_of(listener->samples, end), SAMPLE_OFF_CPU_NS,
-		 sleep->ns);
-	return true;
+	((struct samples *)visitor)->summary = *summary;
 }
 
 void samples_init(struct samples *samples, struct trace *trace, struct filter *filter)
 {
 	*samples = (struct samples){
-		.visitor = {.enter = enter, .leave = leave, .sight = trace->has_tasks ? sight : NULL},
+		.visitor = {.enter = enter,
+			    .leave = leave,
+			    .on_event = trace->has_tasks ? on_event : NULL,
+			    .finish = finish},
 		.labels_by_thread = NEW_ARRAY(uint32_t, trace->threads.count),
 	};
 	string_table_add(&samples->label_sets, "");
-	samples->summary = calls_walk(trace, filter, &samples->visitor);
-	struct listener listener = {.waits = {hear_wait, tag_wait}, samples, trace};
-	if (trace->start.features & RECORDED_LOCKS) {
-		AUTO(locks_deinit) struct locks locks;
-		locks_init(&locks, trace, filter, &listener.waits);
-	}
-	if (trace->start.features & RECORDED_SCHED) {
-		AUTO(sleeps_deinit) struct sleeps sleeps;
-		listener.sleeps = (struct sleep_listener){hear_sleep};
-		sleeps_init(&sleeps, trace, filter, &listener.sleeps);
-	}
-	VEC_FREE(&listener.node_by_frame);
+
+	struct pass pass = {.trace = trace, .filter = filter};
+	struct listener listener = {
+		.waits = {.levels = SAMPLED_WAIT_LEVELS, .hear = hear_wait, .tag = tag_wait},
+		.samples = samples,
+	};
+	AUTO(wait_feed_deinit) struct wait_feed feed;
+	pass_add(&pass, &samples->visitor);
+	wait_feed_init(&feed, &pass, &listener.waits);
+	pass_run(&pass);
+	for (enum wait_level level = 0; level < WAIT_LEVEL_COUNT; level++)
+		VEC_FREE(&listener.node_by_frame[level]);
 }
 
 void samples_deinit(struct samples *samples)

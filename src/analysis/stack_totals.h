@@ -1,22 +1,25 @@
-// Calls and time for each stack and set of goroutine labels, as a profile has them.
+// Calls and time for each stack and set of task labels, as a profile has them.
 #pragma once
 
 #include "analysis/tree.h"
 #include "base/string_table.h"
+#include "model/wait.h"
 
 enum sample_value {
 	SAMPLE_CALLS,
 	SAMPLE_SELF_NS,
-	SAMPLE_OFF_CPU_NS,
-	SAMPLE_LOCK_WAIT_NS,
 	// Within a call, but neither its own nor its callees'.
 	SAMPLE_AWAY_NS,
-	SAMPLE_VALUE_COUNT,
+	// One for each enum wait_level. That of the runtime stays 0, since its waits are the time away.
+	SAMPLE_WAIT_NS,
+	SAMPLE_VALUE_COUNT = SAMPLE_WAIT_NS + WAIT_LEVEL_COUNT,
 };
+
+#define SAMPLED_WAIT_LEVELS (1U << WAIT_LEVEL_KERNEL | 1U << WAIT_LEVEL_PROGRAM)
 
 struct sample {
 	uint32_t node;   // NO_INDEX for no stack
-	uint32_t labels; // as the goroutine had them when the call or the wait began
+	uint32_t labels; // as the task had them when the call or the wait began
 	uint64_t values[SAMPLE_VALUE_COUNT];
 };
 

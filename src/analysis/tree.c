@@ -57,14 +57,25 @@ static void merge(struct call_visitor *visitor, struct call_visitor *other, cons
 	free(part);
 }
 
-void tree_init(struct tree *tree, struct trace *trace, struct filter *filter)
+static void finish(struct call_visitor *visitor, const struct walk_summary *summary)
+{
+	struct tree *tree = (struct tree *)visitor;
+	tree->summary = *summary;
+	map_deinit(&tree->node_by_key);
+}
+
+struct call_visitor *tree_begin(struct tree *tree, const struct trace *trace)
 {
 	*tree = (struct tree){
-		.visitor = {.enter = enter, .leave = leave, .split = split, .merge = merge},
+		.visitor = {.enter = enter, .leave = leave, .finish = finish, .split = split, .merge = merge},
 		.trace = trace,
 	};
-	tree->summary = calls_walk(trace, filter, &tree->visitor);
-	map_deinit(&tree->node_by_key);
+	return &tree->visitor;
+}
+
+void tree_init(struct tree *tree, struct trace *trace, struct filter *filter)
+{
+	calls_walk(trace, filter, tree_begin(tree, trace));
 }
 
 void tree_init_callers(struct tree *callers, const struct tree *tree, const bool *functions, size_t max_depth)

@@ -21,6 +21,9 @@ struct tree {
 	struct walk_summary summary;
 };
 
+// Returns the visitor that fills it in.
+struct call_visitor *tree_begin(struct tree *tree, const struct trace *trace);
+// The same, with a walk of its own.
 void tree_init(struct tree *tree, struct trace *trace, struct filter *filter);
 // Turns a tree upside down: the flagged functions are the roots, and their callers the children. Each node has the
 // calls and time of its root that came by that path.

@@ -2,6 +2,7 @@
 
 #include "base/demangle.h"
 #include "base/units.h"
+#include "cli/hooks.h"
 #include "model/calls.h"
 
 enum {
@@ -71,11 +72,11 @@ static bool *find_doubtful(const struct trace *trace)
 	VEC_EACH(frame, &trace->frames)
 		if (frame->function != NO_INDEX)
 			doubtful[frame->function] = true;
-	VEC_EACH(goroutine, &trace->goroutines) {
-		if (goroutine->function != NO_INDEX)
-			doubtful[goroutine->function] = true;
-		if (goroutine->creator != NO_INDEX)
-			doubtful[goroutine->creator] = true;
+	VEC_EACH(task, &trace->tasks) {
+		if (task->function != NO_INDEX)
+			doubtful[task->function] = true;
+		if (task->creator != NO_INDEX)
+			doubtful[task->creator] = true;
 	}
 	return doubtful;
 }
@@ -102,15 +103,24 @@ static bool has_a_call(struct trace *trace, const struct pattern *pattern)
 	return visitor.done;
 }
 
+static bool has_conditions(const struct trace *trace)
+{
+	FEATURES_WITH(i, commands, describe_condition) {
+		if (FEATURES[i]->commands->describe_condition(trace))
+			return true;
+	}
+	return trace->start.features & RECORDED_UNDER;
+}
+
 static const char *describe_reason(const struct trace *trace, size_t untraced, size_t count)
 {
 	if (untraced == count)
 		return "was not traced, so its calls are unknown; record again with -F to trace it";
-	if (untraced || !trace->marks_untraced)
+	if (untraced || !trace->flags_untraced)
 		return "was not traced, or was not called while weft recorded it";
 	if (trace->snapshot_cause)
 		return "was traced, and has no call in this snapshot";
-	if (trace->start.features & (RECORDED_UNDER | RECORDED_WHEN))
+	if (has_conditions(trace))
 		return "was traced, but none of its calls passed the recording's conditions";
 	return "was traced, but no call of it began while weft recorded it";
 }

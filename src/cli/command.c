@@ -55,7 +55,8 @@ struct error *option_count(const char *value, void *target)
 struct error *option_growth(const char *value, void *target)
 {
 	char *end;
-	double percent = *(double *)target = strtod(value, &end);
+	double percent = strtod(value, &end);
+	*(double *)target = percent;
 	if (end == value || (*end && strcmp(end, "%") != 0) || !(percent >= 0))
 		return error_create("'%s' is not a percentage, such as 10%%", value);
 	return NULL;
@@ -72,8 +73,10 @@ static char *list_choices(const char *const *choices)
 {
 	byte_vec text = {0};
 	for (; *choices; choices++) {
-		const char *separator = !choices[1] ? "" : choices[2] ? ", " : " or ";
 		bytes_append(&text, *choices, strlen(*choices));
+		if (!choices[1])
+			break;
+		const char *separator = choices[2] ? ", " : " or ";
 		bytes_append(&text, separator, strlen(separator));
 	}
 	VEC_PUSH(&text, 0);

@@ -1,4 +1,4 @@
-// Commands, their options, and how they end. Only this folder prints or exits.
+// Commands, their options, and how they end. Only this folder and the features' commands print or exit.
 #pragma once
 
 #include "base/error.h"
@@ -40,8 +40,7 @@ struct command {
 };
 
 extern const struct command record_command, detach_command, doctor_command, list_command, info_command, report_command,
-	tree_command, replay_command, export_command, goroutines_command, gc_command, cgo_command, locks_command,
-	sched_command, top_command, sql_command, diff_command, view_command;
+	tree_command, replay_command, export_command, top_command, sql_command, diff_command, view_command;
 // By enum kernel_kind, with NULL after them.
 extern const char *const KERNEL_NAMES[];
 

@@ -59,13 +59,14 @@ static void comparison_deinit(struct comparison *comparison)
 // Without what compilers add to the copies that they make of a function, which changes from one build to the next.
 static char *stable_name(const char *symbol)
 {
-	static const char *const marks[] = {".isra.", ".constprop.", ".lto_priv.", ".llvm.", ".part.", ".specialized."};
+	static const char *const suffixes[] = {".isra.", ".constprop.", ".lto_priv.",
+					       ".llvm.", ".part.",      ".specialized."};
 	AUTO_FREE char *bare = must_strdup(symbol);
 	bool is_part = strstr(bare, ".part.");
-	for (size_t i = 0; i < ARRAY_SIZE(marks); i++) {
-		char *mark = strstr(bare, marks[i]);
-		if (mark && isdigit((uint8_t)mark[strlen(marks[i])]))
-			*mark = 0;
+	for (size_t i = 0; i < ARRAY_SIZE(suffixes); i++) {
+		char *suffix = strstr(bare, suffixes[i]);
+		if (suffix && isdigit((uint8_t)suffix[strlen(suffixes[i])]))
+			*suffix = 0;
 	}
 	// A part runs inside its function, whose time it would double.
 	AUTO_FREE char *name = demangle_name(bare);
@@ -81,14 +82,14 @@ static void add_side(struct comparison *comparison, enum side side)
 	VEC_EACH(row, &profile.rows) {
 		const struct trace_function *function = &trace->functions.items[row->function];
 		char *name = stable_name(function->symbols);
+		uint64_t hash = hash_string(name);
 		// An offset means the same only in the same build.
-		uint64_t hash =
-			hash_string(name) + (trace_function_is_nameless(trace, row->function)
-						     ? hash_string(trace->modules.items[function->module].build_id)
-						     : 0);
+		if (trace_function_is_nameless(trace, row->function))
+			hash += hash_string(trace->modules.items[function->module].build_id);
 		uint32_t index = map_get(&comparison->pair_by_hash, hash);
 		if (index == NO_INDEX) {
-			map_put(&comparison->pair_by_hash, hash, index = (uint32_t)comparison->pairs.count);
+			index = (uint32_t)comparison->pairs.count;
+			map_put(&comparison->pair_by_hash, hash, index);
 			VEC_PUSH(&comparison->pairs,
 				 (struct pair){
 					 .name = must_strdup(name),
@@ -117,10 +118,16 @@ static uint64_t value_of(const struct comparison *comparison, const struct pair 
 		return pair->demoted[side] == DEMOTED_TO_UNPATCHED ? CELL_NULL : calls_of(pair, side);
 	if (!comparison->timed || pair->demoted[side] || (!timed && measure > BY_SELF))
 		return CELL_NULL;
-	return measure == BY_TOTAL  ? totals->total_ns
-	       : measure == BY_SELF ? totals->self_ns
-	       : measure == BY_MEAN ? totals->total_ns / timed
-				    : totals_percentile_ns(totals, measure == BY_P50 ? 50 : 99);
+	switch (measure) {
+	case BY_TOTAL:
+		return totals->total_ns;
+	case BY_SELF:
+		return totals->self_ns;
+	case BY_MEAN:
+		return totals->total_ns / timed;
+	default:
+		return totals_percentile_ns(totals, measure == BY_P50 ? 50 : 99);
+	}
 }
 
 static bool is_comparable(const struct pair *pair)
@@ -142,9 +149,9 @@ static double percent_of(const struct pair *pair)
 
 static uint64_t weight_of(const struct comparison *comparison, const struct pair *pair, enum side side)
 {
-	return comparison->measure == BY_CALLS  ? calls_of(pair, side)
-	       : comparison->measure == BY_SELF ? pair->totals[side].self_ns
-						: pair->totals[side].total_ns;
+	if (comparison->measure == BY_CALLS)
+		return calls_of(pair, side);
+	return comparison->measure == BY_SELF ? pair->totals[side].self_ns : pair->totals[side].total_ns;
 }
 
 // Returns how many have regressed.
@@ -170,8 +177,8 @@ static int compare_pairs(const void *left, const void *right)
 	const struct pair *b = right;
 	if (a->regressed != b->regressed)
 		return COMPARE(b->regressed, a->regressed);
-	return llabs(change_of(a)) != llabs(change_of(b)) ? COMPARE(llabs(change_of(b)), llabs(change_of(a)))
-							  : strcmp(a->name, b->name);
+	int by_change = COMPARE(llabs(change_of(b)), llabs(change_of(a)));
+	return by_change ? by_change : strcmp(a->name, b->name);
 }
 
 static const struct column_spec COLUMNS[] = {
@@ -197,23 +204,36 @@ static const struct column_spec COLUMNS[] = {
 	{NULL, "Note", CELL_TEXT},
 };
 
+static const char *status_of(const struct pair *pair)
+{
+	if (!calls_of(pair, OLD))
+		return "added";
+	return calls_of(pair, NEW) ? "both" : "removed";
+}
+
+static const char *note_on(const struct pair *pair)
+{
+	if (pair->regressed)
+		return "regressed";
+	if (pair->demoted[OLD] || pair->demoted[NEW])
+		return "demoted";
+	return calls_of(pair, OLD) && calls_of(pair, NEW) ? "" : status_of(pair);
+}
+
 static void add_row(struct table *table, const struct comparison *comparison, const struct pair *pair)
 {
-	const char *status = !calls_of(pair, OLD) ? "added" : !calls_of(pair, NEW) ? "removed" : "both";
 	AUTO_FREE char *short_name = demangle_shorten(pair->name);
 	table_text(table, pair->name);
-	table_text(table, status);
-	for (size_t i = 0; i < (size_t)MEASURE_COUNT * SIDE_COUNT; i++)
-		table_number(table, value_of(comparison, pair, i % SIDE_COUNT, i / SIDE_COUNT));
+	table_text(table, status_of(pair));
+	for (enum measure measure = 0; measure < MEASURE_COUNT; measure++)
+		for (enum side side = OLD; side < SIDE_COUNT; side++)
+			table_number(table, value_of(comparison, pair, side, measure));
 	for (enum side side = OLD; side < SIDE_COUNT; side++)
 		table_number(table, comparison->measure == BY_CALLS ? CELL_NULL : pair->values[side]);
 	table_percent(table, percent_of(pair));
 	table_number(table, pair->regressed);
 	table_text(table, short_name);
-	table_text(table, pair->regressed                            ? "regressed"
-			  : pair->demoted[OLD] || pair->demoted[NEW] ? "demoted"
-			  : strcmp(status, "both") != 0              ? status
-								     : "");
+	table_text(table, note_on(pair));
 }
 
 static void print(struct comparison *comparison)
@@ -262,7 +282,8 @@ static int run(const struct command *command, int argc, char **argv)
 			return conclude(error, EXIT_FAILURE);
 		comparison.timed &= !(readings[side].trace->start.features & RECORDED_COUNTS);
 	}
-	comparison.measure = measure >= 0 ? (enum measure)measure : comparison.timed ? BY_TOTAL : BY_CALLS;
+	enum measure usual = comparison.timed ? BY_TOTAL : BY_CALLS;
+	comparison.measure = measure >= 0 ? (enum measure)measure : usual;
 	add_side(&comparison, OLD);
 	add_side(&comparison, NEW);
 	size_t regressions = judge(&comparison, limit, min_percent);

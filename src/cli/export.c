@@ -3,6 +3,8 @@
 #include "cli/output.h"
 #include "present/folded.h"
 #include "present/formats.h"
+#include "present/jsonl.h"
+#include "present/pprof.h"
 
 enum format {
 	FORMAT_PERFETTO,
@@ -54,7 +56,9 @@ static struct walk_summary write_timeline(struct reading *reading, FILE *out, co
 					  uint64_t size)
 {
 	AUTO(scene_deinit) struct scene scene;
-	scene_init(&scene, reading->trace, &reading->filter);
+	struct pass pass = {.trace = reading->trace, .filter = &reading->filter};
+	scene_init(&scene, &pass);
+	pass_run(&pass);
 	if (size != UINT64_MAX)
 		scene_fit(&scene, format->prices, size);
 	format->write(out, &scene);
@@ -111,7 +115,8 @@ static int run(const struct command *command, int argc, char **argv)
 	struct error *error = reading_init(&reading, command, argc, argv, options, READ_FILTERS | READ_STACKS);
 	check_request(command, &request, &reading);
 	FILE *out = NULL;
-	error = error ? error : output_open(request.path, reading.trace, &out);
+	if (!error)
+		error = output_open(request.path, reading.trace, &out);
 	if (error)
 		return conclude(error, EXIT_FAILURE);
 	reading_begin(&reading, request.format == FORMAT_FOLDED ? out : stdout);

@@ -1,9 +1,10 @@
-
+// The info command.
 
 #include "analysis/profile.h"
 #include "base/demangle.h"
 #include "base/units.h"
 #include "cli/reading.h"
+#include "model/wait.h"
 #include "present/escape.h"
 
 enum {
@@ -155,6 +156,7 @@ static void print_json(struct json *json, const struct trace *trace, const struc
 {
 	json_string(json, "command", trace->start.command);
 	json_string(json, "host", trace->start.host);
+	json_string(json, "architecture", trace->start.architecture);
 	json_string(json, "started", label_moment(trace->start.wall_ns).text);
 	json_string(json, "weft_version", trace->start.version);
 	json_number(json, "format_version", trace->version);
@@ -190,6 +192,13 @@ static void print_field(const char *title, char *text)
 	free(text);
 }
 
+static char *describe_scheduler(const struct trace *trace)
+{
+	const char *kernel = KERNEL_NAMES[trace->start.kernel];
+	const struct wait_source *source = wait_source_at(trace, WAIT_LEVEL_PROGRAM);
+	return source ? must_format("%s, with %s", kernel, source->what) : must_strdup(kernel);
+}
+
 static void print_text(const struct trace *trace, const struct facts *facts)
 {
 	const struct walk_summary *summary = &facts->summary;
@@ -198,6 +207,7 @@ static void print_text(const struct trace *trace, const struct facts *facts)
 	print_field("Recorded",
 		    must_format("%.19sZ on %s, for %s, by weft %s", label_moment(trace->start.wall_ns).text,
 				trace->start.host, label_duration(summary->duration_ns).text, trace->start.version));
+	print_field("Machine", must_strdup(trace->start.architecture));
 	print_field("Complete", shortfall ? must_format("no: %s", shortfall) : must_strdup("yes"));
 	if (trace->processes.count > 1)
 		print_field("Processes", must_strdup(label_count(trace_count_processes(trace)).text));
@@ -214,8 +224,7 @@ static void print_text(const struct trace *trace, const struct facts *facts)
 				trace->start.precise ? ", fenced" : "", (double)trace->start.probe_cost_ps / 500,
 				(double)trace->start.probe_error_ps / 500));
 	if (trace->start.features & RECORDED_SCHED)
-		print_field("Scheduler", must_format("%s%s", KERNEL_NAMES[trace->start.kernel],
-						     trace->start.features & RECORDED_LOCKS ? ", with locks" : ""));
+		print_field("Scheduler", describe_scheduler(trace));
 	if (trace->snapshot_cause)
 		print_field("Snapshot", must_format("of the time from %s on, because %s",
 						    label_duration(trace->from_ns).text, trace->snapshot_cause));

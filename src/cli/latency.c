@@ -104,7 +104,7 @@ static void print_heading(struct reading *reading, const struct function_totals 
 
 struct error *latency_print(struct reading *reading, const char *glob)
 {
-	TRY(reading_require_times(reading));
+	TRY(trace_require_times(reading->trace));
 	AUTO(profile_deinit) struct profile profile;
 	profile_init(&profile, reading->trace, &reading->filter, false);
 	struct function_totals totals = {.min_ns = UINT64_MAX};

@@ -23,7 +23,8 @@ struct error *output_open(const char *path, const struct trace *trace, FILE **ou
 		return error_create("%s is the trace itself; choose another file with -o", path);
 	// An export tells as much as the trace does, so it is as private.
 	AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
-	if (fd < 0 || !(*out = fdopen(fd, "w")))
+	*out = fd < 0 ? NULL : fdopen(fd, "w");
+	if (!*out)
 		return error_advise(error_from_errno("cannot write %s", path), "choose another file with -o");
 	take_fd(&fd);
 	return NULL;
@@ -31,7 +32,12 @@ struct error *output_open(const char *path, const struct trace *trace, FILE **ou
 
 struct error *output_close(const char *path, FILE *out)
 {
-	return out != stdout && (ferror(out) | fclose(out)) ? error_from_errno("cannot write %s", path) : NULL;
+	if (out == stdout)
+		return NULL;
+	bool had_failed = ferror(out);
+	if (fclose(out) || had_failed)
+		return error_from_errno("cannot write %s", path);
+	return NULL;
 }
 
 // Calls come in bursts, so this is half of what would fit on average, and a round number.

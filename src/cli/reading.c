@@ -3,20 +3,16 @@
 #include "base/demangle.h"
 #include "base/units.h"
 #include "cli/absence.h"
+#include "cli/hooks.h"
+#include "model/hooks.h"
 
 enum output_format choose_format(const struct command *command, bool json, bool csv)
 {
 	if (json && csv)
 		command_misuse(command, "give --json or --csv, not both");
-	return json ? OUTPUT_JSON : csv ? OUTPUT_CSV : OUTPUT_TEXT;
-}
-
-struct error *reading_require_times(const struct reading *reading)
-{
-	if (!(reading->trace->start.features & RECORDED_COUNTS))
-		return NULL;
-	return error_create("%s has counts, but no times or stacks; see 'weft report', or record without --count",
-			    reading->trace->path);
+	if (json)
+		return OUTPUT_JSON;
+	return csv ? OUTPUT_CSV : OUTPUT_TEXT;
 }
 
 static void drop_filter(const struct command *command, pattern_vec *patterns, const char *option, const char *instead)
@@ -26,23 +22,23 @@ static void drop_filter(const struct command *command, pattern_vec *patterns, co
 	patterns_deinit(patterns);
 }
 
-static void drop_meaningless_filters(const struct command *command, struct filter *filter, unsigned features)
+static void drop_meaningless_filters(const struct command *command, struct filter *filter, unsigned flags)
 {
-	if (features & READ_NO_FUNCTIONS) {
-		const char *instead = features & READ_NO_UNDER ? "--goroutine" : "--under";
+	if (flags & READ_NO_FUNCTIONS) {
+		const char *instead = flags & READ_NO_UNDER ? task_terms()->option : "--under";
 		drop_filter(command, &filter->only, "-F", instead);
 		drop_filter(command, &filter->never, "-N", instead);
 	}
-	if (features & READ_NO_UNDER)
-		drop_filter(command, &filter->under, "--under", "--goroutine");
-	if (features & READ_NO_THREADS)
-		drop_filter(command, &filter->threads, "--thread", "--goroutine");
+	if (flags & READ_NO_UNDER)
+		drop_filter(command, &filter->under, "--under", task_terms()->option);
+	if (flags & READ_NO_THREADS)
+		drop_filter(command, &filter->threads, "--thread", task_terms()->option);
 }
 
 int reading_parse(struct reading *reading, const struct command *command, int argc, char **argv,
-		  const struct option_spec *own, unsigned features)
+		  const struct option_spec *own, unsigned flags)
 {
-	*reading = (struct reading){.filter = FILTER_EVERYTHING, .limit = UINT64_MAX, .features = features};
+	*reading = (struct reading){.filter = FILTER_EVERYTHING, .limit = UINT64_MAX, .flags = flags};
 	struct filter *filter = &reading->filter;
 	bool json = false;
 	bool csv = false;
@@ -53,10 +49,14 @@ int reading_parse(struct reading *reading, const struct command *command, int ar
 		 &filter->never},
 		{0, "under", "GLOB", "Only these functions and the calls inside them", option_pattern, &filter->under},
 		{0, "thread", "ID|GLOB", "Only the threads with this id or name", option_pattern, &filter->threads},
-		{0, "goroutine", "GLOB|ID", "Only the goroutines with this start function or id", option_pattern,
-		 &filter->goroutines},
-		{0, "label", "KEY=VALUE", "Only goroutines while they have this pprof label", option_label,
-		 &filter->labels},
+		{0},
+	};
+	AUTO_VEC filter_option_vec of_features = {0};
+	FEATURES_WITH(i, commands, add_filters) {
+		FEATURES[i]->commands->add_filters(&of_features, filter);
+	}
+	VEC_PUSH(&of_features, (struct option_spec){0});
+	const struct option_spec times[] = {
 		{0, "from", "TIME", "Only what happened after this time, as in 250ms", option_duration,
 		 &filter->from_ns},
 		{0, "to", "TIME", "Only what happened before this time", option_duration, &filter->to_ns},
@@ -67,35 +67,40 @@ int reading_parse(struct reading *reading, const struct command *command, int ar
 					     {0}};
 	const struct option_spec tables[] = {{0, "csv", NULL, "Print CSV", option_flag, &csv}, {0}};
 	const struct option_spec always[] = {{0, "json", NULL, "Print JSON", option_flag, &json}, {0}};
-	const struct option_spec *groups[] = {own ? own : none,
-					      features & READ_FILTERS ? filters : none,
-					      features & READ_LIMIT ? limits : none,
-					      features & READ_CSV ? tables : none,
-					      always,
-					      NULL};
+	bool has_filters = flags & READ_FILTERS;
+	const struct option_spec *groups[] = {
+		own ? own : none,
+		has_filters ? filters : none,
+		has_filters ? of_features.items : none,
+		has_filters ? times : none,
+		flags & READ_LIMIT ? limits : none,
+		flags & READ_CSV ? tables : none,
+		always,
+		NULL,
+	};
 	int first = command_parse(command, argc, argv, groups, false);
 	if (filter->from_ns >= filter->to_ns)
 		command_misuse(command, "--from must be earlier than --to");
 	reading->format = choose_format(command, json, csv);
-	drop_meaningless_filters(command, filter, features);
+	drop_meaningless_filters(command, filter, flags);
 	return first;
 }
 
 struct error *reading_open(struct reading *reading, const struct command *command, int count, char **operands,
-			   unsigned features)
+			   unsigned flags)
 {
 	if (count > 1)
 		command_misuse(command, "%s reads one trace, but was given both %s and %s", command->name, operands[0],
 			       operands[1]);
 	TRY(trace_open(count ? operands[0] : "weft.trace", &reading->trace));
-	return (features & READ_STACKS) || reading->filter.under.count ? reading_require_times(reading) : NULL;
+	return (flags & READ_STACKS) || reading->filter.under.count ? trace_require_times(reading->trace) : NULL;
 }
 
 struct error *reading_init(struct reading *reading, const struct command *command, int argc, char **argv,
-			   const struct option_spec *own, unsigned features)
+			   const struct option_spec *own, unsigned flags)
 {
-	int first = reading_parse(reading, command, argc, argv, own, features);
-	return reading_open(reading, command, argc - first, argv + first, features);
+	int first = reading_parse(reading, command, argc, argv, own, flags);
+	return reading_open(reading, command, argc - first, argv + first, flags);
 }
 
 void reading_deinit(struct reading *reading)
@@ -137,6 +142,24 @@ char *reading_shortfall(const struct trace *trace, const struct walk_summary *su
 	return must_format("%s%s", trace->gaps.items[0], trace->gaps.count > 1 ? "; 'weft info' lists the rest" : "");
 }
 
+// For a trace that was recorded with a minimum duration.
+static void add_short_calls(const struct reading *reading, const struct walk_summary *summary, string_vec *caveats)
+{
+	const struct task_terms *terms = task_terms();
+	struct label least = label_duration(reading->trace->start.min_duration_ns);
+	struct label unplaced = label_count(summary->unplaced_calls);
+	if (summary->unplaced_calls || summary->stopped_early)
+		VEC_PUSH(caveats, must_format("%s calls under %s are left out here; only 'weft report' without "
+					      "--under, %s or %s has them",
+					      summary->stopped_early ? "any" : unplaced.text, least.text, terms->option,
+					      terms->label_option));
+	bool hides_functions = reading->filter.only.count || reading->filter.never.count;
+	if (hides_functions && !summary->unplaced_calls)
+		VEC_PUSH(caveats,
+			 must_format("calls under %s that -F or -N hides are missing from their callers' own time",
+				     least.text));
+}
+
 static void add_omissions(const struct reading *reading, const struct walk_summary *summary, string_vec *caveats)
 {
 	const struct trace *trace = reading->trace;
@@ -147,21 +170,13 @@ static void add_omissions(const struct reading *reading, const struct walk_summa
 		VEC_PUSH(caveats, must_format("to keep the budget, weft demoted %s of the functions; their later calls "
 					      "are not timed, and count as their callers' own time",
 					      label_count(demoted).text));
-	if (trace->start.min_duration_ns && (summary->unplaced_calls || summary->stopped_early))
-		VEC_PUSH(caveats,
-			 must_format("%s calls under %s are left out here; only 'weft report' without "
-				     "--under, --goroutine or --label has them",
-				     summary->stopped_early ? "any" : label_count(summary->unplaced_calls).text,
-				     label_duration(trace->start.min_duration_ns).text));
-	if (!summary->unplaced_calls && trace->start.min_duration_ns &&
-	    (reading->filter.only.count || reading->filter.never.count))
-		VEC_PUSH(caveats,
-			 must_format("calls under %s that -F or -N hides are missing from their callers' own time",
-				     label_duration(trace->start.min_duration_ns).text));
-	if (trace->start.features & RECORDED_WHEN)
-		VEC_PUSH(caveats, must_format("the trace has only what passed --when; other calls of those functions "
-					      "count as their callers' own "
-					      "time"));
+	if (trace->start.min_duration_ns)
+		add_short_calls(reading, summary, caveats);
+	FEATURES_WITH(i, commands, describe_condition) {
+		const char *condition = FEATURES[i]->commands->describe_condition(trace);
+		if (condition)
+			VEC_PUSH(caveats, must_strdup(condition));
+	}
 	if (summary->cut_calls)
 		VEC_PUSH(caveats,
 			 must_format(
@@ -229,13 +244,13 @@ void reading_end_both(struct reading *reading, const struct walk_summary *summar
 	say_absences(reading, other, &reading->filter.only, "-F");
 	say_misses(&reading->filter.never, "-N", "function that ran");
 	// A command that shows no calls goes by unwound stacks, in which any function will do.
-	if (reading->features & READ_NO_FUNCTIONS)
+	if (reading->flags & READ_NO_FUNCTIONS)
 		say_misses(&reading->filter.under, "--under", "function that ran");
 	else
 		say_absences(reading, other, &reading->filter.under, "--under");
 	say_misses(&reading->filter.threads, "--thread", "thread");
-	say_misses(&reading->filter.goroutines, "--goroutine", "goroutine");
-	say_misses(&reading->filter.labels, "--label", "goroutine");
+	say_misses(&reading->filter.tasks, task_terms()->option, task_terms()->noun);
+	say_misses(&reading->filter.labels, task_terms()->label_option, task_terms()->noun);
 	say_caveats(reading, summary);
 	if (other)
 		say_caveats(other, other_summary);

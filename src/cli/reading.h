@@ -5,7 +5,7 @@
 #include "model/calls.h"
 #include "present/table.h"
 
-enum reading_features {
+enum reading_flags {
 	READ_FILTERS = 1,
 	READ_LIMIT = 2,
 	READ_CSV = 4,
@@ -26,18 +26,17 @@ struct reading {
 	enum output_format format;
 	struct json json; // the result's object is open, for OUTPUT_JSON
 	uint64_t limit;   // UINT64_MAX if none was asked for
-	unsigned features;
+	unsigned flags;
 };
 
 // Parses the command line and opens the trace. Call reading_deinit() whatever happens.
 struct error *reading_init(struct reading *reading, const struct command *command, int argc, char **argv,
-			   const struct option_spec *own, unsigned features);
+			   const struct option_spec *own, unsigned flags);
 // Its two halves, for a command that has other operands. The first returns the index of the first.
 int reading_parse(struct reading *reading, const struct command *command, int argc, char **argv,
-		  const struct option_spec *own, unsigned features);
+		  const struct option_spec *own, unsigned flags);
 struct error *reading_open(struct reading *reading, const struct command *command, int count, char **operands,
-			   unsigned features);
-struct error *reading_require_times(const struct reading *reading);
+			   unsigned flags);
 void reading_deinit(struct reading *reading);
 // Starts the JSON result, if that is the format.
 void reading_begin(struct reading *reading, FILE *out);
@@ -56,7 +55,7 @@ uint64_t reading_row_limit(const struct reading *reading);
 uint64_t reading_rows(const struct reading *reading, uint64_t count, uint64_t usual);
 // Says so if rows were left out.
 void reading_print_cut(uint64_t shown, uint64_t count, const char *order);
-// Ends a result that is empty because the trace has no Go in it, or the filters left none.
+// Ends a result that is empty because the trace has no such thing, or the filters left none.
 void reading_say_none(const struct reading *reading, const char *what, bool any_before_filters);
 // A line for people on how times were corrected.
 void reading_print_accuracy(const struct reading *reading);

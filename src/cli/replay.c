@@ -1,23 +1,16 @@
+// The replay command.
 #include <inttypes.h>
 
 #include "base/units.h"
 #include "cli/reading.h"
-#include "features/values/text.h"
 #include "model/cuts.h"
+#include "model/hooks.h"
 #include "model/timeline.h"
 #include "present/escape.h"
+#include "present/fields.h"
 
 enum {
 	MAX_INDENT = 60
-};
-
-static const struct column_spec COLUMNS[] = {
-	{"time_ns", NULL, CELL_ID},    {"type", NULL, CELL_TEXT},         {"pid", NULL, CELL_ID},
-	{"tid", NULL, CELL_ID},        {"stack", NULL, CELL_ID},          {"depth", NULL, CELL_ID},
-	{"name", NULL, CELL_TEXT},     {"duration_ns", NULL, CELL_ID},    {"outcome", NULL, CELL_TEXT},
-	{"lost", NULL, CELL_COUNT},    {"goroutine", NULL, CELL_ID},      {"parked_ns", NULL, CELL_ID},
-	{"off_cpu_ns", NULL, CELL_ID}, {"args", NULL, CELL_TEXT},         {"results", NULL, CELL_TEXT},
-	{"cut", NULL, CELL_BOOL},      {"whole_start_ns", NULL, CELL_ID}, {"whole_ns", NULL, CELL_ID},
 };
 
 struct whereabouts {
@@ -28,8 +21,10 @@ struct whereabouts {
 struct replay {
 	struct call_visitor visitor;
 	struct reading *reading;
-	struct table table;
 	uint64_t rows;
+	struct table *table; // unless the format is text
+
+	// For text:
 	char **names;                    // short and escaped, once needed
 	struct call entered;             // held back: if it ends next, it gets one line
 	char *held_arguments;            // its text, or NULL if none is held
@@ -43,71 +38,94 @@ static bool take_row(struct replay *replay)
 	return !replay->visitor.done;
 }
 
-static void add_values(struct replay *replay, struct captured captured, enum parameter_role role, uint32_t owner)
+// What is not known of a row is NULL, 0 or empty.
+struct row {
+	const char *type, *name;
+	const struct call *call;
+	bool is_exit;
+	uint64_t lost_events;
+	struct fields arguments, results;
+};
+
+static void add_fields(struct replay *replay, const struct fields *fields)
 {
-	const struct trace *trace = replay->reading->trace;
-	struct trace_range parameters = trace_parameters_of(trace, role, owner);
-	if (replay->table.format == OUTPUT_JSON) {
-		values_json(&replay->reading->json, table_begin_value(&replay->table), trace, captured, parameters);
-		table_end_value(&replay->table);
+	if (replay->table->format == OUTPUT_JSON) {
+		fields_json(&replay->reading->json, table_begin_value(replay->table), fields);
+		table_end_value(replay->table);
 		return;
 	}
-	AUTO_FREE char *text = values_describe(trace, captured, parameters);
-	table_text(&replay->table, text);
+	AUTO_FREE char *text = fields_describe(fields);
+	table_text(replay->table, text);
 }
 
-static void add_row(struct replay *replay, const char *type, const struct call *call, uint64_t lost)
+static void add_row(struct replay *replay, const struct row *row)
 {
 	if (!take_row(replay))
 		return;
-	struct trace *trace = replay->reading->trace;
-	const struct trace_thread *thread = &trace->threads.items[call->thread];
-	bool is_exit = !strcmp(type, "exit");
-	bool is_marker = !strcmp(type, "probe");
-	table_number(&replay->table, call->time_ns);
-	table_text(&replay->table, type);
-	table_number(&replay->table, trace_pid_of(trace, call->thread));
-	table_number(&replay->table, thread->tid);
-	table_number(&replay->table, lost ? CELL_NULL : call->stack);
-	table_number(&replay->table, lost ? CELL_NULL : call->depth);
-	table_text(&replay->table, lost        ? NULL
-				   : is_marker ? trace->markers.items[call->function]
-					       : trace_function_name(trace, call->function));
-	table_number(&replay->table, is_exit ? call->duration_ns : CELL_NULL);
-	table_text(&replay->table, is_exit ? outcome_name(call->outcome) : NULL);
-	table_number(&replay->table, lost ? lost : CELL_NULL);
-	table_number(&replay->table, call->task_id ? call->task_id : CELL_NULL);
-	table_number(&replay->table, is_exit ? call->parked_ns : CELL_NULL);
-	table_number(&replay->table,
-		     is_exit && (trace->start.features & RECORDED_SCHED) ? call->off_cpu_ns : CELL_NULL);
-	add_values(replay, call_arguments(call->values), is_marker ? ROLE_PROBE_ARGUMENT : ROLE_ARGUMENT,
-		   lost ? NO_INDEX : call->function);
-	add_values(replay, call_results(call->values), ROLE_RESULT, is_exit ? call->function : NO_INDEX);
+	struct table *table = replay->table;
+	const struct trace *trace = replay->reading->trace;
+	const struct call *call = row->call;
+	uint64_t task_id = task_runtime_id(call->task);
+	bool has_off_cpu = row->is_exit && (trace->start.features & RECORDED_SCHED);
 	bool is_cut = cut_has_call(trace, call);
-	table_number(&replay->table, is_cut);
-	table_number(&replay->table, is_cut ? cut_start_ns(trace, call->id) : CELL_NULL);
-	table_number(&replay->table, is_exit ? cut_call_whole_ns(trace, call) : CELL_NULL);
+	table_number(table, call->time_ns);
+	table_text(table, row->type);
+	table_number(table, trace_pid_of(trace, call->thread));
+	table_number(table, trace->threads.items[call->thread].tid);
+	table_number(table, row->lost_events ? CELL_NULL : call->stack);
+	table_number(table, row->lost_events ? CELL_NULL : call->depth);
+	table_text(table, row->name);
+	table_number(table, row->is_exit ? call->duration_ns : CELL_NULL);
+	table_text(table, row->is_exit ? outcome_name(call->outcome) : NULL);
+	table_number(table, row->lost_events ? row->lost_events : CELL_NULL);
+	table_number(table, task_id ? task_id : CELL_NULL);
+	table_number(table, row->is_exit ? call->parked_ns : CELL_NULL);
+	table_number(table, has_off_cpu ? call->off_cpu_ns : CELL_NULL);
+	add_fields(replay, &row->arguments);
+	add_fields(replay, &row->results);
+	table_number(table, is_cut);
+	table_number(table, is_cut ? cut_start_ns(trace, call->id) : CELL_NULL);
+	table_number(table, row->is_exit ? cut_call_whole_ns(trace, call) : CELL_NULL);
+}
+
+static struct row row_of_call(struct trace *trace, const char *type, const struct call *call)
+{
+	return (struct row){
+		.type = type,
+		.name = trace_function_name(trace, call->function),
+		.call = call,
+		.arguments = fields_of_call(trace, PAYLOAD_OF_ENTRY, call),
+	};
 }
 
 static uint32_t row_for_entry(struct call_visitor *visitor, const struct call *call)
 {
-	add_row((struct replay *)visitor, call->inherited ? "inherit" : "enter", call, 0);
+	struct replay *replay = (struct replay *)visitor;
+	struct row row = row_of_call(replay->reading->trace, call->inherited ? "inherit" : "enter", call);
+	add_row(replay, &row);
 	return 0;
 }
 
 static void row_for_exit(struct call_visitor *visitor, const struct call *call)
 {
-	add_row((struct replay *)visitor, "exit", call, 0);
+	struct replay *replay = (struct replay *)visitor;
+	struct row row = row_of_call(replay->reading->trace, "exit", call);
+	row.is_exit = true;
+	row.results = fields_of_call(replay->reading->trace, PAYLOAD_OF_EXIT, call);
+	add_row(replay, &row);
 }
 
-static void row_for_marker(struct call_visitor *visitor, const struct call *hit)
+static void row_for_instant(struct call_visitor *visitor, const char *name, const struct call *instant)
 {
-	add_row((struct replay *)visitor, "probe", hit, 0);
+	struct replay *replay = (struct replay *)visitor;
+	struct fields arguments = fields_of_call(replay->reading->trace, PAYLOAD_OF_INSTANT, instant);
+	add_row(replay, &(struct row){.type = "probe", .name = name, .call = instant, .arguments = arguments});
 }
 
 static void row_for_loss(struct call_visitor *visitor, uint32_t thread, uint64_t time_ns, uint64_t events)
 {
-	add_row((struct replay *)visitor, "lost", &(struct call){.thread = thread, .time_ns = time_ns}, MAX(events, 1));
+	const struct call place = {.thread = thread, .time_ns = time_ns};
+	add_row((struct replay *)visitor, &(struct row){.type = "lost", .call = &place, .lost_events = MAX(events, 1)});
 }
 
 static const char *name_of(struct replay *replay, uint32_t function)
@@ -128,31 +146,33 @@ static void print_margin(const struct replay *replay, uint32_t thread, uint64_t 
 static void print_change_of_stack(struct replay *replay, const struct call *call)
 {
 	struct whereabouts *last = &replay->whereabouts[call->thread];
-	bool new_goroutine = call->task_id && call->task_id != last->task_id;
-	if (new_goroutine || (last->stack && last->stack != call->stack + 1)) {
+	uint64_t task_id = task_runtime_id(call->task);
+	if (task_id && task_id != last->task_id) {
 		print_margin(replay, call->thread, call->time_ns, "");
-		if (new_goroutine)
-			printf("-- in goroutine %" PRIu64 "\n", call->task_id);
-		else
-			printf("-- on stack %u\n", call->stack);
+		printf("-- in %s %" PRIu64 "\n", task_terms()->noun, task_id);
+	} else if (last->stack && last->stack != call->stack + 1) {
+		print_margin(replay, call->thread, call->time_ns, "");
+		printf("-- on stack %u\n", call->stack);
 	}
-	*last = (struct whereabouts){call->stack + 1, call->task_id};
+	*last = (struct whereabouts){.stack = call->stack + 1, .task_id = task_id};
 }
 
 // In parentheses, or "". The caller frees it.
-static char *describe_arguments(const struct replay *replay, const struct call *call, enum parameter_role role)
+static char *describe_arguments(const struct replay *replay, const struct call *call, enum payload_role role)
 {
-	struct trace_range parameters = trace_parameters_of(replay->reading->trace, role, call->function);
-	AUTO_FREE char *list = values_describe(replay->reading->trace, call_arguments(call->values), parameters);
-	return parameters.count ? must_format("(%s)", list) : must_strdup("");
+	struct fields arguments = fields_of_call(replay->reading->trace, role, call);
+	if (!arguments.count)
+		return must_strdup("");
+	AUTO_FREE char *list = fields_describe(&arguments);
+	return must_format("(%s)", list);
 }
 
 static void print_results(const struct replay *replay, const struct call *call)
 {
-	struct trace_range parameters = trace_parameters_of(replay->reading->trace, ROLE_RESULT, call->function);
-	if (!parameters.count || call->outcome > OUTCOME_ESTIMATED)
+	struct fields results = fields_of_call(replay->reading->trace, PAYLOAD_OF_EXIT, call);
+	if (!results.count || call->outcome > OUTCOME_ESTIMATED)
 		return;
-	AUTO_FREE char *list = values_describe(replay->reading->trace, call_results(call->values), parameters);
+	AUTO_FREE char *list = fields_describe(&results);
 	printf(" = %s", list);
 }
 
@@ -203,7 +223,7 @@ static uint32_t line_for_entry(struct call_visitor *visitor, const struct call *
 	struct replay *replay = (struct replay *)visitor;
 	release_held(replay, NULL);
 	replay->entered = *call;
-	replay->held_arguments = describe_arguments(replay, call, ROLE_ARGUMENT);
+	replay->held_arguments = describe_arguments(replay, call, PAYLOAD_OF_ENTRY);
 	return 0;
 }
 
@@ -217,14 +237,14 @@ static void line_for_exit(struct call_visitor *visitor, const struct call *call)
 		print_line(replay, call, call, "} ", "");
 }
 
-static void line_for_marker(struct call_visitor *visitor, const struct call *hit)
+static void line_for_instant(struct call_visitor *visitor, const char *raw_name, const struct call *hit)
 {
 	struct replay *replay = (struct replay *)visitor;
 	release_held(replay, NULL);
 	if (!take_row(replay))
 		return;
-	AUTO_FREE char *name = escape_text(replay->reading->trace->markers.items[hit->function], "");
-	AUTO_FREE char *arguments = describe_arguments(replay, hit, ROLE_PROBE_ARGUMENT);
+	AUTO_FREE char *name = escape_text(raw_name, "");
+	AUTO_FREE char *arguments = describe_arguments(replay, hit, PAYLOAD_OF_INSTANT);
 	print_change_of_stack(replay, hit);
 	print_margin(replay, hit->thread, hit->time_ns, "");
 	printf("%*s* %s%s\n", 2 * (int)MIN(hit->depth, MAX_INDENT), "", name, arguments);
@@ -240,6 +260,58 @@ static void line_for_loss(struct call_visitor *visitor, uint32_t thread, uint64_
 	printf("-- %s lost\n", label_things(events, "event").text);
 }
 
+static struct walk_summary print_lines(struct replay *replay)
+{
+	struct trace *trace = replay->reading->trace;
+	AUTO(strings_deinit) string_vec names = {0};
+	AUTO_FREE struct whereabouts *whereabouts = NEW_ARRAY(struct whereabouts, trace->threads.count);
+	VEC_EXTEND_TO(&names, trace->functions.count);
+	replay->names = names.items;
+	replay->whereabouts = whereabouts;
+	replay->visitor = (struct call_visitor){.enter = line_for_entry, .leave = line_for_exit, .lost = line_for_loss};
+
+	printf("%14s %8s %9s  %s\n", "Seconds", "Thread", "Duration", "Function");
+	struct walk_summary summary =
+		timeline_walk(trace, &replay->reading->filter, &replay->visitor, line_for_instant);
+	free(replay->held_arguments);
+	return summary;
+}
+
+static struct walk_summary print_rows(struct replay *replay)
+{
+	const struct column_spec columns[] = {
+		{"time_ns", NULL, CELL_ID},
+		{"type", NULL, CELL_TEXT},
+		{"pid", NULL, CELL_ID},
+		{"tid", NULL, CELL_ID},
+		{"stack", NULL, CELL_ID},
+		{"depth", NULL, CELL_ID},
+		{"name", NULL, CELL_TEXT},
+		{"duration_ns", NULL, CELL_ID},
+		{"outcome", NULL, CELL_TEXT},
+		{"lost", NULL, CELL_COUNT},
+		{task_terms()->noun, NULL, CELL_ID},
+		{"parked_ns", NULL, CELL_ID},
+		{"off_cpu_ns", NULL, CELL_ID},
+		{"args", NULL, CELL_TEXT},
+		{"results", NULL, CELL_TEXT},
+		{"cut", NULL, CELL_BOOL},
+		{"whole_start_ns", NULL, CELL_ID},
+		{"whole_ns", NULL, CELL_ID},
+	};
+	struct reading *reading = replay->reading;
+	struct table table;
+	replay->table = &table;
+	replay->visitor = (struct call_visitor){.enter = row_for_entry, .leave = row_for_exit, .lost = row_for_loss};
+
+	table_begin(&table, reading->format, &reading->json, "events", columns, ARRAY_SIZE(columns));
+	struct walk_summary summary =
+		timeline_walk(reading->trace, &reading->filter, &replay->visitor, row_for_instant);
+	table_end(&table);
+	replay->table = NULL;
+	return summary;
+}
+
 static int run(const struct command *command, int argc, char **argv)
 {
 	AUTO(reading_deinit) struct reading reading;
@@ -247,29 +319,9 @@ static int run(const struct command *command, int argc, char **argv)
 		reading_init(&reading, command, argc, argv, NULL, READ_FILTERS | READ_TABLE | READ_STACKS);
 	if (error)
 		return conclude(error, EXIT_FAILURE);
-	bool text = reading.format == OUTPUT_TEXT;
-	AUTO(strings_deinit) string_vec names = {0};
-	AUTO_FREE struct whereabouts *whereabouts = NEW_ARRAY(struct whereabouts, reading.trace->threads.count);
-	VEC_EXTEND_TO(&names, reading.trace->functions.count);
-	struct replay replay = {
-		.visitor = {.enter = row_for_entry, .leave = row_for_exit, .lost = row_for_loss},
-		.reading = &reading,
-		.names = names.items,
-		.whereabouts = whereabouts,
-	};
+	struct replay replay = {.reading = &reading};
 	reading_begin(&reading, stdout);
-	if (text) {
-		replay.visitor =
-			(struct call_visitor){.enter = line_for_entry, .leave = line_for_exit, .lost = line_for_loss};
-		printf("%14s %8s %9s  %s\n", "Seconds", "Thread", "Duration", "Function");
-	} else {
-		table_begin(&replay.table, reading.format, &reading.json, "events", COLUMNS, ARRAY_SIZE(COLUMNS));
-	}
-	struct walk_summary summary =
-		timeline_walk(reading.trace, &reading.filter, &replay.visitor, text ? line_for_marker : row_for_marker);
-	free(replay.held_arguments);
-	if (!text)
-		table_end(&replay.table);
+	struct walk_summary summary = reading.format == OUTPUT_TEXT ? print_lines(&replay) : print_rows(&replay);
 	reading_end(&reading, &summary);
 	return conclude(NULL, EXIT_FAILURE);
 }

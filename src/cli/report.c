@@ -1,3 +1,4 @@
+// The report command.
 #include "analysis/profile.h"
 #include "base/demangle.h"
 #include "base/units.h"
@@ -167,7 +168,7 @@ static void add_row(struct table *table, const struct reading *reading, const st
 		table_text(table, *thread->name ? thread->name : NULL);
 	}
 	table_text(table, row->name);
-	table_text(table, trace->modules.items[trace->functions.items[totals->function].module].name);
+	table_text(table, trace_module_name_of(trace, totals->function));
 	enum demotion demoted = trace->functions.items[totals->function].demoted;
 	uint64_t seen = totals_calls(totals) + totals->counted;
 	table_number(table, demoted == DEMOTED_TO_UNPATCHED ? CELL_NULL : seen);
@@ -201,7 +202,7 @@ enum {
 
 static void say_nameless(const struct trace *trace, uint32_t function)
 {
-	AUTO_FREE char *module = escape_text(trace->modules.items[trace->functions.items[function].module].name, "");
+	AUTO_FREE char *module = escape_text(trace_module_name_of(trace, function), "");
 	printf("%s is stripped. For names, install its debug symbols (a -dbgsym package, on Debian) and record "
 	       "again.\n",
 	       module);

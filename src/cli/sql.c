@@ -2,8 +2,12 @@
 #include <inttypes.h>
 
 #include "base/units.h"
+#include "cli/reading.h"
 #include "present/escape.h"
+#include "query/aggregates.h"
 #include "query/database.h"
+#include "query/row_values.h"
+#include "query/schema.h"
 
 enum {
 	// Text is aligned within so many rows at a time.
@@ -204,7 +208,7 @@ static void auto_finalize(sqlite3_stmt **statement)
 }
 
 // Of several statements, the last is the one whose rows are printed.
-static struct error *run_query(struct database *database, const char *query)
+static struct error *run_query(struct reading *reading, struct database *database, const char *query)
 {
 	sqlite3 *connection = database->connection;
 	database->has_row_value_in = query_may_have_row_value_in(query);
@@ -222,7 +226,7 @@ static struct error *run_query(struct database *database, const char *query)
 		while (!is_last && status == SQLITE_ROW)
 			status = sqlite3_step(statement);
 		if (is_last && (status == SQLITE_ROW || status == SQLITE_DONE))
-			status = print_rows(database->reading, statement, status);
+			status = print_rows(reading, statement, status);
 		if (status != SQLITE_ROW && status != SQLITE_DONE)
 			return explain(connection, start);
 		if (is_last)
@@ -240,8 +244,9 @@ static int run(const struct command *command, int argc, char **argv)
 	if (error)
 		return conclude(error, EXIT_FAILURE);
 	AUTO(database_deinit) struct database database;
-	error = database_init(&database, &reading);
-	error = error ? error : run_query(&database, argv[first]);
+	error = database_init(&database, reading.trace, &reading.filter);
+	if (!error)
+		error = run_query(&reading, &database, argv[first]);
 	if (!error)
 		reading_end(&reading, &database.summary);
 	return conclude(error, EXIT_FAILURE);
@@ -253,20 +258,20 @@ static void print_table_help(const struct sql_table *table)
 	for (const struct sql_column *column = table->columns; column->name; column++) {
 		if (!strcmp(column->type, SQL_HIDDEN) && !column->help)
 			continue;
-		if (width + (int)strlen(column->name) > HELP_WIDTH)
+		const char *name = sql_column_name(column);
+		if (width + (int)strlen(name) > HELP_WIDTH)
 			width = printf("\n   ");
-		width +=
-			printf("%s%s%s", column == table->columns ? "" : " ", column->name, column[1].name ? "," : ")");
+		width += printf("%s%s%s", column == table->columns ? "" : " ", name, column[1].name ? "," : ")");
 	}
 	printf("\n  %s.\n", table->help);
 	for (const struct sql_column *column = table->columns; column->name; column++)
 		if (column->help)
-			printf("  %s: %s\n", column->name, column->help);
+			printf("  %s: %s\n", sql_column_name(column), column->help);
 }
 
 static void print_schema(void)
 {
-	for (const struct sql_table *const *table = SQL_TABLES; *table; table++)
+	for (const struct sql_table *const *table = schema_tables(); *table; table++)
 		print_table_help(*table);
 	puts("\nBesides SQLite's functions:\n"
 	     "  percentile(X, P)  the value that P percent of X do not exceed\n"

@@ -1,3 +1,4 @@
+// The tree command.
 #include "analysis/tree.h"
 
 #include "base/units.h"
@@ -6,7 +7,8 @@
 
 enum {
 	MAX_INDENT = 48,
-	MAX_CALLER_DEPTH = 256
+	MAX_CALLER_DEPTH = 256,
+	SMALL_TREE = 100,
 };
 
 static const double DEFAULT_TEXT_PERCENT = 1;
@@ -61,6 +63,15 @@ static void push_children(const sibling_vec *siblings, uint32_t parent, uint32_t
 		VEC_PUSH(pending, (struct visit){siblings->items[at].node, depth});
 }
 
+// The caller frees it.
+static char *indent_name(const struct reading *reading, uint32_t function, uint32_t depth)
+{
+	AUTO_FREE char *name = reading_short_name(reading, function);
+	if (depth > MAX_INDENT)
+		return must_format("%*s[%u] %s", 2 * MAX_INDENT, "", depth, name);
+	return must_format("%*s%s", 2 * (int)depth, "", name);
+}
+
 static void add_row(struct table *table, const struct reading *reading, const struct tree *tree, struct visit visit)
 {
 	const struct tree_node *node = &tree->nodes.items[visit.node];
@@ -69,17 +80,14 @@ static void add_row(struct table *table, const struct reading *reading, const st
 	table_number(table, node->parent == NO_INDEX ? CELL_NULL : node->parent);
 	table_number(table, visit.depth);
 	table_text(table, trace_function_name(trace, node->function));
-	table_text(table, trace->modules.items[trace->functions.items[node->function].module].name);
+	table_text(table, trace_module_name_of(trace, node->function));
 	enum demotion demoted = trace->functions.items[node->function].demoted;
 	table_number(table, demoted ? CELL_NULL : node->calls);
 	table_number(table, node->total_ns);
 	table_number(table, calls_error_ns(trace, &reading->filter, node->events));
 	table_number(table, node->self_ns);
-	AUTO_FREE char *name = reading->format == OUTPUT_TEXT ? reading_short_name(reading, node->function) : NULL;
-	AUTO_FREE char *indented = !name ? NULL
-				   : visit.depth <= MAX_INDENT
-					   ? must_format("%*s%s", 2 * (int)visit.depth, "", name)
-					   : must_format("%*s[%u] %s", 2 * MAX_INDENT, "", visit.depth, name);
+	AUTO_FREE char *indented =
+		reading->format == OUTPUT_TEXT ? indent_name(reading, node->function, visit.depth) : NULL;
 	table_text(table, indented);
 	table_text(table, demotion_name(demoted));
 	table_number(table, node->cut);
@@ -89,13 +97,12 @@ static void add_row(struct table *table, const struct reading *reading, const st
 static void print_tree(struct reading *reading, const struct tree *tree, struct pruning pruning)
 {
 	bool text = reading->format == OUTPUT_TEXT;
-	double percent = pruning.min_percent >= 0 ? pruning.min_percent : text ? DEFAULT_TEXT_PERCENT : 0;
+	// A small tree is shown whole, unless the user says otherwise.
+	double usual_percent = text && tree->nodes.count > SMALL_TREE ? DEFAULT_TEXT_PERCENT : 0;
+	double percent = pruning.min_percent >= 0 ? pruning.min_percent : usual_percent;
 	double all_ns = 0;
 	VEC_EACH(node, &tree->nodes)
 		all_ns += node->parent == NO_INDEX ? (double)node->total_ns : 0;
-	// A small tree is shown whole, unless the user says otherwise.
-	if (pruning.min_percent < 0 && tree->nodes.count <= 100)
-		percent = 0;
 	AUTO_VEC sibling_vec siblings = {0};
 	for (uint32_t i = 0; i < tree->nodes.count; i++)
 		if ((double)tree->nodes.items[i].total_ns >= all_ns * percent / 100)
@@ -159,7 +166,9 @@ static int run(const struct command *command, int argc, char **argv)
 		return conclude(error, EXIT_FAILURE);
 	AUTO(tree_deinit) struct tree tree;
 	tree_init(&tree, reading.trace, &reading.filter);
-	if (callers.count && (error = invert(&reading, &tree, &callers, pruning.max_depth)))
+	if (callers.count)
+		error = invert(&reading, &tree, &callers, pruning.max_depth);
+	if (error)
 		return conclude(error, EXIT_FAILURE);
 	reading_begin(&reading, stdout);
 	print_tree(&reading, &tree, pruning);

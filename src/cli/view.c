@@ -2,33 +2,34 @@
 #include <fcntl.h>
 #include <spawn.h>
 
+#include "cli/hooks.h"
 #include "cli/output.h"
-#include "cli/sections.h"
 #include "present/page.h"
 
 enum {
 	SECTION_ROWS = 100
 };
 
-static void add_sections(struct page *page, const struct reading *reading)
+// What the page and the features need is gathered in one pass.
+static void fill_page(struct page *page, struct reading *reading)
 {
+	struct pass pass = {.trace = reading->trace, .filter = &reading->filter};
+	void *sections[MAX_FEATURES] = {0};
+	page_init(page, &pass);
+	FEATURES_WITH(i, commands, begin_section) {
+		sections[i] = FEATURES[i]->commands->begin_section(&pass);
+	}
+	pass_run(&pass);
+	page_fill(page);
+
 	struct reading into = *reading;
-	const struct trace *trace = reading->trace;
 	into.format = OUTPUT_JSON;
 	into.limit = SECTION_ROWS;
 	into.json = page->json;
-	if (trace->start.features & RECORDED_LOCKS) {
-		json_open(&into.json, "locks", '{');
-		locks_print(&into, (pattern_vec){0});
-		json_close(&into.json, '}');
+	FEATURES_WITH(i, commands, write_section) {
+		if (sections[i])
+			FEATURES[i]->commands->write_section(&into, sections[i]);
 	}
-	if (trace->has_tasks) {
-		json_open(&into.json, "gc", '{');
-		gc_print(&into);
-		json_close(&into.json, '}');
-	}
-	if (trace->start.features & RECORDED_CGO)
-		cgo_print(&into, false);
 }
 
 // Whoever is sent the page has not seen what weft said.
@@ -93,12 +94,12 @@ static int run(const struct command *command, int argc, char **argv)
 	AUTO_FREE char *beside = path || error ? NULL : usual_path(reading.trace->path);
 	FILE *out = NULL;
 	path = path ? path : beside;
-	error = error ? error : output_open(path, reading.trace, &out);
+	if (!error)
+		error = output_open(path, reading.trace, &out);
 	if (error)
 		return conclude(error, EXIT_FAILURE);
 	AUTO(page_deinit) struct page page;
-	page_init(&page, reading.trace, &reading.filter);
-	add_sections(&page, &reading);
+	fill_page(&page, &reading);
 	add_caveats(&page, &reading, argc, argv);
 	page_write(&page, out);
 	bool has_file = out != stdout;

@@ -1,5 +1,8 @@
-// Writes every stack of a walk as bytes, and makes a new walk go on from them.
-#include "model/stacks.h"
+#include "model/checkpoint.h"
+
+#include "model/switches.h"
+#include "model/tasks.h"
+#include "model/walk.h"
 
 enum call_flag {
 	CALL_INHERITED = 1,
@@ -15,33 +18,43 @@ static void put_numbers(byte_vec *out, const uint64_t *numbers, size_t count)
 		bytes_uleb(out, numbers[i]);
 }
 
+static unsigned flags_of(const struct open_call *call)
+{
+	unsigned flags = 0;
+	if (call->inherited)
+		flags |= CALL_INHERITED;
+	if (call->tail_call_at)
+		flags |= CALL_JUMPED;
+	if (call->spans_loss)
+		flags |= CALL_SPANS_LOSS;
+	return flags;
+}
+
 static void save_stack(byte_vec *out, byte_vec *starts, const struct stack *stack)
 {
 	PUT(out, stack ? stack->calls.count + 1 : 0);
 	if (!stack)
 		return;
 	PUT(out, stack->id, stack->floor, stack->floor_kind, stack->signal_top, stack->signal_size, stack->sp,
-	    stack->left_thread, stack->left_goroutine_id);
+	    stack->left.thread, stack->left_task_id);
 	VEC_EACH(call, &stack->calls)
-		PUT(out, call->function, call->sp,
-		    (call->inherited ? CALL_INHERITED : 0) | (call->tail_call_at ? CALL_JUMPED : 0) |
-			    (call->spans_loss ? CALL_SPANS_LOSS : 0));
+		PUT(out, call->function, call->sp, flags_of(call));
 	for (size_t i = 0; starts && i < stack->calls.count; i++)
 		bytes_uleb(starts, stack->calls.items[i].start_ns);
 }
 
 void checkpoint_save(const struct walk *walk, byte_vec *out, byte_vec *starts)
 {
-	PUT(out, walk->stack_count, walk->goroutines.count);
-	VEC_EACH(entry, &walk->goroutines) {
-		const struct goroutine *goroutine = *entry;
-		PUT(out, goroutine->process, goroutine->id, goroutine->function + 1, goroutine->creator + 1,
-		    goroutine->from_c, goroutine->state, goroutine->reason + 1, goroutine->labels.count);
-		bytes_append(out, goroutine->labels.items, goroutine->labels.count);
-		save_stack(out, starts, goroutine->stack);
+	PUT(out, walk->stacks.created, walk->tasks.live.count);
+	VEC_EACH(entry, &walk->tasks.live) {
+		const struct runtime_task *task = *entry;
+		PUT(out, task->process, task->id, task->function + 1, task->creator + 1, task->is_borrower, task->state,
+		    task->reason + 1, task->labels.count);
+		bytes_append(out, task->labels.items, task->labels.count);
+		save_stack(out, starts, task->stack);
 	}
-	PUT(out, walk->parked.count);
-	VEC_EACH(stack, &walk->parked) {
+	PUT(out, walk->parked.stacks.count);
+	VEC_EACH(stack, &walk->parked.stacks) {
 		PUT(out, (*stack)->key);
 		save_stack(out, starts, *stack);
 	}
@@ -69,8 +82,7 @@ static void restore_call(struct walk *walk, struct stack *stack, struct cursor *
 	uint32_t flags = (uint32_t)cursor_uleb(in);
 	if (in->failed)
 		return;
-	uint8_t within =
-		(walk->rules[function] & RULES_OF_PLACE) | (stack->calls.count ? VEC_LAST(&stack->calls).within : 0);
+	uint8_t within = (walk->rules.by_function.items[function] & RULES_OF_PLACE) | stack_within(stack);
 	VEC_PUSH(&stack->calls, (struct open_call){
 					.function = function,
 					.sp = sp,
@@ -81,53 +93,54 @@ static void restore_call(struct walk *walk, struct stack *stack, struct cursor *
 					.tail_call_at = flags & CALL_JUMPED ? stack->now : 0,
 					.within = within,
 					.inherited = flags & CALL_INHERITED,
-					.recursive = walk->open_counts[function]++,
+					.recursive = walk->stacks.open_counts[function]++,
 					.spans_loss = flags & CALL_SPANS_LOSS,
 				});
 }
 
 static struct stack *restore_stack(struct walk *walk, struct cursor *in)
 {
-	uint32_t count = get_below(in, cursor_left(in) + 1);
-	if (!count--)
+	uint32_t count_plus_one = get_below(in, cursor_left(in) + 1);
+	if (!count_plus_one)
 		return NULL;
-	struct stack *stack = stack_create(walk);
+	uint32_t count = count_plus_one - 1;
+	struct stack *stack = stack_create(&walk->stacks);
 	stack->id = (uint32_t)cursor_uleb(in);
 	uint32_t floor = (uint32_t)cursor_uleb(in);
 	stack->floor_kind = get_below(in, FLOOR_FOREVER + 1);
 	stack->signal_top = (uint32_t)cursor_uleb(in);
 	stack->signal_size = (uint32_t)cursor_uleb(in);
 	stack->sp = cursor_uleb(in);
-	stack->left_thread = get_below(in, walk->thread_count);
-	stack->left_goroutine_id = cursor_uleb(in);
-	stack->left_ns = walk->from_ns;
-	stack->left_clock = stack->now;
-	stack_focus(walk, stack);
-	if (!stack_reserve(walk, stack, count))
+	stack->left.thread = get_below(in, walk->thread_count);
+	stack->left_task_id = cursor_uleb(in);
+	stack->left.time_ns = walk->from_ns;
+	stack->left.clock = stack->now;
+	stack_focus(&walk->stacks, stack);
+	if (!walk_reserve_calls(walk, stack, count))
 		cursor_fail(in);
-	while (count-- && !in->failed)
+	for (uint32_t i = 0; i < count && !in->failed; i++)
 		restore_call(walk, stack, in);
 	stack->floor = (uint32_t)MIN(floor, stack->calls.count);
 	return stack;
 }
 
-static void restore_goroutine(struct walk *walk, struct cursor *in, uint64_t time_ns)
+static void restore_task(struct walk *walk, struct cursor *in, uint64_t time_ns)
 {
 	const struct trace *trace = walk->trace;
 	struct trace_task known = {.process = get_below(in, trace->processes.count), .time_ns = time_ns};
 	known.id = cursor_uleb(in);
 	known.function = get_below(in, trace->functions.count + 1) - 1;
 	known.creator = get_below(in, trace->functions.count + 1) - 1;
-	bool from_c = cursor_uleb(in);
+	bool is_borrower = cursor_uleb(in);
 	known.state = get_below(in, TASK_STOPPED + 1);
 	known.reason = get_below(in, trace->texts.count + 1) - 1;
 	known.labels = cursor_slice(in, cursor_uleb(in));
 	if (in->failed)
 		return;
-	struct goroutine *goroutine = scheduler_meet(walk, &known);
-	goroutine->from_c = from_c;
-	stack_destroy(walk, goroutine->stack);
-	goroutine->stack = restore_stack(walk, in);
+	struct runtime_task *task = tasks_meet(walk, &known);
+	task->is_borrower = is_borrower;
+	stack_destroy(&walk->stacks, task->stack);
+	task->stack = restore_stack(walk, in);
 }
 
 static void restore_thread(struct walk *walk, struct cursor *in)
@@ -135,7 +148,10 @@ static void restore_thread(struct walk *walk, struct cursor *in)
 	struct thread_state *thread = &walk->threads[get_below(in, walk->thread_count)];
 	uint64_t old_sp = cursor_uleb(in);
 	uint64_t task_id = cursor_uleb(in);
-	if (in->failed || thread->stack || !(thread->stack = restore_stack(walk, in))) {
+	bool is_new = !in->failed && !thread->stack;
+	if (is_new)
+		thread->stack = restore_stack(walk, in);
+	if (!is_new || !thread->stack) {
 		cursor_fail(in);
 		return;
 	}
@@ -143,7 +159,7 @@ static void restore_thread(struct walk *walk, struct cursor *in)
 	thread->old_sp = old_sp;
 	thread->last_ns = walk->from_ns;
 	if (task_id)
-		scheduler_resume(walk, thread, task_id);
+		tasks_resume(walk, thread, task_id);
 }
 
 // The walk has had no event, and its window begins no earlier. Returns false if the bytes make no sense.
@@ -153,7 +169,7 @@ static bool checkpoint_restore(struct walk *walk, struct cursor in, uint64_t tim
 	if (!walk->thread_count)
 		return true;
 	for (uint64_t count = cursor_uleb(&in); count-- && !in.failed && !walk->visitor->done;)
-		restore_goroutine(walk, &in, time_ns);
+		restore_task(walk, &in, time_ns);
 	for (uint64_t count = cursor_uleb(&in); count-- && !in.failed;) {
 		uint64_t key = cursor_uleb(&in);
 		struct stack *stack = restore_stack(walk, &in);
@@ -162,7 +178,7 @@ static bool checkpoint_restore(struct walk *walk, struct cursor in, uint64_t tim
 	}
 	while (cursor_left(&in))
 		restore_thread(walk, &in);
-	walk->stack_count = stack_count;
+	walk->stacks.created = stack_count;
 	return !in.failed;
 }
 

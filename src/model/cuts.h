@@ -1,7 +1,8 @@
 // The calls that were open when a snapshot's window began. Their times cover only the part within it.
 #pragma once
 
-#include "model/calls.h"
+#include "model/call.h"
+#include "trace/trace.h"
 
 // A walk over a snapshot starts at its first checkpoint, and gives the calls there the ids -1, -2 and so on.
 static inline bool cut_has_id(const struct trace *trace, int64_t id)

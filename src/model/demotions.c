@@ -1,5 +1,6 @@
-// A function that is demoted while a call of it is open never reports that call's exit.
-#include "model/stacks.h"
+#include "model/demotions.h"
+
+#include "model/frames.h"
 
 static const uint64_t LASTING_NS = 2 * NS_PER_MS;
 
@@ -11,14 +12,15 @@ static uint64_t key_of(uint32_t process, uint32_t function)
 bool demotions_include(struct walk *walk, const struct thread_state *thread, uint32_t function)
 {
 	const struct trace *trace = walk->trace;
-	for (; walk->demotions_known < trace->demotions.count; walk->demotions_known++) {
-		const struct trace_demotion *demotion = &trace->demotions.items[walk->demotions_known];
+	struct demotion_index *index = &walk->demotions;
+	for (; index->known < trace->demotions.count; index->known++) {
+		const struct trace_demotion *demotion = &trace->demotions.items[index->known];
 		uint64_t key = key_of(demotion->process, demotion->function);
-		if (map_get(&walk->demotion_by_key, key) == NO_INDEX)
-			map_put(&walk->demotion_by_key, key, walk->demotions_known);
+		if (map_get(&index->first_by_key, key) == NO_INDEX)
+			map_put(&index->first_by_key, key, index->known);
 	}
-	return map_get(&walk->demotion_by_key, key_of(trace->threads.items[thread->index].process, function)) <
-	       thread->stack->demotions_seen;
+	uint32_t first = map_get(&index->first_by_key, key_of(trace_process_of(trace, thread->index), function));
+	return first < thread->stack->demotions_seen;
 }
 
 // Until the stack's latest event. Its clock stands still before the window, where the calls keep their true starts.
@@ -51,7 +53,7 @@ void demotions_apply(struct walk *walk, struct thread_state *thread, uint64_t ti
 		if (age_ns(thread, call) > LASTING_NS)
 			continue;
 		if (i + 1 == stack->calls.count)
-			stack_close_to(walk, thread, i, OUTCOME_ESTIMATED);
+			frames_close_to(walk, thread, i, OUTCOME_ESTIMATED);
 		else
 			call->sp = call[1].sp;
 	}

@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "base/demangle.h"
-#include "code/go/names.h"
+#include "model/hooks.h"
 
 void filter_deinit(struct filter *filter)
 {
@@ -12,7 +12,7 @@ void filter_deinit(struct filter *filter)
 	patterns_deinit(&filter->never);
 	patterns_deinit(&filter->under);
 	patterns_deinit(&filter->threads);
-	patterns_deinit(&filter->goroutines);
+	patterns_deinit(&filter->tasks);
 	patterns_deinit(&filter->labels);
 }
 
@@ -51,12 +51,13 @@ bool *filter_match_threads(pattern_vec *patterns, const struct trace *trace)
 
 bool *filter_match_starts(struct filter *filter, struct trace *trace)
 {
-	bool *matches = filter_match_functions(&filter->goroutines, trace);
+	bool *matches = filter_match_functions(&filter->tasks, trace);
+	const struct task_terms *terms = task_terms();
 	for (size_t i = 0; i < trace->functions.count; i++)
-		if (!strcmp(trace->functions.items[i].symbols, GO_MAIN_START))
-			matches[i] |= patterns_match(&filter->goroutines, GO_MAIN_ALIAS);
-	// A function's name counts only once some goroutine turns out to have started there.
-	VEC_EACH(pattern, &filter->goroutines)
+		if (!strcmp(trace->functions.items[i].symbols, terms->main_start))
+			matches[i] |= patterns_match(&filter->tasks, terms->main_alias);
+	// A function's name counts only once some task turns out to have started there.
+	VEC_EACH(pattern, &filter->tasks)
 		pattern->matched = false;
 	return matches;
 }
@@ -74,12 +75,11 @@ static bool has_label(struct cursor labels, const char *wanted)
 	return false;
 }
 
-bool filter_match_goroutine(struct filter *filter, const bool *starts, uint64_t id, uint32_t function,
-			    struct cursor labels)
+bool filter_match_task(struct filter *filter, const bool *starts, uint64_t id, uint32_t function, struct cursor labels)
 {
-	bool by_start = function != NO_INDEX && filter->goroutines.count && starts[function];
-	bool matches = by_start || !filter->goroutines.count;
-	VEC_EACH(pattern, &filter->goroutines) {
+	bool by_start = function != NO_INDEX && filter->tasks.count && starts[function];
+	bool matches = by_start || !filter->tasks.count;
+	VEC_EACH(pattern, &filter->tasks) {
 		char *end;
 		bool is_id = isdigit((unsigned char)*pattern->text);
 		bool same = is_id && strtoull(pattern->text, &end, 10) == id && !*end;

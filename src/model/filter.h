@@ -7,7 +7,7 @@
 struct filter {
 	pattern_vec only, never, under; // functions
 	pattern_vec threads;            // ids, or names
-	pattern_vec goroutines;         // ids, or start functions
+	pattern_vec tasks;              // a runtime's, by id or start function
 	pattern_vec labels;             // KEY=VALUE
 	uint64_t from_ns, to_ns;
 	bool raw; // leave the probes' cost in
@@ -19,19 +19,18 @@ void filter_deinit(struct filter *filter);
 // Returns a flag for each of the trace's functions, which the caller frees. Patterns note their near misses.
 bool *filter_match_functions(pattern_vec *patterns, struct trace *trace);
 bool *filter_match_threads(pattern_vec *patterns, const struct trace *trace);
-// Likewise, for the functions that goroutines start with.
+// Likewise, for the functions that tasks start with.
 bool *filter_match_starts(struct filter *filter, struct trace *trace);
-// `starts` is from there. A goroutine must match one of the patterns, and have all of the labels.
-bool filter_match_goroutine(struct filter *filter, const bool *starts, uint64_t id, uint32_t function,
-			    struct cursor labels);
+// `starts` is from there. A task must match one of the patterns, and have all of the labels.
+bool filter_match_task(struct filter *filter, const bool *starts, uint64_t id, uint32_t function, struct cursor labels);
 
-static inline bool filter_picks_goroutines(const struct filter *filter)
+static inline bool filter_picks_tasks(const struct filter *filter)
 {
-	return filter->goroutines.count || filter->labels.count;
+	return filter->tasks.count || filter->labels.count;
 }
 
 static inline bool filter_hides_calls(const struct filter *filter)
 {
 	return filter->only.count || filter->never.count || filter->under.count || filter->threads.count ||
-	       filter_picks_goroutines(filter) || filter->from_ns || filter->to_ns != UINT64_MAX;
+	       filter_picks_tasks(filter) || filter->from_ns || filter->to_ns != UINT64_MAX;
 }

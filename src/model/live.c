@@ -1,6 +1,11 @@
 #include "model/live.h"
 
-#include "model/stacks.h"
+#include "model/checkpoint.h"
+#include "model/chunks.h"
+#include "model/events.h"
+#include "model/switches.h"
+#include "model/tasks.h"
+#include "model/walk.h"
 
 struct live_walk {
 	struct walk walk;
@@ -33,13 +38,13 @@ void live_walk_chunk(struct live_walk *live, struct event_chunk *chunk)
 void live_walk_event(struct live_walk *live, uint32_t thread, const struct event *event)
 {
 	walk_grow(&live->walk);
-	frames_handle(&live->walk, &live->walk.threads[thread], event);
+	events_handle(&live->walk, &live->walk.threads[thread], event);
 }
 
 void live_walk_meet(struct live_walk *live, const struct trace_task *known)
 {
 	walk_grow(&live->walk);
-	scheduler_meet(&live->walk, known);
+	tasks_meet(&live->walk, known);
 }
 
 void live_walk_save(struct live_walk *live, byte_vec *checkpoint, byte_vec *starts)
@@ -50,7 +55,7 @@ void live_walk_save(struct live_walk *live, byte_vec *checkpoint, byte_vec *star
 static void forget_thread(struct walk *walk, struct thread_state *thread)
 {
 	if (thread->stack)
-		frames_handle(walk, thread, &(struct event){.kind = EVENT_END, .time_ns = thread->last_ns});
+		events_handle(walk, thread, &(struct event){.kind = EVENT_END, .time_ns = thread->last_ns});
 	*thread = (struct thread_state){.index = thread->index, .matches = true, .shown = true};
 }
 
@@ -67,7 +72,7 @@ void live_walk_forget(struct live_walk *live, const index_vec *threads, const in
 	VEC_EACH(process, processes)
 		has_ended[*process] = true;
 	switches_forget(walk, has_ended);
-	scheduler_forget(walk, has_ended);
+	tasks_forget(walk, has_ended);
 	walk->visitor = visitor;
 }
 
@@ -75,7 +80,7 @@ size_t live_walk_find_last_threads(struct live_walk *live, bool *threads)
 {
 	AUTO_VEC placed_stack_vec stacks = walk_list_stacks(&live->walk);
 	VEC_EACH(placed, &stacks)
-		if (placed->place == PLACE_GOROUTINE || placed->place == PLACE_PARKED)
-			threads[placed->stack->left_thread] = true;
+		if (placed->place == PLACE_TASK || placed->place == PLACE_PARKED)
+			threads[placed->stack->left.thread] = true;
 	return stacks.count;
 }

@@ -2,23 +2,26 @@
 
 #include <assert.h>
 
-static bool leaves_calls_alone(uint32_t kind)
+static bool may_change_calls(uint32_t kind)
 {
 	switch (kind) {
-	case EVENT_STALL:
-	case EVENT_SPAWN:
-	case EVENT_SYSCALL:
-	case EVENT_SYSCALL_END:
-	case EVENT_LOCK:
-	case EVENT_COUNT:
-	case EVENT_ALLOCATED:
-	case EVENT_OFF_CPU:
-	case EVENT_ELIDED:
-	case EVENT_TOTALS:
-	case EVENT_STATIC_PROBE:
+	case EVENT_SWITCH:
+	case EVENT_LOST:
+	case EVENT_SIGNAL_STACK:
+	case EVENT_BORN:
+	case EVENT_END:
+	case EVENT_SUSPEND:
+	case EVENT_TASK_RUN:
+	case EVENT_TASK_BORROW:
+	case EVENT_TASK_STATE:
+	case EVENT_TASK_RELEASE:
+	case EVENT_TASK_LEAVE:
+	case EVENT_TASK_FOREIGN:
+	case EVENT_TASK_CREATE:
+	case EVENT_TASK_LABELS:
 		return true;
 	default:
-		return false;
+		return event_kind_is_of_call(kind);
 	}
 }
 
@@ -27,14 +30,13 @@ static void search_run(struct next_event *next, const struct event_chunk *chunk,
 {
 	while (!next->is_known && run->next < run->end) {
 		struct event event = event_run_next(chunk, run);
-		if (event.time_ns < from_ns || leaves_calls_alone(event.kind))
+		if (event.time_ns < from_ns || !may_change_calls(event.kind))
 			continue;
-		bool has_values = event.kind == EVENT_ENTER_WITH || event.kind == EVENT_EXIT_WITH;
 		*next = (struct next_event){
 			.time_ns = event.time_ns,
 			.sp = event.sp,
 			.is_known = true,
-			.is_of_call = event.kind < FIRST_EVENT_WITH_VALUE || has_values,
+			.is_of_call = event_kind_is_of_call(event.kind),
 		};
 	}
 }

@@ -1,26 +1,15 @@
 #include "model/parts.h"
 
 #include "base/parallel.h"
+#include "model/carry.h"
+#include "model/checkpoint.h"
+#include "model/chunks.h"
+#include "model/frames.h"
+#include "model/walk.h"
 
 enum {
 	// Each part keeps totals for every function.
 	MOST_FUNCTIONS = 1 << 18
-};
-
-struct ending {
-	struct open_call call;
-	struct pace pace;
-	uint32_t thread;
-	uint8_t outcome;
-};
-
-// What happens in a part to a stack that it began with.
-struct carry {
-	struct placed_stack placed; // its stack is the whole walk's, once that is known
-	uint64_t signature;
-	VEC(struct ending) endings;
-	bool away, resumed; // the first until a thread has been on it
-	struct moment resumption;
 };
 
 struct part {
@@ -28,8 +17,8 @@ struct part {
 	const struct checkpoint_place *start;
 	size_t first, end; // chunks
 	VEC(struct carry) carries;
-	VEC(int64_t) ids;   // of the calls that it began with, in the whole walk
-	uint64_t signature; // of the threads
+	VEC(int64_t) ids; // of the calls that it began with, in the whole walk
+	uint64_t hash;    // of the threads
 	bool sound;
 };
 
@@ -38,36 +27,7 @@ struct batch {
 	struct part *parts; // the first stands for the whole walk
 };
 
-void part_note_end(struct walk *walk, const struct thread_state *thread, const struct open_call *call,
-		   enum outcome outcome, struct pace pace)
-{
-	if (pace.now == BEFORE_PART)
-		walk_give_up(walk, "a call ended before its part");
-	walk->open_counts[call->function]--;
-	thread->stack->carried--;
-	VEC_PUSH(&thread->stack->carry->endings, (struct ending){
-							 .call = *call,
-							 .pace = pace,
-							 .thread = thread->index,
-							 .outcome = (uint8_t)outcome,
-						 });
-}
-
-bool part_note_swap(struct walk *walk, struct stack *left, struct stack *next, struct moment moment)
-{
-	if (moment.time_ns == BEFORE_PART)
-		walk_give_up(walk, "a stack was left before its part");
-	if (left->carry)
-		left->carry->away = false;
-	if (!next || !next->carry || !next->carry->away)
-		return false;
-	next->carry->away = false;
-	next->carry->resumed = true;
-	next->carry->resumption = moment;
-	return true;
-}
-
-static uint64_t sign_stack(const struct placed_stack *placed)
+static uint64_t hash_stack(const struct placed_stack *placed)
 {
 	const struct stack *stack = placed->stack;
 	uint64_t hash = hash_mix(hash_mix(hash_mix(placed->place, placed->key), stack->floor), stack->floor_kind);
@@ -78,11 +38,12 @@ static uint64_t sign_stack(const struct placed_stack *placed)
 	return hash;
 }
 
-static uint64_t sign_threads(const struct walk *walk)
+static uint64_t hash_threads(const struct walk *walk)
 {
 	uint64_t hash = 0;
 	for (const struct thread_state *thread = walk->threads; thread < walk->threads + walk->thread_count; thread++)
-		hash = thread->stack ? hash_mix(hash_mix(hash, thread->old_sp), thread->task_id) : hash;
+		if (thread->stack)
+			hash = hash_mix(hash_mix(hash, thread->old_sp), thread->task_id);
 	return hash;
 }
 
@@ -99,12 +60,12 @@ static void begin_part(struct part *part)
 	AUTO_VEC placed_stack_vec stacks = walk_list_stacks(walk);
 	VEC_SORT(&stacks, compare_places);
 	VEC_RESERVE(&part->carries, stacks.count);
-	part->signature = sign_threads(walk);
+	part->hash = hash_threads(walk);
 	int64_t id = 0;
 	VEC_EACH(placed, &stacks) {
 		VEC_PUSH(&part->carries, (struct carry){
 						 .placed = *placed,
-						 .signature = sign_stack(placed),
+						 .hash = hash_stack(placed),
 						 .away = placed->place != PLACE_THREAD,
 					 });
 		placed->stack->carry = &VEC_LAST(&part->carries);
@@ -136,13 +97,13 @@ static bool can_join(const struct walk *whole, struct part *part)
 {
 	AUTO_VEC placed_stack_vec stacks = walk_list_stacks(whole);
 	VEC_SORT(&stacks, compare_places);
-	if (!part->sound || stacks.count != part->carries.count || sign_threads(whole) != part->signature)
+	if (!part->sound || stacks.count != part->carries.count || hash_threads(whole) != part->hash)
 		return false;
 	for (size_t i = 0; i < stacks.count; i++) {
 		part->carries.items[i].placed = stacks.items[i];
 		VEC_EACH(call, &stacks.items[i].stack->calls)
 			VEC_PUSH(&part->ids, call->id);
-		if (sign_stack(&stacks.items[i]) != part->carries.items[i].signature)
+		if (hash_stack(&stacks.items[i]) != part->carries.items[i].hash)
 			return false;
 	}
 	for (uint32_t i = 0; i < whole->thread_count; i++) {
@@ -156,22 +117,22 @@ static bool can_join(const struct walk *whole, struct part *part)
 }
 
 // What to add to a part's figures for a thread or a stack.
-struct lead {
+struct offset {
 	uint64_t clock, events;
 };
 
-static struct lead lead_of_stack(const struct stack *real)
+static struct offset offset_of_stack(const struct stack *real)
 {
-	return real ? (struct lead){real->now - CLOCK_START, real->events} : (struct lead){0};
+	return real ? (struct offset){real->now - CLOCK_START, real->events} : (struct offset){0};
 }
 
-static struct lead lead_of_thread(const struct thread_state *real)
+static struct offset offset_of_thread(const struct thread_state *real)
 {
-	struct lead lead = lead_of_stack(real->stack);
-	return (struct lead){real->clock_base + lead.clock, real->events_base + lead.events};
+	struct offset offset = offset_of_stack(real->stack);
+	return (struct offset){real->clock_base + offset.clock, real->events_base + offset.events};
 }
 
-static struct open_call combine(struct open_call real, const struct open_call *later, struct lead lead)
+static struct open_call combine(struct open_call real, const struct open_call *later, struct offset offset)
 {
 	real.children += later->children;
 	real.children_events += later->children_events;
@@ -179,44 +140,44 @@ static struct open_call combine(struct open_call real, const struct open_call *l
 	real.off_cpu_ns += later->off_cpu_ns;
 	real.spans_loss = later->spans_loss;
 	if (later->tail_call_at && later->tail_call_at != BEFORE_PART)
-		real.tail_call_at = later->tail_call_at + lead.clock;
+		real.tail_call_at = later->tail_call_at + offset.clock;
 	return real;
 }
 
 static void announce(struct walk *walk, struct stack *stack)
 {
-	stack_announce(walk, &(struct thread_state){.stack = stack, .shown = true});
+	frames_announce(walk, &(struct thread_state){.stack = stack, .shown = true});
 }
 
 static void play_back(struct walk *whole, struct carry *carry)
 {
 	struct stack *real = carry->placed.stack;
 	if (carry->resumed) {
-		struct lead lead = lead_of_thread(&whole->threads[carry->resumption.thread]);
-		carry->resumption.clock += lead.clock;
-		carry->resumption.events += lead.events;
+		struct offset offset = offset_of_thread(&whole->threads[carry->resumption.thread]);
+		carry->resumption.clock += offset.clock;
+		carry->resumption.events += offset.events;
 		stack_resume(real, carry->resumption);
 	}
-	struct lead lead = lead_of_stack(real);
+	struct offset offset = offset_of_stack(real);
 	VEC_EACH(ending, &carry->endings) {
 		if (ending->call.shown && !real->announced)
 			announce(whole, real);
-		stack_focus(whole, real);
+		stack_focus(&whole->stacks, real);
 		struct open_call *call = &VEC_POP(&real->calls);
-		*call = combine(*call, &ending->call, lead);
-		ending->pace.now += lead.clock;
-		ending->pace.events += lead.events;
+		*call = combine(*call, &ending->call, offset);
+		ending->pace.now += offset.clock;
+		ending->pace.events += offset.events;
 		step_close(whole, &(struct thread_state){.stack = real, .index = ending->thread}, call,
 			   real->calls.count > 0, ending->outcome, ending->pace, whole->visitor->leave);
 	}
 }
 
-static void take_values(struct stack *stack, struct stack *real, size_t index)
+static void take_payloads(struct stack *stack, struct stack *real, size_t index)
 {
-	VEC_EXTEND_TO(&stack->values, index + 1);
-	struct call_values unused = stack->values.items[index];
-	stack->values.items[index] = real->values.items[index];
-	real->values.items[index] = unused;
+	VEC_EXTEND_TO(&stack->payloads, index + 1);
+	struct call_payloads unused = stack->payloads.items[index];
+	stack->payloads.items[index] = real->payloads.items[index];
+	real->payloads.items[index] = unused;
 }
 
 static void rebase_stack(const struct walk *whole, struct walk *walk, const struct placed_stack *placed,
@@ -224,32 +185,39 @@ static void rebase_stack(const struct walk *whole, struct walk *walk, const stru
 {
 	struct stack *stack = placed->stack;
 	struct stack *real = stack->carry ? stack->carry->placed.stack : NULL;
-	struct lead lead = lead_of_stack(real);
-	struct lead left = lead_of_thread(&whole->threads[stack->left_thread]);
+	struct offset offset = offset_of_stack(real);
+	struct offset left = offset_of_thread(&whole->threads[stack->left.thread]);
 	for (size_t i = 0; i < stack->calls.count; i++) {
 		struct open_call *call = &stack->calls.items[i];
-		call->id = call->id < 0 ? ids[-1 - call->id] : call->id;
+		if (call->id < 0)
+			call->id = ids[-1 - call->id];
 		if (i < stack->carried) {
-			*call = combine(real->calls.items[i], call, lead);
-			if (call->has_values)
-				take_values(stack, real, i);
+			*call = combine(real->calls.items[i], call, offset);
+			if (call->has_payloads)
+				take_payloads(stack, real, i);
 			continue;
 		}
-		call->start += lead.clock;
-		call->start_events += lead.events;
-		call->tail_call_at += call->tail_call_at ? lead.clock : 0;
+		call->start += offset.clock;
+		call->start_events += offset.events;
+		if (call->tail_call_at)
+			call->tail_call_at += offset.clock;
 	}
 	bool away = real && stack->carry->away;
-	stack->now += lead.clock;
-	stack->events += lead.events;
-	stack->left_ns = away ? real->left_ns : stack->left_ns;
-	stack->left_clock = away ? real->left_clock : stack->left_clock + left.clock;
-	stack->left_events = away ? real->left_events : stack->left_events + left.events;
+	stack->now += offset.clock;
+	stack->events += offset.events;
+	if (away) {
+		stack->left.time_ns = real->left.time_ns;
+		stack->left.clock = real->left.clock;
+		stack->left.events = real->left.events;
+	} else {
+		stack->left.clock += left.clock;
+		stack->left.events += left.events;
+	}
 	stack->carry = NULL;
 	stack->carried = 0;
 	if (placed->place == PLACE_THREAD) {
-		walk->threads[placed->key].clock_base -= lead.clock;
-		walk->threads[placed->key].events_base -= lead.events;
+		walk->threads[placed->key].clock_base -= offset.clock;
+		walk->threads[placed->key].events_base -= offset.events;
 	}
 	// Its tags were the part's visitor's.
 	if (stack->announced || (real && real->announced))
@@ -260,9 +228,9 @@ static void rebase_threads(const struct walk *whole, struct walk *walk)
 {
 	for (uint32_t i = 0; i < whole->thread_count; i++) {
 		struct thread_state *thread = &walk->threads[i];
-		struct lead lead = lead_of_thread(&whole->threads[i]);
-		thread->clock_base += lead.clock;
-		thread->events_base += lead.events;
+		struct offset offset = offset_of_thread(&whole->threads[i]);
+		thread->clock_base += offset.clock;
+		thread->events_base += offset.events;
 		if (thread->last_ns == BEFORE_PART) {
 			thread->last_ns = whole->threads[i].last_ns;
 			thread->in_syscall = whole->threads[i].in_syscall;
@@ -295,8 +263,9 @@ static void join(struct walk *whole, struct part *part)
 
 static void prepare(struct part *part, struct walk *whole)
 {
-	walk_init(&part->walk, whole->trace, whole->filter, whole->visitor->split(whole->visitor));
-	memcpy(part->walk.rules, whole->rules, whole->function_room);
+	walk_init(&part->walk, whole->trace, whole->rules.filter, whole->visitor->split(whole->visitor));
+	for (size_t i = 0; i < whole->rules.by_function.count; i++)
+		part->walk.rules.by_function.items[i] = whole->rules.by_function.items[i];
 	part->walk.is_part = true;
 }
 
@@ -314,22 +283,40 @@ static bool conclude(struct walk *whole, struct part *part, bool wanted)
 		VEC_FREE(&carry->endings);
 	VEC_FREE(&part->carries);
 	VEC_FREE(&part->ids);
-	return good || (wanted && walk_chunks(whole, part->first, part->end, true));
+	if (wanted && !good)
+		return walk_chunks(whole, part->first, part->end, true);
+	return good;
 }
 
 bool parts_are_possible(const struct walk *walk)
 {
 	const struct trace *trace = walk->trace;
-	return walk->visitor->split && trace->checkpoints.count && !trace->snapshot_cause && !trace->demotions.count &&
-	       trace->functions.count <= MOST_FUNCTIONS && !walk->from_ns && walk->to_ns == UINT64_MAX &&
-	       !walk->visitor->starts_from_ns && !walk->visitor->starts_to_ns && !walk->filter->threads.count &&
-	       !filter_picks_goroutines(walk->filter) && usable_cores() > 1;
+	const struct call_visitor *visitor = walk->visitor;
+	const struct filter *filter = walk->rules.filter;
+	bool trace_suits = trace->checkpoints.count && !trace->snapshot_cause && !trace->demotions.count &&
+			   trace->functions.count <= MOST_FUNCTIONS;
+	bool has_window =
+		walk->from_ns || walk->to_ns != UINT64_MAX || visitor->starts_from_ns || visitor->starts_to_ns;
+	bool picks_tasks = filter->threads.count || filter_picks_tasks(filter);
+	return visitor->split && trace_suits && !has_window && !picks_tasks && usable_cores() > 1;
+}
+
+// Stretch 0 lies before the first checkpoint.
+static struct part part_for_stretch(const struct trace *trace, size_t stretch)
+{
+	struct part part = {.end = trace->event_chunks.count};
+	if (stretch > 0) {
+		part.start = &trace->checkpoints.items[stretch - 1];
+		part.first = part.start->next_events;
+	}
+	if (stretch < trace->checkpoints.count)
+		part.end = trace->checkpoints.items[stretch].next_events;
+	return part;
 }
 
 void parts_walk(struct walk *walk)
 {
 	const struct trace *trace = walk->trace;
-	const struct checkpoint_place *checkpoints = trace->checkpoints.items;
 	size_t stretches = trace->checkpoints.count + 1;
 	size_t cores = usable_cores();
 	AUTO_FREE struct part *parts = NEW_ARRAY(struct part, cores);
@@ -337,11 +324,7 @@ void parts_walk(struct walk *walk)
 	for (size_t next = 0; next < stretches && sound && !walk->visitor->done;) {
 		size_t count = MIN(cores, stretches - next);
 		for (size_t i = 0; i < count; i++, next++) {
-			parts[i] = (struct part){
-				.start = next ? &checkpoints[next - 1] : NULL,
-				.first = next ? checkpoints[next - 1].next_events : 0,
-				.end = next + 1 < stretches ? checkpoints[next].next_events : trace->event_chunks.count,
-			};
+			parts[i] = part_for_stretch(trace, next);
 			if (i)
 				prepare(&parts[i], walk);
 		}

@@ -6,14 +6,8 @@
 // itself.
 #pragma once
 
-#include "model/steps.h"
+#include "model/state.h"
 
 bool parts_are_possible(const struct walk *walk);
 // The walk is at the start of its trace.
 void parts_walk(struct walk *walk);
-
-// In place of step_close(), for a call that was carried into a part.
-void part_note_end(struct walk *walk, const struct thread_state *thread, const struct open_call *call,
-		   enum outcome outcome, struct pace pace);
-// `next` may be NULL. Returns whether it has been suspended since before the part began.
-bool part_note_swap(struct walk *walk, struct stack *left, struct stack *next, struct moment moment);

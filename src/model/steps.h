@@ -2,7 +2,7 @@
 // their counters in a value, so that the loop over ordinary events can hold those in registers.
 #pragma once
 
-#include "model/stacks.h"
+#include "model/state.h"
 
 // The clock steps by about a probe's cost, so an interval may read shorter than the cost and a neighbour longer.
 enum {
@@ -31,11 +31,6 @@ static inline void pace_store(struct thread_state *thread, struct pace pace)
 	thread->last_ns = pace.last_ns;
 }
 
-static inline uint64_t to_ns(uint64_t clock)
-{
-	return clock >> CLOCK_SHIFT;
-}
-
 // Whether the stack pointer `sp` is above the frame at `frame_sp`. Only low halves are known, and they wrap.
 static inline bool is_above(uint32_t sp, uint32_t frame_sp)
 {
@@ -56,13 +51,13 @@ ALWAYS_INLINE void step_time(struct pace *pace, uint64_t time_ns, uint64_t cost)
 ALWAYS_INLINE bool step_is_wanted(const struct walk *walk, const struct thread_state *thread, uint32_t function,
 				  uint8_t within)
 {
-	return (walk->rules[function] & RULE_SHOWN) && (within & walk->needed_place) == walk->needed_place &&
-	       thread->shown;
+	bool is_shown = walk->rules.by_function.items[function] & RULE_SHOWN;
+	return is_shown && rules_allow_place(&walk->rules, within) && thread->shown;
 }
 
-static inline const struct call_values *values_of(const struct stack *stack, const struct open_call *call)
+static inline const struct call_payloads *payloads_of(const struct stack *stack, const struct open_call *call)
 {
-	return UNLIKELY(call->has_values) ? &stack->values.items[call - stack->calls.items] : NULL;
+	return UNLIKELY(call->has_payloads) ? &stack->payloads.items[call - stack->calls.items] : NULL;
 }
 
 ALWAYS_INLINE void step_show(struct walk *walk, const struct thread_state *thread, struct open_call *call,
@@ -84,8 +79,8 @@ ALWAYS_INLINE void step_show(struct walk *walk, const struct thread_state *threa
 		.inherited = call->inherited,
 		.recursive = call->recursive,
 		.time_ns = time_ns,
-		.task_id = thread->task_id,
-		.values = values_of(thread->stack, call),
+		.task = task_on_thread(thread->index, thread->task_id),
+		.payloads = payloads_of(thread->stack, call),
 		.frame = call,
 		.id = call->id,
 	};
@@ -98,10 +93,13 @@ ALWAYS_INLINE void step_open(struct walk *walk, const struct thread_state *threa
 			     enter_callback *enter)
 {
 	uint32_t function = event->detail;
-	uint8_t within =
-		walk->needed_place ? (walk->rules[function] & RULES_OF_PLACE) | (has_caller ? call[-1].within : 0) : 0;
+	uint8_t within = 0;
+	if (walk->rules.needed_place) {
+		within = walk->rules.by_function.items[function] & RULES_OF_PLACE;
+		within |= has_caller ? call[-1].within : 0;
+	}
 	bool shown = visible && step_is_wanted(walk, thread, function, within);
-	bool recursive = walk->open_counts[function]++;
+	bool recursive = walk->stacks.open_counts[function]++;
 	*call = (struct open_call){
 		.function = function,
 		.sp = event->sp,
@@ -112,7 +110,7 @@ ALWAYS_INLINE void step_open(struct walk *walk, const struct thread_state *threa
 		.within = within,
 		.shown = shown,
 		.recursive = recursive,
-		.has_values = event->value,
+		.has_payloads = event->value,
 	};
 	step_show(walk, thread, call, has_caller, pace.last_ns, enter);
 }
@@ -121,32 +119,33 @@ ALWAYS_INLINE void step_close(struct walk *walk, const struct thread_state *thre
 			      bool has_caller, enum outcome outcome, struct pace pace, leave_callback *leave)
 {
 	// Rounding both ends, and not the difference, keeps children's times adding up to their parent's.
-	uint64_t duration_ns = MAX(to_ns(pace.now) - to_ns(call->start), call->children);
+	uint64_t duration_ns = MAX(clock_to_ns(pace.now) - clock_to_ns(call->start), call->children);
 	uint64_t events = pace.events - call->start_events;
 	const struct call left = {
 		.function = call->function,
 		.thread = thread->index,
 		.stack = thread->stack->id,
 		.depth = call->depth - 1,
+		.caller_tag = has_caller ? call[-1].tag : NO_INDEX,
 		.tag = call->tag,
 		.inherited = call->inherited,
 		.recursive = call->recursive,
 		.outcome = (uint8_t)(call->spans_loss ? OUTCOME_ESTIMATED : outcome),
 		.time_ns = pace.last_ns,
-		.task_id = thread->task_id,
+		.task = task_on_thread(thread->index, thread->task_id),
 		.duration_ns = duration_ns,
 		.self_ns = duration_ns - call->children,
 		.parked_ns = call->parked_ns,
 		.off_cpu_ns = call->off_cpu_ns,
 		.events = events,
 		.self_events = events - call->children_events,
-		.values = values_of(thread->stack, call),
+		.payloads = payloads_of(thread->stack, call),
 		.frame = call,
 		.outermost = thread->stack->calls.items,
 		.id = call->id,
 	};
 	bool shown = call->shown;
-	walk->open_counts[left.function]--;
+	walk->stacks.open_counts[left.function]--;
 	if (has_caller) {
 		call[-1].children += LIKELY(shown) ? duration_ns : call->children;
 		call[-1].children_events += LIKELY(shown) ? events : call->children_events;

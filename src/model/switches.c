@@ -1,7 +1,7 @@
-// Events that change which stack a thread is on: jumps, coroutines, signal stacks, forks and ends.
+#include "model/switches.h"
+
 #include "arch/machine.h"
-#include "model/parts.h"
-#include "model/stacks.h"
+#include "model/frames.h"
 
 enum {
 	// A context is resumed within this many bytes above where it was saved.
@@ -12,11 +12,14 @@ enum {
 	USUAL_STACK_SIZE = 8 << 20,
 	// A child that has not been born after so many later ones never will be.
 	TICKETS_OF_PATIENCE = 4096,
+	// A few bytes of a trace can stand for millions of forks, so what they can make a reader copy is limited.
+	COPIED_CALLS_AT_FIRST = 1 << 25,
+	COPIED_CALLS_PER_SPAWN = 256,
 };
 
 static uint64_t key_for_sp(const struct walk *walk, const struct thread_state *thread, uint64_t sp)
 {
-	return (uint64_t)walk->trace->threads.items[thread->index].process << 40 ^
+	return (uint64_t)trace_process_of(walk->trace, thread->index) << 40 ^
 	       (sp >> BUCKET_SHIFT & ((UINT64_C(1) << 40) - 1));
 }
 
@@ -27,41 +30,25 @@ static uint64_t key_for_ticket(uint64_t ticket)
 
 static struct stack *unpark(struct walk *walk, uint64_t key)
 {
-	uint32_t index = map_get(&walk->parked_by_key, key);
+	uint32_t index = map_get(&walk->parked.index_by_key, key);
 	if (index == NO_INDEX)
 		return NULL;
-	struct stack *stack = walk->parked.items[index];
-	struct stack *last = VEC_POP(&walk->parked);
-	map_remove(&walk->parked_by_key, key);
+	struct stack *stack = walk->parked.stacks.items[index];
+	struct stack *last = VEC_POP(&walk->parked.stacks);
+	map_remove(&walk->parked.index_by_key, key);
 	if (last != stack) {
-		walk->parked.items[index] = last;
-		map_put(&walk->parked_by_key, last->key, index);
+		walk->parked.stacks.items[index] = last;
+		map_put(&walk->parked.index_by_key, last->key, index);
 	}
 	return stack;
 }
 
-void stack_abandon(struct walk *walk, struct stack *stack, enum outcome outcome)
-{
-	if (!stack)
-		return;
-	struct thread_state last = {
-		.stack = stack,
-		.index = stack->left_thread,
-		.task_id = stack->left_goroutine_id,
-		.last_ns = stack->left_ns,
-	};
-	if (stack->calls.count)
-		stack_focus(walk, stack);
-	stack_close_to(walk, &last, 0, outcome);
-	stack_destroy(walk, stack);
-}
-
 void switches_park(struct walk *walk, struct stack *stack, uint64_t key)
 {
-	stack_abandon(walk, unpark(walk, key), OUTCOME_UNFINISHED);
+	frames_abandon(walk, unpark(walk, key), OUTCOME_UNFINISHED);
 	stack->key = key;
-	map_put(&walk->parked_by_key, key, (uint32_t)walk->parked.count);
-	VEC_PUSH(&walk->parked, stack);
+	map_put(&walk->parked.index_by_key, key, (uint32_t)walk->parked.stacks.count);
+	VEC_PUSH(&walk->parked.stacks, stack);
 }
 
 // How far the stack's open calls reach above `sp`.
@@ -73,108 +60,75 @@ static uint64_t extent_above(const struct stack *stack, uint64_t sp)
 
 static struct stack *find_suspended(struct walk *walk, const struct thread_state *thread, uint64_t sp, bool exact)
 {
-	for (uint64_t bucket = 0; walk->parked.count && bucket < (exact ? 2 : JUMP_BUCKETS); bucket++) {
+	for (uint64_t bucket = 0; walk->parked.stacks.count && bucket < (exact ? 2 : JUMP_BUCKETS); bucket++) {
 		uint64_t key = key_for_sp(walk, thread, sp - (bucket << BUCKET_SHIFT));
-		uint32_t index = map_get(&walk->parked_by_key, key);
-		const struct stack *stack = index == NO_INDEX ? NULL : walk->parked.items[index];
-		if (stack && sp - stack->sp <= MAX(SAVED_CONTEXT_SIZE, exact ? 0 : extent_above(stack, stack->sp)))
+		uint32_t index = map_get(&walk->parked.index_by_key, key);
+		const struct stack *stack = index == NO_INDEX ? NULL : walk->parked.stacks.items[index];
+		if (!stack)
+			continue;
+		uint64_t reach = exact ? 0 : extent_above(stack, stack->sp);
+		if (sp - stack->sp <= MAX(reach, SAVED_CONTEXT_SIZE))
 			return unpark(walk, key);
 	}
 	return NULL;
 }
 
-void stack_add_absence(struct stack *stack, uint64_t clock, uint64_t events)
-{
-	uint64_t ns = clock >> CLOCK_SHIFT;
-	if (stack->calls.count) {
-		VEC_LAST(&stack->calls).children += ns;
-		VEC_LAST(&stack->calls).parked_ns += ns;
-		VEC_LAST(&stack->calls).children_events += events;
-	}
-	stack->now += ns << CLOCK_SHIFT;
-	stack->events += events;
-}
-
-void stack_resume(struct stack *stack, struct moment moment)
-{
-	if (stack->left_thread == moment.thread)
-		stack_add_absence(stack, moment.clock - stack->left_clock, moment.events - stack->left_events);
-	else
-		stack_add_absence(stack, (moment.time_ns - MIN(moment.time_ns, stack->left_ns)) << CLOCK_SHIFT, 0);
-}
-
-struct stack *thread_swap_stack(struct walk *walk, struct thread_state *thread, struct stack *next)
-{
-	struct stack *left = thread->stack;
-	left->left_ns = thread->last_ns;
-	left->left_thread = thread->index;
-	left->left_goroutine_id = thread->task_id;
-	left->left_clock = thread->clock_base += left->now;
-	left->left_events = thread->events_base += left->events;
-	struct moment moment = {
-		.thread = thread->index,
-		.clock = thread->clock_base,
-		.events = thread->events_base,
-		.time_ns = thread->last_ns,
-	};
-	bool deferred = walk->is_part && part_note_swap(walk, left, next, moment);
-	if (next && !deferred)
-		stack_resume(next, moment);
-	thread->stack = next ? next : stack_create(walk);
-	thread->clock_base -= thread->stack->now;
-	thread->events_base -= thread->stack->events;
-	stack_focus(walk, thread->stack);
-	return left;
-}
-
 static void change_stack(struct walk *walk, struct thread_state *thread, struct stack *next)
 {
-	struct stack *left = thread_swap_stack(walk, thread, next);
+	struct stack *left = frames_swap_stack(walk, thread, next);
 	left->sp = thread->old_sp;
 	if (left->sp)
 		switches_park(walk, left, key_for_sp(walk, thread, left->sp));
 	else
-		stack_abandon(walk, left, OUTCOME_UNFINISHED);
-	stack_focus(walk, thread->stack);
+		frames_abandon(walk, left, OUTCOME_UNFINISHED);
+	stack_focus(&walk->stacks, thread->stack);
 }
 
-static void handle_switch(struct walk *walk, struct thread_state *thread, const struct event *event)
+void switches_suspend(struct thread_state *thread, const struct event *event)
+{
+	thread->old_sp = event->value;
+	stack_set_floor(thread->stack, FLOOR_SWITCHING);
+}
+
+uint32_t switches_land(struct walk *walk, struct thread_state *thread, const struct event *event)
 {
 	struct stack *stack = thread->stack;
 	bool returns = event->detail & EVENT_SWITCH_RETURNS;
 	bool saves = event->detail & EVENT_SWITCH_SAVES;
 	uint64_t sp = event->value + (returns ? MACHINE_CALL_FRAME_SIZE : 0);
-	uint64_t rise = sp - thread->old_sp;
-	if (stack->floor_kind == FLOOR_SWITCHING) {
-		stack->floor = 0;
-		stack->floor_kind = FLOOR_NONE;
-	}
+	if (stack->floor_kind == FLOOR_SWITCHING)
+		stack_clear_floor(stack);
+
 	// Code that keeps no way back is unwinding its own stack, unless it lands on one that is known to be suspended.
-	bool stays = !thread->old_sp || rise <= (saves ? SAVED_CONTEXT_SIZE / 4
-						       : MAX(USUAL_STACK_SIZE, extent_above(stack, thread->old_sp)));
+	uint64_t own_stack_size = MAX(USUAL_STACK_SIZE, extent_above(stack, thread->old_sp));
+	uint64_t longest_rise = saves ? SAVED_CONTEXT_SIZE / 4 : own_stack_size;
+	bool stays = !thread->old_sp || sp - thread->old_sp <= longest_rise;
 	struct stack *next = stays && saves ? NULL : find_suspended(walk, thread, sp, saves);
 	if (next || !stays)
 		change_stack(walk, thread, next);
 	thread->old_sp = 0;
-	if (returns) {
-		stack_unwind(walk, thread, event->sp, true);
-		frames_handle(walk, thread,
-			      &(struct event){
-				      .kind = EVENT_EXIT,
-				      .detail = 0,
-				      .sp = event->sp,
-				      .time_ns = event->time_ns,
-			      });
-	}
-	stack_unwind(walk, thread, (uint32_t)sp, true);
+	return (uint32_t)sp;
 }
 
-static void set_floor(struct stack *stack, int kind)
+void switches_enter_signal_stack(struct stack *stack, const struct event *event)
 {
-	if (stack->floor_kind)
+	if (stack->floor_kind == FLOOR_SWITCHING)
+		stack_clear_floor(stack);
+	stack_set_floor(stack, FLOOR_SIGNAL);
+	stack->signal_top = event->sp;
+	stack->signal_size = (uint32_t)MIN(event->value, INT32_MAX);
+}
+
+void switches_check_floor(struct walk *walk, struct thread_state *thread, const struct event *event)
+{
+	struct stack *stack = thread->stack;
+	bool exits_below_floor = event->kind == EVENT_EXIT && stack->calls.count <= stack->floor;
+	bool never_switched = stack->floor_kind == FLOOR_SWITCHING && exits_below_floor;
+	if (!never_switched && !stack_has_left_signal_stack(stack, event->sp))
 		return;
-	stack->floor_kind = kind;
-	stack->floor = (uint32_t)stack->calls.count;
+	frames_close_to(walk, thread, stack->floor, OUTCOME_UNWOUND);
+	stack_clear_floor(stack);
+	thread->old_sp = 0;
 }
 
 void switches_check_entry(struct thread_state *thread, uint32_t sp)
@@ -183,23 +137,25 @@ void switches_check_entry(struct thread_state *thread, uint32_t sp)
 		REACH = 1 << 20
 	};
 	struct stack *stack = thread->stack;
-	if (stack->floor_kind || thread->goroutine->from_c || (int32_t)sp < 2 * REACH)
+	if (stack->floor_kind || thread->task->is_borrower || (int32_t)sp < 2 * REACH)
 		return;
-	set_floor(stack, FLOOR_SIGNAL);
+	stack_set_floor(stack, FLOOR_SIGNAL);
 	stack->signal_top = sp + REACH;
 	stack->signal_size = 2 * REACH;
 }
 
-static void copy_for_child(struct walk *walk, struct thread_state *thread, const struct event *event)
+void switches_spawn(struct walk *walk, struct thread_state *thread, const struct event *event)
 {
-	walk->inherited_calls += thread->stack->calls.count;
-	if (walk->inherited_calls > INHERITED_CALLS_AT_FIRST + ++walk->spawns * INHERITED_CALLS_PER_SPAWN) {
+	struct parked_stacks *parked = &walk->parked;
+	parked->spawns++;
+	parked->copied_calls += thread->stack->calls.count;
+	if (parked->copied_calls > COPIED_CALLS_AT_FIRST + parked->spawns * COPIED_CALLS_PER_SPAWN) {
 		walk_give_up(walk, "its processes inherit more calls than weft can follow");
 		return;
 	}
-	struct stack *copy = stack_create(walk);
-	if (!stack_reserve(walk, copy, thread->stack->calls.count)) {
-		stack_destroy(walk, copy);
+	struct stack *copy = stack_create(&walk->stacks);
+	if (!walk_reserve_calls(walk, copy, thread->stack->calls.count)) {
+		stack_destroy(&walk->stacks, copy);
 		return;
 	}
 	copy->sp = event->sp;
@@ -218,74 +174,39 @@ static void copy_for_child(struct walk *walk, struct thread_state *thread, const
 	switches_park(walk, copy, key_for_ticket(event->value));
 }
 
-static void take_parents_stack(struct walk *walk, struct thread_state *thread, const struct event *event)
+void switches_be_born(struct walk *walk, struct thread_state *thread, const struct event *event)
 {
 	struct stack *copy = thread->stack->calls.count ? NULL : unpark(walk, key_for_ticket(event->value));
 	if (!copy)
 		return;
-	stack_destroy(walk, thread->stack);
+	stack_destroy(&walk->stacks, thread->stack);
 	thread->stack = copy;
 	VEC_EACH(call, &copy->calls)
 		call->start_ns = event->time_ns < walk->from_ns ? event->time_ns : thread->last_ns;
 	// posix_spawn's child starts on fresh memory, and never returns to its parent's calls.
 	if (copy->sp != event->sp)
-		set_floor(copy, FLOOR_FOREVER);
+		stack_set_floor(copy, FLOOR_FOREVER);
 	if (event->time_ns >= walk->from_ns && event->time_ns <= walk->to_ns)
-		stack_announce(walk, thread);
+		frames_announce(walk, thread);
 	copy->announced |= event->time_ns > walk->to_ns;
-}
-
-void switches_handle(struct walk *walk, struct thread_state *thread, const struct event *event)
-{
-	struct stack *stack = thread->stack;
-	switch (event->kind) {
-	case EVENT_SUSPEND:
-		thread->old_sp = event->value;
-		set_floor(stack, FLOOR_SWITCHING);
-		break;
-	case EVENT_SWITCH:
-		handle_switch(walk, thread, event);
-		break;
-	case EVENT_SIGNAL_STACK:
-		if (stack->floor_kind == FLOOR_SWITCHING)
-			stack->floor_kind = FLOOR_NONE;
-		set_floor(stack, FLOOR_SIGNAL);
-		stack->signal_top = event->sp;
-		stack->signal_size = (uint32_t)MIN(event->value, INT32_MAX);
-		break;
-	case EVENT_SPAWN:
-		copy_for_child(walk, thread, event);
-		break;
-	case EVENT_BORN:
-		take_parents_stack(walk, thread, event);
-		break;
-	case EVENT_END:
-		stack_close_to(walk, thread, 0, OUTCOME_UNFINISHED);
-		scheduler_handle(walk, thread, event);
-		stack_destroy(walk, stack);
-		thread->stack = NULL;
-		break;
-	default:
-		scheduler_handle(walk, thread, event);
-	}
 }
 
 void switches_forget(struct walk *walk, const bool *processes)
 {
-	for (size_t i = walk->parked.count; i-- > 0;) {
-		const struct stack *stack = walk->parked.items[i];
+	for (size_t i = walk->parked.stacks.count; i-- > 0;) {
+		const struct stack *stack = walk->parked.stacks.items[i];
 		bool is_copy = stack->key >= key_for_ticket(0);
-		bool is_stale = is_copy ? stack->key + TICKETS_OF_PATIENCE < key_for_ticket(walk->spawns)
-					: processes[walk->trace->threads.items[stack->left_thread].process];
+		bool is_stale = is_copy ? stack->key + TICKETS_OF_PATIENCE < key_for_ticket(walk->parked.spawns)
+					: processes[trace_process_of(walk->trace, stack->left.thread)];
 		if (is_stale)
-			stack_abandon(walk, unpark(walk, stack->key), OUTCOME_UNFINISHED);
+			frames_abandon(walk, unpark(walk, stack->key), OUTCOME_UNFINISHED);
 	}
 }
 
 void switches_finish(struct walk *walk)
 {
-	VEC_EACH(stack, &walk->parked)
-		stack_abandon(walk, *stack, OUTCOME_UNFINISHED);
-	VEC_FREE(&walk->parked);
-	map_deinit(&walk->parked_by_key);
+	VEC_EACH(stack, &walk->parked.stacks)
+		frames_abandon(walk, *stack, OUTCOME_UNFINISHED);
+	VEC_FREE(&walk->parked.stacks);
+	map_deinit(&walk->parked.index_by_key);
 }

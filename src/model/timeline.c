@@ -1,5 +1,5 @@
 #include "model/timeline.h"
-#include "features/values/hits.h"
+#include "model/instant.h"
 
 enum {
 	// Past so many, the oldest waiting call is shown, whatever it comes to.
@@ -12,20 +12,21 @@ enum step {
 	STEP_ENTER,
 	STEP_LEAVE,
 	STEP_LOST,
-	STEP_MARKER,
+	STEP_INSTANT,
 };
 
 struct waiting {
 	enum step step;
-	struct call call; // for a loss, `events` is their number; for a static probe, `function` is that
-	struct call_values values;
+	const char *name; // of an instant
+	struct call call; // for a loss, `events` is their number
+	struct call_payloads payloads;
 };
 
 // A short call that spans the recorder's buffers is still in the trace, and an entry cannot tell that it is one.
 struct timeline {
 	struct call_visitor visitor, *inner;
 	const struct trace *trace;
-	marker_callback *marker;
+	instant_callback *on_instant;
 
 	VEC(struct waiting) queue;
 	size_t head;
@@ -39,16 +40,17 @@ static void release(struct timeline *timeline)
 		struct waiting *next = &timeline->queue.items[timeline->head];
 		if (next->step == STEP_UNDECIDED && timeline->queue.count - timeline->head < MOST_WAITING)
 			break;
-		next->call.values = next->call.values ? &next->values : NULL;
+		if (next->call.payloads)
+			next->call.payloads = &next->payloads;
 		if (next->step == STEP_LEAVE)
 			inner->leave(inner, &next->call);
 		else if (next->step == STEP_LOST)
 			inner->lost(inner, next->call.thread, next->call.time_ns, next->call.events);
-		else if (next->step == STEP_MARKER)
-			timeline->marker(inner, &next->call);
+		else if (next->step == STEP_INSTANT)
+			timeline->on_instant(inner, next->name, &next->call);
 		else if (next->step != STEP_HIDDEN)
 			inner->enter(inner, &next->call);
-		VEC_FREE(&next->values.bytes);
+		VEC_FREE(&next->payloads.bytes);
 	}
 	timeline->visitor.done = inner->done;
 	if (timeline->head <= timeline->queue.count / 2)
@@ -59,16 +61,21 @@ static void release(struct timeline *timeline)
 	timeline->head = 0;
 }
 
-static void add(struct timeline *timeline, enum step step, const struct call *call)
+static void enqueue(struct timeline *timeline, struct waiting waiting)
 {
-	struct waiting waiting = {step, *call};
-	if (call->values) {
-		waiting.values = *call->values;
-		waiting.values.bytes = (byte_vec){0};
-		bytes_append(&waiting.values.bytes, call->values->bytes.items, call->values->bytes.count);
+	const struct call_payloads *payloads = waiting.call.payloads;
+	if (payloads) {
+		waiting.payloads = *payloads;
+		waiting.payloads.bytes = (byte_vec){0};
+		bytes_append(&waiting.payloads.bytes, payloads->bytes.items, payloads->bytes.count);
 	}
 	VEC_PUSH(&timeline->queue, waiting);
 	release(timeline);
+}
+
+static void add(struct timeline *timeline, enum step step, const struct call *call)
+{
+	enqueue(timeline, (struct waiting){.step = step, .call = *call});
 }
 
 static uint32_t enter(struct call_visitor *visitor, const struct call *call)
@@ -87,8 +94,10 @@ static void leave(struct call_visitor *visitor, const struct call *call)
 	bool hidden = waits && call->duration_ns < timeline->trace->start.min_duration_ns;
 	if (waits)
 		timeline->queue.items[place].step = hidden ? STEP_HIDDEN : STEP_ENTER;
-	if (hidden && place + 1 == timeline->queue.count)
-		free(VEC_POP(&timeline->queue).values.bytes.items);
+	if (hidden && place + 1 == timeline->queue.count) {
+		struct waiting *last = &VEC_POP(&timeline->queue);
+		VEC_FREE(&last->payloads.bytes);
+	}
 	if (hidden)
 		release(timeline);
 	else
@@ -101,37 +110,31 @@ static void lose(struct call_visitor *visitor, uint32_t thread, uint64_t time_ns
 	    &(struct call){.thread = thread, .time_ns = time_ns, .events = events});
 }
 
-static void sight(struct call_visitor *visitor, const struct event_context *now)
+static void on_event(struct call_visitor *visitor, const struct event_context *now)
 {
 	struct timeline *timeline = (struct timeline *)visitor;
-	struct call_values values;
-	struct call hit;
-	if (markers_describe_hit(timeline->trace, now, &hit, &values))
-		add(timeline, STEP_MARKER, &hit);
+	struct instant instant;
+	if (instant_from_event(&instant, timeline->trace, now))
+		enqueue(timeline, (struct waiting){.step = STEP_INSTANT, .name = instant.name, .call = instant.call});
 }
 
 struct walk_summary timeline_walk(struct trace *trace, struct filter *filter, struct call_visitor *visitor,
-				  marker_callback *marker)
+				  instant_callback *on_instant)
 {
+	bool has_instants = instants_are_in(trace);
 	struct timeline timeline = {
-		.visitor =
-			{
-				.enter = enter,
-				.leave = leave,
-				.lost = lose,
-				.in_time_order = true,
-				.wants_values = true,
-				.sight = trace->markers.count ? sight : NULL,
-			},
+		.visitor = {.enter = enter, .leave = leave, .lost = lose, .on_event = has_instants ? on_event : NULL},
 		.inner = visitor,
 		.trace = trace,
-		.marker = marker,
+		.on_instant = on_instant,
 	};
-	visitor->in_time_order = visitor->wants_values = true;
-	bool direct = !trace->start.min_duration_ns && !trace->markers.count;
-	struct walk_summary summary = calls_walk(trace, filter, direct ? visitor : &timeline.visitor);
+	bool needs_queue = trace->start.min_duration_ns || has_instants;
+	struct call_visitor *outer = needs_queue ? &timeline.visitor : visitor;
+	outer->in_time_order = true;
+	outer->wants_payloads = true;
+	struct walk_summary summary = calls_walk(trace, filter, outer);
 	VEC_EACH(waiting, &timeline.queue)
-		VEC_FREE(&waiting->values.bytes);
+		VEC_FREE(&waiting->payloads.bytes);
 	VEC_FREE(&timeline.queue);
 	return summary;
 }

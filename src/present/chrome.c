@@ -4,9 +4,10 @@
 // name, and the events of one nanosecond are set picoseconds apart, which other readers round away.
 #include <inttypes.h>
 
-#include "features/values/text.h"
+#include "model/hooks.h"
 #include "present/escape.h"
 #include "present/formats.h"
+#include "present/scene_play.h"
 
 enum {
 	FIRST_UNREAL_TID = 1 << 23,
@@ -77,11 +78,10 @@ static char *full_title(struct scene *scene, uint32_t index)
 	if (track->lane == LANE_CALLS || track->owner == OWNER_PROCESS)
 		return scene_title(scene, index);
 	AUTO_FREE char *title = scene_title(scene, index);
-	bool is_thread = track->owner == OWNER_THREAD;
-	return must_format("%s %" PRIu64 ": %s", is_thread ? "thread" : "goroutine",
-			   is_thread ? scene->trace->threads.items[track->number].tid
-				     : scene->lives.lives.items[track->number].who.id,
-			   title);
+	if (track->owner == OWNER_THREAD)
+		return must_format("thread %u: %s", scene->trace->threads.items[track->number].tid, title);
+	uint64_t id = scene->lives.lives.items[track->number].who.id;
+	return must_format("%s %" PRIu64 ": %s", task_terms()->noun, id, title);
 }
 
 static void write_track(struct scene_sink *sink, uint32_t index)
@@ -102,9 +102,9 @@ static void write_begin(struct scene_sink *sink, const struct span *span)
 	putc_unlocked('}', sink->out);
 }
 
-static void write_note(void *json, const char *key, const struct value *value)
+static void write_note(void *json, const char *key, const struct datum *value)
 {
-	value_json(json, key, value);
+	datum_json(json, key, value);
 }
 
 // Each end of a flow needs a slice to hold on to.

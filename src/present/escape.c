@@ -2,23 +2,32 @@
 
 #include "base/bytes.h"
 
+// 0 for a byte with which no character starts.
+static size_t length_from(uint8_t first)
+{
+	if (first < 0x80)
+		return 1;
+	if (first < 0xc0 || first >= 0xf8)
+		return 0;
+	if (first < 0xe0)
+		return 2;
+	return first < 0xf0 ? 3 : 4;
+}
+
 // The length of the character at `text`, or 0 if it is not valid UTF-8.
 static size_t decode(const uint8_t *text, uint32_t *code)
 {
 	static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
-	size_t length = text[0] < 0x80   ? 1
-			: text[0] < 0xc0 ? 0
-			: text[0] < 0xe0 ? 2
-			: text[0] < 0xf0 ? 3
-			: text[0] < 0xf8 ? 4
-					 : 0;
+	size_t length = length_from(text[0]);
 	*code = length > 1 ? text[0] & (0x7fU >> length) : text[0];
 	for (size_t i = 1; i < length; i++) {
 		if ((text[i] & 0xc0) != 0x80)
 			return 0;
 		*code = *code << 6 | (text[i] & 0x3f);
 	}
-	return *code < smallest[length] || *code > 0x10ffff || (*code >= 0xd800 && *code < 0xe000) ? 0 : length;
+	bool is_overlong = *code < smallest[length];
+	bool is_surrogate = *code >= 0xd800 && *code < 0xe000;
+	return is_overlong || is_surrogate || *code > 0x10ffff ? 0 : length;
 }
 
 // Besides the usual controls: line separators, and what reorders text on the screen.

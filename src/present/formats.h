@@ -1,7 +1,7 @@
-// The formats of other tools. A failure to write shows in ferror(out).
+// The formats of other tools' timelines. A failure to write shows in ferror(out).
 #pragma once
 
-#include "present/scene.h"
+#include "present/scene_fit.h"
 
 struct timeline_format {
 	struct scene_prices prices;
@@ -9,6 +9,3 @@ struct timeline_format {
 };
 
 extern const struct timeline_format perfetto_format, chrome_format;
-
-struct walk_summary pprof_write(FILE *out, struct trace *trace, struct filter *filter);
-struct walk_summary jsonl_write(FILE *out, struct trace *trace, struct filter *filter);

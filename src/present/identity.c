@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "model/hooks.h"
 #include "present/escape.h"
 
 const char *identity_function_name(struct trace *trace, uint32_t function)
@@ -11,8 +12,8 @@ const char *identity_function_name(struct trace *trace, uint32_t function)
 
 const char *identity_start(struct trace *trace, const struct identity *who)
 {
-	if (who->from_c)
-		return "(callbacks from C)";
+	if (who->is_borrower)
+		return task_terms()->borrower_start;
 	return who->function == NO_INDEX ? "(unknown)" : identity_function_name(trace, who->function);
 }
 
@@ -21,7 +22,8 @@ char *identity_labels(const struct identity *who)
 	byte_vec text = {0};
 	bool is_key = true;
 	VEC_EACH(byte, &who->labels) {
-		VEC_PUSH(&text, *byte ? *byte : is_key ? '=' : ' ');
+		char separator = is_key ? '=' : ' ';
+		VEC_PUSH(&text, *byte ? *byte : separator);
 		is_key ^= !*byte;
 	}
 	text.count -= text.count > 0;
@@ -32,8 +34,8 @@ char *identity_labels(const struct identity *who)
 char *identity_describe(struct trace *trace, const struct identity *who)
 {
 	AUTO_FREE char *labels = identity_labels(who);
-	AUTO_FREE char *text = must_format("goroutine %" PRIu64 " (%s%s%s)", who->id, identity_start(trace, who),
-					   *labels ? ", " : "", labels);
+	AUTO_FREE char *text = must_format("%s %" PRIu64 " (%s%s%s)", task_terms()->noun, who->id,
+					   identity_start(trace, who), *labels ? ", " : "", labels);
 	return escape_text(text, "");
 }
 
@@ -41,7 +43,7 @@ void identity_json(struct json *json, struct trace *trace, const struct identity
 {
 	json_number(json, "pid", trace->processes.items[who->process].pid);
 	json_number(json, "id", who->id);
-	json_string(json, "function", who->from_c ? NULL : identity_function_name(trace, who->function));
+	json_string(json, "function", who->is_borrower ? NULL : identity_function_name(trace, who->function));
 	json_string(json, "created_by", identity_function_name(trace, who->creator));
 	json_open(json, "labels", '{');
 	for (struct cursor labels = cursor_over(who->labels.items, who->labels.count); cursor_left(&labels);) {

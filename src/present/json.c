@@ -63,9 +63,10 @@ void json_number(struct json *json, const char *key, uint64_t number)
 	char digits[20];
 	char *at = digits + sizeof(digits);
 	begin_item(json, key);
-	do
+	do {
 		*--at = (char)('0' + number % 10);
-	while (number /= 10);
+		number /= 10;
+	} while (number);
 	fwrite_unlocked(at, 1, (size_t)(digits + sizeof(digits) - at), json->out);
 }
 

@@ -1,10 +1,10 @@
-// One JSON object on a line for each call, with all that is needed to mix it with other machines' rows.
+#include "present/jsonl.h"
+
 #include "base/units.h"
-#include "features/values/hits.h"
-#include "features/values/text.h"
 #include "model/cuts.h"
-#include "model/stacks.h"
-#include "present/formats.h"
+#include "model/hooks.h"
+#include "model/instant.h"
+#include "present/fields.h"
 
 struct writer {
 	struct call_visitor visitor;
@@ -13,55 +13,51 @@ struct writer {
 };
 
 // All are strings, so that a column has one type however a database samples the file.
-static void write_values(struct json *json, const struct trace *trace, enum parameter_role role,
-			 const struct call *call, bool any)
+static void write_fields(struct json *json, const char *key, struct fields fields)
 {
-	struct trace_range parameters =
-		any ? trace_parameters_of(trace, role, call->function) : (struct trace_range){0};
-	json_open(json, role == ROLE_RESULT ? "results" : "args", '[');
-	for (uint32_t i = 0; i < parameters.count; i++) {
-		struct value value =
-			value_at(trace, role == ROLE_RESULT ? call_results(call->values) : call_arguments(call->values),
-				 parameters, i);
-		AUTO_FREE char *text = value.text ? value_string(&value)
-				       : value.type == VALUE_UNKNOWN || value.type == VALUE_STRING
-					       ? NULL
-					       : value_describe(&value);
+	json_open(json, key, '[');
+	for (size_t i = 0; i < fields.count; i++) {
+		struct datum datum = fields_get(&fields, i).datum;
+		AUTO_FREE char *text = NULL;
+		if (datum.text)
+			text = datum_string(&datum);
+		else if (datum.type != DATUM_UNKNOWN && datum.type != DATUM_STRING)
+			text = datum_describe(&datum);
 		json_string(json, NULL, text);
 	}
 	json_close(json, ']');
 }
 
-static void write_row(struct writer *writer, const struct call *call, bool is_probe, uint64_t start_ns)
+// `instant` is the name of one, or NULL for a call.
+static void write_row(struct writer *writer, const struct call *call, const char *instant, uint64_t start_ns)
 {
 	struct trace *trace = writer->trace;
 	const struct trace_thread *thread = &trace->threads.items[call->thread];
-	const struct trace_process *process = &trace->processes.items[thread->process];
+	const char *call_type = call->inherited ? "inherited" : "call";
+	uint64_t task_id = task_runtime_id(call->task);
+	AUTO_FREE char *program = trace_program_name(trace, thread->process);
 	struct json row = json_inline(writer->out);
 	struct json *json = &row;
-	AUTO_FREE char *program = trace_program_name(trace, thread->process);
 	json_open(json, NULL, '{');
-	json_string(json, "type", is_probe ? "probe" : call->inherited ? "inherited" : "call");
+	json_string(json, "type", instant ? "probe" : call_type);
 	json_string(json, "host", trace->start.host);
 	json_string(json, "process", program);
-	json_number(json, "pid", process->pid);
+	json_number(json, "pid", trace_pid_of(trace, call->thread));
 	json_number(json, "tid", thread->tid);
-	json_optional(json, "goroutine", call->task_id ? call->task_id : JSON_NULL);
+	json_optional(json, task_terms()->noun, task_id ? task_id : JSON_NULL);
 	json_string(json, "time", label_moment(trace->start.wall_ns + start_ns).text);
 	json_number(json, "start_ns", start_ns);
-	json_string(json, "name",
-		    is_probe ? trace->markers.items[call->function] : trace_function_name(trace, call->function));
-	json_string(json, "module",
-		    is_probe ? NULL : trace->modules.items[trace->functions.items[call->function].module].name);
-	json_optional(json, "duration_ns", is_probe ? JSON_NULL : call->duration_ns);
-	json_optional(json, "self_ns", is_probe ? JSON_NULL : call->self_ns);
+	json_string(json, "name", instant ? instant : trace_function_name(trace, call->function));
+	json_string(json, "module", instant ? NULL : trace_module_name_of(trace, call->function));
+	json_optional(json, "duration_ns", instant ? JSON_NULL : call->duration_ns);
+	json_optional(json, "self_ns", instant ? JSON_NULL : call->self_ns);
 	json_number(json, "depth", call->depth);
 	json_bool(json, "recursive", call->recursive);
-	json_string(json, "outcome", is_probe ? NULL : outcome_name(call->outcome));
+	json_string(json, "outcome", instant ? NULL : outcome_name(call->outcome));
 	json_bool(json, "cut", cut_has_call(trace, call));
 	json_optional(json, "whole_ns", cut_call_whole_ns(trace, call));
-	write_values(json, trace, is_probe ? ROLE_PROBE_ARGUMENT : ROLE_ARGUMENT, call, true);
-	write_values(json, trace, ROLE_RESULT, call, !is_probe);
+	write_fields(json, "args", fields_of_call(trace, instant ? PAYLOAD_OF_INSTANT : PAYLOAD_OF_ENTRY, call));
+	write_fields(json, "results", instant ? (struct fields){0} : fields_of_call(trace, PAYLOAD_OF_EXIT, call));
 	json_close(json, '}');
 	putc_unlocked('\n', writer->out);
 	writer->visitor.done |= ferror_unlocked(writer->out);
@@ -76,16 +72,15 @@ static uint32_t enter(struct call_visitor *visitor, const struct call *call)
 
 static void leave(struct call_visitor *visitor, const struct call *call)
 {
-	write_row((struct writer *)visitor, call, false, call->frame->start_ns);
+	write_row((struct writer *)visitor, call, NULL, call->frame->start_ns);
 }
 
-static void sight(struct call_visitor *visitor, const struct event_context *now)
+static void on_event(struct call_visitor *visitor, const struct event_context *now)
 {
 	struct writer *writer = (struct writer *)visitor;
-	struct call_values values;
-	struct call hit;
-	if (markers_describe_hit(writer->trace, now, &hit, &values))
-		write_row(writer, &hit, true, hit.time_ns);
+	struct instant instant;
+	if (instant_from_event(&instant, writer->trace, now))
+		write_row(writer, &instant.call, instant.name, now->time_ns);
 }
 
 struct walk_summary jsonl_write(FILE *out, struct trace *trace, struct filter *filter)
@@ -95,8 +90,8 @@ struct walk_summary jsonl_write(FILE *out, struct trace *trace, struct filter *f
 			{
 				.enter = enter,
 				.leave = leave,
-				.wants_values = true,
-				.sight = trace->markers.count ? sight : NULL,
+				.wants_payloads = true,
+				.on_event = instants_are_in(trace) ? on_event : NULL,
 			},
 		.trace = trace,
 		.out = out,

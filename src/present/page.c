@@ -2,32 +2,13 @@
 
 #include "base/demangle.h"
 #include "base/units.h"
-#include "features/values/text.h"
+#include "model/hooks.h"
 #include "present/gzip.h"
+#include "present/page_functions.h"
+#include "present/page_timeline.h"
 
 extern const char page_image[], style_image[], script_image[];
 extern const uint64_t page_image_size, style_image_size, script_image_size;
-
-enum {
-	MAX_TEXT_SIZE = 300
-};
-
-uint32_t page_name(struct page *page, uint32_t name)
-{
-	uint32_t place = map_get(&page->place_by_name, name);
-	if (place == NO_INDEX) {
-		map_put(&page->place_by_name, name, place = (uint32_t)page->names.count);
-		VEC_PUSH(&page->names, name);
-	}
-	return place;
-}
-
-void page_text(struct page *page, const char *key, const char *text)
-{
-	AUTO_FREE char *cut =
-		text && strlen(text) > MAX_TEXT_SIZE ? must_format("%.*s" CUT_MARK, MAX_TEXT_SIZE, text) : NULL;
-	json_string(&page->json, key, cut ? cut : text);
-}
 
 static void add_names(struct page *page)
 {
@@ -52,7 +33,7 @@ static void add_facts(struct page *page)
 	json_number(json, "from_ns", MAX(filter->from_ns, trace->from_ns));
 	json_number(json, "to_ns", MIN(filter->to_ns, page->scene.summary.duration_ns));
 	json_number(json, "threads", trace->threads.count);
-	json_number(json, "goroutines", page->scene.lives.lives.count);
+	json_number(json, task_terms()->plural, page->scene.lives.lives.count);
 	json_decimal(json, "probe_cost_ns", (double)trace->start.probe_cost_ps / 500);
 	json_bool(json, "raw", filter->raw);
 	json_open(json, "notices", '[');
@@ -61,15 +42,21 @@ static void add_facts(struct page *page)
 	json_close(json, ']');
 }
 
-void page_init(struct page *page, struct trace *trace, struct filter *filter)
+void page_init(struct page *page, struct pass *pass)
 {
-	*page = (struct page){.slowest_end_ns = NEW_ARRAY(uint64_t, trace->functions.count)};
+	*page = (struct page){.slowest_end_ns = NEW_ARRAY(uint64_t, pass->trace->functions.count)};
 	FILE *data = open_memstream(&page->data, &page->data_size);
 	if (!data)
 		out_of_memory();
 	page->json = json_inline(data);
-	scene_init(&page->scene, trace, filter);
 	json_open(&page->json, NULL, '{');
+	pass_add(pass, profile_begin(&page->profile, pass->trace, pass->filter, false));
+	pass_add(pass, tree_begin(&page->tree, pass->trace));
+	scene_init(&page->scene, pass);
+}
+
+void page_fill(struct page *page)
+{
 	page_add_functions(page);
 	page_add_flame(page);
 	page_add_timeline(page);
@@ -89,13 +76,13 @@ static void write_base64(FILE *out, const byte_vec *bytes)
 	}
 }
 
-// Writes the template up to the mark, and returns what follows that.
-static const char *write_until(FILE *out, const char *rest, const char *mark)
+// Writes the template up to the placeholder, and returns what follows that.
+static const char *write_until(FILE *out, const char *rest, const char *placeholder)
 {
 	const char *end = page_image + page_image_size;
-	const char *at = memmem(rest, (size_t)(end - rest), mark, strlen(mark));
+	const char *at = memmem(rest, (size_t)(end - rest), placeholder, strlen(placeholder));
 	fwrite(rest, 1, (size_t)(at - rest), out);
-	return at + strlen(mark);
+	return at + strlen(placeholder);
 }
 
 // No text of the trace's is in the page as such, so none can become markup.
@@ -118,6 +105,8 @@ void page_deinit(struct page *page)
 {
 	fclose(page->json.out);
 	free(page->data);
+	profile_deinit(&page->profile);
+	tree_deinit(&page->tree);
 	scene_deinit(&page->scene);
 	VEC_FREE(&page->names);
 	map_deinit(&page->place_by_name);

@@ -1,7 +1,4 @@
-// The viewer's table of functions, and its flame graph.
-#include "analysis/profile.h"
-#include "analysis/tree.h"
-#include "present/page.h"
+#include "present/page_functions.h"
 
 enum {
 	MAX_FUNCTIONS = 20000,
@@ -64,8 +61,8 @@ static void add_function(struct page *page, const struct function_totals *totals
 
 void page_add_functions(struct page *page)
 {
-	AUTO(profile_deinit) struct profile profile;
-	profile_init(&profile, page->scene.trace, page->scene.filter, false);
+	AUTO(profile_deinit) struct profile profile = page->profile;
+	page->profile = (struct profile){0};
 	VEC_SORT(&profile.rows, compare_totals);
 	uint64_t calls = 0;
 	uint64_t self_ns = 0;
@@ -88,16 +85,17 @@ static uint64_t least_weight(const uint64_t *weights, size_t count)
 	AUTO(histogram_deinit) struct histogram spread = {0};
 	for (size_t i = 0; i < count; i++)
 		histogram_add(&spread, MIN(weights[i], INT64_MAX / 2), 1);
-	return count <= MAX_NODES
-		       ? 1
-		       : histogram_bucket_start(histogram_bucket(histogram_value_at(&spread, count - MAX_NODES)) + 1);
+	if (count <= MAX_NODES)
+		return 1;
+	uint64_t heaviest_left_out = histogram_value_at(&spread, count - MAX_NODES);
+	return histogram_bucket_start(histogram_bucket(heaviest_left_out) + 1);
 }
 
 // Fours of a node's parent plus one, its name, its calls, and the self time at and below it.
 void page_add_flame(struct page *page)
 {
-	AUTO(tree_deinit) struct tree tree;
-	tree_init(&tree, page->scene.trace, page->scene.filter);
+	AUTO(tree_deinit) struct tree tree = page->tree;
+	page->tree = (struct tree){0};
 	AUTO_FREE uint64_t *weights = NEW_ARRAY(uint64_t, tree.nodes.count);
 	AUTO_FREE uint32_t *numbers = NEW_ARRAY(uint32_t, tree.nodes.count);
 	for (size_t i = tree.nodes.count; i-- > 0;) {

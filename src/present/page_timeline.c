@@ -1,7 +1,9 @@
-// The viewer's timeline. Spans that are too short for it are merged with their neighbours, so that a busy stretch never
-// looks idle, and each function's slowest call is there however short it is.
-#include "features/values/text.h"
-#include "present/page.h"
+// Spans that are too short for the timeline are merged with their neighbours, so that a busy stretch never looks idle,
+// and each function's slowest call is there however short it is.
+#include "present/page_timeline.h"
+
+#include "present/scene_fit.h"
+#include "present/scene_play.h"
 
 enum {
 	// A merged bar is about a pixel wide when the whole timeline is in view.
@@ -42,8 +44,10 @@ static void end_gathering(struct painter *painter, struct gathering *gathering)
 {
 	if (gathering->bar.count && gathering->bar.end_ns - gathering->bar.start_ns >= painter->least_ns) {
 		VEC_PUSH(&painter->bars, gathering->bar);
-		if (++painter->merged % MERGED_PER_DOUBLING == 0)
-			painter->grain_ns = MAX(painter->grain_ns, painter->least_ns *= 2);
+		if (++painter->merged % MERGED_PER_DOUBLING == 0) {
+			painter->least_ns *= 2;
+			painter->grain_ns = MAX(painter->grain_ns, painter->least_ns);
+		}
 	}
 	gathering->bar.count = 0;
 }
@@ -98,11 +102,11 @@ static bool gather(struct scene_sink *sink, const struct span *span)
 	return false;
 }
 
-static void add_note(void *context, const char *key, const struct value *value)
+static void add_note(void *context, const char *key, const struct datum *value)
 {
 	char **line = context;
 	AUTO_FREE char *before = *line;
-	AUTO_FREE char *text = value_describe(value);
+	AUTO_FREE char *text = datum_describe(value);
 	*line = must_format("%s%s%s: %s", before ? before : "", before ? ", " : "", key, text);
 }
 
@@ -124,8 +128,10 @@ static void add_span(struct scene_sink *sink, const struct span *span)
 					 .start_ns = span->start_ns,
 					 .end_ns = span->end_ns,
 				 });
+	if (!span->waker)
+		return;
 	const uint64_t arrow[] = {span->waker - 1, span->woken_ns, span->track, span->end_ns};
-	for (size_t i = 0; span->waker && i < ARRAY_SIZE(arrow); i++)
+	for (size_t i = 0; i < ARRAY_SIZE(arrow); i++)
 		VEC_PUSH(&painter->arrows, arrow[i]);
 }
 
@@ -133,10 +139,13 @@ static int compare_bars(const void *left, const void *right)
 {
 	const struct bar *a = left;
 	const struct bar *b = right;
-	return a->track != b->track         ? COMPARE(a->track, b->track)
-	       : a->depth != b->depth       ? COMPARE(a->depth, b->depth)
-	       : a->start_ns != b->start_ns ? COMPARE(a->start_ns, b->start_ns)
-					    : COMPARE(a->end_ns, b->end_ns);
+	if (a->track != b->track)
+		return COMPARE(a->track, b->track);
+	if (a->depth != b->depth)
+		return COMPARE(a->depth, b->depth);
+	if (a->start_ns != b->start_ns)
+		return COMPARE(a->start_ns, b->start_ns);
+	return COMPARE(a->end_ns, b->end_ns);
 }
 
 // A row is its depth's bars: sixes of the time since the last began, the length, name, kind, count and note.
@@ -199,7 +208,7 @@ void page_add_timeline(struct page *page)
 	struct json *json = &page->json;
 	scene_fit(scene, (struct scene_prices){.span = 20, .arrow = 20, .track = 100, .note = 4}, PAGE_TIMELINE_SIZE);
 	struct painter painter = {
-		.sink = {.end = add_span, .plead = gather},
+		.sink = {.end = add_span, .wants_short = gather},
 		.page = page,
 		.grain_ns = MAX((scene->last_ns - scene->first_ns) / GRAINS, scene->min_ns),
 		.least_ns = scene->min_ns,

@@ -1,7 +1,7 @@
 // Perfetto's TrackEvent protocol, as one sequence of packets. A timestamp is weft's own time.
-#include "features/values/text.h"
 #include "present/formats.h"
 #include "present/protobuf.h"
+#include "present/scene_play.h"
 
 enum field {
 	TRACE_PACKET = 1,
@@ -174,20 +174,20 @@ static void write_begin(struct scene_sink *sink, const struct span *span)
 	close_event((struct writer *)sink);
 }
 
-static void write_note(void *context, const char *key, const struct value *value)
+static void write_note(void *context, const char *key, const struct datum *value)
 {
-	static const enum field fields[VALUE_TYPE_COUNT] = {
-		[VALUE_SIGNED] = NOTE_SIGNED, [VALUE_UNSIGNED] = NOTE_UNSIGNED, [VALUE_POINTER] = NOTE_POINTER,
-		[VALUE_BOOL] = NOTE_BOOL,     [VALUE_LENGTH] = NOTE_UNSIGNED,   [VALUE_HEX] = NOTE_POINTER};
+	static const enum field fields[DATUM_TYPE_COUNT] = {
+		[DATUM_SIGNED] = NOTE_SIGNED, [DATUM_UNSIGNED] = NOTE_UNSIGNED, [DATUM_POINTER] = NOTE_POINTER,
+		[DATUM_BOOL] = NOTE_BOOL,     [DATUM_LENGTH] = NOTE_UNSIGNED,   [DATUM_HEX] = NOTE_POINTER};
 	byte_vec *out = context;
 	size_t note = proto_open(out, EVENT_NOTE);
 	proto_text(out, NOTE_KEY, key);
-	if (value->type == VALUE_FLOAT) {
+	if (value->type == DATUM_FLOAT) {
 		proto_fixed(out, NOTE_REAL, &value->real);
 	} else if (fields[value->type] && !value->name) {
 		proto_number(out, fields[value->type], value->number);
 	} else {
-		AUTO_FREE char *text = value->text ? value_string(value) : value_describe(value);
+		AUTO_FREE char *text = value->text ? datum_string(value) : datum_describe(value);
 		proto_text(out, NOTE_TEXT, text);
 	}
 	proto_close(out, note);

@@ -1,6 +1,7 @@
 // The profile.proto of pprof. A function is one location, whose id is its number plus one.
+#include "present/pprof.h"
+
 #include "analysis/stack_totals.h"
-#include "present/formats.h"
 #include "present/gzip.h"
 #include "present/protobuf.h"
 
@@ -62,16 +63,20 @@ static void write_pair(struct writer *writer, enum field field, const char *firs
 	proto_close(&writer->bytes, pair);
 }
 
+static void add_type(struct writer *writer, enum sample_value value, const char *name, const char *unit)
+{
+	VEC_PUSH(&writer->types, value);
+	write_pair(writer, PROFILE_TYPE, name, unit);
+}
+
 static void write_types(struct writer *writer)
 {
-	static const char *const names[] = {"calls", "wall", "off_cpu", "lock_wait"};
-	const uint64_t features = writer->trace->start.features;
-	const bool measured[] = {true, true, features & RECORDED_SCHED, features & RECORDED_LOCKS};
-	for (uint32_t type = 0; type < ARRAY_SIZE(names); type++) {
-		if (!measured[type])
-			continue;
-		VEC_PUSH(&writer->types, type);
-		write_pair(writer, PROFILE_TYPE, names[type], type == SAMPLE_CALLS ? "count" : "nanoseconds");
+	add_type(writer, SAMPLE_CALLS, "calls", "count");
+	add_type(writer, SAMPLE_SELF_NS, "wall", "nanoseconds");
+	for (enum wait_level level = 0; level < WAIT_LEVEL_COUNT; level++) {
+		const struct wait_source *source = wait_source_at(writer->trace, level);
+		if (source && (SAMPLED_WAIT_LEVELS & 1U << level))
+			add_type(writer, SAMPLE_WAIT_NS + level, source->time_name, "nanoseconds");
 	}
 	write_pair(writer, PROFILE_PERIOD_TYPE, "wall", "nanoseconds");
 	proto_number(&writer->bytes, PROFILE_PERIOD, 1);
@@ -89,7 +94,8 @@ static void write_stack(struct writer *writer, uint32_t node, bool away)
 		bytes_uleb(&writer->bytes,
 			   nodes[node].function == NO_INDEX ? places + PLACE_UNKNOWN : nodes[node].function + 1);
 		node = nodes[node].parent;
-		node = count < WHOLE_FRAMES || node == NO_INDEX ? node : writer->first_calls[node];
+		if (count >= WHOLE_FRAMES && node != NO_INDEX)
+			node = writer->first_calls[node];
 	}
 	proto_close(&writer->bytes, list);
 }

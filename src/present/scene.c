@@ -1,15 +1,19 @@
 #include "present/scene.h"
 
-#include "base/units.h"
+#include <assert.h>
+#include <stdio.h>
+
 #include "model/cuts.h"
+#include "model/hooks.h"
+#include "present/fields.h"
 #include "present/identity.h"
 
-void scene_init(struct scene *scene, struct trace *trace, struct filter *filter)
+void scene_init(struct scene *scene, struct pass *pass)
 {
-	*scene = (struct scene){.trace = trace, .filter = filter, .keeps_landmarks = true};
-	// A track's title has labels that its goroutine may get only later.
-	if (trace->has_tasks)
-		lives_init(&scene->lives, trace, filter, NULL);
+	*scene = (struct scene){.trace = pass->trace, .filter = pass->filter, .keeps_landmarks = true};
+	// A track's title has labels that its task may get only later.
+	if (scene->trace->has_tasks)
+		pass_add(pass, lives_init(&scene->lives, scene->trace, scene->filter));
 }
 
 void scene_deinit(struct scene *scene)
@@ -19,48 +23,6 @@ void scene_deinit(struct scene *scene)
 	map_deinit(&scene->name_by_key);
 	VEC_FREE(&scene->tracks);
 	string_table_deinit(&scene->texts);
-}
-
-// A file goes to people who have not seen what weft said.
-static void add_notice(struct scene *scene)
-{
-	AUTO_FREE char *text = must_format("weft left out what took under %s", label_duration(scene->min_ns).text);
-	if (!scene->trace->processes.count)
-		return;
-	struct span span = {
-		.kind = SPAN_NOTICE,
-		.track = scene_track(scene, OWNER_PROCESS, 0, 0, LANE_EVENTS),
-		.depth = 0,
-		.name = scene_text(scene, text),
-		.start_ns = scene->first_ns,
-		.end_ns = scene->first_ns,
-	};
-	scene_begin(scene, &span);
-	scene_end(scene, &span);
-}
-
-void scene_play(struct scene *scene, struct scene_sink *sink)
-{
-	bool raw = scene->filter->raw;
-	scene->filter->raw = true;
-	scene->sink = sink;
-	sink->scene = scene;
-	scene->omitted = (struct omissions){0};
-	VEC_EACH(track, &scene->tracks)
-		*track = (struct track){
-			.owner = track->owner,
-			.lane = track->lane,
-			.number = track->number,
-			.process = track->process,
-			.parent = track->parent,
-			.longest_ns = track->longest_ns,
-		};
-	if (scene->min_ns && sink->out)
-		add_notice(scene);
-	scene_play_calls(scene);
-	scene_play_waits(scene);
-	scene->filter->raw = raw;
-	scene->sink = NULL;
 }
 
 uint32_t scene_text(struct scene *scene, const char *text)
@@ -80,46 +42,73 @@ uint32_t scene_track(struct scene *scene, enum owner owner, uint32_t number, uin
 	uint32_t index = map_get(&scene->track_by_key, key);
 	if (index != NO_INDEX)
 		return index;
-	uint32_t whole = owner == OWNER_PROCESS ? process : number;
-	uint32_t parent = lane != LANE_CALLS       ? scene_track(scene, owner, whole, process, LANE_CALLS)
-			  : owner != OWNER_PROCESS ? scene_track(scene, OWNER_PROCESS, process, process, LANE_CALLS)
-						   : NO_INDEX;
-	map_put(&scene->track_by_key, key, index = (uint32_t)scene->tracks.count);
-	VEC_PUSH(&scene->tracks, (struct track){
-					 .owner = owner,
-					 .lane = lane,
-					 .number = number,
-					 .process = process,
-					 .parent = parent,
-				 });
+
+	struct track track = {.owner = owner, .lane = lane, .number = number, .process = process, .parent = NO_INDEX};
+	if (lane != LANE_CALLS && owner != OWNER_PROCESS)
+		track.parent = scene_track(scene, owner, number, process, LANE_CALLS);
+	else if (lane != LANE_CALLS || owner != OWNER_PROCESS)
+		track.parent = scene_track(scene, OWNER_PROCESS, process, process, LANE_CALLS);
+	index = (uint32_t)scene->tracks.count;
+	map_put(&scene->track_by_key, key, index);
+	VEC_PUSH(&scene->tracks, track);
 	return index;
 }
 
-uint32_t scene_track_of(struct scene *scene, uint32_t thread, uint64_t task_id, enum lane lane)
+const struct identity *scene_identity(const struct scene *scene, uint32_t process, struct task task)
 {
-	uint32_t process = scene->trace->threads.items[thread].process;
-	uint32_t life = task_id ? map_get(&scene->lives.life_by_key, goroutine_key(process, task_id)) : NO_INDEX;
-	return life == NO_INDEX ? scene_track(scene, OWNER_THREAD, thread, process, lane)
-				: scene_track(scene, OWNER_GOROUTINE, life, process, lane);
+	uint32_t life = task.kind == TASK_KIND_RUNTIME ? lives_find(&scene->lives, process, task.id) : NO_INDEX;
+	return life == NO_INDEX ? NULL : &scene->lives.lives.items[life].who;
+}
+
+uint32_t scene_task_track(struct scene *scene, uint32_t process, struct task task, enum lane lane)
+{
+	if (task.kind != TASK_KIND_RUNTIME) {
+		enum owner owner = task.kind == TASK_KIND_THREAD ? OWNER_THREAD : OWNER_COROUTINE;
+		return scene_track(scene, owner, (uint32_t)task.id, process, lane);
+	}
+	uint32_t life = lives_find(&scene->lives, process, task.id);
+	assert(life != NO_INDEX);
+	return scene_track(scene, OWNER_RUNTIME_TASK, life, process, lane);
+}
+
+uint32_t scene_thread_track(struct scene *scene, uint32_t thread, enum lane lane)
+{
+	return scene_track(scene, OWNER_THREAD, thread, trace_process_of(scene->trace, thread), lane);
+}
+
+uint32_t scene_track_of(struct scene *scene, uint32_t thread, struct task task, enum lane lane)
+{
+	uint32_t process = trace_process_of(scene->trace, thread);
+	if (scene_identity(scene, process, task))
+		return scene_task_track(scene, process, task, lane);
+	return scene_thread_track(scene, thread, lane);
+}
+
+static const char *lane_title(const struct track *track)
+{
+	FEATURES_WITH(i, present, lane_titles[track->lane]) {
+		return FEATURES[i]->present->lane_titles[track->lane];
+	}
+	if (track->lane == LANE_STATE)
+		return track->owner == OWNER_THREAD ? "Off CPU" : "State";
+	return track->lane == LANE_TASKS ? task_terms()->heading : "Events";
 }
 
 char *scene_title(struct scene *scene, uint32_t index)
 {
-	static const char *const lanes[LANE_COUNT] = {NULL,        "State",         "Lock waits", "Goroutines",
-						      "Collector", "World stopped", "Events"};
+	struct trace *trace = scene->trace;
 	const struct track *track = &scene->tracks.items[index];
 	if (track->lane != LANE_CALLS)
-		return must_strdup(track->lane == LANE_STATE && track->owner == OWNER_THREAD ? "Off CPU"
-											     : lanes[track->lane]);
+		return must_strdup(lane_title(track));
 	switch (track->owner) {
 	case OWNER_PROCESS:
-		return must_strdup(scene->trace->processes.items[track->number].command);
-	case OWNER_THREAD:
-		return *scene->trace->threads.items[track->number].name
-			       ? must_strdup(scene->trace->threads.items[track->number].name)
-			       : trace_program_name(scene->trace, track->process);
-	case OWNER_GOROUTINE:
-		return identity_describe(scene->trace, &scene->lives.lives.items[track->number].who);
+		return must_strdup(trace->processes.items[track->number].command);
+	case OWNER_THREAD: {
+		const char *name = trace->threads.items[track->number].name;
+		return *name ? must_strdup(name) : trace_program_name(trace, track->process);
+	}
+	case OWNER_RUNTIME_TASK:
+		return identity_describe(trace, &scene->lives.lives.items[track->number].who);
 	default:
 		return must_format("coroutine %u", track->number);
 	}
@@ -127,54 +116,63 @@ char *scene_title(struct scene *scene, uint32_t index)
 
 const char *span_category(enum span_kind kind)
 {
-	static const char *const names[SPAN_KIND_COUNT] = {"call",       "inherited", "lock",    "off_cpu",
-							   "running",    "runnable",  "blocked", "suspension",
-							   "collection", "pause",     "probe",   "notice"};
-	return names[kind];
+	static const char *const names[SPAN_KIND_COUNT] = {
+		[SPAN_CALL] = "call",       [SPAN_INHERITED] = "inherited", [SPAN_OFF_CPU] = "off_cpu",
+		[SPAN_RUNNING] = "running", [SPAN_RUNNABLE] = "runnable",   [SPAN_BLOCKED] = "blocked",
+		[SPAN_NOTICE] = "notice",
+	};
+	if (names[kind])
+		return names[kind];
+	FEATURES_WITH(i, present, span_categories[kind]) {
+		return FEATURES[i]->present->span_categories[kind];
+	}
+	return "other";
 }
 
-static void note_values(const struct trace *trace, const struct call *call, enum parameter_role role,
-			note_callback *note, void *context)
+static void note_fields(const struct trace *trace, const struct call *call, enum payload_role role, note_callback *note,
+			void *context)
 {
-	struct trace_range parameters = trace_parameters_of(trace, role, call->function);
-	for (uint32_t i = 0; i < parameters.count; i++) {
+	struct fields fields = fields_of_call(trace, role, call);
+	for (unsigned i = 0; i < fields.count; i++) {
+		struct field field = fields_get(&fields, i);
 		char key[32];
-		const char *name = trace->parameters.items[parameters.first + i].name;
-		struct value value =
-			value_at(trace, role == ROLE_RESULT ? call_results(call->values) : call_arguments(call->values),
-				 parameters, i);
-		snprintf(key, sizeof(key), role != ROLE_RESULT ? "arg%u" : i ? "result%u" : "result", i);
-		note(context, *name ? name : key, &value);
+		if (role != PAYLOAD_OF_EXIT)
+			snprintf(key, sizeof(key), "arg%u", i);
+		else
+			snprintf(key, sizeof(key), i ? "result%u" : "result", i);
+		note(context, *field.name ? field.name : key, &field.datum);
 	}
 }
 
 void scene_notes(struct scene *scene, const struct span *span, note_callback *note, void *context)
 {
 	const struct call *call = span->call;
-	if (call && call->values) {
-		note_values(scene->trace, call, span->kind == SPAN_PROBE ? ROLE_PROBE_ARGUMENT : ROLE_ARGUMENT, note,
-			    context);
-		if (span->kind != SPAN_PROBE && call->outcome <= OUTCOME_ESTIMATED)
-			note_values(scene->trace, call, ROLE_RESULT, note, context);
+	if (call && call->payloads) {
+		bool is_instant = span->kind == SPAN_INSTANT;
+		note_fields(scene->trace, call, is_instant ? PAYLOAD_OF_INSTANT : PAYLOAD_OF_ENTRY, note, context);
+		if (!is_instant && call->outcome <= OUTCOME_ESTIMATED)
+			note_fields(scene->trace, call, PAYLOAD_OF_EXIT, note, context);
 	}
-	if (call && call->outcome)
-		note(context, "outcome", &(struct value){.name = outcome_name(call->outcome)});
+	if (call && call->outcome != OUTCOME_RETURNED)
+		note(context, "outcome", &(struct datum){.name = outcome_name(call->outcome)});
 	if (call && cut_has_call(scene->trace, call))
-		note(context, "cut", &(struct value){.name = "it began before the snapshot"});
+		note(context, "cut", &(struct datum){.name = "it began before the snapshot"});
 	uint64_t whole_ns = call ? cut_call_whole_ns(scene->trace, call) : UINT64_MAX;
 	if (whole_ns != UINT64_MAX)
-		note(context, "whole_ns", &(struct value){.type = VALUE_UNSIGNED, .number = whole_ns});
+		note(context, "whole_ns", &(struct datum){.type = DATUM_UNSIGNED, .number = whole_ns});
 	if (span->stack)
-		note(context, "stack", &(struct value){.name = scene_name(scene, span->stack - 1)});
+		note(context, "stack", &(struct datum){.name = scene_name(scene, span->stack - 1)});
 	if (span->task_id)
-		note(context, "goroutine", &(struct value){.type = VALUE_UNSIGNED, .number = span->task_id});
+		note(context, task_terms()->noun, &(struct datum){.type = DATUM_UNSIGNED, .number = span->task_id});
 }
 
 bool scene_keeps(struct scene *scene, const struct span *span)
 {
-	if (span->end_ns - span->start_ns >= scene->min_ns ||
-	    (span->kind >= FIRST_LANDMARK && scene->keeps_landmarks) ||
-	    (scene->sink->plead && scene->sink->plead(scene->sink, span)))
+	bool is_long = span->end_ns - span->start_ns >= scene->min_ns;
+	bool is_landmark = span->kind >= FIRST_LANDMARK && scene->keeps_landmarks;
+	if (is_long || is_landmark)
+		return true;
+	if (scene->sink->wants_short && scene->sink->wants_short(scene->sink, span))
 		return true;
 	scene->omitted.calls += span->kind == SPAN_CALL;
 	scene->omitted.others += span->kind != SPAN_CALL;

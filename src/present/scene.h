@@ -6,28 +6,11 @@
 
 #include "analysis/lives.h"
 #include "base/string_table.h"
+#include "present/datum.h"
+#include "present/span.h"
 
 // Perfetto's viewers drop what lies deeper than 254.
 #define SCENE_MAX_DEPTH 250
-
-enum owner {
-	OWNER_PROCESS,
-	OWNER_THREAD,
-	OWNER_GOROUTINE,
-	OWNER_COROUTINE,
-};
-
-// An owner's first lane is the parent of its others.
-enum lane {
-	LANE_CALLS,
-	LANE_STATE,
-	LANE_LOCKS,
-	LANE_GOROUTINES,
-	LANE_COLLECTOR,
-	LANE_PAUSES,
-	LANE_EVENTS,
-	LANE_COUNT,
-};
 
 struct track {
 	uint8_t owner, lane;
@@ -39,39 +22,6 @@ struct track {
 	bool told, taken;
 	uint32_t begun; // the open calls whose beginnings have been told
 	uint64_t told_ns, free_ns;
-};
-
-enum span_kind {
-	SPAN_CALL,
-	SPAN_INHERITED,
-	SPAN_LOCK,
-	SPAN_OFF_CPU,
-	SPAN_RUNNING,
-	SPAN_RUNNABLE,
-	SPAN_BLOCKED,
-	SPAN_SUSPENSION,
-	// The rest are landmarks, which stay however short they are, unless they would take half of the room.
-	SPAN_COLLECTION,
-	SPAN_PAUSE,
-	// And these have no length.
-	SPAN_PROBE,
-	SPAN_NOTICE,
-	SPAN_KIND_COUNT,
-};
-
-#define FIRST_LANDMARK SPAN_COLLECTION
-#define FIRST_INSTANT SPAN_PROBE
-
-struct span {
-	uint8_t kind;
-	uint32_t track, depth;
-	uint32_t name; // see scene_name()
-	uint64_t start_ns, end_ns;
-	const struct call *call; // for a call's end and a static probe; otherwise NULL
-	uint32_t stack;          // a name, plus one; or 0
-	uint32_t waker;          // a track, plus one; or 0
-	uint64_t woken_ns;
-	uint64_t task_id; // or 0, also where the track says it
 };
 
 struct scene;
@@ -86,13 +36,7 @@ struct scene_sink {
 	void (*begin)(struct scene_sink *sink, const struct span *span);
 	void (*end)(struct scene_sink *sink, const struct span *span);
 	// Optional, for a span that is too short. Returns true to have it all the same.
-	bool (*plead)(struct scene_sink *sink, const struct span *span);
-};
-
-// In bytes of output.
-struct scene_prices {
-	unsigned span, arrow, track, note;
-	unsigned name_copies; // in each span; 0 if a name is written once for all
+	bool (*wants_short)(struct scene_sink *sink, const struct span *span);
 };
 
 struct omissions {
@@ -117,31 +61,37 @@ struct scene {
 	struct walk_summary summary;
 };
 
-// scene.c
-void scene_init(struct scene *scene, struct trace *trace, struct filter *filter);
+// The scene can be played once the pass has been run.
+void scene_init(struct scene *scene, struct pass *pass);
 void scene_deinit(struct scene *scene);
-void scene_play(struct scene *scene, struct scene_sink *sink);
 // The first names are the trace's functions. Only stacks have been escaped.
 const char *scene_name(struct scene *scene, uint32_t name);
 // The caller frees it.
 char *scene_title(struct scene *scene, uint32_t track);
 const char *span_category(enum span_kind kind);
-typedef void note_callback(void *context, const char *key, const struct value *value);
-// What else is known of a span: arguments, results, an outcome, a stack or a goroutine.
+typedef void note_callback(void *context, const char *key, const struct datum *value);
+// What else is known of a span: arguments, results, an outcome, a stack or a task.
 void scene_notes(struct scene *scene, const struct span *span, note_callback *note, void *context);
 
 static inline bool span_has_notes(const struct span *span)
 {
-	return span->call ? span->call->values || span->call->outcome || span->call->id < 0
-			  : span->stack || span->task_id;
+	const struct call *call = span->call;
+	if (!call)
+		return span->stack || span->task_id;
+	return call->payloads || call->outcome != OUTCOME_RETURNED || call->id < 0;
 }
 
 // These are for the sources of spans.
 uint32_t scene_track(struct scene *scene, enum owner owner, uint32_t number, uint32_t process, enum lane lane);
-// The goroutine's, if it has an id that is known, and else the thread's.
-uint32_t scene_track_of(struct scene *scene, uint32_t thread, uint64_t task_id, enum lane lane);
+// NULL unless it is a runtime's task that the scene knows.
+const struct identity *scene_identity(const struct scene *scene, uint32_t process, struct task task);
+// A runtime's task must be known.
+uint32_t scene_task_track(struct scene *scene, uint32_t process, struct task task, enum lane lane);
+uint32_t scene_thread_track(struct scene *scene, uint32_t thread, enum lane lane);
+// That of the task that the thread runs, if it is known, and else the thread's.
+uint32_t scene_track_of(struct scene *scene, uint32_t thread, struct task task, enum lane lane);
 uint32_t scene_text(struct scene *scene, const char *text);
-// Marks it and its parents as told, and tells the sink of those that were not.
+// Tells the sink of the track and its parents, unless it has been told already.
 void scene_tell_track(struct scene *scene, uint32_t index);
 // Counts the span as left out, unless it returns true.
 bool scene_keeps(struct scene *scene, const struct span *span);
@@ -149,10 +99,3 @@ void scene_begin(struct scene *scene, struct span *span);
 void scene_end(struct scene *scene, struct span *span);
 // All three, for a span with none inside it.
 void scene_add(struct scene *scene, struct span span);
-
-// scene_calls.c
-void scene_play_calls(struct scene *scene);
-// scene_waits.c
-void scene_play_waits(struct scene *scene);
-// scene_fit.c. Chooses the shortest span with which the output stays within the size.
-void scene_fit(struct scene *scene, struct scene_prices prices, uint64_t size);

@@ -1,24 +1,21 @@
-// A scene's calls, static probes and losses. Whether a call is long enough is known only at its end, so its beginning
-// is told then, or when the first call inside it is.
-#include "features/values/hits.h"
-#include "model/steps.h"
-#include "present/scene.h"
+// Whether a call is long enough is known only at its end, so its beginning is told then, or when the first call inside
+// it is.
+#include "present/scene_calls.h"
 
-struct caller {
-	struct call_visitor visitor;
-	struct scene *scene;
-};
+#include "model/instant.h"
+#include "model/steps.h"
 
 // A call's tag is its track. A track holds one outermost call at a time, so one that finds it taken is a coroutine's.
 ALWAYS_INLINE uint32_t enter(struct call_visitor *visitor, const struct call *call)
 {
 	if (LIKELY(call->depth))
 		return call->tag;
-	struct scene *scene = ((struct caller *)visitor)->scene;
-	uint32_t index = scene_track_of(scene, call->thread, call->task_id, LANE_CALLS);
+	struct scene *scene = ((struct scene_calls *)visitor)->scene;
+	uint32_t index = scene_track_of(scene, call->thread, call->task, LANE_CALLS);
 	const struct track *own = &scene->tracks.items[index];
 	if (own->taken || own->free_ns > call->time_ns)
-		index = scene_track(scene, OWNER_COROUTINE, call->stack, own->process, LANE_CALLS);
+		index = scene_task_track(scene, own->process, (struct task){TASK_KIND_COROUTINE, call->stack},
+					 LANE_CALLS);
 	scene->tracks.items[index].taken = true;
 	return index;
 }
@@ -27,8 +24,9 @@ ALWAYS_INLINE uint32_t enter(struct call_visitor *visitor, const struct call *ca
 static uint64_t start_of(const struct call *call)
 {
 	uint64_t latest_ns = call->time_ns - MIN(call->duration_ns, call->time_ns);
-	return call->outcome == OUTCOME_ESTIMATED && call->frame->start_ns ? MIN(call->frame->start_ns, latest_ns)
-									   : latest_ns;
+	if (call->outcome == OUTCOME_ESTIMATED && call->frame->start_ns)
+		return MIN(call->frame->start_ns, latest_ns);
+	return latest_ns;
 }
 
 static void tell_call(struct scene *scene, const struct call *call, struct span span)
@@ -36,7 +34,7 @@ static void tell_call(struct scene *scene, const struct call *call, struct span 
 	uint32_t place = (uint32_t)(call->frame - call->outermost);
 	uint32_t begun = scene->tracks.items[span.track].begun;
 	for (const struct open_call *outer = call->outermost + begun; outer < call->frame; outer++) {
-		uint64_t before_ns = to_ns(call->frame->start) - to_ns(outer->start);
+		uint64_t before_ns = clock_to_ns(call->frame->start) - clock_to_ns(outer->start);
 		if (outer->shown)
 			scene_begin(scene, &(struct span){
 						   .kind = outer->inherited ? SPAN_INHERITED : SPAN_CALL,
@@ -57,7 +55,7 @@ static void tell_call(struct scene *scene, const struct call *call, struct span 
 
 ALWAYS_INLINE void leave(struct call_visitor *visitor, const struct call *call)
 {
-	struct scene *scene = ((struct caller *)visitor)->scene;
+	struct scene *scene = ((struct scene_calls *)visitor)->scene;
 	struct track *track = &scene->tracks.items[call->tag];
 	uint64_t start_ns = start_of(call);
 	struct span span = {
@@ -90,45 +88,48 @@ static void run_ordinary(struct walk *walk, struct thread_state *thread, const s
 static void lose(struct call_visitor *visitor, uint32_t thread, uint64_t time_ns, uint64_t events)
 {
 	(void)events;
-	struct scene *scene = ((struct caller *)visitor)->scene;
+	struct scene *scene = ((struct scene_calls *)visitor)->scene;
 	scene_add(scene, (struct span){
 				 .kind = SPAN_NOTICE,
-				 .track = scene_track_of(scene, thread, 0, LANE_EVENTS),
+				 .track = scene_thread_track(scene, thread, LANE_EVENTS),
 				 .depth = 0,
 				 .name = scene_text(scene, "events lost"),
 				 .start_ns = time_ns,
 			 });
 }
 
-static void sight(struct call_visitor *visitor, const struct event_context *now)
+static void add_instant(struct call_visitor *visitor, const struct event_context *now)
 {
-	struct scene *scene = ((struct caller *)visitor)->scene;
-	struct call_values values;
-	struct call hit;
-	if (markers_describe_hit(scene->trace, now, &hit, &values))
-		scene_add(scene, (struct span){
-					 .kind = SPAN_PROBE,
-					 .track = scene_track_of(scene, hit.thread, hit.task_id, LANE_EVENTS),
-					 .depth = 0,
-					 .name = scene_text(scene, scene->trace->markers.items[hit.function]),
-					 .start_ns = hit.time_ns,
-					 .call = &hit,
-				 });
+	struct scene *scene = ((struct scene_calls *)visitor)->scene;
+	struct instant instant;
+	if (!instant_from_event(&instant, scene->trace, now))
+		return;
+	struct span span = {
+		.kind = SPAN_INSTANT,
+		.track = scene_track_of(scene, now->thread, now->task, LANE_EVENTS),
+		.name = scene_text(scene, instant.name),
+		.start_ns = now->time_ns,
+		.call = &instant.call,
+	};
+	scene_add(scene, span);
 }
 
-void scene_play_calls(struct scene *scene)
+static void finish(struct call_visitor *visitor, const struct walk_summary *summary)
 {
-	struct caller caller = {
-		.visitor =
-			{
-				.enter = enter,
-				.leave = leave,
-				.lost = lose,
-				.wants_values = true,
-				.run_ordinary = run_ordinary,
-				.sight = scene->trace->markers.count ? sight : NULL,
-			},
-		.scene = scene,
+	((struct scene_calls *)visitor)->scene->summary = *summary;
+}
+
+struct call_visitor *scene_calls_init(struct scene_calls *calls, struct scene *scene)
+{
+	calls->scene = scene;
+	calls->visitor = (struct call_visitor){
+		.enter = enter,
+		.leave = leave,
+		.lost = lose,
+		.on_event = instants_are_in(scene->trace) ? add_instant : NULL,
+		.finish = finish,
+		.run_ordinary = run_ordinary,
+		.wants_payloads = true,
 	};
-	scene->summary = calls_walk(scene->trace, scene->filter, &caller.visitor);
+	return &calls->visitor;
 }

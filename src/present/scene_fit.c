@@ -1,7 +1,8 @@
 // Plays a scene without drawing it, and adds up what spans of each length would cost.
+#include "present/scene_fit.h"
+
 #include "base/histogram.h"
-#include "features/values/text.h"
-#include "present/scene.h"
+#include "present/scene_play.h"
 
 enum {
 	// For what a format writes before and after the spans.
@@ -24,16 +25,23 @@ struct bill {
 static uint64_t size_of(const char *text)
 {
 	uint64_t size = 0;
-	for (; *text; text++)
-		size += *text == '"' || *text == '\\' ? 2 : *text >= ' ' && *text <= '~' ? 1 : strlen("\\u0000");
+	for (; *text; text++) {
+		if (*text == '"' || *text == '\\')
+			size += 2;
+		else if (*text >= ' ' && *text <= '~')
+			size += 1;
+		else
+			size += strlen("\\u0000");
+	}
 	return size;
 }
 
-static void bill_note(void *context, const char *key, const struct value *value)
+static void bill_note(void *context, const char *key, const struct datum *value)
 {
 	struct bill *bill = context;
-	AUTO_FREE char *text = value->text ? value_string(value) : NULL;
-	bill->size += bill->prices.note + size_of(key) + size_of(text ? text : value->name ? value->name : "");
+	AUTO_FREE char *text = value->text ? datum_string(value) : NULL;
+	const char *words = text ? text : value->name;
+	bill->size += bill->prices.note + size_of(key) + (words ? size_of(words) : 0);
 }
 
 static void lengthen(struct scene *scene, uint32_t track, uint64_t ns)
@@ -92,7 +100,7 @@ static uint64_t sum_of(const struct histogram *histogram)
 
 void scene_fit(struct scene *scene, struct scene_prices prices, uint64_t size)
 {
-	struct bill bill = {.sink = {.plead = bill_span}, .prices = prices};
+	struct bill bill = {.sink = {.wants_short = bill_span}, .prices = prices};
 	scene->min_ns = scene->first_ns = UINT64_MAX;
 	scene->keeps_landmarks = false;
 	scene_play(scene, &bill.sink);

@@ -3,8 +3,8 @@
 #include <inttypes.h>
 
 #include "base/demangle.h"
-#include "code/go/names.h"
 #include "present/escape.h"
+#include "present/hooks.h"
 
 enum {
 	MAX_LINE_FRAMES = 12
@@ -27,21 +27,28 @@ void stack_json(struct json *json, struct trace *trace, const char *key, const s
 	json_close(json, ']');
 }
 
+static bool starts_with_any(const char *text, const char *const *prefixes, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		if (!strncmp(text, prefixes[i], strlen(prefixes[i])))
+			return true;
+	return false;
+}
+
 static bool is_library(struct trace *trace, const struct trace_frame *frame)
 {
 	static const char *const modules[] = {"libc.so", "libpthread", "ld-musl", "libc.musl"};
-	static const char *const prefixes[] = {"std::",    "__gthread",  "__lll_", "__futex",
-					       "pthread_", "__pthread_", "sync.",  "core::"};
+	static const char *const names[] = {"std::",    "__gthread",  "__lll_", "__futex",
+					    "pthread_", "__pthread_", "core::"};
 	if (frame->function == NO_INDEX)
 		return true;
 	const char *name = frame_name(trace, frame);
-	const char *module = trace->modules.items[trace->functions.items[frame->function].module].name;
-	bool found = strchr(name, '.') && go_name_is_runtime(name);
-	for (size_t i = 0; i < ARRAY_SIZE(modules); i++)
-		found |= !strncmp(module, modules[i], strlen(modules[i]));
-	for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++)
-		found |= !strncmp(name, prefixes[i], strlen(prefixes[i]));
-	return found;
+	FEATURES_WITH(i, present, is_library) {
+		if (FEATURES[i]->present->is_library(name))
+			return true;
+	}
+	const char *module = trace_module_name_of(trace, frame->function);
+	return starts_with_any(module, modules, ARRAY_SIZE(modules)) || starts_with_any(name, names, ARRAY_SIZE(names));
 }
 
 // Returns the frame that the program's own code called, or the innermost if it has none.
@@ -55,53 +62,71 @@ static uint32_t skip_library(struct trace *trace, const struct trace_frame *fram
 }
 
 // NULL for a function that has a name of its own.
-static const char *nameless_module(struct trace *trace, uint32_t index)
+static const char *nameless_module(struct trace *trace, uint32_t function)
 {
-	return index != NO_INDEX && trace_function_is_nameless(trace, index)
-		       ? trace->modules.items[trace->functions.items[index].module].name
-		       : NULL;
+	if (function == NO_INDEX || !trace_function_is_nameless(trace, function))
+		return NULL;
+	return trace_module_name_of(trace, function);
+}
+
+// Takes the innermost frame off `*stack`, with those after it of the same function, or nameless in the same module.
+// Returns what to call them, which the caller frees.
+static char *take_frames(struct trace *trace, const struct trace_frame *frames, uint32_t *stack)
+{
+	uint32_t function = frames[*stack - 1].function;
+	const char *module = nameless_module(trace, function);
+	unsigned count = 0;
+	for (; *stack; *stack = frames[*stack - 1].caller) {
+		uint32_t next = frames[*stack - 1].function;
+		bool is_same_module = module && module == nameless_module(trace, next);
+		if (next != function && !is_same_module)
+			break;
+		count++;
+	}
+	AUTO_FREE char *name = NULL;
+	if (function == NO_INDEX)
+		name = must_strdup("(unknown)");
+	else if (module && count > 1)
+		name = must_strdup(module);
+	else
+		name = demangle_shorten(trace_function_name(trace, function));
+	return count > 1 ? must_format("%s (%u frames)", name, count) : must_strdup(name);
+}
+
+// What started the thread is the same for all.
+static bool only_starts_thread(struct trace *trace, const struct trace_frame *frames, uint32_t stack)
+{
+	for (; stack; stack = frames[stack - 1].caller) {
+		const struct trace_frame *frame = &frames[stack - 1];
+		if (!is_library(trace, frame) && strcmp(frame_name(trace, frame), "_start") != 0)
+			return false;
+	}
+	return true;
 }
 
 char *stack_line(struct trace *trace, const struct trace_frame *frames, uint32_t stack)
 {
-	char *line = must_strdup(stack ? "" : "(no stack)");
+	AUTO_FREE char *line = must_strdup(stack ? "" : "(no stack)");
 	stack = skip_library(trace, frames, stack);
 	for (unsigned shown = 0; stack && shown <= MAX_LINE_FRAMES; shown++) {
-		uint32_t function = frames[stack - 1].function;
-		uint32_t repeats = 0;
-		const char *module = nameless_module(trace, function);
-		for (; stack && (frames[stack - 1].function == function ||
-				 (module && module == nameless_module(trace, frames[stack - 1].function)));
-		     stack = frames[stack - 1].caller)
-			repeats++;
-		AUTO_FREE char *name = function == NO_INDEX    ? must_strdup("(unknown)")
-				       : module && repeats > 1 ? must_strdup(module)
-							       : demangle_shorten(trace_function_name(trace, function));
-		AUTO_FREE char *times = repeats > 1 ? must_format(" (%u frames)", repeats) : must_strdup("");
+		bool is_own = !is_library(trace, &frames[stack - 1]);
+		AUTO_FREE char *name = take_frames(trace, frames, &stack);
 		AUTO_FREE char *before = line;
-		line = shown == MAX_LINE_FRAMES ? must_format("%s < ...", before)
-						: must_format("%s%s%s%s", before, shown ? " < " : "", name, times);
-		// What started the thread is the same for all.
-		uint32_t outer = stack;
-		while (outer && (is_library(trace, &frames[outer - 1]) ||
-				 !strcmp(frame_name(trace, &frames[outer - 1]), "_start")))
-			outer = frames[outer - 1].caller;
-		stack = outer || is_library(trace, &(struct trace_frame){0, function}) ? stack : 0;
+		line = must_format("%s%s%s", before, shown ? " < " : "", shown == MAX_LINE_FRAMES ? "..." : name);
+		if (is_own && only_starts_thread(trace, frames, stack))
+			break;
 	}
-	AUTO_FREE char *raw = line;
-	return escape_text(raw, "");
+	return escape_text(line, "");
 }
 
-char *lock_name(struct trace *trace, uint32_t index)
+const char *stack_own_function(struct trace *trace, uint32_t stack)
 {
-	const struct trace_lock *lock = &trace->locks.items[index];
 	const struct trace_frame *frames = trace->frames.items;
-	if (lock->name)
-		return must_strdup(lock->name);
-	uint32_t stack = skip_library(trace, frames, lock->stack);
-	if (stack && is_library(trace, &frames[stack - 1]) && frames[stack - 1].caller)
-		stack = frames[stack - 1].caller;
+	stack = skip_library(trace, frames, stack);
 	if (!stack)
-		return must_format("0x%" PRIx64, lock->address);
-	return must_format("0x%" PRIx64 " in %s", lock->address, frame_name(trace, &frames[stack - 1]));
+		return NULL;
+	const struct trace_frame *frame = &frames[stack - 1];
+	if (is_library(trace, frame) && frame->caller)
+		frame = &frames[frame->caller - 1];
+	return frame_name(trace, frame);
 }

@@ -1,4 +1,4 @@
-// How sampled stacks and locks are shown. A stack is one of `frames`, plus one; or 0.
+// How unwound stacks are shown. A stack is one of `frames`, plus one; or 0.
 #pragma once
 
 #include "present/json.h"
@@ -7,6 +7,7 @@
 // An array of names, outermost first.
 void stack_json(struct json *json, struct trace *trace, const char *key, const struct trace_frame *frames,
 		uint32_t stack);
-// One escaped line, innermost first, as in "lock < step < main". The caller frees it, as below.
+// One escaped line, innermost first, as in "lock < step < main". The caller frees it.
 char *stack_line(struct trace *trace, const struct trace_frame *frames, uint32_t stack);
-char *lock_name(struct trace *trace, uint32_t lock);
+// The innermost of the program's own functions in one of the trace's stacks, or the nearest to that. NULL for no stack.
+const char *stack_own_function(struct trace *trace, uint32_t stack);

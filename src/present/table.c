@@ -61,9 +61,10 @@ static struct label label_of(enum cell_type type, uint64_t number, bool for_peop
 	struct label label;
 	if (for_people && (type == CELL_COUNT || type == CELL_DURATION))
 		return type == CELL_COUNT ? label_count(number) : label_duration(number);
-	if (type == CELL_BOOL)
-		snprintf(label.text, sizeof(label.text), "%s",
-			 for_people ? (number ? "yes" : "no") : (number ? "true" : "false"));
+	if (type == CELL_BOOL && for_people)
+		snprintf(label.text, sizeof(label.text), "%s", number ? "yes" : "no");
+	else if (type == CELL_BOOL)
+		snprintf(label.text, sizeof(label.text), "%s", number ? "true" : "false");
 	else if (type == CELL_ADDRESS)
 		snprintf(label.text, sizeof(label.text), "0x%" PRIx64, number);
 	else
@@ -150,7 +151,8 @@ static void print_text(const struct table *table)
 	for (size_t i = 0; i < table->cells.count; i++) {
 		struct shown_column *column = &shown.items[i % shown.count];
 		size_t width = text_width(table->cells.items[i]);
-		column->width = width > MAX_PADDED_WIDTH ? column->width : MAX(column->width, width);
+		if (width <= MAX_PADDED_WIDTH)
+			column->width = MAX(column->width, width);
 		column->used |= i >= shown.count && width;
 	}
 	for (size_t i = 0; i < table->cells.count; i += shown.count)

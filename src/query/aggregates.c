@@ -1,8 +1,11 @@
-// percentile(), histogram() and bucket().
 #include <inttypes.h>
 #include <math.h>
+#include <stdio.h>
+#include <string.h>
 
-#include "query/database.h"
+#include "query/aggregates.h"
+
+#include "base/map.h"
 
 #define BUCKET_FORMAT(conversion) "{\"from\":%" conversion ",\"to\":%" conversion ",\"count\":%" conversion "}"
 
@@ -40,8 +43,11 @@ static void tally(struct sample *sample, double value)
 	memcpy(&bits, &value, sizeof(bits));
 	uint32_t index = map_get(&sample->tally_by_bits, bits >> DROPPED_BITS);
 	if (index == NO_INDEX) {
-		map_put(&sample->tally_by_bits, bits >> DROPPED_BITS, index = (uint32_t)sample->tallies.count);
-		bits = isfinite(value) && value ? (bits >> DROPPED_BITS << 1 | 1) << (DROPPED_BITS - 1) : bits;
+		index = (uint32_t)sample->tallies.count;
+		map_put(&sample->tally_by_bits, bits >> DROPPED_BITS, index);
+		// The middle of its range stands for all in it.
+		if (isfinite(value) && value != 0)
+			bits = (bits >> DROPPED_BITS << 1 | 1) << (DROPPED_BITS - 1);
 		memcpy(&value, &bits, sizeof(bits));
 		VEC_PUSH(&sample->tallies, (struct tally){value});
 	}
@@ -114,8 +120,9 @@ static void finish_percentile(sqlite3_context *context)
 static int bucket_of(sqlite3_value *value)
 {
 	int64_t number = sqlite3_value_int64(value);
-	number -= sqlite3_value_type(value) == SQLITE_FLOAT && sqlite3_value_double(value) < (double)number &&
-		  number > INT64_MIN;
+	bool was_rounded_up = sqlite3_value_type(value) == SQLITE_FLOAT && sqlite3_value_double(value) < (double)number;
+	if (was_rounded_up && number > INT64_MIN)
+		number--;
 	uint64_t size = MIN(number < 0 ? -(uint64_t)number : (uint64_t)number, INT64_MAX);
 	int steps = size ? 64 - __builtin_clzll(size) : 0;
 	return ZERO_BUCKET + (number < 0 ? -steps : steps);

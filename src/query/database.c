@@ -1,12 +1,13 @@
 // Presents the tables to SQLite, and passes its constraints down to their scans.
 #include "query/database.h"
-#include "base/parallel.h"
 
+#include "base/parallel.h"
+#include "query/aggregates.h"
+#include "query/scan.h"
+#include "query/schema.h"
 #include <ctype.h>
 #include <math.h>
-
-const struct sql_table *const SQL_TABLES[] = {&calls_table,      &probes_table,     &functions_table, &threads_table,
-					      &goroutines_table, &lock_waits_table, &sched_table,     NULL};
+#include <string.h>
 
 // What each of a scan's arguments is for. A plan is these letters, after the columns that it uses.
 enum use {
@@ -56,13 +57,13 @@ static int connect(sqlite3 *connection, void *database, int count, const char *c
 		   char **message)
 {
 	(void)count, (void)message;
-	const struct sql_table *const *table = SQL_TABLES;
+	const struct sql_table *const *table = schema_tables();
 	while (table[1] && strcasecmp((*table)->name, arguments[0]) != 0)
 		table++;
 	sqlite3_str *schema = sqlite3_str_new(connection);
 	for (const struct sql_column *column = (*table)->columns; column->name; column++)
 		sqlite3_str_appendf(schema, "%s\"%s\" %s", column == (*table)->columns ? "CREATE TABLE x(" : ", ",
-				    column->name, column->type);
+				    sql_column_name(column), column->type);
 	sqlite3_str_appendall(schema, ")");
 	int status = sqlite3_declare_vtab(connection, sqlite3_str_value(schema));
 	sqlite3_free(sqlite3_str_finish(schema));
@@ -90,27 +91,48 @@ static bool holds_integers(const struct sql_table *table, int column)
 	return !strcmp(table->columns[column].type, "INTEGER");
 }
 
+static enum use use_of_function(sqlite3_index_info *info, int index)
+{
+	switch (info->aConstraint[index].op) {
+	case SQLITE_INDEX_CONSTRAINT_EQ:
+		return sqlite3_vtab_in(info, index, 1) ? USE_FUNCTIONS : USE_FUNCTION;
+	case SQLITE_INDEX_CONSTRAINT_LIKE:
+		return USE_LIKE;
+	case SQLITE_INDEX_CONSTRAINT_GLOB:
+		return USE_GLOB;
+	default:
+		return USE_NOTHING;
+	}
+}
+
+static enum use use_of_time(int op)
+{
+	switch (op) {
+	case SQLITE_INDEX_CONSTRAINT_GT:
+	case SQLITE_INDEX_CONSTRAINT_GE:
+		return USE_FROM;
+	case SQLITE_INDEX_CONSTRAINT_LT:
+	case SQLITE_INDEX_CONSTRAINT_LE:
+		return USE_TO;
+	case SQLITE_INDEX_CONSTRAINT_EQ:
+		return USE_TIME;
+	default:
+		return USE_NOTHING;
+	}
+}
+
 static enum use use_of(const struct sql_table *table, sqlite3_index_info *info, int index)
 {
 	int column = info->aConstraint[index].iColumn;
 	int op = info->aConstraint[index].op;
-	bool equals = op == SQLITE_INDEX_CONSTRAINT_EQ;
-	if (is_column(table, column, table->function_column) && equals)
-		return sqlite3_vtab_in(info, index, 1) ? USE_FUNCTIONS : USE_FUNCTION;
 	if (is_column(table, column, table->function_column))
-		return op == SQLITE_INDEX_CONSTRAINT_LIKE   ? USE_LIKE
-		       : op == SQLITE_INDEX_CONSTRAINT_GLOB ? USE_GLOB
-							    : USE_NOTHING;
-	if (sqlite3_vtab_in(info, index, -1))
+		return use_of_function(info, index);
+	bool is_list = sqlite3_vtab_in(info, index, -1);
+	if (is_list)
 		return USE_NOTHING;
-	if (is_column(table, column, table->tid_column) && equals)
+	if (is_column(table, column, table->tid_column) && op == SQLITE_INDEX_CONSTRAINT_EQ)
 		return USE_TID;
-	if (!is_column(table, column, table->time_column))
-		return USE_NOTHING;
-	return op == SQLITE_INDEX_CONSTRAINT_GT || op == SQLITE_INDEX_CONSTRAINT_GE   ? USE_FROM
-	       : op == SQLITE_INDEX_CONSTRAINT_LT || op == SQLITE_INDEX_CONSTRAINT_LE ? USE_TO
-	       : equals                                                               ? USE_TIME
-										      : USE_NOTHING;
+	return is_column(table, column, table->time_column) ? use_of_time(op) : USE_NOTHING;
 }
 
 // SQLite tests every constraint again, so a scan may return too much. The plan's number says which argument a lookup is
@@ -140,11 +162,17 @@ static int plan(sqlite3_vtab *base, sqlite3_index_info *info)
 			continue;
 		info->aConstraintUsage[i].argvIndex = ++count;
 		sqlite3_str_appendchar(uses, 1, (char)use);
-		info->idxNum = looks_up ? count << 8 | info->aConstraint[i].iColumn : info->idxNum;
+		if (looks_up)
+			info->idxNum = count << 8 | info->aConstraint[i].iColumn;
 	}
 	// A constrained scan reads nearly as much, so one for each side of an OR would not pay.
-	info->estimatedCost *= info->idxNum ? 1e-6 : count ? 0.8 : 1;
-	info->estimatedRows /= info->idxNum ? info->estimatedRows : count ? 100 : 1;
+	if (info->idxNum) {
+		info->estimatedCost *= 1e-6;
+		info->estimatedRows = 1;
+	} else if (count) {
+		info->estimatedCost *= 0.8;
+		info->estimatedRows /= 100;
+	}
 	info->idxStr = sqlite3_str_finish(uses);
 	info->needToFreeIdxStr = true;
 	return SQLITE_OK;
@@ -201,7 +229,7 @@ static void add_name(struct map *names, sqlite3_value *value)
 
 static void keep_named_functions(struct scan *scan, enum use use, sqlite3_value *value)
 {
-	struct trace *trace = scan->reading->trace;
+	struct trace *trace = scan->trace;
 	AUTO(map_deinit) struct map names = {0};
 	if (use == USE_FUNCTIONS) {
 		sqlite3_value *member;
@@ -220,7 +248,7 @@ static void keep_named_functions(struct scan *scan, enum use use, sqlite3_value 
 
 static void keep_matching_functions(struct scan *scan, enum use use, sqlite3_value *value)
 {
-	struct trace *trace = scan->reading->trace;
+	struct trace *trace = scan->trace;
 	const char *pattern = (const char *)sqlite3_value_text(value);
 	for (uint32_t i = 0; i < trace->functions.count; i++) {
 		const char *name = trace_function_name(trace, i);
@@ -235,7 +263,7 @@ static void keep_matching_functions(struct scan *scan, enum use use, sqlite3_val
 
 static void keep_functions(struct scan *scan, enum use use, sqlite3_value *value)
 {
-	size_t count = scan->reading->trace->functions.count;
+	size_t count = scan->trace->functions.count;
 	if (!scan->functions)
 		scan->functions = memset(NEW_ARRAY(bool, count), true, count);
 	if (use == USE_LIKE || use == USE_GLOB)
@@ -267,7 +295,7 @@ static void constrain(struct scan *scan, enum use use, sqlite3_value *value)
 static struct error *open_copies(struct database *database)
 {
 	database->copies = NEW(struct database);
-	TRY(database_init(database->copies, database->reading));
+	TRY(database_init(database->copies, database->trace, database->filter));
 	sqlite3_create_function(database->copies->connection, "loosen", 1, SQLITE_UTF8 | SQLITE_DETERMINISTIC, NULL,
 				loosen_value, NULL, NULL);
 	return NULL;
@@ -280,11 +308,11 @@ static struct error *prepare_lookup(struct virtual_table *owner, int column, sql
 	if (!database->copies)
 		TRY(open_copies(database));
 	const char *table = owner->table->name;
-	const char *name = owner->table->columns[column].name;
+	const char *name = sql_column_name(&owner->table->columns[column]);
 	sqlite3 *connection = database->copies->connection;
 	sqlite3_str *columns = sqlite3_str_new(NULL);
 	for (const struct sql_column *each = owner->table->columns; each->name; each++)
-		sqlite3_str_appendf(columns, ", \"%s\"", each->name);
+		sqlite3_str_appendf(columns, ", \"%s\"", sql_column_name(each));
 	// Integers are always compared as numbers. Beside text, a real may be rounded to text itself.
 	bool has_integers = holds_integers(owner->table, column);
 	AUTO_FREE char *key = must_format(has_integers ? "\"%s\"" : "loosen(\"%s\")", name);
@@ -306,11 +334,11 @@ static void end_scan(struct virtual_cursor *cursor)
 {
 	struct walk_summary *summary = &((struct virtual_table *)cursor->base.pVtab)->database->summary;
 	uint64_t unplaced = summary->unplaced_calls;
+	bool has_calls = cursor->scan.table && cursor->scan.table->has_calls;
 	scan_stop(&cursor->scan);
 	if (cursor->scan.walked)
 		*summary = cursor->scan.summary;
-	summary->unplaced_calls =
-		cursor->scan.table == &calls_table ? MAX(summary->unplaced_calls, unplaced) : unplaced;
+	summary->unplaced_calls = has_calls ? MAX(summary->unplaced_calls, unplaced) : unplaced;
 	cursor->scan.walked = false;
 }
 
@@ -322,34 +350,38 @@ static int next(sqlite3_vtab_cursor *base)
 		cursor->ended = status != SQLITE_ROW;
 		return status == SQLITE_ROW || status == SQLITE_DONE ? SQLITE_OK : status;
 	}
-	if ((cursor->at += cursor->scan.table->row_size) >= cursor->batch.rows.count) {
+	cursor->at += cursor->scan.table->row_size;
+	if (cursor->at >= cursor->batch.rows.count) {
 		cursor->at = 0;
 		cursor->ended = !scan_take(&cursor->scan, &cursor->batch);
 	}
 	return SQLITE_OK;
 }
 
-static int filter(sqlite3_vtab_cursor *base, int number, const char *uses, int count, sqlite3_value **arguments)
+static int begin_rows(sqlite3_vtab_cursor *base, int number, const char *uses, int count, sqlite3_value **arguments)
 {
 	struct virtual_cursor *cursor = (struct virtual_cursor *)base;
 	struct virtual_table *owner = (struct virtual_table *)base->pVtab;
-	struct reading *reading = owner->database->reading;
+	const struct database *database = owner->database;
 	int column = number & UINT8_MAX;
 	end_scan(cursor);
 	if (!number || column != cursor->lookup_column) {
 		sqlite3_finalize(cursor->lookup);
 		cursor->lookup = NULL;
 	}
-	struct error *error = owner->table->needs_times ? reading_require_times(reading) : NULL;
-	if (!error && number && !cursor->lookup && ++owner->lookups >= COPYING_LOOKUP)
-		error = prepare_lookup(owner, cursor->lookup_column = column, &cursor->lookup);
+	struct error *error = owner->table->needs_times ? trace_require_times(database->trace) : NULL;
+	if (!error && number && !cursor->lookup && ++owner->lookups >= COPYING_LOOKUP) {
+		cursor->lookup_column = column;
+		error = prepare_lookup(owner, column, &cursor->lookup);
+	}
 	if (cursor->lookup) {
 		sqlite3_reset(cursor->lookup);
 		sqlite3_bind_value(cursor->lookup, 1, arguments[(number >> 8) - 1]);
 	} else if (!error) {
 		AUTO_FREE char *columns = must_strndup(uses, PLAN_COLUMNS_SIZE);
 		cursor->scan = (struct scan){
-			.reading = reading,
+			.trace = database->trace,
+			.filter = database->filter,
 			.table = owner->table,
 			.columns = strtoull(columns, NULL, 16),
 			.uses_row_ids = owner->database->uses_row_ids,
@@ -399,10 +431,7 @@ static int cell(sqlite3_vtab_cursor *base, sqlite3_context *result, int column)
 		return SQLITE_OK;
 	}
 	const struct row_head *row = row_of(cursor);
-	cursor->scan.table->cell(
-		&cursor->scan, row,
-		cursor_over(row->extra_size ? cursor->batch.extra.items + row->extra_offset : NULL, row->extra_size),
-		column, result);
+	cursor->scan.table->cell(&cursor->scan, row, row_batch_extra(&cursor->batch, row), column, result);
 	return SQLITE_OK;
 }
 
@@ -423,20 +452,19 @@ static int watch_for_row_ids(void *database, int action, const char *table, cons
 	return SQLITE_OK;
 }
 
-struct error *database_init(struct database *database, struct reading *reading)
+struct error *database_init(struct database *database, struct trace *trace, struct filter *filter)
 {
 	static const sqlite3_module module = {.xConnect = connect,
 					      .xBestIndex = plan,
 					      .xDisconnect = disconnect,
 					      .xOpen = open_cursor,
 					      .xClose = close_cursor,
-					      .xFilter = filter,
+					      .xFilter = begin_rows,
 					      .xNext = next,
 					      .xEof = has_ended,
 					      .xColumn = cell,
 					      .xRowid = row_id};
-	struct trace *trace = reading->trace;
-	*database = (struct database){.reading = reading, .summary = calls_summary_of_end(trace)};
+	*database = (struct database){.trace = trace, .filter = filter, .summary = calls_summary_of_end(trace)};
 	// Scans use the names from several threads, which must not find them missing.
 	for (uint32_t i = 0; i < trace->functions.count; i++)
 		trace_function_name(trace, i);
@@ -446,7 +474,7 @@ struct error *database_init(struct database *database, struct reading *reading)
 	// Otherwise a mistyped name in double quotes would be taken for a string.
 	sqlite3_db_config(database->connection, SQLITE_DBCONFIG_DQS_DML, 0, NULL);
 	sqlite3_limit(database->connection, SQLITE_LIMIT_WORKER_THREADS, (int)usable_cores() - 1);
-	for (const struct sql_table *const *table = SQL_TABLES; *table; table++)
+	for (const struct sql_table *const *table = schema_tables(); *table; table++)
 		sqlite3_create_module(database->connection, (*table)->name, &module, database);
 	sqlite3_set_authorizer(database->connection, watch_for_row_ids, database);
 	aggregates_register(database->connection);

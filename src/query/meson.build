@@ -4,6 +4,7 @@ recorder_sources += files(
   'database.c',
   'row_values.c',
   'scan.c',
+  'schema.c',
   'summaries.c',
   'waits.c',
 )

@@ -1,8 +1,11 @@
 // Finds (A, B) IN ... in a query's text. SQLite offers a table each half of that as an ordinary equality, and then
 // drops the rows that are equal only by the subquery's affinity or collation. Nothing else tells the two apart.
 #include <ctype.h>
+#include <string.h>
 
-#include "query/database.h"
+#include "query/row_values.h"
+
+#include "base/vec.h"
 
 static const char *skip_past(const char *text, const char *ending)
 {

@@ -1,6 +1,6 @@
-// Carries rows from a scan's thread to the query's.
+#include "query/scan.h"
+
 #include "base/parallel.h"
-#include "query/tables.h"
 
 enum {
 	BATCH_SIZE = 256 << 10

@@ -1,9 +1,9 @@
-// The tables of functions, threads and goroutines.
+#include "query/summaries.h"
+
 #include <inttypes.h>
 
 #include "analysis/profile.h"
-#include "present/identity.h"
-#include "query/tables.h"
+#include "query/scan.h"
 
 enum function_column {
 	FUNCTION_NAME,
@@ -31,9 +31,9 @@ struct function_row {
 
 static void produce_functions(struct scan *scan)
 {
-	struct trace *trace = scan->reading->trace;
+	struct trace *trace = scan->trace;
 	AUTO(profile_deinit) struct profile profile;
-	profile_init(&profile, trace, &scan->reading->filter, false);
+	profile_init(&profile, trace, scan->filter, false);
 	scan_note_walk(scan, profile.summary);
 	bool timed = !(trace->start.features & RECORDED_COUNTS);
 	VEC_EACH(totals, &profile.rows) {
@@ -57,12 +57,12 @@ static void function_cell(const struct scan *scan, const void *bytes, struct cur
 {
 	(void)extra;
 	const struct function_row *row = bytes;
-	const struct trace_function *function = &scan->reading->trace->functions.items[row->function];
+	const struct trace_function *function = &scan->trace->functions.items[row->function];
 	switch (column) {
 	case FUNCTION_NAME:
 		return cell_text(result, function->name);
 	case FUNCTION_MODULE:
-		return cell_text(result, scan->reading->trace->modules.items[function->module].name);
+		return cell_text(result, scan->trace->modules.items[function->module].name);
 	case FUNCTION_DEMOTED:
 		return cell_text(result, demotion_name(function->demoted));
 	case FUNCTION_ADDRESS:
@@ -103,7 +103,7 @@ struct thread_row {
 // A thread that has run exec is in the trace twice, and a join on it would double its calls.
 static void produce_threads(struct scan *scan)
 {
-	const struct trace *trace = scan->reading->trace;
+	const struct trace *trace = scan->trace;
 	AUTO(map_deinit) struct map last = {0};
 	for (uint32_t i = 0; i < trace->threads.count; i++)
 		map_put(&last, (uint64_t)trace_pid_of(trace, i) << 32 | trace->threads.items[i].tid, i);
@@ -117,13 +117,18 @@ static void thread_cell(const struct scan *scan, const void *row, struct cursor 
 			sqlite3_context *result)
 {
 	(void)extra;
-	const struct trace_thread *thread =
-		&scan->reading->trace->threads.items[((const struct thread_row *)row)->thread];
-	const struct trace_process *process = &scan->reading->trace->processes.items[thread->process];
-	if (column < THREAD_NAME)
-		cell_number(result, column == THREAD_PID ? process->pid : thread->tid);
-	else
-		cell_text(result, column == THREAD_COMMAND ? process->command : *thread->name ? thread->name : NULL);
+	const struct trace_thread *thread = &scan->trace->threads.items[((const struct thread_row *)row)->thread];
+	const struct trace_process *process = &scan->trace->processes.items[thread->process];
+	switch (column) {
+	case THREAD_PID:
+		return cell_number(result, process->pid);
+	case THREAD_TID:
+		return cell_number(result, thread->tid);
+	case THREAD_NAME:
+		return cell_text(result, *thread->name ? thread->name : NULL);
+	default:
+		return cell_text(result, process->command);
+	}
 }
 
 const struct sql_table threads_table = {
@@ -133,71 +138,4 @@ const struct sql_table threads_table = {
 	.row_size = sizeof(struct thread_row),
 	.produce = produce_threads,
 	.cell = thread_cell,
-};
-
-enum goroutine_column {
-	GOROUTINE_FUNCTION = 7,
-	GOROUTINE_CREATOR,
-	GOROUTINE_LABELS,
-};
-
-static const struct sql_column GOROUTINE_COLUMNS[] = {{"id", "INTEGER"},
-						      {"pid", "INTEGER"},
-						      {"start_ns", "INTEGER"},
-						      {"end_ns", "INTEGER"},
-						      {"running_ns", "INTEGER"},
-						      {"runnable_ns", "INTEGER"},
-						      {"blocked_ns", "INTEGER"},
-						      {"function", "TEXT"},
-						      {"created_by", "TEXT"},
-						      {"labels", "TEXT", "as in 'role=server zone=a'"},
-						      {0}};
-
-struct goroutine_row {
-	struct row_head head;
-	uint64_t figures[GOROUTINE_FUNCTION];
-	uint32_t function, creator;
-};
-
-static void produce_goroutines(struct scan *scan)
-{
-	struct trace *trace = scan->reading->trace;
-	AUTO(lives_deinit) struct lives lives;
-	lives_init(&lives, trace, &scan->reading->filter, NULL);
-	scan_note_walk(scan, lives.summary);
-	VEC_EACH(life, &lives.lives) {
-		const struct identity *who = &life->who;
-		struct goroutine_row row = {
-			.figures = {who->id, trace->processes.items[who->process].pid, life->start_ns, life->end_ns,
-				    life->running_ns, lives.has_states ? life->runnable_ns : UINT64_MAX,
-				    lives.has_states ? life->blocked_ns : UINT64_MAX},
-			.function = who->from_c ? NO_INDEX : who->function,
-			.creator = who->creator,
-		};
-		AUTO_FREE char *labels = identity_labels(who);
-		if (who->shown && !scan_add(scan, &row, cursor_over(labels, strlen(labels) + 1), NO_INDEX, 0))
-			return;
-	}
-}
-
-static void goroutine_cell(const struct scan *scan, const void *bytes, struct cursor extra, int column,
-			   sqlite3_context *result)
-{
-	const struct goroutine_row *row = bytes;
-	if (column < GOROUTINE_FUNCTION)
-		cell_number(result, row->figures[column]);
-	else if (column == GOROUTINE_LABELS)
-		cell_new_text(result, must_strdup(cursor_string(&extra)));
-	else
-		cell_text(result, identity_function_name(scan->reading->trace,
-							 column == GOROUTINE_CREATOR ? row->creator : row->function));
-}
-
-const struct sql_table goroutines_table = {
-	.name = "goroutines",
-	.help = "One row for each goroutine",
-	.columns = GOROUTINE_COLUMNS,
-	.row_size = sizeof(struct goroutine_row),
-	.produce = produce_goroutines,
-	.cell = goroutine_cell,
 };

@@ -5,9 +5,9 @@ struct shape event_chunk_read_shape(const struct event_chunk *chunk, struct curs
 	struct shape shape = {.kind = (uint32_t)cursor_uleb(bytes)};
 	shape.detail = (uint32_t)cursor_uleb(bytes);
 	shape.sp_change = (uint32_t)cursor_sleb(bytes);
-	if ((shape.kind == EVENT_ENTER || shape.kind == EVENT_ENTER_WITH || shape.kind == EVENT_COUNT ||
-	     shape.kind == EVENT_TOTALS) &&
-	    shape.detail >= chunk->function_count)
+	bool names_function = shape.kind == EVENT_ENTER || shape.kind == EVENT_ENTER_WITH ||
+			      shape.kind == EVENT_COUNT || shape.kind == EVENT_TOTALS;
+	if (names_function && shape.detail >= chunk->function_count)
 		cursor_fail(bytes);
 	return bytes->failed ? (struct shape){EVENT_PROBE} : shape;
 }
@@ -22,19 +22,20 @@ static bool read_runs(struct event_chunk *chunk, const struct trace *trace, stru
 {
 	size_t next = 0;
 	while (cursor_left(&runs)) {
-		uint64_t thread = cursor_uleb(&runs);
+		uint64_t head = cursor_uleb(&runs);
+		uint64_t thread = head >> 1;
 		uint64_t count = cursor_uleb(&runs);
 		struct event_run run = {
-			.thread = (uint32_t)(thread >> 1),
-			.starts_round = thread & 1,
+			.thread = (uint32_t)thread,
+			.starts_round = head & 1,
 			.next = next,
 			.end = next + count,
-			.extras = cursor_slice(&extras, cursor_uleb(&runs)),
 		};
+		run.extras = cursor_slice(&extras, cursor_uleb(&runs));
 		run.time_ns = cursor_uleb(&runs);
 		run.sp = (uint32_t)cursor_uleb(&runs);
-		if (runs.failed || extras.failed || thread >> 1 >= trace->threads.count || !count ||
-		    count > event_count - next)
+		bool fits = count > 0 && count <= event_count - next;
+		if (runs.failed || extras.failed || thread >= trace->threads.count || !fits)
 			return false;
 		VEC_PUSH(&chunk->runs, run);
 		next += count;
@@ -59,21 +60,19 @@ bool event_chunk_view(struct event_chunk *chunk, const struct trace *trace,
 	       read_runs(chunk, trace, over(columns[COLUMN_RUNS]), over(columns[COLUMN_EXTRAS]), event_count);
 }
 
-static bool has_words(uint32_t kind)
-{
-	return kind == EVENT_ENTER_WITH || kind == EVENT_EXIT_WITH;
-}
-
 static void append_whole_words(byte_vec *out, struct event *event, struct relative_base *base)
 {
 	size_t count = event->value - WORDS_ARE_RELATIVE;
 	VEC_RESERVE(out, out->count + WORDS_HEAD_SIZE + count * LONGEST_LEB);
 	uint8_t *start = out->items + out->count;
 	uint8_t *end = start + WORDS_HEAD_SIZE;
-	for (size_t i = 0; i < count; i++)
-		end = put_sleb(end, (int64_t)(base->words[i] += (uint64_t)cursor_sleb(&event->more)));
+	for (size_t i = 0; i < count; i++) {
+		base->words[i] += (uint64_t)cursor_sleb(&event->more);
+		end = put_sleb(end, (int64_t)base->words[i]);
+	}
 	// With no bytes, the words are unknown.
-	end = event->more.failed ? start + WORDS_HEAD_SIZE : end;
+	if (event->more.failed)
+		end = start + WORDS_HEAD_SIZE;
 	start[0] = (uint8_t)count;
 	start[1] = (uint8_t)(end - start - WORDS_HEAD_SIZE);
 	out->count += (size_t)(end - start);
@@ -87,7 +86,7 @@ static void resolve_run(struct event_chunk *chunk, struct event_run run, struct 
 	while (run.next < run.end) {
 		uint16_t symbol = chunk->symbols[run.next];
 		struct event event = event_run_next(chunk, &run);
-		if (!has_words(event.kind) || event.value - WORDS_ARE_RELATIVE > MAX_RELATIVE_WORDS ||
+		if (!event_kind_has_payload(event.kind) || event.value - WORDS_ARE_RELATIVE > MAX_RELATIVE_WORDS ||
 		    symbol >= chunk->shapes.count || run.extras.failed)
 			continue;
 		bytes_append(&chunk->whole_extras, copied, (size_t)(event.more.at - WORDS_HEAD_SIZE - copied));
@@ -102,7 +101,7 @@ static void resolve_words(struct event_chunk *chunk)
 {
 	bool any = false;
 	VEC_EACH(shape, &chunk->shapes)
-		any |= has_words(shape->kind);
+		any |= event_kind_has_payload(shape->kind);
 	if (!any)
 		return;
 	AUTO_FREE struct relative_base *bases = NEW_ARRAY(struct relative_base, chunk->shapes.count);

@@ -10,6 +10,18 @@ struct event {
 	uint32_t position;  // in its chunk
 };
 
+// Whether it is an entry or an exit that carries a payload.
+static inline bool event_kind_has_payload(uint32_t kind)
+{
+	return kind == EVENT_ENTER_WITH || kind == EVENT_EXIT_WITH;
+}
+
+// Whether it comes from a probe at a function's entry or exit. Such an event concerns only its own thread's stack.
+static inline bool event_kind_is_of_call(uint32_t kind)
+{
+	return kind <= EVENT_TAIL_BLIND || event_kind_has_payload(kind);
+}
+
 // The events of a run that are still to be read.
 struct event_run {
 	uint32_t thread;

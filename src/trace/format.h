@@ -97,19 +97,19 @@ enum event_kind {
 	EVENT_BORN = 21,
 	EVENT_END = 22,          // an enum end_reason; the detail is the microseconds by which it is late
 	EVENT_SUSPEND = 23,      // the stack pointer that a switch is about to replace
-	EVENT_TASK_RUN = 24,     // the goroutine's id, as for the next two
-	EVENT_TASK_BORROW = 25,  // it runs a callback on the stack of a thread that has no goroutine
+	EVENT_TASK_RUN = 24,     // the task's id, as for the next two
+	EVENT_TASK_BORROW = 25,  // it runs a callback on the stack of a thread that has no task
 	EVENT_TASK_STATE = 26,   // the detail is a TASK_STATE_CHANGE
 	EVENT_TASK_RELEASE = 27, // that callback is over
-	EVENT_TASK_LEAVE = 28,   // the thread leaves its goroutine; the detail may be TASK_LEAVE_STOPPED
+	EVENT_TASK_LEAVE = 28,   // the thread leaves its task; the detail may be TASK_LEAVE_STOPPED
 	EVENT_TASK_FOREIGN = 29,
-	EVENT_SYSCALL = 31,     // one that may sleep. The detail is its name's text, and the value a OBJECT_AND_STACK
+	EVENT_SYSCALL = 31,     // one that may sleep. The detail is its name's text, and the value an OBJECT_AND_STACK
 	EVENT_SYSCALL_END = 32, // whether it slept
 	EVENT_COUNT = 34,       // calls of the function in the detail, which were not timed
 
 	// The rest carry more bytes after their value.
 	EVENT_TASK_CREATE = 64, // the id; then the start and creating functions, each plus one, and the labels
-	EVENT_TASK_LABELS = 65, // whether the goroutine's calls go unrecorded from here; then the labels
+	EVENT_TASK_LABELS = 65, // whether the task's calls go unrecorded from here; then the labels
 	// The thread has just been off the CPU, for this long. Then, each plus one: the nanoseconds that it was ready
 	// to run, its waker's tid, and the text of that one's name.
 	EVENT_OFF_CPU = 67,
@@ -137,7 +137,7 @@ struct relative_base {
 	uint64_t words[MAX_RELATIVE_WORDS];
 };
 
-// Each Go runtime counts its goroutines from 1, so in a trace those of a process's later runtimes start further on.
+// Each runtime counts its tasks from 1, so in a trace those of a process's later runtimes start further on.
 #define TASK_IDS_PER_RUNTIME UINT64_C(1000000000000)
 #define MAX_RUNTIMES 16
 
@@ -166,8 +166,8 @@ enum task_state {
 #define OFF_CPU_PREEMPTED 1
 #define OFF_CPU_FAULT 2
 
-// `lock` may be NO_INDEX. `stack` is a frame, plus one; or 0.
-#define OBJECT_AND_STACK(lock, stack) ((uint64_t)(stack) << 32 | (uint32_t)((lock) + 1))
+// `object` is what is waited for, by a feature's number for it, or NO_INDEX. `stack` is a frame, plus one; or 0.
+#define OBJECT_AND_STACK(object, stack) ((uint64_t)(stack) << 32 | (uint32_t)((object) + 1))
 
 enum kernel_kind {
 	KERNEL_NONE = 0,
@@ -210,7 +210,7 @@ struct trace_end {
 	uint64_t probe_cost_ps, probe_error_ps; // better figures than the start's, unless 0
 };
 
-// One that was there before the recording began. NO_INDEX stands for what is unknown.
+// A runtime's task that was there before the recording began. NO_INDEX stands for what is unknown.
 struct trace_task {
 	uint64_t id;
 	uint32_t process, function, creator;

@@ -2,5 +2,7 @@ sources += files(
   'decoder.c',
   'encoder.c',
   'reader.c',
+  'records.c',
+  'trace.c',
   'writer.c',
 )

@@ -186,9 +186,11 @@ static void append_column(struct trace_writer *writer, ZSTD_CCtx *compressor, st
 
 static ZSTD_CCtx *compressor_for(const struct trace_writer *writer, enum column column, struct column_data data)
 {
-	return column == COLUMN_DELTAS                              ? writer->entropy_coder
-	       : column == COLUMN_EXTRAS && data.size >= FLOOD_SIZE ? writer->skimmer
-								    : writer->compressor;
+	if (column == COLUMN_DELTAS)
+		return writer->entropy_coder;
+	if (column == COLUMN_EXTRAS && data.size >= FLOOD_SIZE)
+		return writer->skimmer;
+	return writer->compressor;
 }
 
 static void write_chunk(struct trace_writer *writer, enum chunk_type type, const struct column_data *columns,

@@ -8,10 +8,12 @@
 #include "features/go/crossings.h"
 #include "features/locks/contention.h"
 #include "features/sched/sleeps.h"
-#include "features/values/text.h"
+#include "present/fields.h"
 #include "present/folded.h"
 #include "present/formats.h"
+#include "present/jsonl.h"
 #include "present/page.h"
+#include "present/pprof.h"
 
 void fuzz_fail(const char *file, int line, const char *condition)
 {
@@ -44,7 +46,7 @@ static struct filter filter_for(uint8_t options)
 	if (options & OPTION_THREAD)
 		patterns_add(&filter.threads, "*[02]");
 	if (options & OPTION_GOROUTINE)
-		patterns_add(&filter.goroutines, "1");
+		patterns_add(&filter.tasks, "1");
 	return filter;
 }
 
@@ -115,10 +117,10 @@ static void count_exit(struct call_visitor *visitor, const struct call *call)
 	struct balance *balance = (struct balance *)visitor;
 	REQUIRE(balance->open && call->outcome < OUTCOME_COUNT && call->self_ns <= call->duration_ns);
 	balance->open--;
-	free(values_describe(balance->trace, call_arguments(call->values),
-			     trace_parameters_of(balance->trace, ROLE_ARGUMENT, call->function)));
-	free(values_describe(balance->trace, call_results(call->values),
-			     trace_parameters_of(balance->trace, ROLE_RESULT, call->function)));
+	struct fields arguments = fields_of_call(balance->trace, PAYLOAD_OF_ENTRY, call);
+	struct fields results = fields_of_call(balance->trace, PAYLOAD_OF_EXIT, call);
+	free(fields_describe(&arguments));
+	free(fields_describe(&results));
 }
 
 static void read_go(struct trace *trace, struct filter *filter, bool by_thread)
@@ -126,41 +128,49 @@ static void read_go(struct trace *trace, struct filter *filter, bool by_thread)
 	AUTO(lives_deinit) struct lives lives;
 	AUTO(collector_deinit) struct collector collector;
 	AUTO(crossings_deinit) struct crossings crossings;
-	lives_init(&lives, trace, filter, NULL);
+	struct pass pass = {.trace = trace, .filter = filter};
+	pass_add(&pass, lives_init(&lives, trace, filter));
+	pass_add(&pass, collector_init(&collector, trace));
+	pass_add(&pass, crossings_init(&crossings, trace, filter, by_thread));
+	pass_run(&pass);
 	VEC_EACH(wait, &lives.waits)
-		REQUIRE(wait_cause_name(trace, wait->cause) &&
+		REQUIRE(block_reason_name(trace, wait->reason) &&
 			(wait->waker == NO_INDEX || wait->waker < lives.lives.count));
-	collector_init(&collector, trace, filter);
-	crossings_init(&crossings, trace, filter, by_thread);
 }
 
 static void read_waits(struct trace *trace, struct filter *filter)
 {
 	AUTO(locks_deinit) struct locks locks;
 	AUTO(sleeps_deinit) struct sleeps sleeps;
-	locks_init(&locks, trace, filter, NULL);
+	struct pass pass = {.trace = trace, .filter = filter};
+	pass_add(&pass, locks_init(&locks, trace, filter));
+	pass_add(&pass, sleeps_init(&sleeps, trace));
+	pass_run(&pass);
 	VEC_EACH(tally, &locks.tallies)
-		REQUIRE(tally->lock < trace->locks.count && tally->stack <= trace->frames.count);
-	sleeps_init(&sleeps, trace, filter, NULL);
+		REQUIRE(tally->lock < trace_locks(trace)->count && tally->stack <= trace->frames.count);
 	VEC_EACH(row, &sleeps.rows)
-		REQUIRE(row->key.cause < CAUSE_COUNT && row->key.stack <= sleeps.frames.count);
+		REQUIRE(row->key.cause < WAIT_CAUSE_COUNT && row->key.stack <= sleeps.frames.count);
 }
 
 // Each takes several walks, so an input gets one of them.
 static void export_one(struct trace *trace, struct filter *filter)
 {
 	unsigned choice = trace->size % 16;
+	struct pass pass = {.trace = trace, .filter = filter};
 	if (choice < 2) {
 		const struct timeline_format *format = choice ? &chrome_format : &perfetto_format;
 		AUTO(scene_deinit) struct scene scene;
-		scene_init(&scene, trace, filter);
+		scene_init(&scene, &pass);
+		pass_run(&pass);
 		scene_fit(&scene, format->prices, 8192);
 		format->write(nowhere(), &scene);
 	} else if (choice < 4) {
 		(choice == 2 ? pprof_write : jsonl_write)(nowhere(), trace, filter);
 	} else if (choice == 4) {
 		AUTO(page_deinit) struct page page;
-		page_init(&page, trace, filter);
+		page_init(&page, &pass);
+		pass_run(&pass);
+		page_fill(&page);
 		page_write(&page, nowhere());
 	}
 }
@@ -175,7 +185,8 @@ struct walk_summary fuzz_read_trace(struct trace *trace, uint8_t options)
 	read_go(trace, &filter, options & OPTION_BY_THREAD);
 	read_waits(trace, &filter);
 	export_one(trace, &filter);
-	struct balance balance = {{count_entry, count_exit, .in_time_order = true, .wants_values = true}, trace};
+	struct balance balance = {
+		{.enter = count_entry, .leave = count_exit, .in_time_order = true, .wants_payloads = true}, trace};
 	struct walk_summary summary = calls_walk(trace, &filter, &balance.visitor);
 	REQUIRE(!balance.open && !(summary.complete && trace->damage));
 	return summary;

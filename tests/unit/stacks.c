@@ -4,7 +4,9 @@
 
 #include <sched.h>
 
-#include "model/stacks.h"
+#include "model/checkpoint.h"
+#include "model/pass.h"
+#include "model/walk.h"
 
 enum {
 	SEEDS = 40,
@@ -49,9 +51,9 @@ static void leave(struct call_visitor *visitor, const struct call *call)
 	VEC_PUSH(&((struct reader *)visitor)->calls, seen);
 }
 
-static void sight(struct call_visitor *visitor, const struct event_context *sighting)
+static void on_event(struct call_visitor *visitor, const struct event_context *now)
 {
-	(void)visitor, (void)sighting;
+	(void)visitor, (void)now;
 }
 
 static struct call_visitor *split(const struct call_visitor *visitor)
@@ -189,6 +191,106 @@ static void check_window(struct trace *trace, const known_call_vec *made, struct
 }
 
 // Half of the windows open just after a call has ended.
+// Its tag for a call says which visitor it is, and the call's function and depth.
+struct tagger {
+	struct call_visitor visitor;
+	uint32_t number;
+	uint64_t calls;
+	unsigned finishes;
+};
+
+static uint32_t tag_for(const struct tagger *tagger, uint32_t function, uint32_t depth)
+{
+	return (depth << 8 ^ function) << 2 | tagger->number;
+}
+
+static uint32_t tag_of_caller(const struct tagger *tagger, const struct call *call)
+{
+	return call->depth ? tag_for(tagger, call->frame[-1].function, call->depth - 1) : NO_INDEX;
+}
+
+static uint32_t give_tag(struct call_visitor *visitor, const struct call *call)
+{
+	const struct tagger *tagger = (struct tagger *)visitor;
+	assert_int_equal(call->tag, tag_of_caller(tagger, call));
+	return tag_for(tagger, call->function, call->depth);
+}
+
+static void check_tag(struct call_visitor *visitor, const struct call *call)
+{
+	struct tagger *tagger = (struct tagger *)visitor;
+	assert_int_equal(call->tag, tag_for(tagger, call->function, call->depth));
+	assert_int_equal(call->caller_tag, tag_of_caller(tagger, call));
+	tagger->calls++;
+}
+
+static void count_finish(struct call_visitor *visitor, const struct walk_summary *summary)
+{
+	assert_false(summary->stopped_early);
+	((struct tagger *)visitor)->finishes++;
+}
+
+static struct call_visitor *split_tagger(const struct call_visitor *visitor)
+{
+	struct tagger *part = NEW(struct tagger);
+	*part = (struct tagger){.visitor = *visitor, .number = ((const struct tagger *)visitor)->number};
+	return &part->visitor;
+}
+
+static void merge_tagger(struct call_visitor *visitor, struct call_visitor *part, const int64_t *ids)
+{
+	if (ids)
+		((struct tagger *)visitor)->calls += ((struct tagger *)part)->calls;
+	free(part);
+}
+
+enum {
+	MOST_TAGGERS = 3,
+};
+
+static void check_pass(struct trace *trace, const known_call_vec *made, uint32_t tagger_count, bool in_parts)
+{
+	struct filter filter = FILTER_EVERYTHING;
+	struct pass pass = {.trace = trace, .filter = &filter};
+	struct reader reader = {.visitor = {.leave = leave, .split = in_parts ? split : NULL, .merge = merge}};
+	struct tagger taggers[MOST_TAGGERS];
+	pass_add(&pass, &reader.visitor);
+	for (uint32_t i = 0; i < tagger_count; i++) {
+		struct call_visitor visitor = {
+			.enter = give_tag,
+			.leave = check_tag,
+			.finish = count_finish,
+			.split = in_parts ? split_tagger : NULL,
+			.merge = merge_tagger,
+		};
+		taggers[i] = (struct tagger){.visitor = visitor, .number = i};
+		pass_add(&pass, &taggers[i].visitor);
+	}
+	pass_run(&pass);
+
+	for (uint32_t i = 0; i < tagger_count; i++) {
+		assert_int_equal(taggers[i].calls, made->count);
+		assert_int_equal(taggers[i].finishes, 1);
+	}
+	assert_int_equal(reader.calls.count, made->count);
+	VEC_SORT(&reader.calls, compare_ids);
+	for (size_t i = 0; i < made->count; i++)
+		check_call(&reader.calls.items[i], &made->items[i]);
+	VEC_FREE(&reader.calls);
+}
+
+TEST(visitors_that_share_a_walk_each_keep_their_own_tags)
+{
+	for (uint64_t seed = 1; seed <= SEEDS; seed++) {
+		AUTO_VEC known_call_vec made = {0};
+		struct trace *trace = random_program_run(seed, STEPS, &made);
+		uint32_t tagger_count = 1 + seed % MOST_TAGGERS;
+		check_pass(trace, &made, tagger_count, false);
+		check_pass(trace, &made, tagger_count, true);
+		trace_destroy(trace);
+	}
+}
+
 static struct filter choose_window(struct random *random, const known_call_vec *made)
 {
 	uint64_t from_ns = made->items[random_below(random, made->count)].end_ns + 1;
@@ -203,7 +305,7 @@ TEST(any_window_from_its_checkpoint_or_from_the_start)
 		{.leave = leave},
 		{.leave = leave, .in_time_order = true},
 		{.leave = leave, .wants_beginnings = true},
-		{.leave = leave, .sight = sight},
+		{.leave = leave, .on_event = on_event},
 	};
 	for (uint64_t seed = 1; seed <= SEEDS; seed++) {
 		AUTO_VEC known_call_vec made = {0};
@@ -261,6 +363,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(the_whole_trace_on_any_number_of_cores),
+		cmocka_unit_test(visitors_that_share_a_walk_each_keep_their_own_tags),
 		cmocka_unit_test(any_window_from_its_checkpoint_or_from_the_start),
 		cmocka_unit_test(a_checkpoint_holds_the_open_calls_and_is_saved_as_it_was_loaded),
 	};

@@ -1,8 +1,8 @@
 // Captured words and strings, written as the format describes them, are read back as the same values.
 #include "sample_trace.h"
 
-#include "features/values/decoding.h"
-#include "features/values/format.h"
+#include "features/values/records.h"
+#include "present/fields.h"
 
 enum {
 	THREADS = 3,
@@ -111,20 +111,20 @@ static struct trace *encode(uint64_t seed)
 	return sample_finish(&encoder);
 }
 
-static void check_integer(struct value value, uint64_t word, struct trace_parameter parameter)
+static void check_integer(struct datum value, uint64_t word, struct trace_parameter parameter)
 {
 	unsigned unused_bits = 64 - 8 * parameter.size;
 	uint64_t raised = word << unused_bits;
 	uint64_t expected = raised >> unused_bits;
 	if (parameter.type == VALUE_SIGNED)
 		expected = (uint64_t)((int64_t)raised >> unused_bits);
-	assert_int_equal(value.type, parameter.type);
+	assert_int_equal(value.type, parameter.type == VALUE_SIGNED ? DATUM_SIGNED : DATUM_UNSIGNED);
 	assert_int_equal(value.number, expected);
 }
 
-static void check_string(struct value value, uint64_t address, const struct capture *capture)
+static void check_string(struct datum value, uint64_t address, const struct capture *capture)
 {
-	assert_int_equal(value.type, capture->read == READ_MISSING ? VALUE_UNKNOWN : VALUE_STRING);
+	assert_int_equal(value.type, capture->read == READ_MISSING ? DATUM_UNKNOWN : DATUM_STRING);
 	if (capture->read != READ_MISSING)
 		assert_int_equal(value.number, address);
 	if (capture->read > READ_CUT) {
@@ -141,17 +141,18 @@ static void check_event(const struct trace *trace, struct event event, const str
 	size_t count = word_count(capture->function);
 	assert_int_equal(event.detail, capture->function);
 	assert_int_equal(event.value, count);
-	struct trace_range parameters = trace_parameters_of(trace, ROLE_ARGUMENT, event.detail);
-	struct captured captured = {.word_count = event.value, .bytes = event.more};
+	struct fields fields = fields_of(trace, PAYLOAD_OF_ENTRY, event.detail, NULL);
+	fields.payload = (struct payload){.word_count = event.value, .bytes = event.more};
+	assert_int_equal(fields.count, count);
 	for (size_t word = 0; word < count; word++) {
 		struct trace_parameter parameter = parameter_of(capture->function, word);
-		struct value value = value_at(trace, captured, parameters, word);
+		struct datum value = fields_get(&fields, word).datum;
 		if (parameter.type == VALUE_STRING)
 			check_string(value, capture->words[word], capture);
 		else
 			check_integer(value, capture->words[word], parameter);
 	}
-	assert_int_equal(value_at(trace, captured, parameters, count).type, VALUE_UNKNOWN);
+	assert_int_equal(fields_get(&fields, count).datum.type, DATUM_UNKNOWN);
 }
 
 TEST(random_captures)

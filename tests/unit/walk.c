@@ -1,5 +1,5 @@
-// Small traces that stand for very deep stacks. Reading one takes time in proportion to its events, or stops and says
-// why.
+// Walks over traces that are written event by event. One that stands for very deep stacks takes time in proportion to
+// its events, or stops and says why.
 #include "sample_trace.h"
 
 #include "analysis/profile.h"
@@ -86,12 +86,59 @@ TEST(a_deep_thread_keeps_forking)
 	trace_destroy(trace);
 }
 
+// Neither the core nor a feature has these. Only the second carries a value.
+static const uint32_t NEW_KINDS[] = {FIRST_EVENT_WITH_VALUE - 1, FIRST_EVENT_WITH_MORE - 1};
+
+struct listener {
+	struct call_visitor visitor;
+	uint32_t heard;
+};
+
+static void check_new_kind(struct call_visitor *visitor, const struct event_context *now)
+{
+	struct listener *listener = (struct listener *)visitor;
+	if (now->event->kind == EVENT_END)
+		return;
+	uint32_t thread = listener->heard % 2;
+	assert_int_equal(now->event->kind, NEW_KINDS[listener->heard / 2]);
+	assert_int_equal(now->time_ns, 10 + listener->heard);
+	assert_int_equal(now->task.kind, TASK_KIND_THREAD);
+	assert_int_equal(now->task.id, thread);
+	assert_int_equal(now->call_count, 1);
+	assert_int_equal(now->calls[0].function, thread);
+	listener->heard++;
+}
+
+TEST(new_kinds_of_event_reach_visitors_in_order_of_time)
+{
+	struct encoder encoder;
+	sample_begin(&encoder, 2, 2);
+	encoder_begin_round(&encoder);
+	for (uint32_t thread = 0; thread < 2; thread++) {
+		struct event last = {0};
+		encoder_begin_run(&encoder);
+		sample_add(&encoder, &last, (struct event){.kind = EVENT_ENTER, .detail = thread, .time_ns = 1});
+		// Their stack pointer is above the call's, and must not end it.
+		for (uint32_t i = 0; i < ARRAY_SIZE(NEW_KINDS); i++)
+			sample_add(
+				&encoder, &last,
+				(struct event){.kind = NEW_KINDS[i], .sp = FRAME_SIZE, .time_ns = 10 + 2 * i + thread});
+		encoder_end_run(&encoder, thread, 0, 0);
+	}
+	struct trace *trace = sample_finish(&encoder);
+	struct listener listener = {.visitor = {.on_event = check_new_kind}};
+	calls_walk(trace, &FILTER_EVERYTHING, &listener.visitor);
+	assert_int_equal(listener.heard, 2 * ARRAY_SIZE(NEW_KINDS));
+	trace_destroy(trace);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(deep_threads_take_turns),
 		cmocka_unit_test(a_deep_thread_keeps_losing_events),
 		cmocka_unit_test(a_deep_thread_keeps_forking),
+		cmocka_unit_test(new_kinds_of_event_reach_visitors_in_order_of_time),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

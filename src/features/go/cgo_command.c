@@ -1,6 +1,7 @@
+#include "features/go/cgo_command.h"
+
 #include "base/units.h"
-#include "cli/sections.h"
-#include "features/go/crossings.h"
+#include "features/table.h"
 #include "present/escape.h"
 
 enum {
@@ -63,7 +64,11 @@ static char *draw_bar(uint64_t before_ns, uint64_t ns, uint64_t total_ns)
 	unsigned to = (unsigned)((double)(before_ns + ns) * scale + 0.5);
 	byte_vec bar = {0};
 	for (unsigned i = 0; i < BAR_WIDTH; i++) {
-		const char *cell = i >= from && i < to ? "█" : i == MIN(from, BAR_WIDTH - 1) && from == to ? "|" : "·";
+		const char *cell = "·";
+		if (i >= from && i < to)
+			cell = "█";
+		else if (from == to && i == MIN(from, BAR_WIDTH - 1))
+			cell = "|";
 		bytes_append(&bar, cell, strlen(cell));
 	}
 	VEC_PUSH(&bar, 0);
@@ -142,26 +147,26 @@ static void write_json(struct reading *reading, const struct crossing *crossing)
 	json_close(json, '}');
 }
 
-struct walk_summary cgo_print(struct reading *reading, bool by_thread)
+void cgo_print(struct reading *reading, const struct crossings *crossings)
 {
-	AUTO(crossings_deinit) struct crossings crossings;
-	crossings_init(&crossings, reading->trace, &reading->filter, by_thread);
-	uint64_t count = crossings.crossings.count;
+	uint64_t count = crossings->crossings.count;
 	uint64_t shown = MIN(count, reading->limit);
-	if (reading->format == OUTPUT_JSON)
-		json_open(&reading->json, "crossings", '[');
-	for (uint64_t i = 0; i < shown; i++)
-		(reading->format == OUTPUT_JSON ? write_json : print_text)(reading, &crossings.crossings.items[i]);
 	if (reading->format == OUTPUT_JSON) {
+		json_open(&reading->json, "crossings", '[');
+		for (uint64_t i = 0; i < shown; i++)
+			write_json(reading, &crossings->crossings.items[i]);
 		json_close(&reading->json, ']');
-	} else if (count) {
-		reading_print_cut(shown, count, "total time");
-		puts("The usual time leaves out first calls from C, and each stage's slowest hundredth.");
-		reading_print_accuracy(reading);
-	} else {
-		puts("No calls between Go and C.");
+		return;
 	}
-	return crossings.summary;
+	if (!count) {
+		puts("No calls between Go and C.");
+		return;
+	}
+	for (uint64_t i = 0; i < shown; i++)
+		print_text(reading, &crossings->crossings.items[i]);
+	reading_print_cut(shown, count, "total time");
+	puts("The usual time leaves out first calls from C, and each stage's slowest hundredth.");
+	reading_print_accuracy(reading);
 }
 
 static int run(const struct command *command, int argc, char **argv)
@@ -178,8 +183,11 @@ static int run(const struct command *command, int argc, char **argv)
 	if (error)
 		return conclude(error, EXIT_FAILURE);
 	reading_begin(&reading, stdout);
-	struct walk_summary summary = cgo_print(&reading, by_thread);
-	reading_end(&reading, &summary);
+	AUTO(crossings_deinit) struct crossings crossings;
+	calls_walk(reading.trace, &reading.filter,
+		   crossings_init(&crossings, reading.trace, &reading.filter, by_thread));
+	cgo_print(&reading, &crossings);
+	reading_end(&reading, &crossings.summary);
 	return conclude(NULL, EXIT_FAILURE);
 }
 

@@ -1,6 +1,7 @@
 #include "features/go/collector.h"
 
 #include "code/go/names.h"
+#include "features/go/format.h"
 
 enum {
 	MAX_OBSTACLES = 1024
@@ -13,13 +14,14 @@ struct world {
 	uint64_t starter_id; // the goroutine that has begun a cycle, and is about to stop the world for it
 };
 
-struct task {
+// A worker's suspension of a goroutine, or its scan of one's stack.
+struct job {
 	uint32_t suspect; // plus one
 	uint64_t start_ns, start_clock, count;
 };
 
 struct worker {
-	struct task suspending, scanning;
+	struct job suspending, scanning;
 };
 
 // The collector takes each of its steps on behalf of some goroutine.
@@ -33,14 +35,15 @@ static struct world *world_of(struct collector *collector, const struct event_co
 	return &collector->worlds[(size_t)now->process * MAX_RUNTIMES + runtime_of(now)];
 }
 
-static struct suspect *find_suspect(struct collector *collector, const struct goroutine *goroutine, bool add)
+static struct suspect *find_suspect(struct collector *collector, const struct runtime_task *goroutine, bool add)
 {
-	uint64_t key = goroutine_key(goroutine->process, goroutine->id);
+	uint64_t key = runtime_task_key(goroutine->process, goroutine->id);
 	uint32_t index = map_get(&collector->suspect_by_key, key);
 	if (index == NO_INDEX && !add)
 		return NULL;
 	if (index == NO_INDEX) {
-		map_put(&collector->suspect_by_key, key, index = (uint32_t)collector->suspects.count);
+		index = (uint32_t)collector->suspects.count;
+		map_put(&collector->suspect_by_key, key, index);
 		VEC_PUSH(&collector->suspects, (struct suspect){.assist_start_ns = NOT_SEEN, .sampled_ns = NOT_SEEN});
 	}
 	identity_update(&collector->suspects.items[index].who, goroutine);
@@ -118,36 +121,39 @@ static void follow_phases(struct collector *collector, const struct event_contex
 	}
 }
 
-static struct task begin_task(struct collector *collector, const struct event_context *now)
+static struct job begin_job(struct collector *collector, const struct event_context *now)
 {
+	const struct runtime_task *goroutine = task_table_find(now->tasks, now->process, now->event->value);
 	// The collector also looks at the dead.
-	struct suspect *suspect = now->subject ? find_suspect(collector, now->subject, true) : NULL;
-	return (struct task){
-		.suspect = suspect ? (uint32_t)(suspect - collector->suspects.items) + 1 : 0,
+	if (!goroutine)
+		return (struct job){0};
+	const struct suspect *suspect = find_suspect(collector, goroutine, true);
+	return (struct job){
+		.suspect = (uint32_t)(suspect - collector->suspects.items) + 1,
 		.start_ns = now->time_ns,
 		.start_clock = now->clock,
 	};
 }
 
-static void end_suspension(struct collector *collector, const struct event_context *now, struct task task)
+static void end_suspension(struct collector *collector, const struct event_context *now, struct job job)
 {
-	struct suspect *suspect = &collector->suspects.items[task.suspect - 1];
-	uint64_t ns = clock_span_ns(task.start_clock, now->clock);
-	VEC_PUSH(&suspect->suspensions, (struct suspension){task.start_ns, ns, task.count});
+	struct suspect *suspect = &collector->suspects.items[job.suspect - 1];
+	uint64_t ns = clock_span_ns(job.start_clock, now->clock);
+	VEC_PUSH(&suspect->suspensions, (struct suspension){job.start_ns, ns, job.count});
 	suspect->suspend_ns += ns;
 	suspect->longest_ns = MAX(suspect->longest_ns, ns);
-	suspect->signals += task.count;
+	suspect->signals += job.count;
 	suspect->sampled_ns = NOT_SEEN;
 	marking_cycle(collector, now)->suspend_ns += ns;
 }
 
-static void end_scan(struct collector *collector, const struct event_context *now, struct task task)
+static void end_scan(struct collector *collector, const struct event_context *now, struct job job)
 {
-	struct suspect *suspect = &collector->suspects.items[task.suspect - 1];
-	uint64_t ns = clock_span_ns(task.start_clock, now->clock);
-	VEC_PUSH(&suspect->scans, (struct scan){.reading = task.start_ns, .table = ns, .columns = task.count});
+	struct suspect *suspect = &collector->suspects.items[job.suspect - 1];
+	uint64_t ns = clock_span_ns(job.start_clock, now->clock);
+	VEC_PUSH(&suspect->scans, (struct stack_scan){.start_ns = job.start_ns, .ns = ns, .frames = job.count});
 	suspect->scan_ns += ns;
-	suspect->frames += task.count;
+	suspect->frames += job.count;
 	marking_cycle(collector, now)->scan_ns += ns;
 }
 
@@ -155,19 +161,22 @@ static void follow_worker(struct collector *collector, const struct event_contex
 {
 	struct worker *worker = &collector->workers[now->thread];
 	uint32_t step = now->event->detail;
-	struct task *task = step <= GC_SIGNAL_SENT ? &worker->suspending : &worker->scanning;
+	struct job *job = step <= GC_SIGNAL_SENT ? &worker->suspending : &worker->scanning;
 	if (step == GC_SUSPEND_BEGIN || step == GC_SCAN_BEGIN)
-		*task = begin_task(collector, now);
-	if (!task->suspect)
+		*job = begin_job(collector, now);
+	if (!job->suspect)
 		return;
 	if (step == GC_SUSPEND_BEGIN) {
-		collector->suspects.items[task->suspect - 1].sampled_ns = now->time_ns;
-		collector->suspects.items[task->suspect - 1].last_stack.count = 0;
+		collector->suspects.items[job->suspect - 1].sampled_ns = now->time_ns;
+		collector->suspects.items[job->suspect - 1].last_stack.count = 0;
 	} else if (step == GC_SIGNAL_SENT || step == GC_SCAN_FRAME) {
-		task->count++;
+		job->count++;
 	} else if (step != GC_SCAN_BEGIN) {
-		(step == GC_SUSPEND_END ? end_suspension : end_scan)(collector, now, *task);
-		task->suspect = 0;
+		if (step == GC_SUSPEND_END)
+			end_suspension(collector, now, *job);
+		else
+			end_scan(collector, now, *job);
+		job->suspect = 0;
 	}
 }
 
@@ -237,26 +246,37 @@ static void follow_assist(struct collector *collector, const struct event_contex
 	suspect->assist_start_ns = now->event->detail == GC_ASSIST_BEGIN ? now->time_ns : NOT_SEEN;
 }
 
-static void sight(struct call_visitor *visitor, const struct event_context *now)
+// The collector's steps for one goroutine, within the window.
+static void follow_goroutines(struct collector *collector, const struct event_context *now, uint32_t step)
+{
+	uint32_t kind = now->event->kind;
+	if (step >= GC_SUSPEND_BEGIN && step <= GC_SCAN_END) {
+		follow_worker(collector, now);
+		return;
+	}
+	if (!now->subject)
+		return;
+	if (step == GC_ASSIST_BEGIN || step == GC_ASSIST_END) {
+		follow_assist(collector, now);
+		return;
+	}
+	bool ends_sample = step == GC_PREEMPTED || kind == EVENT_GO_SIGNAL || kind == EVENT_TASK_LEAVE;
+	struct suspect *suspect = ends_sample ? find_suspect(collector, now->subject, false) : NULL;
+	if (suspect && suspect->sampled_ns != NOT_SEEN)
+		follow_victim(collector->trace, suspect, now);
+}
+
+static void on_event(struct call_visitor *visitor, const struct event_context *now)
 {
 	struct collector *collector = (struct collector *)visitor;
 	uint32_t step = now->event->kind == EVENT_GC ? now->event->detail : NO_INDEX;
 	// Cycles are followed outside the window too, so that they keep their numbers and their pauses.
-	if (step <= GC_WORLD_STARTED) {
+	if (step <= GC_WORLD_STARTED)
 		follow_phases(collector, now);
-	} else if (!now->in_window) {
-		if (step == GC_SUSPEND_END || step == GC_SCAN_END || step == GC_ASSIST_END)
-			marking_cycle(collector, now);
-	} else if (step >= GC_SUSPEND_BEGIN && step <= GC_SCAN_END) {
-		follow_worker(collector, now);
-	} else if (now->subject && step <= GC_ASSIST_END) {
-		follow_assist(collector, now);
-	} else if (now->subject && (step == GC_PREEMPTED || now->event->kind == EVENT_GO_SIGNAL ||
-				    now->event->kind == EVENT_TASK_LEAVE)) {
-		struct suspect *suspect = find_suspect(collector, now->subject, false);
-		if (suspect && suspect->sampled_ns != NOT_SEEN)
-			follow_victim(collector->trace, suspect, now);
-	}
+	else if (now->in_window)
+		follow_goroutines(collector, now, step);
+	else if (step == GC_SUSPEND_END || step == GC_SCAN_END || step == GC_ASSIST_END)
+		marking_cycle(collector, now);
 }
 
 static int compare_obstacles(const void *a, const void *b)
@@ -281,15 +301,10 @@ static void keep_cycles_in_window(struct collector *collector)
 	collector->cycles.count = kept;
 }
 
-void collector_init(struct collector *collector, struct trace *trace, struct filter *filter)
+static void finish(struct call_visitor *visitor, const struct walk_summary *summary)
 {
-	*collector = (struct collector){
-		.visitor = {.sight = sight},
-		.trace = trace,
-		.worlds = NEW_ARRAY(struct world, trace->processes.count * MAX_RUNTIMES),
-		.workers = NEW_ARRAY(struct worker, trace->threads.count),
-	};
-	collector->summary = calls_walk(trace, filter, &collector->visitor);
+	struct collector *collector = (struct collector *)visitor;
+	collector->summary = *summary;
 	keep_cycles_in_window(collector);
 	VEC_EACH(suspect, &collector->suspects) {
 		// The others only passed the call on.
@@ -302,6 +317,17 @@ void collector_init(struct collector *collector, struct trace *trace, struct fil
 	}
 	VEC_SORT(&collector->suspects, compare_suspects);
 	map_deinit(&collector->suspect_by_key);
+}
+
+struct call_visitor *collector_init(struct collector *collector, const struct trace *trace)
+{
+	*collector = (struct collector){
+		.visitor = {.on_event = on_event, .finish = finish},
+		.trace = trace,
+		.worlds = NEW_ARRAY(struct world, trace->processes.count * MAX_RUNTIMES),
+		.workers = NEW_ARRAY(struct worker, trace->threads.count),
+	};
+	return &collector->visitor;
 }
 
 void collector_deinit(struct collector *collector)

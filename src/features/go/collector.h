@@ -31,7 +31,7 @@ struct suspension {
 	uint64_t start_ns, ns, signals;
 };
 
-struct scan {
+struct stack_scan {
 	uint64_t start_ns, ns, frames;
 };
 
@@ -42,11 +42,12 @@ struct obstacle {
 	uint64_t ns, self_ns; // with and without what it called
 };
 
+// A goroutine that the collector has suspended or scanned, or that has assisted it.
 struct suspect {
 	struct identity who;
 	uint64_t suspend_ns, longest_ns, signals, scan_ns, frames, assists, assist_ns;
 	VEC(struct suspension) suspensions;
-	VEC(struct scan) scans;
+	VEC(struct stack_scan) scans;
 	VEC(struct obstacle) obstacles; // the longest first
 	// While the walk lasts:
 	uint64_t assist_start_ns;
@@ -67,5 +68,6 @@ struct collector {
 	struct walk_summary summary;
 };
 
-void collector_init(struct collector *collector, struct trace *trace, struct filter *filter);
+// Returns the visitor that fills it in.
+struct call_visitor *collector_init(struct collector *collector, const struct trace *trace);
 void collector_deinit(struct collector *collector);

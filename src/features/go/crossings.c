@@ -48,15 +48,20 @@ static uint32_t add_node(struct crossings *crossings, uint32_t parent, uint32_t 
 		struct stage_node *above = &crossings->nodes.items[parent];
 		const char *caller = symbol_of(crossings, above->function);
 		const char *name = crossings->short_names[owner->root];
-		// In a stripped program only its place tells the C side of the call.
-		node.calls_target = owner->to_go ? cgo_exported_name(symbol) != NULL
-						 : !strcmp(caller, "runtime.asmcgocall") &&
-							   strncmp(symbol, "runtime.", strlen("runtime.")) != 0;
-		node.calls_target |= !owner->to_go && cgo_callee_name(symbol);
-		node.is_target = above->calls_target &&
-				 (owner->to_go ? ends_with_name(symbol, name) : strcmp(symbol, "_cgo_topofstack") != 0);
-		*(above->last_child == NO_INDEX ? &above->first_child
-						: &crossings->nodes.items[above->last_child].next) = index;
+		if (owner->to_go) {
+			node.calls_target = cgo_exported_name(symbol) != NULL;
+			node.is_target = above->calls_target && ends_with_name(symbol, name);
+		} else {
+			// In a stripped program only its place tells the C side of the call.
+			bool leaves_runtime = !strcmp(caller, "runtime.asmcgocall") &&
+					      strncmp(symbol, "runtime.", strlen("runtime.")) != 0;
+			node.calls_target = leaves_runtime || cgo_callee_name(symbol);
+			node.is_target = above->calls_target && strcmp(symbol, "_cgo_topofstack") != 0;
+		}
+		if (above->last_child == NO_INDEX)
+			above->first_child = index;
+		else
+			crossings->nodes.items[above->last_child].next = index;
 		above->last_child = index;
 	}
 	VEC_PUSH(&crossings->nodes, node);
@@ -103,7 +108,8 @@ static uint64_t *children_of(struct crossings *crossings, uint32_t stack, uint32
 	uint64_t key = (uint64_t)stack << 32 | depth;
 	uint32_t index = map_get(&crossings->children_by_place, key);
 	if (index == NO_INDEX) {
-		map_put(&crossings->children_by_place, key, index = (uint32_t)crossings->children_ns.count);
+		index = (uint32_t)crossings->children_ns.count;
+		map_put(&crossings->children_by_place, key, index);
 		VEC_PUSH(&crossings->children_ns, 0);
 	}
 	return &crossings->children_ns.items[index];
@@ -125,9 +131,10 @@ static uint32_t enter(struct call_visitor *visitor, const struct call *call)
 										  : NO_INDEX;
 	uint64_t key = (uint64_t)parent << 32 | call->function;
 	uint32_t node = map_get(&crossings->node_by_key, key);
-	if (node == NO_INDEX)
-		map_put(&crossings->node_by_key, key,
-			node = add_node(crossings, parent, call->function, crossings->nodes.items[parent].crossing));
+	if (node == NO_INDEX) {
+		node = add_node(crossings, parent, call->function, above->crossing);
+		map_put(&crossings->node_by_key, key, node);
+	}
 	return node << 1 | (call->tag & 1);
 }
 
@@ -292,10 +299,23 @@ static void find_earlier(struct crossings *crossings, uint64_t from_ns)
 	crossings->visitor = own;
 }
 
-void crossings_init(struct crossings *crossings, struct trace *trace, struct filter *filter, bool by_thread)
+static void finish(struct call_visitor *visitor, const struct walk_summary *summary)
+{
+	struct crossings *crossings = (struct crossings *)visitor;
+	crossings->summary = *summary;
+	compare_threads(crossings);
+	VEC_EACH(crossing, &crossings->crossings)
+		list_stages(crossings, crossing);
+	if (crossings->crossings.count)
+		qsort_r(crossings->crossings.items, crossings->crossings.count, sizeof(struct crossing),
+			compare_crossings, crossings->nodes.items);
+}
+
+struct call_visitor *crossings_init(struct crossings *crossings, struct trace *trace, struct filter *filter,
+				    bool by_thread)
 {
 	*crossings = (struct crossings){
-		.visitor = {.enter = enter, .leave = leave},
+		.visitor = {.enter = enter, .leave = leave, .finish = finish},
 		.trace = trace,
 		.by_thread = by_thread,
 		.short_names = NEW_ARRAY(const char *, trace->functions.count),
@@ -303,13 +323,7 @@ void crossings_init(struct crossings *crossings, struct trace *trace, struct fil
 	find_roots(crossings);
 	if (filter->from_ns)
 		find_earlier(crossings, filter->from_ns);
-	crossings->summary = calls_walk(trace, filter, &crossings->visitor);
-	compare_threads(crossings);
-	VEC_EACH(crossing, &crossings->crossings)
-		list_stages(crossings, crossing);
-	if (crossings->crossings.count)
-		qsort_r(crossings->crossings.items, crossings->crossings.count, sizeof(struct crossing),
-			compare_crossings, crossings->nodes.items);
+	return &crossings->visitor;
 }
 
 void crossings_deinit(struct crossings *crossings)

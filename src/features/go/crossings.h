@@ -45,5 +45,7 @@ struct crossings {
 	struct walk_summary summary;
 };
 
-void crossings_init(struct crossings *crossings, struct trace *trace, struct filter *filter, bool by_thread);
+// Returns the visitor that fills them in. If its walk has a window, this walks over what comes before.
+struct call_visitor *crossings_init(struct crossings *crossings, struct trace *trace, struct filter *filter,
+				    bool by_thread);
 void crossings_deinit(struct crossings *crossings);

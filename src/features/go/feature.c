@@ -1,6 +1,8 @@
 // Go: goroutines, the collector, cgo, and the locks and arguments of Go programs.
 #include "code/go/module.h"
 #include "features/go/points.h"
+#include "features/go/reading.h"
+#include "features/go/sql.h"
 #include "features/table.h"
 
 const struct feature go_feature = {
@@ -11,4 +13,8 @@ const struct feature go_feature = {
 	.probes = &go_probe_hooks,
 
 	// Reading
+	.model = &go_model_hooks,
+	.present = &go_present_hooks,
+	.query = &go_query_hooks,
+	.commands = &go_command_hooks,
 };

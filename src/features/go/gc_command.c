@@ -1,6 +1,6 @@
+#include "features/go/gc_command.h"
+
 #include "base/units.h"
-#include "cli/sections.h"
-#include "features/go/collector.h"
 #include "present/identity.h"
 
 static const struct column_spec CYCLE_COLUMNS[] = {
@@ -205,7 +205,7 @@ static void print_lists(struct reading *reading, const struct suspect *suspect)
 	table_end(&table);
 	begin_list(&table, reading, "scans", SCAN_COLUMNS, ARRAY_SIZE(SCAN_COLUMNS), suspect->scans.count);
 	for (size_t i = 0; i < MIN(suspect->scans.count, reading->limit); i++) {
-		const struct scan *scan = &suspect->scans.items[i];
+		const struct stack_scan *scan = &suspect->scans.items[i];
 		table_number(&table, scan->start_ns);
 		table_number(&table, scan->ns);
 		table_number(&table, scan->frames);
@@ -255,18 +255,15 @@ static void print_suspects(struct reading *reading, const struct collector *coll
 		puts("\n--goroutine ID shows each of one goroutine's suspensions and scans.");
 }
 
-struct walk_summary gc_print(struct reading *reading)
+void gc_print(struct reading *reading, const struct collector *collector)
 {
-	AUTO(collector_deinit) struct collector collector;
-	collector_init(&collector, reading->trace, &reading->filter);
-	if (!collector.cycles.count)
-		reading_say_none(reading, "collections", collector.has_other_cycles);
+	if (!collector->cycles.count)
+		reading_say_none(reading, "collections", collector->has_other_cycles);
 	if (reading->format == OUTPUT_JSON)
-		json_number(&reading->json, "cycle_count", collector.cycles.count);
-	print_cycles(reading, &collector);
-	print_other_pauses(reading, &collector);
-	print_suspects(reading, &collector);
-	return collector.summary;
+		json_number(&reading->json, "cycle_count", collector->cycles.count);
+	print_cycles(reading, collector);
+	print_other_pauses(reading, collector);
+	print_suspects(reading, collector);
 }
 
 static int run(const struct command *command, int argc, char **argv)
@@ -278,8 +275,10 @@ static int run(const struct command *command, int argc, char **argv)
 	if (error)
 		return conclude(error, EXIT_FAILURE);
 	reading_begin(&reading, stdout);
-	struct walk_summary summary = gc_print(&reading);
-	reading_end(&reading, &summary);
+	AUTO(collector_deinit) struct collector collector;
+	calls_walk(reading.trace, &reading.filter, collector_init(&collector, reading.trace));
+	gc_print(&reading, &collector);
+	reading_end(&reading, &collector.summary);
 	return conclude(NULL, EXIT_FAILURE);
 }
 

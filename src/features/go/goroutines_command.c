@@ -1,5 +1,7 @@
 #include <inttypes.h>
 
+#include "features/go/goroutines_command.h"
+
 #include "base/units.h"
 #include "cli/reading.h"
 #include "present/escape.h"
@@ -28,13 +30,13 @@ static const struct column_spec WAIT_COLUMNS[] = {
 	{NULL, "Woken by", CELL_TEXT},
 };
 
-typedef VEC(struct wait) wait_vec;
+typedef VEC(struct block_total) wait_vec;
 
 // One goroutine, or all that have the same start function.
 struct group {
 	const struct life *first;
 	uint64_t count, running_ns, runnable_ns, blocked_ns;
-	wait_vec causes; // the longest first
+	wait_vec reasons; // the longest first
 	bool mixed_labels, mixed_creators;
 };
 
@@ -42,22 +44,22 @@ typedef VEC(struct group) group_vec;
 
 static int compare_waits(const void *left, const void *right)
 {
-	const struct wait *a = left;
-	const struct wait *b = right;
-	return a->ns != b->ns ? COMPARE(b->ns, a->ns) : COMPARE(a->cause, b->cause);
+	const struct block_total *a = left;
+	const struct block_total *b = right;
+	return a->ns != b->ns ? COMPARE(b->ns, a->ns) : COMPARE(a->reason, b->reason);
 }
 
-static void add_causes(wait_vec *causes, const struct lives *lives, const struct life *life)
+static void add_reasons(wait_vec *reasons, const struct lives *lives, const struct life *life)
 {
 	for (uint32_t at = life->first_wait; at != NO_INDEX; at = lives->waits.items[at].next) {
-		const struct wait *wait = &lives->waits.items[at];
+		const struct block_total *wait = &lives->waits.items[at];
 		size_t i = 0;
-		while (i < causes->count && causes->items[i].cause != wait->cause)
+		while (i < reasons->count && reasons->items[i].reason != wait->reason)
 			i++;
-		if (i == causes->count)
-			VEC_PUSH(causes, (struct wait){.cause = wait->cause});
-		causes->items[i].count += wait->count;
-		causes->items[i].ns += wait->ns;
+		if (i == reasons->count)
+			VEC_PUSH(reasons, (struct block_total){.reason = wait->reason});
+		reasons->items[i].count += wait->count;
+		reasons->items[i].ns += wait->ns;
 	}
 }
 
@@ -73,7 +75,7 @@ static void add_member(struct group *group, const struct lives *lives, const str
 	group->mixed_labels |=
 		life->who.labels.count != first->labels.count ||
 		(first->labels.count && memcmp(life->who.labels.items, first->labels.items, first->labels.count) != 0);
-	add_causes(&group->causes, lives, life);
+	add_reasons(&group->reasons, lives, life);
 }
 
 static int compare_groups(const void *left, const void *right)
@@ -90,23 +92,24 @@ static void groups_init(group_vec *groups, const struct lives *lives, bool each)
 	VEC_EACH(life, &lives->lives) {
 		if (!life->who.shown)
 			continue;
-		uint64_t key = (uint64_t)life->who.from_c << 32 | life->who.function;
+		uint64_t key = (uint64_t)life->who.is_borrower << 32 | life->who.function;
 		uint32_t index = each ? NO_INDEX : map_get(&group_by_start, key);
 		if (index == NO_INDEX) {
-			map_put(&group_by_start, key, index = (uint32_t)groups->count);
+			index = (uint32_t)groups->count;
+			map_put(&group_by_start, key, index);
 			VEC_PUSH(groups, (struct group){.first = life});
 		}
 		add_member(&groups->items[index], lives, life);
 	}
 	VEC_EACH(group, groups)
-		VEC_SORT(&group->causes, compare_waits);
+		VEC_SORT(&group->reasons, compare_waits);
 	VEC_SORT(groups, compare_groups);
 }
 
 static void groups_deinit(group_vec *groups)
 {
 	VEC_EACH(group, groups)
-		VEC_FREE(&group->causes);
+		VEC_FREE(&group->reasons);
 	VEC_FREE(groups);
 }
 
@@ -124,8 +127,9 @@ static void print_table(struct reading *reading, const group_vec *groups, bool e
 		table_number(&table, group->running_ns);
 		table_number(&table, group->runnable_ns);
 		table_number(&table, group->blocked_ns);
-		table_text(&table,
-			   group->causes.count ? wait_cause_name(reading->trace, group->causes.items[0].cause) : NULL);
+		table_text(&table, group->reasons.count
+					   ? block_reason_name(reading->trace, group->reasons.items[0].reason)
+					   : NULL);
 		table_text(&table, identity_start(reading->trace, who));
 		table_text(&table, group->mixed_labels ? "(various)" : labels);
 		table_text(&table,
@@ -155,17 +159,16 @@ static void print_waits(struct reading *reading, const struct lives *lives, cons
 	struct table table;
 	table_begin(&table, OUTPUT_TEXT, NULL, NULL, WAIT_COLUMNS, ARRAY_SIZE(WAIT_COLUMNS));
 	for (size_t i = 0; i < shown; i++) {
-		const struct wait *wait = &waits.items[i];
+		const struct block_total *wait = &waits.items[i];
 		AUTO_FREE char *waker =
 			wait->waker == NO_INDEX
 				? NULL
 				: identity_describe(reading->trace, &lives->lives.items[wait->waker].who);
 		table_number(&table, wait->ns);
 		table_number(&table, wait->count);
-		table_text(&table, wait_cause_name(reading->trace, wait->cause));
-		table_text(&table, waker         ? waker
-				   : wait->woken ? "the scheduler, for a timer, the network or the collector"
-						 : NULL);
+		table_text(&table, block_reason_name(reading->trace, wait->reason));
+		const char *nobody = wait->woken ? "the scheduler, for a timer, the network or the collector" : NULL;
+		table_text(&table, waker ? waker : nobody);
 	}
 	if (shown)
 		putchar('\n');
@@ -201,11 +204,11 @@ static void write_times(struct reading *reading, const struct group *group)
 	json_optional(json, "runnable_ns", group->runnable_ns);
 	json_optional(json, "blocked_ns", group->blocked_ns);
 	json_open(json, "blocked", '[');
-	VEC_EACH(cause, &group->causes) {
+	VEC_EACH(reason, &group->reasons) {
 		json_open(json, NULL, '{');
-		json_string(json, "reason", wait_cause_name(reading->trace, cause->cause));
-		json_number(json, "count", cause->count);
-		json_number(json, "ns", cause->ns);
+		json_string(json, "reason", block_reason_name(reading->trace, reason->reason));
+		json_number(json, "count", reason->count);
+		json_number(json, "ns", reason->ns);
 		json_close(json, '}');
 	}
 	json_close(json, ']');
@@ -224,7 +227,7 @@ static void write_wakers(struct reading *reading, const struct lives *lives, con
 		json_open(json, NULL, '{');
 		json_optional(json, "id", waker ? waker->id : JSON_NULL);
 		json_string(json, "function", waker ? identity_function_name(reading->trace, waker->function) : NULL);
-		json_string(json, "reason", wait_cause_name(reading->trace, wait->cause));
+		json_string(json, "reason", block_reason_name(reading->trace, wait->reason));
 		json_number(json, "count", wait->count);
 		json_number(json, "ns", wait->ns);
 		json_close(json, '}');
@@ -256,7 +259,7 @@ static void write_json(struct reading *reading, const struct lives *lives, const
 		const struct group *group = &groups->items[i];
 		json_open(json, NULL, '{');
 		json_string(json, "function",
-			    group->first->who.from_c
+			    group->first->who.is_borrower
 				    ? NULL
 				    : identity_function_name(reading->trace, group->first->who.function));
 		json_number(json, "goroutines", group->count);
@@ -278,7 +281,7 @@ static int run(const struct command *command, int argc, char **argv)
 		return conclude(error, EXIT_FAILURE);
 	AUTO(lives_deinit) struct lives lives;
 	AUTO(groups_deinit) group_vec groups, singles = {0};
-	lives_init(&lives, reading.trace, &reading.filter, NULL);
+	calls_walk(reading.trace, &reading.filter, lives_init(&lives, reading.trace, &reading.filter));
 	groups_init(&groups, &lives, false);
 	if (each || reading.format == OUTPUT_JSON)
 		groups_init(&singles, &lives, true);

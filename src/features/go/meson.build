@@ -10,8 +10,11 @@ sources += files(
   'goroutines_command.c',
   'lock_points.c',
   'points.c',
+  'reading.c',
   'roles.c',
+  'sql.c',
   'starts.c',
+  'timeline.c',
   'values.c',
 )
 agent_sources += files(
@@ -23,3 +26,4 @@ agent_sources += files(
 shared_sources += files(
   'runtime.c',
 )
+feature_scripts += files('viewer.js')

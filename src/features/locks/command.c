@@ -1,7 +1,7 @@
-#include "features/locks/contention.h"
+#include "features/locks/command.h"
 
 #include "base/units.h"
-#include "cli/sections.h"
+#include "cli/reading.h"
 #include "features/locks/order.h"
 #include "present/escape.h"
 #include "present/stacks.h"
@@ -74,20 +74,20 @@ static void write_tallies(const struct page *page, const struct lock_totals *tot
 	}
 }
 
-// Go's locks are inlined until they must wait, and never use a futex. A bare futex shows only its waits.
+// A runtime's locks are inlined until they must wait, and never use a futex. A bare futex shows only its waits.
 static void add_row(struct table *table, const struct page *page, const struct lock_totals *totals)
 {
 	const struct trace *trace = page->reading->trace;
-	const struct trace_lock *lock = &trace->locks.items[totals->lock];
+	const struct trace_lock *lock = &trace_locks(trace)->items[totals->lock];
 	bool counted = lock->kind <= LOCK_SEMAPHORE;
-	bool in_go = !counted && !totals->futex_waits;
+	bool of_runtime = !counted && !totals->futex_waits;
 	AUTO_FREE char *name = lock_name(page->reading->trace, totals->lock);
 	table_text(table, name);
 	table_number(table, lock->address);
 	table_number(table, trace->processes.items[lock->process].pid);
 	table_number(table, counted ? totals->acquisitions : CELL_NULL);
-	table_number(table, counted || in_go ? totals->contended : CELL_NULL);
-	table_number(table, in_go ? CELL_NULL : totals->futex_waits);
+	table_number(table, counted || of_runtime ? totals->contended : CELL_NULL);
+	table_number(table, of_runtime ? CELL_NULL : totals->futex_waits);
 	table_number(table, totals->slept);
 	table_number(table, counted ? totals->failed : CELL_NULL);
 	add_spread(table, &totals->wait, true);
@@ -110,21 +110,19 @@ static bool print_role(const struct page *page, const struct lock_totals *totals
 	AUTO_VEC VEC(struct line) lines = {0};
 	for (size_t i = 0; i < totals->tally_count; i++) {
 		const struct stack_tally *tally = &page->locks->tallies.items[totals->first_tally + i];
-		char *text = tally->role == role ? stack_line(page->reading->trace, page->reading->trace->frames.items,
-							      tally->stack)
-						 : NULL;
-		size_t at = 0;
-		while (text && at < lines.count && strcmp(lines.items[at].text, text) != 0)
-			at++;
-		if (text && at == lines.count && (at < USUAL_STACKS || page->names.count)) {
-			VEC_PUSH(&lines, (struct line){text, tally->count, tally->ns});
+		if (tally->role != role)
 			continue;
-		}
-		if (text && at < lines.count) {
-			lines.items[at].count += tally->count;
-			lines.items[at].ns += tally->ns;
-		}
-		free(text);
+		struct trace *trace = page->reading->trace;
+		AUTO_FREE char *text = stack_line(trace, trace->frames.items, tally->stack);
+		size_t at = 0;
+		while (at < lines.count && strcmp(lines.items[at].text, text) != 0)
+			at++;
+		if (at == lines.count && at >= USUAL_STACKS && !page->names.count)
+			continue;
+		if (at == lines.count)
+			VEC_PUSH(&lines, (struct line){.text = must_strdup(text)});
+		lines.items[at].count += tally->count;
+		lines.items[at].ns += tally->ns;
 	}
 	VEC_EACH(line, &lines) {
 		printf("  %-6s %8s %9s  %s\n", line == lines.items ? titles[role] : "", label_duration(line->ns).text,
@@ -152,14 +150,16 @@ static void print_locks(struct page *page, bool idle)
 	AUTO_VEC VEC(const struct lock_totals *) chosen = {0};
 	VEC_EACH(totals, &page->locks->totals) {
 		AUTO_FREE char *name = page->names.count ? lock_name(reading->trace, totals->lock) : NULL;
-		if ((reading->trace->locks.items[totals->lock].kind >= FIRST_IDLE_LOCK) == idle &&
+		if ((trace_locks(reading->trace)->items[totals->lock].kind >= FIRST_IDLE_LOCK) == idle &&
 		    (!name || patterns_match(&page->names, name)))
 			VEC_PUSH(&chosen, totals);
 	}
 	bool text = reading->format == OUTPUT_TEXT;
 	size_t shown = reading_rows(reading, chosen.count, USUAL_ROWS);
-	if (text && (idle ? shown > 0 : !shown))
-		puts(idle ? "\nIdle waits, which are not contention:" : "No locks were taken.");
+	if (text && idle && shown)
+		puts("\nIdle waits, which are not contention:");
+	if (text && !idle && !shown)
+		puts("No locks were taken.");
 	struct table table;
 	table_begin(&table, reading->format, &reading->json, idle ? "idle" : "locks", COLUMNS, ARRAY_SIZE(COLUMNS));
 	for (size_t i = 0; i < shown; i++)
@@ -167,7 +167,9 @@ static void print_locks(struct page *page, bool idle)
 	table_end(&table);
 	if (text)
 		reading_print_cut(shown, chosen.count, "time waited");
-	for (size_t i = 0; text && i < (page->names.count ? shown : idle ? 0 : MIN(shown, DETAILED_LOCKS)); i++)
+	size_t usual = idle ? 0 : MIN(shown, DETAILED_LOCKS);
+	size_t detailed = page->names.count ? shown : usual;
+	for (size_t i = 0; text && i < detailed; i++)
 		if (chosen.items[i]->tally_count)
 			print_stacks(page, chosen.items[i]);
 }
@@ -241,23 +243,39 @@ static void print_cycles(const struct reading *reading, const cycle_vec *cycles,
 	reading_print_cut(shown, cycles->count, "first use");
 }
 
-struct walk_summary locks_print(struct reading *reading, pattern_vec names)
+// `names` chooses locks, unless it is empty.
+static void print_result(struct reading *reading, struct locks *locks, pattern_vec names)
 {
-	AUTO(locks_deinit) struct locks locks;
-	locks_init(&locks, reading->trace, &reading->filter, NULL);
 	if (reading->format != OUTPUT_CSV)
-		lock_order_confirm(&locks, reading->trace);
-	struct page page = {reading, &locks, names};
+		lock_order_confirm(locks, reading->trace);
+	struct page page = {.reading = reading, .locks = locks, .names = names};
 	print_locks(&page, false);
 	if (reading->format != OUTPUT_CSV)
 		print_locks(&page, true);
 	if (reading->format == OUTPUT_JSON) {
-		write_order(reading, &locks);
+		write_order(reading, locks);
 	} else if (reading->format == OUTPUT_TEXT) {
-		print_cycles(reading, &locks.order_cycles, false);
-		print_cycles(reading, &locks.deadlocks, true);
+		print_cycles(reading, &locks->order_cycles, false);
+		print_cycles(reading, &locks->deadlocks, true);
 	}
-	return locks.summary;
+}
+
+static void *begin_section(struct pass *pass)
+{
+	if (!lock_wait_source.is_in(pass->trace))
+		return NULL;
+	struct locks *locks = NEW(struct locks);
+	pass_add(pass, locks_init(locks, pass->trace, pass->filter));
+	return locks;
+}
+
+static void write_section(struct reading *reading, void *state)
+{
+	AUTO_FREE struct locks *locks = state;
+	json_open(&reading->json, "locks", '{');
+	print_result(reading, locks, (pattern_vec){0});
+	json_close(&reading->json, '}');
+	locks_deinit(locks);
 }
 
 static int run(const struct command *command, int argc, char **argv)
@@ -275,16 +293,25 @@ static int run(const struct command *command, int argc, char **argv)
 	if (error)
 		return conclude(error, EXIT_FAILURE);
 	reading_begin(&reading, stdout);
-	struct walk_summary summary = locks_print(&reading, names);
+	AUTO(locks_deinit) struct locks locks;
+	calls_walk(reading.trace, &reading.filter, locks_init(&locks, reading.trace, &reading.filter));
+	print_result(&reading, &locks, names);
 	say_misses(&names, "--lock", "lock");
-	reading_end(&reading, &summary);
+	reading_end(&reading, &locks.summary);
 	return conclude(NULL, EXIT_FAILURE);
 }
 
-const struct command locks_command = {
+static const struct command LOCKS_COMMAND = {
 	.name = "locks",
 	.summary = "Show locks, who waited for them and who held them",
 	.usage = "weft locks [OPTION...] [TRACE]",
 	.example = "weft locks --lock 'cache_*'",
 	.run = run,
+};
+
+const struct command_hooks locks_command_hooks = {
+	.commands = (const struct command *const[]){&LOCKS_COMMAND, NULL},
+	.listed_after = "diff",
+	.begin_section = begin_section,
+	.write_section = write_section,
 };

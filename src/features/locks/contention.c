@@ -11,20 +11,27 @@ struct held_lock {
 	uint64_t since_ns, since_clock;
 };
 
+// One wait for a lock, however many futex calls it takes.
+struct lock_wait {
+	uint32_t lock; // plus one; 0 while there is no wait
+	uint32_t stack, thread;
+	uint32_t tag; // the listener's
+	struct task task;
+	uint64_t start_ns, end_ns;
+	bool asleep; // in a futex call now
+	bool slept;  // its task has left its thread
+	bool on_channel;
+	bool is_under;
+	bool chosen; // it passes the filters, but for the window
+	bool counts; // and began within that too
+};
+
 struct locker {
 	VEC(struct held_lock) held;
 	struct lock_wait wait;
 	struct stack_tally holder; // of the lock that it has just released, if `count`; a wake will have a better stack
 	uint64_t last_ns, last_clock;
 };
-
-const char *lock_kind_name(enum lock_kind kind)
-{
-	static const char *const names[LOCK_KIND_COUNT] = {
-		"mutex",        "rwlock",  "semaphore", "libc", "futex",   "sync.Mutex", "sync.RWMutex",
-		"go-semaphore", "channel", "condition", "join", "barrier", "select",     "idle"};
-	return names[kind];
-}
 
 static void spread_add(struct spread *spread, uint64_t ns)
 {
@@ -55,7 +62,7 @@ static void tally(struct locks *locks, struct stack_tally added)
 
 static bool is_chosen(const struct locks *locks, const struct event_context *now)
 {
-	return now->thread_matches && (!locks->picks_goroutines || (now->current && now->current->shown));
+	return now->thread_matches && (!locks->picks_tasks || (now->current && now->current->shown));
 }
 
 static void begin_wait(struct locks *locks, struct lock_wait *wait, uint32_t lock, uint32_t stack,
@@ -67,7 +74,7 @@ static void begin_wait(struct locks *locks, struct lock_wait *wait, uint32_t loc
 		.stack = stack,
 		.start_ns = now->time_ns,
 		.end_ns = now->time_ns,
-		.task_id = now->current ? now->current->id : 0,
+		.task = now->task,
 		.thread = now->thread,
 		.counts = counts,
 		.chosen = is_chosen(locks, now) && now->is_under,
@@ -77,6 +84,29 @@ static void begin_wait(struct locks *locks, struct lock_wait *wait, uint32_t loc
 		wait->tag = locks->listener->tag(locks->listener, now);
 	if (!totals->waiting++)
 		totals->wanted_since_ns = now->time_ns;
+}
+
+static void tell_listener(struct locks *locks, const struct lock_wait *ended, uint64_t ns)
+{
+	const struct trace *trace = locks->trace;
+	uint32_t lock = ended->lock - 1;
+	struct wait wait = {
+		.source = &lock_wait_source,
+		.task = ended->task,
+		.process = trace_process_of(trace, ended->thread),
+		.thread = ended->thread,
+		.start_ns = ended->start_ns,
+		.end_ns = ended->start_ns + ns,
+		.duration_ns = ns,
+		.queued_ns = UINT64_MAX,
+		.cause = trace_lock_is_idle(trace, lock) ? WAIT_IDLE : WAIT_CONTENDED,
+		.object = lock,
+		.stack = {trace->frames.items, ended->stack},
+		.waker = {.tid = NO_INDEX, .time_ns = ended->start_ns + ns},
+		.tag = ended->tag,
+	};
+	if (!locks->listener->hear(locks->listener, &wait))
+		locks->visitor.done = true;
 }
 
 static void end_wait(struct locks *locks, struct lock_wait *wait)
@@ -96,8 +126,8 @@ static void end_wait(struct locks *locks, struct lock_wait *wait)
 				     .count = 1,
 				     .ns = ns,
 			     });
-		if (locks->listener && !locks->listener->hear(locks->listener, wait))
-			locks->visitor.done = true;
+		if (locks->listener)
+			tell_listener(locks, wait, ns);
 	}
 	*wait = (struct lock_wait){0};
 }
@@ -116,7 +146,9 @@ static bool is_under(const struct locker *locker, const struct event_context *no
 	const struct held_lock *held = step == LOCK_RELEASED ? find_held(locker, lock) : NULL;
 	bool ends_wait =
 		now->event->kind == EVENT_SYSCALL_END || (step == LOCK_ACQUIRED && locker->wait.lock == lock + 1);
-	return held ? held->is_under : ends_wait && locker->wait.lock ? locker->wait.is_under : now->is_under;
+	if (held)
+		return held->is_under;
+	return ends_wait && locker->wait.lock ? locker->wait.is_under : now->is_under;
 }
 
 static void add_edges(struct locks *locks, const struct locker *locker, struct order_edge edge)
@@ -125,7 +157,8 @@ static void add_edges(struct locks *locks, const struct locker *locker, struct o
 		uint64_t key = edge_key(held->lock, edge.taken);
 		uint32_t index = map_get(&locks->edge_by_key, key);
 		if (index == NO_INDEX) {
-			map_put(&locks->edge_by_key, key, index = (uint32_t)locks->edges.count);
+			index = (uint32_t)locks->edges.count;
+			map_put(&locks->edge_by_key, key, index);
 			VEC_PUSH(&locks->edges, (struct order_edge){
 							.held = held->lock,
 							.taken = edge.taken,
@@ -154,7 +187,7 @@ static void acquire(struct locks *locks, struct locker *locker, const struct eve
 		      (struct stack_tally){.lock = lock, .role = ROLE_WAITER, .stack = stack, .count = 1, .ns = 0});
 	if (again)
 		again->depth++;
-	if (again || locks->trace->locks.items[lock].kind == LOCK_SEMAPHORE)
+	if (again || trace_locks(locks->trace)->items[lock].kind == LOCK_SEMAPHORE)
 		return;
 	// One that would have given up cannot deadlock.
 	if (counts && !(flags & LOCK_STEP_TRIED))
@@ -239,7 +272,7 @@ static void wake(struct locks *locks, struct locker *locker, const struct event_
 		 uint32_t stack)
 {
 	const struct lock_totals *totals = &locks->totals.items[lock];
-	enum lock_kind kind = locks->trace->locks.items[lock].kind;
+	enum lock_kind kind = trace_locks(locks->trace)->items[lock].kind;
 	uint64_t ns = totals->waiting ? now->time_ns - MIN(totals->wanted_since_ns, now->time_ns) : 0;
 	bool implies_holder = kind == LOCK_LIBC || kind == LOCK_TASK_MUTEX || kind == LOCK_TASK_RWLOCK;
 	if (locker->holder.lock == lock)
@@ -254,26 +287,27 @@ static void wake(struct locks *locks, struct locker *locker, const struct event_
 	locks->totals.items[lock].wanted_since_ns = now->time_ns;
 }
 
-// Go's other locks turn to a semaphore only when they must wait, but the runtime takes its own that way every time.
+// A task's other locks turn to a semaphore only when they must wait, but its runtime takes its own that way every time.
 static bool waits_only_if_parked(const struct locks *locks, uint32_t lock)
 {
-	return locks->trace->locks.items[lock].kind == LOCK_TASK_SEMAPHORE;
+	return trace_locks(locks->trace)->items[lock].kind == LOCK_TASK_SEMAPHORE;
 }
 
-// A goroutine's wait goes with it from thread to thread.
-static void follow_goroutine(struct locks *locks, const struct event_context *now, uint32_t step, uint32_t lock,
-			     uint32_t stack, bool counts)
+// A task's wait goes with it from thread to thread.
+static void follow_task(struct locks *locks, const struct event_context *now, uint32_t step, uint32_t lock,
+			uint32_t stack, bool counts)
 {
-	uint64_t key = goroutine_key(now->process, now->subject->id);
-	uint32_t index = map_get(&locks->go_wait_by_key, key);
+	uint64_t key = runtime_task_key(now->process, now->subject->id);
+	uint32_t index = map_get(&locks->task_wait_by_key, key);
 	bool begins = step == LOCK_TASK_WAITS || step == LOCK_TASK_PARKS;
 	if (index == NO_INDEX && !begins)
 		return;
 	if (index == NO_INDEX) {
-		map_put(&locks->go_wait_by_key, key, index = (uint32_t)locks->go_waits.count);
-		VEC_PUSH(&locks->go_waits, (struct lock_wait){0});
+		index = (uint32_t)locks->task_waits.count;
+		map_put(&locks->task_wait_by_key, key, index);
+		VEC_PUSH(&locks->task_waits, (struct lock_wait){0});
 	}
-	struct lock_wait *wait = &locks->go_waits.items[index];
+	struct lock_wait *wait = &locks->task_waits.items[index];
 	if (wait->lock && now->event->kind == EVENT_TASK_LEAVE) {
 		struct lock_totals *totals = &locks->totals.items[wait->lock - 1];
 		bool is_news = wait->counts && !wait->slept;
@@ -297,7 +331,7 @@ static void follow_goroutine(struct locks *locks, const struct event_context *no
 // Nothing but the lock, or a time limit, ends a wait for one of these. A signal's handler only runs within it.
 static bool waits_for_owner(const struct locks *locks, const struct lock_wait *wait)
 {
-	return wait->lock && locks->trace->locks.items[wait->lock - 1].kind <= LOCK_RWLOCK;
+	return wait->lock && trace_locks(locks->trace)->items[wait->lock - 1].kind <= LOCK_RWLOCK;
 }
 
 static void follow_syscall(struct locks *locks, struct locker *locker, const struct event_context *now, uint32_t lock,
@@ -319,7 +353,7 @@ static void follow_syscall(struct locks *locks, struct locker *locker, const str
 		wait->asleep = false;
 		wait->end_ns = now->time_ns;
 		locks->totals.items[wait->lock - 1].slept += counts && now->event->value;
-		if (locks->trace->locks.items[wait->lock - 1].kind > LOCK_SEMAPHORE)
+		if (trace_locks(locks->trace)->items[wait->lock - 1].kind > LOCK_SEMAPHORE)
 			end_wait(locks, wait);
 	}
 }
@@ -340,7 +374,7 @@ static void follow_lock(struct locks *locks, struct locker *locker, const struct
 		end_wait(locks, &locker->wait);
 }
 
-static void sight(struct call_visitor *visitor, const struct event_context *now)
+static void on_event(struct call_visitor *visitor, const struct event_context *now)
 {
 	struct locks *locks = (struct locks *)visitor;
 	struct locker *locker = &locks->lockers[now->thread];
@@ -356,7 +390,7 @@ static void sight(struct call_visitor *visitor, const struct event_context *now)
 	else if (step < LOCK_TASK_WAITS && lock != NO_INDEX)
 		follow_lock(locks, locker, now, lock, stack, counts);
 	else if (now->subject && (kind == EVENT_TASK_LEAVE || kind == EVENT_LOCK))
-		follow_goroutine(locks, now, step, lock, stack, counts);
+		follow_task(locks, now, step, lock, stack, counts);
 }
 
 static void finish_holds(struct locks *locks, struct locker *locker)
@@ -406,33 +440,39 @@ static void finish_waits(struct locks *locks)
 		finish_wait(locks, thread, &stuck);
 		VEC_FREE(&locker->held);
 	}
-	VEC_EACH(wait, &locks->go_waits) {
-		wait->end_ns = wait->lock ? end_ns[locks->trace->locks.items[wait->lock - 1].process] : 0;
+	VEC_EACH(wait, &locks->task_waits) {
+		wait->end_ns = wait->lock ? end_ns[trace_locks(locks->trace)->items[wait->lock - 1].process] : 0;
 		end_wait(locks, wait);
 	}
-	cycles_find(&stuck, locks->trace->locks.count, &locks->deadlocks);
+	cycles_find(&stuck, trace_locks(locks->trace)->count, &locks->deadlocks);
 }
 
 static int compare_tallies(const void *left, const void *right)
 {
 	const struct stack_tally *a = left;
 	const struct stack_tally *b = right;
-	if (a->lock != b->lock || a->role != b->role)
-		return a->lock != b->lock ? COMPARE(a->lock, b->lock) : COMPARE(a->role, b->role);
-	return a->ns != b->ns         ? COMPARE(b->ns, a->ns)
-	       : a->count != b->count ? COMPARE(b->count, a->count)
-				      : COMPARE(a->stack, b->stack);
+	if (a->lock != b->lock)
+		return COMPARE(a->lock, b->lock);
+	if (a->role != b->role)
+		return COMPARE(a->role, b->role);
+	if (a->ns != b->ns)
+		return COMPARE(b->ns, a->ns);
+	if (a->count != b->count)
+		return COMPARE(b->count, a->count);
+	return COMPARE(a->stack, b->stack);
 }
 
 static int compare_totals(const void *left, const void *right)
 {
 	const struct lock_totals *a = left;
 	const struct lock_totals *b = right;
-	if (a->wait.total_ns != b->wait.total_ns || a->contended != b->contended)
-		return a->wait.total_ns != b->wait.total_ns ? COMPARE(b->wait.total_ns, a->wait.total_ns)
-							    : COMPARE(b->contended, a->contended);
-	return a->acquisitions != b->acquisitions ? COMPARE(b->acquisitions, a->acquisitions)
-						  : COMPARE(a->lock, b->lock);
+	if (a->wait.total_ns != b->wait.total_ns)
+		return COMPARE(b->wait.total_ns, a->wait.total_ns);
+	if (a->contended != b->contended)
+		return COMPARE(b->contended, a->contended);
+	if (a->acquisitions != b->acquisitions)
+		return COMPARE(b->acquisitions, a->acquisitions);
+	return COMPARE(a->lock, b->lock);
 }
 
 static void rank(struct locks *locks)
@@ -450,21 +490,26 @@ static void rank(struct locks *locks)
 	VEC_SORT(&locks->totals, compare_totals);
 }
 
-void locks_init(struct locks *locks, struct trace *trace, struct filter *filter, struct wait_listener *listener)
+static void finish(struct call_visitor *visitor, const struct walk_summary *summary)
+{
+	struct locks *locks = (struct locks *)visitor;
+	locks->summary = *summary;
+	finish_waits(locks);
+	cycles_find(&locks->edges, trace_locks(locks->trace)->count, &locks->order_cycles);
+	rank(locks);
+}
+
+struct call_visitor *locks_init(struct locks *locks, const struct trace *trace, const struct filter *filter)
 {
 	*locks = (struct locks){
-		.visitor = {.sight = sight},
+		.visitor = {.on_event = on_event, .finish = finish},
 		.trace = trace,
 		.lockers = NEW_ARRAY(struct locker, trace->threads.count),
-		.picks_goroutines = filter_picks_goroutines(filter),
-		.listener = listener,
+		.picks_tasks = filter_picks_tasks(filter),
 	};
-	for (uint32_t i = 0; i < trace->locks.count; i++)
+	for (uint32_t i = 0; i < trace_locks(trace)->count; i++)
 		VEC_PUSH(&locks->totals, (struct lock_totals){.lock = i});
-	locks->summary = calls_walk(trace, filter, &locks->visitor);
-	finish_waits(locks);
-	cycles_find(&locks->edges, trace->locks.count, &locks->order_cycles);
-	rank(locks);
+	return &locks->visitor;
 }
 
 void locks_deinit(struct locks *locks)
@@ -476,11 +521,40 @@ void locks_deinit(struct locks *locks)
 	VEC_FREE(&locks->totals);
 	VEC_FREE(&locks->tallies);
 	VEC_FREE(&locks->edges);
-	VEC_FREE(&locks->go_waits);
+	VEC_FREE(&locks->task_waits);
 	cycles_deinit(&locks->order_cycles);
 	cycles_deinit(&locks->deadlocks);
 	map_deinit(&locks->tally_by_key);
 	map_deinit(&locks->edge_by_key);
-	map_deinit(&locks->go_wait_by_key);
+	map_deinit(&locks->task_wait_by_key);
 	free(locks->lockers);
 }
+
+static bool has_locks(const struct trace *trace)
+{
+	return trace->start.features & RECORDED_LOCKS;
+}
+
+static struct call_visitor *create_source(struct trace *trace, struct filter *filter, struct wait_listener *listener)
+{
+	struct locks *locks = NEW(struct locks);
+	locks_init(locks, trace, filter);
+	locks->listener = listener;
+	return &locks->visitor;
+}
+
+static void destroy_source(struct call_visitor *visitor)
+{
+	locks_deinit((struct locks *)visitor);
+	free(visitor);
+}
+
+const struct wait_source lock_wait_source = {
+	.level = WAIT_LEVEL_PROGRAM,
+	.is_in = has_locks,
+	.what = "locks",
+	.time_name = "lock_wait",
+	.create = create_source,
+	.destroy = destroy_source,
+	.name_object = lock_name,
+};

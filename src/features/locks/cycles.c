@@ -1,5 +1,4 @@
-// Cycles in the order of locks.
-#include "features/locks/contention.h"
+#include "features/locks/cycles.h"
 
 enum {
 	MAX_CYCLES = 1000

@@ -1,5 +1,8 @@
 // Locks: who waited for which, who held it, and in what order they were taken.
+#include "features/locks/command.h"
 #include "features/locks/points.h"
+#include "features/locks/reading.h"
+#include "features/locks/records.h"
 #include "features/table.h"
 
 const struct feature locks_feature = {
@@ -9,4 +12,9 @@ const struct feature locks_feature = {
 	.probes = &lock_probe_hooks,
 
 	// Reading
+	.trace = &locks_trace_hooks,
+	.model = &locks_model_hooks,
+	.present = &locks_present_hooks,
+	.query = &locks_query_hooks,
+	.commands = &locks_command_hooks,
 };

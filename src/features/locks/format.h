@@ -41,7 +41,7 @@ enum lock_step {
 	LOCK_STEP_SHARED = 16,
 	LOCK_STEP_TRIED = 32,
 	LOCK_STEP_WAS_HELD = 64,
-	LOCK_STEP_AGAIN = 128, // a goroutine that was woken has lost the lock to another, and waits once more
+	LOCK_STEP_AGAIN = 128, // a runtime's task that was woken has lost the lock to another, and waits once more
 };
 
 struct trace_writer;

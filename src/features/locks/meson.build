@@ -8,9 +8,12 @@ sources += files(
   'numbering.c',
   'order.c',
   'points.c',
+  'reading.c',
+  'records.c',
   'type_names.c',
 )
 
 agent_sources += files(
   'agent.c',
 )
+feature_scripts += files('viewer.js')

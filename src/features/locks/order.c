@@ -2,8 +2,6 @@
 // or when it lies on a stack below a call that begins or ends.
 #include "features/locks/order.h"
 
-#include "model/stacks.h"
-
 enum {
 	// So much below a call is taken to be its own stack.
 	STACK_REACH = 64 << 10,
@@ -17,7 +15,7 @@ struct life {
 };
 
 // A lock that is on some edge.
-struct suspect {
+struct watched_lock {
 	uint64_t place; // its process, and the part of its address that stack pointers have
 	uint32_t lock;
 	uint32_t life; // NO_INDEX between two
@@ -37,8 +35,8 @@ struct holder {
 struct order {
 	struct call_visitor visitor;
 	const struct locks *locks;
-	VEC(struct suspect) suspects; // by place
-	struct map suspect_by_lock, edge_by_key;
+	VEC(struct watched_lock) watched; // by place
+	struct map watched_by_lock, edge_by_key;
 	VEC(struct life) lives;
 	edge_vec edges; // between lives
 	struct holder *holders;
@@ -49,22 +47,22 @@ static uint64_t place_of(uint32_t process, uint64_t address)
 	return (uint64_t)process << 32 | (uint32_t)address;
 }
 
-static size_t suspects_before(const struct order *order, uint64_t place)
+static size_t watched_before(const struct order *order, uint64_t place)
 {
-	return place ? COUNT_UP_TO(order->suspects.items, order->suspects.count, place, place - 1) : 0;
+	return place ? COUNT_UP_TO(order->watched.items, order->watched.count, place, place - 1) : 0;
 }
 
 static void pass_call(struct call_visitor *visitor, const struct call *call)
 {
 	struct order *order = (struct order *)visitor;
-	// A goroutine's stack pointers are not addresses.
-	if (call->task_id)
+	// The stack pointers of a runtime's task are not addresses.
+	if (call->task.kind == TASK_KIND_RUNTIME)
 		return;
 	uint32_t sp = call->frame->sp;
 	uint64_t top = place_of(order->locks->trace->threads.items[call->thread].process, sp);
-	for (size_t i = suspects_before(order, top - MIN(sp, STACK_REACH)); i < suspects_before(order, top); i++)
-		if (!order->suspects.items[i].is_lasting)
-			order->suspects.items[i].life = NO_INDEX;
+	for (size_t i = watched_before(order, top - MIN(sp, STACK_REACH)); i < watched_before(order, top); i++)
+		if (!order->watched.items[i].is_lasting)
+			order->watched.items[i].life = NO_INDEX;
 }
 
 static uint32_t enter(struct call_visitor *visitor, const struct call *call)
@@ -78,13 +76,13 @@ static void pass_allocation(struct order *order, const struct event_context *now
 	uint64_t address = now->event->value;
 	uint64_t size = (uint64_t)now->event->detail * ALLOCATION_UNIT;
 	uint64_t first = place_of(now->process, address);
-	for (size_t i = suspects_before(order, first); i < suspects_before(order, first + size); i++) {
-		struct suspect *suspect = &order->suspects.items[i];
-		const struct trace_lock *lock = &order->locks->trace->locks.items[suspect->lock];
+	for (size_t i = watched_before(order, first); i < watched_before(order, first + size); i++) {
+		struct watched_lock *watched = &order->watched.items[i];
+		const struct trace_lock *lock = &trace_locks(order->locks->trace)->items[watched->lock];
 		if (lock->process != now->process || lock->address - address >= size)
 			continue;
-		suspect->life = NO_INDEX;
-		suspect->is_lasting = true;
+		watched->life = NO_INDEX;
+		watched->is_lasting = true;
 	}
 }
 
@@ -94,17 +92,17 @@ static bool ended_with_thread(const struct order *order, const struct life *life
 	return !life->is_lasting && !life->has_other_threads && order->holders[life->first_thread].has_ended;
 }
 
-static uint32_t obtain_life(struct order *order, struct suspect *suspect, uint32_t thread)
+static uint32_t obtain_life(struct order *order, struct watched_lock *watched, uint32_t thread)
 {
-	if (suspect->life == NO_INDEX || ended_with_thread(order, &order->lives.items[suspect->life])) {
-		suspect->life = (uint32_t)order->lives.count;
-		VEC_PUSH(&order->lives, (struct life){.lock = suspect->lock,
+	if (watched->life == NO_INDEX || ended_with_thread(order, &order->lives.items[watched->life])) {
+		watched->life = (uint32_t)order->lives.count;
+		VEC_PUSH(&order->lives, (struct life){.lock = watched->lock,
 						      .first_thread = thread,
-						      .is_lasting = suspect->is_lasting});
+						      .is_lasting = watched->is_lasting});
 	}
-	struct life *life = &order->lives.items[suspect->life];
+	struct life *life = &order->lives.items[watched->life];
 	life->has_other_threads |= thread != life->first_thread;
-	return suspect->life;
+	return watched->life;
 }
 
 static struct holding *find_holding(const struct order *order, const struct holder *holder, uint32_t lock)
@@ -126,7 +124,8 @@ static void add_edge(struct order *order, const struct holding *held, const stru
 	uint64_t key = edge_key(held->life, taken->life);
 	uint32_t index = map_get(&order->edge_by_key, key);
 	if (index == NO_INDEX) {
-		map_put(&order->edge_by_key, key, index = (uint32_t)order->edges.count);
+		index = (uint32_t)order->edges.count;
+		map_put(&order->edge_by_key, key, index);
 		VEC_PUSH(&order->edges, (struct order_edge){
 						.held = held->life,
 						.taken = taken->life,
@@ -137,20 +136,20 @@ static void add_edge(struct order *order, const struct holding *held, const stru
 	order->edges.items[index].exclusive |= !held->shared || !taken->shared;
 }
 
-static void let_go(struct holder *holder, struct holding *holding)
+static void drop_holding(struct holder *holder, struct holding *holding)
 {
 	memmove(holding, holding + 1, (size_t)(&VEC_LAST(&holder->held) - holding) * sizeof(*holding));
 	holder->held.count--;
 }
 
-static void pass_lock_step(struct order *order, struct suspect *suspect, const struct event_context *now)
+static void pass_lock_step(struct order *order, struct watched_lock *watched, const struct event_context *now)
 {
 	struct holder *holder = &order->holders[now->thread];
-	struct holding *again = find_holding(order, holder, suspect->lock);
+	struct holding *again = find_holding(order, holder, watched->lock);
 	uint32_t flags = now->event->detail;
 	uint32_t step = flags & LOCK_STEP_MASK;
 	if (step == LOCK_RELEASED && again && !--again->depth)
-		let_go(holder, again);
+		drop_holding(holder, again);
 	if (step != LOCK_ACQUIRED)
 		return;
 	if (again) {
@@ -158,7 +157,7 @@ static void pass_lock_step(struct order *order, struct suspect *suspect, const s
 		return;
 	}
 	struct holding taken = {
-		.life = obtain_life(order, suspect, now->thread),
+		.life = obtain_life(order, watched, now->thread),
 		.depth = 1,
 		.shared = flags & LOCK_STEP_SHARED,
 	};
@@ -166,11 +165,11 @@ static void pass_lock_step(struct order *order, struct suspect *suspect, const s
 		VEC_EACH(held, &holder->held)
 			add_edge(order, held, &taken, now);
 	if (holder->held.count == MAX_HELD)
-		let_go(holder, holder->held.items);
+		drop_holding(holder, holder->held.items);
 	VEC_PUSH(&holder->held, taken);
 }
 
-static void sight(struct call_visitor *visitor, const struct event_context *now)
+static void on_event(struct call_visitor *visitor, const struct event_context *now)
 {
 	struct order *order = (struct order *)visitor;
 	order->holders[now->thread].has_ended = now->event->kind == EVENT_END;
@@ -178,35 +177,35 @@ static void sight(struct call_visitor *visitor, const struct event_context *now)
 		pass_allocation(order, now);
 	if (now->event->kind != EVENT_LOCK)
 		return;
-	uint32_t suspect = map_get(&order->suspect_by_lock, trace_lock_in(order->locks->trace, now->event->value));
-	if (suspect != NO_INDEX)
-		pass_lock_step(order, &order->suspects.items[suspect], now);
+	uint32_t watched = map_get(&order->watched_by_lock, trace_lock_in(order->locks->trace, now->event->value));
+	if (watched != NO_INDEX)
+		pass_lock_step(order, &order->watched.items[watched], now);
 }
 
-static int compare_suspects(const void *a, const void *b)
+static int compare_places(const void *a, const void *b)
 {
-	return COMPARE(((const struct suspect *)a)->place, ((const struct suspect *)b)->place);
+	return COMPARE(((const struct watched_lock *)a)->place, ((const struct watched_lock *)b)->place);
 }
 
-static void find_suspects(struct order *order)
+static void find_watched(struct order *order)
 {
 	const struct trace *trace = order->locks->trace;
-	AUTO_FREE bool *on_edge = NEW_ARRAY(bool, trace->locks.count);
+	AUTO_FREE bool *on_edge = NEW_ARRAY(bool, trace_locks(trace)->count);
 	VEC_EACH(edge, &order->locks->edges)
 		on_edge[edge->held] = on_edge[edge->taken] = true;
-	for (uint32_t i = 0; i < trace->locks.count; i++) {
-		const struct trace_lock *lock = &trace->locks.items[i];
+	for (uint32_t i = 0; i < trace_locks(trace)->count; i++) {
+		const struct trace_lock *lock = &trace_locks(trace)->items[i];
 		if (on_edge[i])
-			VEC_PUSH(&order->suspects, (struct suspect){
-							   .place = place_of(lock->process, lock->address),
-							   .lock = i,
-							   .life = NO_INDEX,
-							   .is_lasting = lock->name != NULL,
-						   });
+			VEC_PUSH(&order->watched, (struct watched_lock){
+							  .place = place_of(lock->process, lock->address),
+							  .lock = i,
+							  .life = NO_INDEX,
+							  .is_lasting = lock->name != NULL,
+						  });
 	}
-	VEC_SORT(&order->suspects, compare_suspects);
-	for (uint32_t i = 0; i < order->suspects.count; i++)
-		map_put(&order->suspect_by_lock, order->suspects.items[i].lock, i);
+	VEC_SORT(&order->watched, compare_places);
+	for (uint32_t i = 0; i < order->watched.count; i++)
+		map_put(&order->watched_by_lock, order->watched.items[i].lock, i);
 }
 
 // A lock that only its own thread ever takes makes nobody wait.
@@ -257,7 +256,7 @@ static bool has_only_variables(const struct locks *locks)
 {
 	VEC_EACH(cycle, &locks->order_cycles)
 		VEC_EACH(edge, &cycle->edges)
-			if (!locks->trace->locks.items[edge->held].name)
+			if (!trace_locks(locks->trace)->items[edge->held].name)
 				return false;
 	return true;
 }
@@ -267,11 +266,11 @@ void lock_order_confirm(struct locks *locks, struct trace *trace)
 	if (has_only_variables(locks))
 		return;
 	struct order order = {
-		.visitor = {.enter = enter, .leave = pass_call, .in_time_order = true, .sight = sight},
+		.visitor = {.enter = enter, .leave = pass_call, .in_time_order = true, .on_event = on_event},
 		.locks = locks,
 		.holders = NEW_ARRAY(struct holder, trace->threads.count),
 	};
-	find_suspects(&order);
+	find_watched(&order);
 	calls_walk(trace, &FILTER_EVERYTHING, &order.visitor);
 	drop_private_edges(&order);
 	cycles_deinit(&locks->order_cycles);
@@ -279,9 +278,9 @@ void lock_order_confirm(struct locks *locks, struct trace *trace)
 	for (size_t i = 0; i < trace->threads.count; i++)
 		VEC_FREE(&order.holders[i].held);
 	free(order.holders);
-	VEC_FREE(&order.suspects);
+	VEC_FREE(&order.watched);
 	VEC_FREE(&order.lives);
 	VEC_FREE(&order.edges);
-	map_deinit(&order.suspect_by_lock);
+	map_deinit(&order.watched_by_lock);
 	map_deinit(&order.edge_by_key);
 }

@@ -1,5 +1,8 @@
+#include "features/sched/command.h"
+
 #include "base/units.h"
 #include "cli/reading.h"
+#include "features/locks/records.h"
 #include "features/sched/sleeps.h"
 #include "present/stacks.h"
 
@@ -19,34 +22,44 @@ static const struct column_spec COLUMNS[] = {
 	{NULL, "Woken by", CELL_TEXT},    {"where", "Stack", CELL_TEXT},
 };
 
+struct cause_total {
+	uint64_t count, ns, queued_ns;
+	bool has_queued;
+};
+
 static void print_causes(struct reading *reading, const struct sleeps *sleeps)
 {
-	struct sleep_row sums[CAUSE_COUNT] = {0};
+	struct cause_total totals[WAIT_CAUSE_COUNT] = {0};
 	VEC_EACH(row, &sleeps->rows) {
-		struct sleep_row *sum = &sums[row->key.cause];
-		sum->count += row->count;
-		sum->ns += row->ns;
+		struct cause_total *total = &totals[row->key.cause];
+		total->count += row->count;
+		total->ns += row->ns;
 		// A sleep that had not ended has no time in the queue, which leaves the others' known.
-		sum->queued_ns += row->queued_ns == UINT64_MAX ? 0 : row->queued_ns;
-		sum->max_ns |= row->queued_ns != UINT64_MAX;
+		if (row->queued_ns != UINT64_MAX) {
+			total->queued_ns += row->queued_ns;
+			total->has_queued = true;
+		}
 	}
 	struct table table;
 	table_begin(&table, reading->format, &reading->json, "causes", CAUSE_COLUMNS, ARRAY_SIZE(CAUSE_COLUMNS));
-	for (enum sleep_cause cause = 0; cause < CAUSE_COUNT; cause++) {
-		if (!sums[cause].count)
+	for (enum wait_cause cause = 0; cause < WAIT_CAUSE_COUNT; cause++) {
+		const struct cause_total *total = &totals[cause];
+		if (!total->count)
 			continue;
-		table_number(&table, sums[cause].ns);
-		table_number(&table, sums[cause].count);
-		table_number(&table, sums[cause].max_ns ? sums[cause].queued_ns : CELL_NULL);
-		table_text(&table, sleep_cause_name(cause));
+		table_number(&table, total->ns);
+		table_number(&table, total->count);
+		table_number(&table, total->has_queued ? total->queued_ns : CELL_NULL);
+		table_text(&table, wait_cause_name(cause));
 	}
 	table_end(&table);
 }
 
 static const char *waker_name(const struct trace *trace, const struct sleep_key *key)
 {
-	if (key->waker_tid == NO_INDEX || !key->waker_tid)
-		return key->waker_tid ? NULL : "an interrupt";
+	if (key->waker_tid == NO_INDEX)
+		return NULL;
+	if (!key->waker_tid)
+		return "an interrupt";
 	if (key->waker_name != NO_INDEX)
 		return trace->texts.items[key->waker_name];
 	VEC_EACH(thread, &trace->threads)
@@ -69,7 +82,7 @@ static void add_row(struct table *table, struct reading *reading, const struct s
 	table_number(table, row->count);
 	table_number(table, row->max_ns);
 	table_number(table, row->queued_ns);
-	table_text(table, sleep_cause_name(key->cause));
+	table_text(table, wait_cause_name(key->cause));
 	table_text(table, call);
 	table_text(table, lock);
 	table_number(table, by_thread ? key->waker_tid : CELL_NULL);
@@ -104,18 +117,18 @@ static int run(const struct command *command, int argc, char **argv)
 	if (error)
 		return conclude(error, EXIT_FAILURE);
 	// --under goes by unwound stacks too, so its function need not have been traced.
-	reading.features |= READ_NO_FUNCTIONS;
+	reading.flags |= READ_NO_FUNCTIONS;
 	if (reading.filter.only.count || reading.filter.never.count)
 		say("in sched, -F and -N change only the stacks outside system calls; choose with --under");
 	AUTO(sleeps_deinit) struct sleeps sleeps;
-	sleeps_init(&sleeps, reading.trace, &reading.filter, NULL);
+	calls_walk(reading.trace, &reading.filter, sleeps_init(&sleeps, reading.trace));
 	reading_begin(&reading, stdout);
 	if (reading.format != OUTPUT_CSV)
 		print_causes(&reading, &sleeps);
+	const char *none =
+		filter_hides_calls(&reading.filter) ? "No time off the CPU matches." : "No thread left the CPU.";
 	if (reading.format == OUTPUT_TEXT)
-		puts(sleeps.rows.count                     ? ""
-		     : filter_hides_calls(&reading.filter) ? "No time off the CPU matches."
-							   : "No thread left the CPU.");
+		puts(sleeps.rows.count ? "" : none);
 	uint64_t shown = MIN(sleeps.rows.count, reading_row_limit(&reading));
 	struct table table;
 	table_begin(&table, reading.format, &reading.json, "sleeps", COLUMNS, ARRAY_SIZE(COLUMNS));
@@ -133,10 +146,15 @@ static int run(const struct command *command, int argc, char **argv)
 	return conclude(NULL, EXIT_FAILURE);
 }
 
-const struct command sched_command = {
+static const struct command SCHED_COMMAND = {
 	.name = "sched",
 	.summary = "Show time off the CPU, by stack, cause and waker",
 	.usage = "weft sched [OPTION...] [TRACE]",
 	.example = "weft sched --thread 'worker*'",
 	.run = run,
+};
+
+const struct command_hooks sched_command_hooks = {
+	.commands = (const struct command *const[]){&SCHED_COMMAND, NULL},
+	.listed_after = "locks",
 };

@@ -1,5 +1,7 @@
 // The scheduler: system calls that sleep, and time off the CPU.
+#include "features/sched/command.h"
 #include "features/sched/points.h"
+#include "features/sched/reading.h"
 #include "features/table.h"
 
 const struct feature sched_feature = {
@@ -9,4 +11,7 @@ const struct feature sched_feature = {
 	.probes = &sched_probe_hooks,
 
 	// Reading
+	.model = &sched_model_hooks,
+	.query = &sched_query_hooks,
+	.commands = &sched_command_hooks,
 };

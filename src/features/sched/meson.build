@@ -2,6 +2,7 @@ sources += files(
   'command.c',
   'feature.c',
   'points.c',
+  'reading.c',
   'sleeps.c',
 )
 agent_sources += files(

@@ -1,14 +1,29 @@
 #include "features/sched/sleeps.h"
 
+#include <string.h>
+
+#include "features/locks/records.h"
+
 enum {
 	// Between the probes' clock and the kernel's.
-	CLOCK_TOLERANCE_NS = 1000
+	CLOCK_TOLERANCE_NS = 1000,
+};
+
+// The system call that a thread is in, or was in last.
+struct system_call {
+	bool is_open, is_under;
+	uint32_t stack, lock, name;
+	uint64_t since_ns;
+};
+
+struct known_call {
+	int64_t id;
+	uint32_t stack; // of the calls up to it that the filters show
 };
 
 struct sleeper {
-	bool in_syscall, is_under;
-	uint32_t stack, lock, call;
-	uint64_t since_ns;
+	struct system_call syscall;
+	VEC(struct known_call) calls; // those that were open when its stack was last needed
 };
 
 struct last_wake {
@@ -16,125 +31,192 @@ struct last_wake {
 	uint64_t time_ns;
 };
 
-const char *sleep_cause_name(enum sleep_cause cause)
+// Returns the stack of a call of the function from that one.
+static uint32_t push_frame(struct sleeps *sleeps, uint32_t stack, uint32_t function)
 {
-	static const char *const names[CAUSE_COUNT] = {"lock",       "idle",      "system call",
-						       "page fault", "preempted", "unknown"};
-	return names[cause];
-}
-
-static uint32_t enter(struct call_visitor *visitor, const struct call *call)
-{
-	struct sleeps *sleeps = (struct sleeps *)visitor;
-	uint64_t key = (uint64_t)call->tag << 32 | call->function;
+	uint64_t key = (uint64_t)stack << 32 | function;
 	uint32_t frame = map_get(&sleeps->frame_by_key, key);
 	if (frame == NO_INDEX) {
-		map_put(&sleeps->frame_by_key, key, frame = (uint32_t)sleeps->frames.count);
-		VEC_PUSH(&sleeps->frames, (struct trace_frame){call->tag + 1, call->function});
+		frame = (uint32_t)sleeps->frames.count;
+		map_put(&sleeps->frame_by_key, key, frame);
+		VEC_PUSH(&sleeps->frames, (struct trace_frame){.caller = stack, .function = function});
 	}
-	return frame;
+	return frame + 1;
+}
+
+// Outside a system call nothing was unwound, so the traced calls stand in. Sleeps are far rarer than calls, so this
+// catches up at each sleep and leaves the calls alone.
+static uint32_t stack_of_calls(struct sleeps *sleeps, const struct event_context *now)
+{
+	struct sleeper *sleeper = &sleeps->sleepers[now->thread];
+	size_t same = MIN(sleeper->calls.count, now->call_count);
+	while (same && sleeper->calls.items[same - 1].id != now->calls[same - 1].id)
+		same--;
+	sleeper->calls.count = same;
+
+	uint32_t stack = same ? VEC_LAST(&sleeper->calls).stack : 0;
+	for (size_t i = same; i < now->call_count; i++) {
+		const struct open_call *call = &now->calls[i];
+		if (call->shown)
+			stack = push_frame(sleeps, stack, call->function);
+		VEC_PUSH(&sleeper->calls, (struct known_call){.id = call->id, .stack = stack});
+	}
+	return stack;
 }
 
 static struct sleep_row *row_for(struct sleeps *sleeps, struct sleep_key key)
 {
+	uint32_t words[sizeof(key) / sizeof(uint32_t)];
+	memcpy(words, &key, sizeof(key));
 	uint64_t hash = 0;
-	for (const uint32_t *word = &key.stack; word < &key.stack + sizeof(key) / sizeof(*word); word++)
-		hash = hash_mix(hash, *word);
+	for (size_t i = 0; i < ARRAY_SIZE(words); i++)
+		hash = hash_mix(hash, words[i]);
 	uint32_t index = map_get(&sleeps->row_by_hash, hash);
 	if (index == NO_INDEX) {
-		map_put(&sleeps->row_by_hash, hash, index = (uint32_t)sleeps->rows.count);
+		index = (uint32_t)sleeps->rows.count;
+		map_put(&sleeps->row_by_hash, hash, index);
 		VEC_PUSH(&sleeps->rows, (struct sleep_row){.key = key});
 	}
 	return &sleeps->rows.items[index];
 }
 
-static struct sleep_key key_of(const struct sleeps *sleeps, const struct event_context *now, struct cursor *more)
+static enum wait_cause cause_of(const struct trace *trace, const struct event *event, const struct system_call *syscall)
+{
+	uint32_t flags = event->kind == EVENT_OFF_CPU ? event->detail : 0;
+	if (flags & OFF_CPU_PREEMPTED)
+		return WAIT_PREEMPTED;
+	if (!syscall->is_open)
+		return flags & OFF_CPU_FAULT ? WAIT_FAULT : WAIT_UNKNOWN;
+	if (syscall->lock == NO_INDEX)
+		return WAIT_SYSCALL;
+	return trace_lock_is_idle(trace, syscall->lock) ? WAIT_IDLE : WAIT_CONTENDED;
+}
+
+// The program's own wake of the lock names the waker where the kernel does not, and gives its stack.
+static void add_lock_waker(const struct sleeps *sleeps, struct sleep_key *key, uint64_t since_ns)
+{
+	const struct last_wake *wake = &sleeps->wakes[key->lock];
+	if (wake->time_ns <= since_ns)
+		return;
+	uint32_t tid = sleeps->trace->threads.items[wake->thread].tid;
+	if (key->waker_tid == NO_INDEX || key->waker_tid == tid) {
+		key->waker_tid = tid;
+		key->waker_stack = wake->stack;
+	}
+}
+
+// `more` is at the event's waker.
+static struct sleep_key key_of(struct sleeps *sleeps, const struct event_context *now, struct cursor more)
 {
 	const struct trace *trace = sleeps->trace;
-	const struct sleeper *sleeper = &sleeps->sleepers[now->thread];
-	uint64_t tid = cursor_uleb(more);
-	uint64_t name = cursor_uleb(more);
-	uint32_t flags = now->event->kind == EVENT_OFF_CPU ? now->event->detail : 0;
+	const struct system_call *syscall = &sleeps->sleepers[now->thread].syscall;
+	uint64_t tid_plus_one = cursor_uleb(&more);
+	uint64_t name_plus_one = cursor_uleb(&more);
 	struct sleep_key key = {
-		.stack = sleeper->in_syscall ? sleeper->stack : now->tag + 1,
-		.cause = flags & OFF_CPU_FAULT ? CAUSE_FAULT : CAUSE_UNKNOWN,
+		.stack = syscall->is_open ? syscall->stack : stack_of_calls(sleeps, now),
+		.cause = cause_of(trace, now->event, syscall),
 		.lock = NO_INDEX,
 		.call = NO_INDEX,
-		.waker_tid = (uint32_t)tid - 1,
-		.waker_name = name <= trace->texts.count ? (uint32_t)name - 1 : NO_INDEX,
+		.waker_tid = (uint32_t)tid_plus_one - 1,
+		.waker_name = name_plus_one <= trace->texts.count ? (uint32_t)name_plus_one - 1 : NO_INDEX,
 	};
-	if (flags & OFF_CPU_PREEMPTED) {
-		key.cause = CAUSE_PREEMPTED;
-	} else if (sleeper->in_syscall) {
-		key.lock = sleeper->lock;
-		key.call = sleeper->call;
-		key.cause = key.lock == NO_INDEX                                   ? CAUSE_SYSCALL
-			    : trace->locks.items[key.lock].kind >= FIRST_IDLE_LOCK ? CAUSE_IDLE
-										   : CAUSE_LOCK;
+	if (syscall->is_open && key.cause != WAIT_PREEMPTED) {
+		key.lock = syscall->lock;
+		key.call = syscall->name;
 	}
-	const struct last_wake *wake = key.lock == NO_INDEX ? NULL : &sleeps->wakes[key.lock];
-	uint32_t wake_tid =
-		wake && wake->time_ns > sleeper->since_ns ? trace->threads.items[wake->thread].tid : NO_INDEX;
-	if (wake_tid != NO_INDEX && (key.waker_tid == NO_INDEX || key.waker_tid == wake_tid)) {
-		key.waker_tid = wake_tid;
-		key.waker_stack = wake->stack;
-	}
+	if (key.lock != NO_INDEX)
+		add_lock_waker(sleeps, &key, syscall->since_ns);
 	return key;
+}
+
+// `more` is at its start. Returns UINT64_MAX if the event does not say.
+static uint64_t read_queued_ns(const struct event_context *now, struct cursor *more)
+{
+	uint64_t ns_plus_one = cursor_uleb(more);
+	if (!ns_plus_one)
+		return UINT64_MAX;
+	// The time in the queue is a sleep's last part, so it is the first to fall outside a window.
+	uint64_t ns = ns_plus_one - 1;
+	uint64_t past_window_ns = now->event->time_ns - MIN(now->time_ns, now->event->time_ns);
+	return MIN(ns - MIN(past_window_ns, ns), now->off_cpu_ns);
+}
+
+static void tell_listener(struct sleeps *sleeps, const struct event_context *now, const struct sleep_key *key,
+			  uint64_t queued_ns)
+{
+	struct wait_listener *listener = sleeps->listener;
+	struct wait wait = {
+		.source = &sleep_wait_source,
+		.task = now->task,
+		.process = now->process,
+		.thread = now->thread,
+		.start_ns = now->time_ns - MIN(now->off_cpu_ns, now->time_ns),
+		.end_ns = now->time_ns,
+		.duration_ns = now->off_cpu_ns,
+		.queued_ns = queued_ns,
+		.cause = key->cause,
+		.reason = key->call == NO_INDEX ? NULL : sleeps->trace->texts.items[key->call],
+		.object = key->lock,
+		.stack = {sleeps->frames.items, key->stack},
+		.waker = {.tid = key->waker_tid,
+			  .time_ns = now->time_ns,
+			  .stack = {sleeps->frames.items, key->waker_stack}},
+		.tag = listener->tag ? listener->tag(listener, now) : 0,
+	};
+	if (queued_ns != UINT64_MAX)
+		wait.waker.time_ns -= MIN(queued_ns, now->time_ns);
+	else if (key->waker_stack)
+		wait.waker.time_ns = MIN(sleeps->wakes[key->lock].time_ns, now->time_ns);
+	if (!listener->hear(listener, &wait))
+		sleeps->visitor.done = true;
 }
 
 static void add_sleep(struct sleeps *sleeps, const struct event_context *now)
 {
-	const struct sleeper *sleeper = &sleeps->sleepers[now->thread];
 	struct cursor more = now->event->more;
-	uint64_t queued = cursor_uleb(&more);
-	// The time in the queue is a sleep's last part, so it is the first to fall outside a window.
-	uint64_t past_window_ns = now->event->time_ns - MIN(now->time_ns, now->event->time_ns);
-	if (queued)
-		queued -= MIN(past_window_ns, queued - 1);
-	struct sleep_key key = key_of(sleeps, now, &more);
+	uint64_t queued_ns = read_queued_ns(now, &more);
+	struct sleep_key key = key_of(sleeps, now, more);
 	struct sleep_row *row = row_for(sleeps, key);
+	bool knows_queue = queued_ns != UINT64_MAX && row->queued_ns != UINT64_MAX;
 	row->count++;
 	row->ns += now->off_cpu_ns;
 	row->max_ns = MAX(row->max_ns, now->off_cpu_ns);
-	struct sleep_row one = {
-		.key = key,
-		.count = 1,
-		.ns = now->off_cpu_ns,
-		.max_ns = now->off_cpu_ns,
-		.queued_ns = queued ? MIN(queued - 1, now->off_cpu_ns) : UINT64_MAX,
-	};
-	one.woken_ns = queued            ? now->time_ns - MIN(one.queued_ns, now->time_ns)
-		       : key.waker_stack ? MIN(sleeps->wakes[key.lock].time_ns, now->time_ns)
-					 : now->time_ns;
-	row->queued_ns = queued && row->queued_ns != UINT64_MAX ? row->queued_ns + one.queued_ns : UINT64_MAX;
-	if (sleeps->listener && !sleeps->listener->hear(sleeps->listener, sleeps, now, &one))
-		sleeps->visitor.done = true;
-	sleeps->outside_calls += now->event->kind == EVENT_OFF_CPU && key.call != NO_INDEX && now->in_window &&
-				 now->event->value > now->time_ns - sleeper->since_ns + CLOCK_TOLERANCE_NS;
+	row->queued_ns = knows_queue ? row->queued_ns + queued_ns : UINT64_MAX;
+	if (sleeps->listener)
+		tell_listener(sleeps, now, &key, queued_ns);
+
+	if (now->event->kind == EVENT_OFF_CPU && key.call != NO_INDEX && now->in_window) {
+		uint64_t in_call_ns = now->time_ns - sleeps->sleepers[now->thread].syscall.since_ns;
+		sleeps->outside_calls += now->event->value > in_call_ns + CLOCK_TOLERANCE_NS;
+	}
 }
 
-static void sight(struct call_visitor *visitor, const struct event_context *now)
+static void on_event(struct call_visitor *visitor, const struct event_context *now)
 {
 	struct sleeps *sleeps = (struct sleeps *)visitor;
+	const struct trace *trace = sleeps->trace;
 	const struct event *event = now->event;
-	struct sleeper *sleeper = &sleeps->sleepers[now->thread];
-	uint32_t lock = trace_lock_in(sleeps->trace, event->value);
-	uint32_t stack = trace_stack_in(sleeps->trace, event->value);
-	if (now->off_cpu_ns && now->shown && (sleeper->in_syscall ? sleeper->is_under : now->is_under))
+	struct system_call *syscall = &sleeps->sleepers[now->thread].syscall;
+	bool is_under = syscall->is_open ? syscall->is_under : now->is_under;
+	if (now->off_cpu_ns && now->shown && is_under)
 		add_sleep(sleeps, now);
+
+	uint32_t lock = trace_lock_in(trace, event->value);
+	uint32_t stack = trace_stack_in(trace, event->value);
 	if (event->kind == EVENT_SYSCALL)
-		*sleeper = (struct sleeper){
-			.in_syscall = true,
+		*syscall = (struct system_call){
+			.is_open = true,
 			.is_under = now->is_under,
 			.stack = stack,
 			.lock = lock,
-			.call = event->detail < sleeps->trace->texts.count ? event->detail : NO_INDEX,
+			.name = event->detail < trace->texts.count ? event->detail : NO_INDEX,
 			.since_ns = event->time_ns,
 		};
 	else if (event->kind != EVENT_OFF_CPU && event->kind != EVENT_STALL)
-		sleeper->in_syscall = false;
+		syscall->is_open = false;
 	if (event->kind == EVENT_LOCK && event->detail == LOCK_WAKES && lock != NO_INDEX)
-		sleeps->wakes[lock] = (struct last_wake){now->thread, stack, event->time_ns};
+		sleeps->wakes[lock] =
+			(struct last_wake){.thread = now->thread, .stack = stack, .time_ns = event->time_ns};
 }
 
 static int compare_rows(const void *left, const void *right)
@@ -144,23 +226,30 @@ static int compare_rows(const void *left, const void *right)
 	return a->ns != b->ns ? COMPARE(b->ns, a->ns) : memcmp(&a->key, &b->key, sizeof(a->key));
 }
 
-void sleeps_init(struct sleeps *sleeps, struct trace *trace, struct filter *filter, struct sleep_listener *listener)
+static void finish(struct call_visitor *visitor, const struct walk_summary *summary)
+{
+	struct sleeps *sleeps = (struct sleeps *)visitor;
+	sleeps->summary = *summary;
+	VEC_SORT(&sleeps->rows, compare_rows);
+}
+
+struct call_visitor *sleeps_init(struct sleeps *sleeps, const struct trace *trace)
 {
 	*sleeps = (struct sleeps){
-		.visitor = {.enter = enter, .sight = sight},
+		.visitor = {.on_event = on_event, .finish = finish},
 		.trace = trace,
 		.sleepers = NEW_ARRAY(struct sleeper, trace->threads.count),
-		.wakes = NEW_ARRAY(struct last_wake, trace->locks.count),
-		.listener = listener,
+		.wakes = NEW_ARRAY(struct last_wake, trace_locks(trace)->count),
 	};
 	VEC_EACH(frame, &trace->frames)
 		VEC_PUSH(&sleeps->frames, *frame);
-	sleeps->summary = calls_walk(trace, filter, &sleeps->visitor);
-	VEC_SORT(&sleeps->rows, compare_rows);
+	return &sleeps->visitor;
 }
 
 void sleeps_deinit(struct sleeps *sleeps)
 {
+	for (size_t i = 0; i < sleeps->trace->threads.count; i++)
+		VEC_FREE(&sleeps->sleepers[i].calls);
 	VEC_FREE(&sleeps->frames);
 	VEC_FREE(&sleeps->rows);
 	map_deinit(&sleeps->frame_by_key);
@@ -168,3 +257,33 @@ void sleeps_deinit(struct sleeps *sleeps)
 	free(sleeps->sleepers);
 	free(sleeps->wakes);
 }
+
+static bool has_sleeps(const struct trace *trace)
+{
+	return trace->start.features & RECORDED_SCHED;
+}
+
+static struct call_visitor *create_source(struct trace *trace, struct filter *filter, struct wait_listener *listener)
+{
+	(void)filter;
+	struct sleeps *sleeps = NEW(struct sleeps);
+	sleeps_init(sleeps, trace);
+	sleeps->listener = listener;
+	return &sleeps->visitor;
+}
+
+static void destroy_source(struct call_visitor *visitor)
+{
+	sleeps_deinit((struct sleeps *)visitor);
+	free(visitor);
+}
+
+const struct wait_source sleep_wait_source = {
+	.level = WAIT_LEVEL_KERNEL,
+	.is_in = has_sleeps,
+	.what = "time off the CPU",
+	.time_name = "off_cpu",
+	.create = create_source,
+	.destroy = destroy_source,
+	.name_object = lock_name,
+};

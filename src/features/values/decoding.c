@@ -2,8 +2,6 @@
 
 #include <stdio.h>
 
-#include "features/values/format.h"
-
 static uint64_t extend(uint64_t word, const struct trace_parameter *parameter)
 {
 	return extend_bytes(word, parameter->size, parameter->type == VALUE_SIGNED);
@@ -29,54 +27,69 @@ static double real_of(uint64_t bits, unsigned size)
 
 static const char *name_of(const struct trace *trace, const struct trace_parameter *parameter, uint64_t number)
 {
-	struct trace_range range = parameter->enumeration ? trace->enumerations.items[parameter->enumeration - 1]
-							  : (struct trace_range){0};
+	if (!parameter->enumeration)
+		return NULL;
+	const struct value_records *records = trace_values(trace);
+	struct trace_range range = records->enumerations.items[parameter->enumeration - 1];
 	for (uint32_t i = range.first; i < range.first + range.count; i++)
-		if (extend(trace->enumerators.items[i].value, parameter) == number)
-			return trace->enumerators.items[i].name;
+		if (extend(records->enumerators.items[i].value, parameter) == number)
+			return records->enumerators.items[i].name;
 	return NULL;
 }
 
-static struct value value_read(const struct trace *trace, struct captured captured,
-			       const struct trace_parameter *parameter)
+// What the agent found through a word.
+struct read {
+	enum read_state state;
+	const char *bytes;
+	size_t size;
+};
+
+// Returns false if there is none for that word.
+static bool find_read(struct cursor *reads, unsigned word, struct read *found)
 {
-	struct value value = {.type = parameter->type};
-	struct cursor *bytes = &captured.bytes;
-	if (!parameter->type || parameter->word >= captured.word_count)
-		return (struct value){.type = VALUE_UNKNOWN};
-	for (uint64_t i = 0; i < captured.word_count && !bytes->failed; i++) {
-		uint64_t word = (uint64_t)cursor_sleb(bytes);
-		value.number = i == parameter->word ? extend(word, parameter) : value.number;
+	while (cursor_left(reads)) {
+		uint8_t head = cursor_u8(reads);
+		found->state = head & 3;
+		found->size = cursor_unsigned(reads, READ_HEADER_SIZE - 1);
+		found->bytes = (const char *)cursor_take(reads, found->size);
+		if (head >> 2 == word)
+			return true;
 	}
-	bool was_read = false;
-	while (cursor_left(bytes) && !was_read) {
-		uint8_t head = cursor_u8(bytes);
-		uint8_t state = head & 3;
-		size_t size = cursor_unsigned(bytes, READ_HEADER_SIZE - 1);
-		const char *text = (const char *)cursor_take(bytes, size);
-		if (!(was_read = head >> 2 == parameter->word))
-			continue;
-		if (state == READ_MISSING)
-			cursor_fail(bytes);
-		if (value.type == VALUE_STRING && state <= READ_CUT)
-			value = (struct value){
-				.type = VALUE_STRING,
-				.number = value.number,
-				.text = text,
-				.size = size,
-				.cut = state == READ_CUT,
-			};
-	}
-	if (bytes->failed || (value.type == VALUE_STRING && !was_read))
-		return (struct value){.type = VALUE_UNKNOWN};
-	value.real = value.type == VALUE_FLOAT ? real_of(value.number, parameter->size) : 0;
-	value.name = name_of(trace, parameter, value.number);
-	return value;
+	return false;
 }
 
-struct value value_at(const struct trace *trace, struct captured captured, struct trace_range parameters, size_t number)
+struct datum value_decode(const struct trace *trace, struct payload payload, const struct trace_parameter *parameter)
 {
-	return number < parameters.count
-		       ? value_read(trace, captured, &trace->parameters.items[parameters.first + number])
-		       : (struct value){.type = VALUE_UNKNOWN};
+	static const enum datum_type types[VALUE_TYPE_COUNT] = {
+		[VALUE_SIGNED] = DATUM_SIGNED, [VALUE_UNSIGNED] = DATUM_UNSIGNED, [VALUE_POINTER] = DATUM_POINTER,
+		[VALUE_BOOL] = DATUM_BOOL,     [VALUE_FLOAT] = DATUM_FLOAT,       [VALUE_STRING] = DATUM_STRING,
+		[VALUE_LENGTH] = DATUM_LENGTH, [VALUE_HEX] = DATUM_HEX,
+	};
+	const struct datum unknown = {.type = DATUM_UNKNOWN};
+	if (parameter->type == VALUE_UNKNOWN || parameter->word >= payload.word_count)
+		return unknown;
+
+	struct datum datum = {.type = types[parameter->type]};
+	struct cursor *bytes = &payload.bytes;
+	for (uint64_t i = 0; i < payload.word_count && !bytes->failed; i++) {
+		uint64_t word = (uint64_t)cursor_sleb(bytes);
+		if (i == parameter->word)
+			datum.number = extend(word, parameter);
+	}
+	struct read read;
+	bool was_read = find_read(bytes, parameter->word, &read);
+	if (bytes->failed || (was_read && read.state == READ_MISSING))
+		return unknown;
+
+	if (datum.type == DATUM_STRING && !was_read)
+		return unknown;
+	if (datum.type == DATUM_STRING && read.state != READ_FAILED) {
+		datum.text = read.bytes;
+		datum.size = read.size;
+		datum.cut = read.state == READ_CUT;
+	}
+	if (datum.type == DATUM_FLOAT)
+		datum.real = real_of(datum.number, parameter->size);
+	datum.name = name_of(trace, parameter, datum.number);
+	return datum;
 }

@@ -1,6 +1,9 @@
 // Values: arguments, results and static probes, and the conditions on them.
 #include "features/table.h"
 #include "features/values/points.h"
+#include "features/values/reading.h"
+#include "features/values/records.h"
+#include "features/values/sql.h"
 
 const struct feature values_feature = {
 	.name = "values",
@@ -9,4 +12,9 @@ const struct feature values_feature = {
 	.probes = &value_probe_hooks,
 
 	// Reading
+	.trace = &values_trace_hooks,
+	.model = &values_model_hooks,
+	.present = &values_present_hooks,
+	.query = &values_query_hooks,
+	.commands = &values_command_hooks,
 };

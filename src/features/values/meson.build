@@ -4,16 +4,18 @@ sources += files(
   'dwarf_types.c',
   'feature.c',
   'format.c',
-  'hits.c',
   'options.c',
   'placing.c',
   'plan.c',
   'points.c',
+  'reading.c',
+  'records.c',
   'request.c',
   'signature.c',
+  'sql.c',
   'static_probes.c',
-  'text.c',
 )
 agent_sources += files(
   'agent.c',
 )
+feature_scripts += files('viewer.js')

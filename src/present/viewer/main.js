@@ -5,10 +5,8 @@ const views = [
   { key: "flame", title: "Flame graph", build: flameView },
   { key: "functions", title: "Functions", build: functionsView },
   { key: "timeline", title: "Timeline", build: timelineView },
-  data.locks && { key: "locks", title: "Locks", build: locksView },
-  data.gc?.cycles.length > 0 && { key: "collections", title: "Collections", build: collectionsView },
-  data.crossings?.length > 0 && { key: "cgo", title: "cgo", build: cgoView },
-].filter(Boolean);
+  ...fromFeatures("views"),
+];
 const main = document.querySelector("main");
 let current;
 

@@ -1,64 +1,5 @@
 // The first view: what stands out, and then the rest in brief. A finding is the content of a list item, or false.
 
-function deadlockFinding() {
-  const cycle = data.locks?.deadlocks[0];
-  return (
-    cycle && [
-      element("strong", "Deadlock: "),
-      cycle.map((edge) => `thread ${edge.tid} holds ${edge.held} and waits for ${edge.taken}`).join("; "),
-      ". ",
-      link("locks", "See the stacks"),
-    ]
-  );
-}
-
-function orderFinding() {
-  const cycle = data.locks?.order_cycles[0];
-  return (
-    cycle && [
-      element("span.name", cycle.join(", ")),
-      " are taken in a cycle, which can deadlock. ",
-      link("locks", "See the stacks"),
-    ]
-  );
-}
-
-function contentionFinding() {
-  const lock = data.locks?.locks[0];
-  return (
-    lock?.wait_ns > (data.to_ns - data.from_ns) / 100 && [
-      element("span.name", lock.name),
-      ` was waited for ${duration(lock.wait_ns)} in all, and ${duration(lock.wait_max_ns)} at most. `,
-      link("locks", "See who held it"),
-    ]
-  );
-}
-
-function pauseFinding() {
-  const cycle = largestBy(data.gc?.cycles ?? [], (row) => row.pause_ns);
-  return (
-    cycle?.pause_ns >= 1e6 && [
-      `A collection stopped the world for ${duration(cycle.pause_ns)}. `,
-      link("collections", "See the collections"),
-    ]
-  );
-}
-
-function suspensionFinding() {
-  const worst = data.gc?.goroutines[0];
-  return (
-    worst?.longest_suspend_ns >= 1e6 && [
-      "The collector waited up to ",
-      duration(worst.longest_suspend_ns),
-      " to suspend ",
-      goroutineName(worst),
-      worst.blocked_in.length > 0 && [", held up in ", element("span.name", worst.blocked_in[0].name)],
-      ". ",
-      link("collections", "See the collections"),
-    ]
-  );
-}
-
 // One slow call makes its callers slow too, so a call that lies around or inside one that is listed is not.
 function outlierFindings() {
   const found = [];
@@ -127,12 +68,11 @@ function sentence(text) {
 }
 
 function summaryView() {
-  const alarms = [deadlockFinding(), ...data.caveats.map((text) => `Note: ${text}.`), orderFinding()];
+  const find = (list) => fromFeatures(list).map((finding) => finding());
+  const alarms = [...find("alarms"), ...data.caveats.map((text) => `Note: ${text}.`), ...find("warnings")];
   const findings = [
     data.snapshot && `This snapshot was taken because ${data.snapshot}.`,
-    contentionFinding(),
-    suspensionFinding(),
-    pauseFinding(),
+    ...find("findings"),
     ...outlierFindings(),
     hotFinding(),
     sleepFinding(),
@@ -147,8 +87,7 @@ function summaryView() {
     ["Calls", count(data.calls)],
     ["Functions", count(data.functions_called)],
     ["Threads", count(data.threads)],
-    data.goroutines > 0 && ["Goroutines", count(data.goroutines)],
-    data.gc && ["Collections", count(data.gc.cycle_count)],
+    ...fromFeatures("facts"),
   ];
   const hottest = [...data.functions].sort((a, b) => b.self_ns - a.self_ns).slice(0, 10);
   const node = element(
@@ -160,7 +99,7 @@ function summaryView() {
       element("h2", "The recording"),
       element(
         "dl.facts",
-        facts.filter(Boolean).map(([title, value]) => element("div", element("dt", title), element("dd", value))),
+        facts.map(([title, value]) => element("div", element("dt", title), element("dd", value))),
       ),
       element(
         "p.faint",

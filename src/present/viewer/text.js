@@ -1,4 +1,4 @@
-// The trace's data, and numbers and names as people read them. src/export/page*.c write the data.
+// The trace's data, and numbers and names as people read them. present/page*.c write the data.
 
 async function unpack(base64) {
   const text = atob(base64);

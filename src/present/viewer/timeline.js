@@ -1,24 +1,20 @@
-// Threads and goroutines over time. The numbers here are those of src/export/scene.h.
+// Threads and other tasks over time. The numbers here are those of present/span.h.
 
-const [PROCESS, THREAD, GOROUTINE] = [0, 1, 2];
-const [OFF_CPU, RUNNING] = [3, 4];
+const [PROCESS, THREAD, RUNTIME_TASK] = [0, 1, 2];
+const [CALL, INHERITED, WAIT, OFF_CPU, RUNNING, RUNNABLE, BLOCKED, SUSPENSION, PHASE, PAUSE, INSTANT, NOTICE] =
+  Array(12).keys();
 const IS_SLOWEST = 16;
 const MAX_ARROWS = 150;
-// What each kind of span is, with its hue and saturation. A call has its name's.
-const KINDS = [
-  ["call"],
-  ["call, inherited from the parent process"],
-  ["wait for a lock", 2, 90],
-  ["off the CPU", 220, 12],
-  ["running", 140, 50],
-  ["ready to run", 45, 90],
-  ["blocked", 220, 12],
-  ["for the collector", 285, 65],
-  ["collection", 285, 65],
-  ["pause", 2, 90],
-  ["static probe", 200, 90],
-  ["notice", 2, 90],
-];
+// What each kind of span is, with its hue and saturation. A call has its name's. Features add their own kinds.
+const KINDS = {
+  [CALL]: ["call"],
+  [INHERITED]: ["call, inherited from the parent process"],
+  [OFF_CPU]: ["off the CPU", 220, 12],
+  [RUNNING]: ["running", 140, 50],
+  [RUNNABLE]: ["ready to run", 45, 90],
+  [BLOCKED]: ["blocked", 220, 12],
+  [NOTICE]: ["notice", 2, 90],
+};
 const NO_BARS = { starts: [], ends: [], names: [] };
 
 // For each function that has one here, its row and index.
@@ -47,11 +43,12 @@ function unpackRow(numbers) {
 
 // Roughly, its time on a CPU.
 function workOf(track, row) {
-  const sign = (kind) => (kind === RUNNING || (!kind && track.owner !== GOROUTINE) ? 1 : kind === OFF_CPU ? -1 : 0);
+  const isWork = (kind) => kind === RUNNING || (kind === CALL && track.owner !== RUNTIME_TASK);
+  const sign = (kind) => (kind === OFF_CPU ? -1 : Number(isWork(kind)));
   return row.kinds.reduce((sum, kind, index) => sum + sign(kind) * (row.ends[index] - row.starts[index]), 0);
 }
 
-// A group is a process, a thread, a goroutine or a coroutine, with the rows of all its tracks.
+// A group is a process, a thread, a runtime's task or a coroutine, with the rows of all its tracks.
 function unpackGroups() {
   const groups = new Map();
   for (const track of data.tracks) {

@@ -1,92 +1,4 @@
-// Locks, collections and cgo. Their data is the JSON of the commands of those names.
-
-const DETAILED_LOCKS = 5;
-
-function funnel(lock) {
-  const steps = [
-    ["Taken", lock.acquisitions],
-    ["Contended", lock.contended],
-    ["Futex waits", lock.futex_waits],
-    ["Really slept", lock.slept],
-  ].filter(([, number]) => number !== null);
-  const most = Math.max(...steps.map(([, number]) => number));
-  return element(
-    "div.funnel",
-    steps.map(([title, number]) => [element("span", title), element("b", count(number)), meter(number, most)]),
-  );
-}
-
-function lockDetails(lock) {
-  const roles = [["Waited", lock.waiters], lock.holders.length ? ["Held", lock.holders] : ["Woke", lock.wakers]];
-  return [
-    element("h2", element("span.name", lock.name)),
-    funnel(lock),
-    table(
-      [
-        ["", (row) => row.role, "text"],
-        ["Time", (row) => duration(row.ns)],
-        ["Times", (row) => count(row.count)],
-        ["Stack, innermost first", (row) => element("span.name", row.where), "text"],
-      ],
-      roles.flatMap(([role, tallies]) => tallies.slice(0, 3).map((tally) => ({ role, ...tally }))),
-    ),
-  ];
-}
-
-function edgeTable(title, edges) {
-  return [
-    element("h2", title),
-    table(
-      [
-        ["Thread", (edge) => edge.tid],
-        ["Holding", (edge) => element("span.name", edge.held), "text"],
-        ["Wants", (edge) => element("span.name", edge.taken), "text"],
-        ["Stack, innermost first", (edge) => element("span.name", edge.where), "text"],
-      ],
-      edges,
-    ),
-  ];
-}
-
-function locksView() {
-  const { locks, idle, deadlocks, order_cycles: cycles, order_edges: edges } = data.locks;
-  const columns = [
-    ["Lock", (lock) => element("span.name", lock.name), "text"],
-    ["Kind", (lock) => lock.kind, "text"],
-    ...[
-      ["Taken", "acquisitions"],
-      ["Contended", "contended"],
-      ["Futex waits", "futex_waits"],
-      ["Really slept", "slept"],
-    ].map(([title, key]) => [title, (lock) => count(lock[key])]),
-    ...[
-      ["Waited", "wait_ns"],
-      ["p99 wait", "wait_p99_ns"],
-      ["Held", "hold_ns"],
-    ].map(([title, key]) => [title, (lock) => duration(lock[key])]),
-  ];
-  const edgesOf = (cycle) =>
-    cycle.map((held, i) => {
-      const taken = cycle[(i + 1) % cycle.length];
-      return edges.find((edge) => edge.held === held && edge.taken === taken);
-    });
-  const node = element(
-    "section",
-    element(
-      "div.page",
-      deadlocks.slice(0, DETAILED_LOCKS).map((cycle) => edgeTable("Deadlock when the recording ended", cycle)),
-      cycles.slice(0, DETAILED_LOCKS).map((cycle) => edgeTable("Taken in a cycle, which can deadlock", edgesOf(cycle))),
-      locks
-        .slice(0, DETAILED_LOCKS)
-        .filter((lock) => lock.waiters.length)
-        .map(lockDetails),
-      element("h2", "Locks, by time waited"),
-      locks.length ? table(columns, locks) : element("p", "No locks were taken."),
-      idle.length > 0 && [element("h2", "Idle waits, which are not contention"), table(columns, idle)],
-    ),
-  );
-  return { node };
-}
+// The views of collections and of cgo. Their data is the JSON of `weft gc` and `weft cgo`.
 
 function goroutineName(row) {
   const labels = Object.entries(row.labels).map(([key, value]) => `${key}=${value}`);
@@ -183,3 +95,44 @@ function cgoView() {
     ),
   };
 }
+
+function pauseFinding() {
+  const cycle = largestBy(data.gc?.cycles ?? [], (row) => row.pause_ns);
+  return (
+    cycle?.pause_ns >= 1e6 && [
+      `A collection stopped the world for ${duration(cycle.pause_ns)}. `,
+      link("collections", "See the collections"),
+    ]
+  );
+}
+
+function suspensionFinding() {
+  const worst = data.gc?.goroutines[0];
+  return (
+    worst?.longest_suspend_ns >= 1e6 && [
+      "The collector waited up to ",
+      duration(worst.longest_suspend_ns),
+      " to suspend ",
+      goroutineName(worst),
+      worst.blocked_in.length > 0 && [", held up in ", element("span.name", worst.blocked_in[0].name)],
+      ". ",
+      link("collections", "See the collections"),
+    ]
+  );
+}
+
+KINDS[SUSPENSION] = ["for the collector", 285, 65];
+KINDS[PHASE] = ["collection", 285, 65];
+KINDS[PAUSE] = ["pause", 2, 90];
+
+features.push({
+  views: [
+    data.gc?.cycles.length > 0 && { key: "collections", title: "Collections", build: collectionsView },
+    data.crossings?.length > 0 && { key: "cgo", title: "cgo", build: cgoView },
+  ],
+  findings: [suspensionFinding, pauseFinding],
+  facts: [
+    data.goroutines > 0 && ["Goroutines", count(data.goroutines)],
+    data.gc && ["Collections", count(data.gc.cycle_count)],
+  ],
+});

@@ -1,0 +1,28 @@
+// What the commands that read a trace ask of features.
+#pragma once
+
+#include "cli/command.h"
+#include "model/pass.h"
+
+struct reading;
+
+typedef VEC(struct option_spec) filter_option_vec;
+
+struct command_hooks {
+	// Its own commands, with NULL after them, and the name of the one that help lists just before them: the core's
+	// or an earlier feature's.
+	const struct command *const *commands;
+	const char *listed_after;
+
+	// Appends options that set the filter, for every command that has filters.
+	void (*add_filters)(filter_option_vec *options, struct filter *filter);
+
+	// Returns NULL, or a caveat if the recording kept only the calls that met some condition of the feature's.
+	const char *(*describe_condition)(const struct trace *trace);
+
+	// For its results in the viewer's data. The first adds visitors to the pass and returns its state, or NULL if
+	// the trace has nothing for it. Once the pass has run, the second adds to the open JSON result and frees that
+	// state.
+	void *(*begin_section)(struct pass *pass);
+	void (*write_section)(struct reading *reading, void *state);
+};

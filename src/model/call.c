@@ -1,0 +1,28 @@
+#include "model/call.h"
+
+const char *outcome_name(enum outcome outcome)
+{
+	static const char *const names[OUTCOME_COUNT] = {"returned", "estimated", "unwound", "unfinished"};
+	return names[outcome];
+}
+
+const char *demotion_name(enum demotion demotion)
+{
+	static const char *const names[] = {NULL, "counted", "unpatched"};
+	return names[demotion];
+}
+
+struct payload call_entry_payload(const struct call_payloads *payloads)
+{
+	if (!payloads)
+		return (struct payload){0};
+	return (struct payload){payloads->entry_words, cursor_over(payloads->bytes.items, payloads->entry_size)};
+}
+
+struct payload call_exit_payload(const struct call_payloads *payloads)
+{
+	size_t size = payloads ? payloads->bytes.count - payloads->entry_size : 0;
+	if (!size)
+		return (struct payload){0};
+	return (struct payload){payloads->exit_words, cursor_over(payloads->bytes.items + payloads->entry_size, size)};
+}
