@@ -14,10 +14,12 @@ void binary_release_pages(const struct binary *binary, const void *bytes, size_t
 		WORTH_IT = 4 << 20
 	};
 	uint64_t start = align_up((uintptr_t)bytes, MACHINE_PAGE_SIZE);
+	uint64_t end = align_down((uintptr_t)bytes + size, MACHINE_PAGE_SIZE);
 	// libelf reads a file that it cannot map into memory of its own, which starts on no page.
-	if (size >= WORTH_IT && (uintptr_t)binary->bytes % MACHINE_PAGE_SIZE == 0 &&
-	    (uintptr_t)bytes - (uintptr_t)binary->bytes < binary->size)
-		madvise((void *)start, align_down((uintptr_t)bytes + size, MACHINE_PAGE_SIZE) - start, MADV_DONTNEED);
+	bool is_mapped = (uintptr_t)binary->bytes % MACHINE_PAGE_SIZE == 0;
+	bool is_in_file = (uintptr_t)bytes - (uintptr_t)binary->bytes < binary->size;
+	if (size >= WORTH_IT && is_mapped && is_in_file)
+		madvise((void *)start, end - start, MADV_DONTNEED);
 }
 
 struct cursor binary_at(const struct binary *binary, uint64_t address)
@@ -32,8 +34,10 @@ struct cursor binary_at(const struct binary *binary, uint64_t address)
 
 uint64_t binary_dynamic_value(const struct binary *binary, uint64_t tag, uint64_t absent)
 {
-	struct cursor entries = binary_at(binary, binary->dynamic_address ? binary->dynamic_address : UINT64_MAX);
-	for (uint64_t found; (found = cursor_u64(&entries)) != DT_NULL;) {
+	if (!binary->dynamic_address)
+		return absent;
+	struct cursor entries = binary_at(binary, binary->dynamic_address);
+	for (uint64_t found = cursor_u64(&entries); found != DT_NULL; found = cursor_u64(&entries)) {
 		uint64_t value = cursor_u64(&entries);
 		if (found == tag)
 			return value;

@@ -46,15 +46,19 @@ static void identify(struct binary *binary)
 // A file's times change by the tick, so one that was written just now may yet change unnoticed.
 static bool is_fresh(const struct binary *binary)
 {
-	const int64_t tick_ns = 20 * NS_PER_MS, coarse_tick_ns = 2 * NS_PER_S;
+	enum {
+		LONG_AGO_S = 10
+	};
 	struct stat file;
 	struct timespec now;
 	clock_gettime(CLOCK_REALTIME, &now);
 	if (fstat(binary->fd, &file))
 		return true;
-	int64_t age_s = now.tv_sec - file.st_ctim.tv_sec,
-		age_ns = MAX(MIN(age_s, 10), -10) * (int64_t)NS_PER_S + now.tv_nsec - file.st_ctim.tv_nsec;
-	return llabs(age_ns) < (file.st_ctim.tv_nsec ? tick_ns : coarse_tick_ns);
+	// Some file systems keep no fractions of a second.
+	int64_t tick_ns = file.st_ctim.tv_nsec ? 20 * NS_PER_MS : 2 * NS_PER_S;
+	int64_t age_s = MAX(MIN(now.tv_sec - file.st_ctim.tv_sec, LONG_AGO_S), -LONG_AGO_S);
+	int64_t age_ns = age_s * (int64_t)NS_PER_S + now.tv_nsec - file.st_ctim.tv_nsec;
+	return llabs(age_ns) < tick_ns;
 }
 
 bool cached_load(struct binary *binary)
@@ -84,17 +88,20 @@ bool cached_load(struct binary *binary)
 
 void cached_save(const struct binary *binary)
 {
+	if (!binary->cache)
+		return;
 	AUTO_VEC byte_vec names = {0};
 	struct file_map maps[2];
 	find_maps(binary, maps);
 	VEC_EACH(symbol, &binary->symbols)
 		if (!map_holding(maps, symbol->name))
 			bytes_string(&names, symbol->name);
-	const struct cache_part parts[PART_COUNT] = {{binary->symbols.items, VEC_BYTES(&binary->symbols)},
-						     {binary->frames.items, VEC_BYTES(&binary->frames)},
-						     {binary->functions.items, VEC_BYTES(&binary->functions)},
-						     {maps, sizeof(maps)},
-						     {names.items, names.count}};
-	if (binary->cache)
-		cache_write(binary->cache, binary->key, parts, PART_COUNT);
+	const struct cache_part parts[PART_COUNT] = {
+		[PART_SYMBOLS] = {binary->symbols.items, VEC_BYTES(&binary->symbols)},
+		[PART_FRAMES] = {binary->frames.items, VEC_BYTES(&binary->frames)},
+		[PART_FUNCTIONS] = {binary->functions.items, VEC_BYTES(&binary->functions)},
+		[PART_MAPS] = {maps, sizeof(maps)},
+		[PART_NAMES] = {names.items, names.count},
+	};
+	cache_write(binary->cache, binary->key, parts, PART_COUNT);
 }

@@ -36,14 +36,22 @@ static struct error *add_segment(struct binary *binary, const GElf_Phdr *header)
 {
 	if (header->p_offset > binary->size || header->p_filesz > binary->size - header->p_offset)
 		return error_create("%s is cut short: a segment lies past the end of the file", binary->path);
-	if (header->p_vaddr >= MACHINE_ADDRESS_LIMIT || header->p_memsz >= MACHINE_ADDRESS_LIMIT ||
-	    header->p_filesz > header->p_memsz || (binary->segments.count && header->p_vaddr < binary->end))
+	bool fits_memory = header->p_vaddr < MACHINE_ADDRESS_LIMIT && header->p_memsz < MACHINE_ADDRESS_LIMIT;
+	bool overlaps = binary->segments.count && header->p_vaddr < binary->end;
+	if (!fits_memory || overlaps || header->p_filesz > header->p_memsz)
 		return error_create("%s is damaged: its segments overlap or lie outside memory", binary->path);
 	if (!binary->segments.count)
 		binary->start = align_down(header->p_vaddr, MACHINE_PAGE_SIZE);
 	binary->end = header->p_vaddr + header->p_memsz;
-	VEC_PUSH(&binary->segments, (struct segment){header->p_vaddr, header->p_offset, header->p_filesz,
-						     header->p_memsz, header->p_flags & PF_X, header->p_flags & PF_W});
+	struct segment segment = {
+		.address = header->p_vaddr,
+		.file_offset = header->p_offset,
+		.file_size = header->p_filesz,
+		.memory_size = header->p_memsz,
+		.executable = header->p_flags & PF_X,
+		.writable = header->p_flags & PF_W,
+	};
+	VEC_PUSH(&binary->segments, segment);
 	return NULL;
 }
 
@@ -114,7 +122,8 @@ static void add_code_range(struct binary *binary, uint64_t start, uint64_t size,
 		uint64_t offset = start - segment->address;
 		bool inside = offset < segment->file_size && size <= segment->file_size - offset;
 		if (segment->executable && inside && size && start >= binary->code_end) {
-			VEC_PUSH(&binary->code, (struct code_range){start, start + size, linkage});
+			VEC_PUSH(&binary->code,
+				 (struct code_range){.start = start, .end = start + size, .linkage = linkage});
 			binary->code_start = binary->code.items[0].start;
 			binary->code_end = start + size;
 		}

@@ -46,20 +46,30 @@ static void add_start(struct binary *binary, struct function function)
 	VEC_PUSH(&binary->functions, function);
 }
 
+static void add_frame_start(struct binary *binary, const struct frame_start *start)
+{
+	add_start(binary,
+		  (struct function){
+			  .address = start->address, .size = start->size, .symbol = NO_INDEX, .frame = start->frame});
+}
+
 static void merge_starts(struct binary *binary, const frame_start_vec *starts)
 {
 	VEC_RESERVE(&binary->functions, starts->count + binary->symbols.count);
 	size_t next = 0;
-	for (uint32_t i = 0; i <= binary->symbols.count; i++) {
-		const struct symbol *symbol = i < binary->symbols.count ? &binary->symbols.items[i] : NULL;
-		for (; next < starts->count && (!symbol || starts->items[next].address <= symbol->address); next++)
-			add_start(binary, (struct function){starts->items[next].address, starts->items[next].size,
-							    .symbol = NO_INDEX, .frame = starts->items[next].frame});
-		bool first = symbol && (i == 0 || symbol[-1].address != symbol->address);
-		if (first && symbol->kind != SYMBOL_DATA && !binary_code_range(binary, symbol->address)->linkage)
-			add_start(binary,
-				  (struct function){symbol->address, symbol->size, .symbol = i, .frame = NO_INDEX});
+	for (uint32_t i = 0; i < binary->symbols.count; i++) {
+		const struct symbol *symbol = &binary->symbols.items[i];
+		for (; next < starts->count && starts->items[next].address <= symbol->address; next++)
+			add_frame_start(binary, &starts->items[next]);
+		bool is_alias = i > 0 && symbol[-1].address == symbol->address;
+		if (is_alias || symbol->kind == SYMBOL_DATA || binary_code_range(binary, symbol->address)->linkage)
+			continue;
+		add_start(binary,
+			  (struct function){
+				  .address = symbol->address, .size = symbol->size, .symbol = i, .frame = NO_INDEX});
 	}
+	for (; next < starts->count; next++)
+		add_frame_start(binary, &starts->items[next]);
 }
 
 static bool is_fragment(const struct binary *binary, const struct function *function)
@@ -102,13 +112,14 @@ static uint64_t blob_end(const struct binary *binary, const struct symbol *label
 
 static void find_blobs(struct binary *binary)
 {
+	function_vec *functions = &binary->functions;
 	VEC_EACH(label, &binary->symbols) {
 		if (label->kind != SYMBOL_LABEL)
 			continue;
-		size_t at = COUNT_UP_TO(binary->functions.items, binary->functions.count, address, label->address - 1);
-		for (uint64_t end = blob_end(binary, label, at);
-		     at < binary->functions.count && binary->functions.items[at].address < end; at++)
-			binary->functions.items[at].in_blob = true;
+		size_t first = COUNT_UP_TO(functions->items, functions->count, address, label->address - 1);
+		uint64_t end = blob_end(binary, label, first);
+		for (size_t i = first; i < functions->count && functions->items[i].address < end; i++)
+			functions->items[i].in_blob = true;
 	}
 }
 
@@ -117,21 +128,26 @@ struct loading {
 	frame_start_vec starts;
 };
 
+static void load_frames(struct binary *binary, frame_start_vec *starts)
+{
+	eh_frame_load(binary);
+	VEC_RESERVE(starts, binary->frames.count);
+	for (uint32_t i = 0; i < binary->frames.count; i++) {
+		const struct frame *frame = &binary->frames.items[i];
+		VEC_PUSH(starts, (struct frame_start){.address = frame->address, .frame = i, .size = frame->size});
+	}
+	VEC_SORT_BY_KEY(starts, compare_starts);
+}
+
+// Symbols and unwind entries are read at the same time.
 static void load_part(void *context, size_t part, size_t end)
 {
 	(void)end;
 	struct loading *loading = context;
-	struct binary *binary = loading->binary;
-	if (part == 0) {
-		symbols_load(binary);
-		return;
-	}
-	eh_frame_load(binary);
-	VEC_RESERVE(&loading->starts, binary->frames.count);
-	for (uint32_t i = 0; i < binary->frames.count; i++)
-		VEC_PUSH(&loading->starts,
-			 (struct frame_start){binary->frames.items[i].address, i, binary->frames.items[i].size});
-	VEC_SORT_BY_KEY(&loading->starts, compare_starts);
+	if (part == 0)
+		symbols_load(loading->binary);
+	else
+		load_frames(loading->binary, &loading->starts);
 }
 
 static void find_functions(struct binary *binary)

@@ -7,6 +7,30 @@
 #include "code/sequences.h"
 #include "code/symbols.h"
 
+// DT_RELRSZ and DT_RELR, which older C libraries do not define.
+enum {
+	TAG_PACKED_SIZE = 35,
+	TAG_PACKED = 36,
+};
+
+struct relocation {
+	uint64_t slot, addend;
+	uint32_t type, symbol;
+};
+
+// Returns false at the end of the table.
+static bool take_relocation(struct cursor *entries, struct relocation *relocation)
+{
+	if (cursor_left(entries) < sizeof(Elf64_Rela))
+		return false;
+	relocation->slot = cursor_u64(entries);
+	uint64_t info = cursor_u64(entries);
+	relocation->type = ELF64_R_TYPE(info);
+	relocation->symbol = ELF64_R_SYM(info);
+	relocation->addend = cursor_u64(entries);
+	return true;
+}
+
 struct span {
 	uint64_t start, size;
 };
@@ -44,20 +68,24 @@ static void read_explicit(struct reading *reading, struct cursor entries)
 {
 	struct binary *binary = reading->binary;
 	struct dynamic_table table = dynamic_table_of(binary);
-	while (cursor_left(&entries) >= sizeof(Elf64_Rela)) {
-		uint64_t slot = cursor_u64(&entries), info = cursor_u64(&entries), addend = cursor_u64(&entries);
-		uint64_t type = ELF64_R_TYPE(info);
+	for (struct relocation entry; take_relocation(&entries, &entry);) {
+		if (entry.type == MACHINE_RELOCATION_RELATIVE) {
+			add_code_pointer(reading, entry.slot, entry.addend);
+			continue;
+		}
+		if (entry.type == MACHINE_RELOCATION_IFUNC) {
+			VEC_PUSH(&binary->imports, (struct import){.slot = entry.slot, .resolver = entry.addend});
+			continue;
+		}
 		Elf64_Sym symbol;
-		const char *name = ELF64_R_SYM(info) ? dynamic_table_get(table, ELF64_R_SYM(info), &symbol) : NULL;
-		if (type == MACHINE_RELOCATION_RELATIVE)
-			add_code_pointer(reading, slot, addend);
-		else if (type == MACHINE_RELOCATION_IFUNC)
-			VEC_PUSH(&binary->imports, (struct import){slot, NULL, addend});
-		else if (name && (type == MACHINE_RELOCATION_JUMP_SLOT || type == MACHINE_RELOCATION_GOT))
-			VEC_PUSH(&binary->imports, (struct import){slot, name, 0});
-		else if (name && symbol.st_shndx != SHN_UNDEF &&
-			 (addend || ELF64_ST_TYPE(symbol.st_info) == STT_NOTYPE))
-			add_code_pointer(reading, slot, symbol.st_value + addend);
+		const char *name = entry.symbol ? dynamic_table_get(table, entry.symbol, &symbol) : NULL;
+		if (!name)
+			continue;
+		bool may_be_inside_function = entry.addend || ELF64_ST_TYPE(symbol.st_info) == STT_NOTYPE;
+		if (entry.type == MACHINE_RELOCATION_JUMP_SLOT || entry.type == MACHINE_RELOCATION_GOT)
+			VEC_PUSH(&binary->imports, (struct import){.slot = entry.slot, .name = name});
+		else if (symbol.st_shndx != SHN_UNDEF && may_be_inside_function)
+			add_code_pointer(reading, entry.slot, symbol.st_value + entry.addend);
 	}
 }
 
@@ -120,18 +148,16 @@ static int compare_imports(const void *a, const void *b)
 
 void relocations_load(struct binary *binary)
 {
-	enum {
-		PACKED_SIZE = 35,
-		PACKED = 36
-	}; // DT_RELRSZ and DT_RELR, which older C libraries do not define
 	uint64_t address;
 	struct reading reading = {.binary = binary,
 				  .constructors = section_span(binary, ".init_array"),
 				  .destructors = section_span(binary, ".fini_array")};
 	read_explicit(&reading, table_at(binary, DT_RELA, DT_RELASZ));
-	read_explicit(&reading, binary->dynamic_address ? table_at(binary, DT_JMPREL, DT_PLTRELSZ)
-							: elf_section_named(binary->elf, ".rela.plt", &address));
-	read_packed(&reading, table_at(binary, PACKED, PACKED_SIZE));
+	if (binary->dynamic_address)
+		read_explicit(&reading, table_at(binary, DT_JMPREL, DT_PLTRELSZ));
+	else
+		read_explicit(&reading, elf_section_named(binary->elf, ".rela.plt", &address));
+	read_packed(&reading, table_at(binary, TAG_PACKED, TAG_PACKED_SIZE));
 	if (binary->fixed_address)
 		scan_data(&reading);
 	sequence_search_finish(&reading.sequences, binary);
@@ -150,14 +176,13 @@ void binary_load_pointers(struct binary *binary)
 {
 	struct dynamic_table table = dynamic_table_of(binary);
 	struct cursor entries = table_at(binary, DT_RELA, DT_RELASZ);
-	while (cursor_left(&entries) >= sizeof(Elf64_Rela)) {
-		uint64_t slot = cursor_u64(&entries), info = cursor_u64(&entries), addend = cursor_u64(&entries);
+	for (struct relocation entry; take_relocation(&entries, &entry);) {
 		Elf64_Sym symbol = {0};
-		if (ELF64_R_TYPE(info) != MACHINE_RELOCATION_RELATIVE &&
-		    (ELF64_R_TYPE(info) != MACHINE_RELOCATION_ADDRESS ||
-		     !dynamic_table_get(table, ELF64_R_SYM(info), &symbol) || symbol.st_shndx == SHN_UNDEF))
-			continue;
-		VEC_PUSH(&binary->pointers, (struct pointer){slot, symbol.st_value + addend});
+		bool names_own_symbol = entry.type == MACHINE_RELOCATION_ADDRESS &&
+					dynamic_table_get(table, entry.symbol, &symbol) && symbol.st_shndx != SHN_UNDEF;
+		if (entry.type == MACHINE_RELOCATION_RELATIVE || names_own_symbol)
+			VEC_PUSH(&binary->pointers,
+				 (struct pointer){.slot = entry.slot, .target = symbol.st_value + entry.addend});
 	}
 	VEC_SORT(&binary->pointers, compare_pointers);
 }

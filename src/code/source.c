@@ -32,7 +32,8 @@ Dwarf *binary_open_dwarf(const struct binary *binary)
 static void index_units(struct sources *sources)
 {
 	const struct binary *binary = sources->binary;
-	Dwarf *dwarf = sources->dwarf = binary_open_dwarf(binary);
+	Dwarf *dwarf = binary_open_dwarf(binary);
+	sources->dwarf = dwarf;
 	sources->dwarf_tried = true;
 	if (!dwarf)
 		return;
@@ -97,8 +98,8 @@ static Dwarf_Die *unit_at(struct sources *sources, uint64_t address)
 	if (!sources->dwarf_tried)
 		index_units(sources);
 	size_t before = COUNT_UP_TO(sources->ranges.items, sources->ranges.count, start, address);
-	return before && address < sources->ranges.items[before - 1].end ? &sources->ranges.items[before - 1].unit
-									 : NULL;
+	struct unit_range *range = before ? &sources->ranges.items[before - 1] : NULL;
+	return range && address < range->end ? &range->unit : NULL;
 }
 
 static int index_function(Dwarf_Die *function, void *context)
@@ -121,8 +122,8 @@ bool sources_find_function(struct sources *sources, uint64_t address, Dwarf_Die 
 	if (!found)
 		return false;
 	// The entries may be in a file of their own.
-	if (dwarf_cu_info(found->cu, NULL, &type, NULL, unit, NULL, NULL, NULL) || type != DW_UT_skeleton ||
-	    !unit->addr)
+	bool is_split = !dwarf_cu_info(found->cu, NULL, &type, NULL, unit, NULL, NULL, NULL) && type == DW_UT_skeleton;
+	if (!is_split || !unit->addr)
 		*unit = *found;
 	if (map_get(&sources->indexed_units, (uintptr_t)unit->addr) == NO_INDEX)
 		dwarf_getfuncs(unit, index_function, sources, 0);

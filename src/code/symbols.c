@@ -31,22 +31,30 @@ static bool is_cold(const char *name)
 static void add_symbol(struct binary *binary, const GElf_Sym *symbol, const char *name, bool dynamic)
 {
 	int kind = kind_of(symbol);
-	if (kind < 0 || !name || !*name || symbol->st_shndx == SHN_UNDEF || symbol->st_shndx == SHN_ABS ||
-	    !binary_code_range(binary, symbol->st_value))
+	bool is_defined = symbol->st_shndx != SHN_UNDEF && symbol->st_shndx != SHN_ABS;
+	if (kind < 0 || !*name || !is_defined || !binary_code_range(binary, symbol->st_value))
 		return;
 	if (binary->language && binary->language->is_false_symbol(name))
 		return;
-	const char *mark = name + 1;
-	while (*mark && *mark != '@' && *mark != '.')
-		mark++;
-	const char *version = *mark ? strchr(mark, '@') : NULL;
+	// One pass shows that most names have neither a version nor a compiler's suffix.
+	const char *suffix = name + 1;
+	while (*suffix && *suffix != '@' && *suffix != '.')
+		suffix++;
+	const char *version = *suffix ? strchr(suffix, '@') : NULL;
 	if (version) {
 		VEC_PUSH(&binary->owned_names, must_strndup(name, (size_t)(version - name)));
 		name = VEC_LAST(&binary->owned_names);
 	}
-	VEC_PUSH(&binary->symbols,
-		 (struct symbol){symbol->st_value, name, (uint32_t)MIN(symbol->st_size, MAX_CODE_SPAN), (uint8_t)kind,
-				 dynamic, GELF_ST_BIND(symbol->st_info) == STB_LOCAL, .cold = *mark && is_cold(name)});
+	struct symbol added = {
+		.address = symbol->st_value,
+		.name = name,
+		.size = (uint32_t)MIN(symbol->st_size, MAX_CODE_SPAN),
+		.kind = (uint8_t)kind,
+		.exported = dynamic,
+		.local = GELF_ST_BIND(symbol->st_info) == STB_LOCAL,
+		.cold = *suffix && is_cold(name),
+	};
+	VEC_PUSH(&binary->symbols, added);
 }
 
 static void read_static_table(struct binary *binary, Elf *elf)
@@ -55,12 +63,13 @@ static void read_static_table(struct binary *binary, Elf *elf)
 		GElf_Shdr header;
 		if (!gelf_getshdr(section, &header) || header.sh_type != SHT_SYMTAB)
 			continue;
-		Elf_Data *data = elf_rawdata(section, NULL),
-			 *names = elf_rawdata(elf_getscn(elf, header.sh_link), NULL);
+		Elf_Data *data = elf_rawdata(section, NULL);
+		Elf_Data *names = elf_rawdata(elf_getscn(elf, header.sh_link), NULL);
 		if (!data || !names || !data->d_buf || !names->d_buf)
 			return;
 		// Any name that starts before the last NUL ends in the table.
-		const char *text = names->d_buf, *last = memrchr(text, 0, names->d_size);
+		const char *text = names->d_buf;
+		const char *last = memrchr(text, 0, names->d_size);
 		VEC_RESERVE(&binary->symbols, binary->symbols.count + data->d_size / sizeof(GElf_Sym));
 		for (size_t at = 0; last && at + sizeof(GElf_Sym) <= data->d_size; at += sizeof(GElf_Sym)) {
 			GElf_Sym symbol;
@@ -74,31 +83,41 @@ static void read_static_table(struct binary *binary, Elf *elf)
 	}
 }
 
-// The dynamic table states no length, and section headers may be gone, but the hash tables imply one.
-static uint64_t dynamic_symbol_count(const struct binary *binary)
+static uint64_t count_by_gnu_hash(struct cursor hash)
 {
-	struct cursor hash = binary_at(binary, binary_dynamic_value(binary, DT_HASH, UINT64_MAX));
-	if (cursor_take(&hash, 4))
-		return cursor_u32(&hash);
-	hash = binary_at(binary, binary_dynamic_value(binary, DT_GNU_HASH, UINT64_MAX));
-	uint64_t buckets = cursor_u32(&hash), first = cursor_u32(&hash), filter_words = cursor_u32(&hash), last = 0;
-	cursor_take(&hash, 4 + 8 * filter_words);
-	while (buckets-- && !hash.failed) {
+	uint64_t bucket_count = cursor_u32(&hash);
+	uint64_t first_hashed = cursor_u32(&hash);
+	uint64_t filter_words = cursor_u32(&hash);
+	cursor_take(&hash, sizeof(uint32_t) + filter_words * sizeof(uint64_t));
+	uint64_t last = 0;
+	for (uint64_t i = 0; i < bucket_count && !hash.failed; i++) {
 		uint64_t chain = cursor_u32(&hash);
 		last = MAX(last, chain);
 	}
-	if (last < first)
-		return first;
-	cursor_take(&hash, 4 * (last - first));
+	if (last < first_hashed)
+		return first_hashed;
+	// The low bit ends a chain.
+	cursor_take(&hash, (last - first_hashed) * sizeof(uint32_t));
 	while (!(cursor_u32(&hash) & 1) && !hash.failed)
 		last++;
 	return hash.failed ? 0 : last + 1;
 }
 
+// The dynamic table states no length, and section headers may be gone, but the hash tables imply one.
+static uint64_t dynamic_symbol_count(const struct binary *binary)
+{
+	struct cursor hash = binary_at(binary, binary_dynamic_value(binary, DT_HASH, UINT64_MAX));
+	if (cursor_take(&hash, sizeof(uint32_t)))
+		return cursor_u32(&hash);
+	return count_by_gnu_hash(binary_at(binary, binary_dynamic_value(binary, DT_GNU_HASH, UINT64_MAX)));
+}
+
 struct dynamic_table dynamic_table_of(const struct binary *binary)
 {
-	return (struct dynamic_table){binary_at(binary, binary_dynamic_value(binary, DT_SYMTAB, UINT64_MAX)),
-				      binary_at(binary, binary_dynamic_value(binary, DT_STRTAB, UINT64_MAX))};
+	return (struct dynamic_table){
+		.symbols = binary_at(binary, binary_dynamic_value(binary, DT_SYMTAB, UINT64_MAX)),
+		.names = binary_at(binary, binary_dynamic_value(binary, DT_STRTAB, UINT64_MAX)),
+	};
 }
 
 const char *dynamic_table_get(struct dynamic_table table, uint64_t index, Elf64_Sym *symbol)
@@ -115,12 +134,15 @@ const char *dynamic_table_get(struct dynamic_table table, uint64_t index, Elf64_
 uint64_t binary_dynamic_symbol(const struct binary *binary, const char *name)
 {
 	struct dynamic_table table = dynamic_table_of(binary);
-	Elf64_Sym symbol;
-	const char *found;
-	for (uint64_t i = 0, count = dynamic_symbol_count(binary);
-	     i < count && (found = dynamic_table_get(table, i, &symbol)); i++)
+	uint64_t count = dynamic_symbol_count(binary);
+	for (uint64_t i = 0; i < count; i++) {
+		Elf64_Sym symbol;
+		const char *found = dynamic_table_get(table, i, &symbol);
+		if (!found)
+			break;
 		if (symbol.st_shndx != SHN_UNDEF && !strcmp(found, name))
 			return symbol.st_value;
+	}
 	return 0;
 }
 
@@ -154,14 +176,22 @@ static bool repeats_earlier(const struct symbol *kept, size_t count, const struc
 	return false;
 }
 
-void symbols_load(struct binary *binary)
+static void read_dynamic_table(struct binary *binary)
 {
 	struct dynamic_table table = dynamic_table_of(binary);
-	Elf64_Sym entry;
-	const char *name;
-	for (uint64_t i = 0, count = dynamic_symbol_count(binary);
-	     i < count && (name = dynamic_table_get(table, i, &entry)); i++)
-		add_symbol(binary, &entry, name, true);
+	uint64_t count = dynamic_symbol_count(binary);
+	for (uint64_t i = 0; i < count; i++) {
+		Elf64_Sym symbol;
+		const char *name = dynamic_table_get(table, i, &symbol);
+		if (!name)
+			break;
+		add_symbol(binary, &symbol, name, true);
+	}
+}
+
+void symbols_load(struct binary *binary)
+{
+	read_dynamic_table(binary);
 	read_static_table(binary, binary->elf);
 	if (binary->debug_elf)
 		read_static_table(binary, binary->debug_elf);
@@ -181,7 +211,8 @@ const char *symbol_walk_next(struct symbol_walk *walk)
 			if (name)
 				return name;
 		}
-		if (!walk->elf || !(walk->section = elf_nextscn(walk->elf, walk->section)))
+		walk->section = walk->elf ? elf_nextscn(walk->elf, walk->section) : NULL;
+		if (!walk->section)
 			return NULL;
 		bool is_table = gelf_getshdr(walk->section, &walk->header) &&
 				(walk->header.sh_type == SHT_SYMTAB || walk->header.sh_type == SHT_DYNSYM);

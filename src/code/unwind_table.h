@@ -1,4 +1,4 @@
-// Compiles a file's unwind entries, and Go's frame sizes, into the table that unwind/rows.h walks by.
+// Compiles a file's unwind entries, and a language's own frame sizes, into the table that unwind/rows.h walks by.
 #pragma once
 
 #include "base/bytes.h"

@@ -30,12 +30,13 @@ static void name_by_symbols(Elf *elf, struct search *search)
 		for (size_t at = COUNT_UP_TO(search->queries, search->count, address, symbol->st_value - 1);
 		     at < search->count && search->queries[at].address - symbol->st_value < symbol->st_size; at++) {
 			// Of aliases, the exported one is the one that people know.
+			struct variable_query *query = &search->queries[at];
+			if (query->name && walk.header.sh_type != SHT_DYNSYM)
+				continue;
 			AUTO_FREE char *bare = must_strndup(name, strcspn(name, "@"));
-			char *plain = demangle_name(bare), **kept = &search->queries[at].name;
-			bool better = !*kept || walk.header.sh_type == SHT_DYNSYM;
-			free(better ? *kept : plain);
-			*kept = better ? plain : *kept;
-			search->starts[at] = better ? symbol->st_value : search->starts[at];
+			free(query->name);
+			query->name = demangle_name(bare);
+			search->starts[at] = symbol->st_value;
 		}
 	}
 }
@@ -70,28 +71,29 @@ static void add_indexes(Dwarf_Die *array, uint64_t element, char **name)
 	}
 }
 
-// Replaces `*type` by that of its part at `*offset`. Returns false if it has none.
-static bool enter_part(Dwarf_Die *type, uint64_t *offset, char **name)
+// Each of these three replaces `*type` by that of its part at `*offset`, and returns false if it has none.
+static bool enter_element(Dwarf_Die *type, uint64_t *offset, char **name)
 {
-	Dwarf_Die member, inner;
-	Dwarf_Word size, start;
-	Dwarf_Attribute attribute;
-	int tag = dwarf_tag(type);
-	if (tag == DW_TAG_array_type) {
-		if (!die_follow(type, DW_AT_type, &inner) || dwarf_aggregate_size(&inner, &size) || !size)
-			return false;
-		add_indexes(type, *offset / size, name);
-		*offset %= size;
-		*type = inner;
-		return true;
-	}
-	if (tag == DW_TAG_typedef || tag == DW_TAG_const_type || tag == DW_TAG_volatile_type ||
-	    tag == DW_TAG_atomic_type)
-		return die_follow(type, DW_AT_type, type);
-	for (int last = tag == DW_TAG_structure_type || tag == DW_TAG_class_type ? dwarf_child(type, &member) : 1;
-	     !last; last = dwarf_siblingof(&member, &member)) {
-		if (dwarf_formudata(dwarf_attr(&member, DW_AT_data_member_location, &attribute), &start) ||
-		    !die_follow(&member, DW_AT_type, &inner) || dwarf_aggregate_size(&inner, &size) ||
+	Dwarf_Die element;
+	Dwarf_Word size;
+	if (!die_follow(type, DW_AT_type, &element) || dwarf_aggregate_size(&element, &size) || !size)
+		return false;
+	add_indexes(type, *offset / size, name);
+	*offset %= size;
+	*type = element;
+	return true;
+}
+
+static bool enter_member(Dwarf_Die *type, uint64_t *offset, char **name)
+{
+	DIE_EACH_CHILD(member, type)
+	{
+		Dwarf_Attribute attribute;
+		Dwarf_Die inner;
+		Dwarf_Word size, start;
+		if (dwarf_formudata(dwarf_attr(&member, DW_AT_data_member_location, &attribute), &start))
+			continue;
+		if (!die_follow(&member, DW_AT_type, &inner) || dwarf_aggregate_size(&inner, &size) ||
 		    *offset - start >= size)
 			continue;
 		if (dwarf_diename(&member))
@@ -101,6 +103,24 @@ static bool enter_part(Dwarf_Die *type, uint64_t *offset, char **name)
 		return true;
 	}
 	return false;
+}
+
+static bool enter_part(Dwarf_Die *type, uint64_t *offset, char **name)
+{
+	switch (dwarf_tag(type)) {
+	case DW_TAG_array_type:
+		return enter_element(type, offset, name);
+	case DW_TAG_structure_type:
+	case DW_TAG_class_type:
+		return enter_member(type, offset, name);
+	case DW_TAG_typedef:
+	case DW_TAG_const_type:
+	case DW_TAG_volatile_type:
+	case DW_TAG_atomic_type:
+		return die_follow(type, DW_AT_type, type);
+	default:
+		return false;
+	}
 }
 
 // Returns 0 if it has no fixed address.

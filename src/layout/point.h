@@ -1,6 +1,8 @@
 // Points: probes that write an event of their own, with values that they capture.
 #pragma once
 
+#include <assert.h>
+
 #include "arch/machine.h"
 #include "base/cache.h"
 #include "base/vec.h"
@@ -12,8 +14,14 @@ struct capture {
 	int32_t offsets[3];
 };
 
+static inline struct capture capture_register(uint8_t reg)
+{
+	return (struct capture){.reg = reg};
+}
+
 static inline struct capture capture_load(struct capture from, uint32_t offset)
 {
+	assert(from.load_count < ARRAY_SIZE(from.offsets));
 	from.offsets[from.load_count++] = (int32_t)offset;
 	return from;
 }
@@ -74,6 +82,18 @@ struct point {
 };
 
 typedef VEC(struct point) point_vec;
+
+// One that captures nothing yet.
+static inline struct point point_of(uint32_t id, enum point_place place)
+{
+	return (struct point){.word = WORD(WORD_POINT, id), .place = (uint8_t)place};
+}
+
+static inline void point_capture(struct point *point, struct capture value)
+{
+	assert(point->value_count < POINT_MAX_VALUES);
+	point->values[point->value_count++] = value;
+}
 
 // Such a point is of no use unless its function is traced.
 static inline bool point_replaces_probe(const struct point *point)

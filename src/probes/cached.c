@@ -20,9 +20,11 @@ struct summary {
 static bool is_worthwhile(const struct plan *plan)
 {
 	uint64_t size = 0;
-	VEC_EACH(index, &plan->decoding.queue)
-		if ((size += plan->binary->functions.items[*index].reach) >= WORTHWHILE_SIZE)
+	VEC_EACH(index, &plan->decoding.queue) {
+		size += plan->binary->functions.items[*index].reach;
+		if (size >= WORTHWHILE_SIZE)
 			return true;
+	}
 	return false;
 }
 
@@ -46,25 +48,33 @@ static void append_texts(const struct plan *plan, byte_vec *texts)
 		bytes_string(texts, plan->store.reasons[i]);
 }
 
+static uint8_t summarise_request(const struct function_plan *function)
+{
+	return (uint8_t)(function->selected | function->root << 1 | function->excluded << 2 | function->exits << 3 |
+			 function->has_vital_hooks << 5 | !function->problem << 6);
+}
+
 // What has been asked of each function, without the numbers that depend on which thread came first.
 static struct cache_key key_of(const struct plan *plan)
 {
-	const struct binary *binary = plan->binary;
-	struct cache_key key = binary->key;
+	struct cache_key key = plan->binary->key;
 	cache_key_add(&key, &plan->purpose, sizeof(plan->purpose));
-	uint8_t asked[4096];
-	for (uint32_t i = 0; i < binary->functions.count; i++) {
+	// Hashing a byte at a time would be slow.
+	uint8_t batch[4096];
+	size_t batched = 0;
+	for (uint32_t i = 0; i < plan->binary->functions.count; i++) {
 		const struct function_plan *function = &plan->functions[i];
-		asked[i % sizeof(asked)] =
-			(uint8_t)(function->selected | function->root << 1 | function->excluded << 2 |
-				  function->exits << 3 | function->has_vital_hooks << 5 | !function->problem << 6);
-		if (i % sizeof(asked) == sizeof(asked) - 1 || i + 1 == binary->functions.count)
-			cache_key_add(&key, asked, i % sizeof(asked) + 1);
+		batch[batched++] = summarise_request(function);
+		if (batched == sizeof(batch)) {
+			cache_key_add(&key, batch, batched);
+			batched = 0;
+		}
 		if (function->problem)
 			cache_key_add(&key, plan_problem(plan, i), strlen(plan_problem(plan, i)));
 		if (function->has_points)
 			add_points(&key, i, plan_points(plan, i));
 	}
+	cache_key_add(&key, batch, batched);
 	return key;
 }
 
@@ -78,17 +88,24 @@ static void save(struct plan *plan, struct cache_key key)
 		bytes_append(&blocks, block->bytes, block->size);
 	}
 	append_texts(plan, &texts);
-	struct summary summary = {plan->stub_size, plan->run_count, plan->decoding.count, plan->decoding.scanned_count,
-				  plan->has_vital_hooks};
+	struct summary summary = {
+		.stub_size = plan->stub_size,
+		.run_count = plan->run_count,
+		.decoded_count = plan->decoding.count,
+		.scanned_count = plan->decoding.scanned_count,
+		.has_vital_hooks = plan->has_vital_hooks,
+	};
 	struct cache_part parts[PART_COUNT] = {
-		{&summary, sizeof(summary)},
-		{plan->functions, plan->binary->functions.count * sizeof(*plan->functions)},
-		{sizes.items, VEC_BYTES(&sizes)},
-		{blocks.items, blocks.count},
-		{texts.items, texts.count}};
-	for (size_t i = 0; i < PLAN_BITMAP_COUNT; i++)
-		parts[PART_BITMAPS + i] = (struct cache_part){(void *)plan_bitmap(plan, i)->words,
-							      bitmap_bytes(plan_bitmap(plan, i)->size)};
+		[PART_SUMMARY] = {&summary, sizeof(summary)},
+		[PART_FUNCTIONS] = {plan->functions, plan->binary->functions.count * sizeof(*plan->functions)},
+		[PART_BLOCK_SIZES] = {sizes.items, VEC_BYTES(&sizes)},
+		[PART_BLOCKS] = {blocks.items, blocks.count},
+		[PART_TEXTS] = {texts.items, texts.count},
+	};
+	for (size_t i = 0; i < PLAN_BITMAP_COUNT; i++) {
+		const struct bitmap *bitmap = plan_bitmap(plan, i);
+		parts[PART_BITMAPS + i] = (struct cache_part){(void *)bitmap->words, bitmap_bytes(bitmap->size)};
+	}
 	cache_write(plan->binary->cache, key, parts, PART_COUNT);
 }
 
@@ -126,7 +143,8 @@ static bool restore(struct plan *plan, struct cache_key key)
 	plan->decoding.count = (uint32_t)summary->decoded_count;
 	plan->decoding.scanned_count = (uint32_t)summary->scanned_count;
 	plan->has_vital_hooks = summary->has_vital_hooks;
-	return plan->settled = true;
+	plan->settled = true;
+	return true;
 }
 
 void plan_solve_alone(struct plan *plan)

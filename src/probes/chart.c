@@ -237,7 +237,10 @@ static bool add_startup_code(struct chart *chart, struct gap gap)
 	add_entries_from(&binary->initializers, gap, &entered);
 	size_t before = chart->found.count;
 	bool explained = entered.count > 0;
-	for (uint64_t at = gap.start; explained && (at = code_skip_filler(binary, at, gap.end)) < gap.end;) {
+	for (uint64_t at = gap.start; explained;) {
+		at = code_skip_filler(binary, at, gap.end);
+		if (at == gap.end)
+			break;
 		struct exploration path = code_explore(binary, at, gap.end, &entered);
 		explained = path.is_code;
 		VEC_PUSH(&chart->found, (struct function){.address = at,

@@ -37,6 +37,15 @@ static void protect_sequences(struct plan *plan)
 	}
 }
 
+static bool is_decoded(struct plan *plan, uint64_t address)
+{
+	uint32_t index = binary_function_at(plan->binary, address);
+	if (index == NO_INDEX)
+		return false;
+	struct code code = plan_code(plan, index);
+	return code_covers(&code, address - plan->binary->functions.items[index].address);
+}
+
 static void find_hooks(struct plan *plan, const address_vec *candidates)
 {
 	const struct binary *binary = plan->binary;
@@ -44,10 +53,8 @@ static void find_hooks(struct plan *plan, const address_vec *candidates)
 		plan_want(plan, binary_function_at(binary, *address));
 	plan_decode(plan);
 	VEC_EACH(address, candidates) {
-		uint32_t index = binary_function_at(binary, *address);
-		struct code code = index == NO_INDEX ? (struct code){0} : plan_code(plan, index);
-		bool known = index != NO_INDEX && code_covers(&code, *address - binary->functions.items[index].address);
-		if (!known && !plan->hazard && code_guess_hook(binary, *address) == GUESS_VITAL_HOOK)
+		if (!is_decoded(plan, *address) && !plan->hazard &&
+		    code_guess_hook(binary, *address) == GUESS_VITAL_HOOK)
 			plan->hazard = must_format("%s starts threads or sets signal handlers at 0x%" PRIx64
 						   ", in code that has neither a symbol nor an unwind entry",
 						   binary->name, *address);

@@ -15,7 +15,7 @@ void plan_want(struct plan *plan, uint32_t index)
 static void decode_range(void *context, size_t begin, size_t end)
 {
 	struct plan *plan = context;
-	uint64_t from = 0, to = 0;
+	uint64_t from = 0, to = 0; // neighbours are entered in the bitmap together
 	for (size_t i = begin; i < end; i++) {
 		uint32_t index = plan->decoding.queue.items[i];
 		const struct function *function = &plan->binary->functions.items[index];
@@ -43,8 +43,9 @@ static bool enters_sideways(const struct plan *plan, uint32_t from, uint32_t to,
 	link_vec links = plan_links(plan, from);
 	VEC_EACH(link, &links) {
 		uint64_t offset = link->target - target->address;
-		if (link->kind != LINK_IMPORT && offset < target->size &&
-		    (offset || (conditional_counts && link->conditional)))
+		if (link->kind == LINK_IMPORT || offset >= target->size)
+			continue;
+		if (offset || (conditional_counts && link->conditional))
 			return true;
 	}
 	return false;
@@ -91,11 +92,15 @@ bool plan_decode(struct plan *plan)
 void plan_neighbours(const struct plan *plan, uint32_t index, uint32_t *first, uint32_t *end)
 {
 	const struct function *functions = plan->binary->functions.items;
-	uint64_t start = functions[index].address, limit = start + functions[index].reach + SHORT_BRANCH_REACH;
-	for (*first = index;
-	     *first && functions[*first - 1].address + functions[*first - 1].reach + SHORT_BRANCH_REACH > start;)
-		--*first;
-	for (*end = index + 1; *end < plan->binary->functions.count && functions[*end].address < limit;)
+	uint64_t start = functions[index].address;
+	uint64_t limit = start + functions[index].reach + SHORT_BRANCH_REACH;
+	for (*first = index; *first > 0; --*first) {
+		const struct function *before = &functions[*first - 1];
+		if (before->address + before->reach + SHORT_BRANCH_REACH <= start)
+			break;
+	}
+	*end = index + 1;
+	while (*end < plan->binary->functions.count && functions[*end].address < limit)
 		++*end;
 }
 

@@ -24,6 +24,7 @@ void plan_name_ifuncs(struct plan *plan)
 	VEC_SORT(&plan->ifunc_names, compare_ifunc_names);
 }
 
+// Unless it repeats one of the first few since `first`. Takes over the name.
 static void add_name(string_vec *names, size_t first, char *name)
 {
 	for (size_t i = first; i < names->count && i < first + 32; i++) {
@@ -37,7 +38,8 @@ static void add_name(string_vec *names, size_t first, char *name)
 
 static void add_ifunc_names(const struct plan *plan, uint32_t index, bool public, string_vec *names, size_t first)
 {
-	size_t end = COUNT_UP_TO(plan->ifunc_names.items, plan->ifunc_names.count, function, index), begin = end;
+	size_t end = COUNT_UP_TO(plan->ifunc_names.items, plan->ifunc_names.count, function, index);
+	size_t begin = end;
 	while (begin && plan->ifunc_names.items[begin - 1].function == index)
 		begin--;
 	for (size_t i = begin; i < end; i++) {

@@ -1,5 +1,7 @@
 #include "probes/store.h"
 
+#include <assert.h>
+
 // Its links follow.
 struct stored_code {
 	uint32_t link_count, instruction_count, entry;
@@ -89,13 +91,16 @@ void plan_store_code(struct plan *plan, uint32_t index)
 	struct function_plan *function = &plan->functions[index];
 	struct code code;
 	code_decode(flow_workspace_of(plan), plan->binary, index, &plan->landmarks, &code);
-	struct stored_code stored = {(uint32_t)code.links.count,
-				     code.instruction_count,
-				     code.entry,
-				     plan_number_reason(plan, code.problem),
-				     code.irregular,
-				     code.has_indirect_jump,
-				     code.has_computed_jump};
+	struct stored_code stored = {
+		.link_count = (uint32_t)code.links.count,
+		.instruction_count = code.instruction_count,
+		.entry = code.entry,
+		.problem = plan_number_reason(plan, code.problem),
+		.irregular = code.irregular,
+		.has_indirect_jump = code.has_indirect_jump,
+		.has_computed_jump = code.has_computed_jump,
+	};
+	// Equal records can be shared, unless they have links, which change.
 	function->code = arena_put(&plan->store.kept, &stored, sizeof(stored), code.links.items,
 				   code.links.count * sizeof(struct link), !code.links.count);
 	if (code.instruction_count)
@@ -123,18 +128,19 @@ struct code plan_outline(const struct plan *plan, uint32_t index)
 	if (!function->code)
 		return (struct code){0};
 	const struct stored_code *stored = arena_get(&plan->store.kept, function->code);
-	return (struct code){NULL,
-			     stored->instruction_count,
-			     plan_links(plan, index),
-			     plan->store.reasons[function->excluded ? function->problem : stored->problem],
-			     function->has_hooks,
-			     function->has_vital_hooks,
-			     stored->irregular,
-			     stored->entry,
-			     stored->has_indirect_jump,
-			     function->has_indirect_tail,
-			     stored->has_computed_jump,
-			     function->uses_thread_register};
+	return (struct code){
+		.instruction_count = stored->instruction_count,
+		.links = plan_links(plan, index),
+		.problem = plan->store.reasons[function->excluded ? function->problem : stored->problem],
+		.has_hooks = function->has_hooks,
+		.has_vital_hooks = function->has_vital_hooks,
+		.irregular = stored->irregular,
+		.entry = stored->entry,
+		.has_indirect_jump = stored->has_indirect_jump,
+		.has_indirect_tail = function->has_indirect_tail,
+		.has_computed_jump = stored->has_computed_jump,
+		.uses_thread_register = function->uses_thread_register,
+	};
 }
 
 struct code plan_code(struct plan *plan, uint32_t index)
@@ -153,20 +159,34 @@ struct code plan_code(struct plan *plan, uint32_t index)
 
 void plan_store_layout(struct plan *plan, uint32_t index, const struct layout *layout)
 {
-	struct stored_layout stored = {layout->stub_size, layout->run_count, layout->entry_size,
-				       layout->move_count & INT32_MAX, layout->points != NULL};
-	plan->functions[index].layout = layout->move_count
-						? arena_put(&plan->store.kept, &stored, sizeof(stored), layout->moves,
-							    (size_t)layout->move_count * sizeof(struct move), true)
-						: 0;
+	struct function_plan *function = &plan->functions[index];
+	if (!layout->move_count) {
+		function->layout = 0;
+		return;
+	}
+	struct stored_layout stored = {
+		.stub_size = layout->stub_size,
+		.run_count = layout->run_count,
+		.entry_size = layout->entry_size,
+		.move_count = layout->move_count & INT32_MAX,
+		.has_points = layout->points != NULL,
+	};
+	size_t moves_size = layout->move_count * sizeof(struct move);
+	function->layout = arena_put(&plan->store.kept, &stored, sizeof(stored), layout->moves, moves_size, true);
 }
 
 struct layout plan_layout(const struct plan *plan, uint32_t index, uint32_t number)
 {
+	assert(number);
 	struct stored_layout *stored = arena_get(&plan->store.kept, number);
-	return (struct layout){(struct move *)(stored + 1), stored->has_points ? plan_points(plan, index) : NULL,
-			       stored->move_count,          stored->stub_size,
-			       stored->run_count,           stored->entry_size};
+	return (struct layout){
+		.moves = (struct move *)(stored + 1),
+		.points = stored->has_points ? plan_points(plan, index) : NULL,
+		.move_count = stored->move_count,
+		.stub_size = stored->stub_size,
+		.run_count = stored->run_count,
+		.entry_size = stored->entry_size,
+	};
 }
 
 void plan_trim(struct plan *plan)

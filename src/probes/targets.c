@@ -20,32 +20,40 @@ static void index_exports(struct plan *plan)
 
 static void add_target(struct linker *linker, const struct plan_member *member, uint64_t address, bool is_resolver)
 {
-	AUTO_VEC index_vec functions = {0};
+	if (is_resolver) {
+		AUTO_VEC index_vec candidates = {0};
+		plan_ifunc_candidates(member->plan, address, &candidates);
+		linker->known &= candidates.count > 0;
+		VEC_EACH(candidate, &candidates)
+			VEC_PUSH(&linker->targets, (struct target){member, *candidate});
+		return;
+	}
 	uint32_t index = binary_function_at(member->plan->binary, address);
-	if (is_resolver)
-		plan_ifunc_candidates(member->plan, address, &functions);
-	else if (index != NO_INDEX)
+	if (index == NO_INDEX)
+		linker->known = false;
+	else
 		VEC_PUSH(&linker->targets, (struct target){member, index});
-	linker->known &= is_resolver ? functions.count > 0 : index != NO_INDEX;
-	VEC_EACH(function, &functions)
-		VEC_PUSH(&linker->targets, (struct target){member, *function});
+}
+
+static void add_exports_of(struct linker *linker, const struct plan_member *member, uint64_t hash)
+{
+	struct plan *plan = member->plan;
+	if (!plan->exports.is_built)
+		index_exports(plan);
+	const struct exported_name *names = plan->exports.names.items;
+	size_t end = COUNT_UP_TO(names, plan->exports.names.count, name_hash, hash);
+	for (size_t i = end; i > 0 && names[i - 1].name_hash == hash; i--) {
+		const struct symbol *symbol = &plan->binary->symbols.items[names[i - 1].symbol];
+		add_target(linker, member, symbol->address, symbol->kind == SYMBOL_RESOLVER);
+	}
 }
 
 // Every definition of the name counts, so that the loader's search order need not be known.
 static void add_exports(struct linker *linker, const char *name)
 {
 	uint64_t hash = hash_string(name);
-	for (const struct plan_member *member = linker->members; member < linker->members + linker->count; member++) {
-		struct plan *plan = member->plan;
-		if (!plan->exports.is_built)
-			index_exports(plan);
-		for (size_t i = COUNT_UP_TO(plan->exports.names.items, plan->exports.names.count, name_hash, hash);
-		     i > 0 && plan->exports.names.items[i - 1].name_hash == hash; i--) {
-			const struct symbol *symbol =
-				&plan->binary->symbols.items[plan->exports.names.items[i - 1].symbol];
-			add_target(linker, member, symbol->address, symbol->kind == SYMBOL_RESOLVER);
-		}
-	}
+	for (size_t i = 0; i < linker->count; i++)
+		add_exports_of(linker, &linker->members[i], hash);
 }
 
 void linker_follow(struct linker *linker, const struct plan_member *member, const struct link *link)

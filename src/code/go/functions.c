@@ -63,7 +63,7 @@ struct steps {
 
 static struct steps steps_of(const struct go_module *go, uint32_t table)
 {
-	return (struct steps){table ? skip(go->values, table) : (struct cursor){0}, UINT32_MAX};
+	return (struct steps){.changes = table ? skip(go->values, table) : (struct cursor){0}, .value = UINT32_MAX};
 }
 
 static bool step(struct steps *steps)
@@ -104,7 +104,7 @@ uint64_t go_table_address(const struct binary *binary, uint32_t index)
 	return address;
 }
 
-// The table also lists markers, and code that the linker took from C objects.
+// The table also lists labels, and code that the linker took from C objects.
 static bool is_go_code(const struct binary *binary, uint32_t record, uint64_t address)
 {
 	return record && field_of(go_module(binary), record, RECORD_FRAME_SIZES) && binary_code_range(binary, address);
@@ -125,7 +125,9 @@ void go_add_symbols(struct binary *binary)
 		go->has_main |= !strcmp(name, GO_MAIN_START);
 		if (!is_go_code(binary, record, address) || !*name)
 			continue;
-		VEC_PUSH(&binary->symbols, (struct symbol){address, name, 0, SYMBOL_FUNCTION, .from_language = true});
+		VEC_PUSH(&binary->symbols,
+			 (struct symbol){
+				 .address = address, .name = name, .kind = SYMBOL_FUNCTION, .from_language = true});
 		// The kinds are renumbered in most releases. All but the wrappers' belong to a function or two.
 		uint8_t id = (uint8_t)last_word_of(go, record);
 		if (id && ++counts[id] > counts[go->wrapper_id])
@@ -135,7 +137,7 @@ void go_add_symbols(struct binary *binary)
 
 // Since arguments went into registers, a call between assembly and compiled code passes through an adapter, which
 // has the name of the function that it leads to.
-static void mark_adapters(struct binary *binary)
+static void find_adapters(struct binary *binary)
 {
 	AUTO(map_deinit) struct map by_name = {0};
 	for (uint32_t i = 0; i < binary->functions.count; i++) {
@@ -162,7 +164,8 @@ void go_describe_functions(struct binary *binary)
 {
 	for (uint32_t i = 0; i < go_module(binary)->function_count; i++) {
 		uint64_t address, size;
-		uint32_t record = table_entry(binary, i, &address), index = binary_function_at(binary, address);
+		uint32_t record = table_entry(binary, i, &address);
+		uint32_t index = binary_function_at(binary, address);
 		struct function *function = index == NO_INDEX ? NULL : &binary->functions.items[index];
 		if (!is_go_code(binary, record, address) || !function || function->address != address ||
 		    function->language_record)
@@ -172,7 +175,7 @@ void go_describe_functions(struct binary *binary)
 		function->language_record = record;
 		function->fragment = function->in_blob = false;
 	}
-	mark_adapters(binary);
+	find_adapters(binary);
 }
 
 // A record is followed by its tables of values, and then by its data.
@@ -198,9 +201,8 @@ static uint64_t find_wrapped(const struct binary *binary, uint32_t record)
 
 static struct steps inlining_of(const struct go_module *go, uint32_t record)
 {
-	return steps_of(go, field_of(go, record, RECORD_VALUE_COUNT) > VALUES_INLINED
-				    ? trailing_word(go, record, VALUES_INLINED)
-				    : 0);
+	bool has_table = field_of(go, record, RECORD_VALUE_COUNT) > VALUES_INLINED;
+	return steps_of(go, has_table ? trailing_word(go, record, VALUES_INLINED) : 0);
 }
 
 static const char *inlined_name(const struct go_module *go, struct cursor calls, uint32_t index)
@@ -236,8 +238,12 @@ struct go_function go_function_of(const struct binary *binary, const struct func
 	uint32_t record = function->language_record;
 	bool wrapper = go->wrapper_id && (uint8_t)last_word_of(go, record) == go->wrapper_id;
 	return (struct go_function){
-		string_in(go->names, field_of(go, record, RECORD_NAME)), field_of(go, record, RECORD_RECOVERY), wrapper,
-		wrapper ? find_wrapped(binary, record) : 0, field_of(go, record, RECORD_ARGUMENTS_SIZE)};
+		.name = string_in(go->names, field_of(go, record, RECORD_NAME)),
+		.recovery = field_of(go, record, RECORD_RECOVERY),
+		.wrapper = wrapper,
+		.wrapped = wrapper ? find_wrapped(binary, record) : 0,
+		.arguments_size = field_of(go, record, RECORD_ARGUMENTS_SIZE),
+	};
 }
 
 int go_frame_size(const struct binary *binary, const struct function *function, uint64_t address)
@@ -247,26 +253,33 @@ int go_frame_size(const struct binary *binary, const struct function *function, 
 			&end);
 }
 
-void go_frame_rows(const struct binary *binary, const struct function *function, unwind_row_vec *rows)
+// Below such a function's frame lies another stack, or nothing.
+static bool is_outermost(const char *name)
 {
-	// Below these lies another stack, or nothing.
-	static const char *const roots[] = {"runtime.goexit",      "runtime.mstart",      "runtime.mcall",
+	static const char *const names[] = {"runtime.goexit",      "runtime.mstart",      "runtime.mcall",
 					    "runtime.morestack",   "runtime.systemstack", "runtime.asmcgocall",
 					    "runtime.cgocallback", "runtime.rt0_go",      "runtime.clone"};
-	uint32_t start = (uint32_t)(function->address - binary->code_start), at = 0;
-	bool is_root = false;
-	for (size_t i = 0; i < ARRAY_SIZE(roots); i++)
-		is_root |= !strcmp(go_function_of(binary, function).name, roots[i]);
-	for (struct steps steps = steps_of(go_module(binary),
-					   field_of(go_module(binary), function->language_record, RECORD_FRAME_SIZES));
-	     !is_root && at < function->size && step(&steps) &&
-	     steps.value < UNWIND_MAX_OFFSET - MACHINE_CALL_FRAME_SIZE;
-	     at = (uint32_t)steps.end)
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+		if (!strcmp(name, names[i]))
+			return true;
+	return false;
+}
+
+void go_frame_rows(const struct binary *binary, const struct function *function, unwind_row_vec *rows)
+{
+	const struct go_module *go = go_module(binary);
+	uint32_t start = (uint32_t)(function->address - binary->code_start);
+	uint32_t size = is_outermost(go_function_of(binary, function).name) ? 0 : function->size;
+	struct steps steps = steps_of(go, field_of(go, function->language_record, RECORD_FRAME_SIZES));
+	uint32_t at = 0;
+	while (at < size && step(&steps) && steps.value < UNWIND_MAX_OFFSET - MACHINE_CALL_FRAME_SIZE) {
+		uint32_t frame_size = steps.value + MACHINE_CALL_FRAME_SIZE;
 		VEC_PUSH(rows, (struct unwind_row){.start = start + at,
-						   UNWIND_SP,
-						   0,
-						   (steps.value + MACHINE_CALL_FRAME_SIZE) & UNWIND_MAX_OFFSET});
-	VEC_PUSH(rows, (struct unwind_row){.start = start + MIN(at, function->size), UNWIND_END});
+						   .kind = UNWIND_SP,
+						   .offset = frame_size & UNWIND_MAX_OFFSET});
+		at = (uint32_t)steps.end;
+	}
+	VEC_PUSH(rows, (struct unwind_row){.start = start + MIN(at, size), .kind = UNWIND_END});
 }
 
 const char *go_source(const struct binary *binary, const struct function *function, uint32_t *line)

@@ -15,7 +15,7 @@ static const char *skip_hash(const char *text)
 }
 
 // The second form also returns errno.
-static const char *skip_call_mark(const char *text)
+static const char *skip_call_prefix(const char *text)
 {
 	const char *name = skip(text, "_Cfunc_");
 	return name ? name : skip(text, "_C2func_");
@@ -28,12 +28,12 @@ const char *cgo_exported_name(const char *symbol)
 
 const char *cgo_called_name(const char *symbol)
 {
-	return skip_call_mark(skip(strrchr(symbol, '.'), "."));
+	return skip_call_prefix(skip(strrchr(symbol, '.'), "."));
 }
 
 const char *cgo_callee_name(const char *symbol)
 {
-	return skip_call_mark(skip_hash(skip(symbol, "_cgo_")));
+	return skip_call_prefix(skip_hash(skip(symbol, "_cgo_")));
 }
 
 // Those may hold any character. The caller frees the result.
@@ -71,7 +71,7 @@ enum go_instance go_name_instance(const char *symbol)
 	AUTO_FREE char *plain = without_type_arguments(symbol);
 	const char *package = strrchr(plain, '/') ? strrchr(plain, '/') : plain;
 	const char *first_dot = strchr(package, '.'), *last_dot = strrchr(package, '.');
-	// A dash marks a method value, or the body of a loop over a function.
+	// A dash means a method value, or the body of a loop over a function.
 	if (!first_dot || strchr(first_dot, '-') || is_closure_name(last_dot + 1) || skip(plain, "type:"))
 		return GO_INSTANCE_NONE;
 	return first_dot == last_dot ? GO_INSTANCE_FUNCTION : GO_INSTANCE_METHOD;

@@ -15,6 +15,7 @@ enum {
 	MAX_FIELDS = 256,
 	MAX_WAIT_REASONS = 128,
 	MAX_REASON_LENGTH = 64,
+	STRING_SIZE = 16, // an address and a length
 };
 
 struct types {
@@ -89,6 +90,7 @@ static void read_layout(const struct binary *binary, struct go_module *go)
 	uint32_t guard = field_named(&types, g, "stackguard0").offset;
 	types.offset_shift = guard == 2 * STACK_GUARD;
 	struct field thread = field_named(&types, g, "m");
+	uint64_t m = binary_pointer_at(binary, thread.type + TYPE_ELEMENT);
 	go->layout = (struct go_layout){
 		.stack_top = inner_offset(&types, g, "stack", "hi"),
 		.closure = inner_offset(&types, g, "sched", "ctxt"),
@@ -100,8 +102,8 @@ static void read_layout(const struct binary *binary, struct go_module *go)
 		.creator_pc = field_named(&types, g, "gopc").offset,
 		.start_pc = field_named(&types, g, "startpc").offset,
 		.labels = field_named(&types, g, "labels").offset,
-		.current = field_named(&types, binary_pointer_at(binary, thread.type + TYPE_ELEMENT), "curg").offset,
-		.in_c = field_named(&types, binary_pointer_at(binary, thread.type + TYPE_ELEMENT), "incgo").offset,
+		.current = field_named(&types, m, "curg").offset,
+		.in_c = field_named(&types, m, "incgo").offset,
 	};
 	struct types channels = {binary, types.offset_shift};
 	uint64_t channel = find_structure(binary, go->types, go->types_end, "*runtime.hchan");
@@ -123,24 +125,34 @@ static bool add_reason(const struct binary *binary, uint64_t address, string_vec
 	return true;
 }
 
-// The array has no name in a stripped file, but its second string has never changed.
-static void read_wait_reasons(const struct binary *binary, struct go_module *go)
+// The array has no name in a stripped file, but its second string has never changed. Returns 0 if it is not there.
+static uint64_t find_wait_reasons(const struct binary *binary, const struct segment *segment)
 {
 	static const char second[] = "GC assist marking";
+	// `at` is where the second string's length would be.
+	uint64_t first = align_up(segment->address, 8) - segment->address + STRING_SIZE + 8;
+	for (uint64_t at = first; at + 8 <= segment->file_size; at += 8) {
+		uint64_t length;
+		memcpy(&length, binary->bytes + segment->file_offset + at, sizeof(length));
+		if (length != strlen(second))
+			continue;
+		uint64_t address = segment->address + at - 8;
+		struct cursor text = binary_slice_at(binary, address, 1);
+		if (cursor_left(&text) && !memcmp(text.at, second, strlen(second)))
+			return address - STRING_SIZE;
+	}
+	return 0;
+}
+
+static void read_wait_reasons(const struct binary *binary, struct go_module *go)
+{
 	VEC_EACH(segment, &binary->segments) {
-		for (uint64_t at = align_up(segment->address, 8) - segment->address + 24;
-		     segment->writable && at + 8 <= segment->file_size; at += 8) {
-			uint64_t length, address = segment->address + at - 8;
-			memcpy(&length, binary->bytes + segment->file_offset + at, sizeof(length));
-			struct cursor text =
-				length == strlen(second) ? binary_slice_at(binary, address, 1) : (struct cursor){0};
-			if (!cursor_left(&text) || memcmp(text.at, second, strlen(second)) != 0)
-				continue;
-			for (address -= 16; go->wait_reasons.count < MAX_WAIT_REASONS; address += 16)
-				if (!add_reason(binary, address, &go->wait_reasons))
-					break;
-			return;
-		}
+		uint64_t address = segment->writable ? find_wait_reasons(binary, segment) : 0;
+		if (!address)
+			continue;
+		while (go->wait_reasons.count < MAX_WAIT_REASONS && add_reason(binary, address, &go->wait_reasons))
+			address += STRING_SIZE;
+		return;
 	}
 }
 

@@ -14,6 +14,7 @@ sources += files(
   'roles.c',
   'sql.c',
   'starts.c',
+  'switch_points.c',
   'timeline.c',
   'values.c',
 )

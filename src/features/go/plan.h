@@ -5,6 +5,7 @@
 #include "features/go/runtime.h"
 #include "features/table.h"
 #include "probes/plan.h"
+#include "protocol/points.h"
 
 struct go_plan {
 	struct go_tables header; // of the feature's table in the stub area
@@ -16,6 +17,12 @@ struct go_plan {
 static inline struct go_plan *go_plan(const struct plan *plan)
 {
 	return plan->features[FEATURE_GO];
+}
+
+// The word of a point in this module's runtime.
+static inline uint32_t go_point_word(const struct plan *plan, uint32_t id)
+{
+	return POINT_WORD(id, go_plan(plan)->header.tag);
 }
 
 // NO_INDEX if it has none, or has inlined it everywhere.

@@ -1,6 +1,5 @@
 #include "features/go/points.h"
 
-#include <assert.h>
 #include <sys/stat.h>
 
 #include "code/go/build_info.h"
@@ -14,6 +13,7 @@
 #include "features/go/roles.h"
 #include "features/go/settings.h"
 #include "features/go/starts.h"
+#include "features/go/switch_points.h"
 #include "features/go/values.h"
 #include "features/locks/settings.h"
 #include "features/values/plan.h"
@@ -24,28 +24,12 @@
 #include "trace/format.h"
 
 enum {
-	MAX_SWITCHES = 4,
 	// Here system calls stopped passing through casgstatus.
 	GO_WITH_QUICK_SYSCALLS = 26,
 	GO_WITH_LISTED_LABELS = 24,
 };
 
 static const char CHANGE_STATUS[] = "runtime.casgstatus";
-
-static struct point point_of(unsigned id, enum point_place place)
-{
-	return (struct point){WORD(WORD_POINT, id), .place = (uint8_t)place};
-}
-
-// The architecture's code takes POINT_GO_RESUME as it is, and needs no runtime for it.
-static void add_at(struct plan *plan, uint32_t function, struct point point, bool vital)
-{
-	uint32_t id = WORD_DETAIL(point.word);
-	assert(!point_argument(point.word));
-	if (id != POINT_GO_RESUME)
-		point.word = POINT_WORD(id, go_plan(plan)->header.tag);
-	plan_add_point(plan, function, point, vital);
-}
 
 // Two copies of one library are two runtimes, so it is the file that counts, and not what it holds.
 static uint32_t tag_of(const struct binary *binary)
@@ -57,96 +41,28 @@ static uint32_t tag_of(const struct binary *binary)
 	return 1 + (uint32_t)(hash_mix(hash_u64(file.st_dev), file.st_ino) % ((1U << POINT_ARGUMENT_BITS) - 1));
 }
 
-static struct point with(struct point point, struct capture value)
-{
-	point.values[point.value_count++] = value;
-	return point;
-}
-
 static struct point in_agent(struct point point, bool wanted)
 {
 	point.in_agent = wanted;
 	return point;
 }
 
-// A function that moves between stacks, with what each of its loads of the stack pointer does.
-static const struct switcher {
-	const char *name;
-	unsigned count;
-	uint32_t points[2];
-	bool optional; // the linker drops it from programs that have no use for it
-} SWITCHERS[] = {
-	{"runtime.gogo", 1, {POINT_GO_RUN}},
-	{"runtime.mcall", 1, {POINT_GO_LEAVE}},
-	{"runtime.morestack", 1, {POINT_GO_SYSTEM}},
-	{"runtime.systemstack", 2, {POINT_GO_SYSTEM, POINT_GO_BACK}},
-	{"runtime.asmcgocall", 2, {POINT_GO_CALL_C, POINT_GO_BACK}, true},
-	{"runtime.cgocallback", 2, {POINT_GO_CALLBACK, POINT_GO_CALLBACK_END}, true},
-};
-
-static uint32_t find_switcher(struct plan *plan, const struct switcher *switcher)
+// The point takes the runtime's tag.
+static void add_at(struct plan *plan, uint32_t function, struct point point)
 {
-	// Newer releases do the work in a second, local function.
-	uint32_t index = switcher->points[0] == POINT_GO_RUN ? go_plan_find(plan, "gogo") : NO_INDEX;
-	index = index == NO_INDEX ? go_plan_find(plan, switcher->name) : index;
-	plan_want(plan, index);
-	plan_decode(plan);
-	return index;
-}
-
-static struct point switch_point(const struct plan *plan, uint32_t id, const struct go_switch *site, bool gated)
-{
-	const struct go_layout *layout = &go_module(plan->binary)->layout;
-	struct point point = point_of(id, POINT_AT_OFFSET);
-	point.offset = site->offset;
-	if (id != POINT_GO_LEAVE)
-		point = with(point, site->new_sp);
-	if (id <= POINT_GO_CALLBACK)
-		point = with(with(point, capture_load(site->new_task, layout->id)),
-			     capture_load(site->new_task, layout->stack_top));
-	if (gated && (id == POINT_GO_RUN || id == POINT_GO_CALLBACK))
-		point = with(point, site->new_task);
-	return in_agent(point, gated && id != POINT_GO_BACK && id != POINT_GO_CALL_C && id != POINT_GO_SYSTEM);
-}
-
-// Nothing is added until every switch has been recognised. Returns the name of one that was not, or NULL.
-static const char *add_switches(struct plan *plan, bool gated)
-{
-	struct go_switch sites[ARRAY_SIZE(SWITCHERS)][MAX_SWITCHES];
-	uint32_t functions[ARRAY_SIZE(SWITCHERS)];
-	for (size_t i = 0; i < ARRAY_SIZE(SWITCHERS); i++) {
-		const struct switcher *switcher = &SWITCHERS[i];
-		uint32_t index = functions[i] = find_switcher(plan, switcher);
-		if (index == NO_INDEX && (switcher->optional || (i && !go_module(plan->binary)->has_main)))
-			continue;
-		struct code code = index == NO_INDEX ? (struct code){0} : plan_code(plan, index);
-		size_t count =
-			index == NO_INDEX ? 0 : go_code_switches(plan->binary, index, &code, sites[i], MAX_SWITCHES);
-		for (size_t at = 0; at < MAX(switcher->count, MIN(count, MAX_SWITCHES)); at++)
-			// Any further loads only undo an alignment.
-			if (at >= count || sites[i][at].changes_task != (at < switcher->count) ||
-			    (at < switcher->count && switcher->points[at] <= POINT_GO_CALLBACK &&
-			     !sites[i][at].has_task))
-				return switcher->name;
-	}
-	struct code first = plan_code(plan, functions[0]);
-	if (!go_code_task_place(plan->binary, functions[0], &first, &go_plan(plan)->header))
-		return SWITCHERS[0].name;
-	for (size_t i = 0; i < ARRAY_SIZE(SWITCHERS); i++)
-		for (unsigned at = 0; functions[i] != NO_INDEX && at < SWITCHERS[i].count; at++)
-			add_at(plan, functions[i], switch_point(plan, SWITCHERS[i].points[at], &sites[i][at], gated),
-			       true);
-	return NULL;
+	point.word = go_point_word(plan, WORD_DETAIL(point.word));
+	plan_add_point(plan, function, point, false);
 }
 
 static void add(struct plan *plan, const char *name, struct point point)
 {
 	uint32_t index = go_plan_find(plan, name);
 	if (index != NO_INDEX)
-		add_at(plan, index, point, false);
+		add_at(plan, index, point);
 	// A plugin has only those parts of the runtime that it calls.
-	if ((index == NO_INDEX && go_module(plan->binary)->has_main) ||
-	    map_get(&go_plan(plan)->inlined, hash_string(name)) != NO_INDEX)
+	bool is_left_out = index == NO_INDEX && go_module(plan->binary)->has_main;
+	bool is_inlined = map_get(&go_plan(plan)->inlined, hash_string(name)) != NO_INDEX;
+	if (is_left_out || is_inlined)
 		plan_notice(plan,
 			    must_format("%s has %s inlined or left out, so some of what weft learns from it is missing",
 					plan->binary->name, name));
@@ -170,19 +86,20 @@ static bool add_inlined_status_changes(struct plan *plan, uint32_t index)
 	struct code code = plan_code(plan, index);
 	go_code_exchanges(plan->binary, index, &code, &exchanges);
 	VEC_EACH(exchange, &exchanges) {
-		uint32_t offset = exchange->offset, task = (uint32_t)exchange->displacement - layout->status;
+		uint32_t offset = exchange->offset;
+		uint32_t task = (uint32_t)exchange->displacement - layout->status; // from the exchange's base
 		const char *name = go_inlined_at(plan->binary, function, &offset);
 		if (name && strstr(name, "/atomic."))
 			name = go_inlined_at(plan->binary, function, &offset);
 		if (!name || strcmp(name, CHANGE_STATUS) != 0)
 			continue;
-		struct point point = with(point_of(POINT_GO_STATUS, POINT_AT_OFFSET),
-					  capture_load(exchange->base, task + layout->id));
+		struct point point = point_of(POINT_GO_STATUS, POINT_AT_OFFSET);
 		point.offset = exchange->offset;
-		add_at(plan, index,
-		       with(with(with(point, exchange->expected), exchange->desired),
-			    capture_load(exchange->base, task + layout->wait_reason)),
-		       false);
+		point_capture(&point, capture_load(exchange->base, task + layout->id));
+		point_capture(&point, exchange->expected);
+		point_capture(&point, exchange->desired);
+		point_capture(&point, capture_load(exchange->base, task + layout->wait_reason));
+		add_at(plan, index, point);
 		any = true;
 	}
 	return any;
@@ -213,22 +130,31 @@ static void find_inlined(struct plan *plan)
 static void add_goroutine_points(struct plan *plan)
 {
 	const struct binary *binary = plan->binary;
-	const struct go_layout *layout = &go_module(binary)->layout;
-	struct capture task = go_argument(binary, 0, 0);
-	struct point status = with(point_of(POINT_GO_STATUS, POINT_AT_ENTRY), capture_load(task, layout->id));
-	status = with(with(status, go_argument(binary, 1, 8)), go_argument(binary, 2, 12));
-	add(plan, CHANGE_STATUS, with(status, capture_load(task, layout->wait_reason)));
-	add(plan, "runtime.newproc1",
-	    in_agent(with(point_of(POINT_GO_CREATE, POINT_AT_RETURNS), go_argument(binary, 0, 40)), true));
-	if (go_module(binary)->release >= GO_WITH_QUICK_SYSCALLS) {
+	const struct go_module *module = go_module(binary);
+	struct capture first_argument = go_argument(binary, 0, 0);
+
+	struct point status = point_of(POINT_GO_STATUS, POINT_AT_ENTRY);
+	point_capture(&status, capture_load(first_argument, module->layout.id));
+	point_capture(&status, go_argument(binary, 1, 8));
+	point_capture(&status, go_argument(binary, 2, 12));
+	point_capture(&status, capture_load(first_argument, module->layout.wait_reason));
+	add(plan, CHANGE_STATUS, status);
+
+	struct point create = point_of(POINT_GO_CREATE, POINT_AT_RETURNS);
+	point_capture(&create, go_argument(binary, 0, 40));
+	add(plan, "runtime.newproc1", in_agent(create, true));
+
+	if (module->release >= GO_WITH_QUICK_SYSCALLS) {
 		add(plan, "runtime.reentersyscall", point_of(POINT_GO_SYSCALL, POINT_AT_ENTRY));
 		add(plan, "runtime.exitsyscall", point_of(POINT_GO_SYSCALL_END, POINT_AT_ENTRY));
 	}
-	go_plan(plan)->header.labels_format =
-		go_module(binary)->release >= GO_WITH_LISTED_LABELS ? GO_LABELS_LIST : GO_LABELS_MAP;
+
+	go_plan(plan)->header.labels_format = module->release >= GO_WITH_LISTED_LABELS ? GO_LABELS_LIST : GO_LABELS_MAP;
 	const char *set_labels = "runtime/pprof.runtime_setProfLabel";
+	struct point labels = point_of(POINT_GO_LABELS, POINT_AT_ENTRY);
+	point_capture(&labels, first_argument);
 	if (go_plan_find(plan, set_labels) != NO_INDEX)
-		add(plan, set_labels, in_agent(with(point_of(POINT_GO_LABELS, POINT_AT_ENTRY), task), true));
+		add(plan, set_labels, in_agent(labels, true));
 }
 
 static struct point gc_point(enum gc_step step)
@@ -236,9 +162,16 @@ static struct point gc_point(enum gc_step step)
 	return point_of(POINT_GC + step, POINT_AT_ENTRY);
 }
 
+// For a function whose first argument is the goroutine that the step is about.
+static struct point gc_point_with_target(const struct plan *plan, enum gc_step step)
+{
+	struct point point = gc_point(step);
+	point_capture(&point, capture_load(go_argument(plan->binary, 0, 0), go_module(plan->binary)->layout.id));
+	return point;
+}
+
 static void add_collector_points(struct plan *plan, bool rooted)
 {
-	struct capture target = capture_load(go_argument(plan->binary, 0, 0), go_module(plan->binary)->layout.id);
 	// gcStart and gcMarkDone often return without acting. These are called once they have made up their minds.
 	add(plan, "runtime.gcBgMarkStartWorkers", gc_point(GC_CYCLE_BEGIN));
 	add(plan, "runtime.gcMarkTermination", gc_point(GC_MARKED));
@@ -247,27 +180,43 @@ static void add_collector_points(struct plan *plan, bool rooted)
 	add(plan, "runtime.startTheWorldWithSema", point_of(POINT_GC + GC_WORLD_STARTED, POINT_AT_RETURNS));
 	add(plan, "runtime.gcAssistAlloc", gc_point(GC_ASSIST_BEGIN));
 	add(plan, "runtime.gcAssistAlloc", in_agent(point_of(POINT_GC + GC_ASSIST_END, POINT_AT_RETURNS), rooted));
-	add_span(plan, "runtime.suspendG", with(gc_point(GC_SUSPEND_BEGIN), target), GC_SUSPEND_END);
+	add_span(plan, "runtime.suspendG", gc_point_with_target(plan, GC_SUSPEND_BEGIN), GC_SUSPEND_END);
 	add(plan, "runtime.tgkill", gc_point(GC_SIGNAL_SENT));
-	add_span(plan, "runtime.scanstack", with(gc_point(GC_SCAN_BEGIN), target), GC_SCAN_END);
+	add_span(plan, "runtime.scanstack", gc_point_with_target(plan, GC_SCAN_BEGIN), GC_SCAN_END);
 	add(plan, "runtime.scanframeworker", gc_point(GC_SCAN_FRAME));
 }
 
-// These need no argument, so they hold for any release.
-static char *add_scheduler_points(struct plan *plan, bool gated)
+// These need no argument, so they hold for any release. Returns the name of a function that was not recognised, or
+// NULL.
+static const char *add_scheduler_points(struct plan *plan, bool gated)
 {
-	uint32_t preempt = go_plan_find(plan, "runtime.asyncPreempt");
-	const char *unknown = preempt == NO_INDEX && go_module(plan->binary)->has_main ? "runtime.asyncPreempt"
-										       : add_switches(plan, gated);
+	static const char preempt_name[] = "runtime.asyncPreempt";
+	uint32_t preempt = go_plan_find(plan, preempt_name);
+	if (preempt == NO_INDEX && go_module(plan->binary)->has_main)
+		return preempt_name;
+	const char *unknown = go_add_switch_points(plan, gated);
 	if (unknown)
-		return must_format("weft does not recognise its %s", unknown);
+		return unknown;
+	// The machine's code takes this word as it is, without a tag.
 	if (preempt != NO_INDEX)
-		add_at(plan, preempt, in_agent(point_of(POINT_GO_RESUME, POINT_AT_RETURNS), true), true);
+		plan_add_point(plan, preempt, in_agent(point_of(POINT_GO_RESUME, POINT_AT_RETURNS), true), true);
 	add(plan, "runtime.goschedImpl", in_agent(point_of(POINT_GO_LEAVE, POINT_AT_ENTRY), gated));
 	add(plan, "runtime.preemptPark", in_agent(point_of(POINT_GO_STOPPED, POINT_AT_ENTRY), gated));
 	if (gated)
 		add(plan, "runtime.goexit1", in_agent(point_of(POINT_GO_EXIT, POINT_AT_ENTRY), true));
 	return NULL;
+}
+
+// Returns why the runtime cannot be followed, which the caller frees; or NULL.
+static char *follow_runtime(struct plan *plan, bool gated)
+{
+	const struct go_module *module = go_module(plan->binary);
+	if (module->problem)
+		return must_strdup(module->problem);
+	if (!module->has_layout)
+		return must_strdup("the layout of its goroutines cannot be found");
+	const char *unknown = add_scheduler_points(plan, gated);
+	return unknown ? must_format("weft does not recognise its %s", unknown) : NULL;
 }
 
 static void index_names(struct plan *plan)
@@ -302,9 +251,7 @@ static void recognise(struct plan *plan, struct selection *selection)
 	go_plan(plan)->header.tag = tag_of(plan->binary);
 	index_names(plan);
 
-	AUTO_FREE char *problem = module->problem       ? must_strdup(module->problem)
-				  : !module->has_layout ? must_strdup("the layout of its goroutines cannot be found")
-							: add_scheduler_points(plan, goroutine_choice_mutes(choice));
+	AUTO_FREE char *problem = follow_runtime(plan, goroutine_choice_mutes(choice));
 	if (problem) {
 		plan->untraceable = "is in a Go program whose runtime weft cannot follow";
 		plan_notice(plan, must_format("%s is not traced: it is from %s, and %s; weft knows Go 1.%d to 1.%d",

@@ -40,7 +40,6 @@ static bool is_race_detector(const char *name)
 
 bool go_is_runtime(const struct plan *plan, uint32_t index)
 {
-
 	// Its parts in C.
 	static const char *const native[] = {"runtime/cgo(", "x_cgo_", "_cgo_", "crosscall", "threadentry", "setg_gcc"};
 	const char *name = name_of(plan, index);
@@ -94,7 +93,7 @@ void go_exclude_checksummed(struct plan *plan, struct cursor environment)
 	const struct binary *binary = plan->binary;
 	if (!go_module(binary)->fips_end || !uses_fips(binary, environment))
 		return;
-	// The function before may count the first marker as its padding.
+	// The function before may count the first label as its padding.
 	for (uint32_t i = 0; i < binary->functions.count; i++) {
 		const struct function *function = &binary->functions.items[i];
 		if (function->address + function->reach > go_module(binary)->fips_start &&
@@ -147,7 +146,6 @@ void go_select_cgo(struct plan *plan)
 					     "runtime.cgocallback",
 					     "runtime.needm",
 					     "runtime.cgocallbackg",
-
 					     "x_cgo_getstackbound",
 					     "runtime.cgocallbackg1",
 					     "runtime.dropm",
@@ -157,17 +155,20 @@ void go_select_cgo(struct plan *plan)
 					     "runtime.exitsyscall"};
 	AUTO(map_deinit) struct map crossing = {0};
 	for (uint32_t i = 0; i < plan->binary->functions.count; i++) {
-		const char *symbol = name_of(plan, i), *name = cgo_exported_name(symbol);
-		name = name ? name : cgo_called_name(symbol);
+		const char *symbol = name_of(plan, i);
+		const char *name = cgo_exported_name(symbol);
+		if (!name)
+			name = cgo_called_name(symbol);
 		if (name)
 			map_put(&crossing, hash_string(name), i);
 		if (name || cgo_callee_name(symbol) || is_any(symbol, stages, ARRAY_SIZE(stages)))
 			plan_select(plan, i);
 	}
 	for (uint32_t i = 0; crossing.count && i < plan->binary->functions.count; i++) {
-		const char *symbol = name_of(plan, i), *dot = strrchr(symbol, '.');
+		const char *symbol = name_of(plan, i);
+		const char *dot = strrchr(symbol, '.');
 		uint32_t partner = map_get(&crossing, hash_string(dot ? dot + 1 : symbol));
-		// An exported function lies near the code that cgo made for its package, but has no surer mark.
+		// An exported function lies near the code that cgo made for its package, but has no surer sign.
 		if (partner != NO_INDEX &&
 		    (!dot || (cgo_exported_name(name_of(plan, partner)) && !go_is_runtime(plan, i))))
 			plan_select(plan, i);

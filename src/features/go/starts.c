@@ -43,8 +43,12 @@ static uint32_t unwrap(const struct plan *plan, uint32_t index)
 
 uint32_t go_start_function(const struct plan *plan, uint32_t index)
 {
-	for (uint32_t depth = 0, inner; depth < MAX_WRAPPERS && (inner = unwrap(plan, index)) != NO_INDEX; depth++)
+	for (unsigned depth = 0; depth < MAX_WRAPPERS; depth++) {
+		uint32_t inner = unwrap(plan, index);
+		if (inner == NO_INDEX)
+			break;
 		index = inner;
+	}
 	return index;
 }
 
@@ -79,15 +83,22 @@ static void write_ids(struct plan *plan, pattern_vec *patterns)
 	go_plan(plan)->header.id_count = (uint32_t)ids.count;
 }
 
+static bool start_matches(const struct plan *plan, uint32_t index, pattern_vec *patterns, enum pattern_pass pass)
+{
+	const struct function *start = &plan->binary->functions.items[go_start_function(plan, index)];
+	if (!start->language_record)
+		return false;
+	const char *name = go_function_of(plan->binary, start).name;
+	const char *alias = strcmp(name, GO_MAIN_START) == 0 ? GO_MAIN_ALIAS : name;
+	return patterns_visit(patterns, pass, name, alias);
+}
+
 static void write_starts(struct plan *plan, pattern_vec *patterns)
 {
 	const struct binary *binary = plan->binary;
 	for (enum pattern_pass pass = 0; patterns_need_pass(patterns, pass); pass++) {
 		for (uint32_t i = 0; i < binary->functions.count; i++) {
-			const struct function *start = &binary->functions.items[go_start_function(plan, i)];
-			const char *name = start->language_record ? go_function_of(binary, start).name : NULL;
-			if (!name ||
-			    !patterns_visit(patterns, pass, name, strcmp(name, GO_MAIN_START) ? name : GO_MAIN_ALIAS))
+			if (!start_matches(plan, i, patterns, pass))
 				continue;
 			bytes_append(&plan->feature_tables[FEATURE_GO], &binary->functions.items[i].address,
 				     sizeof(uint64_t));

@@ -63,8 +63,8 @@ static bool has_point(const struct plan *plan, uint32_t function, struct point w
 // The function may leave by a tail call.
 static void add_result(struct plan *plan, uint32_t function, unsigned depth)
 {
-	struct point result = {WORD(WORD_POINT, POINT_LOCK_RESULT), .place = POINT_AT_RETURNS, 1,
-			       .values = {{MACHINE_RESULT}}};
+	struct point result = point_of(POINT_LOCK_RESULT, POINT_AT_RETURNS);
+	point_capture(&result, capture_register(MACHINE_RESULT));
 	if (function == NO_INDEX || depth > MAX_TAIL_CALLS || has_point(plan, function, result))
 		return;
 	plan_add_point(plan, function, result, false);
@@ -84,9 +84,9 @@ static struct point entry_point(const struct lock_function *known, bool is_glibc
 		return point;
 	}
 	point.word = WORD(WORD_POINT, known->point);
-	point.values[point.value_count++].reg = MACHINE_ARGUMENT_0;
+	point_capture(&point, capture_register(MACHINE_ARGUMENT_0));
 	if (known->point == POINT_CONDITION)
-		point.values[point.value_count++].reg = MACHINE_ARGUMENT_1;
+		point_capture(&point, capture_register(MACHINE_ARGUMENT_1));
 	if (known->point == POINT_UNLOCK)
 		point.custom_ops = &UNLOCK_PROBE_OPS;
 	return point;
@@ -122,10 +122,10 @@ static const struct allocator {
 
 static void add_allocator(struct plan *plan, uint32_t function, const struct allocator *allocator)
 {
-	struct point point = {.word = WORD(WORD_POINT, allocator->point),
-			      .place = POINT_AT_ENTRY,
-			      .value_count = allocator->point == POINT_ALLOCATE ? 1 : 2,
-			      .values = {{allocator->size_register}, {MACHINE_ARGUMENT_1}}};
+	struct point point = point_of(allocator->point, POINT_AT_ENTRY);
+	point_capture(&point, capture_register(allocator->size_register));
+	if (allocator->point == POINT_ALLOCATE_MANY)
+		point_capture(&point, capture_register(MACHINE_ARGUMENT_1));
 	if (function == NO_INDEX || has_point(plan, function, point))
 		return;
 	plan_add_point(plan, function, point, false);
@@ -145,23 +145,37 @@ static void add_allocators(struct plan *plan)
 				add_allocator(plan, binary_function_at(binary, symbol->address), &ALLOCATORS[i]);
 }
 
+static bool has_glibc(const struct binary *binary)
+{
+	VEC_EACH(symbol, &binary->symbols)
+		if (!strcmp(symbol->name, "__lll_lock_wait_private") || !strcmp(symbol->name, "gnu_get_libc_version"))
+			return true;
+	return false;
+}
+
+// Or NULL.
+static const struct lock_function *lock_function_named(const char *symbol)
+{
+	const char *name = symbol + strspn(symbol, "_");
+	if (*name != 'p' && *name != 's')
+		return NULL;
+	for (size_t i = 0; i < ARRAY_SIZE(FUNCTIONS); i++)
+		if (!strcmp(name, FUNCTIONS[i].name))
+			return &FUNCTIONS[i];
+	return NULL;
+}
+
 static void add_points(struct plan *plan, struct selection *selection)
 {
 	const struct binary *binary = plan->binary;
 	if (!lock_settings(selection)->enabled || plan->untraceable)
 		return;
-	bool glibc = false;
-	VEC_EACH(symbol, &binary->symbols)
-		glibc |= !strcmp(symbol->name, "__lll_lock_wait_private") ||
-			 !strcmp(symbol->name, "gnu_get_libc_version");
+	bool is_glibc = has_glibc(binary);
 	VEC_EACH(symbol, &binary->symbols) {
-		const char *name = symbol->name + strspn(symbol->name, "_");
-		for (size_t i = 0;
-		     symbol->kind == SYMBOL_FUNCTION && (*name == 'p' || *name == 's') && i < ARRAY_SIZE(FUNCTIONS);
-		     i++)
-			if (!strcmp(name, FUNCTIONS[i].name))
-				add_lock_function(plan, binary_function_at(binary, symbol->address), &FUNCTIONS[i],
-						  glibc);
+		const struct lock_function *known =
+			symbol->kind == SYMBOL_FUNCTION ? lock_function_named(symbol->name) : NULL;
+		if (known)
+			add_lock_function(plan, binary_function_at(binary, symbol->address), known, is_glibc);
 	}
 	add_allocators(plan);
 }

@@ -11,17 +11,24 @@
 #include "probes/store.h"
 #include "protocol/pool.h"
 
+static struct point syscall_point(uint32_t id, enum point_place place, uint32_t offset)
+{
+	struct point point = point_of(id, place);
+	point.offset = offset;
+	point.in_agent = true;
+	return point;
+}
+
 static void add_syscall(struct plan *plan, uint32_t function, uint32_t offset)
 {
-	struct point before = {WORD(WORD_POINT, POINT_SYSCALL),
-			       offset,
-			       POINT_AT_OFFSET,
-			       3,
-			       true,
-			       .values = {{MACHINE_SYSCALL_NUMBER}, {MACHINE_ARGUMENT_0}, {MACHINE_ARGUMENT_1}}};
-	struct point after = {WORD(WORD_POINT, POINT_SYSCALL_END), offset, POINT_AFTER_OFFSET, 1, true,
-			      .values = {{MACHINE_RESULT}}};
+	struct point before = syscall_point(POINT_SYSCALL, POINT_AT_OFFSET, offset);
+	point_capture(&before, capture_register(MACHINE_SYSCALL_NUMBER));
+	point_capture(&before, capture_register(MACHINE_ARGUMENT_0));
+	point_capture(&before, capture_register(MACHINE_ARGUMENT_1));
 	plan_add_point(plan, function, before, false);
+
+	struct point after = syscall_point(POINT_SYSCALL_END, POINT_AFTER_OFFSET, offset);
+	point_capture(&after, capture_register(MACHINE_RESULT));
 	plan_add_point(plan, function, after, false);
 }
 

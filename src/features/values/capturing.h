@@ -31,3 +31,11 @@ static inline void capturing_deinit(struct capturing *capturing)
 	VEC_FREE(&capturing->tests);
 	VEC_FREE(&capturing->texts);
 }
+
+struct plan;
+
+// Adds a point that captures so. Takes over what `capturing` owns, and returns the plan's copy.
+struct capturing *capturing_add_point(struct plan *plan, uint32_t function, struct point point,
+				      const struct capturing *capturing);
+// That of the function's point with this kind of word, or NULL.
+struct capturing *capturing_find(const struct plan *plan, uint32_t function, uint32_t kind);

@@ -26,7 +26,8 @@ static bool take(struct parser *parser, const char *token)
 static struct error *parse_escape(struct parser *parser, byte_vec *text)
 {
 	static const char letters[] = "nrt0\\\"'", meanings[] = "\n\r\t\0\\\"'";
-	const char *at = parser->at, *known = at[1] ? strchr(letters, at[1]) : NULL;
+	const char *at = parser->at;
+	const char *known = at[1] ? strchr(letters, at[1]) : NULL;
 	bool is_hex = at[1] == 'x' && isxdigit((uint8_t)at[2]) && isxdigit((uint8_t)at[3]);
 	if (!known && !is_hex)
 		return error_create("expected n, r, t, 0, xNN, a quote or a backslash after the backslash");
@@ -46,13 +47,14 @@ static struct error *parse_text(struct parser *parser, struct term *term)
 			VEC_PUSH(&text, (uint8_t)*parser->at++);
 	}
 	bool closed = *parser->at++;
-	if (!closed || (parser->text_size += text.count) > MAX_TEST_TEXT) {
+	parser->text_size += text.count;
+	if (!closed || parser->text_size > MAX_TEST_TEXT) {
 		parser->at = start;
 		return closed ? error_create("the strings come to more than %d bytes", MAX_TEST_TEXT)
 			      : error_create("this string has no closing quote");
 	}
 	VEC_PUSH(&text, 0);
-	*term = (struct term){TERM_TEXT, text.count - 1, .text = (char *)text.items};
+	*term = (struct term){.kind = TERM_TEXT, .number = text.count - 1, .text = (char *)text.items};
 	text.items = NULL;
 	return NULL;
 }
@@ -67,7 +69,8 @@ static struct error *parse_number(struct parser *parser, struct term *term)
 		return error_create("this number does not fit in 64 bits");
 	if (isalnum((uint8_t)*end) || *end == '.' || *end == '_')
 		return error_create("expected a whole number, such as 4096, -1 or 0x1f");
-	*term = (struct term){TERM_NUMBER, negative ? -number : number, negative && number};
+	*term = (struct term){
+		.kind = TERM_NUMBER, .number = negative ? -number : number, .negative = negative && number};
 	parser->at = end;
 	return NULL;
 }
@@ -86,10 +89,14 @@ static struct error *parse_term(struct parser *parser, struct term *term)
 		return error_create("expected an argument, a number or a string");
 	char *name = must_strndup(at, (size_t)(parser->at - at));
 	bool numbered = !strncmp(name, "arg", 3) && name[3] && !name[3 + strspn(name + 3, "0123456789")];
-	*term = (struct term){numbered ? TERM_ARGUMENT : TERM_NAME, numbered ? strtoull(name + 3, NULL, 10) : 0,
-			      .text = name};
-	if (!strcmp(name, "true") || !strcmp(name, "false"))
-		*term = (struct term){TERM_NUMBER, *name == 't', .text = name};
+	*term = (struct term){.kind = TERM_NAME, .text = name};
+	if (numbered) {
+		term->kind = TERM_ARGUMENT;
+		term->number = strtoull(name + 3, NULL, 10);
+	} else if (!strcmp(name, "true") || !strcmp(name, "false")) {
+		term->kind = TERM_NUMBER;
+		term->number = !strcmp(name, "true");
+	}
 	return NULL;
 }
 
@@ -110,15 +117,23 @@ static uint8_t take_relations(struct parser *parser)
 	return 0;
 }
 
+// For the same comparison with its sides swapped.
+static uint8_t mirror(uint8_t relations)
+{
+	uint8_t less = relations & RELATION_GREATER ? RELATION_LESS : 0;
+	uint8_t greater = relations & RELATION_LESS ? RELATION_GREATER : 0;
+	return less | (relations & RELATION_EQUAL) | greater;
+}
+
 static struct error *parse_comparison(struct parser *parser)
 {
 	struct condition *condition = parser->condition;
 	const char *start = parser->at;
 	if (condition->comparisons.count == MAX_TESTS)
 		return error_create("there are more than %d comparisons", MAX_TESTS);
-	VEC_PUSH(&condition->comparisons, (struct comparison){.right = {TERM_NUMBER},
+	VEC_PUSH(&condition->comparisons, (struct comparison){.right = {.kind = TERM_NUMBER},
 							      .next = {TEST_REJECT, TEST_ACCEPT},
-							      (size_t)(start - condition->text)});
+							      .offset = (size_t)(start - condition->text)});
 	struct comparison *comparison = &VEC_LAST(&condition->comparisons);
 	TRY(parse_term(parser, &comparison->left));
 	uint8_t relations = take_relations(parser);
@@ -134,8 +149,7 @@ static struct error *parse_comparison(struct parser *parser)
 	struct term constant = comparison->left;
 	comparison->left = comparison->right;
 	comparison->right = constant;
-	comparison->relations =
-		(uint8_t)((relations & RELATION_EQUAL) | (relations & RELATION_LESS) << 2 | relations >> 2);
+	comparison->relations = mirror(relations);
 	return NULL;
 }
 
@@ -144,7 +158,10 @@ static void redirect(struct condition *condition, size_t first, uint8_t accept, 
 {
 	for (size_t i = 2 * first; i < 2 * condition->comparisons.count; i++) {
 		uint8_t *next = &condition->comparisons.items[i / 2].next[i % 2];
-		*next = *next == TEST_ACCEPT ? accept : *next == TEST_REJECT ? reject : *next;
+		if (*next == TEST_ACCEPT)
+			*next = accept;
+		else if (*next == TEST_REJECT)
+			*next = reject;
 	}
 }
 
@@ -209,22 +226,30 @@ void condition_deinit(struct condition *condition)
 	VEC_FREE(&condition->comparisons);
 }
 
+// Or NULL.
+static const struct value_shape *find_argument(const struct term *term, const shape_vec *shapes)
+{
+	if (term->kind == TERM_ARGUMENT && term->number < shapes->count)
+		return &shapes->items[term->number];
+	VEC_EACH(shape, shapes)
+		if (shape->name && !strcmp(shape->name, term->text))
+			return shape;
+	return NULL;
+}
+
 static struct error *bind_term(const struct term *term, const shape_vec *shapes, struct operand *operand,
 			       bool *is_string)
 {
-	*operand = (struct operand){OPERAND_CONSTANT, sizeof(uint64_t), term->negative};
+	*operand = (struct operand){.word = OPERAND_CONSTANT, .size = sizeof(uint64_t), .is_signed = term->negative};
 	*is_string = term->kind == TERM_TEXT;
 	if (term->kind >= TERM_NUMBER)
 		return NULL;
-	const struct value_shape *found =
-		term->kind == TERM_ARGUMENT && term->number < shapes->count ? &shapes->items[term->number] : NULL;
-	VEC_EACH(shape, shapes)
-		found = !found && shape->name && !strcmp(shape->name, term->text) ? shape : found;
+	const struct value_shape *found = find_argument(term, shapes);
 	if (!found)
 		return error_create("there is no argument %s", term->text);
 	if (found->type == VALUE_UNKNOWN || found->type == VALUE_FLOAT)
 		return error_create("%s is not known to be an integer or a string", term->text);
-	*operand = (struct operand){found->word, found->size, found->type == VALUE_SIGNED};
+	*operand = (struct operand){.word = found->word, .size = found->size, .is_signed = found->type == VALUE_SIGNED};
 	*is_string = found->type == VALUE_STRING;
 	return NULL;
 }
@@ -233,7 +258,7 @@ static struct error *bind_comparison(const struct comparison *comparison, const 
 				     struct capturing *capturing)
 {
 	const struct term *right = &comparison->right;
-	struct test test = {.relations = comparison->relations, {comparison->next[0], comparison->next[1]}};
+	struct test test = {.relations = comparison->relations, .next = {comparison->next[0], comparison->next[1]}};
 	bool left_is_string;
 	TRY(bind_term(&comparison->left, shapes, &test.left, &left_is_string));
 	TRY(bind_term(right, shapes, &test.right, &test.on_strings));
@@ -241,8 +266,10 @@ static struct error *bind_comparison(const struct comparison *comparison, const 
 	if (left_is_string != test.on_strings && (right->kind != TERM_NUMBER || right->number))
 		return error_create("this compares a string with a number");
 	test.constant = right->kind == TERM_TEXT ? capturing->texts.count : right->number;
-	if (right->kind == TERM_TEXT)
-		bytes_append(&capturing->texts, right->text, test.text_size = (uint16_t)right->number);
+	if (right->kind == TERM_TEXT) {
+		test.text_size = (uint16_t)right->number;
+		bytes_append(&capturing->texts, right->text, test.text_size);
+	}
 	// As in C, -1 equals an unsigned value with every bit set.
 	bool by_equality = test.relations == RELATION_EQUAL || test.relations == (RELATION_LESS | RELATION_GREATER);
 	if (right->negative && !test.left.is_signed && by_equality) {

@@ -1,4 +1,6 @@
 sources += files(
+  'call_points.c',
+  'capturing.c',
   'condition.c',
   'decoding.c',
   'dwarf_types.c',
@@ -13,6 +15,7 @@ sources += files(
   'request.c',
   'signature.c',
   'sql.c',
+  'static_points.c',
   'static_probes.c',
 )
 agent_sources += files(

@@ -39,7 +39,8 @@ static bool contradicts(const struct parameter *parameter)
 // other file can call; even for the others, it does not pass what they do not use.
 static void choose_places(struct signature *signature, bool is_clone, bool is_private)
 {
-	bool conventional = !is_clone && !signature->unusual, contradicted = false;
+	bool conventional = !is_clone && !signature->unusual;
+	bool contradicted = false;
 	bool by_llvm = !signature->from_gcc;
 	VEC_EACH(parameter, &signature->parameters) {
 		contradicted |= conventional && contradicts(parameter);
@@ -78,16 +79,19 @@ static void restore_unused_objects(struct signature *signature)
 		MOST_OBJECTS = 5
 	};
 	parameter_vec *parameters = &signature->parameters;
-	size_t inserted[MOST_OBJECTS], count = 0;
-	for (size_t index; count < MOST_OBJECTS && (index = first_surprise(parameters)) < parameters->count;) {
-		parameters_insert_word(parameters, inserted[count++] = index, VALUE_UNKNOWN);
+	size_t inserted[MOST_OBJECTS];
+	size_t count = 0;
+	for (size_t index = first_surprise(parameters); index < parameters->count; index = first_surprise(parameters)) {
+		if (count == MOST_OBJECTS) {
+			while (count)
+				parameters_remove(parameters, inserted[--count]);
+			abi_place(signature);
+			return;
+		}
+		inserted[count++] = index;
+		parameters_insert_word(parameters, index, VALUE_UNKNOWN);
 		abi_place(signature);
 	}
-	if (first_surprise(parameters) == parameters->count)
-		return;
-	while (count)
-		parameters_remove(parameters, inserted[--count]);
-	abi_place(signature);
 }
 
 // Without optimisation, a function begins by storing its parameters where DWARF says that they are. That shows how

@@ -71,8 +71,11 @@ static inline enum relation relation_between(struct operand left, uint64_t a, st
 {
 	a = operand_extend(left, a);
 	b = operand_extend(right, b);
-	bool a_negative = left.is_signed && (int64_t)a < 0, b_negative = right.is_signed && (int64_t)b < 0;
+	bool a_negative = left.is_signed && (int64_t)a < 0;
+	bool b_negative = right.is_signed && (int64_t)b < 0;
 	if (a_negative != b_negative)
 		return a_negative ? RELATION_LESS : RELATION_GREATER;
-	return a < b ? RELATION_LESS : a > b ? RELATION_GREATER : RELATION_EQUAL;
+	if (a == b)
+		return RELATION_EQUAL;
+	return a < b ? RELATION_LESS : RELATION_GREATER;
 }

@@ -49,14 +49,14 @@ static struct error *parse_types(const char *text, size_t length, byte_vec *type
 			list[kept++] = text[i];
 	if (!*list || !strcmp(list, "void"))
 		return NULL;
-	for (char *rest = list, *name; (name = strsep(&rest, ","));) {
+	for (char *rest = list; rest;) {
+		const char *name = strsep(&rest, ",");
 		uint8_t number = 0;
 		while (number < ARRAY_SIZE(TYPES) && strcmp(TYPES[number].name, name) != 0)
 			number++;
 		if (number == ARRAY_SIZE(TYPES))
 			return error_create("'%s' is not a type; use int, uint, long, ulong, size, char, bool, ptr, "
-					    "hex, str, slice, "
-					    "float, double, i8 to i64, u8 to u64, or _ to skip one",
+					    "hex, str, slice, float, double, i8 to i64, u8 to u64, or _ to skip one",
 					    name);
 		VEC_PUSH(types, number);
 	}
@@ -72,8 +72,9 @@ static bool follows_operator(const char *text, const char *at)
 static struct error *parse_request(struct value_request *request)
 {
 	char *text = request->text, *arrow = NULL;
-	for (char *at = text; (at = strstr(at, "->")); at++)
-		arrow = follows_operator(text, at) ? arrow : at;
+	for (char *at = strstr(text, "->"); at; at = strstr(at + 1, "->"))
+		if (!follows_operator(text, at))
+			arrow = at;
 	if (arrow) {
 		TRY(parse_types(arrow + 2, strlen(arrow + 2), &request->results));
 		*arrow = 0;
@@ -81,7 +82,8 @@ static struct error *parse_request(struct value_request *request)
 	for (size_t length = strlen(text); length && text[length - 1] == ' ';)
 		text[--length] = 0;
 	// Names have parentheses too, as in main.(*T).M and operator().
-	char *open = strrchr(text, '('), *close = open ? strchr(open, ')') : NULL;
+	char *open = strrchr(text, '(');
+	char *close = open ? strchr(open, ')') : NULL;
 	if (open && !close)
 		return error_create(
 			"the list of types has no closing parenthesis; write it as in 'open(str,hex)->int'");
@@ -117,14 +119,20 @@ bool request_names_functions(const struct value_request *request)
 	return request && strcmp(request->text, "*") != 0;
 }
 
+// An exact name comes before a glob, and a glob before a lone star.
+static bool takes_precedence(const struct value_request *later, const struct value_request *earlier)
+{
+	if (!earlier || later->glob.items->exact)
+		return true;
+	return !earlier->glob.items->exact && request_names_functions(later);
+}
+
 bool requests_visit(request_vec *requests, enum pattern_pass pass, const char *raw, const char *plain,
 		    const struct value_request **best)
 {
 	const struct value_request *before = *best;
 	VEC_EACH(request, requests)
-		if (patterns_visit(&request->glob, pass, raw, plain) &&
-		    (!*best || request->glob.items->exact ||
-		     (!(*best)->glob.items->exact && request_names_functions(request))))
+		if (patterns_visit(&request->glob, pass, raw, plain) && takes_precedence(request, *best))
 			*best = request;
 	return *best != before;
 }
@@ -143,9 +151,22 @@ struct error *request_check(const struct value_request *request, size_t *offset)
 		return NULL;
 	AUTO_VEC shape_vec shapes = {0};
 	VEC_EACH(number, &request->arguments)
-		VEC_PUSH(&shapes, (struct value_shape){.type = TYPES[*number].shown, TYPES[*number].size});
+		VEC_PUSH(&shapes, (struct value_shape){.type = TYPES[*number].shown, .size = TYPES[*number].size});
 	struct capturing capturing = {0};
 	struct error *error = condition_bind(request->condition, &shapes, &capturing, offset);
 	capturing_deinit(&capturing);
 	return error;
+}
+
+char *request_bind(const struct value_request *request, const shape_vec *shapes, struct capturing *capturing)
+{
+	size_t offset;
+	struct error *error =
+		request->condition ? condition_bind(request->condition, shapes, capturing, &offset) : NULL;
+	if (!error)
+		return NULL;
+	char *reason = must_format(": %s", error->message);
+	error_destroy(error);
+	capturing_deinit(capturing);
+	return reason;
 }

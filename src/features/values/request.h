@@ -27,5 +27,8 @@ bool requests_need_pass(const request_vec *requests, enum pattern_pass pass);
 struct type request_type(uint8_t number, const struct value_language *language);
 // Fails, as condition_bind() does, if its condition cannot hold for any function with the types that it gives.
 struct error *request_check(const struct value_request *request, size_t *offset);
+// Makes the tests of its condition, if it has one. If that fails, it frees them and returns the reason after a colon,
+// which the caller frees. Otherwise it returns NULL.
+char *request_bind(const struct value_request *request, const shape_vec *shapes, struct capturing *capturing);
 // False for NULL and for a lone star, which means the functions that are traced anyway.
 bool request_names_functions(const struct value_request *request);

@@ -50,7 +50,8 @@ static void list_as_in_source(Dwarf_Die *function, const die_vec *own, die_vec *
 		const char *name = dwarf_diename(parameter);
 		Dwarf_Die *found = NULL;
 		VEC_EACH(candidate, own)
-			found = first_origin(*candidate).addr == parameter->addr ? candidate : found;
+			if (first_origin(*candidate).addr == parameter->addr)
+				found = candidate;
 		// Only some forms of a constructor have these.
 		if (found || !name || (strcmp(name, "__in_chrg") != 0 && strcmp(name, "__vtt_parm") != 0))
 			VEC_PUSH(parameters, found ? *found : *parameter);
@@ -152,11 +153,11 @@ static struct home frame_base_of(Dwarf_Die *function)
 	return (struct home){.kind = HOME_BY_CALLER, .offset = has_offset ? (int32_t)operations[1].number : 0};
 }
 
-struct parameter_census {
+struct home_count {
 	unsigned seen, at_home;
 };
 
-static void count_homes(Dwarf_Die *function, struct parameter_census *census)
+static void count_homes(Dwarf_Die *function, struct home_count *counts)
 {
 	struct reading reading = {.frame_base = frame_base_of(function)};
 	DIE_EACH_CHILD(child, function)
@@ -169,21 +170,21 @@ static void count_homes(Dwarf_Die *function, struct parameter_census *census)
 			continue;
 		struct parameter parameter = {0};
 		read_location(&reading, &child, &parameter);
-		census->seen++;
-		census->at_home += parameter.home.kind != HOME_NONE;
+		counts->seen++;
+		counts->at_home += parameter.home.kind != HOME_NONE;
 	}
 }
 
-static void take_census(Dwarf_Die *parent, unsigned depth, struct parameter_census *census)
+static void count_homes_within(Dwarf_Die *parent, unsigned depth, struct home_count *counts)
 {
 	DIE_EACH_CHILD(child, parent)
 	{
-		if (census->seen >= TELLING_PARAMETERS)
+		if (counts->seen >= TELLING_PARAMETERS)
 			return;
 		if (dwarf_tag(&child) == DW_TAG_namespace && depth < MAX_NESTING)
-			take_census(&child, depth + 1, census);
+			count_homes_within(&child, depth + 1, counts);
 		else if (dwarf_tag(&child) == DW_TAG_subprogram && dwarf_hasattr(&child, DW_AT_low_pc))
-			count_homes(&child, census);
+			count_homes(&child, counts);
 	}
 }
 
@@ -193,9 +194,9 @@ static bool rust_is_optimised(struct signature_reader *reader, Dwarf_Die *unit)
 	uint32_t optimised = map_get(&reader->optimised_by_unit, (uintptr_t)unit->addr);
 	if (optimised != NO_INDEX)
 		return optimised;
-	struct parameter_census census = {0};
-	take_census(unit, 0, &census);
-	optimised = 4 * census.at_home <= 3 * census.seen;
+	struct home_count counts = {0};
+	count_homes_within(unit, 0, &counts);
+	optimised = 4 * counts.at_home <= 3 * counts.seen;
 	map_put(&reader->optimised_by_unit, (uintptr_t)unit->addr, optimised);
 	return optimised;
 }
@@ -229,24 +230,29 @@ static bool has_result(Dwarf_Die *function)
 	return dwarf_tag(&type) != DW_TAG_unspecified_type || (name && strstr(name, "nullptr"));
 }
 
+// After optimisation at link time, only the function's first unit knows its language.
+static int language_of(Dwarf_Die *function, Dwarf_Die *unit)
+{
+	Dwarf_Die origin = first_origin(*function);
+	Dwarf_Die first_unit;
+	bool is_known_there = dwarf_diecu(&origin, &first_unit, NULL, NULL) && dwarf_srclang(&first_unit) > 0;
+	return dwarf_srclang(is_known_there ? &first_unit : unit);
+}
+
 bool signature_read(struct signature_reader *reader, uint64_t address, bool is_clone, struct signature *signature)
 {
-	struct enumerations *enumerations = reader->enumerations;
 	Dwarf_Die function, unit;
 	Dwarf_Attribute attribute;
 	*signature = (struct signature){0};
 	if (!sources_find_function(reader->sources, address, &function, &unit) ||
 	    dwarf_srclang(&unit) == DW_LANG_Mips_Assembler)
 		return false;
-	Dwarf_Die origin = first_origin(function), home;
-	// After optimisation at link time, only the function's first unit knows its language.
-	int language = dwarf_diecu(&origin, &home, NULL, NULL) && dwarf_srclang(&home) > 0 ? dwarf_srclang(&home)
-											   : dwarf_srclang(&unit);
+	int language = language_of(&function, &unit);
 	struct reading reading = {
 		.address = address,
 		.dialect = {language, language_in_dwarf(reader->languages, language)},
 		.frame_base = frame_base_of(&function),
-		.enumerations = enumerations,
+		.enumerations = reader->enumerations,
 	};
 	const char *producer = dwarf_formstring(dwarf_attr_integrate(&unit, DW_AT_producer, &attribute));
 	signature->from_gcc = producer && !strncmp(producer, "GNU ", strlen("GNU "));
@@ -269,7 +275,7 @@ bool signature_read(struct signature_reader *reader, uint64_t address, bool is_c
 			parameter->type = type_of_scalar(VALUE_FLOAT, sizeof(double));
 	if (!reading.dialect.own && has_result(&function))
 		VEC_PUSH(&signature->results,
-			 (struct parameter){.type = die_type(&function, reading.dialect, enumerations)});
+			 (struct parameter){.type = die_type(&function, reading.dialect, reading.enumerations)});
 	return true;
 }
 

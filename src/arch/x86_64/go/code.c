@@ -50,7 +50,7 @@ static void find_new_task(const struct code *code, const uint8_t *bytes, const s
 		struct operands operands;
 		instruction_operands(at, bytes, &operands);
 		if (sets_task(&operands)) {
-			found->new_task = (struct capture){dwarf_number(operand_register(&operands.items[1]))};
+			found->new_task = capture_register(dwarf_number(operand_register(&operands.items[1])));
 			found->changes_task = true;
 			found->has_task = !(written >> found->new_task.reg & 1);
 			return;
@@ -67,17 +67,20 @@ size_t go_code_switches(const struct binary *binary, uint32_t function, const st
 	size_t count = 0;
 	for (const struct instruction *at = code->instructions; at < code->instructions + code->instruction_count;
 	     at++) {
-		if (!(at->traits & TRAIT_SP_LOAD) || count++ >= capacity)
+		if (!(at->traits & TRAIT_SP_LOAD))
+			continue;
+		count++;
+		if (count > capacity)
 			continue;
 		struct operands operands;
 		instruction_operands(at, bytes, &operands);
 		const ZydisDecodedOperand *source = &operands.items[1];
 		struct go_switch *found = &switches[count - 1];
-		*found = (struct go_switch){at->offset};
+		*found = (struct go_switch){.offset = at->offset};
 		if (is_general(operand_register(source)))
-			found->new_sp = (struct capture){dwarf_number(operand_register(source))};
+			found->new_sp = capture_register(dwarf_number(operand_register(source)));
 		else if (is_plain_memory(source))
-			found->new_sp = capture_load((struct capture){dwarf_number(source->mem.base)},
+			found->new_sp = capture_load(capture_register(dwarf_number(source->mem.base)),
 						     (uint32_t)source->mem.disp.value);
 		else
 			return 0;
@@ -94,13 +97,17 @@ void go_code_exchanges(const struct binary *binary, uint32_t function, const str
 		struct operands operands;
 		instruction_operands(&code->instructions[i], bytes, &operands);
 		const ZydisDecodedOperand *word = &operands.items[0];
-		if (operands.info.mnemonic == ZYDIS_MNEMONIC_CMPXCHG && operands.info.operand_width == 32 &&
-		    is_plain_memory(word))
-			VEC_PUSH(exchanges, (struct go_exchange){code->instructions[i].offset,
-								 {dwarf_number(word->mem.base)},
-								 {dwarf_number(ZYDIS_REGISTER_RAX)},
-								 {dwarf_number(operand_register(&operands.items[1]))},
-								 (int32_t)word->mem.disp.value});
+		if (operands.info.mnemonic != ZYDIS_MNEMONIC_CMPXCHG || operands.info.operand_width != 32 ||
+		    !is_plain_memory(word))
+			continue;
+		struct go_exchange exchange = {
+			.offset = code->instructions[i].offset,
+			.base = capture_register(dwarf_number(word->mem.base)),
+			.expected = capture_register(DWARF_RAX),
+			.desired = capture_register(dwarf_number(operand_register(&operands.items[1]))),
+			.displacement = (int32_t)word->mem.disp.value,
+		};
+		VEC_PUSH(exchanges, exchange);
 	}
 }
 

@@ -46,9 +46,9 @@ static bool is_branch_target(const struct decoder *decoder, uint32_t from_offset
 {
 	for (uint32_t i = 0; i < decoder->code->instruction_count; i++) {
 		const struct instruction *instruction = &decoder->code->instructions[i];
-		uint64_t target = instruction_branches(instruction)
-					  ? decoder_target(decoder, instruction) - decoder->function->address
-					  : 0;
+		if (!instruction_branches(instruction))
+			continue;
+		uint64_t target = instruction_target(instruction, decoder->bytes, 0);
 		if (target > from_offset && target <= to_offset)
 			return true;
 	}
@@ -174,7 +174,8 @@ static enum saved_sp find_saved_sp(const struct decoder *decoder, const struct i
 		struct operands operands;
 		instruction_operands(at, decoder->bytes, &operands);
 		ZydisMnemonic mnemonic = operands.info.mnemonic;
-		ZydisRegister to = operand_register(&operands.items[0]), from = operand_register(&operands.items[1]);
+		ZydisRegister to = operand_register(&operands.items[0]);
+		ZydisRegister from = operand_register(&operands.items[1]);
 		bool copies = mnemonic == ZYDIS_MNEMONIC_MOV && from == ZYDIS_REGISTER_RSP;
 		bool derives = mnemonic == ZYDIS_MNEMONIC_LEA && operands.items[1].mem.base == ZYDIS_REGISTER_RSP;
 		if ((copies && !to) || ((copies || derives) && to == stored) ||

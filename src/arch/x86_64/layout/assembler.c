@@ -120,7 +120,7 @@ uint32_t assemble_branch_ahead(struct assembler *out, uint8_t condition)
 void assemble_land(struct assembler *out, uint32_t jump)
 {
 	if (jump)
-		assemble_retarget(&(struct assembler){out->bytes, 0, jump}, jump - 4, out->size);
+		assemble_retarget(&(struct assembler){.bytes = out->bytes, .size = jump}, jump - 4, out->size);
 }
 
 void assemble_store_thread_word(struct assembler *out, uint32_t offset, uint32_t value)

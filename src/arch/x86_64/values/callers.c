@@ -38,7 +38,7 @@ static bool is_read_at(const struct binary *binary, uint64_t address, ZydisRegis
 	for (unsigned i = 0; i < LOOK_AHEAD; i++) {
 		struct instruction instruction;
 		struct operands operands;
-		if (!instruction_decode(code.at, cursor_left(&code), &instruction, &(struct instruction_extras){0}))
+		if (!instruction_decode_at(code.at, 0, cursor_left(&code), &instruction))
 			return false;
 		instruction_operands(&instruction, cursor_take(&code, instruction.length), &operands);
 		ZydisOperandActions actions = instruction.kind == KIND_PADDING ? 0 : actions_on(&operands, reg);

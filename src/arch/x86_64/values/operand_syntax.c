@@ -27,7 +27,9 @@ static int register_named(const char *name, size_t length)
 	long number = vector || *word == 'r' ? strtol(word + (vector ? 3 : 1), &end, 10) : -1;
 	if (vector)
 		return number >= 0 && number < VECTOR_COUNT ? DWARF_XMM0 + (int)number : NO_REGISTER;
-	return number >= 8 && number < DWARF_RIP ? (int)number : !strcmp(word, "rip") ? DWARF_RIP : NO_REGISTER;
+	if (number >= 8 && number < DWARF_RIP)
+		return (int)number;
+	return !strcmp(word, "rip") ? DWARF_RIP : NO_REGISTER;
 }
 
 // Stays where it is unless there is one.
@@ -46,6 +48,14 @@ static bool take(const char **text, char wanted)
 	return found;
 }
 
+static uint8_t take_scale(const char **text)
+{
+	if (!take(text, ',') || !isdigit((uint8_t) * *text))
+		return 1;
+	char digit = *(*text)++;
+	return (uint8_t)(digit - '0');
+}
+
 // Numbers and at most one symbol, added up.
 static bool take_sum(const struct binary *binary, const char **text, uint64_t *sum, bool *has_symbol)
 {
@@ -55,7 +65,8 @@ static bool take_sum(const struct binary *binary, const char **text, uint64_t *s
 		if (end == *text) {
 			AUTO_FREE char *name = must_strndup(*text, strcspn(*text, "+-("));
 			end += strlen(name);
-			if (*has_symbol || !(term = static_probes_find_symbol(binary, name)))
+			term = *has_symbol ? 0 : static_probes_find_symbol(binary, name);
+			if (!term)
 				return false;
 			*has_symbol = true;
 		}
@@ -81,9 +92,7 @@ bool abi_parse_operand(const struct binary *binary, const char *text, struct pro
 	if (operand->in_memory && take(&text, '(')) {
 		base = take_register(&text);
 		index = take(&text, ',') ? take_register(&text) : NO_REGISTER;
-		operand->scale = index == NO_REGISTER                 ? 0
-				 : take(&text, ',') && isdigit(*text) ? (uint8_t)(*text++ - '0')
-								      : 1;
+		operand->scale = index == NO_REGISTER ? 0 : take_scale(&text);
 		operand->index.reg = (uint8_t)MAX(index, 0);
 		if (!take(&text, ')') || base > DWARF_RIP || index >= DWARF_RIP || (base == DWARF_RIP && !has_symbol))
 			return false;

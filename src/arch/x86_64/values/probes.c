@@ -68,9 +68,9 @@ static bool is_quick(const struct capturing *capturing, const struct test *test)
 {
 	struct operand left = test->left, right = test->right;
 	bool fits_both = right.word == OPERAND_CONSTANT && (int64_t)test->constant >= 0;
-	return !test->on_strings && is_at_hand(capturing, left) && is_at_hand(capturing, right) &&
-	       (fits_both ||
-		!((is_wide_unsigned(left) && right.is_signed) || (is_wide_unsigned(right) && left.is_signed)));
+	bool mixes_signs = (is_wide_unsigned(left) && right.is_signed) || (is_wide_unsigned(right) && left.is_signed);
+	bool are_at_hand = is_at_hand(capturing, left) && is_at_hand(capturing, right);
+	return !test->on_strings && are_at_hand && (fits_both || !mixes_signs);
 }
 
 static bool needs_agent(const struct capturing *capturing)
@@ -224,7 +224,8 @@ static uint32_t emit_exit_guard(struct emitter *emitter, const struct frame_key 
 	load_key(out, key);
 	copy(out, &claim_peek);
 	assemble_skip_if_rcx_is_zero(out, JUMP_SIZE);
-	uint32_t wanted = assemble_jump_ahead(out), rejected = 0;
+	uint32_t wanted = assemble_jump_ahead(out);
+	uint32_t rejected = 0;
 	assemble_reload_both(out);
 	if (returns)
 		copy(out, &plain_return);

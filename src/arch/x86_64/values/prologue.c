@@ -238,8 +238,7 @@ static bool claims_probed_stack(struct cursor code)
 {
 	struct instruction instruction;
 	struct operands operands;
-	if (!cursor_left(&code) ||
-	    !instruction_decode(code.at, cursor_left(&code), &instruction, &(struct instruction_extras){0}))
+	if (!instruction_decode_at(code.at, 0, cursor_left(&code), &instruction))
 		return false;
 	instruction_operands(&instruction, code.at, &operands);
 	return operands.info.mnemonic == ZYDIS_MNEMONIC_SUB &&
@@ -258,7 +257,7 @@ static void follow_function(struct prologue *prologue, const struct binary *bina
 	for (unsigned i = 0; i < MAX_INSTRUCTIONS && cursor_left(&code); i++) {
 		struct instruction instruction;
 		struct operands operands;
-		if (!instruction_decode(code.at, cursor_left(&code), &instruction, &(struct instruction_extras){0}))
+		if (!instruction_decode_at(code.at, 0, cursor_left(&code), &instruction))
 			return;
 		instruction_operands(&instruction, cursor_take(&code, instruction.length), &operands);
 		if (instruction_is_call(&instruction) && claims_probed_stack(code))
