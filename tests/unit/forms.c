@@ -1,5 +1,7 @@
 #include "unit.h"
 
+#include <Zydis/Zydis.h>
+
 #include "instructions/arch.h"
 
 // Each instruction teaches a form, and then its later bytes change: the form may not depend on those.
