@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdatomic.h>
+#include <string.h>
 
 #include "base/memory.h"
 
@@ -18,6 +19,15 @@ static inline size_t bitmap_bytes(uint64_t size)
 static inline void bitmap_init(struct bitmap *bitmap, uint64_t start, uint64_t size)
 {
 	*bitmap = (struct bitmap){.start = start, .size = size, .words = must_calloc(bitmap_bytes(size), 1)};
+}
+
+static inline struct bitmap bitmap_copy(const struct bitmap *bitmap)
+{
+	struct bitmap copy;
+	bitmap_init(&copy, bitmap->start, bitmap->size);
+	if (bitmap->words)
+		memcpy((void *)copy.words, (const void *)bitmap->words, bitmap_bytes(bitmap->size));
+	return copy;
 }
 
 static inline void bitmap_deinit(struct bitmap *bitmap)

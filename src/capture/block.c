@@ -1,6 +1,6 @@
 #include "capture/block.h"
 
-#include "capture/translate.h"
+#include "capture/event.h"
 
 size_t block_count_published(struct block_header *header, uint32_t offset)
 {
@@ -26,18 +26,18 @@ size_t block_count_due(const struct clock *clock, uint64_t until_ticks, const vo
 	return due;
 }
 
-size_t abstract_add(struct abstract *abstract, const struct block_header *header, size_t slot_count,
-		    const struct clock *clock, uint64_t until_ticks)
+size_t block_summarise(struct block_summary *summary, const struct block_header *header, size_t slot_count,
+		       const struct clock *clock, uint64_t until_ticks)
 {
-	uint16_t marks[MOST_NOTED_LASTING];
-	size_t count = lasting_recall(header, slot_count, marks);
-	struct slot *slots = abstract->slots + abstract->count;
-	if (abstract->count + count > ARRAY_SIZE(abstract->slots))
+	uint16_t lasting[MOST_NOTED_LASTING];
+	size_t count = lasting_recall(header, slot_count, lasting);
+	struct slot *slots = summary->slots + summary->count;
+	if (summary->count + count > ARRAY_SIZE(summary->slots))
 		return 0;
 	for (size_t i = 0; i < count; i++)
-		slots[i] = block_slots(header)[marks[count - 1 - i]];
+		slots[i] = block_slots(header)[lasting[count - 1 - i]];
 	if (block_count_due(clock, until_ticks, slots, count) < count)
 		return 0;
-	abstract->count += count;
+	summary->count += count;
 	return count;
 }

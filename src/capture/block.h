@@ -10,12 +10,13 @@ size_t block_count_published(struct block_header *header, uint32_t offset);
 size_t block_count_due(const struct clock *clock, uint64_t until_ticks, const volatile struct slot *slots,
 		       size_t count);
 
-// What leaves every stack as several whole blocks do.
-struct abstract {
+// The lasting events of several whole blocks, which leave every stack as those blocks do.
+struct block_summary {
 	size_t count;
 	struct slot slots[2 * MOST_NOTED_LASTING];
 };
 
-// Adds a sealed block of so many slots, if its thread has noted its marks and they are due. Returns their number, or 0.
-size_t abstract_add(struct abstract *abstract, const struct block_header *header, size_t slot_count,
-		    const struct clock *clock, uint64_t until_ticks);
+// Adds a sealed block of so many slots, if its thread has noted its lasting events and they are due. Returns their
+// number, or 0.
+size_t block_summarise(struct block_summary *summary, const struct block_header *header, size_t slot_count,
+		       const struct clock *clock, uint64_t until_ticks);

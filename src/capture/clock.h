@@ -44,9 +44,12 @@ struct clock_stretch {
 static inline struct clock_stretch clock_stretch(const struct clock *clock)
 {
 	uint64_t rate = (uint64_t)clock->rate;
-	return (struct clock_stretch){clock->previous.ticks,
-				      MIN(clock->latest.ticks - clock->previous.ticks, UINT64_MAX / MAX(rate, 1)),
-				      clock->previous.ns - clock->origin.ns, rate};
+	return (struct clock_stretch){
+		.ticks = clock->previous.ticks,
+		.length = MIN(clock->latest.ticks - clock->previous.ticks, UINT64_MAX / MAX(rate, 1)),
+		.ns = clock->previous.ns - clock->origin.ns,
+		.rate = rate,
+	};
 }
 
 // The same as clock_time_ns().

@@ -1,45 +1,48 @@
-// The code and locks of one process, as the drain needs to know it. The drain's lock is held.
+// The code of one process, as the drain needs to know it.
 #pragma once
 
-#include "control/catalog.h"
-#include "trace/format.h"
+#include "base/bitmap.h"
+#include "capture/dictionary.h"
+#include "capture/hooks.h"
 
+// A module in the process.
 struct code_view {
+	const struct module_table *table;
+	struct known_module *module;
 	uint64_t bias;
-	struct module *module;
-	const struct bitmap *coverage;
+	uint8_t runtime;        // its number among the process's runtimes, plus one; or 0
+	struct bitmap coverage; // the functions whose exits will be seen after a tail call to them
 };
+
+typedef VEC(struct code_view) code_view_vec;
 
 enum {
 	TARGET_CACHE_SIZE = 256
 };
 
 struct code_views {
-	VEC(struct code_view) views;
+	code_view_vec views;
 	uint32_t trace_process;
-	struct map stack_by_hash, lock_by_address, lock_by_futex;
-	uint32_t lock_sweeps;                         // of the sink's, that those two have caught up with
-	const struct plan *go_runtimes[MAX_RUNTIMES]; // by their numbers, and then NULL
-	uint64_t cache[TARGET_CACHE_SIZE]; // a tail call's target, shifted left, and whether it will report its exit
+	struct map stack_by_hash;
+	uint64_t targets[TARGET_CACHE_SIZE]; // of tail calls, shifted left, and whether each will report its exit
+	void *features[MAX_FEATURES];
 };
-
-static inline const struct code_view *code_views_find(const struct code_views *code, uint64_t address)
-{
-	VEC_EACH(view, &code->views) {
-		const struct binary *binary = view->module->binary;
-		if (address - view->bias - binary->code_start < binary->code_end - binary->code_start)
-			return view;
-	}
-	return NULL;
-}
 
 struct code_place {
 	const struct code_view *view; // or NULL
 	uint32_t function;            // in that module; or NO_INDEX
 };
 
-static inline struct code_place code_views_locate(const struct code_views *code, uint64_t pc)
-{
-	const struct code_view *view = code_views_find(code, pc);
-	return (struct code_place){view, view ? binary_function_at(view->module->binary, pc - view->bias) : NO_INDEX};
-}
+void code_views_deinit(struct code_views *code);
+// Takes over the views, whose `module` it sets.
+void code_views_replace(struct code_views *code, struct dictionary *dictionary, code_view_vec views);
+
+// NULL outside any module's code.
+const struct code_view *code_views_find(const struct code_views *code, uint64_t address);
+struct code_place code_views_locate(const struct code_views *code, uint64_t pc);
+// Whether the exit of the code that a tail call has led to will be seen.
+bool code_views_cover(struct code_views *code, uint64_t target);
+// The trace's number for the function at `pc`, plus one; or 0.
+uint32_t code_views_number(const struct code_views *code, struct dictionary *dictionary, uint64_t pc);
+// The raw name of the function that `pc` returns to, or "".
+const char *code_views_caller_name(const struct code_views *code, uint64_t pc);

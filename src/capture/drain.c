@@ -2,7 +2,6 @@
 
 #include <sys/eventfd.h>
 
-#include "base/parallel.h"
 #include "base/units.h"
 
 enum {
@@ -38,27 +37,31 @@ static void look(struct drain *drain, unread_vec *unread)
 {
 	struct sink *sink = &drain->sink;
 	clock_advance(&sink->clock);
-	if (drain->budget)
-		budget_write_news(drain->budget);
-	off_cpu_poll(&sink->off_cpu, sink->clock.origin.ns, sink->clock.latest.ns);
+	epochs_write(&drain->epochs, sink);
+	if (drain->reviewer)
+		drain->reviewer->begin_round(drain->reviewer);
+	FEATURES_WITH(i, capture, poll)
+		FEATURES[i]->capture->poll(sink);
 	VEC_EACH(reader, &drain->readers)
 		pool_reader_collect(*reader, sink, unread);
 	VEC_SORT(unread, compare_unread);
-	if (!sink->flight || !sink->flight->scout.walk)
+	if (!sink->flight || !sink->flight->preview.walk)
 		return;
 	VEC_EACH(reader, &drain->readers)
-		pool_reader_scout(*reader, sink, &sink->flight->scout);
-	tracker_end_round(&sink->flight->scout);
+		pool_reader_preview(*reader, sink);
+	tracker_end_round(&sink->flight->preview);
 }
 
 // Readers put threads in order only within a round, and a round must lie in one chunk. So a backlog makes several.
 static size_t read_unread(struct drain *drain, const unread_vec *unread)
 {
 	size_t emptied = 0, slots = 0;
-	uint64_t latest_ticks = drain->skimmed_ticks = drain->sink.clock.latest.ticks;
+	uint64_t latest_ticks = drain->sink.clock.latest.ticks;
+	drain->skimmed_ticks = latest_ticks;
 	VEC_EACH(block, unread) {
-		if ((slots += block->slots) <= ENCODER_USUAL_ROUND || block->first_ticks > latest_ticks ||
-		    !block->first_ticks)
+		slots += block->slots;
+		bool has_sound_time = block->first_ticks && block->first_ticks <= latest_ticks;
+		if (slots <= ENCODER_USUAL_ROUND || !has_sound_time)
 			continue;
 		emptied += read_round(drain, block->first_ticks - 1);
 		slots = block->slots;
@@ -80,7 +83,7 @@ static void take_snapshot(struct drain *drain)
 	VEC_EACH(reader, &drain->readers)
 		pool_reader_read_names(*reader, sink, 0);
 	sink_flush(sink);
-	flight_snapshot(sink->flight, drain->options);
+	snapshots_take(&drain->snapshots);
 }
 
 // A thread that ends leaves its block behind, however little is in it. Read into a segment, that takes far less room.
@@ -105,22 +108,28 @@ static size_t fly(struct drain *drain)
 	AUTO_VEC unread_vec unread = {0};
 	look(drain, &unread);
 	uint64_t slots = 0, until_ticks = MAX(drain->skimmed_ticks, sink->clock.origin.ticks);
-	for (size_t i = unread.count; i-- > 0 && slots <= sink->flight->room;)
-		if ((slots += unread.items[i].slots) > sink->flight->room && i + 1 < unread.count)
-			until_ticks =
-				MAX(until_ticks, MIN(unread.items[i + 1].first_ticks - 1, sink->clock.latest.ticks));
+	for (size_t i = unread.count; i-- > 0 && slots <= sink->flight->room;) {
+		slots += unread.items[i].slots;
+		if (slots > sink->flight->room && i + 1 < unread.count) {
+			uint64_t oldest_kept_ticks = unread.items[i + 1].first_ticks;
+			until_ticks = MAX(until_ticks, MIN(oldest_kept_ticks - 1, sink->clock.latest.ticks));
+		}
+	}
 	flight_make_room(sink->flight, slots);
 	bool crowded = wastes_blocks(sink->flight, &unread, until_ticks);
 	size_t taken = 0;
 	VEC_EACH(reader, &drain->readers) {
-		taken += (*reader)->newly_taken;
-		(*reader)->retained = (uint32_t)MIN(sink->flight->room * SLOT_SIZE / BLOCK_SIZE, POOL_MAX_BLOCKS);
-		crowded |= (*reader)->allocated - (*reader)->free_count > (*reader)->capacity / 8 * 7;
+		taken += (*reader)->supply.newly_taken;
+		(*reader)->supply.retained =
+			(uint32_t)MIN(sink->flight->room * SLOT_SIZE / BLOCK_SIZE, POOL_MAX_BLOCKS);
+		crowded |=
+			(*reader)->supply.allocated - (*reader)->supply.free_count > (*reader)->supply.capacity / 8 * 7;
 	}
 	sink->skimming = !sink->flight->segments.count;
-	read_round(drain, drain->skimmed_ticks = until_ticks);
+	drain->skimmed_ticks = until_ticks;
+	read_round(drain, until_ticks);
 	sink->skimming = false;
-	if (flight_is_due(sink->flight))
+	if (snapshots_are_due(&drain->snapshots))
 		take_snapshot(drain);
 	else if (crowded)
 		drain_round(drain);
@@ -133,7 +142,7 @@ static bool counters_are_due(const struct drain *drain, uint64_t now_ns)
 	VEC_EACH(reader, &drain->readers)
 		pages += (*reader)->counter_pages;
 	return now_ns - drain->counted_ns >=
-	       MAX(drain->budget ? drain->budget->count_interval_ns : FLUSH_INTERVAL_NS, pages * COUNTER_PAGE_NS);
+	       MAX(drain->reviewer ? drain->reviewer->count_interval_ns : FLUSH_INTERVAL_NS, pages * COUNTER_PAGE_NS);
 }
 
 static void read_counters(struct drain *drain, uint64_t now_ns)
@@ -143,14 +152,15 @@ static void read_counters(struct drain *drain, uint64_t now_ns)
 		pool_reader_count(*reader, &drain->sink);
 }
 
-static void review_budget(struct drain *drain)
+static void review(struct drain *drain)
 {
 	uint64_t cpu_ns = 0;
 	encoder_flush(&drain->sink.encoder);
 	VEC_EACH(reader, &drain->readers)
 		cpu_ns += pool_reader_take_cpu_ns(*reader);
+	drain->yields = drain->reviewer->review(drain->reviewer, cpu_ns);
 	// Each process's server waits on its mailbox.
-	if ((drain->yields = budget_review(drain->budget, cpu_ns)))
+	if (drain->yields)
 		VEC_EACH(reader, &drain->readers)
 			futex_wake_all(&(*reader)->control->mailbox.state);
 }
@@ -167,14 +177,14 @@ static size_t work(struct drain *drain)
 	// A watcher's rates need the counts of just the time that it is told of.
 	if ((due && sink->watcher) || counters_are_due(drain, now_ns))
 		read_counters(drain, now_ns);
-	if (drain->budget && (due || budget_is_curious(drain->budget) || drain->counted_ns == now_ns))
-		review_budget(drain);
+	if (drain->reviewer && (due || drain->reviewer->is_curious(drain->reviewer) || drain->counted_ns == now_ns))
+		review(drain);
 	if (!due)
 		return emptied;
 	sink_flush(sink);
 	drain->flushed_ns = now_ns;
 	if (sink->watcher)
-		sink->watcher->catch_up(sink->watcher, now_ns, sink->noted_lost);
+		sink->watcher->catch_up(sink->watcher, now_ns, sink->tallies.noted_lost);
 	if (trace_writer_failed(sink->writer) && !atomic_exchange(&drain->write_failed, true))
 		eventfd_write(drain->failure_fd, 1);
 	return emptied;
@@ -182,9 +192,23 @@ static size_t work(struct drain *drain)
 
 static void recalibrate(struct drain *drain)
 {
-	struct probe_cost cost = calibrate_probes(drain->sample, drain->sink.clock.kernel);
+	struct probe_cost cost = calibrate_probes(drain->timing_loop, drain->sink.clock.kernel);
 	LOCK_SCOPE(&drain->lock);
-	sink_recalibrate(&drain->sink, cost);
+	// Totals of short calls have had the first figure taken out.
+	if (!drain->sink.elider)
+		cost_meter_recalibrate(&drain->sink.cost, cost);
+}
+
+// Even a busy drain pauses, so that others get the lock.
+static uint64_t choose_pause_ns(const struct drain *drain, size_t emptied, uint64_t last_ns)
+{
+	if (drain->sink.flight)
+		return emptied ? FLIGHT_PAUSE_NS : 4 * FLIGHT_PAUSE_NS;
+	if (emptied >= BUSY_BLOCKS)
+		return BUSY_PAUSE_NS;
+	if (emptied >= (drain->reviewer ? BUDGET_ACTIVE_BLOCKS : 1))
+		return ACTIVE_PAUSE_NS;
+	return MIN(last_ns + ACTIVE_PAUSE_NS / 2, IDLE_PAUSE_NS);
 }
 
 static void *run(void *argument)
@@ -201,24 +225,17 @@ static void *run(void *argument)
 		if (atomic_load(&drain->stopping))
 			return NULL;
 		size_t emptied = work(drain);
-		// Even a busy drain pauses, so that others get the lock.
-		pause_ns = emptied >= BUSY_BLOCKS ? BUSY_PAUSE_NS
-			   : emptied >= (drain->budget ? BUDGET_ACTIVE_BLOCKS : 1)
-				   ? ACTIVE_PAUSE_NS
-				   : MIN(pause_ns + ACTIVE_PAUSE_NS / 2, IDLE_PAUSE_NS);
-		bell = drain->yields ? atomic_load(&drain->bell) : bell;
-		uint64_t flight_pause_ns = emptied ? FLIGHT_PAUSE_NS : 4 * FLIGHT_PAUSE_NS;
-		futex_wait(&drain->bell, bell,
-			   drain->sink.flight ? flight_pause_ns
-			   : drain->yields    ? IDLE_PAUSE_NS
-					      : pause_ns);
+		pause_ns = choose_pause_ns(drain, emptied, pause_ns);
+		if (drain->yields)
+			futex_wait(&drain->bell, atomic_load(&drain->bell), IDLE_PAUSE_NS);
+		else
+			futex_wait(&drain->bell, bell, pause_ns);
 		drain->yields = false;
 	}
 }
 
 struct error *drain_start(struct drain *drain, int failure_fd)
 {
-	pthread_mutex_init(&drain->lock, NULL);
 	drain->failure_fd = failure_fd;
 	return thread_start(&drain->thread, run, drain);
 }
@@ -231,14 +248,13 @@ void drain_nudge(struct drain *drain)
 
 static void finish_snapshots(struct drain *drain)
 {
-	struct flight *flight = drain->sink.flight;
-	snapshot_queue_finish(&flight->queue);
+	snapshot_queue_finish(&drain->snapshots.queue);
 	// The last events may have held a trigger.
-	if (flight_is_due(flight))
+	if (snapshots_are_due(&drain->snapshots))
 		take_snapshot(drain);
-	snapshot_queue_finish(&flight->queue);
+	snapshot_queue_finish(&drain->snapshots.queue);
 	// They may also have been a backlog, far more than the size.
-	flight_make_room(flight, 0);
+	flight_make_room(&drain->flight, 0);
 }
 
 void drain_stop(struct drain *drain)

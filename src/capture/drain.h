@@ -1,21 +1,35 @@
-// The thread that empties every process's pool into the trace.
+// The thread that empties every process's pool into the trace. It decides nothing about the program.
 #pragma once
 
 #include "base/parallel.h"
-#include "capture/arch.h"
+#include "capture/epochs.h"
 #include "capture/pool_reader.h"
-#include "control/budget.h"
+#include "capture/snapshots.h"
+
+// Judges what the probes cost. The drain's thread calls it, with the lock held.
+struct reviewer {
+	struct call_visitor visitor; // sees every call
+	uint64_t count_interval_ns;  // how often it wants the counters to be read
+	void (*begin_round)(struct reviewer *reviewer);
+	// Whether enough has happened that the events so far should be flushed for it now.
+	bool (*is_curious)(const struct reviewer *reviewer);
+	// `cpu_ns` is what the program has used since the last time. Returns whether the servers have work to do.
+	bool (*review)(struct reviewer *reviewer, uint64_t cpu_ns);
+};
 
 struct drain {
-	pthread_mutex_t lock; // guards the sink and the readers
+	pthread_mutex_t lock; // guards all of the first part
 	struct sink sink;
+	struct flight flight; // these two only if the sink points to the first
+	struct snapshots snapshots;
 	VEC(struct pool_reader *) readers; // oldest first, so that a parent's events come before its child's
-	const struct record_options *options;
-	struct budget *budget;   // or NULL
-	enum timing_loop sample; // for calibrating
+	struct reviewer *reviewer;         // or NULL
 	uint64_t flushed_ns, counted_ns, skimmed_ticks;
-	bool yields; // to the servers, which have wishes to carry out and will nudge it
+
+	struct epochs epochs;
+	enum timing_loop timing_loop;
 	pthread_t thread;
+	bool yields; // to the servers, which have probes to change and will nudge it
 	_Atomic uint32_t bell;
 	atomic_bool stopping, write_failed;
 	int failure_fd; // an eventfd, written when the trace can no longer be written

@@ -35,13 +35,14 @@ static void add_to_totals(struct elider *elider, const struct call *call)
 	uint64_t key = (uint64_t)call->thread << 32 | call->function;
 	uint32_t row = map_get(&elider->totals_by_key, key);
 	if (row == NO_INDEX) {
-		map_put(&elider->totals_by_key, key, row = (uint32_t)elider->totals.count);
+		row = (uint32_t)elider->totals.count;
+		map_put(&elider->totals_by_key, key, row);
 		VEC_PUSH(&elider->totals, TOTALS_OF_NOTHING(call->function, call->thread));
 	}
 	totals_add_call(&elider->totals.items[row], call);
 }
 
-static bool can_go(const struct elider *elider)
+static bool can_elide(const struct elider *elider)
 {
 	VEC_EACH(call, &elider->ending)
 		if (call->outcome != OUTCOME_RETURNED || call->inherited ||
@@ -58,10 +59,14 @@ static void settle_exit(struct elider *elider)
 {
 	if (!elider->ending.count)
 		return;
-	if (can_go(elider)) {
+	if (can_elide(elider)) {
 		const struct call *outermost = &VEC_LAST(&elider->ending);
-		struct gap gap = {outermost->tag - elider->base, (uint32_t)elider->exit, outermost->duration_ns,
-				  outermost->events};
+		struct gap gap = {
+			.first = outermost->tag - elider->base,
+			.last = (uint32_t)elider->exit,
+			.ns = outermost->duration_ns,
+			.events = outermost->events,
+		};
 		while (elider->gaps.count && VEC_LAST(&elider->gaps).first - gap.first <= gap.last - gap.first)
 			elider->gaps.count--;
 		VEC_PUSH(&elider->gaps, gap);
@@ -91,7 +96,11 @@ static void note_exit(struct call_visitor *visitor, const struct call *call)
 struct elider *elider_create(struct trace *outline, struct trace_writer *writer, uint64_t min_duration_ns)
 {
 	struct elider *elider = NEW(struct elider);
-	*elider = (struct elider){{note_entry, note_exit}, outline, .min_duration_ns = min_duration_ns};
+	*elider = (struct elider){
+		.visitor = {.enter = note_entry, .leave = note_exit},
+		.outline = outline,
+		.min_duration_ns = min_duration_ns,
+	};
 	elider->walk = live_walk_create(outline, &elider->visitor);
 	encoder_init(&elider->encoder, writer);
 	return elider;
@@ -124,8 +133,8 @@ void elider_destroy(struct elider *elider)
 // `last` is the thread's previous event, and becomes this one.
 static void encode(struct encoder *encoder, struct event *last, const struct event *event)
 {
-	encoder_add_event(encoder, (struct shape){event->kind, event->detail, event->sp - last->sp},
-			  event->time_ns - last->time_ns, event->value, event->more);
+	struct shape shape = {.kind = event->kind, .detail = event->detail, .sp_change = event->sp - last->sp};
+	encoder_add_event(encoder, shape, event->time_ns - last->time_ns, event->value, event->more);
 	*last = *event;
 }
 
@@ -133,7 +142,7 @@ static void encode(struct encoder *encoder, struct event *last, const struct eve
 static const struct gap *skip_gaps(struct elider *elider, struct event_run *run, const struct gap *gap,
 				   struct event *last)
 {
-	struct gap sum = {gap->first};
+	struct gap sum = {.first = gap->first};
 	for (; gap->first == run->next && run->next < run->end; gap++) {
 		sum.ns += gap->ns;
 		sum.events += gap->events;
@@ -143,9 +152,14 @@ static const struct gap *skip_gaps(struct elider *elider, struct event_run *run,
 	elider->more.count = 0;
 	bytes_uleb(&elider->more, sum.ns);
 	bytes_uleb(&elider->more, sum.events);
-	encode(&elider->encoder, last,
-	       &(struct event){EVENT_ELIDED, 0, last->sp, run->time_ns, run->next - sum.first,
-			       cursor_over(elider->more.items, elider->more.count)});
+	struct event elided = {
+		.kind = EVENT_ELIDED,
+		.sp = last->sp,
+		.time_ns = run->time_ns,
+		.value = run->next - sum.first,
+		.more = cursor_over(elider->more.items, elider->more.count),
+	};
+	encode(&elider->encoder, last, &elided);
 	return gap;
 }
 
@@ -157,7 +171,7 @@ static int compare_gaps(const void *a, const void *b)
 static void write_rest(struct elider *elider)
 {
 	struct encoder *encoder = &elider->encoder;
-	VEC_PUSH(&elider->gaps, (struct gap){UINT32_MAX});
+	VEC_PUSH(&elider->gaps, (struct gap){.first = UINT32_MAX});
 	VEC_SORT(&elider->gaps, compare_gaps);
 	const struct gap *gap = elider->gaps.items;
 	VEC_EACH(run, &elider->chunk.runs) {
@@ -186,9 +200,14 @@ void elider_write_totals(struct elider *elider)
 		elider->more.count = 0;
 		totals_encode(totals, &elider->more);
 		encoder_begin_run(&elider->encoder);
-		encode(&elider->encoder, &last,
-		       &(struct event){EVENT_TOTALS, totals->function, 0, last.time_ns, totals_calls(totals),
-				       cursor_over(elider->more.items, elider->more.count)});
+		struct event event = {
+			.kind = EVENT_TOTALS,
+			.detail = totals->function,
+			.time_ns = last.time_ns,
+			.value = totals_calls(totals),
+			.more = cursor_over(elider->more.items, elider->more.count),
+		};
+		encode(&elider->encoder, &last, &event);
 		encoder_end_run(&elider->encoder, totals->thread, last.time_ns, 0);
 	}
 	forget_totals(elider);

@@ -11,19 +11,14 @@
 #include "base/parallel.h"
 #include "capture/arch.h"
 #include "capture/block.h"
+#include "capture/transcribe.h"
 #include "target/procfs.h"
 
 enum {
-	FIRST_BLOCKS = 4,
-	FIRST_BLOCKS_NO_WAIT = 64,
-	BACKLOG_BLOCKS = 512,       // 32 MiB: how far threads may run ahead of the recorder
-	BUDGET_BACKLOG_BLOCKS = 24, // all that it runs ahead is at a cost that a decision would have spared it
-	GROWTH_STEP = 64,
-	STARVED_ROUNDS = 50,
-	SPARE_GUESTS = 16,
+	SPARE_GUESTS = 16
 };
 
-static const uint64_t SWITCH_PATIENCE_NS = 100 * NS_PER_MS;
+static const uint64_t LONE_EVENT_PATIENCE_NS = 100 * NS_PER_MS;
 
 struct queued_block {
 	uint32_t index, sequence;
@@ -35,69 +30,45 @@ struct stream {
 	uint32_t offset;                // how much of the current block has been read
 	VEC(struct queued_block) queue; // by sequence
 	struct thread_transcript transcript;
-	VEC(struct queued_block) pages;  // of counters; the second number is the page's
-	struct thread_transcript *scout; // or NULL
-	uint32_t scout_sequence, scout_offset;
+	VEC(struct queued_block) pages;    // of counters; the second number is the page's
+	struct thread_transcript *preview; // or NULL
+	uint32_t preview_sequence, preview_offset;
 	pid_t tid;
 	uint32_t inner_tid;
 	uint64_t served_ns; // when its process was last seen waiting for an answer from weft
 	bool is_guest;
 };
 
-static uint8_t *block_at(const struct pool_reader *reader, uint32_t index)
-{
-	return reader->memory + (size_t)index * BLOCK_SIZE;
-}
-
-static void release_block(struct pool_reader *reader, uint32_t index)
-{
-	reader->lent[index] = true;
-	reader->free_count++;
-	// Release: the agent's try_take_block() acquires the bit, so our reads come before its writes.
-	atomic_fetch_or_explicit(&reader->control->free[index / 64], UINT64_C(1) << index % 64, memory_order_release);
-}
-
-// Memory is claimed here, where running out is an error code. In the program it would be SIGBUS.
-static bool grow(struct pool_reader *reader, uint32_t count)
-{
-	enum {
-		POPULATE_WRITE = 23
-	}; // MADV_POPULATE_WRITE, which spares the program from zeroing the pages
-	count = MIN(count, reader->capacity - reader->allocated);
-	size_t size = (size_t)count * BLOCK_SIZE;
-	if (!count || fallocate(reader->fd, 0, (off_t)reader->allocated * BLOCK_SIZE, (off_t)size))
-		return false;
-	madvise(block_at(reader, reader->allocated), size, POPULATE_WRITE);
-	while (count--)
-		release_block(reader, reader->allocated++);
-	return true;
-}
-
 struct error *pool_reader_create(int fd, uint64_t size, pid_t pid, bool may_wait, struct pool_reader **out)
 {
-	void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_NORESERVE, fd, 0);
-	if (memory == MAP_FAILED) {
-		struct error *error = error_from_errno("cannot map shared memory for events");
-		close(fd);
+	struct pool_reader *reader = NEW(struct pool_reader);
+	struct error *error = supply_init(&reader->supply, fd, size, may_wait);
+	if (error) {
+		free(reader);
 		return error;
 	}
-	struct pool_reader *reader = *out = NEW(struct pool_reader);
-	*reader = (struct pool_reader){
-		fd, memory, memory, (uint32_t)(size / BLOCK_SIZE), 1, .may_wait = may_wait, .pid = pid};
+	reader->control = (struct pool_control *)reader->supply.memory;
+	reader->pid = pid;
 	reader->inner_pid = (uint32_t)procfs_status(pid, "NSpid", 10, (uint64_t)pid);
 	pool_reader_take_cpu_ns(reader);
-	grow(reader, may_wait ? FIRST_BLOCKS : FIRST_BLOCKS_NO_WAIT);
+	*out = reader;
 	return NULL;
+}
+
+static struct transcriber transcriber_of(struct pool_reader *reader, struct sink *sink,
+					 struct thread_transcript *thread)
+{
+	return (struct transcriber){.sink = sink, .code = &reader->code, .thread = thread};
 }
 
 static void stream_destroy(struct stream *stream)
 {
 	VEC_FREE(&stream->queue);
 	VEC_FREE(&stream->pages);
-	thread_transcript_deinit(&stream->transcript);
-	if (stream->scout)
-		thread_transcript_deinit(stream->scout);
-	free(stream->scout);
+	transcript_deinit(&stream->transcript);
+	if (stream->preview)
+		transcript_deinit(stream->preview);
+	free(stream->preview);
 	free(stream);
 }
 
@@ -107,23 +78,11 @@ void pool_reader_destroy(struct pool_reader *reader)
 		return;
 	VEC_EACH(stream, &reader->streams)
 		stream_destroy(*stream);
-	munmap(reader->memory, (size_t)reader->capacity * BLOCK_SIZE);
-	close(reader->fd);
 	VEC_FREE(&reader->streams);
 	VEC_FREE(&reader->guests);
-	VEC_FREE(&reader->code.views);
-	map_deinit(&reader->code.stack_by_hash);
-	map_deinit(&reader->code.lock_by_address);
-	map_deinit(&reader->code.lock_by_futex);
+	code_views_deinit(&reader->code);
+	supply_deinit(&reader->supply);
 	free(reader);
-}
-
-uint64_t pool_reader_limit(struct pool_reader *reader, uint64_t size)
-{
-	uint32_t capacity = (uint32_t)MIN(MAX(size / BLOCK_SIZE, reader->allocated), reader->capacity);
-	munmap(block_at(reader, capacity), (size_t)(reader->capacity - capacity) * BLOCK_SIZE);
-	reader->capacity = capacity;
-	return (uint64_t)capacity * BLOCK_SIZE;
 }
 
 static const struct guest *find_guest(const struct pool_reader *reader, uint32_t ticket)
@@ -135,7 +94,9 @@ static const struct guest *find_guest(const struct pool_reader *reader, uint32_t
 pid_t pool_reader_pid(const struct pool_reader *reader, uint32_t ticket)
 {
 	const struct guest *guest = find_guest(reader, ticket);
-	return guest ? guest->pid : ticket ? 0 : reader->pid;
+	if (guest)
+		return guest->pid;
+	return ticket ? 0 : reader->pid;
 }
 
 // For a thread that ended before its first event was read. The kernel's events go by our number for it.
@@ -145,7 +106,7 @@ static uint32_t tid_of_ended(const struct pool_reader *reader, struct sink *sink
 		return (uint32_t)reader->pid;
 	if (reader->inner_pid == (uint32_t)reader->pid)
 		return inner_tid;
-	if (sink->off_cpu.source)
+	if (sink->kernel)
 		sink_gap(sink, "short-lived threads in another PID namespace lack their time off the CPU; "
 			       "record inside that namespace, or with --kernel none");
 	return 0;
@@ -162,37 +123,40 @@ static struct stream *stream_for(struct pool_reader *reader, struct sink *sink,
 		return reader->streams.items[at - 1];
 	const struct guest *guest = find_guest(reader, header->guest);
 	struct stream *stream = NEW(struct stream);
-	*stream = (struct stream){id, .offset = BLOCK_HEADER_SIZE, .inner_tid = inner_tid,
+	*stream = (struct stream){.id = id,
+				  .offset = BLOCK_HEADER_SIZE,
+				  .inner_tid = inner_tid,
 				  .tid = guest ? guest->pid : procfs_outer_tid(reader->pid, inner_tid)};
-	stream->transcript.thread = sink_add_thread(sink, guest ? guest->trace_process : reader->trace_process,
+	stream->transcript.thread = sink_add_thread(sink, guest ? guest->trace_process : reader->code.trace_process,
 						    stream->tid ? (uint32_t)stream->tid : inner_tid);
 	stream->is_guest = guest != NULL;
 	stream->transcript.tid = stream->tid ? (uint32_t)stream->tid : tid_of_ended(reader, sink, inner_tid);
 	VEC_PUSH(&reader->streams, stream);
 	memmove(&reader->streams.items[at + 1], &reader->streams.items[at],
 		(reader->streams.count - 1 - at) * VEC_ITEM_SIZE(&reader->streams));
-	return reader->streams.items[at] = stream;
+	reader->streams.items[at] = stream;
+	return stream;
 }
 
 static void enqueue(struct pool_reader *reader, struct sink *sink, uint32_t index)
 {
-	if (index >= reader->allocated || !reader->lent[index]) {
+	if (!supply_note_taken(&reader->supply, index)) {
 		reader->senseless++;
 		return;
 	}
-	reader->lent[index] = false;
-	reader->free_count--;
-	const volatile struct block_header *header = (const struct block_header *)block_at(reader, index);
+
+	const volatile struct block_header *header = supply_block(&reader->supply, index);
 	struct stream *stream = stream_for(reader, sink, header);
 	uint32_t page = header->counter_page;
-	reader->newly_taken++;
+
 	if (page) {
-		VEC_PUSH(&stream->pages, (struct queued_block){index, (page - 1) % MAX_COUNTER_PAGES});
+		VEC_PUSH(&stream->pages,
+			 (struct queued_block){.index = index, .sequence = (page - 1) % MAX_COUNTER_PAGES});
 		reader->counter_pages++;
 		return;
 	}
-	struct queued_block block = {index, header->sequence};
-	sink_note_probe_cost(sink, header->probe_cost);
+	struct queued_block block = {.index = index, .sequence = header->sequence};
+	cost_meter_add_timing(&sink->cost, &sink->clock, header->probe_cost);
 	VEC_PUSH(&stream->queue, block);
 	size_t at = stream->queue.count - 1;
 	for (; at && (int32_t)(stream->queue.items[at - 1].sequence - block.sequence) > 0; at--)
@@ -202,7 +166,7 @@ static void enqueue(struct pool_reader *reader, struct sink *sink, uint32_t inde
 
 static void collect_taken(struct pool_reader *reader, struct sink *sink)
 {
-	for (uint32_t i = 0; i * 64 < reader->allocated; i++) {
+	for (uint32_t i = 0; i * 64 < reader->supply.allocated; i++) {
 		_Atomic uint64_t *word = &reader->control->taken[i];
 		// Acquire: pairs with the agent's enter_block().
 		uint64_t taken = atomic_load_explicit(word, memory_order_relaxed)
@@ -217,7 +181,7 @@ static struct unread find_unread(struct pool_reader *reader, struct queued_block
 {
 	if (block->whole.slots && offset == BLOCK_HEADER_SIZE)
 		return block->whole;
-	struct block_header *header = (struct block_header *)block_at(reader, block->index);
+	struct block_header *header = supply_block(&reader->supply, block->index);
 	// Acquire: as in read_block().
 	bool sealed = atomic_load_explicit(&header->sealed, memory_order_acquire);
 	const volatile struct slot *slots = (const struct slot *)((uint8_t *)header + offset);
@@ -266,43 +230,46 @@ void pool_reader_collect(struct pool_reader *reader, struct sink *sink, unread_v
 static bool read_block(struct pool_reader *reader, struct sink *sink, struct stream *stream, uint32_t index,
 		       uint64_t until_ticks)
 {
-	struct block_header *header = (struct block_header *)block_at(reader, index);
+	struct block_header *header = supply_block(&reader->supply, index);
 	// Acquire: the agent's seal_block() seals after the last head.
 	bool sealed = atomic_load_explicit(&header->sealed, memory_order_acquire);
 	size_t count = block_count_published(header, stream->offset);
 	const volatile struct slot *slots = (const struct slot *)((uint8_t *)header + stream->offset);
 	size_t due = block_count_due(&sink->clock, until_ticks, slots, count);
+	struct transcriber at = transcriber_of(reader, sink, &stream->transcript);
 	if (due)
-		reader->senseless += transcribe(sink, &reader->code, &stream->transcript, slots, due);
+		reader->senseless += transcribe(&at, slots, due);
 	stream->offset += (uint32_t)due * SLOT_SIZE;
 	return sealed && due == count;
 }
 
-// Skims as many blocks from `first` on as it can by their marks, and returns that number.
-static size_t skim_marks(struct pool_reader *reader, struct sink *sink, struct stream *stream, size_t first,
-			 uint64_t until_ticks)
+// Skims as many blocks from `first` on as it can by their lasting events, and returns that number.
+static size_t skim_lasting(struct pool_reader *reader, struct sink *sink, struct stream *stream, size_t first,
+			   uint64_t until_ticks)
 {
-	struct abstract abstract;
-	size_t count = abstract.count = 0;
+	struct block_summary summary;
+	summary.count = 0;
+	size_t count = 0;
 	for (; first + count < stream->queue.count; count++) {
 		const struct queued_block *block = &stream->queue.items[first + count];
 		size_t left = stream->queue.count - first - count;
 		if (left > 2) {
-			__builtin_prefetch(block_at(reader, block[2].index));
-			lasting_fetch((const struct block_header *)block_at(reader, block[1].index));
+			__builtin_prefetch(supply_block(&reader->supply, block[2].index));
+			lasting_fetch(supply_block(&reader->supply, block[1].index));
 		}
-		const struct block_header *header = (const struct block_header *)block_at(reader, block->index);
+		const struct block_header *header = supply_block(&reader->supply, block->index);
 		bool may_be_due = block->sequence == stream->next_sequence + (uint32_t)count &&
 				  block->whole.first_ticks <= until_ticks;
-		size_t marks =
-			may_be_due ? abstract_add(&abstract, header, block->whole.slots, &sink->clock, until_ticks) : 0;
-		if (!marks)
+		size_t lasting =
+			may_be_due ? block_summarise(&summary, header, block->whole.slots, &sink->clock, until_ticks)
+				   : 0;
+		if (!lasting)
 			break;
-		stream->transcript.events += block->whole.slots - marks;
+		stream->transcript.events += block->whole.slots - lasting;
 	}
+	struct transcriber at = transcriber_of(reader, sink, &stream->transcript);
 	if (count)
-		reader->senseless +=
-			transcribe(sink, &reader->code, &stream->transcript, abstract.slots, abstract.count);
+		reader->senseless += transcribe(&at, summary.slots, summary.count);
 	return count;
 }
 
@@ -312,13 +279,13 @@ static size_t read_stream(struct pool_reader *reader, struct sink *sink, struct 
 	for (; done < stream->queue.count && stream->queue.items[done].sequence == stream->next_sequence; done++) {
 		struct queued_block *block = &stream->queue.items[done];
 		if (sink->skimming && done >= skimmed && stream->offset == BLOCK_HEADER_SIZE)
-			skimmed = done + skim_marks(reader, sink, stream, done, until_ticks);
+			skimmed = done + skim_lasting(reader, sink, stream, done, until_ticks);
 		if (done >= skimmed && !read_block(reader, sink, stream, block->index, until_ticks))
 			break;
 		// A flight recorder's blocks grow cold by themselves.
 		if (!sink->flight)
-			caches_hand_over(block_at(reader, block->index), stream->offset);
-		release_block(reader, block->index);
+			caches_hand_over(supply_block(&reader->supply, block->index), stream->offset);
+		supply_release(&reader->supply, block->index);
 		stream->next_sequence++;
 		stream->offset = BLOCK_HEADER_SIZE;
 	}
@@ -329,54 +296,58 @@ static size_t read_stream(struct pool_reader *reader, struct sink *sink, struct 
 	return done;
 }
 
-// The drain never gets ahead of the scout, which runs first in each round.
-static void scout_stream(struct pool_reader *reader, struct sink *sink, struct tracker *scout, struct stream *stream)
+// The drain never gets ahead of the preview, which runs first in each round.
+static void preview_stream(struct pool_reader *reader, struct sink *sink, struct stream *stream)
 {
-	if (!stream->scout) {
-		stream->scout = NEW(struct thread_transcript);
-		*stream->scout = (struct thread_transcript){stream->transcript.thread, .scouts = true};
+	struct tracker *preview = &sink->flight->preview;
+	if (!stream->preview) {
+		stream->preview = NEW(struct thread_transcript);
+		*stream->preview = (struct thread_transcript){.thread = stream->transcript.thread, .is_preview = true};
 	}
+	struct transcriber at = transcriber_of(reader, sink, stream->preview);
 	VEC_EACH(block, &stream->queue) {
-		if (block->sequence != stream->scout_sequence)
+		if (block->sequence != stream->preview_sequence)
 			continue;
-		struct block_header *header = (struct block_header *)block_at(reader, block->index);
+		struct block_header *header = supply_block(&reader->supply, block->index);
 		// Acquire: as in read_block().
 		bool sealed = atomic_load_explicit(&header->sealed, memory_order_acquire);
-		uint32_t offset = BLOCK_HEADER_SIZE + stream->scout_offset;
+		uint32_t offset = BLOCK_HEADER_SIZE + stream->preview_offset;
 		size_t count = block_count_published(header, offset);
 		const volatile struct slot *slots = (const struct slot *)((uint8_t *)header + offset);
 		size_t due = block_count_due(&sink->clock, sink->clock.latest.ticks, slots, count);
 		bool finished = sealed && due == count;
-		struct abstract abstract;
-		abstract.count = 0;
-		if (finished && count && !stream->scout_offset && !tracker_is_too_long(scout, slots, count) &&
-		    abstract_add(&abstract, header, block->whole.slots, &sink->clock, sink->clock.latest.ticks))
-			transcribe_skim(sink, scout, &reader->code, stream->scout, abstract.slots, abstract.count);
+		struct block_summary summary;
+		summary.count = 0;
+		bool is_whole = finished && count && !stream->preview_offset;
+		if (is_whole && !tracker_is_too_long(preview, slots, count) &&
+		    block_summarise(&summary, header, block->whole.slots, &sink->clock, sink->clock.latest.ticks))
+			transcribe_skim(&at, preview, summary.slots, summary.count);
 		else
-			transcribe_skim(sink, scout, &reader->code, stream->scout, slots, due);
-		stream->scout_offset = finished ? 0 : stream->scout_offset + (uint32_t)due * SLOT_SIZE;
-		stream->scout_sequence += finished;
+			transcribe_skim(&at, preview, slots, due);
+		stream->preview_offset = finished ? 0 : stream->preview_offset + (uint32_t)due * SLOT_SIZE;
+		stream->preview_sequence += finished;
 	}
 }
 
-void pool_reader_scout(struct pool_reader *reader, struct sink *sink, struct tracker *scout)
+void pool_reader_preview(struct pool_reader *reader, struct sink *sink)
 {
 	VEC_EACH(stream, &reader->streams)
-		scout_stream(reader, sink, scout, *stream);
+		preview_stream(reader, sink, *stream);
 }
 
 // Reads the pages that their thread has let go of and, given a time, the others. Returns how many it freed.
 static size_t read_counters(struct pool_reader *reader, struct sink *sink, struct stream *stream, uint64_t time_ns)
 {
+	struct transcriber at = transcriber_of(reader, sink, &stream->transcript);
 	size_t kept = 0, count = stream->pages.count;
 	VEC_EACH(page, &stream->pages) {
-		struct block_header *header = (struct block_header *)block_at(reader, page->index);
+		struct block_header *header = supply_block(&reader->supply, page->index);
 		// Acquire: the agent's counters_release() seals after the last count.
 		bool sealed = atomic_load_explicit(&header->sealed, memory_order_acquire);
 		if (sealed || time_ns)
-			transcribe_counters(sink, &stream->transcript, header, page->sequence, time_ns);
+			transcribe_counters(&at, header, page->sequence, time_ns);
 		if (sealed)
-			release_block(reader, page->index);
+			supply_release(&reader->supply, page->index);
 		else
 			stream->pages.items[kept++] = *page;
 	}
@@ -430,39 +401,26 @@ void pool_reader_read_names(struct pool_reader *reader, struct sink *sink, pid_t
 	}
 }
 
-static void resupply(struct pool_reader *reader, size_t emptied, bool has_budget)
-{
-	size_t backlog = has_budget && reader->may_wait ? BUDGET_BACKLOG_BLOCKS : BACKLOG_BLOCKS;
-	struct pool_control *control = reader->control;
-	bool hungry = atomic_exchange(&control->hungry, 0), grown = false;
-	reader->starved_rounds = emptied ? 0 : reader->starved_rounds + hungry;
-	// A program that waits gets room for several rounds at its present pace. One that cannot wait gets it all.
-	size_t wanted = reader->may_wait
-				? MIN(8 * MAX(emptied, reader->newly_taken) + (hungry ? reader->allocated : 2), backlog)
-				: BACKLOG_BLOCKS;
-	reader->newly_taken = 0;
-	bool has_room = reader->allocated < reader->streams.count + reader->counter_pages + reader->retained + backlog;
-	if ((reader->free_count < wanted && has_room) || reader->starved_rounds > STARVED_ROUNDS)
-		grown = grow(reader,
-			     (uint32_t)MIN(MAX(wanted, reader->free_count + 1) - reader->free_count, GROWTH_STEP));
-	if (emptied || grown || hungry) {
-		atomic_store(&control->exhausted, !emptied && !grown && reader->starved_rounds > STARVED_ROUNDS);
-		atomic_fetch_add(&control->supply, 1);
-		futex_wake_all(&control->supply);
-	}
-}
-
-// Switches that no event follows wait a while, in case one does: it may say that the thread was waiting for weft.
-static void write_lone_switches(const struct pool_reader *reader, struct sink *sink, struct stream *stream,
-				uint64_t now_ns)
+// Features' own events that no slot follows wait a while, in case one does: it may say that the thread was waiting for
+// weft.
+static void write_lone_events(struct pool_reader *reader, struct sink *sink, struct stream *stream, uint64_t now_ns)
 {
 	const volatile struct mailbox *mailbox = &reader->control->mailbox;
 	uint32_t state = mailbox->state;
 	// Any other thread may be waiting for its turn at the mailbox.
 	if (state != MAILBOX_IDLE && state != MAILBOX_ANSWERED)
 		stream->served_ns = now_ns;
-	if (now_ns >= stream->served_ns + SWITCH_PATIENCE_NS)
-		transcribe_switches(sink, &stream->transcript, now_ns - SWITCH_PATIENCE_NS);
+	struct transcriber at = transcriber_of(reader, sink, &stream->transcript);
+	if (now_ns >= stream->served_ns + LONE_EVENT_PATIENCE_NS)
+		transcribe_until(&at, now_ns - LONE_EVENT_PATIENCE_NS);
+}
+
+static void end_stream(struct pool_reader *reader, struct sink *sink, struct stream *stream, enum end_reason reason,
+		       uint64_t late_ns)
+{
+	struct transcriber at = transcriber_of(reader, sink, &stream->transcript);
+	transcribe_end(&at, reason, late_ns);
+	sink_end_thread(sink, stream->transcript.thread);
 }
 
 size_t pool_reader_drain(struct pool_reader *reader, struct sink *sink, uint64_t until_ticks)
@@ -472,10 +430,9 @@ size_t pool_reader_drain(struct pool_reader *reader, struct sink *sink, uint64_t
 		struct stream *stream = *entry;
 		emptied += read_counters(reader, sink, stream, 0);
 		emptied += read_stream(reader, sink, stream, until_ticks);
-		write_lone_switches(reader, sink, stream, clock_time_ns(&sink->clock, until_ticks));
+		write_lone_events(reader, sink, stream, clock_time_ns(&sink->clock, until_ticks));
 		if (stream->transcript.ended && !stream->queue.count && !stream->pages.count) {
-			transcribe_end(sink, &stream->transcript, END_THREAD, 0);
-			sink_end_thread(sink, stream->transcript.thread);
+			end_stream(reader, sink, stream, END_THREAD, 0);
 			stream_destroy(stream);
 		} else {
 			poll_name(reader, sink, stream);
@@ -483,7 +440,8 @@ size_t pool_reader_drain(struct pool_reader *reader, struct sink *sink, uint64_t
 		}
 	}
 	reader->streams.count = kept;
-	resupply(reader, emptied, sink->outline.start.features & RECORDED_BUDGET);
+	bool has_budget = sink->outline.start.features & RECORDED_BUDGET;
+	supply_refill(&reader->supply, emptied, reader->streams.count + reader->counter_pages, has_budget);
 	return emptied;
 }
 
@@ -493,19 +451,18 @@ void pool_reader_finish(struct pool_reader *reader, struct sink *sink, enum end_
 	if (reason == END_RECORDING)
 		pool_reader_read_names(reader, sink, 0);
 	pool_reader_count(reader, sink);
-	VEC_EACH(stream, &reader->streams) {
+	uint64_t late_ns = ended_ns ? sink->clock.latest.ns - MIN(ended_ns, sink->clock.latest.ns) : 0;
+	VEC_EACH(entry, &reader->streams) {
+		struct stream *stream = *entry;
 		// Only its last block can still be here, unless the headers were overwritten.
-		reader->senseless +=
-			(*stream)->queue.count > 1 ||
-			((*stream)->queue.count && (*stream)->queue.items[0].sequence != (*stream)->next_sequence);
-		transcribe_end(sink, &(*stream)->transcript, reason,
-			       ended_ns ? sink->clock.latest.ns - MIN(ended_ns, sink->clock.latest.ns) : 0);
-		sink_end_thread(sink, (*stream)->transcript.thread);
+		bool has_stray = stream->queue.count && stream->queue.items[0].sequence != stream->next_sequence;
+		reader->senseless += stream->queue.count > 1 || has_stray;
+		end_stream(reader, sink, stream, reason, late_ns);
 	}
 	VEC_EACH(guest, &reader->guests)
 		sink_end_process(sink, guest->trace_process);
-	sink_end_process(sink, reader->trace_process);
-	sink->lost_events += MIN(atomic_load(&reader->control->lost), UINT64_C(1) << 48) + reader->senseless;
+	sink_end_process(sink, reader->code.trace_process);
+	sink->tallies.lost_events += MIN(atomic_load(&reader->control->lost), UINT64_C(1) << 48) + reader->senseless;
 	if (reader->senseless)
 		sink_notice(sink, "the program overwrote weft's event buffers, so counts and times may be wrong");
 }

@@ -1,8 +1,9 @@
-// The recorder's side of one process's pool: it supplies empty blocks and reads filled ones.
-// Except where noted, the drain's lock is held.
+// Reads the blocks that one process's threads have filled. Except where noted, the drain's lock is held.
 #pragma once
 
-#include "capture/transcribe.h"
+#include "capture/code_views.h"
+#include "capture/sink.h"
+#include "capture/supply.h"
 
 struct stream;
 
@@ -16,27 +17,22 @@ struct guest {
 };
 
 struct pool_reader {
-	int fd;
-	uint8_t *memory;
-	struct pool_control *control;             // any thread may use this
-	uint32_t capacity, allocated, free_count; // in blocks
-	uint8_t lent[POOL_MAX_BLOCKS];            // free, or taken and not yet announced
-	bool may_wait;
-	unsigned starved_rounds;
-	uint32_t retained; // blocks that are meant to stay unread
-	uint32_t counter_pages, newly_taken;
-	uint64_t cpu_ns;
+	struct pool_control *control; // any thread may use this
+	struct supply supply;
+	struct code_views code;
+
 	pid_t pid;
-	uint32_t trace_process;
+	uint32_t inner_pid; // as the process numbers itself
+	bool is_execing;    // so /proc may show the next program's name
+	uint64_t cpu_ns;
+	// On the kernel's clock, when the process was seen to have ended; or 0. Needs no lock.
+	_Atomic uint64_t ended_ns;
+
 	VEC(struct stream *) streams; // oldest first
 	VEC(struct guest) guests;
 	size_t guests_kept; // by the last look for those that have gone
-	bool is_execing;    // so /proc may show the next program's name
-	struct code_views code;
-	uint64_t senseless;
-	_Atomic uint64_t
-		ended_ns;   // on the kernel's clock, when the process was seen to have ended; or 0. Needs no lock
-	uint32_t inner_pid; // as the process numbers itself
+	uint32_t counter_pages;
+	uint64_t senseless; // slots and blocks
 };
 
 // Takes over `fd`. Needs no lock.
@@ -55,16 +51,14 @@ void pool_reader_collect(struct pool_reader *reader, struct sink *sink, unread_v
 // Reads their events up to `until_ticks`, which is not after the clock's latest sample. Returns how many blocks that
 // emptied.
 size_t pool_reader_drain(struct pool_reader *reader, struct sink *sink, uint64_t until_ticks);
-// Gives the scout every event that it has not had, and leaves them to be drained.
-void pool_reader_scout(struct pool_reader *reader, struct sink *sink, struct tracker *scout);
+// Gives the flight's preview every event that it has not had, and leaves them to be drained.
+void pool_reader_preview(struct pool_reader *reader, struct sink *sink);
 // Reads the pages of counters that are still in use.
 void pool_reader_count(struct pool_reader *reader, struct sink *sink);
 // Asks the kernel what its threads are called now: all of them, or only the one with this id if that is not 0.
 void pool_reader_read_names(struct pool_reader *reader, struct sink *sink, pid_t tid);
 // The CPU time that the process has used since the last call.
 uint64_t pool_reader_take_cpu_ns(struct pool_reader *reader);
-// Lets the pool grow to no more than `size`, or what it has already. Returns that size.
-uint64_t pool_reader_limit(struct pool_reader *reader, uint64_t size);
 // After the last drain.
 void pool_reader_finish(struct pool_reader *reader, struct sink *sink, enum end_reason reason);
 // The real pid of a guest, or of the owner for ticket 0. Returns 0 for an unknown ticket.

@@ -92,13 +92,13 @@ bool roster_needs_sweep(const struct roster *roster)
 	return ended >= MAX(roster->next_sweep, FEWEST_TO_SWEEP);
 }
 
-void roster_sweep(struct roster *roster, struct live_walk *digest, struct live_walk *scout, uint64_t segments_begun)
+void roster_sweep(struct roster *roster, struct live_walk *tracker, struct live_walk *preview, uint64_t segments_begun)
 {
 	AUTO_FREE bool *is_named = NEW_ARRAY(bool, roster->threads.count);
-	if (scout)
-		live_walk_forget(scout, &roster->ended_threads, &roster->ended_processes);
-	live_walk_forget(digest, &roster->ended_threads, &roster->ended_processes);
-	size_t stacks = live_walk_find_last_threads(digest, is_named);
+	if (preview)
+		live_walk_forget(preview, &roster->ended_threads, &roster->ended_processes);
+	live_walk_forget(tracker, &roster->ended_threads, &roster->ended_processes);
+	size_t stacks = live_walk_find_last_threads(tracker, is_named);
 
 	VEC_EACH(process, &roster->ended_processes)
 		VEC_PUSH(&roster->forgotten, (struct forgotten){segments_begun, *process, .is_process = true});

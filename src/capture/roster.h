@@ -54,8 +54,8 @@ void roster_end_process(struct roster *roster, uint32_t process);
 
 // Whether enough has ended to be worth a sweep.
 bool roster_needs_sweep(const struct roster *roster);
-// Has the walks forget what has ended. They have had all its events. `scout` may be NULL.
-void roster_sweep(struct roster *roster, struct live_walk *digest, struct live_walk *scout, uint64_t segments_begun);
+// Has the walks forget what has ended. They have had all its events. `preview` may be NULL.
+void roster_sweep(struct roster *roster, struct live_walk *tracker, struct live_walk *preview, uint64_t segments_begun);
 // Frees the numbers that only the first so many segments could refer to.
 void roster_reclaim(struct roster *roster, uint64_t segments_dropped);
 

@@ -30,7 +30,7 @@ static void *run(void *argument)
 	if (job->has_predecessor)
 		pthread_join(job->predecessor, NULL);
 	struct error *error = snapshot->error ? snapshot->error : write_file(snapshot);
-	snapshot->options->on_snapshot(snapshot->path, snapshot->cause, error);
+	snapshot->report(snapshot->path, snapshot->cause, error);
 	free(snapshot->path);
 	free(snapshot->cause);
 	VEC_FREE(&snapshot->chunks);

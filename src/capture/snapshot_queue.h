@@ -6,13 +6,18 @@
 #include <stdatomic.h>
 
 #include "base/bytes.h"
-#include "control/record.h"
+#include "base/error.h"
+#include <pthread.h>
+#include <stdatomic.h>
+
+// Told the outcome of a snapshot. It takes over the error.
+typedef void snapshot_callback(const char *path, const char *cause, struct error *error);
 
 struct snapshot {
 	char *path, *cause;
-	struct error *error;                  // in making the chunks, or NULL
-	byte_vec chunks;                      // all of the file but its header
-	const struct record_options *options; // whose on_snapshot() is told the outcome
+	struct error *error; // in making the chunks, or NULL
+	byte_vec chunks;     // all of the file but its header
+	snapshot_callback *report;
 };
 
 struct snapshot_queue {

@@ -4,9 +4,7 @@
 
 #include <sys/types.h>
 
-#include "capture/roster.h"
-
-struct sink;
+#include "capture/sink.h"
 
 struct thread_name {
 	char text[THREAD_NAME_SIZE];

@@ -1,14 +1,9 @@
-// Follows every stack of a recording at a fraction of the cost of reading it. Of a stretch of entries and exits, only
-// the few that leave a mark on the stack are passed on. The drain's lock is held.
+// Follows every stack of a recording, for checkpoints and triggers, at a fraction of the cost of reading all its
+// events. Of a stretch of entries and exits, it is given only the lasting ones: see protocol/lasting.h.
 #pragma once
 
+#include "capture/event.h"
 #include "model/live.h"
-#include "protocol/pool.h"
-
-struct sink;
-struct code_views;
-struct thread_transcript;
-struct point_event;
 
 struct kept_event {
 	uint64_t time_ns, value;
@@ -26,13 +21,10 @@ struct tracker {
 	uint64_t resolution;
 };
 
-void tracker_deinit(struct tracker *digest);
-// Whether their marks alone would put a call's end further off than the resolution allows. There is at least one.
-bool tracker_is_too_long(const struct tracker *digest, const volatile struct slot *slots, size_t count);
-// The slots hold nothing that changes the stack but entries, exits and tail calls.
-void tracker_thin(struct tracker *digest, struct sink *sink, struct code_views *code, struct thread_transcript *thread,
-		  const volatile struct slot *slots, size_t count);
-void tracker_keep(struct tracker *digest, struct thread_transcript *thread, const struct point_event *event,
-		  uint64_t time_ns);
+void tracker_deinit(struct tracker *tracker);
+// Whether their lasting events alone would put a call's end further off than the resolution allows. There is a slot.
+bool tracker_is_too_long(const struct tracker *tracker, const volatile struct slot *slots, size_t count);
+// One thread's times must not go back.
+void tracker_keep(struct tracker *tracker, uint32_t thread, const struct point_event *event, uint64_t time_ns);
 // Gives the walk what has been kept. No earlier event may follow.
-void tracker_end_round(struct tracker *digest);
+void tracker_end_round(struct tracker *tracker);

@@ -1,74 +1,70 @@
 #include "capture/translate.h"
 
-#include "features/go/point_ids.h"
-#include "features/locks/point_ids.h"
-#include "features/sched/point_ids.h"
-#include "features/values/point_ids.h"
+#include "protocol/points.h"
 
 enum {
 	// In ticks. A shorter one does not make a call look slow.
 	NOTABLE_STALL = 1 << 17
 };
 
-void thread_transcript_deinit(struct thread_transcript *thread)
+// Those of the feature that a point belongs to.
+static const struct capture_hooks *hooks_of(uint32_t word)
 {
-	VEC_FREE(&thread->go.callbacks);
-	VEC_FREE(&thread->reads);
-	map_deinit(&thread->waits.stack_by_context);
-}
-
-static bool is_wait_point(uint32_t word)
-{
-	return WORD_KIND(word) == WORD_POINT &&
-	       (point_feature(word) == FEATURE_LOCKS || point_feature(word) == FEATURE_SCHED ||
-		go_point_is_of_lock(point_id(word)));
+	static const struct capture_hooks none;
+	size_t feature = point_feature(word);
+	return feature < FEATURE_COUNT && FEATURES[feature]->capture ? FEATURES[feature]->capture : &none;
 }
 
 bool slot_moves_stack(const struct thread_transcript *thread, uint32_t word)
 {
 	if (word == WORD(WORD_NOTE, NOTE_STALL))
-		return thread->scouts && thread->values[0] >= NOTABLE_STALL;
-	return WORD_KIND(word) == WORD_SWITCH || WORD_KIND(word) == WORD_NOTE ||
-	       (WORD_KIND(word) == WORD_POINT && point_feature(word) == FEATURE_GO && !is_wait_point(word));
-}
-
-uint32_t translate_tail_call(struct code_views *code, uint64_t target)
-{
-	uint64_t *cached = &code->cache[hash_u64(target) % TARGET_CACHE_SIZE];
-	if (*cached >> 1 != target) {
-		struct code_place at = code_views_locate(code, target);
-		*cached = target << 1 | (at.view && bitmap_has(at.view->coverage, at.function));
-	}
-	return *cached & 1 ? WORD_TAIL : WORD_TAIL_BLIND;
+		return thread->is_preview && thread->values[0] >= NOTABLE_STALL;
+	if (WORD_KIND(word) != WORD_POINT)
+		return WORD_KIND(word) == WORD_SWITCH || WORD_KIND(word) == WORD_NOTE;
+	const struct capture_hooks *hooks = hooks_of(word);
+	return hooks->moves_stack && hooks->moves_stack(point_id(word));
 }
 
 bool translate_call(struct sink *sink, uint32_t word, struct point_event *event)
 {
 	if (WORD_KIND(word) == WORD_ENTER) {
 		event->kind = EVENT_ENTER;
-		event->detail = sink_function(sink, WORD_DETAIL(word));
+		event->detail = dictionary_function(&sink->dictionary, WORD_DETAIL(word));
 		return event->detail != NO_INDEX;
 	}
-	event->kind = word == WORD_EXIT ? EVENT_EXIT : word == WORD_TAIL ? EVENT_TAIL : EVENT_TAIL_BLIND;
-	return word == WORD_EXIT || word == WORD_TAIL || word == WORD_TAIL_BLIND;
+	switch (word) {
+	case WORD_EXIT:
+		event->kind = EVENT_EXIT;
+		return true;
+	case WORD_TAIL:
+		event->kind = EVENT_TAIL;
+		return true;
+	case WORD_TAIL_BLIND:
+		event->kind = EVENT_TAIL_BLIND;
+		return true;
+	default:
+		return false;
+	}
 }
 
-static bool translate_note(struct sink *sink, struct thread_transcript *thread, uint32_t note,
-			   struct point_event *event)
+static bool translate_note(const struct transcriber *at, uint32_t note, struct point_event *event)
 {
 	static const uint8_t kinds[] = {
 		[NOTE_STALL] = EVENT_STALL, [NOTE_LOST] = EVENT_LOST, [NOTE_SIGNAL_STACK] = EVENT_SIGNAL_STACK,
 		[NOTE_SPAWN] = EVENT_SPAWN, [NOTE_BORN] = EVENT_BORN, [NOTE_END] = EVENT_END};
+	struct sink *sink = at->sink;
+	struct thread_transcript *thread = at->thread;
 	if (note >= ARRAY_SIZE(kinds))
 		return false;
 	event->kind = kinds[note];
 	event->value = thread->values[0];
-	if (note == NOTE_STALL)
-		thread->stalled_ns += event->value =
-			MIN(clock_duration_ns(&sink->clock, event->value), clock_latest_ns(&sink->clock));
-	sink->stalled_ns += note == NOTE_STALL ? event->value : 0;
-	if (note == NOTE_LOST && !thread->scouts)
-		sink->noted_lost += MIN(event->value, UINT32_MAX);
+	if (note == NOTE_STALL) {
+		event->value = MIN(clock_duration_ns(&sink->clock, event->value), clock_latest_ns(&sink->clock));
+		thread->stalled_ns += event->value;
+		sink->tallies.stalled_ns += event->value;
+	}
+	if (note == NOTE_LOST && !thread->is_preview)
+		sink->tallies.noted_lost += MIN(event->value, UINT32_MAX);
 	thread->ended |= note == NOTE_END;
 	return true;
 }
@@ -78,70 +74,96 @@ static bool translate_switch(const struct thread_transcript *thread, uint32_t de
 	event->kind = details == SWITCH_BEGINS ? EVENT_SUSPEND : EVENT_SWITCH;
 	event->detail = (details & SWITCH_RETURNS ? EVENT_SWITCH_RETURNS : 0) |
 			(details & SWITCH_SAVES ? EVENT_SWITCH_SAVES : 0);
-	event->value = thread->values[0] + (uint64_t)(int64_t)(int32_t)thread->go.shift;
+	event->value = thread->values[0] + (uint64_t)(int64_t)(int32_t)thread->sp_shift;
 	return details <= SWITCH_BEGINS;
 }
 
-static bool translate_captured(struct sink *sink, struct thread_transcript *thread, uint32_t word,
-			       struct raw_point point, struct point_event *event)
+static bool translate_point(const struct transcriber *at, uint32_t word, struct raw_point point,
+			    struct point_event *event)
 {
-	bool is_marker = WORD_KIND(word) == WORD_POINT;
-	point.id = point_argument(word);
-	if (is_marker ? point.id >= sink->markers : !translate_call(sink, word, event))
+	const struct capture_hooks *hooks = hooks_of(word);
+	if (!hooks->translate || !hooks->translate(at, point, event))
 		return false;
-	event->kind = is_marker ? EVENT_STATIC_PROBE : event->kind == EVENT_ENTER ? EVENT_ENTER_WITH : EVENT_EXIT_WITH;
-	event->detail = is_marker ? point.id : event->detail;
-	event->value = point.count;
-	for (size_t i = 0; i < point.count; i++)
-		bytes_sleb(event->more, (int64_t)point.values[i]);
-	bytes_append(event->more, thread->reads.items, thread->reads.count);
-	thread->reads.count = 0;
+	at->sink->tallies.points[point_feature(word)]++;
 	return true;
 }
 
-static bool translate_event(struct sink *sink, struct code_views *code, struct thread_transcript *thread,
-			    struct slot *slot, struct raw_point point, struct point_event *event)
+// Its thread was in the probe when the function was demoted.
+static bool translate_count(struct sink *sink, uint32_t word, struct point_event *event)
 {
-	sink->more.count = 0;
-	*event = (struct point_event){EVENT_PROBE, .sp = thread->sp, .more = &sink->more};
-	if (is_wait_point(slot->word))
-		return waits_translate(sink, code, &thread->waits, point, event);
-	if (WORD_KIND(slot->word) == WORD_POINT && point_feature(slot->word) == FEATURE_GO)
-		return go_translate(sink, code, &thread->go, point, event);
-	// Its thread was in the probe when the function was demoted.
-	if (WORD_KIND(slot->word) == WORD_COUNT) {
-		*event = (struct point_event){EVENT_COUNT, sink_function(sink, counted_id(slot->word)), thread->sp, 1};
-		return event->detail != NO_INDEX;
-	}
-	event->sp = slot->sp + thread->go.shift;
-	if (WORD_KIND(slot->word) == WORD_POINT || (point.count && WORD_KIND(slot->word) <= WORD_EXIT))
-		return translate_captured(sink, thread, slot->word, point, event);
-	if (slot->word == WORD_TAIL_INDIRECT)
-		slot->word = translate_tail_call(code, thread->values[0]);
-	return WORD_KIND(slot->word) == WORD_SWITCH ? translate_switch(thread, point.id, event)
-	       : WORD_KIND(slot->word) == WORD_NOTE ? translate_note(sink, thread, point.id, event)
-						    : translate_call(sink, slot->word, event);
+	event->kind = EVENT_COUNT;
+	event->detail = dictionary_function(&sink->dictionary, counted_id(word));
+	event->value = 1;
+	return event->detail != NO_INDEX;
 }
 
-enum translation translate_slot(struct sink *sink, struct code_views *code, struct thread_transcript *thread,
-				struct slot *slot, struct point_event *event)
+static bool translate_event(const struct transcriber *at, struct slot *slot, struct raw_point point,
+			    struct point_event *event)
+{
+	struct thread_transcript *thread = at->thread;
+	uint32_t kind = WORD_KIND(slot->word);
+	at->sink->more.count = 0;
+	*event = (struct point_event){.kind = EVENT_PROBE, .sp = thread->sp, .more = &at->sink->more};
+	if (kind == WORD_POINT)
+		return translate_point(at, slot->word, point, event);
+	if (kind == WORD_COUNT)
+		return translate_count(at->sink, slot->word, event);
+
+	event->sp = slot->sp + thread->sp_shift;
+	if (kind == WORD_SWITCH)
+		return translate_switch(thread, WORD_DETAIL(slot->word), event);
+	if (kind == WORD_NOTE)
+		return translate_note(at, WORD_DETAIL(slot->word), event);
+	if (slot->word == WORD_TAIL_INDIRECT)
+		slot->word = translate_tail_call(at->code, thread->values[0]);
+	if (!translate_call(at->sink, slot->word, event))
+		return false;
+	if (!point.count || kind > WORD_EXIT)
+		return true;
+	FEATURES_WITH(i, capture, add_payload)
+		FEATURES[i]->capture->add_payload(at, point, event);
+	return true;
+}
+
+// Returns false unless the slot only holds something for the event that follows.
+static bool gather(struct thread_transcript *thread, const struct slot *slot)
 {
 	if (slot->word == WORD_VALUE) {
-		thread->value_count = thread->value_count < MAX_EVENT_VALUES ? thread->value_count : 0;
+		if (thread->value_count == MAX_EVENT_VALUES)
+			thread->value_count = 0;
 		thread->values[thread->value_count++] = slot->ticks;
 		thread->value_sp = slot->sp;
-		return TRANSLATED_NOTHING;
+		return true;
 	}
 	if (slot->word == WORD_BYTES) {
-		thread->reads.count = thread->reads.count < BLOCK_SIZE ? thread->reads.count : 0;
-		bytes_append(&thread->reads, &slot->ticks, MIN(slot->sp, sizeof(slot->ticks)));
-		return TRANSLATED_NOTHING;
+		if (thread->bytes.count >= BLOCK_SIZE)
+			thread->bytes.count = 0;
+		bytes_append(&thread->bytes, &slot->ticks, MIN(slot->sp, sizeof(slot->ticks)));
+		return true;
 	}
-	struct raw_point point = {WORD_DETAIL(slot->word), slot->sp, thread->values, thread->value_count};
-	thread->value_count = 0;
-	if (WORD_KIND(slot->word) == WORD_UNTIMED && !thread->scouts)
-		waits_begin_lock(sink, code, &thread->waits, *slot, thread->values[0], thread->value_sp);
-	if (WORD_KIND(slot->word) == WORD_UNTIMED || (thread->scouts && is_wait_point(slot->word)))
+	return false;
+}
+
+enum translation translate_slot(const struct transcriber *at, struct slot *slot, struct point_event *event)
+{
+	struct thread_transcript *thread = at->thread;
+	if (gather(thread, slot))
 		return TRANSLATED_NOTHING;
-	return translate_event(sink, code, thread, slot, point, event) ? TRANSLATED_EVENT : TRANSLATED_NONSENSE;
+	uint32_t word = slot->word;
+	struct raw_point point = {
+		.id = point_id(word),
+		.argument = point_argument(word),
+		.sp = slot->sp,
+		.values = thread->values,
+		.count = thread->value_count,
+	};
+	enum translation translation = TRANSLATED_NOTHING;
+	if (WORD_KIND(word) == WORD_UNTIMED) {
+		if (!thread->is_preview && hooks_of(word)->note_untimed)
+			hooks_of(word)->note_untimed(at, *slot);
+	} else if (!thread->is_preview || WORD_KIND(word) != WORD_POINT || slot_moves_stack(thread, word)) {
+		translation = translate_event(at, slot, point, event) ? TRANSLATED_EVENT : TRANSLATED_NONSENSE;
+	}
+	thread->value_count = thread->bytes.count = 0;
+	return translation;
 }

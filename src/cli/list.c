@@ -3,10 +3,10 @@
 #include "base/demangle.h"
 #include "base/units.h"
 #include "cli/reading.h"
+#include "cli/recording_hooks.h"
 #include "code/file.h"
 #include "code/functions.h"
 #include "code/source.h"
-#include "features/values/static_probes.h"
 #include "probes/create.h"
 #include "probes/image.h"
 #include "probes/names.h"
@@ -61,33 +61,6 @@ static void add_row(struct table *table, const struct plan *plan, uint32_t index
 	table_text(table, source);
 }
 
-static void print_markers(const struct binary *binary, enum output_format format, struct json *json)
-{
-	static const struct column_spec columns[] = {{"address", "Address", CELL_ADDRESS},
-						     {"name", "Static probe", CELL_TEXT},
-						     {"function", "In", CELL_TEXT},
-						     {"semaphore", "Semaphore", CELL_BOOL},
-						     {"arguments", "Arguments", CELL_TEXT}};
-	AUTO(static_probes_deinit) static_probe_vec markers = {0};
-	struct table table;
-	static_probes_read(binary, &markers);
-	table_begin(&table, format, json, "probes", columns, ARRAY_SIZE(columns));
-	VEC_EACH(marker, &markers) {
-		uint32_t index = binary_function_at(binary, marker->address);
-		AUTO_FREE char *symbol =
-			index == NO_INDEX ? NULL : binary_function_symbol(binary, &binary->functions.items[index]);
-		AUTO_FREE char *function = symbol ? demangle_name(symbol) : NULL;
-		table_number(&table, marker->address);
-		table_text(&table, marker->name);
-		table_text(&table, function);
-		table_number(&table, marker->semaphore != 0);
-		table_text(&table, marker->operands);
-	}
-	if (format == OUTPUT_TEXT && markers.count)
-		putchar('\n');
-	table_end(&table);
-}
-
 static void print_functions(const struct plan *plan, enum output_format format, bool only_skipped, uint64_t limit)
 {
 	struct json json = {stdout};
@@ -107,8 +80,9 @@ static void print_functions(const struct plan *plan, enum output_format format, 
 	}
 	table_end(&table);
 	sources_destroy(sources);
-	if (format != OUTPUT_CSV)
-		print_markers(plan->binary, format, &json);
+	FEATURES_WITH(i, recording, list)
+		if (format != OUTPUT_CSV)
+			FEATURES[i]->recording->list(plan->binary, format, &json);
 	uint64_t added = image_size(plan, 0);
 	if (format == OUTPUT_JSON) {
 		json_number(&json, "added_bytes", added);

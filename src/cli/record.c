@@ -5,11 +5,7 @@
 
 #include "base/units.h"
 #include "cli/recording.h"
-#include "features/go/settings.h"
-#include "features/locks/settings.h"
-#include "features/sched/settings.h"
-#include "features/values/options.h"
-#include "features/values/settings.h"
+#include "control/attach.h"
 
 static const char DEFAULT_TRACE[] = "weft.trace";
 
@@ -24,14 +20,14 @@ static struct error *option_flight(const char *value, void *target)
 
 static struct error *option_trigger(const char *value, void *target)
 {
-	const char *mark = strrchr(value, '>');
+	const char *sign = strrchr(value, '>');
 	struct trigger trigger = {0};
-	if (!mark || mark == value)
+	if (!sign || sign == value)
 		return error_create("'%s' is not a trigger; write GLOB>TIME in quotes, as in 'handle>20ms'", value);
-	TRY(option_limit(mark + 1 + strspn(mark + 1, " "), &trigger.limit_ns));
-	while (mark > value + 1 && mark[-1] == ' ')
-		mark--;
-	patterns_add(&trigger.glob, trigger.text = must_strndup(value, (size_t)(mark - value)));
+	TRY(option_limit(sign + 1 + strspn(sign + 1, " "), &trigger.limit_ns));
+	while (sign > value + 1 && sign[-1] == ' ')
+		sign--;
+	patterns_add(&trigger.glob, trigger.text = must_strndup(value, (size_t)(sign - value)));
 	VEC_PUSH((trigger_vec *)target, trigger);
 	return NULL;
 }
@@ -68,38 +64,40 @@ static void say_slowdown(const struct overhead *overhead)
 
 static const char *reader_for(const struct record_options *options)
 {
-	const struct selection *selection = &options->selection;
-	if (selection->purpose == PLAN_TO_COUNT)
+	if (options->selection.purpose == PLAN_TO_COUNT)
 		return "report";
-	if (value_settings(selection)->arguments.count || value_settings(selection)->static_probes.count)
-		return "replay";
-	return lock_settings(selection)->enabled    ? "locks"
-	       : sched_settings(selection)->enabled ? "sched"
-	       : go_settings(selection)->cgo        ? "cgo"
-						    : "report";
+	FEATURES_WITH(i, recording, reader) {
+		const char *reader = FEATURES[i]->recording->reader(options);
+		if (reader)
+			return reader;
+	}
+	return "report";
 }
 
 static void say_summary(const struct record_options *options, const struct record_result *result)
 {
-	AUTO_FREE char *processes = result->processes > 1
-					    ? must_format(" in %s processes", label_count(result->processes).text)
-					    : must_strdup("");
+	const struct capture_result *captured = &result->captured;
+	AUTO_FREE char *processes =
+		captured->tallies.processes > 1
+			? must_format(" in %s processes", label_count(captured->tallies.processes).text)
+			: must_strdup("");
 	// A flight recorder's calls are only the newest, and its processes are all that there were.
-	say("%s%s, %s lost; %s traced, %s skipped", label_things(result->calls, "call").text,
-	    options->flight_size ? "" : processes, label_things(result->lost_events, "event").text,
+	say("%s%s, %s lost; %s traced, %s skipped", label_things(captured->end.calls, "call").text,
+	    options->flight_size ? "" : processes, label_things(captured->end.lost_events, "event").text,
 	    label_things(result->functions_traced, "function").text,
 	    label_count(result->functions_selected - result->functions_traced).text);
-	if (value_settings(&options->selection)->static_probes.count && !options->flight_size)
-		say("%s of static probes", label_things(result->marker_hits, "hit").text);
+	FEATURES_WITH(i, recording, summarise)
+		FEATURES[i]->recording->summarise(options, result);
 	if (options->flight_size)
 		say("those are the calls of the last %s, of a recording of %s%s",
-		    label_duration(result->to_ns - MIN(result->from_ns, result->to_ns)).text,
-		    label_duration(result->to_ns).text, processes);
-	if (result->demoted[0] + result->demoted[1])
+		    label_duration(captured->end.duration_ns - MIN(captured->from_ns, captured->end.duration_ns)).text,
+		    label_duration(captured->end.duration_ns).text, processes);
+	if (captured->counted_functions + captured->unpatched_functions)
 		say("to keep the budget, weft demoted %s to counting and unpatched %s",
-		    label_things(result->demoted[0], "function").text, label_count(result->demoted[1]).text);
-	if (result->calls)
-		say_slowdown(&result->busiest);
+		    label_things(captured->counted_functions, "function").text,
+		    label_count(captured->unpatched_functions).text);
+	if (captured->end.calls)
+		say_slowdown(&captured->busiest);
 	if (result->planning_ns >= NS_PER_S)
 		say("planning the patches took %s; the cache shortens that next time, and so does -L with fewer "
 		    "modules",
@@ -116,46 +114,36 @@ static void say_summary(const struct record_options *options, const struct recor
 static int exit_status(struct record_result *result, struct error *error)
 {
 	recording_say_notices(result);
+	if (error && result->exec_errno)
+		return conclude(error, result->exec_errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN);
 	if (error)
-		return conclude(error, !result->exec_errno            ? EXIT_RECORD_FAILED
-				       : result->exec_errno == ENOENT ? EXIT_NOT_FOUND
-								      : EXIT_CANNOT_RUN);
+		return conclude(error, EXIT_RECORD_FAILED);
 	if (!result->command_ended)
 		return 0;
 	return WIFSIGNALED(result->wait_status) ? 128 + WTERMSIG(result->wait_status)
 						: WEXITSTATUS(result->wait_status);
 }
 
-static void refuse_conflicts(const struct command *command, const struct record_options *options, bool count)
+static void refuse_conflicts(const struct command *command, const struct record_options *options)
 {
 	const struct selection *selection = &options->selection;
-	const struct {
-		bool found;
-		const char *text;
-	} conflicts[] = {
-		{selection->triggers.count && !options->flight_size, "--trigger needs --flight, as in --flight 16M"},
-		{count && (options->budget_percent > 0 || options->flight_size || options->min_duration_ns ||
-			   options->precise),
-		 "--count records no times, so it does not go with --budget, --flight, --min-duration, --precise or "
-		 "--cgo"},
-		{count && goroutine_choice_mutes(&go_settings(selection)->choice),
-		 "--count does not know where a call is made, so it does not go with --under, --goroutine or --label"},
-		{options->flight_size && (options->budget_percent > 0 || options->min_duration_ns),
-		 "--flight leaves events unread, so it does not go with --budget or --min-duration"},
-		{value_settings(selection)->arguments.count && (count || options->budget_percent > 0),
-		 "--args needs every call that it names, so it does not go with --count or --budget; choose less with "
-		 "-F"},
-		{go_settings(selection)->cgo && (options->budget_percent > 0 || options->min_duration_ns),
-		 "--cgo needs every stage of a call, so it does not go with --budget or --min-duration"},
-	};
-	for (size_t i = 0; i < ARRAY_SIZE(conflicts); i++)
-		if (conflicts[i].found)
-			command_misuse(command, "%s", conflicts[i].text);
+	bool counts = selection->purpose == PLAN_TO_COUNT;
+	bool reads_every_event = options->budget_percent > 0 || options->min_duration_ns;
+	if (selection->triggers.count && !options->flight_size)
+		command_misuse(command, "--trigger needs --flight, as in --flight 16M");
+	if (counts && (reads_every_event || options->flight_size || options->precise))
+		command_misuse(command, "--count records no times, so it does not go with --budget, --flight, "
+					"--min-duration or --precise");
+	if (counts && selection->roots.count)
+		command_misuse(command, "--count does not know where a call is made, so it does not go with --under");
+	if (options->flight_size && reads_every_event)
+		command_misuse(command,
+			       "--flight leaves events unread, so it does not go with --budget or --min-duration");
 }
 
 static int run_record(const struct command *command, int argc, char **argv)
 {
-	struct record_options options = {DEFAULT_TRACE, .kernel = -1, .on_snapshot = say_snapshot};
+	struct record_options options = {.output = DEFAULT_TRACE, .kernel = -1, .on_snapshot = say_snapshot};
 	struct selection *selection = &options.selection;
 	selection_init(selection);
 	bool count = false;
@@ -168,28 +156,19 @@ static int run_record(const struct command *command, int argc, char **argv)
 		 option_flight, &options.flight_size},
 		{0, "trigger", "GLOB>TIME", "With --flight: also write them when such a call takes longer",
 		 option_trigger, &selection->triggers},
-		{0, "args", "GLOB[(TYPES)]", "Record arguments and results, as in 'open(str,hex)->int'",
-		 option_arguments, selection},
-		{0, "when", "EXPR", "Keep only the calls of the --args before it for which this holds", option_when,
-		 selection},
-		{0, "usdt", "PROVIDER:NAME", "Record these static probes; types may follow, as for --args",
-		 option_marker, selection},
-		{0, "cgo", NULL, "Time the stages of cgo calls; implies --precise", option_flag,
-		 &go_settings(selection)->cgo},
-		{0, "sched", NULL, "Record time off the CPU, and system calls that sleep", option_flag,
-		 &sched_settings(selection)->enabled},
-		{0, "locks", NULL, "Record locks and futexes; implies --sched", option_flag,
-		 &lock_settings(selection)->enabled},
-		OPTION_CHOICE(0, "kernel", "SOURCE", "Where switches come from, if not the best that is allowed",
-			      &options.kernel, KERNEL_NAMES),
-		{0},
 	};
-	recording_parse(&options, command, argc, argv, own);
-	value_options_finish(command, selection);
-	options.precise |= go_settings(selection)->cgo;
-	refuse_conflicts(command, &options, count);
-	selection->purpose = count ? PLAN_TO_COUNT : selection->purpose;
-	sched_settings(selection)->enabled |= lock_settings(selection)->enabled || options.kernel > KERNEL_NONE;
+	AUTO_VEC option_vec specs = {0};
+	for (size_t i = 0; i < ARRAY_SIZE(own); i++)
+		VEC_PUSH(&specs, own[i]);
+	FEATURES_WITH(i, recording, add_options)
+		FEATURES[i]->recording->add_options(&options, &specs);
+	VEC_PUSH(&specs, (struct option_spec){0});
+	recording_parse(&options, command, argc, argv, specs.items);
+	if (count)
+		selection->purpose = PLAN_TO_COUNT;
+	recording_settle(&options, command);
+	refuse_conflicts(command, &options);
+
 	options.on_started = options.command ? NULL : say_attached;
 	options.on_progress = isatty(STDERR_FILENO) ? recording_show_progress : NULL;
 

@@ -3,7 +3,6 @@
 #include <stdio.h>
 
 #include "base/units.h"
-#include "features/go/settings.h"
 #include "present/escape.h"
 
 static const char *const CLOCKS[] = {
@@ -57,10 +56,6 @@ void recording_parse(struct record_options *options, const struct command *comma
 		 &selection->modules},
 		{0, "under", "GLOB", "Only these functions and the calls inside them", option_pattern,
 		 &selection->roots},
-		{0, "goroutine", "GLOB|ID", "Only the goroutines with this start function or id", option_pattern,
-		 &go_settings(selection)->choice.goroutines},
-		{0, "label", "KEY=VALUE", "Only goroutines while they have this pprof label", option_label,
-		 &go_settings(selection)->choice.labels},
 		{0, "budget", "PERCENT", "Hold the slowdown to this, by giving up the hottest functions", option_budget,
 		 &options->budget_percent},
 		{0, "duration", "TIME", "Restore the program and stop after this long", option_limit,
@@ -75,7 +70,13 @@ void recording_parse(struct record_options *options, const struct command *comma
 		 &options->trust_seccomp},
 		{0},
 	};
-	int first = command_parse(command, argc, argv, (const struct option_spec *[]){choices, own, means, NULL}, true);
+	AUTO_VEC option_vec more_choices = {0};
+	FEATURES_WITH(i, recording, add_choices)
+		FEATURES[i]->recording->add_choices(options, &more_choices);
+	VEC_PUSH(&more_choices, (struct option_spec){0});
+
+	const struct option_spec *const groups[] = {choices, more_choices.items, own, means, NULL};
+	int first = command_parse(command, argc, argv, groups, true);
 	if (first < argc && options->pids.count)
 		command_misuse(command, "give a command or -p, not both");
 	if (first < argc && options->children)
@@ -85,8 +86,13 @@ void recording_parse(struct record_options *options, const struct command *comma
 			       command->name);
 	options->command = options->pids.count ? NULL : argv + first;
 	options->clock = (enum clock_choice)clock;
-	go_settings(selection)->choice.rooted = selection->roots.count > 0;
 	selection->purpose = options->budget_percent > 0 ? PLAN_TO_DEMOTE : PLAN_TO_TIME;
+}
+
+void recording_settle(struct record_options *options, const struct command *command)
+{
+	FEATURES_WITH(i, recording, settle)
+		FEATURES[i]->recording->settle(command, options);
 }
 
 void recording_deinit(struct record_options *options)
@@ -125,7 +131,7 @@ void recording_show_progress(const char *step, const char *module, uint64_t done
 
 void recording_say_notices(struct record_result *result)
 {
-	VEC_EACH(notice, &result->notices)
+	VEC_EACH(notice, &result->captured.notices)
 		say("%s", *notice);
-	strings_deinit(&result->notices);
+	strings_deinit(&result->captured.notices);
 }

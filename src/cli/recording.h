@@ -1,12 +1,14 @@
 // What the commands that trace a program share: its options, and how they end.
 #pragma once
 
-#include "cli/command.h"
+#include "cli/recording_hooks.h"
 #include "control/record.h"
 
-// Parses the command line, with the command's own options too. Free `options->selection` afterwards.
+// Parses the command line, with the command's own options too. Call recording_deinit() afterwards.
 void recording_parse(struct record_options *options, const struct command *command, int argc, char **argv,
 		     const struct option_spec *own);
+// Then has the features settle what their options imply. Exits if some do not go together.
+void recording_settle(struct record_options *options, const struct command *command);
 // Prints them, and frees them.
 void recording_say_notices(struct record_result *result);
 // A line on a terminal, for work that takes long.

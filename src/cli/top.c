@@ -110,8 +110,8 @@ static void begin_showing(const struct record_options *options, struct attachmen
 
 static void end_showing(struct top *top, const struct record_result *result)
 {
-	top->time_ns = result->to_ns;
-	top->lost_events = result->lost_events;
+	top->time_ns = result->captured.end.duration_ns;
+	top->lost_events = result->captured.end.lost_events;
 	pthread_mutex_lock(&top->lock);
 	top->over = true;
 	pthread_mutex_unlock(&top->lock);
@@ -130,12 +130,19 @@ static void end_showing(struct top *top, const struct record_result *result)
 static int run(const struct command *command, int argc, char **argv)
 {
 	AUTO_CLOSE int stop_fd = eventfd(0, EFD_CLOEXEC);
-	struct top top = {{{.leave = add_call, .totals = add_count}, introduce, demote, catch_up, stop_fd},
+	struct top top = {.watcher =
+				  {
+					  .visitor = {.leave = add_call, .totals = add_count},
+					  .introduce = introduce,
+					  .demote = demote,
+					  .catch_up = catch_up,
+					  .stop_fd = stop_fd,
+				  },
 			  .interval_ns = NS_PER_S,
 			  .view = {.limit = UINT64_MAX},
 			  .lock = PTHREAD_MUTEX_INITIALIZER};
-	struct record_options options = {"/dev/null", .kernel = KERNEL_NONE, .watcher = &top.watcher,
-					 .on_started = begin_showing};
+	struct record_options options = {
+		.output = "/dev/null", .kernel = KERNEL_NONE, .watcher = &top.watcher, .on_started = begin_showing};
 	bool json = false;
 	const struct option_spec own[] = {
 		OPTION_CHOICE('s', "sort", "KEY", "Order by", &top.view.order, TOP_ORDERS),
@@ -147,6 +154,7 @@ static int run(const struct command *command, int argc, char **argv)
 	};
 	selection_init(&options.selection);
 	recording_parse(&options, command, argc, argv, own);
+	recording_settle(&options, command);
 	AUTO_FREE char *title = options.command ? must_strdup(basename(options.command[0]))
 						: recording_describe_pids(&options, options.pids.count);
 	top.view.title = title;

@@ -1,9 +1,10 @@
-// Attaching to running processes, and restoring one that a killed recorder left behind.
 #include "control/attach.h"
 
 #include <errno.h>
 
-#include "control/process.h"
+#include "control/injection.h"
+#include "control/loads.h"
+#include "control/patching.h"
 #include "target/generated.h"
 #include "target/withdraw.h"
 
@@ -99,6 +100,12 @@ static struct error *fill_memory(struct process *process, pid_t tid)
 	return loads_fill(process);
 }
 
+static void survey(struct process *process, bool traced)
+{
+	FEATURES_WITH(i, control, survey)
+		FEATURES[i]->control->survey(process, traced);
+}
+
 // The process stops twice, briefly. Planning and writing, which take far longer, are done while it runs.
 static struct error *attach(struct attaching *attaching, pid_t tid)
 {
@@ -115,10 +122,10 @@ static struct error *attach(struct attaching *attaching, pid_t tid)
 		error_discard(pause_for(attaching, undo));
 		return error;
 	}
-	// A goroutine may end before the later look, or begin after the earlier one.
-	go_take_census(process, false);
+	// A task may end before the later look, or begin after the earlier one.
+	survey(process, false);
 	TRY(pause_for(attaching, switch_code));
-	go_take_census(process, true);
+	survey(process, true);
 	return NULL;
 }
 
@@ -134,9 +141,11 @@ static struct error *find_live_thread(pid_t pid, pid_t *tid)
 		return error_create("that is weft itself");
 	AUTO_VEC index_vec tids = {0};
 	TRY(procfs_threads(pid, &tids));
-	VEC_EACH(candidate, &tids)
-		if (!procfs_has_ended(*tid = (pid_t)*candidate))
+	VEC_EACH(candidate, &tids) {
+		*tid = (pid_t)*candidate;
+		if (!procfs_has_ended(*tid))
 			return NULL;
+	}
 	return error_create("it has ended");
 }
 
@@ -217,5 +226,5 @@ struct error *record_detach(pid_t pid, uint64_t *paused_ns)
 	if (agent_link_has_recorder(&agent, &remote))
 		return error_create(
 			"a weft is still recording it; interrupt that one, and it will restore the process");
-	return withdraw(&(struct withdrawal){&remote, &agent}, paused_ns);
+	return withdraw(&(struct withdrawal){.remote = &remote, .agent = &agent}, paused_ns);
 }

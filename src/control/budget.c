@@ -2,7 +2,6 @@
 
 #include "base/parallel.h"
 #include "base/units.h"
-#include "capture/sink.h"
 
 // A probe that runs seldom costs several times as much, in the caches, in branch prediction, and in the recorder's use
 // of a core.
@@ -40,67 +39,14 @@ static void add_count(struct call_visitor *visitor, uint32_t thread, const struc
 	budget->counted_calls += event->value;
 }
 
-void budget_init(struct budget *budget, struct sink *sink, double percent, bool may_count)
-{
-	*budget = (struct budget){{.leave = add_call, .totals = add_count},
-				  sink,
-				  percent / 100,
-				  may_count,
-				  .credit_ns = percent / 100 * BURST_NS,
-				  SHORTEST_INTERVAL_NS,
-				  .news_lock = PTHREAD_MUTEX_INITIALIZER};
-}
-
-void budget_deinit(struct budget *budget)
-{
-	VEC_FREE(&budget->functions);
-	VEC_FREE(&budget->recorded);
-	VEC_FREE(&budget->wishes);
-	VEC_FREE(&budget->news);
-}
-
-enum demotion budget_recorded(const struct budget *budget, uint32_t function)
-{
-	return function < budget->recorded.count ? budget->recorded.items[function] : DEMOTED_NOT;
-}
-
-void budget_add_news(struct budget *budget, const struct trace_demotion *demotions, size_t count)
-{
-	LOCK_SCOPE(&budget->news_lock);
-	// Read under the lock, so that the times are in order.
-	uint64_t time_ns = monotonic_ns() - budget->sink->clock.origin.ns;
-	for (size_t i = 0; i < count; i++) {
-		VEC_PUSH(&budget->news, demotions[i]);
-		VEC_LAST(&budget->news).time_ns = time_ns;
-	}
-}
-
-static demotion_vec take_news(struct budget *budget)
-{
-	LOCK_SCOPE(&budget->news_lock);
-	demotion_vec news = budget->news;
-	budget->news = (demotion_vec){0};
-	return news;
-}
-
-void budget_write_news(struct budget *budget)
-{
-	AUTO_VEC demotion_vec news = take_news(budget);
-	VEC_EACH(demotion, &news) {
-		VEC_EXTEND_TO(&budget->recorded, (size_t)demotion->function + 1);
-		uint8_t *recorded = &budget->recorded.items[demotion->function];
-		*recorded = (uint8_t)MAX(*recorded, demotion->to);
-		sink_demote(budget->sink, *demotion);
-	}
-}
-
 static double event_ns(const struct budget *budget)
 {
-	return HIDDEN_COST * (double)sink_probe_cost(budget->sink).typical_ps / 1000;
+	return HIDDEN_COST * (double)cost_meter_read(&budget->sink->cost).typical_ps / 1000;
 }
 
-bool budget_is_curious(const struct budget *budget)
+static bool is_curious(const struct reviewer *reviewer)
 {
+	const struct budget *budget = (const struct budget *)reviewer;
 	return (double)budget->sink->encoder.count * event_ns(budget) >= LEAST_EVIDENCE_NS;
 }
 
@@ -118,6 +64,11 @@ static int compare_candidates(const void *left, const void *right)
 	return a->worth != b->worth ? COMPARE(a->worth, b->worth) : COMPARE(a->function, b->function);
 }
 
+static const struct known_function *function_of(const struct budget *budget, uint32_t number)
+{
+	return &budget->sink->dictionary.functions.items[number];
+}
+
 // Demotes the least worthy until the rest cost no more than `allowed_ns`.
 static void cut(struct budget *budget, candidate_vec *candidates, double allowed_ns, enum demotion to)
 {
@@ -125,16 +76,21 @@ static void cut(struct budget *budget, candidate_vec *candidates, double allowed
 	VEC_SORT(candidates, compare_candidates);
 	VEC_EACH(candidate, candidates)
 		total_ns += candidate->cost_ns;
-	for (size_t i = 0; i < candidates->count && total_ns > allowed_ns; total_ns -= candidates->items[i++].cost_ns) {
-		budget->functions.items[candidates->items[i].function].demoted = (uint8_t)to;
-		VEC_PUSH(&budget->wishes, (struct wish){candidates->items[i].function, (uint8_t)to});
+	VEC_EACH(candidate, candidates) {
+		if (total_ns <= allowed_ns)
+			break;
+		total_ns -= candidate->cost_ns;
+		budget->functions.items[candidate->function].demoted = (uint8_t)to;
+		const struct known_function *function = function_of(budget, candidate->function);
+		uint32_t id = function->module->table->first_id + function->index;
+		VEC_PUSH(&budget->wishes, (struct probe_change){.id = id, .to = (uint8_t)to});
 	}
 	candidates->count = 0;
 }
 
 static bool may_demote(const struct budget *budget, uint32_t number)
 {
-	const struct ran_function *function = &budget->sink->functions.items[number];
+	const struct known_function *function = function_of(budget, number);
 	return !(function->module->traits[function->index] & (TRAIT_ROOT | TRAIT_SHARES_EXITS));
 }
 
@@ -143,16 +99,19 @@ static void decide(struct budget *budget)
 	AUTO_VEC candidate_vec candidates = {0};
 	// A backlog may be read while the program gets no CPU time. Nothing would be allowed then, not even a single
 	// call.
-	double allowed_ns = budget->share * MAX(budget->own_ns, LEAST_EVIDENCE_NS), call_ns = 2 * event_ns(budget);
+	double allowed_ns = budget->share * MAX(budget->own_ns, LEAST_EVIDENCE_NS);
+	double call_ns = 2 * event_ns(budget);
 	for (uint32_t i = 0; i < budget->functions.count; i++) {
 		const struct function_cost *cost = &budget->functions.items[i];
-		double calls = (double)cost->timed_calls, mean_ns = (double)cost->total_ns / MAX(calls, 1) + 1;
+		double calls = (double)cost->timed_calls;
+		double mean_ns = (double)cost->total_ns / MAX(calls, 1) + 1;
 		// The hotter and shorter, the less. One whose probes are a small part of its own time goes only after
 		// all others.
 		bool pays_its_way = call_ns < mean_ns * budget->share * TIMED_PART / 4;
 		if (cost->timed_calls && !cost->demoted && may_demote(budget, i))
-			VEC_PUSH(&candidates,
-				 (struct candidate){pays_its_way ? mean_ns : -calls / mean_ns, calls * call_ns, i});
+			VEC_PUSH(&candidates, (struct candidate){.worth = pays_its_way ? mean_ns : -calls / mean_ns,
+								 .cost_ns = calls * call_ns,
+								 .function = i});
 	}
 	cut(budget, &candidates, TIMED_PART * allowed_ns,
 	    budget->may_count ? DEMOTED_TO_COUNTED : DEMOTED_TO_UNPATCHED);
@@ -160,7 +119,9 @@ static void decide(struct budget *budget)
 		const struct function_cost *cost = &budget->functions.items[i];
 		double calls = (double)(cost->timed_calls + cost->counted_calls);
 		if (calls > 0 && cost->demoted == DEMOTED_TO_COUNTED)
-			VEC_PUSH(&candidates, (struct candidate){-calls, calls * COUNT_COST * event_ns(budget), i});
+			VEC_PUSH(&candidates, (struct candidate){.worth = -calls,
+								 .cost_ns = calls * COUNT_COST * event_ns(budget),
+								 .function = i});
 	}
 	cut(budget, &candidates, COUNTED_PART * allowed_ns, DEMOTED_TO_UNPATCHED);
 }
@@ -172,36 +133,89 @@ static void forget_costs(struct budget *budget)
 	budget->own_ns = budget->cost_ns = 0;
 }
 
-bool budget_review(struct budget *budget, uint64_t cpu_ns)
+// Takes in what has happened since the last review.
+static void account(struct budget *budget, uint64_t cpu_ns)
 {
-	double cost_ns =
-		((double)(budget->sink->events - budget->seen_events) + (double)budget->counted_calls * COUNT_COST) *
-		event_ns(budget);
+	const struct tallies *tallies = &budget->sink->tallies;
+	double events = (double)(tallies->events - budget->seen_events) + (double)budget->counted_calls * COUNT_COST;
+	double probes_ns = events * event_ns(budget);
 	// Where probes are nearly all of the time, what remains cannot be told from the error in their cost.
-	double own_ns = MAX((double)cpu_ns - cost_ns / HIDDEN_COST, (double)cpu_ns / 10),
-	       most_ns = budget->share * BURST_NS;
-	cost_ns += (double)(budget->sink->stalled_ns - budget->seen_stalled_ns);
-	budget->seen_stalled_ns = budget->sink->stalled_ns;
-	budget->seen_events = budget->sink->events;
+	double own_ns = MAX((double)cpu_ns - probes_ns / HIDDEN_COST, (double)cpu_ns / 10);
+	double cost_ns = probes_ns + (double)(tallies->stalled_ns - budget->seen_stalled_ns);
+	budget->seen_stalled_ns = tallies->stalled_ns;
+	budget->seen_events = tallies->events;
 	budget->counted_calls = 0;
-	budget->credit_ns = MIN(budget->credit_ns + budget->share * own_ns - cost_ns, most_ns);
+	budget->credit_ns = MIN(budget->credit_ns + budget->share * own_ns - cost_ns, budget->share * BURST_NS);
 	budget->own_ns += own_ns;
 	budget->cost_ns += cost_ns;
-	bool too_dear = budget->credit_ns < 0 &&
-			budget->cost_ns > MAX(TOLERATED_PART * budget->share * budget->own_ns, LEAST_EVIDENCE_NS);
-	size_t before = budget->wishes.count;
-	if (too_dear && !before)
+}
+
+static bool review(struct reviewer *reviewer, uint64_t cpu_ns)
+{
+	struct budget *budget = (struct budget *)reviewer;
+	account(budget, cpu_ns);
+	double tolerated_ns = MAX(TOLERATED_PART * budget->share * budget->own_ns, LEAST_EVIDENCE_NS);
+	bool too_dear = budget->credit_ns < 0 && budget->cost_ns > tolerated_ns;
+
+	LOCK_SCOPE(&budget->lock);
+	if (too_dear && !budget->wishes.count) {
 		decide(budget);
+		budget->generation += budget->wishes.count > 0;
+	}
 	if (too_dear || budget->own_ns > 2 * BURST_NS)
 		forget_costs(budget);
-	budget->count_interval_ns = budget->wishes.count ? SHORTEST_INTERVAL_NS
-							 : MIN(budget->count_interval_ns / 2 * 3, LONGEST_INTERVAL_NS);
-	budget->generation += budget->wishes.count > before;
-	return budget->wishes.count > 0;
+	bool has_wishes = budget->wishes.count > 0;
+	reviewer->count_interval_ns =
+		has_wishes ? SHORTEST_INTERVAL_NS : MIN(reviewer->count_interval_ns / 2 * 3, LONGEST_INTERVAL_NS);
+	return has_wishes;
+}
+
+static void charge_pauses(struct reviewer *reviewer)
+{
+	struct budget *budget = (struct budget *)reviewer;
+	LOCK_SCOPE(&budget->lock);
+	if (!budget->paused_ns)
+		return;
+	budget->credit_ns -= (double)budget->paused_ns;
+	budget->paused_ns = 0;
+	forget_costs(budget);
+}
+
+void budget_init(struct budget *budget, struct sink *sink, double percent, bool may_count)
+{
+	struct reviewer reviewer = {
+		.visitor = {.leave = add_call, .totals = add_count},
+		.count_interval_ns = SHORTEST_INTERVAL_NS,
+		.begin_round = charge_pauses,
+		.is_curious = is_curious,
+		.review = review,
+	};
+	*budget = (struct budget){
+		.reviewer = reviewer,
+		.sink = sink,
+		.share = percent / 100,
+		.may_count = may_count,
+		.credit_ns = percent / 100 * BURST_NS,
+		.lock = PTHREAD_MUTEX_INITIALIZER,
+	};
+}
+
+void budget_deinit(struct budget *budget)
+{
+	VEC_FREE(&budget->functions);
+	VEC_FREE(&budget->wishes);
+}
+
+uint32_t budget_take_wishes(struct budget *budget, probe_change_vec *wishes)
+{
+	LOCK_SCOPE(&budget->lock);
+	*wishes = budget->wishes;
+	budget->wishes = (probe_change_vec){0};
+	return budget->generation;
 }
 
 void budget_charge(struct budget *budget, uint64_t pause_ns)
 {
-	budget->credit_ns -= (double)pause_ns;
-	forget_costs(budget);
+	LOCK_SCOPE(&budget->lock);
+	budget->paused_ns += MAX(pause_ns, 1);
 }

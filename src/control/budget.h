@@ -1,12 +1,7 @@
 // Decides which functions to demote, so that the probes cost no more than a share of the program's own time.
-// The drain's lock is held, unless a function says otherwise.
 #pragma once
 
-#include <pthread.h>
-
-#include "model/live.h"
-
-struct sink;
+#include "capture/drain.h"
 
 // Since the last decision.
 struct function_cost {
@@ -14,43 +9,29 @@ struct function_cost {
 	uint8_t demoted; // enum demotion
 };
 
-struct wish {
-	uint32_t function; // the trace's number
-	uint8_t to;
-};
-
-typedef VEC(struct trace_demotion) demotion_vec;
-
 struct budget {
-	struct call_visitor visitor;
+	// The first part is the drain's thread's.
+	struct reviewer reviewer;
 	struct sink *sink;
 	double share;
 	bool may_count;
-	VEC(struct function_cost) functions;
-	byte_vec recorded; // for each function, the furthest enum demotion that the trace tells of
+	VEC(struct function_cost) functions; // as the trace numbers them
 	uint64_t seen_events, seen_stalled_ns, counted_calls;
 	double credit_ns;
-	uint64_t count_interval_ns;  // how often it wants the counters to be read
-	double own_ns, cost_ns;      // since the last decision
-	VEC(struct wish) wishes;     // that no plan has yet
-	_Atomic uint32_t generation; // bumped with each decision. Any thread may read it
+	double own_ns, cost_ns; // since the last decision
 
-	pthread_mutex_t news_lock; // taken after any other
-	demotion_vec news;         // carried out, and not yet in the trace
+	pthread_mutex_t lock;    // for the rest; taken after any other
+	probe_change_vec wishes; // that the catalog has yet to hear of
+	uint64_t paused_ns;      // for demotions, and not yet charged
+	// Bumped with each decision. It may be read without the lock.
+	_Atomic uint32_t generation;
 };
 
-// Its visitor must be shown every event.
 void budget_init(struct budget *budget, struct sink *sink, double percent, bool may_count);
 void budget_deinit(struct budget *budget);
-// Whether enough has happened that the events so far should be flushed for it now.
-bool budget_is_curious(const struct budget *budget);
-// `cpu_ns` is what the program has used since the last time. Returns whether there are wishes.
-bool budget_review(struct budget *budget, uint64_t cpu_ns);
-// The furthest demotion of the function that the trace tells of.
-enum demotion budget_recorded(const struct budget *budget, uint32_t function);
-// Notes that these take effect now. It needs no lock, so a paused program never waits for the drain.
-void budget_add_news(struct budget *budget, const struct trace_demotion *demotions, size_t count);
-// Puts those into the trace, which must happen before any later event is read.
-void budget_write_news(struct budget *budget);
+
+// Any thread may call these two.
+// Moves out what has been decided since the last time, and returns the generation that it belongs to.
+uint32_t budget_take_wishes(struct budget *budget, probe_change_vec *wishes);
 // A demotion has been carried out, which paused the program for so long.
 void budget_charge(struct budget *budget, uint64_t pause_ns);

@@ -2,16 +2,13 @@
 
 #include "code/file.h"
 #include "code/functions.h"
-#include "features/sched/settings.h"
+#include "control/tables.h"
 #include "probes/cached.h"
 #include "probes/create.h"
+#include "probes/names.h"
+#include "probes/solve.h"
+#include "probes/store.h"
 #include "protocol/pool.h"
-
-void catalog_init(struct catalog *catalog, struct selection *selection, struct cache *cache,
-		  progress_callback *progress)
-{
-	*catalog = (struct catalog){PTHREAD_MUTEX_INITIALIZER, selection, cache, progress};
-}
 
 void catalog_deinit(struct catalog *catalog)
 {
@@ -19,7 +16,7 @@ void catalog_deinit(struct catalog *catalog)
 		plan_destroy((*module)->plan);
 		binary_destroy((*module)->binary);
 		bitmap_deinit(&(*module)->reported);
-		free((*module)->traits);
+		free((*module)->wanted_modes);
 		free(*module);
 	}
 	VEC_FREE(&catalog->modules);
@@ -47,7 +44,7 @@ struct error *catalog_add(struct catalog *catalog, int fd, const char *path, con
 	TRY(binary_open(fd, path, root, &binary));
 	bool in_scope = selection_has_module(catalog->selection, binary);
 	binary->cache = catalog->cache;
-	binary_load_functions(binary, in_scope || sched_settings(catalog->selection)->enabled);
+	binary_load_functions(binary, in_scope || catalog->names_all);
 	struct plan *plan = plan_create(binary, catalog->selection);
 	plan->progress = catalog->progress;
 	plan->purpose = catalog->selection->purpose;
@@ -58,11 +55,18 @@ struct error *catalog_add(struct catalog *catalog, int fd, const char *path, con
 		return error_create("%s would take the recording past weft's limit of %u functions", path, limit);
 	}
 	plan_add_feature_points(plan, catalog->selection);
-	struct module *module = *out = NEW(struct module);
-	*module = (struct module){identity, binary, plan, catalog->next_id, in_scope, .trace_index = NO_INDEX};
+	struct module *module = NEW(struct module);
+	*module = (struct module){
+		.identity = identity,
+		.binary = binary,
+		.plan = plan,
+		.table = module_table_of(binary, plan, catalog->next_id),
+		.in_scope = in_scope,
+	};
 	bitmap_init(&module->reported, 0, binary->functions.count);
 	catalog->next_id += (uint32_t)binary->functions.count;
 	VEC_PUSH(&catalog->modules, module);
+	*out = module;
 	return NULL;
 }
 
@@ -77,4 +81,75 @@ void catalog_select(struct catalog *catalog, struct module *const *modules, size
 	selection_apply(catalog->selection, plans.items, plans.count);
 	VEC_EACH(plan, &plans)
 		plan_solve_alone(*plan);
+}
+
+void catalog_want(struct catalog *catalog, uint32_t id, enum probe_mode mode)
+{
+	VEC_EACH(entry, &catalog->modules) {
+		struct module *module = *entry;
+		uint32_t index = id - module->table.first_id;
+		if (index >= module->table.function_count)
+			continue;
+		if (!module->wanted_modes)
+			module->wanted_modes = NEW_ARRAY(uint8_t, module->table.function_count);
+		module->wanted_modes[index] = (uint8_t)mode;
+	}
+}
+
+static void report_skipped(struct module *module, uint32_t index, struct module_report *report)
+{
+	if (bitmap_has(&module->reported, index))
+		return;
+	bitmap_add(&module->reported, index);
+	AUTO(strings_deinit) string_vec names = {0};
+	plan_function_names(module->plan, index, &names);
+	struct skipped_function skipped = {
+		.address = module->binary->functions.items[index].address,
+		.symbol = must_strdup(names.items[0]),
+		.reason = plan_problem(module->plan, index),
+	};
+	VEC_PUSH(&report->skipped, skipped);
+}
+
+static char *describe_lost_points(const struct binary *binary, uint32_t index)
+{
+	AUTO_FREE char *name = binary_function_symbol(binary, &binary->functions.items[index]);
+	return must_format("%s has no room for a probe, so what weft learns from it is missing", name);
+}
+
+void catalog_report(struct module *module, struct module_report *report, string_vec *notices)
+{
+	const struct plan *plan = module->plan;
+	uint32_t count = module->table.function_count;
+	*report = (struct module_report){
+		.table = &module->table,
+		.traits = NEW_ARRAY(uint8_t, count),
+		.in_scope = module->in_scope,
+	};
+	VEC_EACH(notice, &plan->notices)
+		VEC_PUSH(notices, must_strdup(*notice));
+	for (uint32_t i = 0; i < count; i++) {
+		const struct function_plan *function = &plan->functions[i];
+		bool is_traced = function->selected && plan_traces(plan, i);
+		report->traits[i] = (is_traced ? TRAIT_TRACED : 0) | (function->root ? TRAIT_ROOT : 0) |
+				    (function->shares_exits ? TRAIT_SHARES_EXITS : 0);
+		if (function->points_lost)
+			VEC_PUSH(notices, describe_lost_points(module->binary, i));
+		if (!module->in_scope || !function->selected || function->fragment)
+			continue;
+		report->selected++;
+		report->traced += is_traced;
+		if (!is_traced)
+			report_skipped(module, i, report);
+	}
+	module->selected_count = report->selected;
+	module->traced_count = report->traced;
+}
+
+void module_report_deinit(struct module_report *report)
+{
+	free(report->traits);
+	VEC_EACH(skipped, &report->skipped)
+		free(skipped->symbol);
+	VEC_FREE(&report->skipped);
 }

@@ -1,47 +1,43 @@
 // The files that traced processes have loaded. Each is read and planned once, however many processes load it.
 #pragma once
 
+#include "capture/module_table.h"
+#include "probes/selection.h"
 #include <pthread.h>
 #include <sys/stat.h>
-
-#include "probes/selection.h"
-
-// What the drain needs to know of a function's plan, which it may not read while another process's code is planned.
-enum function_trait {
-	TRAIT_TRACED = 1,
-	TRAIT_ROOT = 2,
-	TRAIT_SHARES_EXITS = 4,
-};
 
 struct module {
 	struct stat identity;
 	struct binary *binary;
 	struct plan *plan;
-	uint32_t first_id;
-	bool in_scope;        // its functions may be selected
-	bool selected;        // they have been
-	uint32_t trace_index; // NO_INDEX until the trace has heard of it
+	struct module_table table;
+	bool in_scope; // its functions may be selected
+	bool selected; // they have been
+	// The enum probe_mode that processes should have for each function; or NULL for all to be timed.
+	uint8_t *wanted_modes;
 	uint64_t selected_count, traced_count;
-	uint32_t *numbers;      // the sink's: for each function, the trace's number plus one, or 0
-	uint8_t *traits;        // the sink's: for each function, as of the module's latest load
 	struct bitmap reported; // functions that the trace lists as skipped
 };
 
 struct catalog {
-	pthread_mutex_t lock; // held while any plan is changed
+	pthread_mutex_t lock; // held while any plan, or what is wanted of it, is changed
 	struct selection *selection;
-	struct cache *cache; // or NULL
-	progress_callback *progress;
-	VEC(struct module *) modules;
+	struct cache *cache;          // or NULL; the catalog owns it
+	progress_callback *progress;  // or NULL
+	bool names_all;               // even modules that are not in scope have their debug files read
+	VEC(struct module *) modules; // in the order of their ids
 	uint32_t next_id;
 	uint64_t planning_ns;
 };
 
-// Takes over the cache.
-void catalog_init(struct catalog *catalog, struct selection *selection, struct cache *cache,
-		  progress_callback *progress);
 void catalog_deinit(struct catalog *catalog);
+
 // Takes over `fd`. The module lives as long as the catalog. The caller holds the lock, here and below.
 struct error *catalog_add(struct catalog *catalog, int fd, const char *path, const char *root, struct module **out);
 // Applies the selection to those of a group that have not had it.
 void catalog_select(struct catalog *catalog, struct module *const *modules, size_t count);
+// Says which mode the function with this id should have, in every process.
+void catalog_want(struct catalog *catalog, uint32_t id, enum probe_mode mode);
+// Fills in what has become of the module's functions, and appends its notices.
+void catalog_report(struct module *module, struct module_report *report, string_vec *notices);
+void module_report_deinit(struct module_report *report);

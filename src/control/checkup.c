@@ -115,7 +115,7 @@ static void check_kernel(finding_vec *findings, const char *name, struct error *
 {
 	struct kernel_source *source = NULL;
 	add_trial(findings, name, false, open_source(&source), success,
-		  "--sched and --locks work without it, and show less");
+		  "--sched, and the options that imply it, work without it and show less");
 	if (source)
 		source->destroy(source);
 }

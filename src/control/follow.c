@@ -1,10 +1,12 @@
-// Follows a thread through one fork or exec. ptrace is used for that system call alone.
+#include "control/follow.h"
+
 #include <fcntl.h>
 #include <sched.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 
-#include "control/process.h"
+#include "control/injection.h"
+#include "control/mailbox.h"
 #include "target/launch.h"
 
 static bool is_spawn_or_exec(long number)
@@ -40,7 +42,7 @@ static struct error *watch(struct process *process, const struct watched_call *c
 	struct error *error = tracee_seize(tid, call->options);
 	if (!error)
 		error = tracee_await_interrupt(tid);
-	server_answer(process, error ? 0 : call->answer);
+	mailbox_answer(process, error ? 0 : call->answer);
 	TRY(error);
 	for (;;) {
 		tracee_step(tid, stop->signal);
@@ -68,11 +70,13 @@ static struct error *watch(struct process *process, const struct watched_call *c
 static void add_guest(struct process *process, uint32_t ticket, pid_t parent, pid_t child)
 {
 	AUTO_FREE char *command = procfs_text(child, "cmdline");
-	struct drain *drain = &process->session->drain;
-	LOCK_SCOPE(&drain->lock);
-	VEC_PUSH(&process->pool->guests, (struct guest){ticket, child,
-							sink_add_process(&drain->sink, (uint32_t)child,
-									 (uint32_t)parent, command, ORIGIN_NEW)});
+	struct trace_process guest = {
+		.pid = (uint32_t)child,
+		.parent_pid = (uint32_t)parent,
+		.command = command,
+		.origin = ORIGIN_NEW,
+	};
+	capture_add_guest(&process->session->drain, process->pool, ticket, &guest);
 }
 
 static void add_sharer(struct process *process, pid_t child)
@@ -146,16 +150,6 @@ static char *path_through_proc(pid_t tid, int folder_fd, const char *path)
 	return must_format("/proc/%d/fd/%d%s%s", tid, folder_fd, *path ? "/" : "", path);
 }
 
-// The threads that an exec ends keep the names that they had before it.
-static void begin_exec(struct process *process, pid_t pid)
-{
-	struct drain *drain = &process->session->drain;
-	bool is_guest = pid != process->pid;
-	LOCK_SCOPE(&drain->lock);
-	pool_reader_read_names(process->pool, &drain->sink, is_guest ? pid : 0);
-	process->pool->is_execing = !is_guest;
-}
-
 bool follow_exec(struct process *process, pid_t pid, pid_t tid, int folder_fd, uint64_t path_address)
 {
 	AUTO_FREE char *path = remote_read_string(&process->remote, path_address);
@@ -164,28 +158,20 @@ bool follow_exec(struct process *process, pid_t pid, pid_t tid, int folder_fd, u
 	if (launch_is_privileged(reachable)) {
 		session_report_gap(process->session, consequence,
 				   error_create("it gains privileges, which tracing would take away"));
-		LOCK_SCOPE(&process->session->drain.lock);
-		VEC_EACH(guest, &process->pool->guests)
-			guest->unwatched |= guest->pid == pid;
-		server_answer(process, 0);
+		capture_lose_sight(&process->session->drain, process->pool, pid);
+		mailbox_answer(process, 0);
 		return false;
 	}
-	begin_exec(process, pid);
+	capture_begin_exec(&process->session->drain, process->pool, pid);
 	struct stop stop;
 	struct error *error = watch(process, &(struct watched_call){.tid = tid, .options = PTRACE_O_TRACEEXEC}, &stop);
 	bool replaced = !error && stop.kind == STOP_EXEC;
+	capture_end_exec(&process->session->drain, process->pool, pid, replaced);
 	if (replaced) {
 		remove_sharer(process, pid);
-		LOCK_SCOPE(&process->session->drain.lock);
-		VEC_EACH(guest, &process->pool->guests)
-			guest->gone |= guest->pid == pid;
-		if (pid == process->pid)
-			drain_remove(&process->session->drain, process->pool, END_PROCESS);
-	} else {
-		LOCK_SCOPE(&process->session->drain.lock);
-		process->pool->is_execing = false;
+		error = launch_finish_exec(pid);
 	}
-	if (replaced && !(error = launch_finish_exec(pid)))
+	if (replaced && !error)
 		error = process_follow_exec(process->session, pid, process);
 	session_report_gap(process->session, consequence, error);
 	return replaced;

@@ -1,4 +1,5 @@
-// Keeps track of the modules in a process, and plans them as they appear.
+#include "control/loads.h"
+
 #include <inttypes.h>
 
 #include <fcntl.h>
@@ -6,22 +7,9 @@
 
 #include "base/units.h"
 #include "code/file.h"
-#include "code/go/module.h"
 #include "code/symbols.h"
-#include "control/process.h"
-#include "features/go/plan.h"
-#include "features/go/roles.h"
 #include "probes/requests.h"
 #include "probes/solve.h"
-
-void load_destroy(struct load *load)
-{
-	bitmap_deinit(&load->coverage);
-	image_deinit(&load->image);
-	free(load->places);
-	VEC_FREE(&load->staging.addresses);
-	free(load);
-}
 
 // A program may also map a library as plain data, or be halfway through loading one.
 static bool is_loaded_at(const struct process *process, const struct binary *binary, uint64_t bias, uint64_t inode)
@@ -305,54 +293,24 @@ struct error *loads_unpatch(void *context, uint64_t code_start, bool moved, bool
 	return NULL;
 }
 
-const struct load *loads_go_runtime(const struct process *process)
-{
-	VEC_EACH(load, &process->loads)
-		if ((*load)->go_runtime == 1)
-			return *load;
-	return NULL;
-}
-
-static void admit_go(struct process *process, pid_t tid, struct load *load)
-{
-	const struct binary *binary = load->module->binary;
-	AUTO_VEC byte_vec environment = {0};
-	AUTO_CLOSE int fd = procfs_open(tid, "environ", O_RDONLY);
-	bool known = fd >= 0 && bytes_read_all(&environment, fd);
-	go_exclude_checksummed(load->module->plan, known ? cursor_over(environment.items, environment.count)
-							 : (struct cursor){.failed = true});
-	if (!go_module(binary)->has_main)
-		return;
-	unsigned earlier = 0;
-	VEC_EACH(other, &process->loads)
-		earlier = MAX(earlier, (*other)->go_runtime);
-	load->go_runtime = (uint8_t)MIN(earlier + 1, MAX_RUNTIMES);
-	if (earlier == MAX_RUNTIMES)
-		session_notice(
-			process->session,
-			"%s is one Go runtime too many in its process, so its goroutines are taken for another's",
-			binary->name);
-	else if (earlier)
-		session_notice(process->session,
-			       "%s is a further Go runtime in its process, so %" PRIu64
-			       " is added to its goroutines' ids",
-			       binary->name, earlier * TASK_IDS_PER_RUNTIME);
-}
-
 static struct error *solve(struct process *process, pid_t tid)
 {
 	AUTO_VEC VEC(struct module *) fresh = {0};
 	AUTO_VEC VEC(struct plan_member) members = {0};
-	VEC_EACH(load, &process->loads) {
-		VEC_PUSH(&members, (struct plan_member){(*load)->module->plan,
-							(*load)->stage > LOAD_PLANNED ? &(*load)->coverage : NULL});
-		if ((*load)->stage == LOAD_FOUND) {
-			(*load)->stage = LOAD_PLANNED;
-			VEC_PUSH(&fresh, (*load)->module);
-			TRY(exclude_changed_code(process, *load));
-			if (go_plan((*load)->module->plan) && !(*load)->module->plan->untraceable)
-				admit_go(process, tid, *load);
-		}
+	VEC_EACH(entry, &process->loads) {
+		struct load *load = *entry;
+		struct plan_member member = {
+			.plan = load->module->plan,
+			.coverage = load->stage > LOAD_PLANNED ? &load->planned_coverage : NULL,
+		};
+		VEC_PUSH(&members, member);
+		if (load->stage != LOAD_FOUND)
+			continue;
+		load->stage = LOAD_PLANNED;
+		VEC_PUSH(&fresh, load->module);
+		TRY(exclude_changed_code(process, load));
+		FEATURES_WITH(i, control, admit)
+			FEATURES[i]->control->admit(process, tid, load);
 	}
 	if (!fresh.count)
 		return NULL;

@@ -1,38 +1,17 @@
-// Carries out the plans for a process's modules.
+#include "control/patching.h"
+
 #include <errno.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
-#include "control/demote.h"
-#include "control/process.h"
-#include "features/go/runtime.h"
-#include "features/go/settings.h"
-#include "features/values/plan.h"
-#include "features/values/settings.h"
+#include "code/file.h"
+#include "control/loads.h"
+#include "control/reconcile.h"
 #include "probes/solve.h"
 
 enum {
 	PLACEMENT_TRIES = 4
 };
-
-// The drain's lock is held.
-static void publish_views(struct process *process)
-{
-	if (!process->pool)
-		return;
-	struct code_views *code = &process->pool->code;
-	code->views.count = 0;
-	memset(code->cache, 0, sizeof(code->cache));
-	map_clear(&code->stack_by_hash);
-	code->trace_process = process->pool->trace_process;
-	memset(code->go_runtimes, 0, sizeof(code->go_runtimes));
-	VEC_EACH(load, &process->loads)
-		if ((*load)->go_runtime)
-			code->go_runtimes[(*load)->go_runtime - 1] = (*load)->module->plan;
-	VEC_EACH(load, &process->loads)
-		if ((*load)->coverage.words)
-			VEC_PUSH(&code->views, (struct code_view){(*load)->bias, (*load)->module, &(*load)->coverage});
-}
 
 static bool has_vanished(const struct process *process, const struct load *load)
 {
@@ -57,11 +36,8 @@ static struct error *remove_loads(struct process *process, struct caller *caller
 			TRY(agent_link_set_area(&process->agent, &process->remote, load->slot, NULL));
 			TRY(REMOTE_CALL(caller, NULL, munmap, load->area.start, load->area.size));
 		}
-		LOCK_SCOPE(&process->session->drain.lock);
-		// Events that are still in the pool may refer to its addresses.
-		drain_round(&process->session->drain);
 		process->loads.items[i] = VEC_POP(&process->loads);
-		publish_views(process);
+		process_publish_code(process, NULL, true);
 		load_destroy(load);
 	}
 	return NULL;
@@ -116,38 +92,15 @@ static struct error *move_threads_into(struct freeze *freeze, struct borrowed_th
 	return NULL;
 }
 
-// Before any probe runs, the drain must know what it will be told.
-static void announce(struct process *process)
-{
-	LOCK_SCOPE(&process->session->drain.lock);
-	VEC_EACH(load, &process->loads) {
-		if ((*load)->stage != LOAD_RESERVED)
-			continue;
-		plan_coverage((*load)->module->plan, &(*load)->coverage);
-		sink_describe_module(&process->session->drain.sink, (*load)->module);
-		demote_announce_load(process, *load);
-	}
-	sink_describe_markers(&process->session->drain.sink,
-			      &value_settings(&process->session->options->selection)->chosen_probes);
-	publish_views(process);
-}
-
-static enum probe_style style_of(const struct process *process)
-{
-	const struct record_options *options = process->session->options;
-	return (options->precise ? PROBES_FENCED : 0) |
-	       (goroutine_choice_mutes(&go_settings(&options->selection)->choice) ? PROBES_GATED : 0);
-}
-
 static struct error *reserve_area(struct process *process, struct caller *caller, struct load *load)
 {
-	uint64_t size = align_up(image_size(load->module->plan, style_of(process)), MACHINE_PAGE_SIZE);
+	uint64_t size = align_up(image_size(load->module->plan, process_probe_style(process)), MACHINE_PAGE_SIZE);
 	if (!size)
 		return NULL;
 	TRY(take_slot(process, load));
 	TRY(map_stub_area(process, caller, load, size));
-	image_find_tables(load->module->plan, style_of(process), &load->area.unwind_table, load->area.feature_tables);
-	load->area.semaphores = load->area.feature_tables[FEATURE_VALUES];
+	image_find_tables(load->module->plan, process_probe_style(process), &load->area.unwind_table,
+			  load->area.feature_tables);
 	return agent_link_set_area(&process->agent, &process->remote, load->slot, &load->area);
 }
 
@@ -183,12 +136,6 @@ struct error *loads_unreserve(struct process *process, struct caller *caller)
 	return remove_loads(process, caller, is_reserved);
 }
 
-struct image_spec load_image_spec(const struct process *process, const struct load *load)
-{
-	return (struct image_spec){load->module->plan, style_of(process), load->area.start - load->bias,
-				   load->module->first_id};
-}
-
 struct filler {
 	struct image_sink sink;
 	const struct remote *remote;
@@ -211,8 +158,12 @@ static struct error *fill_staged_code(struct image_sink *sink, uint64_t from, ui
 // The image is kept only if threads may have to be moved into it, or patches to be written in place.
 static struct error *fill(struct process *process, struct load *load)
 {
-	struct image_spec spec = load_image_spec(process, load);
-	struct filler filler = {{fill_stubs, fill_staged_code}, &process->remote, load};
+	struct image_spec spec = process_image_spec(process, load, &load->live);
+	struct filler filler = {
+		.sink = {.write_stubs = fill_stubs, .write_patches = fill_staged_code},
+		.remote = &process->remote,
+		.load = load,
+	};
 	if (process->may_wait && text_is_staged(load_placement(load), &load->staging)) {
 		TRY(image_write(spec, &filler.sink));
 	} else {
@@ -223,47 +174,54 @@ static struct error *fill(struct process *process, struct load *load)
 	binary_release_pages(load->module->binary, load->module->binary->bytes, load->module->binary->size);
 	if (spec.plan->purpose == PLAN_TO_DEMOTE)
 		load->places = image_places(spec.plan, spec.style);
-	load->revisions = spec.plan->revised.count;
-	if (!load->area.feature_tables[FEATURE_GO])
-		return NULL;
-	uint64_t go_tables = load->area.start + load->area.feature_tables[FEATURE_GO];
-	TRY(remote_write(&process->remote, go_tables + offsetof(struct go_tables, bias), &load->bias,
-			 sizeof(load->bias)));
-	uint32_t runtime = load->go_runtime;
-	return remote_write(&process->remote, go_tables + offsetof(struct go_tables, runtime), &runtime,
-			    sizeof(runtime));
+	FEATURES_WITH(i, control, fill)
+		TRY(FEATURES[i]->control->fill(process, load));
+	return NULL;
+}
+
+static void describe_module(struct session *session, struct module *module)
+{
+	AUTO(module_report_deinit) struct module_report report;
+	AUTO(strings_deinit) string_vec notices = {0};
+	catalog_report(module, &report, &notices);
+	VEC_EACH(notice, &notices)
+		capture_notice(&session->drain, *notice);
+	capture_describe_module(&session->drain, &report);
 }
 
 struct error *loads_fill(struct process *process)
 {
-	announce(process);
-	VEC_EACH(load, &process->loads) {
-		if ((*load)->stage != LOAD_RESERVED)
+	AUTO_VEC VEC(struct load *) fresh = {0};
+	VEC_EACH(entry, &process->loads) {
+		struct load *load = *entry;
+		if (load->stage != LOAD_RESERVED)
 			continue;
+		VEC_PUSH(&fresh, load);
+		bitmap_deinit(&load->planned_coverage);
+		plan_coverage(load->module->plan, &load->planned_coverage);
+		describe_module(process->session, load->module);
+	}
+	if (!fresh.count)
+		return NULL;
+
+	// Before any probe runs, the drain must know what it will be told.
+	FEATURES_WITH(i, control, announce)
+		FEATURES[i]->control->announce(process);
+	reconcile_new_loads(process);
+	VEC_EACH(load, &fresh)
 		(*load)->stage = LOAD_FILLED;
-		if ((*load)->area.size)
-			TRY(fill(process, *load));
+	process_publish_code(process, NULL, false);
+
+	VEC_EACH(load, &fresh) {
+		struct error *error = (*load)->area.size ? fill(process, *load) : NULL;
+		if (!error)
+			continue;
+		// None of the rest may be taken for written.
+		for (; load < fresh.items + fresh.count; load++)
+			(*load)->stage = LOAD_RESERVED;
+		return error;
 	}
 	return NULL;
-}
-
-// The process keeps a list of them, so that they can be lowered without this recorder.
-static struct error *raise_semaphores(struct process *process, struct load *load)
-{
-	const struct value_plan *values = value_plan(load->module->plan);
-	if (!values)
-		return NULL;
-	AUTO_VEC address_vec addresses = {0};
-	VEC_EACH(semaphore, &values->semaphores) {
-		VEC_PUSH(&addresses, load->bias + *semaphore);
-		TRY(remote_adjust_semaphore(&process->remote, VEC_LAST(&addresses), 1));
-	}
-	if (!addresses.count)
-		return NULL;
-	TRY(remote_write(&process->remote, load->area.start + load->area.semaphores, addresses.items,
-			 VEC_BYTES(&addresses)));
-	load->area.semaphore_count = (uint32_t)addresses.count;
-	return agent_link_set_area(&process->agent, &process->remote, load->slot, &load->area);
 }
 
 struct error *loads_commit(struct process *process, struct caller *caller, struct freeze *freeze)
@@ -280,7 +238,8 @@ struct error *loads_commit(struct process *process, struct caller *caller, struc
 			TRY(move_threads_into(freeze, (struct borrowed_thread *)caller,
 					      (struct stub_map){&load->area, load->image.stubs}));
 		TRY(text_commit(&process->remote, caller, load_placement(load), &load->staging, &load->image.patches));
-		TRY(raise_semaphores(process, load));
+		FEATURES_WITH(i, control, commit)
+			TRY(FEATURES[i]->control->commit(process, load));
 		free(load->image.stubs);
 		load->image.stubs = NULL;
 		if (!load->area.foreign_changes)
@@ -300,25 +259,4 @@ void loads_abandon(struct process *process, struct caller *caller)
 {
 	VEC_EACH(load, &process->loads)
 		text_end_staging(caller, load_placement(*load), &(*load)->staging);
-}
-
-void loads_inherit(struct process *child, const struct process *parent)
-{
-	VEC_EACH(original, &parent->loads) {
-		struct load *load = NEW(struct load);
-		*load = **original;
-		bitmap_init(&load->coverage, 0, (*original)->coverage.size);
-		memcpy((void *)load->coverage.words, (const void *)(*original)->coverage.words,
-		       bitmap_bytes(load->coverage.size));
-		size_t places_size = load->module->binary->functions.count * sizeof(*load->places);
-		if (load->places)
-			load->places = memcpy(must_realloc(NULL, places_size, 1), load->places, places_size);
-		load->staging = (struct staging){0};
-		load->image = (struct image){0};
-		VEC_EACH(patch, &(*original)->image.patches)
-			VEC_PUSH(&load->image.patches, *patch);
-		VEC_PUSH(&child->loads, load);
-	}
-	LOCK_SCOPE(&child->session->drain.lock);
-	publish_views(child);
 }

@@ -1,18 +1,18 @@
-// The steps by which a process comes to be traced, and their order after an exec or a fork.
 #include "control/process.h"
 
-#include <signal.h>
 #include <sys/syscall.h>
-
-#include "features/go/settings.h"
-#include "kernel/time_namespace.h"
-#include "target/withdraw.h"
 
 struct error *process_create(struct session *session, pid_t pid, pid_t tid, bool may_wait, struct process **out)
 {
 	struct process *process = NEW(struct process);
-	*process = (struct process){session,           pid,           (int)syscall(SYS_pidfd_open, pid, 0),
-				    {pid, -1, -1, -1}, .pool_fd = -1, .may_wait = may_wait};
+	*process = (struct process){
+		.session = session,
+		.pid = pid,
+		.pid_fd = (int)syscall(SYS_pidfd_open, pid, 0),
+		.remote = {pid, -1, -1, -1},
+		.pool_fd = -1,
+		.may_wait = may_wait,
+	};
 	struct error *error = process->pid_fd < 0 ? error_from_errno("cannot watch process %d", pid)
 						  : remote_init(&process->remote, pid, tid);
 	if (error)
@@ -26,14 +26,8 @@ void process_destroy(struct process *process)
 {
 	if (process->has_server)
 		pthread_join(process->server, NULL);
-	if (process->pool) {
-		LOCK_SCOPE(&process->session->drain.lock);
-		drain_remove(&process->session->drain, process->pool, END_PROCESS);
-		struct kernel_source *source = process->session->drain.sink.off_cpu.source;
-		// After an exec, the same number belongs to its successor.
-		if (source && procfs_has_ended(process->pid))
-			source->forget(source, process->pid);
-	}
+	if (process->pool)
+		capture_end_process(&process->session->drain, process->pool, END_PROCESS);
 	pool_reader_destroy(process->pool);
 	VEC_EACH(load, &process->loads)
 		load_destroy(*load);
@@ -46,201 +40,52 @@ void process_destroy(struct process *process)
 	free(process);
 }
 
-static struct error *share_pool(struct process *process, struct borrowed_thread *thread)
+const char *process_forbidden_call(const struct process *process)
 {
-	return agent_link_share_pool(&process->agent, &process->remote, &thread->caller, thread->tid,
-				     &process->pool_fd);
+	const struct seccomp_verdict *verdict = &process->seccomp;
+	const struct recording_needs *needs = &process->session->needs;
+	if (verdict->needed_always)
+		return verdict->needed_always;
+	if (needs->counts_sleeps && verdict->needed_for_sleeps)
+		return verdict->needed_for_sleeps;
+	return needs->reads_memory ? verdict->needed_for_values : NULL;
 }
 
-// The agent can do without, so a filter that was taken on trust is not put to the test.
-static void allow_names(const struct process *process)
+enum probe_style process_probe_style(const struct process *process)
 {
-	bool is_allowed = !process->seccomp.forbids_names && !process->session->options->trust_seccomp;
-	atomic_store(&process->pool->control->may_ask_names, is_allowed);
+	const struct session *session = process->session;
+	return (session->options->precise ? PROBES_FENCED : 0) | (session_mutes(session) ? PROBES_GATED : 0);
 }
 
-static struct error *connect_as(struct process *process, pid_t tid, enum process_origin origin)
+struct image_spec process_image_spec(const struct process *process, const struct load *load,
+				     const struct probe_set *set)
 {
-	TRY(pool_reader_create(take_fd(&process->pool_fd), process->agent.pool_size, process->pid, process->may_wait,
-			       &process->pool));
-	if (process->session->kernel_clock)
-		TRY(time_namespace_lead(tid, &process->pool->control->clock_lead_ns));
-	allow_names(process);
-	TRY(server_start(process));
-	AUTO_FREE char *command = procfs_text(tid, "cmdline");
-	uint32_t parent = (uint32_t)procfs_status(process->pid, "PPid", 10, 0);
-	struct drain *drain = &process->session->drain;
-	LOCK_SCOPE(&drain->lock);
-	process->pool->trace_process = sink_add_process(&drain->sink, (uint32_t)process->pid, parent, command, origin);
-	VEC_PUSH(&drain->readers, process->pool);
-	struct kernel_source *source = drain->sink.off_cpu.source;
-	bool inherited = process->pool->trace_process > 0 && !process->attached;
-	return source ? source->watch(source, process->pid, inherited) : NULL;
+	return (struct image_spec){
+		.plan = load->module->plan,
+		.set = set,
+		.style = process_probe_style(process),
+		.address = load->area.start - load->bias,
+		.first_id = load->module->table.first_id,
+	};
 }
 
-struct error *process_connect(struct process *process, pid_t tid)
+void process_publish_code(struct process *process, const struct probe_set *sets, bool some_has_gone)
 {
-	return connect_as(process, tid, ORIGIN_NEW);
-}
-
-struct error *process_hand_over(struct process *process, struct error *error)
-{
-	if (process->has_server)
-		server_release(process, !error);
-	if (error)
-		process_destroy(process);
-	else
-		session_add_process(process->session, process);
-	return error;
-}
-
-static struct error *check_seccomp(const struct process *process)
-{
-	const char *refused =
-		process_forbidden_call(process) ? process_forbidden_call(process) : process->seccomp.needed_to_connect;
-	return refused ? error_create("its seccomp filter forbids %s, which weft needs", refused) : NULL;
-}
-
-static struct error *check_threads(const struct process *process, const struct freeze *freeze)
-{
-	VEC_EACH(thread, &freeze->threads) {
-		if (!cpu_is_native(&thread->cpu))
-			return error_create("it is a 32-bit program, and weft traces only " MACHINE_NAME " programs");
-		uint64_t area = cpu_thread_area(&thread->cpu);
-		if (area && !agent_link_is_thread_area(&process->remote, area))
-			return error_create("it uses the register by which probes find their thread");
-	}
-	return NULL;
-}
-
-static struct error *give_thread_areas(struct process *process, struct borrowed_thread *borrowed, struct freeze *freeze)
-{
-	uint64_t area;
-	TRY(agent_link_add_threads(&process->agent, &process->remote, &borrowed->caller, freeze->threads.count, &area));
-	TRY(borrowed_thread_return(borrowed));
-	VEC_EACH(thread, &freeze->threads) {
-		cpu_set_thread_area(&thread->cpu, area);
-		TRY(cpu_set(thread->tid, &thread->cpu));
-		area += PROBE_AREA_SIZE;
-	}
-	return NULL;
-}
-
-struct error *process_check(const struct process *process, const struct freeze *freeze)
-{
-	TRY(check_seccomp(process));
-	return check_threads(process, freeze);
-}
-
-static struct error *finish_borrowing(struct borrowed_thread *thread, struct error *error)
-{
-	return error_first(error, borrowed_thread_return(thread));
-}
-
-struct error *process_prepare(struct process *process, pid_t tid)
-{
-	TRY(borrowed_code_room(&process->remote, &process->maps, &process->code_room));
-	struct borrowed_thread thread;
-	borrowed_thread_init(&thread, &process->remote, tid, process->code_room);
-	struct agent_settings settings = {
-		0,
-		process->may_wait,
-		process->session->kernel_clock,
-		goroutine_choice_is_made(&go_settings(&process->session->options->selection)->choice),
-		go_settings(&process->session->options->selection)->choice.rooted,
-		process->session->drain.sink.off_cpu.source != NULL,
-		process->session->drain.sink.flight != NULL,
-		process->session->options->precise && !process->session->kernel_clock ? process->session->sample
-										      : LOOP_NONE};
-	TRY(lasting_return_instruction(&process->remote, &process->maps, &settings.return_instruction));
-	struct error *error = agent_link_install(&process->agent, &process->remote, &thread.caller, settings);
-	if (!error)
-		error = share_pool(process, &thread);
-	return finish_borrowing(&thread, error ? error : loads_reserve(process, &thread.caller));
-}
-
-static struct error *activate(struct process *process, struct borrowed_thread *thread, struct freeze *freeze)
-{
-	// It may have installed a filter since it was connected.
-	allow_names(process);
-	TRY(give_thread_areas(process, thread, freeze));
-	TRY(agent_link_swap_handlers(&process->agent, &process->remote, &thread->caller, thread->tid, true));
-	// Libraries may have come or gone since the preparation.
-	return loads_apply(process, &thread->caller, freeze);
-}
-
-struct error *process_activate(struct process *process, struct freeze *freeze)
-{
-	struct borrowed_thread thread;
-	borrowed_thread_init(&thread, &process->remote, freeze->threads.items[0].tid, process->code_room);
-	return finish_borrowing(&thread, activate(process, &thread, freeze));
-}
-
-void process_undo(struct process *process, struct freeze *freeze)
-{
-	if (!process->agent.start || !freeze->threads.count || !freeze->threads.items[0].stopped)
+	if (!process->pool)
 		return;
-	struct borrowed_thread thread;
-	borrowed_thread_init(&thread, &process->remote, freeze->threads.items[0].tid, process->code_room);
-	loads_abandon(process, &thread.caller);
-	error_discard(borrowed_thread_return(&thread));
-	struct withdrawal withdrawal = {
-		.remote = &process->remote, .agent = &process->agent, .unpatch = loads_unpatch, .context = process};
-	error_discard(withdraw_frozen(&withdrawal, freeze));
-}
-
-static struct error *inherit(struct process *child, const struct process *parent)
-{
-	child->agent = parent->agent;
-	child->code_room = parent->code_room;
-	child->loader_state = parent->loader_state;
-	child->loads_complete = parent->loads_complete;
-	child->seccomp = parent->seccomp;
-	TRY(check_seccomp(child));
-	struct borrowed_thread thread;
-	borrowed_thread_init(&thread, &child->remote, child->pid, child->code_room);
-	TRY(finish_borrowing(&thread, share_pool(child, &thread)));
-	TRY(process_connect(child, child->pid));
-	loads_inherit(child, parent);
-	return remote_write(&child->remote, AGENT_FIELD(&child->agent, adopted), &(bool){true}, sizeof(bool));
-}
-
-struct error *process_follow_fork(const struct process *parent, pid_t pid)
-{
-	struct process *child = NULL;
-	struct error *error = process_create(parent->session, pid, pid, parent->may_wait, &child);
-	if (child)
-		error = inherit(child, parent);
-	tracee_release(pid, 0);
-	return child ? process_hand_over(child, error) : error;
-}
-
-static struct error *inject_at_exec(struct process *process, struct freeze *freeze, enum process_origin origin)
-{
-	TRY(cpu_get(process->pid, &freeze->threads.items[0].cpu));
-	TRY(process_check(process, freeze));
-	LOCK_SCOPE(&process->session->catalog.lock);
-	TRY(loads_plan(process, process->pid, true));
-	TRY(process_prepare(process, process->pid));
-	TRY(connect_as(process, process->pid, origin));
-	return process_activate(process, freeze);
-}
-
-struct error *process_follow_exec(struct session *session, pid_t pid, const struct process *before)
-{
-	struct freeze freeze = {pid};
-	VEC_PUSH(&freeze.threads, (struct frozen_thread){pid, .stopped = true});
-	struct process *process = NULL;
-	struct error *error = process_create(session, pid, pid, before ? before->may_wait : true, &process);
-	if (process) {
-		process->seccomp = before ? before->seccomp : process->seccomp;
-		error = inject_at_exec(process, &freeze, before ? ORIGIN_EXEC : ORIGIN_NEW);
-		if (error)
-			process_undo(process, &freeze);
+	code_view_vec views = {0};
+	for (size_t i = 0; i < process->loads.count; i++) {
+		const struct load *load = process->loads.items[i];
+		const struct probe_set *set = sets ? &sets[i] : &load->live;
+		if (load->stage < LOAD_FILLED)
+			continue;
+		struct code_view view = {
+			.table = &load->module->table,
+			.bias = load->bias,
+			.runtime = load->runtime,
+			.coverage = bitmap_copy(set->modes ? &set->coverage : &load->planned_coverage),
+		};
+		VEC_PUSH(&views, view);
 	}
-	// The command that weft was asked to trace does not run at all if it cannot be traced.
-	if (error && !before)
-		kill(pid, SIGKILL);
-	freeze_end(&freeze);
-	return process ? process_hand_over(process, error) : error;
+	capture_set_code(&process->session->drain, process->pool, views, some_has_gone);
 }

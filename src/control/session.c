@@ -12,16 +12,14 @@ void session_notice(struct session *session, const char *format, ...)
 	va_start(arguments, format);
 	vsnprintf(text, sizeof(text), format, arguments);
 	va_end(arguments);
-	LOCK_SCOPE(&session->drain.lock);
-	sink_notice(&session->drain.sink, text);
+	capture_notice(&session->drain, text);
 }
 
 void session_report_gap(struct session *session, const char *consequence, struct error *error)
 {
 	if (error && error->errno_value != ESRCH) {
 		AUTO_FREE char *text = must_format("%s: %s", consequence, error->message);
-		LOCK_SCOPE(&session->drain.lock);
-		sink_gap(&session->drain.sink, text);
+		capture_gap(&session->drain, text);
 	}
 	error_destroy(error);
 }
@@ -40,15 +38,17 @@ void session_add_process(struct session *session, struct process *process)
 	eventfd_write(session->wake_fd, 1);
 }
 
-void session_ask_snapshot(struct session *session, char *cause)
-{
-	LOCK_SCOPE(&session->drain.lock);
-	flight_ask(&session->flight, cause);
-	drain_nudge(&session->drain);
-}
-
 char *session_describe_death(const char *who, int wait_status)
 {
 	return must_format("%s was killed by signal %d (%s)", who, WTERMSIG(wait_status),
 			   strsignal(WTERMSIG(wait_status)));
+}
+
+void session_note_misses(struct session *session, const pattern_vec *patterns, const char *option, const char *noun)
+{
+	VEC_EACH(pattern, patterns) {
+		AUTO_FREE char *text = pattern->matched ? NULL : pattern_describe_miss(pattern, option, noun);
+		if (text)
+			capture_notice(&session->drain, text);
+	}
 }

@@ -4,36 +4,48 @@
 // thread, which answers its agent. Locks are taken in this order: the catalog's, the drain's, the session's.
 #pragma once
 
-#include "capture/drain.h"
-#include "control/record.h"
+#include "control/budget.h"
+#include "control/catalog.h"
+#include "control/hooks.h"
+#include "control/options.h"
 
 struct process;
 
 struct session {
 	const struct record_options *options;
+	struct recording_needs needs;
 	bool kernel_clock;
-	enum timing_loop sample; // that stands for the program, in measuring the probes
+	bool has_kernel_source;
+	// What each process's server thread does. One process's starts that of its child, so this cannot be a plain
+	// call.
+	void (*serve)(struct process *process);
+
 	struct catalog catalog;
 	struct drain drain;
-	struct trace_writer *file; // the sink's writer, unless it is a flight recorder's
-	struct flight flight;
-	struct budget budget;
+	struct trace_writer *file;
+	struct budget *budget; // or NULL
 	_Atomic uint32_t tickets;
 	int wake_fd; // an eventfd: the list of processes, or one's state, has changed
 	atomic_bool failed;
 
-	pthread_mutex_t lock;
+	pthread_mutex_t lock; // for the rest
 	VEC(struct process *) processes;
 	uint64_t restore_pause_ns;
 };
+
+// Whether a thread's probes may be told to record nothing for a while.
+static inline bool session_mutes(const struct session *session)
+{
+	return session->needs.chooses_tasks || session->options->selection.roots.count;
+}
 
 void session_notice(struct session *session, const char *format, ...) PRINTF_LIKE(2);
 // Says what went wrong, unless the process has simply ended. Destroys the error, which may be NULL.
 void session_report(struct session *session, const char *consequence, struct error *error);
 // The same, when something goes untraced as a result. The trace is then incomplete.
 void session_report_gap(struct session *session, const char *consequence, struct error *error);
-// Asks a flight recorder for one. Takes over `cause`.
-void session_ask_snapshot(struct session *session, char *cause);
+// Says which of the patterns, given after `option`, have matched nothing.
+void session_note_misses(struct session *session, const pattern_vec *patterns, const char *option, const char *noun);
 // `wait_status` is that of a process that a signal has killed. The caller frees the text.
 char *session_describe_death(const char *who, int wait_status);
 // The main thread destroys the process once it has ended.

@@ -8,6 +8,7 @@
 
 #include "base/units.h"
 #include "control/process.h"
+#include "control/server.h"
 
 // How long a command that was told to stop is recorded for, before it is restored and left to itself.
 static const uint64_t SHUTDOWN_GRACE_NS = 5 * NS_PER_S;
@@ -29,7 +30,7 @@ struct supervisor {
 	bool interrupted;
 	bool may_have_orphans; // that have ended
 	bool stopping;         // processes are being restored
-	bool let_command_go;   // without waiting for its end
+	bool leaves_command;   // without waiting for its end
 	VEC(struct process *) processes;
 	VEC(struct pollfd) polls;
 };
@@ -64,7 +65,7 @@ static void handle_signal(struct supervisor *supervisor, int signal_fd)
 		return;
 	}
 	if (signal == SIGUSR1) {
-		session_ask_snapshot(supervisor->session, must_strdup("weft got SIGUSR1"));
+		capture_ask_snapshot(&supervisor->session->drain, must_strdup("weft got SIGUSR1"));
 		return;
 	}
 	bool command_runs = supervisor->command && !supervisor->result->command_ended;
@@ -100,7 +101,7 @@ static void note_end(struct supervisor *supervisor, struct process *process)
 		if (!WIFSIGNALED(status) || WTERMSIG(status) != crashes[i])
 			continue;
 		AUTO_FREE char *who = must_format("process %d", process->pid);
-		session_ask_snapshot(supervisor->session, session_describe_death(who, status));
+		capture_ask_snapshot(&supervisor->session->drain, session_describe_death(who, status));
 	}
 	if (process->pool)
 		atomic_store(&process->pool->ended_ns, monotonic_ns());
@@ -131,7 +132,7 @@ static int poll_timeout_ms(const struct supervisor *supervisor, bool nudging)
 	uint64_t now_ns = monotonic_ns();
 	if (nudging)
 		return 1;
-	if (supervisor->deadline_ns == UINT64_MAX || supervisor->let_command_go)
+	if (supervisor->deadline_ns == UINT64_MAX || supervisor->leaves_command)
 		return -1;
 	return (int)MIN((supervisor->deadline_ns - MIN(now_ns, supervisor->deadline_ns) + NS_PER_MS - 1) / NS_PER_MS,
 			INT32_MAX);
@@ -148,7 +149,7 @@ static void await_news(struct supervisor *supervisor, int signal_fd)
 		 (struct pollfd){supervisor->result->command_ended ? -1 : supervisor->command_fd, POLLIN});
 	const struct watcher *watcher = supervisor->session->options->watcher;
 	VEC_PUSH(&supervisor->polls,
-		 (struct pollfd){watcher && !supervisor->let_command_go ? watcher->stop_fd : -1, POLLIN});
+		 (struct pollfd){watcher && !supervisor->leaves_command ? watcher->stop_fd : -1, POLLIN});
 	VEC_EACH(entry, &supervisor->processes) {
 		struct process *process = *entry;
 		bool ended = atomic_load(&process->ended);
@@ -189,16 +190,16 @@ void supervise(struct session *session, int signal_fd, pid_t command, uint64_t d
 		// between.
 		destroy_finished(&supervisor);
 		take_new_processes(&supervisor);
-		supervisor.let_command_go |= monotonic_ns() >= supervisor.deadline_ns;
-		supervisor.stopping = supervisor.let_command_go || atomic_load(&session->drain.write_failed);
+		supervisor.leaves_command |= monotonic_ns() >= supervisor.deadline_ns;
+		supervisor.stopping = supervisor.leaves_command || atomic_load(&session->drain.write_failed);
 		if (!supervisor.processes.count &&
-		    (command_fd < 0 || result->command_ended || supervisor.let_command_go))
+		    (command_fd < 0 || result->command_ended || supervisor.leaves_command))
 			break;
 		await_news(&supervisor, signal_fd);
 	}
 	if (command && !result->command_ended)
 		result->command_ended = waitpid(command, &result->wait_status,
-						command_fd < 0 && !supervisor.let_command_go ? 0 : WNOHANG) == command;
+						command_fd < 0 && !supervisor.leaves_command ? 0 : WNOHANG) == command;
 	VEC_FREE(&supervisor.processes);
 	VEC_FREE(&supervisor.polls);
 }

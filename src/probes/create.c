@@ -143,7 +143,6 @@ void plan_destroy(struct plan *plan)
 	plan_store_deinit(plan);
 	for (size_t i = 0; i < PLAN_BITMAP_COUNT; i++)
 		bitmap_deinit(plan_bitmap(plan, i));
-	VEC_FREE(&plan->revised);
 	VEC_FREE(&plan->decoding.queue);
 	VEC_FREE(&plan->ifunc_names);
 	VEC_FREE(&plan->exports.names);

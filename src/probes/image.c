@@ -37,7 +37,7 @@ void image_find_tables(const struct plan *plan, enum probe_style style, uint32_t
 // One write can then bring all of its original code back.
 static bool can_unpatch(const struct function_plan *function, const struct patch *first, const struct patch *end)
 {
-	if (function->mode != PROBE_OFF || function->has_hooks || function->near_loan)
+	if (function->has_hooks || function->near_loan)
 		return false;
 	for (const struct patch *patch = first; patch < end; patch++)
 		if (patch->address / MACHINE_PAGE_SIZE != first->address / MACHINE_PAGE_SIZE ||
@@ -46,22 +46,28 @@ static bool can_unpatch(const struct function_plan *function, const struct patch
 	return true;
 }
 
+// Returns whether its patches are to be left out.
 static bool add_function(const struct image_spec *spec, uint32_t index, uint32_t number, struct stub_writer *writer)
 {
-	const struct function_plan *function = &spec->plan->functions[index];
-	struct code code = plan_outline(spec->plan, index);
-	struct layout layout = plan_layout(spec->plan, index, number);
+	const struct plan *plan = spec->plan;
+	enum probe_mode mode = plan->purpose == PLAN_TO_COUNT ? PROBE_COUNTS : probe_set_mode(spec->set, index);
+	struct probe_role role = {.id = spec->first_id + index, .mode = mode, .root = plan->functions[index].root};
+	struct code code = plan_outline(plan, index);
+	struct layout layout = plan_layout(plan, index, number);
+	link_vec own_links = {0};
+	if (UNLIKELY(spec->set->modes) && probe_set_links(spec->set, plan, index, &own_links))
+		code.links = own_links;
+
 	size_t before = writer->patches.count;
-	stub_writer_add(writer, index,
-			(struct probe_role){spec->first_id + index,
-					    spec->plan->purpose == PLAN_TO_COUNT ? PROBE_COUNTS : function->mode,
-					    function->root},
-			&code, &layout);
-	return can_unpatch(function, writer->patches.items + before, writer->patches.items + writer->patches.count);
+	stub_writer_add(writer, index, role, &code, &layout);
+	VEC_FREE(&own_links);
+	const struct patch *patches = writer->patches.items;
+	return mode == PROBE_OFF &&
+	       can_unpatch(&plan->functions[index], patches + before, patches + writer->patches.count);
 }
 
-// A point in the order of functions.
-struct mark {
+// A place in the order of functions.
+struct position {
 	uint32_t function, stub_offset, run_index;
 };
 
@@ -69,26 +75,26 @@ struct slicing {
 	struct image_spec spec;
 	struct image_sink *sink;
 	struct stub_area_shape shape;
-	uint64_t start;         // of the first slice
-	VEC(struct mark) marks; // for each slice, the first function that starts in it or later; and the end
+	uint64_t start;                 // of the first slice
+	VEC(struct position) positions; // for each slice, the first function that starts in it or later; and the end
 	struct stub_writer writers[MAX_WORKERS];
 	struct error *errors[MAX_WORKERS];
 };
 
-static void find_marks(struct slicing *slicing)
+static void find_positions(struct slicing *slicing)
 {
 	const struct plan *plan = slicing->spec.plan;
 	const struct binary *binary = plan->binary;
-	struct mark mark = {0, (uint32_t)slicing->shape.stubs, 0};
+	struct position position = {.stub_offset = (uint32_t)slicing->shape.stubs};
 	for (uint64_t address = slicing->start; address < binary->code_end + SLICE_SIZE; address += SLICE_SIZE) {
-		for (; mark.function < binary->functions.count &&
-		       binary->functions.items[mark.function].address < address;
-		     mark.function++) {
-			struct stored_layout sizes = plan_layout_sizes(plan, mark.function);
-			mark.stub_offset += sizes.stub_size;
-			mark.run_index += sizes.run_count;
+		for (; position.function < binary->functions.count &&
+		       binary->functions.items[position.function].address < address;
+		     position.function++) {
+			struct stored_layout sizes = plan_layout_sizes(plan, position.function);
+			position.stub_offset += sizes.stub_size;
+			position.run_index += sizes.run_count;
 		}
-		VEC_PUSH(&slicing->marks, mark);
+		VEC_PUSH(&slicing->positions, position);
 	}
 }
 
@@ -97,9 +103,9 @@ static struct error *write_slice(struct slicing *slicing, size_t slice, struct s
 {
 	const struct plan *plan = slicing->spec.plan;
 	const struct function *functions = plan->binary->functions.items;
-	const struct mark own = slicing->marks.items[slice], next = slicing->marks.items[slice + 1];
+	const struct position own = slicing->positions.items[slice], next = slicing->positions.items[slice + 1];
 	uint64_t from = slicing->start + slice * SLICE_SIZE, to = from + SLICE_SIZE;
-	struct mark first = own;
+	struct position first = own;
 	while (first.function &&
 	       functions[first.function - 1].address + functions[first.function - 1].reach + SHORT_BRANCH_REACH >
 		       from) {
@@ -134,7 +140,7 @@ static void write_slices(void *context, size_t begin, size_t end)
 	for (size_t slice = begin; slice < end && !*error; slice++)
 		*error = write_slice(slicing, slice, &writer);
 	slicing->writers[parallel_worker()] = writer;
-	plan_report_progress(slicing->spec.plan, "patching", begin, slicing->marks.count);
+	plan_report_progress(slicing->spec.plan, "patching", begin, slicing->positions.count);
 }
 
 static struct error *write_ends(const struct slicing *slicing)
@@ -153,10 +159,14 @@ static struct error *write_ends(const struct slicing *slicing)
 
 struct error *image_write(struct image_spec spec, struct image_sink *sink)
 {
-	struct slicing slicing = {spec, sink, stub_area_measure(spec.style, spec.plan->stub_size, spec.plan->run_count),
-				  align_down(spec.plan->binary->code_start, MACHINE_PAGE_SIZE)};
-	find_marks(&slicing);
-	parallel_for(slicing.marks.count - 1, 2, write_slices, &slicing);
+	struct slicing slicing = {
+		.spec = spec,
+		.sink = sink,
+		.shape = stub_area_measure(spec.style, spec.plan->stub_size, spec.plan->run_count),
+		.start = align_down(spec.plan->binary->code_start, MACHINE_PAGE_SIZE),
+	};
+	find_positions(&slicing);
+	parallel_for(slicing.positions.count - 1, 2, write_slices, &slicing);
 	plan_report_progress(spec.plan, "patching", 1, 1);
 	struct error *error = write_ends(&slicing);
 	for (size_t i = 0; i < MAX_WORKERS; i++) {
@@ -166,7 +176,7 @@ struct error *image_write(struct image_spec spec, struct image_sink *sink)
 		else
 			error = slicing.errors[i];
 	}
-	VEC_FREE(&slicing.marks);
+	VEC_FREE(&slicing.positions);
 	return error;
 }
 
@@ -195,11 +205,14 @@ static struct error *collect_patches(struct image_sink *sink, uint64_t from, uin
 void image_init(struct image *image, struct image_spec spec)
 {
 	uint64_t size = image_size(spec.plan, spec.style);
-	*image = (struct image){must_calloc(size, 1), size};
+	*image = (struct image){.stubs = must_calloc(size, 1), .size = size};
+	struct collector collector = {
+		.sink = {.write_stubs = collect_stubs, .write_patches = collect_patches},
+		.image = image,
+		.lock = PTHREAD_MUTEX_INITIALIZER,
+	};
 	if (size)
-		error_destroy(image_write(
-			spec,
-			&(struct collector){{collect_stubs, collect_patches}, image, PTHREAD_MUTEX_INITIALIZER}.sink));
+		error_destroy(image_write(spec, &collector.sink));
 }
 
 void image_deinit(struct image *image)

@@ -1,10 +1,11 @@
 // What one load of a module needs written to its process.
 #pragma once
 
-#include "probes/plan.h"
+#include "probes/probe_set.h"
 
 struct image_spec {
 	const struct plan *plan;
+	const struct probe_set *set;
 	enum probe_style style;
 	uint64_t address;  // the stub area's, less the load bias
 	uint32_t first_id; // function n's events carry the id `first_id + n`
@@ -42,5 +43,5 @@ struct image_place {
 
 // One for each function. The caller frees them.
 struct image_place *image_places(const struct plan *plan, enum probe_style style);
-// Writes one function again, as the plan now wants it. Returns whether its patches are to be undone instead.
+// Writes one function again, as the spec's set has it. Returns whether its patches are to be undone instead.
 bool image_revise(struct image_spec spec, uint32_t function, struct image_place place, struct stub_writer *writer);

@@ -20,7 +20,6 @@ struct function_plan {
 	uint32_t instructions; // in `transient`, or 0
 	uint32_t problem : 8;  // why it could not be given the probes that it should have: a reason's number, or 0
 	uint32_t exits : 2;    // enum exit_mode
-	uint32_t mode : 2;     // enum probe_mode
 	uint32_t selected : 1, fragment : 1, wanted : 1;
 	uint32_t root : 1; // calls are recorded only within such a one
 	uint32_t has_links : 1, has_hooks : 1, has_vital_hooks : 1, has_points : 1;
@@ -110,9 +109,6 @@ struct plan {
 	uint32_t point_changes;
 	bool has_vital_hooks, has_vital_points;
 	bool settled; // nothing new has been asked of it since it was solved
-
-	index_vec revised; // the functions whose probes plan_demote() has changed, in that order
-	bool ifuncs_are_bare;
 
 	// What goes into its stub area.
 	uint64_t stub_size, run_count;

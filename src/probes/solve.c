@@ -325,11 +325,8 @@ static void choose_tail_probes(struct solver *solver, const struct plan_member *
 			continue;
 		link_vec links = plan_links(plan, i);
 		VEC_EACH(link, &links) {
-			uint8_t before = link->probe;
-			if (before)
+			if (link->probe)
 				link->probe = link_is_followed(solver, member, link) ? LINK_FOLLOWED : LINK_BLIND;
-			if (before == LINK_FOLLOWED && link->probe == LINK_BLIND && plan->purpose == PLAN_TO_DEMOTE)
-				VEC_PUSH(&plan->revised, i);
 		}
 	}
 }
@@ -338,12 +335,13 @@ static void reset_blindness(struct plan *plan)
 {
 	for (uint32_t i = 0; i < plan->binary->functions.count; i++) {
 		struct function_plan *function = &plan->functions[i];
-		function->blind = (function->problem && !function->borrowed) || function->mode != PROBE_TIMES ||
+		function->blind = (function->problem && !function->borrowed) ||
 				  (function->exits == EXITS_SILENT && function->has_indirect_tail);
 	}
 }
 
-void plan_review_exits(const struct plan_member *members, size_t count)
+// Works out which tail calls lead to an exit that is seen.
+static void review_exits(const struct plan_member *members, size_t count)
 {
 	struct solver solver = {{members, count}};
 	EACH_OPEN_MEMBER(member, &solver.linker)
@@ -401,7 +399,7 @@ void plan_solve(const struct plan_member *members, size_t count)
 				make_loans(&solver, member->plan);
 	} while (solver.changed);
 	VEC_FREE(&solver.linker.targets);
-	plan_review_exits(members, count);
+	review_exits(members, count);
 	EACH_OPEN_MEMBER(member, &solver.linker) {
 		if (!member->plan->settled)
 			finish(member->plan);

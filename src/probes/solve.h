@@ -5,8 +5,6 @@
 
 // A process's modules are solved together, since tail calls cross between them.
 void plan_solve(const struct plan_member *members, size_t count);
-// Works out again which tail calls lead to an exit that is seen.
-void plan_review_exits(const struct plan_member *members, size_t count);
 
 // These are for a plan that has been solved.
 bool plan_traces(const struct plan *plan, uint32_t function);

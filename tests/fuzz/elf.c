@@ -46,7 +46,10 @@ static void emit(const struct plan *plan, bool precise)
 	if (!image_size(plan, precise))
 		return;
 	AUTO(image_deinit) struct image image;
-	image_init(&image, (struct image_spec){plan, precise, align_up(plan->binary->code_end, MACHINE_PAGE_SIZE), 0});
+	image_init(&image, (struct image_spec){.plan = plan,
+					       .set = &(struct probe_set){0},
+					       .style = precise,
+					       .address = align_up(plan->binary->code_end, MACHINE_PAGE_SIZE)});
 	REQUIRE(image.size == image_size(plan, precise));
 	VEC_SORT(&image.patches, compare_patches);
 	uint64_t end = 0;

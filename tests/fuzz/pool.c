@@ -3,6 +3,8 @@
 #include "fuzz.h"
 
 #include "capture/pool_reader.h"
+#include "probes/plan.h"
+#include "protocol/points.h"
 
 enum {
 	POOL_BLOCKS = 8,
@@ -33,22 +35,46 @@ pid_t unknown_tid(pid_t pid, uint32_t inner_tid)
 	return 0;
 }
 
-static struct module *sample_module(void)
+static uint32_t function_at(const struct module_table *table, uint64_t address)
 {
-	static struct function functions[FUNCTIONS];
-	static struct function_plan plans[FUNCTIONS];
-	static struct binary binary = {.path = "/m",
-				       .name = "m",
-				       .build_id = "",
-				       .code_end = FUNCTIONS * FUNCTION_SIZE,
-				       .functions = {functions, FUNCTIONS}};
-	static struct plan plan = {&binary, plans};
-	static struct module module;
-	for (unsigned i = 0; i < FUNCTIONS; i++)
-		functions[i] = (struct function){i * FUNCTION_SIZE, FUNCTION_SIZE, FUNCTION_SIZE, NO_INDEX, NO_INDEX};
-	free(module.traits);
-	module = (struct module){.binary = &binary, .plan = &plan, .in_scope = true, .trace_index = NO_INDEX};
-	return &module;
+	return address < table->code_end ? (uint32_t)(address / FUNCTION_SIZE) : NO_INDEX;
+}
+
+static uint64_t address_of(const struct module_table *table, uint32_t index)
+{
+	(void)table;
+	return (uint64_t)index * FUNCTION_SIZE;
+}
+
+static const char *symbol_of(const struct module_table *table, uint32_t index)
+{
+	static const char *const symbols[FUNCTIONS] = {"", "pthread_join", "runtime.chanrecv", "sem_post"};
+	(void)table;
+	return symbols[index];
+}
+
+static void names_of(const struct module_table *table, uint32_t index, string_vec *names)
+{
+	VEC_PUSH(names, must_format("f%s", symbol_of(table, index)));
+}
+
+static const struct module_table *sample_table(void)
+{
+	static const struct module_lookups lookups = {
+		.function_at = function_at, .address_of = address_of, .symbol_of = symbol_of, .names_of = names_of};
+	static struct binary binary;
+	static struct plan plan;
+	static const struct module_table table = {
+		.lookups = &lookups,
+		.path = "/m",
+		.name = "m",
+		.build_id = "",
+		.function_count = FUNCTIONS,
+		.code_end = FUNCTIONS * FUNCTION_SIZE,
+		.binary = &binary,
+		.plan = &plan,
+	};
+	return &table;
 }
 
 // The clock is the input's too, so that a failure repeats.
@@ -62,7 +88,8 @@ static void run_round(struct pool_reader *reader, struct sink *sink, uint64_t ns
 	AUTO_VEC unread_vec unread = {0};
 	pool_reader_collect(reader, sink, &unread);
 	pool_reader_drain(reader, sink, clock->latest.ticks);
-	REQUIRE(reader->free_count < reader->allocated && reader->allocated <= reader->capacity);
+	REQUIRE(reader->supply.free_count < reader->supply.allocated &&
+		reader->supply.allocated <= reader->supply.capacity);
 }
 
 static void take_block(struct pool_reader *reader, struct block_header *header, uint32_t index, uint8_t choice)
@@ -72,13 +99,21 @@ static void take_block(struct pool_reader *reader, struct block_header *header, 
 	reader->control->taken[0] |= UINT64_C(1) << index;
 }
 
+// The last feature has the most points, and gets half of the choices.
+static uint32_t point_word(uint8_t choice)
+{
+	if (choice & 0x40)
+		return POINT_WORD(FIRST_POINT_OF(FEATURE_COUNT - 1) + choice % 64, 0);
+	return POINT_WORD(FIRST_POINT_OF(choice / 16 % 4) + choice % 16, 0);
+}
+
 static void append_slots(struct block_header *header, uint64_t ticks, struct cursor *script)
 {
 	for (unsigned count = cursor_u8(script) % 16 + 1; count--;) {
 		uint32_t offset = header->head % BLOCK_SIZE / SLOT_SIZE * SLOT_SIZE;
 		uint8_t word = cursor_u8(script), later = cursor_u8(script);
-		struct slot slot = {word == WORD_VALUE ? later : ticks + later,
-				    word & 0x80 ? WORD(WORD_POINT, word % 64) : word, 8U * cursor_u8(script)};
+		struct slot slot = {word == WORD_VALUE ? later : ticks + later, word & 0x80 ? point_word(word) : word,
+				    8U * cursor_u8(script)};
 		memcpy((uint8_t *)header + offset, &slot, sizeof(slot));
 		header->head = offset + SLOT_SIZE;
 	}
@@ -97,7 +132,8 @@ static void play(struct pool_reader *reader, struct sink *sink, struct cursor sc
 	for (unsigned rounds = 0; cursor_left(&script) && rounds < MAX_ROUNDS;) {
 		uint8_t choice = cursor_u8(&script);
 		uint32_t index = choice / STEP_COUNT % (POOL_BLOCKS - 1) + 1;
-		struct block_header *header = (struct block_header *)(reader->memory + (size_t)index * BLOCK_SIZE);
+		struct block_header *header =
+			(struct block_header *)(reader->supply.memory + (size_t)index * BLOCK_SIZE);
 		switch (choice % STEP_COUNT) {
 		case STEP_TAKE:
 			take_block(reader, header, index, cursor_u8(&script));
@@ -132,27 +168,32 @@ static void play(struct pool_reader *reader, struct sink *sink, struct cursor sc
 static struct trace_end record(struct trace_writer *writer, struct cursor script)
 {
 	AUTO(sink_deinit) struct sink sink;
-	sink_init(&sink, writer, false, (struct probe_cost){1000});
+	sink_init(&sink, writer, NULL, false, (struct probe_cost){1000});
 	sink.clock = (struct clock){0};
 	sink_start(&sink, &(struct trace_start){.probe_cost_ps = 1000, .version = "", "", ""});
-	struct module *module = sample_module();
-	sink_describe_module(&sink, module);
-	AUTO(bitmap_deinit) struct bitmap coverage;
-	bitmap_init(&coverage, 0, FUNCTIONS);
-	bitmap_add(&coverage, 1);
+	struct module_report report = {
+		.table = sample_table(), .traits = NEW_ARRAY(uint8_t, FUNCTIONS), .in_scope = true};
+	dictionary_take_report(&sink.dictionary, &report);
+	code_view_vec views = {0};
+	VEC_PUSH(&views, (struct code_view){.table = report.table});
+	bitmap_init(&views.items->coverage, 0, FUNCTIONS);
+	bitmap_add(&views.items->coverage, 1);
 
 	struct pool_reader *reader;
 	int fd = fuzz_file("", 0);
 	REQUIRE(!ftruncate(fd, POOL_BLOCKS * BLOCK_SIZE));
 	REQUIRE(!pool_reader_create(fd, POOL_BLOCKS * BLOCK_SIZE, getpid(), true, &reader));
-	reader->trace_process = sink_add_process(&sink, 1, 0, "owner", ORIGIN_NEW);
+	reader->code.trace_process = sink_add_process(&sink, &(struct trace_process){.pid = 1, .command = "owner"});
 	VEC_PUSH(&reader->guests,
-		 (struct guest){GUEST_TICKET, getpid(), sink_add_process(&sink, 2, 1, "guest", ORIGIN_NEW)});
-	VEC_PUSH(&reader->code.views, (struct code_view){0, module, &coverage});
+		 (struct guest){GUEST_TICKET, getpid(),
+				sink_add_process(&sink, &(struct trace_process){
+								.pid = 2, .parent_pid = 1, .command = "guest"})});
+	code_views_replace(&reader->code, &sink.dictionary, views);
 	play(reader, &sink, script);
 	pool_reader_destroy(reader);
 	encoder_flush(&sink.encoder);
-	return (struct trace_end){clock_latest_ns(&sink.clock), sink.events, sink.calls, sink.lost_events};
+	return (struct trace_end){clock_latest_ns(&sink.clock), sink.tallies.events, sink.tallies.calls,
+				  sink.tallies.lost_events};
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -18,29 +18,30 @@ static void add_calls(struct budget *budget, uint32_t function, uint64_t count, 
 {
 	struct call call = {.function = function, .duration_ns = duration_ns};
 	for (uint64_t i = 0; i < count; i++)
-		budget->visitor.leave(&budget->visitor, &call);
-	budget->sink->events += 2 * count;
+		budget->reviewer.visitor.leave(&budget->reviewer.visitor, &call);
+	budget->sink->tallies.events += 2 * count;
 }
 
 // A backlog is read while the program is off the CPU.
 TEST(a_program_without_cpu_time_keeps_its_rare_functions)
 {
 	uint8_t traits[FUNCTION_COUNT] = {[HOT] = TRAIT_TRACED, [RARE] = TRAIT_TRACED};
-	struct module module = {.traits = traits};
-	struct sink sink = {.calibrated = {.typical_ps = 10000}};
+	struct module_table table = {.function_count = FUNCTION_COUNT};
+	struct known_module module = {.table = &table, .traits = traits};
+	struct sink sink = {.cost.calibrated.typical_ps = 10000};
 	for (uint32_t i = 0; i < FUNCTION_COUNT; i++)
-		VEC_PUSH(&sink.functions, (struct ran_function){.module = &module, .index = i});
+		VEC_PUSH(&sink.dictionary.functions, (struct known_function){.module = &module, .index = i});
 	struct budget budget;
 	budget_init(&budget, &sink, 5, true);
 	add_calls(&budget, HOT, 1000000, 5);
 	add_calls(&budget, RARE, 3, 1000);
 
-	assert_true(budget_review(&budget, 0));
+	assert_true(budget.reviewer.review(&budget.reviewer, 0));
 
 	assert_int_equal(budget.functions.items[HOT].demoted, DEMOTED_TO_UNPATCHED);
 	assert_int_equal(budget.functions.items[RARE].demoted, DEMOTED_NOT);
 	budget_deinit(&budget);
-	VEC_FREE(&sink.functions);
+	VEC_FREE(&sink.dictionary.functions);
 }
 
 static struct error *refuse_work(void *context, struct freeze *freeze)

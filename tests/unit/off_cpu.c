@@ -1,7 +1,9 @@
 // The kernel's switches become spans, given by a source that is only a list.
-#include "capture/off_cpu.h"
+#include "features/sched/off_cpu.h"
 
 #include "capture/sink.h"
+#include "features/sched/capture.h"
+#include "features/table.h"
 #include "unit.h"
 
 enum {
@@ -24,9 +26,9 @@ static uint64_t poll_list(struct kernel_source *source, switch_event_vec *events
 	return listed->lost;
 }
 
-static void destroy_list(struct kernel_source *source)
+static void listed_deinit(struct listed_source *listed)
 {
-	VEC_FREE(&((struct listed_source *)source)->events);
+	VEC_FREE(&listed->events);
 }
 
 static void add(struct listed_source *listed, uint64_t time_ns, enum switch_kind kind)
@@ -41,23 +43,22 @@ TEST(dropped_spans_count_as_lost_events)
 		SPANS = 200000,
 		LOST_BY_KERNEL = 5
 	};
-	struct listed_source listed = {{.poll = poll_list, .destroy = destroy_list}, .lost = LOST_BY_KERNEL};
-	AUTO_FREE struct sink *sink = NEW(struct sink);
-	sink->off_cpu.source = &listed.source;
+	AUTO(listed_deinit) struct listed_source listed = {.source.poll = poll_list, .lost = LOST_BY_KERNEL};
+	struct sink sink = {.kernel = &listed.source, .clock.latest.ns = UINT64_MAX};
 	for (uint64_t i = 1; i <= SPANS; i++) {
 		add(&listed, 2 * i, SWITCH_SLEPT);
 		add(&listed, 2 * i + 1, SWITCH_RAN);
 	}
-	off_cpu_poll(&sink->off_cpu, 0, UINT64_MAX);
-	struct off_cpu_thread *thread = off_cpu_thread(&sink->off_cpu, TID);
+	sched_capture_hooks.poll(&sink);
+	struct off_cpu_thread *thread = off_cpu_thread(sink.features[FEATURE_SCHED], TID);
 	struct off_cpu_span span = {0};
 	uint64_t kept = 0;
 	while (off_cpu_peek(thread))
 		kept += off_cpu_take(thread, UINT64_MAX, true, &span);
 	assert_in_range(kept, 1, SPANS - 1);
 	assert_int_equal(span.out_ns, 2 * SPANS);
-	assert_int_equal(sink_end(sink).lost_events, SPANS - kept + LOST_BY_KERNEL);
-	off_cpu_deinit(&sink->off_cpu);
+	assert_int_equal(sink_end(&sink).lost_events, SPANS - kept + LOST_BY_KERNEL);
+	FREE_FEATURE_STATES(&sink, deinit_sink);
 }
 
 TEST(a_sleep_goes_on_across_a_pause)
@@ -65,7 +66,7 @@ TEST(a_sleep_goes_on_across_a_pause)
 	static const enum switch_kind kinds[] = {
 		SWITCH_SLEPT, SWITCH_SEIZED,    SWITCH_WOKEN, SWITCH_RAN,   SWITCH_SLEPT, SWITCH_RELEASED, SWITCH_WOKEN,
 		SWITCH_RAN,   SWITCH_PREEMPTED, SWITCH_RAN,   SWITCH_SLEPT, SWITCH_WOKEN, SWITCH_RAN};
-	struct listed_source listed = {{.poll = poll_list, .destroy = destroy_list}};
+	AUTO(listed_deinit) struct listed_source listed = {.source.poll = poll_list};
 	AUTO(off_cpu_deinit) struct off_cpu off_cpu = {.source = &listed.source};
 	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
 		add(&listed, i + 1, kinds[i]);
@@ -80,7 +81,7 @@ TEST(a_sleep_goes_on_across_a_pause)
 
 TEST(a_sleep_whose_end_is_not_reported_lasts_until_the_threads_next_event)
 {
-	struct listed_source listed = {{.poll = poll_list, .destroy = destroy_list}};
+	AUTO(listed_deinit) struct listed_source listed = {.source.poll = poll_list};
 	AUTO(off_cpu_deinit) struct off_cpu off_cpu = {.source = &listed.source};
 	add(&listed, 100000, SWITCH_SLEPT);
 	add(&listed, 500000, SWITCH_WOKEN);
@@ -109,7 +110,7 @@ TEST(threads_that_have_ended_are_forgotten)
 		FIRST_TID = 1 << 23,
 		THREADS = 5000
 	};
-	struct listed_source listed = {{.poll = poll_list, .destroy = destroy_list}};
+	AUTO(listed_deinit) struct listed_source listed = {.source.poll = poll_list};
 	AUTO(off_cpu_deinit) struct off_cpu off_cpu = {.source = &listed.source};
 	for (uint32_t i = 0; i < THREADS; i++) {
 		add(&listed, i + 1, SWITCH_SLEPT);

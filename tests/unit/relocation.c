@@ -81,7 +81,10 @@ static void program_init(struct program *program, struct bench *bench, struct ra
 		if (program->weights[i])
 			plan_select(program->plan, i);
 	plan_solve(&(struct plan_member){program->plan}, 1);
-	image_init(&program->image, (struct image_spec){program->plan, random_below(random, 2), STUB_ADDRESS, 0});
+	image_init(&program->image, (struct image_spec){.plan = program->plan,
+							.set = &(struct probe_set){0},
+							.style = random_below(random, 2),
+							.address = STUB_ADDRESS});
 	assert_true(program->image.size <= STUB_SIZE);
 	program->all_traced = true;
 	for (uint32_t i = 0; i < FUNCTION_COUNT; i++) {

@@ -1,10 +1,10 @@
 #include "features/go/capture.h"
 
 #include "code/go/functions.h"
-#include "code/go/module.h"
+#include "features/go/describing.h"
+#include "features/go/lock_events.h"
 #include "features/go/plan.h"
 #include "features/go/point_ids.h"
-#include "features/go/starts.h"
 
 enum {
 	// Between the frames of two stacks.
@@ -12,66 +12,21 @@ enum {
 	MAX_CALLBACKS = 1 << 20,
 };
 
-enum task_state go_state_of(uint64_t status)
-{
-	switch (status & GO_STATUS_MASK) {
-	case GO_STATUS_RUNNABLE:
-		return TASK_RUNNABLE;
-	case GO_STATUS_RUNNING:
-	case GO_STATUS_COPYING_STACK:
-		return TASK_RUNNING;
-	case GO_STATUS_SYSCALL:
-		return TASK_IN_SYSCALL;
-	case GO_STATUS_WAITING:
-	case GO_STATUS_LEAKED:
-		return TASK_WAITING;
-	case GO_STATUS_PREEMPTED:
-		return TASK_STOPPED;
-	default:
-		return TASK_DEAD;
-	}
-}
+// Go code that C has called.
+struct go_callback {
+	uint64_t id, outer_id;
+	uint64_t depth;  // on the goroutine's own stack, where it began
+	uint32_t offset; // the room that the C frames before it take
+	uint32_t outer_shift;
+};
 
-uint32_t go_wait_reason(struct sink *sink, const struct go_module *go, uint64_t reason)
-{
-	const string_vec *reasons = go ? &go->wait_reasons : NULL;
-	reason &= UINT8_MAX;
-	return reasons && reason && reason < reasons->count ? sink_text(sink, reasons->items[reason]) + 1 : 0;
-}
-
-uint32_t go_start_number(struct sink *sink, const struct code_views *code, uint64_t pc)
-{
-	uint32_t outer = sink_function_at(sink, code, pc), number = map_get(&sink->start_by_function, outer);
-	const struct ran_function *function = outer ? &sink->functions.items[outer - 1] : NULL;
-	if (number != NO_INDEX || !function || !go_plan(function->module->plan))
-		return number != NO_INDEX ? number : outer;
-	number = sink_function(sink, function->module->first_id +
-					     go_start_function(function->module->plan, function->index)) +
-		 1;
-	map_put(&sink->start_by_function, outer, number);
-	return number;
-}
-
-static int compare_labels(const void *a, const void *b)
-{
-	return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
-void go_append_labels(byte_vec *out, const char *text, size_t size)
-{
-	AUTO_VEC VEC(const char *) keys = {0};
-	struct cursor rest = cursor_over(text, size);
-	for (const char *key; *(key = cursor_string(&rest));) {
-		cursor_string(&rest);
-		if (!rest.failed)
-			VEC_PUSH(&keys, key);
-	}
-	VEC_SORT(&keys, compare_labels);
-	VEC_EACH(key, &keys) {
-		bytes_string(out, *key);
-		bytes_string(out, *key + strlen(*key) + 1);
-	}
-}
+struct go_thread {
+	uint64_t id;     // of the goroutine that it runs, or 0
+	uint32_t *shift; // its transcript's
+	bool on_system_stack;
+	uint32_t left_at; // the goroutine's shifted stack pointer meanwhile
+	VEC(struct go_callback) callbacks;
+};
 
 // The one that a point belongs to.
 struct runtime {
@@ -82,12 +37,21 @@ struct runtime {
 // A plugin has no tag, and works on the first runtime unless an executable is a later one.
 static struct runtime runtime_of(const struct code_views *code, uint32_t tag)
 {
-	const struct plan *const *plans = code->go_runtimes;
-	for (uint32_t i = 0; i < MAX_RUNTIMES && plans[i]; i++)
-		if (go_plan(plans[i])->header.tag == tag)
-			return (struct runtime){.go = go_module(plans[i]->binary),
-						.first_id = i * TASK_IDS_PER_RUNTIME};
-	return (struct runtime){.go = plans[0] ? go_module(plans[0]->binary) : NULL};
+	const struct code_view *found = NULL;
+	VEC_EACH(view, &code->views) {
+		if (!view->runtime)
+			continue;
+		if (view->runtime == 1 && !found)
+			found = view;
+		if (go_plan(view->table->plan)->header.tag == tag) {
+			found = view;
+			break;
+		}
+	}
+	if (!found)
+		return (struct runtime){0};
+	return (struct runtime){.go = go_module(found->table->binary),
+				.first_id = (found->runtime - 1) * TASK_IDS_PER_RUNTIME};
 }
 
 // A system stack's 0 stays as it is.
@@ -104,10 +68,10 @@ static void become(struct point_event *event, uint32_t kind, uint64_t value)
 
 static void leave(struct go_thread *thread, struct raw_point point, uint32_t detail, struct point_event *event)
 {
-	event->sp = thread->on_system_stack ? thread->left_at : point.sp + thread->shift;
+	event->sp = thread->on_system_stack ? thread->left_at : point.sp + *thread->shift;
 	event->detail = detail;
 	event->kind = thread->id || detail ? EVENT_TASK_LEAVE : EVENT_PROBE;
-	thread->id = thread->shift = 0;
+	thread->id = *thread->shift = 0;
 	thread->on_system_stack = false;
 }
 
@@ -127,24 +91,29 @@ static void enter_goroutine(struct go_thread *thread, uint64_t id, struct raw_po
 		become(event, EVENT_TASK_RUN, id);
 	thread->id = id;
 	thread->on_system_stack = false;
-	thread->shift = (thread->callbacks.count ? VEC_LAST(&thread->callbacks).offset : 0) - (uint32_t)top;
-	event->sp = (uint32_t)sp + thread->shift;
+	*thread->shift = (thread->callbacks.count ? VEC_LAST(&thread->callbacks).offset : 0) - (uint32_t)top;
+	event->sp = (uint32_t)sp + *thread->shift;
 }
 
 // The next frames continue just below the last.
 static void continue_elsewhere(struct go_thread *thread, struct raw_point point, struct point_event *event)
 {
-	event->sp = thread->left_at = point.sp + thread->shift;
-	thread->shift = event->sp - GAP - (uint32_t)point.values[SWITCHED_SP];
+	event->sp = thread->left_at = point.sp + *thread->shift;
+	*thread->shift = event->sp - GAP - (uint32_t)point.values[SWITCHED_SP];
 	thread->on_system_stack = point.id != POINT_GO_CALLBACK;
 }
 
 static void begin_callback(struct go_thread *thread, uint64_t id, struct raw_point point, struct point_event *event)
 {
 	uint64_t top = point.values[SWITCHED_STACK_TOP];
-	struct go_callback callback = {id, thread->id, top - point.values[SWITCHED_SP], .outer_shift = thread->shift};
+	struct go_callback callback = {
+		.id = id,
+		.outer_id = thread->id,
+		.depth = top - point.values[SWITCHED_SP],
+		.outer_shift = *thread->shift,
+	};
 	continue_elsewhere(thread, point, event);
-	callback.offset = thread->shift + (uint32_t)top;
+	callback.offset = *thread->shift + (uint32_t)top;
 	if (thread->callbacks.count < MAX_CALLBACKS)
 		VEC_PUSH(&thread->callbacks, callback);
 	if (id != thread->id)
@@ -165,9 +134,9 @@ static void end_callback(struct go_thread *thread, struct raw_point point, struc
 	if (callback.outer_id != callback.id)
 		become(event, callback.outer_id ? EVENT_TASK_RUN : EVENT_TASK_RELEASE, callback.outer_id);
 	thread->id = callback.outer_id;
-	thread->shift = callback.outer_shift;
+	*thread->shift = callback.outer_shift;
 	thread->on_system_stack = thread->id != 0;
-	event->sp = thread->left_at = (uint32_t)point.values[SWITCHED_SP] + thread->shift;
+	event->sp = thread->left_at = (uint32_t)point.values[SWITCHED_SP] + *thread->shift;
 }
 
 static void change_state(struct point_event *event, uint64_t id, enum task_state from, enum task_state to,
@@ -196,7 +165,7 @@ static void translate_description(struct sink *sink, const struct code_views *co
 	if (point.id == POINT_GO_CREATE) {
 		bytes_uleb(event->more, go_start_number(sink, code, point.values[1]));
 		// That is a return address.
-		bytes_uleb(event->more, sink_function_at(sink, code, point.values[2] - 1));
+		bytes_uleb(event->more, code_views_number(code, &sink->dictionary, point.values[2] - 1));
 	}
 	go_append_labels(event->more, (const char *)(point.values + numbers),
 			 (point.count - numbers) * sizeof(uint64_t));
@@ -207,15 +176,15 @@ static void translate_signal(struct sink *sink, const struct code_views *code, s
 {
 	uint64_t pc = point.values[0];
 	struct code_place at = code_views_locate(code, pc);
-	const struct binary *binary = at.function == NO_INDEX ? NULL : at.view->module->binary;
+	const struct binary *binary = at.function == NO_INDEX ? NULL : at.view->table->binary;
 	const struct function *function = binary ? &binary->functions.items[at.function] : NULL;
 	become(event, EVENT_GO_SIGNAL, 0);
-	bytes_uleb(event->more, sink_function_at(sink, code, pc));
+	bytes_uleb(event->more, code_views_number(code, &sink->dictionary, pc));
 	// Other code may use the frame pointer for anything. Without a frame of its own, a function's caller is at the
 	// sp.
 	if (function && function->language_record)
 		for (size_t i = go_frame_size(binary, function, pc - at.view->bias) ? 2 : 1; i < point.count; i++)
-			bytes_uleb(event->more, sink_function_at(sink, code, point.values[i] - 1));
+			bytes_uleb(event->more, code_views_number(code, &sink->dictionary, point.values[i] - 1));
 }
 
 static void collector_step(struct point_event *event, uint32_t step, uint64_t value)
@@ -224,20 +193,42 @@ static void collector_step(struct point_event *event, uint32_t step, uint64_t va
 	event->detail = step;
 }
 
-bool go_translate(struct sink *sink, const struct code_views *code, struct go_thread *thread, struct raw_point point,
-		  struct point_event *event)
+static size_t fewest_values(uint32_t point)
 {
-	static const uint8_t fewest_values[POINT_GC] = {
-		[POINT_GO_RUN] = 3,    [POINT_GO_BACK] = 3,   [POINT_GO_CALLBACK] = 3, [POINT_GO_CALLBACK_END] = 1,
-		[POINT_GO_CALL_C] = 1, [POINT_GO_SYSTEM] = 1, [POINT_GO_STATUS] = 4,   [POINT_GO_CREATE] = 3,
-		[POINT_GO_LABELS] = 1, [POINT_GO_SIGNAL] = 2};
-	struct runtime runtime = runtime_of(code, point.id >> POINT_ID_BITS);
-	point.id = point.id % (1 << POINT_ID_BITS);
+	switch (point) {
+	case POINT_GO_STATUS:
+		return 4;
+	case POINT_GO_RUN:
+	case POINT_GO_BACK:
+	case POINT_GO_CALLBACK:
+	case POINT_GO_CREATE:
+		return 3;
+	case POINT_GO_SIGNAL:
+		return 2;
+	case POINT_GO_CALLBACK_END:
+	case POINT_GO_CALL_C:
+	case POINT_GO_SYSTEM:
+	case POINT_GO_LABELS:
+		return 1;
+	default:
+		return 0;
+	}
+}
+
+static bool translate(const struct transcriber *at, struct raw_point point, struct point_event *event)
+{
+	if (go_point_is_of_lock(point.id))
+		return go_translate_lock(at, point, event);
+	struct sink *sink = at->sink;
+	const struct code_views *code = at->code;
+	struct go_thread *thread = FEATURE_STATE(at->thread, FEATURE_GO, go_thread);
+	thread->shift = &at->thread->sp_shift;
+	struct runtime runtime = runtime_of(code, point.argument);
 	if (point.id >= POINT_GC) {
 		collector_step(event, point.id - POINT_GC, point.count ? trace_id(runtime, point.values[0]) : 0);
 		return event->detail < GC_PREEMPTED;
 	}
-	if (point.count < fewest_values[point.id])
+	if (point.count < fewest_values(point.id))
 		return false;
 	switch (point.id) {
 	case POINT_GO_RUN:
@@ -270,7 +261,7 @@ bool go_translate(struct sink *sink, const struct code_views *code, struct go_th
 		break;
 	case POINT_GO_CREATE:
 	case POINT_GO_LABELS:
-		translate_description(sink, code, point, fewest_values[point.id], event);
+		translate_description(sink, code, point, fewest_values(point.id), event);
 		if (point.id == POINT_GO_CREATE)
 			event->value = trace_id(runtime, event->value);
 		break;
@@ -289,3 +280,20 @@ bool go_translate(struct sink *sink, const struct code_views *code, struct go_th
 	}
 	return true;
 }
+
+static bool moves_stack(uint32_t point)
+{
+	return !go_point_is_of_lock(point);
+}
+
+static void deinit_thread(void *state)
+{
+	VEC_FREE(&((struct go_thread *)state)->callbacks);
+}
+
+const struct capture_hooks go_capture_hooks = {
+	.translate = translate,
+	.moves_stack = moves_stack,
+	.deinit_sink = go_deinit_sink,
+	.deinit_thread = deinit_thread,
+};

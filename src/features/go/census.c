@@ -1,8 +1,8 @@
-// Lists the goroutines of a process that weft has attached to. The process runs meanwhile, so what is read may be
-// stale.
+#include "features/go/census.h"
+
 #include "base/units.h"
 #include "code/go/module.h"
-#include "control/process.h"
+#include "features/go/describing.h"
 #include "features/go/plan.h"
 #include "instructions/references.h"
 #include "probes/decode.h"
@@ -70,7 +70,7 @@ static void describe(struct census *census, const uint8_t *task)
 				       .state = go_state_of(word_in(task, layout->status))};
 	if (goroutine.state == TASK_DEAD || !goroutine.id)
 		return;
-	goroutine.id += (census->load->go_runtime - 1) * TASK_IDS_PER_RUNTIME;
+	goroutine.id += (census->load->runtime - 1) * TASK_IDS_PER_RUNTIME;
 	uint8_t in_c = 0;
 	if (goroutine.state == TASK_IN_SYSCALL &&
 	    read_remote(&census->memory, word_in(task, layout->thread) + layout->in_c, &in_c, 1) && in_c)
@@ -85,10 +85,11 @@ static void describe(struct census *census, const uint8_t *task)
 	struct drain *drain = &census->process->session->drain;
 	const struct pool_reader *pool = census->process->pool;
 	LOCK_SCOPE(&drain->lock);
-	goroutine.process = pool->trace_process;
+	goroutine.process = pool->code.trace_process;
 	goroutine.time_ns = census->start_ns - drain->sink.clock.origin.ns;
 	goroutine.function = go_start_number(&drain->sink, &pool->code, word_in(task, layout->start_pc)) - 1;
-	goroutine.creator = sink_function_at(&drain->sink, &pool->code, word_in(task, layout->creator_pc) - 1) - 1;
+	goroutine.creator =
+		code_views_number(&pool->code, &drain->sink.dictionary, word_in(task, layout->creator_pc) - 1) - 1;
 	goroutine.reason = go_wait_reason(&drain->sink, go_module(census->load->module->binary),
 					  word_in(task, layout->wait_reason)) -
 			   1;
@@ -127,6 +128,6 @@ static void count_runtime(struct process *process, const struct load *load, bool
 void go_take_census(struct process *process, bool traced)
 {
 	VEC_EACH(load, &process->loads)
-		if ((*load)->go_runtime)
+		if ((*load)->runtime)
 			count_runtime(process, *load, traced);
 }

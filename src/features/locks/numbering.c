@@ -1,63 +1,60 @@
 #include "features/locks/numbering.h"
 
+#include "code/variables.h"
+#include "features/locks/type_names.h"
 #include <assert.h>
 #include <inttypes.h>
 
-#include "code/variables.h"
-#include "features/locks/type_names.h"
-
 enum {
-	FEWEST_LOCKS_TO_SWEEP = 4096,
-	MAX_CACHED_STACKS = 1 << 17,
-	// A flight recorder keeps every frame, and a program that recurses can make new ones for ever.
-	MAX_FLIGHT_FRAMES = 1 << 18,
+	FEWEST_LOCKS_TO_SWEEP = 4096
 };
 
-// Returns the frame's number plus one, or 0 if there is no room for it.
-static uint32_t obtain_frame(struct sink *sink, uint32_t caller, uint32_t function)
+struct known_lock {
+	uint64_t address;
+	uint64_t segments_begun; // by a flight recorder, at its last use
+	uint32_t process, stack;
+	uint32_t variable; // or NO_INDEX
+	uint32_t sweeps;   // before it was numbered
+	uint8_t kind;
+	bool is_free;
+};
+
+// A place in a module's data. It serves every process that has the module.
+struct lock_variable {
+	struct binary *binary;
+	uint64_t address;
+	char *name; // NULL until it is looked up
+};
+
+struct lock_table {
+	VEC(struct known_lock) known; // by number
+	index_vec free;
+	size_t used_after_sweep, named;
+	uint32_t sweeps;
+	VEC(struct lock_variable) variables;
+	struct map variable_by_place;
+};
+
+struct process_locks {
+	struct map by_address, by_futex;
+	uint32_t sweeps; // of the table's, that those have caught up with
+};
+
+static struct lock_table *table_of(struct sink *sink)
 {
-	uint64_t key = (uint64_t)caller << 32 | function;
-	uint32_t frame = map_get(&sink->frame_by_key, key);
-	// Those without a caller are no more than the functions.
-	bool is_full = sink->flight && caller && sink->frame_by_key.count >= MAX_FLIGHT_FRAMES;
-	if (frame == NO_INDEX && !is_full)
-		map_put(&sink->frame_by_key, key, frame = trace_write_frame(sink->writer, caller, function));
-	return frame + 1;
+	return FEATURE_STATE(sink, FEATURE_LOCKS, lock_table);
 }
 
-uint32_t stacks_number(struct sink *sink, struct code_views *code, const uint64_t *pcs, size_t count)
+void locks_deinit_process(void *state)
 {
-	uint64_t hash = hash_mix(0, count);
-	for (size_t i = 0; i < count; i++)
-		hash = hash_mix(hash, pcs[i]);
-	uint32_t stack = map_get(&code->stack_by_hash, hash);
-	if (stack != NO_INDEX)
-		return stack;
-	for (stack = 0; count--;) {
-		uint32_t function = sink_function_at(sink, code, pcs[count] - 1);
-		stack = obtain_frame(sink, stack, function);
-		if (stack)
-			continue;
-		sink_notice(sink,
-			    "there are too many different stacks to keep, so newer waits lack their outer frames");
-		stack = obtain_frame(sink, 0, function);
-	}
-	if (code->stack_by_hash.count >= MAX_CACHED_STACKS)
-		map_clear(&code->stack_by_hash);
-	map_put(&code->stack_by_hash, hash, stack);
-	return stack;
+	struct process_locks *locks = state;
+	map_deinit(&locks->by_address);
+	map_deinit(&locks->by_futex);
 }
 
-const char *stacks_name_at(const struct code_views *code, uint64_t pc)
+void locks_deinit_sink(void *state)
 {
-	struct code_place at = code_views_locate(code, pc - 1);
-	const struct binary *binary = at.function == NO_INDEX ? NULL : at.view->module->binary;
-	uint32_t symbol = binary ? binary->functions.items[at.function].symbol : NO_INDEX;
-	return symbol == NO_INDEX ? "" : binary->symbols.items[symbol].name;
-}
-
-void lock_table_deinit(struct lock_table *table)
-{
+	struct lock_table *table = state;
 	VEC_EACH(variable, &table->variables)
 		free(variable->name);
 	VEC_FREE(&table->variables);
@@ -80,11 +77,65 @@ static void keep_current(const struct lock_table *table, uint32_t sweeps, struct
 	*map = kept;
 }
 
-void locks_catch_up(const struct lock_table *table, struct code_views *code)
+// Without those whose numbers have been freed.
+static struct process_locks *locks_of(const struct transcriber *at)
 {
-	keep_current(table, code->lock_sweeps, &code->lock_by_address);
-	keep_current(table, code->lock_sweeps, &code->lock_by_futex);
-	code->lock_sweeps = table->sweeps;
+	struct process_locks *locks = FEATURE_STATE(at->code, FEATURE_LOCKS, process_locks);
+	if (LIKELY(!at->sink->flight))
+		return locks;
+	const struct lock_table *table = table_of(at->sink);
+	if (locks->sweeps != table->sweeps) {
+		keep_current(table, locks->sweeps, &locks->by_address);
+		keep_current(table, locks->sweeps, &locks->by_futex);
+		locks->sweeps = table->sweeps;
+	}
+	return locks;
+}
+
+static uint32_t use(struct sink *sink, uint32_t lock)
+{
+	if (UNLIKELY(sink->flight) && lock != NO_INDEX)
+		table_of(sink)->known.items[lock].segments_begun = sink->flight->begun;
+	return lock;
+}
+
+uint32_t locks_find(const struct transcriber *at, uint64_t address)
+{
+	return use(at->sink, map_get(&locks_of(at)->by_address, address));
+}
+
+void locks_forget(const struct transcriber *at, uint64_t address)
+{
+	map_remove(&locks_of(at)->by_address, address);
+}
+
+enum lock_kind locks_kind(const struct transcriber *at, uint32_t lock)
+{
+	return table_of(at->sink)->known.items[lock].kind;
+}
+
+void locks_note_futex(const struct transcriber *at, uint64_t futex, uint32_t lock)
+{
+	map_put(&locks_of(at)->by_futex, futex, lock);
+}
+
+uint32_t locks_find_futex(const struct transcriber *at, uint64_t futex)
+{
+	return use(at->sink, map_get(&locks_of(at)->by_futex, futex));
+}
+
+struct lock_handle locks_hold(const struct transcriber *at, uint32_t lock)
+{
+	return (struct lock_handle){.lock = lock, .sweeps = table_of(at->sink)->sweeps};
+}
+
+uint32_t locks_recall(const struct transcriber *at, struct lock_handle handle)
+{
+	if (handle.lock == NO_INDEX)
+		return NO_INDEX;
+	const struct known_lock *known = &table_of(at->sink)->known.items[handle.lock];
+	bool is_same = !known->is_free && known->sweeps <= handle.sweeps;
+	return is_same ? use(at->sink, handle.lock) : NO_INDEX;
 }
 
 static void sweep(struct lock_table *table, uint64_t segments_dropped)
@@ -100,14 +151,12 @@ static void sweep(struct lock_table *table, uint64_t segments_dropped)
 	table->sweeps++;
 }
 
-static uint32_t take_number(struct sink *sink, struct code_views *code)
+static uint32_t take_number(struct sink *sink)
 {
-	struct lock_table *table = &sink->locks;
+	struct lock_table *table = table_of(sink);
 	bool has_doubled = table->known.count >= 2 * table->used_after_sweep + FEWEST_LOCKS_TO_SWEEP;
-	if (sink->flight && !table->free.count && has_doubled) {
+	if (sink->flight && !table->free.count && has_doubled)
 		sweep(table, sink->flight->dropped);
-		locks_catch_up(table, code);
-	}
 	if (table->free.count)
 		return VEC_POP(&table->free);
 	VEC_PUSH(&table->known, (struct known_lock){0});
@@ -117,47 +166,50 @@ static uint32_t take_number(struct sink *sink, struct code_views *code)
 static uint32_t variable_at(struct lock_table *table, const struct code_views *code, uint64_t address)
 {
 	VEC_EACH(view, &code->views) {
-		const struct binary *binary = view->module->binary;
+		struct binary *binary = view->table->binary;
 		uint64_t own_address = address - view->bias;
 		if (own_address - binary->start >= binary->end - binary->start ||
 		    binary_code_range(binary, own_address))
 			continue;
-		uint64_t place = hash_mix(hash_mix(0, (uintptr_t)view->module), own_address);
+		uint64_t place = hash_mix(hash_mix(0, (uintptr_t)binary), own_address);
 		if (map_get(&table->variable_by_place, place) == NO_INDEX) {
 			map_put(&table->variable_by_place, place, (uint32_t)table->variables.count);
-			VEC_PUSH(&table->variables,
-				 (struct lock_variable){.module = view->module, .address = own_address});
+			VEC_PUSH(&table->variables, (struct lock_variable){.binary = binary, .address = own_address});
 		}
 		return map_get(&table->variable_by_place, place);
 	}
 	return NO_INDEX;
 }
 
-uint32_t locks_obtain(struct sink *sink, struct code_views *code, uint64_t address, enum lock_kind kind, uint32_t stack)
+uint32_t locks_obtain(const struct transcriber *at, uint64_t address, enum lock_kind kind, uint32_t stack)
 {
-	struct lock_table *table = &sink->locks;
-	uint32_t lock = locks_find(sink, code, address);
+	struct sink *sink = at->sink;
+	struct lock_table *table = table_of(sink);
+	uint32_t lock = locks_find(at, address);
 	if (lock != NO_INDEX && table->known.items[lock].kind == kind)
 		return lock;
-	lock = take_number(sink, code);
-	table->known.items[lock] = (struct known_lock){.address = address,
-						       .segments_begun = sink->flight ? sink->flight->begun : 0,
-						       .process = code->trace_process,
-						       .stack = stack,
-						       .variable = variable_at(table, code, address),
-						       .sweeps = table->sweeps,
-						       .kind = (uint8_t)kind};
+	lock = take_number(sink);
+	// A sweep may just have freed this very number, and the process must forget its old lock first.
+	struct process_locks *own = locks_of(at);
+	table->known.items[lock] = (struct known_lock){
+		.address = address,
+		.process = at->code->trace_process,
+		.stack = stack,
+		.variable = variable_at(table, at->code, address),
+		.sweeps = table->sweeps,
+		.kind = (uint8_t)kind,
+	};
 	if (!sink->flight)
-		trace_write_lock(sink->writer, code->trace_process, address, kind, stack);
-	map_put(&code->lock_by_address, address, lock);
-	return lock;
+		trace_write_lock(sink->writer, at->code->trace_process, address, kind, stack);
+	map_put(&own->by_address, address, lock);
+	return use(sink, lock);
 }
 
 static int compare_variables(const void *left, const void *right)
 {
 	const struct lock_variable *a = *(const struct lock_variable *const *)left,
 				   *b = *(const struct lock_variable *const *)right;
-	return a->module != b->module ? COMPARE((uintptr_t)a->module, (uintptr_t)b->module)
+	return a->binary != b->binary ? COMPARE((uintptr_t)a->binary, (uintptr_t)b->binary)
 				      : COMPARE(a->address, b->address);
 }
 
@@ -171,10 +223,10 @@ static void name_variables(struct lock_table *table)
 	VEC_SORT(&nameless, compare_variables);
 	for (size_t first = 0; first < nameless.count; first += queries.count) {
 		struct lock_variable **variables = &nameless.items[first];
-		struct binary *binary = variables[0]->module->binary;
+		struct binary *binary = variables[0]->binary;
 		queries.count = 0;
 		while (first + queries.count < nameless.count &&
-		       variables[queries.count]->module == variables[0]->module)
+		       variables[queries.count]->binary == variables[0]->binary)
 			VEC_PUSH(&queries, (struct variable_query){variables[queries.count]->address});
 		variables_name(binary, queries.items, queries.count, is_lock_type);
 		for (size_t i = 0; i < queries.count; i++) {
@@ -194,15 +246,16 @@ static void write_name(const struct lock_table *table, struct trace_writer *writ
 
 void locks_write_names(struct sink *sink)
 {
-	struct lock_table *table = &sink->locks;
+	struct lock_table *table = table_of(sink);
 	name_variables(table);
 	for (; !sink->flight && table->named < table->known.count; table->named++)
 		write_name(table, sink->writer, (uint32_t)table->named);
 }
 
-void locks_write_records(const struct sink *sink, struct trace_writer *writer)
+void locks_write_snapshot(struct sink *sink, struct trace_writer *writer)
 {
-	VEC_EACH(lock, &sink->locks.known)
-		write_name(&sink->locks, writer,
+	const struct lock_table *table = table_of(sink);
+	VEC_EACH(lock, &table->known)
+		write_name(table, writer,
 			   trace_write_lock(writer, lock->process, lock->address, lock->kind, lock->stack));
 }

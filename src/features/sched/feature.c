@@ -1,5 +1,7 @@
 // The scheduler: system calls that sleep, and time off the CPU.
+#include "features/sched/capture.h"
 #include "features/sched/command.h"
+#include "features/sched/options.h"
 #include "features/sched/points.h"
 #include "features/sched/reading.h"
 #include "features/table.h"
@@ -9,6 +11,9 @@ const struct feature sched_feature = {
 
 	// Recording
 	.probes = &sched_probe_hooks,
+	.capture = &sched_capture_hooks,
+	.control = &sched_control_hooks,
+	.recording = &sched_recording_hooks,
 
 	// Reading
 	.model = &sched_model_hooks,

@@ -1,9 +1,13 @@
 sources += files(
+  'capture.c',
   'command.c',
   'feature.c',
+  'off_cpu.c',
+  'options.c',
   'points.c',
   'reading.c',
   'sleeps.c',
+  'syscalls.c',
 )
 agent_sources += files(
   'agent.c',

@@ -1,7 +1,9 @@
 sources += files(
   'call_points.c',
+  'capture.c',
   'capturing.c',
   'condition.c',
+  'control.c',
   'decoding.c',
   'dwarf_types.c',
   'feature.c',
@@ -10,6 +12,7 @@ sources += files(
   'placing.c',
   'plan.c',
   'points.c',
+  'quick_path.c',
   'reading.c',
   'records.c',
   'request.c',

@@ -2,15 +2,18 @@
 
 #include <unistd.h>
 
+#include "base/demangle.h"
+#include "base/units.h"
 #include "features/values/settings.h"
+#include "features/values/static_probes.h"
 #include "present/escape.h"
 
-struct error *option_arguments(const char *value, void *target)
+static struct error *option_arguments(const char *value, void *target)
 {
 	return requests_add(&value_settings(target)->arguments, value);
 }
 
-struct error *option_marker(const char *value, void *target)
+static struct error *option_static_probe(const char *value, void *target)
 {
 	request_vec *requests = &value_settings(target)->static_probes;
 	TRY(requests_add(requests, value));
@@ -45,7 +48,7 @@ static request_vec *subjects_of(struct selection *selection)
 							  : &value_settings(selection)->static_probes;
 }
 
-struct error *option_when(const char *value, void *target)
+static struct error *option_when(const char *value, void *target)
 {
 	struct selection *selection = target;
 	size_t offset;
@@ -59,7 +62,7 @@ struct error *option_when(const char *value, void *target)
 	return NULL;
 }
 
-void value_options_finish(const struct command *command, struct selection *selection)
+static void bind_conditions(const struct command *command, struct selection *selection)
 {
 	request_vec *requests = subjects_of(selection);
 	if (value_settings(selection)->conditions.count && !requests->count)
@@ -77,3 +80,86 @@ void value_options_finish(const struct command *command, struct selection *selec
 			point_at(request->condition->text, offset, error);
 	}
 }
+
+static void add_options(struct record_options *options, option_vec *specs)
+{
+	struct selection *selection = &options->selection;
+	VEC_PUSH(specs, (struct option_spec){
+				.name = "args",
+				.argument = "GLOB[(TYPES)]",
+				.help = "Record arguments and results, as in 'open(str,hex)->int'",
+				.parse = option_arguments,
+				.target = selection,
+			});
+	VEC_PUSH(specs, (struct option_spec){
+				.name = "when",
+				.argument = "EXPR",
+				.help = "Keep only the calls of the --args before it for which this holds",
+				.parse = option_when,
+				.target = selection,
+			});
+	VEC_PUSH(specs, (struct option_spec){
+				.name = "usdt",
+				.argument = "PROVIDER:NAME",
+				.help = "Record these static probes; types may follow, as for --args",
+				.parse = option_static_probe,
+				.target = selection,
+			});
+}
+
+static void settle(const struct command *command, struct record_options *options)
+{
+	struct selection *selection = &options->selection;
+	bind_conditions(command, selection);
+	bool may_skip_calls = selection->purpose == PLAN_TO_COUNT || options->budget_percent > 0;
+	if (value_settings(selection)->arguments.count && may_skip_calls)
+		command_misuse(command, "--args needs every call that it names, so it does not go with --count or "
+					"--budget; choose less with -F");
+}
+
+static const char *reader(const struct record_options *options)
+{
+	const struct value_settings *settings = value_settings(&options->selection);
+	return settings->arguments.count || settings->static_probes.count ? "replay" : NULL;
+}
+
+static void summarise(const struct record_options *options, const struct record_result *result)
+{
+	if (value_settings(&options->selection)->static_probes.count && !options->flight_size)
+		say("%s of static probes", label_things(result->captured.tallies.points[FEATURE_VALUES], "hit").text);
+}
+
+static void list_probes(const struct binary *binary, enum output_format format, struct json *json)
+{
+	static const struct column_spec columns[] = {{"address", "Address", CELL_ADDRESS},
+						     {"name", "Static probe", CELL_TEXT},
+						     {"function", "In", CELL_TEXT},
+						     {"semaphore", "Semaphore", CELL_BOOL},
+						     {"arguments", "Arguments", CELL_TEXT}};
+	AUTO(static_probes_deinit) static_probe_vec probes = {0};
+	struct table table;
+	static_probes_read(binary, &probes);
+	table_begin(&table, format, json, "probes", columns, ARRAY_SIZE(columns));
+	VEC_EACH(probe, &probes) {
+		uint32_t index = binary_function_at(binary, probe->address);
+		AUTO_FREE char *symbol =
+			index == NO_INDEX ? NULL : binary_function_symbol(binary, &binary->functions.items[index]);
+		AUTO_FREE char *function = symbol ? demangle_name(symbol) : NULL;
+		table_number(&table, probe->address);
+		table_text(&table, probe->name);
+		table_text(&table, function);
+		table_number(&table, probe->semaphore != 0);
+		table_text(&table, probe->operands);
+	}
+	if (format == OUTPUT_TEXT && probes.count)
+		putchar('\n');
+	table_end(&table);
+}
+
+const struct recording_hooks values_recording_hooks = {
+	.add_options = add_options,
+	.settle = settle,
+	.reader = reader,
+	.summarise = summarise,
+	.list = list_probes,
+};

@@ -1,4 +1,4 @@
-// Traced functions and their untraced twins, for measuring what probes cost. The recorder and the agent both have them.
+// Traced functions and their untraced copies, for measuring what probes cost. The recorder and the agent both have them.
 #include "arch/x86_64/protocol/bodies.inc"
 
 // A multiplication chain, as a function's body: it cannot overlap itself, so only the probes add to its time.

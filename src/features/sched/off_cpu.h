@@ -38,8 +38,8 @@ struct off_cpu {
 
 void off_cpu_deinit(struct off_cpu *off_cpu);
 // Takes in what happened up to `limit_ns` on weft's clock, on which the trace began at `origin_ns`. Without a source,
-// the only spans are weft's own pauses.
-void off_cpu_poll(struct off_cpu *off_cpu, uint64_t origin_ns, uint64_t limit_ns);
+// the only spans are weft's own pauses. Returns how many events and spans have been lost.
+uint64_t off_cpu_poll(struct off_cpu *off_cpu, uint64_t origin_ns, uint64_t limit_ns);
 // NULL if the kernel has said nothing of it. Good until the next poll.
 struct off_cpu_thread *off_cpu_thread(const struct off_cpu *off_cpu, uint32_t tid);
 

@@ -1,4 +1,4 @@
-#include "capture/off_cpu.h"
+#include "features/sched/off_cpu.h"
 
 #include <assert.h>
 
@@ -17,8 +17,7 @@ static const uint64_t FAULT_TAIL_NS = 10 * NS_PER_MS;
 
 void off_cpu_deinit(struct off_cpu *off_cpu)
 {
-	if (off_cpu->source)
-		off_cpu->source->destroy(off_cpu->source);
+
 	VEC_EACH(thread, &off_cpu->threads)
 		VEC_FREE(&thread->spans);
 	VEC_FREE(&off_cpu->threads);
@@ -34,7 +33,8 @@ struct off_cpu_thread *off_cpu_thread(const struct off_cpu *off_cpu, uint32_t ti
 
 static void make_room(struct off_cpu *off_cpu, struct off_cpu_thread *thread)
 {
-	size_t waiting = thread->spans.count - thread->taken, dropped = waiting >= MAX_WAITING_SPANS ? waiting / 2 : 0;
+	size_t waiting = thread->spans.count - thread->taken;
+	size_t dropped = waiting >= MAX_WAITING_SPANS ? waiting / 2 : 0;
 	off_cpu->lost += dropped;
 	thread->taken += dropped;
 	if (!thread->taken || thread->taken < waiting - dropped)
@@ -204,8 +204,9 @@ static void gather_events(struct off_cpu *off_cpu)
 	VEC_SORT(&off_cpu->events, compare_events);
 }
 
-void off_cpu_poll(struct off_cpu *off_cpu, uint64_t origin_ns, uint64_t limit_ns)
+uint64_t off_cpu_poll(struct off_cpu *off_cpu, uint64_t origin_ns, uint64_t limit_ns)
 {
+	uint64_t lost_before = off_cpu->lost;
 	gather_events(off_cpu);
 	size_t kept = 0;
 	VEC_EACH(event, &off_cpu->events) {
@@ -218,6 +219,7 @@ void off_cpu_poll(struct off_cpu *off_cpu, uint64_t origin_ns, uint64_t limit_ns
 	off_cpu->events.count = kept;
 	if (off_cpu->threads.count >= 2 * off_cpu->swept_count + FEWEST_THREADS_TO_SWEEP)
 		drop_dead_threads(off_cpu);
+	return off_cpu->lost - lost_before;
 }
 
 bool off_cpu_take(struct off_cpu_thread *thread, uint64_t until_ns, bool moved_on, struct off_cpu_span *span)

@@ -1,0 +1,236 @@
+#include "capture/capture.h"
+
+#include "base/units.h"
+#include "target/procfs.h"
+#include <linux/kcmp.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+void capture_init(struct drain *drain, const struct capture_settings *settings)
+{
+	*drain = (struct drain){
+		.lock = PTHREAD_MUTEX_INITIALIZER,
+		.reviewer = settings->reviewer,
+		.timing_loop = settings->timing_loop,
+	};
+	struct sink *sink = &drain->sink;
+	bool kernel_clock = settings->start.clock == CLOCK_KIND_KERNEL;
+	bool flies = settings->flight_size > 0;
+	struct probe_cost cost = calibrate_probes(settings->timing_loop, kernel_clock);
+	epochs_init(&drain->epochs);
+	flight_init(&drain->flight, &sink->tallies, settings->flight_size);
+	drain->snapshots = (struct snapshots){.sink = sink, .path = settings->path, .report = settings->on_snapshot};
+	struct trace_writer *writer = flies ? trace_writer_create_in_memory(&drain->flight.open) : settings->file;
+	sink_init(sink, writer, settings->watcher, kernel_clock, cost);
+	sink->flight = flies ? &drain->flight : NULL;
+	sink->kernel = settings->kernel;
+
+	struct timespec now;
+	clock_gettime(CLOCK_REALTIME, &now);
+	struct trace_start start = settings->start;
+	start.wall_ns = (uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec;
+	start.probe_cost_ps = cost.typical_ps;
+	start.probe_error_ps = cost.error_ps;
+	start.kernel = sink->kernel ? sink->kernel->kind : KERNEL_NONE;
+	sink_start(sink, &start);
+	// Should weft be killed, the file says at least what it was to be.
+	if (flies)
+		trace_write_records_of(settings->file, writer);
+
+	if (settings->shortest_trigger_ns)
+		snapshots_watch_triggers(&drain->snapshots, settings->shortest_trigger_ns);
+	if (settings->watcher)
+		sink_add_walk(sink, &settings->watcher->visitor);
+	if (settings->reviewer)
+		sink_add_walk(sink, &settings->reviewer->visitor);
+}
+
+void capture_deinit(struct drain *drain, struct trace_writer *file)
+{
+	struct sink *sink = &drain->sink;
+	snapshots_deinit(&drain->snapshots);
+	flight_deinit(&drain->flight);
+	epochs_deinit(&drain->epochs);
+	sink_deinit(sink);
+	if (sink->kernel)
+		sink->kernel->destroy(sink->kernel);
+	if (sink->writer != file)
+		error_destroy(trace_writer_close(sink->writer, NULL));
+}
+
+void capture_commit(struct drain *drain, struct trace_writer *file)
+{
+	LOCK_SCOPE(&drain->lock);
+	trace_writer_commit(file);
+}
+
+static void note_missed_triggers(struct drain *drain)
+{
+	uint64_t missed = drain->snapshots.missed_triggers;
+	if (!missed)
+		return;
+	AUTO_FREE char *text = must_format("%s took long enough to trigger, but came too soon after a snapshot",
+					   label_things(missed, "more call").text);
+	sink_notice(&drain->sink, text);
+}
+
+void capture_finish(struct drain *drain, struct trace_writer *file, const char *cause, bool failed,
+		    struct capture_result *result)
+{
+	struct sink *sink = &drain->sink;
+	sink_flush(sink);
+	note_missed_triggers(drain);
+	if (!sink->watcher)
+		sink_write_names(sink);
+	struct trace_end end = sink_end(sink);
+	end.failed = failed;
+	if (sink->flight)
+		snapshots_write(sink, file, cause, &end);
+	trace_write_end(file, &end);
+
+	*result = (struct capture_result){
+		.end = end,
+		.from_ns = flight_from_ns(&drain->flight),
+		.tallies = sink->tallies,
+		.busiest = sink->busiest,
+		.notices = sink->notices,
+	};
+	sink->notices = (string_vec){0};
+	VEC_EACH(furthest, &drain->epochs.furthest) {
+		result->counted_functions += *furthest == DEMOTED_TO_COUNTED;
+		result->unpatched_functions += *furthest == DEMOTED_TO_UNPATCHED;
+	}
+}
+
+void capture_notice(struct drain *drain, const char *text)
+{
+	LOCK_SCOPE(&drain->lock);
+	sink_notice(&drain->sink, text);
+}
+
+void capture_gap(struct drain *drain, const char *text)
+{
+	LOCK_SCOPE(&drain->lock);
+	sink_gap(&drain->sink, text);
+}
+
+void capture_ask_snapshot(struct drain *drain, char *cause)
+{
+	LOCK_SCOPE(&drain->lock);
+	snapshots_ask(&drain->snapshots, cause);
+	drain_nudge(drain);
+}
+
+struct error *capture_add_process(struct drain *drain, struct pool_reader *pool, const struct trace_process *process,
+				  bool followed)
+{
+	LOCK_SCOPE(&drain->lock);
+	pool->code.trace_process = sink_add_process(&drain->sink, process);
+	VEC_PUSH(&drain->readers, pool);
+	struct kernel_source *kernel = drain->sink.kernel;
+	bool has_traced_parent = followed && pool->code.trace_process > 0;
+	return kernel ? kernel->watch(kernel, pool->pid, has_traced_parent) : NULL;
+}
+
+void capture_end_process(struct drain *drain, struct pool_reader *pool, enum end_reason reason)
+{
+	LOCK_SCOPE(&drain->lock);
+	drain_remove(drain, pool, reason);
+	struct kernel_source *kernel = drain->sink.kernel;
+	// After an exec, the same number belongs to its successor.
+	if (kernel && procfs_has_ended(pool->pid))
+		kernel->forget(kernel, pool->pid);
+}
+
+uint64_t capture_limit_pool(struct drain *drain, struct pool_reader *pool, uint64_t size)
+{
+	LOCK_SCOPE(&drain->lock);
+	return supply_limit(&pool->supply, size);
+}
+
+void capture_read_names(struct drain *drain, struct pool_reader *pool, pid_t tid)
+{
+	LOCK_SCOPE(&drain->lock);
+	pool_reader_read_names(pool, &drain->sink, tid);
+}
+
+void capture_describe_module(struct drain *drain, struct module_report *report)
+{
+	LOCK_SCOPE(&drain->lock);
+	dictionary_take_report(&drain->sink.dictionary, report);
+}
+
+void capture_set_code(struct drain *drain, struct pool_reader *pool, code_view_vec views, bool some_has_gone)
+{
+	LOCK_SCOPE(&drain->lock);
+	if (some_has_gone)
+		drain_round(drain);
+	code_views_replace(&pool->code, &drain->sink.dictionary, views);
+}
+
+void capture_add_guest(struct drain *drain, struct pool_reader *pool, uint32_t ticket,
+		       const struct trace_process *process)
+{
+	LOCK_SCOPE(&drain->lock);
+	struct guest guest = {
+		.ticket = ticket,
+		.pid = (pid_t)process->pid,
+		.trace_process = sink_add_process(&drain->sink, process),
+	};
+	VEC_PUSH(&pool->guests, guest);
+}
+
+pid_t capture_pid_of(struct drain *drain, struct pool_reader *pool, uint32_t ticket)
+{
+	// The owner's is fixed, and nearly every request is the owner's.
+	if (!ticket)
+		return pool->pid;
+	LOCK_SCOPE(&drain->lock);
+	return pool_reader_pid(pool, ticket);
+}
+
+static bool has_gone(const struct pool_reader *pool, const struct guest *guest)
+{
+	if (guest->gone || procfs_has_ended(guest->pid))
+		return true;
+	return guest->unwatched && syscall(SYS_kcmp, pool->pid, guest->pid, KCMP_VM, 0, 0) != 0;
+}
+
+bool capture_has_guest(struct drain *drain, struct pool_reader *pool)
+{
+	LOCK_SCOPE(&drain->lock);
+	VEC_EACH(guest, &pool->guests) {
+		guest->gone = has_gone(pool, guest);
+		if (!guest->gone)
+			return true;
+	}
+	return false;
+}
+
+void capture_begin_exec(struct drain *drain, struct pool_reader *pool, pid_t pid)
+{
+	bool is_guest = pid != pool->pid;
+	LOCK_SCOPE(&drain->lock);
+	pool_reader_read_names(pool, &drain->sink, is_guest ? pid : 0);
+	pool->is_execing = !is_guest;
+}
+
+void capture_end_exec(struct drain *drain, struct pool_reader *pool, pid_t pid, bool happened)
+{
+	LOCK_SCOPE(&drain->lock);
+	if (!happened) {
+		pool->is_execing = false;
+		return;
+	}
+	VEC_EACH(guest, &pool->guests)
+		guest->gone |= guest->pid == pid;
+	if (pid == pool->pid)
+		drain_remove(drain, pool, END_PROCESS);
+}
+
+void capture_lose_sight(struct drain *drain, struct pool_reader *pool, pid_t pid)
+{
+	LOCK_SCOPE(&drain->lock);
+	VEC_EACH(guest, &pool->guests)
+		guest->unwatched |= guest->pid == pid;
+}

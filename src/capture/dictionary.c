@@ -1,0 +1,171 @@
+#include "capture/dictionary.h"
+
+#include "base/demangle.h"
+#include "capture/hooks.h"
+#include <assert.h>
+
+void dictionary_deinit(struct dictionary *dictionary)
+{
+	VEC_EACH(module, &dictionary->modules) {
+		free((*module)->traits);
+		free((*module)->numbers);
+		free(*module);
+	}
+	VEC_FREE(&dictionary->modules);
+	VEC_FREE(&dictionary->first_ids);
+	VEC_FREE(&dictionary->functions);
+	map_deinit(&dictionary->text_by_hash);
+}
+
+static struct known_module *find_module(const struct dictionary *dictionary, const struct module_table *table)
+{
+	VEC_EACH(module, &dictionary->modules)
+		if ((*module)->table == table)
+			return *module;
+	return NULL;
+}
+
+struct known_module *dictionary_module(struct dictionary *dictionary, const struct module_table *table)
+{
+	struct known_module *module = find_module(dictionary, table);
+	assert(module);
+	return module;
+}
+
+static int compare_first_ids(const void *a, const void *b)
+{
+	return COMPARE(((const struct first_id *)a)->id, ((const struct first_id *)b)->id);
+}
+
+static void write_module(struct dictionary *dictionary, struct known_module *module)
+{
+	const struct module_table *table = module->table;
+	if (module->number != NO_INDEX)
+		return;
+	module->number = trace_write_module(dictionary->writer, table->path, table->build_id, table->has_runtime);
+	if (table->function_count)
+		VEC_PUSH(&dictionary->first_ids, (struct first_id){.id = table->first_id, .module = module});
+	VEC_SORT(&dictionary->first_ids, compare_first_ids);
+}
+
+void dictionary_take_report(struct dictionary *dictionary, struct module_report *report)
+{
+	struct known_module *module = find_module(dictionary, report->table);
+	if (!module) {
+		module = NEW(struct known_module);
+		*module = (struct known_module){.table = report->table, .number = NO_INDEX};
+		VEC_PUSH(&dictionary->modules, module);
+	}
+	free(module->traits);
+	module->traits = report->traits;
+	report->traits = NULL;
+
+	if (report->in_scope || report->table->has_runtime)
+		write_module(dictionary, module);
+	VEC_EACH(skipped, &report->skipped)
+		trace_write_skipped(dictionary->writer, module->number, skipped->address, skipped->symbol,
+				    skipped->reason);
+	if (report->selected != module->selected || report->traced != module->traced)
+		trace_write_module_counts(dictionary->writer, module->number, report->selected, report->traced);
+	module->selected = report->selected;
+	module->traced = report->traced;
+}
+
+static uint32_t add_function(struct dictionary *dictionary, const struct known_module *module, uint32_t index)
+{
+	const struct module_table *table = module->table;
+	AUTO(strings_deinit) string_vec names = {0};
+	table->lookups->names_of(table, index, &names);
+	bool is_root = module->traits[index] & TRAIT_ROOT;
+	bool is_traced = module->traits[index] & TRAIT_TRACED;
+	unsigned flags = (is_root ? FUNCTION_IS_ROOT : 0) | (is_traced ? FUNCTION_IS_TRACED : FUNCTION_IS_UNTRACED);
+	uint64_t address = table->lookups->address_of(table, index);
+	uint32_t number = trace_write_function(dictionary->writer, module->number, address, flags, &names);
+	assert(number == dictionary->functions.count);
+	FEATURES_WITH(i, capture, describe_function)
+		FEATURES[i]->capture->describe_function(dictionary->sink, table, index, number);
+
+	VEC_PUSH(&dictionary->functions, (struct known_function){.module = module, .index = index});
+	dictionary->outline->functions.count++;
+	if (is_root)
+		VEC_PUSH(&dictionary->outline->roots, number);
+	if (dictionary->watcher)
+		dictionary->watcher->introduce(dictionary->watcher, names.items[0], table->name);
+	return number;
+}
+
+uint32_t dictionary_function_in(struct dictionary *dictionary, struct known_module *module, uint32_t index)
+{
+	assert(index < module->table->function_count);
+	if (!module->numbers) {
+		write_module(dictionary, module);
+		module->numbers = NEW_ARRAY(uint32_t, module->table->function_count);
+	}
+	if (!module->numbers[index])
+		module->numbers[index] = add_function(dictionary, module, index) + 1;
+	return module->numbers[index] - 1;
+}
+
+uint32_t dictionary_function(struct dictionary *dictionary, uint32_t id)
+{
+	size_t before = COUNT_UP_TO(dictionary->first_ids.items, dictionary->first_ids.count, id, id);
+	if (!before)
+		return NO_INDEX;
+	struct known_module *module = dictionary->first_ids.items[before - 1].module;
+	uint32_t index = id - module->table->first_id;
+	return index < module->table->function_count ? dictionary_function_in(dictionary, module, index) : NO_INDEX;
+}
+
+char *dictionary_function_name(const struct dictionary *dictionary, uint32_t number)
+{
+	const struct known_function *function = &dictionary->functions.items[number];
+	const struct module_table *table = function->module->table;
+	AUTO(strings_deinit) string_vec names = {0};
+	table->lookups->names_of(table, function->index, &names);
+	return demangle_name(names.items[0]);
+}
+
+struct source_writer {
+	struct trace_writer *writer;
+	const struct known_module *module;
+};
+
+static void write_source(void *context, uint32_t index, const char *file, uint32_t line)
+{
+	const struct source_writer *to = context;
+	trace_write_source(to->writer, to->module->numbers[index] - 1, file, line);
+}
+
+static void write_module_sources(struct dictionary *dictionary, const struct known_module *module)
+{
+	AUTO_VEC index_vec indexes = {0};
+	for (size_t i = dictionary->sourced_functions; i < dictionary->functions.count; i++)
+		if (dictionary->functions.items[i].module == module)
+			VEC_PUSH(&indexes, dictionary->functions.items[i].index);
+	struct source_writer to = {.writer = dictionary->writer, .module = module};
+	if (indexes.count)
+		module->table->lookups->find_sources(module->table, &indexes, write_source, &to);
+}
+
+void dictionary_write_sources(struct dictionary *dictionary)
+{
+	VEC_EACH(first, &dictionary->first_ids)
+		if (first->module->numbers)
+			write_module_sources(dictionary, first->module);
+	dictionary->sourced_functions = dictionary->functions.count;
+}
+
+uint32_t dictionary_find_text(const struct dictionary *dictionary, const char *text)
+{
+	return map_get(&dictionary->text_by_hash, hash_string(text));
+}
+
+uint32_t dictionary_text(struct dictionary *dictionary, const char *text)
+{
+	uint32_t number = dictionary_find_text(dictionary, text);
+	if (number != NO_INDEX)
+		return number;
+	number = trace_write_text(dictionary->writer, text);
+	map_put(&dictionary->text_by_hash, hash_string(text), number);
+	return number;
+}

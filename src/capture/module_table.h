@@ -1,0 +1,58 @@
+// What the ids and addresses of one module's functions mean. Control makes the table, and nothing in it changes
+// afterwards, so the drain reads it without a lock.
+#pragma once
+
+#include "base/vec.h"
+
+struct module_table;
+
+// Takes a function's index in its module. `file` is good only during the call.
+typedef void source_callback(void *context, uint32_t index, const char *file, uint32_t line);
+
+// A module may have millions of functions and few of them run, so they are looked up as they are needed.
+struct module_lookups {
+	// The index of the function at an address in the file, or NO_INDEX.
+	uint32_t (*function_at)(const struct module_table *table, uint64_t address);
+	uint64_t (*address_of)(const struct module_table *table, uint32_t index);
+	// Its own symbol, or "".
+	const char *(*symbol_of)(const struct module_table *table, uint32_t index);
+	// Appends all its raw names, the one to show first.
+	void (*names_of)(const struct module_table *table, uint32_t index, string_vec *names);
+	// A longer call asks for a snapshot; or 0.
+	uint64_t (*trigger_ns_of)(const struct module_table *table, uint32_t index);
+	// Reports those of the functions whose source is known. This reads debug files.
+	void (*find_sources)(const struct module_table *table, const index_vec *indexes, source_callback *report,
+			     void *context);
+};
+
+struct module_table {
+	const struct module_lookups *lookups;
+	const char *path, *name, *build_id;
+	uint32_t first_id, function_count; // function n's events carry the id `first_id + n`
+	uint64_t code_start, code_end;
+	bool has_runtime; // that schedules tasks of its own
+	// Only for features, which read the parts that are fixed once the module has been planned.
+	struct binary *binary;
+	const struct plan *plan;
+};
+
+enum function_trait {
+	TRAIT_TRACED = 1,
+	TRAIT_ROOT = 2,
+	TRAIT_SHARES_EXITS = 4, // they end another function's calls too
+};
+
+struct skipped_function {
+	uint64_t address;
+	char *symbol;
+	const char *reason;
+};
+
+// What became of a module's functions. It comes with each load, since another process may need more of them.
+struct module_report {
+	const struct module_table *table;
+	uint8_t *traits; // for each function
+	bool in_scope;   // its functions could be selected
+	uint64_t selected, traced;
+	VEC(struct skipped_function) skipped; // that no earlier report had
+};

@@ -1,0 +1,34 @@
+// Writes what a flight recorder holds, when a trigger fires or when it is asked to.
+#pragma once
+
+#include "capture/sink.h"
+#include "capture/snapshot_queue.h"
+
+struct snapshots {
+	struct call_visitor visitor; // of the flight's preview
+	struct sink *sink;
+	const char *path; // their files are numbered beside it
+	snapshot_callback *report;
+	struct snapshot_queue queue;
+	uint32_t count;
+
+	char *cause;                               // why one is wanted, or NULL
+	uint64_t trigger_start_ns, trigger_end_ns; // of the call that is the cause; or 0
+
+	uint64_t shortest_trigger_ns;
+	uint64_t allowed_ns, refilled_ns; // when the next may be taken; how much of the allowance is used
+	uint64_t missed_triggers;
+};
+
+void snapshots_deinit(struct snapshots *snapshots);
+void snapshots_watch_triggers(struct snapshots *snapshots, uint64_t shortest_trigger_ns);
+
+// Takes over `cause`. The snapshot is taken when the limit on their rate allows.
+void snapshots_ask(struct snapshots *snapshots, char *cause);
+bool snapshots_are_due(const struct snapshots *snapshots);
+
+// These two need every event to have been read and flushed.
+// Takes the one that was asked for, and queues it for its file.
+void snapshots_take(struct snapshots *snapshots);
+// Appends all but the end record, whose figures it corrects.
+void snapshots_write(struct sink *sink, struct trace_writer *writer, const char *cause, struct trace_end *end);

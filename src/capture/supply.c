@@ -1,0 +1,116 @@
+#include "capture/supply.h"
+
+#include "base/parallel.h"
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum {
+	FIRST_BLOCKS = 4,
+	FIRST_BLOCKS_NO_WAIT = 64,
+	BACKLOG_BLOCKS = 512,       // 32 MiB: how far threads may run ahead of the recorder
+	BUDGET_BACKLOG_BLOCKS = 24, // all that it runs ahead is at a cost that a decision would have spared it
+	ROUNDS_OF_ROOM = 8,
+	GROWTH_STEP = 64,
+	STARVED_ROUNDS = 50,
+};
+
+static struct pool_control *control_of(const struct supply *supply)
+{
+	return (struct pool_control *)supply->memory;
+}
+
+void supply_release(struct supply *supply, uint32_t index)
+{
+	supply->lent[index] = true;
+	supply->free_count++;
+	// Release: the agent's try_take_block() acquires the bit, so our reads come before its writes.
+	atomic_fetch_or_explicit(&control_of(supply)->free[index / 64], UINT64_C(1) << index % 64,
+				 memory_order_release);
+}
+
+// Memory is claimed here, where running out is an error code. In the program it would be SIGBUS.
+static bool grow(struct supply *supply, uint32_t count)
+{
+	enum {
+		POPULATE_WRITE = 23
+	}; // MADV_POPULATE_WRITE, which spares the program from zeroing the pages
+	count = MIN(count, supply->capacity - supply->allocated);
+	size_t size = (size_t)count * BLOCK_SIZE;
+	if (!count || fallocate(supply->fd, 0, (off_t)supply->allocated * BLOCK_SIZE, (off_t)size))
+		return false;
+	madvise(supply_block(supply, supply->allocated), size, POPULATE_WRITE);
+	while (count--)
+		supply_release(supply, supply->allocated++);
+	return true;
+}
+
+struct error *supply_init(struct supply *supply, int fd, uint64_t size, bool may_wait)
+{
+	void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_NORESERVE, fd, 0);
+	if (memory == MAP_FAILED) {
+		struct error *error = error_from_errno("cannot map shared memory for events");
+		close(fd);
+		return error;
+	}
+	// The first block is the control block.
+	*supply = (struct supply){
+		.fd = fd,
+		.memory = memory,
+		.capacity = (uint32_t)(size / BLOCK_SIZE),
+		.allocated = 1,
+		.may_wait = may_wait,
+	};
+	grow(supply, may_wait ? FIRST_BLOCKS : FIRST_BLOCKS_NO_WAIT);
+	return NULL;
+}
+
+void supply_deinit(struct supply *supply)
+{
+	munmap(supply->memory, (size_t)supply->capacity * BLOCK_SIZE);
+	close(supply->fd);
+}
+
+bool supply_note_taken(struct supply *supply, uint32_t index)
+{
+	if (index >= supply->allocated || !supply->lent[index])
+		return false;
+	supply->lent[index] = false;
+	supply->free_count--;
+	supply->newly_taken++;
+	return true;
+}
+
+void supply_refill(struct supply *supply, size_t emptied, size_t held, bool has_budget)
+{
+	struct pool_control *control = control_of(supply);
+	bool hungry = atomic_exchange(&control->hungry, 0);
+	supply->starved_rounds = emptied ? 0 : supply->starved_rounds + hungry;
+	bool is_starved = supply->starved_rounds > STARVED_ROUNDS;
+
+	// A program that waits gets room for several rounds at its present pace. One that cannot wait gets it all.
+	size_t backlog = has_budget && supply->may_wait ? BUDGET_BACKLOG_BLOCKS : BACKLOG_BLOCKS;
+	size_t at_its_pace = ROUNDS_OF_ROOM * MAX(emptied, supply->newly_taken) + (hungry ? supply->allocated : 2);
+	size_t wanted = supply->may_wait ? MIN(at_its_pace, backlog) : backlog;
+	supply->newly_taken = 0;
+
+	bool has_room = supply->allocated < held + supply->retained + backlog;
+	bool grown = false;
+	if ((supply->free_count < wanted && has_room) || is_starved) {
+		size_t lacking = MAX(wanted, supply->free_count + 1) - supply->free_count;
+		grown = grow(supply, (uint32_t)MIN(lacking, GROWTH_STEP));
+	}
+	if (emptied || grown || hungry) {
+		atomic_store(&control->exhausted, !emptied && !grown && is_starved);
+		atomic_fetch_add(&control->supply, 1);
+		futex_wake_all(&control->supply);
+	}
+}
+
+uint64_t supply_limit(struct supply *supply, uint64_t size)
+{
+	uint32_t capacity = (uint32_t)MIN(MAX(size / BLOCK_SIZE, supply->allocated), supply->capacity);
+	munmap(supply_block(supply, capacity), (size_t)(supply->capacity - capacity) * BLOCK_SIZE);
+	supply->capacity = capacity;
+	return (uint64_t)capacity * BLOCK_SIZE;
+}

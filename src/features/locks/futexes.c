@@ -1,0 +1,92 @@
+#include "features/locks/futexes.h"
+
+#include "features/locks/calls.h"
+
+enum {
+	// No lock of a C library is larger, so its futexes lie within this many bytes of its address.
+	LARGEST_LOCK = 56,
+	TELLING_FRAMES = 8,
+	// A mutex's futex is its first word in glibc, and its second in musl.
+	MUTEX_FUTEX_REACH = 8,
+};
+
+bool callers_mention(struct callers callers, const char *const *words)
+{
+	for (size_t i = 0; i < MIN(callers.count, TELLING_FRAMES); i++) {
+		const char *name = code_views_caller_name(callers.code, callers.pcs[i]);
+		for (const char *const *word = words; *word; word++)
+			if (strstr(name, *word))
+				return true;
+	}
+	return false;
+}
+
+// Only the functions that wait on it can tell what a bare futex is. The first of these that fits holds.
+static const struct {
+	enum lock_kind kind;
+	const char *words[7];
+} FUTEX_USERS[] = {
+	{LOCK_LIBC, {"__lll_lock_wait_private", "__lll_lock_wake_private"}},
+	{LOCK_FUTEX, {"runtime.lock2", "runtime.unlock2"}},
+	{LOCK_JOIN, {"pthread_join", "pthread_clockjoin", "pthread_timedjoin"}},
+	{LOCK_BARRIER, {"pthread_barrier_wait"}},
+	{LOCK_CONDITION, {"Condvar", "condvar", "pthread_cond_"}},
+	{LOCK_IDLE, {"runtime.futex", "Parker", "thread4park", "thread_parking", "__atomic_futex_unsigned", "gomp_"}},
+};
+
+static enum lock_kind kind_of_futex(struct callers callers)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(FUTEX_USERS); i++)
+		if (callers_mention(callers, FUTEX_USERS[i].words))
+			return FUTEX_USERS[i].kind;
+	return LOCK_FUTEX;
+}
+
+static bool call_owns_futex(const struct lock_call *call, uint64_t address, struct callers callers)
+{
+	if (call->kind == LOCK_JOIN)
+		return !CALLERS_MENTION(callers, "__lll_lock_w");
+	bool in_lock = call->kind != ALLOCATION && address - call->address < LARGEST_LOCK;
+	bool in_frame = call->sp - (uint32_t)address < LARGEST_WAITER_FRAME;
+	return in_lock || ((call->kind == LOCK_CONDITION || call->kind == LOCK_BARRIER) && in_frame);
+}
+
+uint32_t futex_waited_for(const struct transcriber *at, uint64_t address, struct callers callers)
+{
+	const struct lock_call *call = innermost_call(lock_thread_of(at));
+	if (call && call->mutex && address - call->mutex < MUTEX_FUTEX_REACH)
+		return locks_obtain(at, call->mutex, LOCK_MUTEX, callers.stack);
+	if (call && call_owns_futex(call, address, callers)) {
+		uint64_t own = call->kind == LOCK_JOIN ? address : call->address;
+		uint32_t lock = locks_obtain(at, own, call->kind, callers.stack);
+		// Whoever wakes it names only the futex.
+		locks_note_futex(at, address, lock);
+		return lock;
+	}
+	uint32_t lock = locks_find(at, address);
+	return lock != NO_INDEX ? lock : locks_obtain(at, address, kind_of_futex(callers), callers.stack);
+}
+
+// The waker's events may be read before those of the thread that it wakes.
+static uint32_t lock_of_wake(const struct transcriber *at, uint64_t address, struct callers callers)
+{
+	const struct lock_thread *thread = lock_thread_of(at);
+	uint32_t lock = locks_find(at, address);
+	if (lock == NO_INDEX)
+		lock = locks_find_futex(at, address);
+	if (lock == NO_INDEX && address - thread->last_unlocked < LARGEST_LOCK &&
+	    CALLERS_MENTION(callers, "pthread_rwlock_", "sem_post"))
+		return locks_obtain(at, thread->last_unlocked,
+				    CALLERS_MENTION(callers, "sem_post") ? LOCK_SEMAPHORE : LOCK_RWLOCK, callers.stack);
+	if (lock == NO_INDEX && address - thread->last_unlocked < MUTEX_FUTEX_REACH)
+		lock = locks_find(at, thread->last_unlocked);
+	if (lock != NO_INDEX || CALLERS_MENTION(callers, "pthread_", "sem_post"))
+		return lock;
+	return locks_obtain(at, address, kind_of_futex(callers), callers.stack);
+}
+
+void futex_translate_wake(const struct transcriber *at, uint64_t address, struct callers callers,
+			  struct point_event *event)
+{
+	lock_step(event, LOCK_WAKES, lock_of_wake(at, address, callers), callers.stack);
+}

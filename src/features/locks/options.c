@@ -1,0 +1,31 @@
+#include "features/locks/options.h"
+
+#include "features/locks/settings.h"
+
+static void add_options(struct record_options *options, option_vec *specs)
+{
+	VEC_PUSH(specs, (struct option_spec){
+				.name = "locks",
+				.help = "Record locks and futexes; implies --sched",
+				.parse = option_flag,
+				.target = &lock_settings(&options->selection)->enabled,
+			});
+}
+
+static const char *reader(const struct record_options *options)
+{
+	return lock_settings(&options->selection)->enabled ? "locks" : NULL;
+}
+
+const struct recording_hooks locks_recording_hooks = {
+	.add_options = add_options,
+	.reader = reader,
+};
+
+static void add_needs(const struct selection *selection, struct recording_needs *needs)
+{
+	if (lock_settings(selection)->enabled)
+		needs->recorded |= RECORDED_LOCKS;
+}
+
+const struct control_hooks locks_control_hooks = {.add_needs = add_needs};

@@ -1,0 +1,168 @@
+#include "features/sched/capture.h"
+
+#include "features/sched/off_cpu.h"
+#include "features/sched/syscalls.h"
+#include "features/table.h"
+
+enum {
+	// Threads that come and go may each have a name of their own, and a flight recorder keeps every text.
+	MAX_FLIGHT_TEXTS = 1 << 14
+};
+
+static struct off_cpu *off_cpu_of(struct sink *sink)
+{
+	return FEATURE_STATE(sink, FEATURE_SCHED, off_cpu);
+}
+
+// Or NULL.
+static struct off_cpu_thread *switches_of(const struct transcriber *at)
+{
+	return off_cpu_thread(off_cpu_of(at->sink), at->thread->tid);
+}
+
+static void poll_kernel(struct sink *sink)
+{
+	struct off_cpu *off_cpu = off_cpu_of(sink);
+	off_cpu->source = sink->kernel;
+	sink->tallies.lost_events += off_cpu_poll(off_cpu, sink->clock.origin.ns, sink->clock.latest.ns);
+}
+
+// The trace's number for the text, or NO_INDEX.
+static uint32_t waker_name_of(struct sink *sink, const struct off_cpu_span *span)
+{
+	struct dictionary *dictionary = &sink->dictionary;
+	if (!span->has_waker || !span->waker_tid)
+		return NO_INDEX;
+	bool is_full = sink->flight && dictionary->text_by_hash.count >= MAX_FLIGHT_TEXTS;
+	return is_full ? dictionary_find_text(dictionary, span->waker_name)
+		       : dictionary_text(dictionary, span->waker_name);
+}
+
+static void describe_span(struct sink *sink, const struct off_cpu_span *span, struct point_event *event)
+{
+	uint64_t queued_ns = span->in_ns - MIN(span->woken_ns, span->in_ns);
+	event->kind = EVENT_OFF_CPU;
+	event->detail = (span->preempted ? OFF_CPU_PREEMPTED : 0) | (span->in_fault ? OFF_CPU_FAULT : 0);
+	event->more = &sink->more;
+	sink->more.count = 0;
+	bytes_uleb(&sink->more, span->woken_ns ? queued_ns + 1 : 0);
+	bytes_uleb(&sink->more, span->has_waker ? span->waker_tid + 1 : 0);
+	bytes_uleb(&sink->more, waker_name_of(sink, span) + 1);
+}
+
+// Its end may be put a little earlier, since the thread's next event is by another clock.
+static void add_span(const struct transcriber *at, const struct off_cpu_span *span, uint64_t end_ns)
+{
+	struct thread_transcript *thread = at->thread;
+	bool is_wanted = at->sink->outline.start.features & RECORDED_SCHED;
+	if (!is_wanted || !thread->first_ns || thread->ended || span->out_ns < thread->first_ns)
+		return;
+	if (span->by_weft && !span->preempted)
+		syscalls_discount_sleep(at);
+	// Only the system call's end will tell whether the thread was asleep anyway.
+	if (!at->sink->kernel && syscalls_are_open(at))
+		return;
+
+	struct point_event restart = {.sp = thread->sp};
+	if (!span->by_weft && !span->preempted && syscalls_restart(at, &restart))
+		transcript_add_alone(at, &restart, span->out_ns);
+	struct point_event event = {.kind = EVENT_STALL, .sp = thread->sp, .value = span->in_ns - span->out_ns};
+	if (!span->by_weft)
+		describe_span(at->sink, span, &event);
+	transcript_add_alone(at, &event, MIN(span->in_ns, end_ns));
+}
+
+// The first slot with a time after the span's middle, or `count`.
+static size_t find_next_event(const struct clock *clock, const struct off_cpu_span *span,
+			      const volatile struct slot *slots, size_t count)
+{
+	size_t low = 0, high = count, found = count;
+	while (low < high) {
+		size_t middle = (low + high) / 2;
+		size_t at = slots_next_timed(slots, middle, high);
+		if (at < high && clock_time_ns(clock, slots[at].ticks) <= off_cpu_middle_ns(span)) {
+			low = at + 1;
+		} else {
+			found = at < high ? at : found;
+			high = middle;
+		}
+	}
+	return found;
+}
+
+// An event of the thread's own proves that it has run again.
+static void end_unannounced_sleep(const struct clock *clock, struct off_cpu_thread *switches,
+				  const volatile struct slot *slots, size_t count)
+{
+	struct off_cpu_span woken;
+	if (!off_cpu_peek_woken(switches, &woken))
+		return;
+	size_t next = find_next_event(clock, &woken, slots, count);
+	if (next < count)
+		off_cpu_end_woken(switches, clock_time_ns(clock, slots[next].ticks));
+}
+
+static size_t find_next(const struct transcriber *at, const volatile struct slot *slots, size_t count)
+{
+	struct off_cpu_thread *switches = switches_of(at);
+	if (!switches)
+		return count;
+	end_unannounced_sleep(&at->sink->clock, switches, slots, count);
+	const struct off_cpu_span *span = off_cpu_peek(switches);
+	return span ? find_next_event(&at->sink->clock, span, slots, count) : count;
+}
+
+static void add_next(const struct transcriber *at, const volatile struct slot *later)
+{
+	const struct clock *clock = &at->sink->clock;
+	uint64_t later_ns = clock_time_ns(clock, later->ticks);
+	struct off_cpu_span span;
+	off_cpu_take(switches_of(at), later_ns, true, &span);
+	// A wait for weft is already taken out.
+	bool is_in_stall = later->word == WORD(WORD_NOTE, NOTE_STALL) &&
+			   clock_duration_ns(clock, at->thread->values[0]) >= later_ns - off_cpu_middle_ns(&span);
+	if (!is_in_stall)
+		add_span(at, &span, later_ns);
+}
+
+static void catch_up(const struct transcriber *at, uint64_t until_ns)
+{
+	struct off_cpu_thread *switches = switches_of(at);
+	struct off_cpu_span span;
+	while (off_cpu_peek(switches) && off_cpu_peek(switches)->in_ns <= until_ns &&
+	       off_cpu_take(switches, until_ns, false, &span))
+		add_span(at, &span, until_ns);
+	struct off_cpu *off_cpu = off_cpu_of(at->sink);
+	off_cpu->written_ns = MAX(off_cpu->written_ns, until_ns);
+}
+
+// A thread that is asleep when the recording ends has been so until then.
+static void end_thread(const struct transcriber *at)
+{
+	struct off_cpu_thread *switches = switches_of(at);
+	if (!switches)
+		return;
+	if (syscalls_are_open(at))
+		off_cpu_close(switches, clock_latest_ns(&at->sink->clock));
+	struct off_cpu_span span;
+	while (off_cpu_peek(switches) && off_cpu_take(switches, UINT64_MAX, true, &span))
+		add_span(at, &span, UINT64_MAX);
+	// Its number may be another thread's next.
+	switches->open = (struct off_cpu_span){0};
+	switches->seized = false;
+}
+
+static void deinit_sink(void *state)
+{
+	off_cpu_deinit(state);
+}
+
+const struct capture_hooks sched_capture_hooks = {
+	.translate = syscalls_translate,
+	.poll = poll_kernel,
+	.find_next = find_next,
+	.add_next = add_next,
+	.catch_up = catch_up,
+	.end_thread = end_thread,
+	.deinit_sink = deinit_sink,
+};

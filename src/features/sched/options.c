@@ -1,0 +1,49 @@
+#include "features/sched/options.h"
+
+#include "features/locks/settings.h"
+#include "features/sched/settings.h"
+
+static void add_options(struct record_options *options, option_vec *specs)
+{
+	VEC_PUSH(specs, (struct option_spec){
+				.name = "sched",
+				.help = "Record time off the CPU, and system calls that sleep",
+				.parse = option_flag,
+				.target = &sched_settings(&options->selection)->enabled,
+			});
+	VEC_PUSH(specs, (struct option_spec){
+				.name = "kernel",
+				.argument = "SOURCE",
+				.help = "Where switches come from, if not the best that is allowed",
+				.target = &options->kernel,
+				.choices = KERNEL_NAMES,
+			});
+}
+
+static void settle(const struct command *command, struct record_options *options)
+{
+	(void)command;
+	bool is_implied = lock_settings(&options->selection)->enabled || options->kernel > KERNEL_NONE;
+	sched_settings(&options->selection)->enabled |= is_implied;
+}
+
+static const char *reader(const struct record_options *options)
+{
+	return sched_settings(&options->selection)->enabled ? "sched" : NULL;
+}
+
+const struct recording_hooks sched_recording_hooks = {
+	.add_options = add_options,
+	.settle = settle,
+	.reader = reader,
+};
+
+static void add_needs(const struct selection *selection, struct recording_needs *needs)
+{
+	if (!sched_settings(selection)->enabled)
+		return;
+	needs->recorded |= RECORDED_SCHED;
+	needs->stacks = needs->switches = needs->counts_sleeps = true;
+}
+
+const struct control_hooks sched_control_hooks = {.add_needs = add_needs};

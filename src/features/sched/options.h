@@ -1,0 +1,8 @@
+// --sched, and what it means for a recording.
+#pragma once
+
+#include "cli/recording_hooks.h"
+#include "control/hooks.h"
+
+extern const struct recording_hooks sched_recording_hooks;
+extern const struct control_hooks sched_control_hooks;
