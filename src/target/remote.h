@@ -36,5 +36,5 @@ struct error *caller_run(struct caller *caller, const char *name, long number, c
 
 #define REMOTE_CALL(caller, result, name, ...)                                                                         \
 	caller_run(caller, #name, SYS_##name, (const uint64_t[6]){__VA_ARGS__}, result)
-// A static probe's count of tracers. It never wraps.
+// A count that the program keeps of its tracers. It never wraps.
 struct error *remote_adjust_semaphore(const struct remote *remote, uint64_t address, int change);

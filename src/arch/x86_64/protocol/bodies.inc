@@ -36,7 +36,7 @@
 	mov %rdx, %gs:PROBE_RESUME
 .endm
 
-.macro mark_depth value
+.macro flag_depth value
 	movzwl %sp, %ecx
 	movb $\value, %gs:PROBE_TAIL_FLAGS(%rcx)
 .endm
@@ -250,7 +250,7 @@
 	stay_unmuted
 	.endif
 	unless_muted \gated, jmp *%gs:PROBE_RESUME
-	mark_depth 1
+	flag_depth 1
 	need_slot 1f
 	lea SLOT_SIZE(%rax), %rax
 	movzwl %ax, %ecx
@@ -308,7 +308,7 @@
 \area\()_valued_limit:
 .endm
 
-.macro marks area, body
+.macro offsets area, body
 	.long \area\()_\body - \area, \area\()_\body\()_spilled - \area
 	.long \area\()_\body\()_committed - \area, \area\()_\body\()_end - \area
 	.long \area\()_\body\()_limit - \area
@@ -320,23 +320,23 @@
 \area:
 	// struct stub_area_header
 	.long 0, 0, \area\()_bare_return - \area, \area\()_end - \area
-	marks \area, event
-	marks \area, called
-	marks \area, root
-	marks \area, tally
-	marks \area, tail
-	marks \area, value
-	marks \area, switch
-	marks \area, suspend
-	marks \area, reload
-	marks \area, point
-	marks \area, single
-	marks \area, valued
-	marks \area, lock
-	marks \area, syscall
-	marks \area, service
-	marks \area, return
-	marks \area, silent
+	offsets \area, event
+	offsets \area, called
+	offsets \area, root
+	offsets \area, tally
+	offsets \area, tail
+	offsets \area, value
+	offsets \area, switch
+	offsets \area, suspend
+	offsets \area, reload
+	offsets \area, point
+	offsets \area, single
+	offsets \area, valued
+	offsets \area, lock
+	offsets \area, syscall
+	offsets \area, service
+	offsets \area, return
+	offsets \area, silent
 
 	// Indexed by the low byte of a system call's number: whether the agent may want to see it.
 	.balign 64
@@ -362,7 +362,7 @@
 \area\()_tail_spilled:
 	find_continuation \area
 	unless_muted \gated, jmp *%gs:PROBE_RESUME
-	mark_depth 1
+	flag_depth 1
 	need_slot \area\()_tail_end
 	finish_thunk \fenced, \area\()_tail_committed
 \area\()_tail_end:
@@ -531,7 +531,7 @@
 
 	.balign 64
 \area\()_silent:
-	// Nearly always there is no mark, and then the function's result never goes through memory.
+	// Nearly always the flag is not set, and then the function's result never goes through memory.
 	mov %rcx, %gs:PROBE_RCX
 	movzwl %sp, %ecx
 	movzbl %gs:PROBE_TAIL_FLAGS(%rcx), %ecx
@@ -545,7 +545,7 @@
 	unless_muted \gated, ret
 	need_slot \area\()_silent_end, \gated
 	finish_return \fenced, \area\()_silent_committed
-	mark_depth 0
+	flag_depth 0
 	mute_after_root \gated, ret
 	reload
 	ret

@@ -79,12 +79,12 @@ snippet claim_release
 	cmp %rax, (%rcx)
 	jne 1f
 	lock cmpxchg %rdx, (%rcx)
-1:	mark_depth 0
+1:	flag_depth 0
 	mov %gs:PROBE_RCX, %rcx
 	mov %gs:PROBE_RDX, %rdx
 9:
 
-// Leaves rcx zero unless the frame may have been claimed, or a tail call has marked it. The flags stay.
+// Leaves rcx zero unless the frame may have been claimed, or a tail call has flagged it. The flags stay.
 snippet claim_peek
 	find_claim
 	mov (%rax,%rcx,8), %rcx
