@@ -10,6 +10,12 @@
 #include "kernel/scheduler.h"
 #include "trace/encoder.h"
 
+// Hears of each sample as it is written. `functions` are the trace's numbers or NO_INDEX, innermost first.
+struct sample_listener {
+	void (*hear)(struct sample_listener *listener, const uint32_t *functions, size_t count, uint64_t ns,
+		     unsigned flags);
+};
+
 struct sink {
 	struct trace_writer *writer;
 	struct encoder encoder;
@@ -30,6 +36,7 @@ struct sink {
 
 	// Each of these may be NULL.
 	struct kernel_source *kernel;
+	struct sample_listener *sample_listener;
 	struct watcher *watcher;
 	struct elider *elider;
 	struct flight *flight;

@@ -21,6 +21,7 @@ void selection_deinit(struct selection *selection)
 	patterns_deinit(&selection->never);
 	patterns_deinit(&selection->modules);
 	patterns_deinit(&selection->roots);
+	patterns_deinit(&selection->kept);
 	VEC_EACH(trigger, &selection->triggers) {
 		patterns_deinit(&trigger->glob);
 		free(trigger->text);

@@ -15,6 +15,7 @@ typedef VEC(struct trigger) trigger_vec;
 struct selection {
 	pattern_vec only, never, modules; // -F, -N and -L
 	pattern_vec roots;                // --under
+	pattern_vec kept;                 // --keep
 	trigger_vec triggers;
 	bool whole;                   // runtimes too
 	uint8_t purpose;              // enum plan_purpose

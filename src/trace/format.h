@@ -51,6 +51,8 @@ enum record_type {
 	RECORD_FRAME = 14,
 	RECORD_DEMOTION = 17,
 	RECORD_WINDOW = 18,
+	RECORD_ESTIMATE = 22,
+	RECORD_UNPATCHED_MODULE = 23,
 };
 
 enum process_origin {
@@ -121,6 +123,9 @@ enum event_kind {
 	// These three have so many captured words. Those follow, and then what was read through them.
 	EVENT_ENTER_WITH = 70,
 	EVENT_EXIT_WITH = 71,
+	// The thread was on the CPU, and this stands for so many nanoseconds of that. The detail is sample flags. Then
+	// its stack: a frame plus one, or 0. No probe ran for it.
+	EVENT_SAMPLE = 73,
 };
 
 #define FIRST_EVENT_WITH_VALUE 16
@@ -176,6 +181,21 @@ enum kernel_kind {
 	KERNEL_KIND_COUNT,
 };
 
+enum sample_flag {
+	SAMPLE_IN_WEFT = 1,   // in a stub or the agent, so the time is weft's and not its stack's
+	SAMPLE_IN_KERNEL = 2, // its innermost frames are the kernel's, as far as those are known
+	SAMPLE_WHOLE = 4,     // the stack reaches the thread's first function
+	SAMPLE_LATE = 8,      // it comes after later events of its thread, so the calls that are open say nothing of it
+};
+
+enum sample_source {
+	SAMPLED_NOT = 0,
+	SAMPLED_BY_PERF = 1,
+	SAMPLED_BY_PERF_USER = 2, // time in the kernel is not seen, here and in the next
+	SAMPLED_BY_PTRACE = 3,
+	SAMPLE_SOURCE_COUNT,
+};
+
 enum trace_feature {
 	RECORDED_SCHED = 2,
 	RECORDED_COUNTS = 8,
@@ -201,6 +221,7 @@ struct trace_start {
 	uint64_t probe_cost_ps, probe_error_ps; // for each event
 	const char *version, *host, *command;
 	uint64_t features, kernel, min_duration_ns;
+	uint64_t sample_source, sample_hz;
 	const char *architecture; // for readers: the writer always gives its own
 };
 
@@ -232,7 +253,14 @@ enum demotion {
 	DEMOTED_TO_UNPATCHED = 2,
 };
 
+// With DEMOTED_NOT, the function is timed again from then on.
 struct trace_demotion {
 	uint64_t time_ns;
 	uint32_t process, function, to;
+};
+
+// How often a function was called in the whole recording, in all processes, where it was not always counted.
+struct trace_estimate {
+	uint32_t function;
+	uint64_t calls, error;
 };

@@ -3,7 +3,7 @@
 
 #include "trace/trace.h"
 
-#define MAX_RECORD_NUMBERS 10
+#define MAX_RECORD_NUMBERS 16
 
 // Nothing in it has been checked. Its strings last as long as the trace.
 struct record {

@@ -22,6 +22,8 @@ static bool read_start(struct trace *trace, const struct record *record)
 		.features = n[6],
 		.kernel = n[7] < KERNEL_KIND_COUNT ? n[7] : KERNEL_NONE,
 		.min_duration_ns = n[8],
+		.sample_source = n[9] < SAMPLE_SOURCE_COUNT ? n[9] : SAMPLED_BY_PERF,
+		.sample_hz = n[10],
 		.version = record_string(record, 0),
 		.host = record_string(record, 1),
 		.command = record_string(record, 2),

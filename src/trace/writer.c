@@ -265,7 +265,7 @@ void trace_write_start(struct trace_writer *writer, const struct trace_start *st
 	trace_write_record(writer, RECORD_START,
 			   RECORD_NUMBERS(start->wall_ns, start->clock, start->precise, start->attached,
 					  start->probe_cost_ps, start->probe_error_ps, start->features, start->kernel,
-					  start->min_duration_ns),
+					  start->min_duration_ns, start->sample_source, start->sample_hz),
 			   RECORD_STRINGS(start->version, start->host, start->command, MACHINE_NAME));
 }
 
@@ -358,6 +358,17 @@ void trace_write_demotion(struct trace_writer *writer, const struct trace_demoti
 	trace_write_record(writer, RECORD_DEMOTION,
 			   RECORD_NUMBERS(demotion->time_ns, demotion->process, demotion->function, demotion->to),
 			   NO_FIELDS);
+}
+
+void trace_write_estimate(struct trace_writer *writer, const struct trace_estimate *estimate)
+{
+	trace_write_record(writer, RECORD_ESTIMATE,
+			   RECORD_NUMBERS(estimate->function, estimate->calls, estimate->error), NO_FIELDS);
+}
+
+void trace_write_unpatched_module(struct trace_writer *writer, uint32_t module)
+{
+	trace_write_record(writer, RECORD_UNPATCHED_MODULE, RECORD_NUMBERS(module), NO_FIELDS);
 }
 
 void trace_write_window(struct trace_writer *writer, uint64_t from_ns, const char *cause)

@@ -53,6 +53,10 @@ void trace_write_notice(struct trace_writer *writer, const char *text);
 // A notice that names something that ran unseen.
 void trace_write_gap(struct trace_writer *writer, const char *text);
 void trace_write_demotion(struct trace_writer *writer, const struct trace_demotion *demotion);
+// A later one replaces an earlier.
+void trace_write_estimate(struct trace_writer *writer, const struct trace_estimate *estimate);
+// Some process ran its code without probes, so none of its functions' counts is whole.
+void trace_write_unpatched_module(struct trace_writer *writer, uint32_t module);
 void trace_write_window(struct trace_writer *writer, uint64_t from_ns, const char *cause);
 // `starts` may be NULL.
 void trace_write_checkpoint(struct trace_writer *writer, uint64_t time_ns, const byte_vec *state,
