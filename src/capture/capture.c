@@ -160,6 +160,13 @@ void capture_describe_module(struct drain *drain, struct module_report *report)
 	dictionary_take_report(&drain->sink.dictionary, report);
 }
 
+void capture_note_unpatched(struct drain *drain, const struct module_table *table)
+{
+	LOCK_SCOPE(&drain->lock);
+	struct dictionary *dictionary = &drain->sink.dictionary;
+	dictionary_note_unpatched(dictionary, dictionary_module(dictionary, table));
+}
+
 void capture_set_code(struct drain *drain, struct pool_reader *pool, code_view_vec views, bool some_has_gone)
 {
 	LOCK_SCOPE(&drain->lock);

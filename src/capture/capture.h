@@ -53,6 +53,8 @@ void capture_read_names(struct drain *drain, struct pool_reader *pool, pid_t tid
 
 // Before any of a module's probes runs. Takes over the report's traits.
 void capture_describe_module(struct drain *drain, struct module_report *report);
+// Some process runs the module's code without probes. The module needs no report.
+void capture_note_unpatched(struct drain *drain, const struct module_table *table);
 // Takes over the views. If some code has gone, the events that may refer to its addresses are read first.
 void capture_set_code(struct drain *drain, struct pool_reader *pool, code_view_vec views, bool some_has_gone);
 

@@ -17,18 +17,14 @@ void dictionary_deinit(struct dictionary *dictionary)
 	map_deinit(&dictionary->text_by_hash);
 }
 
-static struct known_module *find_module(const struct dictionary *dictionary, const struct module_table *table)
+struct known_module *dictionary_module(struct dictionary *dictionary, const struct module_table *table)
 {
 	VEC_EACH(module, &dictionary->modules)
 		if ((*module)->table == table)
 			return *module;
-	return NULL;
-}
-
-struct known_module *dictionary_module(struct dictionary *dictionary, const struct module_table *table)
-{
-	struct known_module *module = find_module(dictionary, table);
-	assert(module);
+	struct known_module *module = NEW(struct known_module);
+	*module = (struct known_module){.table = table, .number = NO_INDEX};
+	VEC_PUSH(&dictionary->modules, module);
 	return module;
 }
 
@@ -50,12 +46,7 @@ static void write_module(struct dictionary *dictionary, struct known_module *mod
 
 void dictionary_take_report(struct dictionary *dictionary, struct module_report *report)
 {
-	struct known_module *module = find_module(dictionary, report->table);
-	if (!module) {
-		module = NEW(struct known_module);
-		*module = (struct known_module){.table = report->table, .number = NO_INDEX};
-		VEC_PUSH(&dictionary->modules, module);
-	}
+	struct known_module *module = dictionary_module(dictionary, report->table);
 	free(module->traits);
 	module->traits = report->traits;
 	report->traits = NULL;
@@ -71,13 +62,22 @@ void dictionary_take_report(struct dictionary *dictionary, struct module_report 
 	module->traced = report->traced;
 }
 
+void dictionary_note_unpatched(struct dictionary *dictionary, struct known_module *module)
+{
+	if (module->ran_unpatched)
+		return;
+	module->ran_unpatched = true;
+	write_module(dictionary, module);
+	trace_write_unpatched_module(dictionary->writer, module->number);
+}
+
 static uint32_t add_function(struct dictionary *dictionary, const struct known_module *module, uint32_t index)
 {
 	const struct module_table *table = module->table;
 	AUTO(strings_deinit) string_vec names = {0};
 	table->lookups->names_of(table, index, &names);
-	bool is_root = module->traits[index] & TRAIT_ROOT;
-	bool is_traced = module->traits[index] & TRAIT_TRACED;
+	bool is_root = known_module_traits(module, index) & TRAIT_ROOT;
+	bool is_traced = known_module_traits(module, index) & TRAIT_TRACED;
 	unsigned flags = (is_root ? FUNCTION_IS_ROOT : 0) | (is_traced ? FUNCTION_IS_TRACED : FUNCTION_IS_UNTRACED);
 	uint64_t address = table->lookups->address_of(table, index);
 	uint32_t number = trace_write_function(dictionary->writer, module->number, address, flags, &names);

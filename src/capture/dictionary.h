@@ -8,11 +8,17 @@
 
 struct known_module {
 	const struct module_table *table;
-	uint8_t *traits;   // for each function, as of the latest report
+	uint8_t *traits;   // for each function, as of the latest report; or NULL before the first
 	uint32_t number;   // the trace's, or NO_INDEX until it has a record
 	uint32_t *numbers; // for each function, the trace's number plus one, or 0
 	uint64_t selected, traced;
+	bool ran_unpatched;
 };
+
+static inline uint8_t known_module_traits(const struct known_module *module, uint32_t index)
+{
+	return module->traits ? module->traits[index] : 0;
+}
 
 struct known_function {
 	const struct known_module *module;
@@ -40,8 +46,10 @@ void dictionary_deinit(struct dictionary *dictionary);
 
 // Records how many of a module's functions are traced, and why the others are not. Takes over the report's traits.
 void dictionary_take_report(struct dictionary *dictionary, struct module_report *report);
-// It must have had a report.
+// Until it has had a report, none of its functions counts as traced.
 struct known_module *dictionary_module(struct dictionary *dictionary, const struct module_table *table);
+// Records, once, that some process has run the module's code without probes.
+void dictionary_note_unpatched(struct dictionary *dictionary, struct known_module *module);
 
 // The trace's number for the function with this id, or NO_INDEX if there is none.
 uint32_t dictionary_function(struct dictionary *dictionary, uint32_t id);

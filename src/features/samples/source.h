@@ -1,0 +1,74 @@
+// Where stack samples come from. The drain's lock is held for every call, so none may wait for long.
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/error.h"
+#include "trace/format.h"
+#include "unwind/frame.h"
+
+// What it points to is good only while the consumer has it.
+struct raw_sample {
+	uint32_t pid, tid;  // as weft's PID namespace numbers them
+	uint64_t time_ns;   // on weft's CLOCK_MONOTONIC
+	uint64_t weight_ns; // the CPU time that it stands for
+	bool in_kernel;
+
+	struct unwind_frame frame; // in user code. Without a known program counter it has no stack
+	const uint8_t *stack;      // a copy, from the stack pointer up
+	size_t stack_size;
+	const uint64_t *kernel_pcs; // innermost first
+	size_t kernel_count;
+};
+
+// Part of a file that can be executed, or memory that belongs to no file.
+struct raw_mapping {
+	uint64_t start, end, file_offset;
+	uint64_t device, inode;
+	const char *path; // as in /proc/PID/maps
+};
+
+enum change_kind {
+	CHANGE_BORN,   // a thread, or a process if `tid` is `pid`
+	CHANGE_EXECED, // it has a `name`
+	CHANGE_NAMED,
+	CHANGE_MAPPED,
+	CHANGE_ENDED, // a thread
+	CHANGE_LOST,  // some changes, of any process
+};
+
+struct raw_change {
+	enum change_kind kind;
+	uint32_t pid, tid;
+	uint32_t parent_pid, parent_tid; // for a birth
+	uint64_t time_ns;
+	const char *name;
+	struct raw_mapping mapping;
+};
+
+struct sample_consumer {
+	void (*take_sample)(struct sample_consumer *consumer, const struct raw_sample *sample);
+	void (*take_change)(struct sample_consumer *consumer, const struct raw_change *change);
+};
+
+struct sampler_settings {
+	uint32_t hz;         // in each thread's CPU time
+	uint32_t stack_size; // the most that is worth copying, in bytes
+};
+
+struct sampler {
+	enum sample_source source;
+	uint32_t hz;
+	// If not, the consumer looks a process up in /proc when its samples come.
+	bool reports_changes;
+
+	// From now on it samples this process, and the threads and descendants that it gains. It may have been watched
+	// already, before an exec. `inherited` says that it descends from one that was watched at its birth.
+	struct error *(*watch)(struct sampler *sampler, pid_t pid, bool inherited);
+	// The process has ended.
+	void (*forget)(struct sampler *sampler, pid_t pid);
+	// Hands over what has happened since the last time, in order of time within each process. Returns how many
+	// samples were lost.
+	uint64_t (*poll)(struct sampler *sampler, struct sample_consumer *consumer);
+	void (*destroy)(struct sampler *sampler);
+};
