@@ -59,9 +59,15 @@ static struct function_totals *row_for(struct profile *profile, uint32_t functio
 	return &profile->rows.items[row];
 }
 
-static void add_by_thread(struct call_visitor *visitor, const struct call *call)
+ALWAYS_INLINE void add_by_thread(struct call_visitor *visitor, const struct call *call)
 {
 	add_call(row_for((struct profile *)visitor, call->function, call->thread), call);
+}
+
+static void run_by_thread(struct walk *walk, struct thread_state *thread, const struct event_chunk *chunk,
+			  struct event_run *run)
+{
+	step_ordinary(walk, thread, chunk, run, NULL, add_by_thread);
 }
 
 static void add_in_snapshot(struct call_visitor *visitor, const struct call *call)
@@ -208,6 +214,7 @@ struct call_visitor *profile_begin(struct profile *profile, const struct trace *
 		profile->visitor.leave = add_in_snapshot;
 	} else if (by_thread) {
 		profile->visitor.leave = add_by_thread;
+		profile->visitor.run_ordinary = run_by_thread;
 	} else {
 		profile->visitor.leave = add_by_function;
 		profile->visitor.run_ordinary = run_by_function;

@@ -1,6 +1,7 @@
 #include "analysis/tree.h"
 
 #include "model/cuts.h"
+#include "model/steps.h"
 
 uint32_t tree_child(struct tree *tree, uint32_t parent, uint32_t function, bool recursive)
 {
@@ -14,12 +15,12 @@ uint32_t tree_child(struct tree *tree, uint32_t parent, uint32_t function, bool 
 	return node;
 }
 
-static uint32_t enter(struct call_visitor *visitor, const struct call *call)
+ALWAYS_INLINE uint32_t enter(struct call_visitor *visitor, const struct call *call)
 {
 	return tree_child((struct tree *)visitor, call->tag, call->function, call->recursive);
 }
 
-static void leave(struct call_visitor *visitor, const struct call *call)
+ALWAYS_INLINE void leave(struct call_visitor *visitor, const struct call *call)
 {
 	struct tree *tree = (struct tree *)visitor;
 	struct tree_node *node = &tree->nodes.items[call->tag];
@@ -28,6 +29,12 @@ static void leave(struct call_visitor *visitor, const struct call *call)
 	node->total_ns += call->duration_ns;
 	node->self_ns += call->self_ns;
 	node->events += call->events;
+}
+
+static void run_ordinary(struct walk *walk, struct thread_state *thread, const struct event_chunk *chunk,
+			 struct event_run *run)
+{
+	step_ordinary(walk, thread, chunk, run, enter, leave);
 }
 
 static struct call_visitor *split(const struct call_visitor *visitor)
@@ -67,7 +74,15 @@ static void finish(struct call_visitor *visitor, const struct walk_summary *summ
 struct call_visitor *tree_begin(struct tree *tree, const struct trace *trace)
 {
 	*tree = (struct tree){
-		.visitor = {.enter = enter, .leave = leave, .finish = finish, .split = split, .merge = merge},
+		.visitor =
+			{
+				.enter = enter,
+				.leave = leave,
+				.finish = finish,
+				.run_ordinary = run_ordinary,
+				.split = split,
+				.merge = merge,
+			},
 		.trace = trace,
 	};
 	return &tree->visitor;

@@ -70,7 +70,7 @@ static void close_call(struct walk *walk, struct thread_state *thread, enum outc
 	struct pace pace = pace_of(thread);
 	struct open_call *call = &VEC_POP(&thread->stack->calls);
 	pace.now = end;
-	// A walk that tells of other events goes on past the window, where it must not learn how the calls ended.
+	// A walk for a visitor with `on_event` goes on past the window, where it must not learn how the calls ended.
 	if (walk->event_ns > walk->to_ns) {
 		outcome = OUTCOME_UNFINISHED;
 		pace.now = thread->stack->now;
@@ -129,8 +129,11 @@ static void prepare_tail_call(struct walk *walk, struct thread_state *thread, co
 void frames_step(struct walk *walk, struct thread_state *thread, const struct event *event)
 {
 	struct stack *stack = thread->stack;
-	frames_unwind(walk, thread, event->sp, false);
 	struct open_call *top = stack_top(stack);
+	if (UNLIKELY(top && is_above(event->sp, top->sp))) {
+		frames_unwind(walk, thread, event->sp, false);
+		top = stack_top(stack);
+	}
 	bool same_frame = top && top->sp == event->sp;
 	if (event->kind == EVENT_ENTER) {
 		if (same_frame)

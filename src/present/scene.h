@@ -30,7 +30,8 @@ struct scene;
 struct scene_sink {
 	struct scene *scene; // set by scene_play()
 	FILE *out;           // the play stops if this fails. May be NULL
-			     // Optional.
+
+	// Optional.
 	void (*track)(struct scene_sink *sink, uint32_t track);
 	// Optional. It gets only a span's kind, track, name and start, and never an instant.
 	void (*begin)(struct scene_sink *sink, const struct span *span);
