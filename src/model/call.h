@@ -46,6 +46,7 @@ static inline uint64_t clock_span_ns(uint64_t from, uint64_t to)
 	return clock_to_ns(to - MIN(from, to));
 }
 
+// A new field here or in struct call must also be set in steps.h.
 struct open_call {
 	uint32_t function, sp;
 	uint32_t tag, depth; // what its children get
@@ -65,7 +66,7 @@ struct call {
 	uint32_t stack; // each thread, coroutine and task of a runtime has its own
 	uint32_t depth;
 	uint32_t tag;        // the caller's on entry; afterwards what `enter` returned
-	uint32_t caller_tag; // at its end
+	uint32_t caller_tag; // NO_INDEX for an outermost call
 	bool inherited;      // a forked child is inside it, but did not make it
 	bool recursive;      // it is inside another call of the same function
 	uint8_t outcome;

@@ -1,5 +1,8 @@
 // The three steps that every event comes down to: time passes, a call opens, a call closes. They are inline, and keep
 // their counters in a value, so that the loop over ordinary events can hold those in registers.
+//
+// They assign every field of a call, one by one. For an initialiser gcc would first clear the struct with a string
+// instruction, which is slow to start.
 #pragma once
 
 #include "model/state.h"
@@ -60,6 +63,24 @@ static inline const struct call_payloads *payloads_of(const struct stack *stack,
 	return UNLIKELY(call->has_payloads) ? &stack->payloads.items[call - stack->calls.items] : NULL;
 }
 
+// Fills in what a call's beginning and its end have in common.
+ALWAYS_INLINE void step_describe(struct call *seen, const struct thread_state *thread, const struct open_call *call,
+				 uint64_t time_ns)
+{
+	seen->function = call->function;
+	seen->thread = thread->index;
+	seen->stack = thread->stack->id;
+	seen->tag = call->tag;
+	seen->inherited = call->inherited;
+	seen->recursive = call->recursive;
+	seen->time_ns = time_ns;
+	seen->task = task_on_thread(thread->index, thread->task_id);
+	seen->id = call->id;
+	seen->payloads = payloads_of(thread->stack, call);
+	seen->frame = call;
+	seen->outermost = thread->stack->calls.items;
+}
+
 ALWAYS_INLINE void step_show(struct walk *walk, const struct thread_state *thread, struct open_call *call,
 			     bool has_caller, uint64_t time_ns, enter_callback *enter)
 {
@@ -70,20 +91,13 @@ ALWAYS_INLINE void step_show(struct walk *walk, const struct thread_state *threa
 	call->depth = has_caller ? call[-1].depth : 0;
 	if (!call->shown)
 		return;
-	struct call entered = {
-		.function = call->function,
-		.thread = thread->index,
-		.stack = thread->stack->id,
-		.depth = call->depth,
-		.tag = call->tag,
-		.inherited = call->inherited,
-		.recursive = call->recursive,
-		.time_ns = time_ns,
-		.task = task_on_thread(thread->index, thread->task_id),
-		.payloads = payloads_of(thread->stack, call),
-		.frame = call,
-		.id = call->id,
-	};
+	struct call entered;
+	step_describe(&entered, thread, call, time_ns);
+	entered.depth = call->depth;
+	entered.caller_tag = call->tag;
+	entered.outcome = OUTCOME_RETURNED;
+	entered.duration_ns = entered.self_ns = entered.parked_ns = entered.off_cpu_ns = 0;
+	entered.events = entered.self_events = 0;
 	call->tag = enter(walk->visitor, &entered);
 	call->depth++;
 }
@@ -100,18 +114,21 @@ ALWAYS_INLINE void step_open(struct walk *walk, const struct thread_state *threa
 	}
 	bool shown = visible && step_is_wanted(walk, thread, function, within);
 	bool recursive = walk->stacks.open_counts[function]++;
-	*call = (struct open_call){
-		.function = function,
-		.sp = event->sp,
-		.id = walk->first_id + event->position,
-		.start_ns = pace.last_ns,
-		.start = pace.now,
-		.start_events = pace.events,
-		.within = within,
-		.shown = shown,
-		.recursive = recursive,
-		.has_payloads = event->value,
-	};
+	call->function = function;
+	call->sp = event->sp;
+	call->tag = call->depth = 0;
+	call->id = walk->first_id + event->position;
+	call->start_ns = pace.last_ns;
+	call->start = pace.now;
+	call->start_events = pace.events;
+	call->children = call->children_events = call->parked_ns = call->off_cpu_ns = 0;
+	call->tail_call_at = 0;
+	call->within = within;
+	call->shown = shown;
+	call->inherited = call->spans_loss = false;
+	call->recursive = recursive;
+	call->has_payloads = event->value;
+	call->early_us = 0;
 	step_show(walk, thread, call, has_caller, pace.last_ns, enter);
 }
 
@@ -121,29 +138,17 @@ ALWAYS_INLINE void step_close(struct walk *walk, const struct thread_state *thre
 	// Rounding both ends, and not the difference, keeps children's times adding up to their parent's.
 	uint64_t duration_ns = MAX(clock_to_ns(pace.now) - clock_to_ns(call->start), call->children);
 	uint64_t events = pace.events - call->start_events;
-	const struct call left = {
-		.function = call->function,
-		.thread = thread->index,
-		.stack = thread->stack->id,
-		.depth = call->depth - 1,
-		.caller_tag = has_caller ? call[-1].tag : NO_INDEX,
-		.tag = call->tag,
-		.inherited = call->inherited,
-		.recursive = call->recursive,
-		.outcome = (uint8_t)(call->spans_loss ? OUTCOME_ESTIMATED : outcome),
-		.time_ns = pace.last_ns,
-		.task = task_on_thread(thread->index, thread->task_id),
-		.duration_ns = duration_ns,
-		.self_ns = duration_ns - call->children,
-		.parked_ns = call->parked_ns,
-		.off_cpu_ns = call->off_cpu_ns,
-		.events = events,
-		.self_events = events - call->children_events,
-		.payloads = payloads_of(thread->stack, call),
-		.frame = call,
-		.outermost = thread->stack->calls.items,
-		.id = call->id,
-	};
+	struct call left;
+	step_describe(&left, thread, call, pace.last_ns);
+	left.depth = call->depth - 1;
+	left.caller_tag = has_caller ? call[-1].tag : NO_INDEX;
+	left.outcome = (uint8_t)(call->spans_loss ? OUTCOME_ESTIMATED : outcome);
+	left.duration_ns = duration_ns;
+	left.self_ns = duration_ns - call->children;
+	left.parked_ns = call->parked_ns;
+	left.off_cpu_ns = call->off_cpu_ns;
+	left.events = events;
+	left.self_events = events - call->children_events;
 	bool shown = call->shown;
 	walk->stacks.open_counts[left.function]--;
 	if (has_caller) {

@@ -58,15 +58,19 @@ ALWAYS_INLINE void leave(struct call_visitor *visitor, const struct call *call)
 	struct scene *scene = ((struct scene_calls *)visitor)->scene;
 	struct track *track = &scene->tracks.items[call->tag];
 	uint64_t start_ns = start_of(call);
-	struct span span = {
-		.kind = call->inherited ? SPAN_INHERITED : SPAN_CALL,
-		.track = call->tag,
-		.depth = call->depth,
-		.name = call->function,
-		.start_ns = start_ns,
-		.end_ns = start_ns + call->duration_ns,
-		.call = call,
-	};
+	// Every field is assigned, for the reason in model/steps.h.
+	struct span span;
+	span.kind = call->inherited ? SPAN_INHERITED : SPAN_CALL;
+	span.track = call->tag;
+	span.depth = call->depth;
+	span.name = call->function;
+	span.start_ns = start_ns;
+	span.end_ns = start_ns + call->duration_ns;
+	span.call = call;
+	span.stack = 0;
+	span.waker = 0;
+	span.woken_ns = 0;
+	span.task_id = 0;
 	if (!call->depth) {
 		track->taken = false;
 		track->free_ns = span.end_ns;
