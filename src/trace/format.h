@@ -3,9 +3,6 @@
 #pragma once
 
 #include "base/cursor.h"
-#include "features/go/format.h"
-#include "features/locks/format.h"
-#include "features/values/format.h"
 
 #define TRACE_MAGIC "\x89weft\r\n\x1a"
 #define TRACE_VERSION 2

@@ -2,6 +2,8 @@
 // past the checksums and the compression: a byte of options, and then steps.
 #include "fuzz.h"
 
+#include "features/values/format.h"
+
 #include <xxhash.h>
 #include <zstd.h>
 

@@ -1,4 +1,7 @@
 // Writes a small trace with every kind of record and event, to the file that its argument names.
+#include "features/go/format.h"
+#include "features/locks/format.h"
+#include "features/values/format.h"
 #include "trace/encoder.h"
 
 enum function {

@@ -1,6 +1,9 @@
 // Whatever records are written, in whatever order, the same ones are read.
 #include "sample_trace.h"
 
+#include "features/locks/records.h"
+#include "features/values/records.h"
+
 enum {
 	LONGEST_TEXT = 40,
 };
@@ -174,7 +177,7 @@ static void pass_lock(struct pass *pass)
 		trace_write_lock_name(pass->writer, number, name.bytes);
 		return;
 	}
-	const struct trace_lock *lock = &pass->trace->locks.items[number];
+	const struct trace_lock *lock = &trace_locks(pass->trace)->items[number];
 	assert_int_equal(lock->process, process);
 	assert_int_equal(lock->address, address);
 	assert_int_equal(lock->kind, kind);
@@ -199,7 +202,7 @@ static void pass_goroutine(struct pass *pass)
 	made.labels = cursor_over(labels.items, labels.count);
 	if (pass->writer)
 		return trace_write_task(pass->writer, &made);
-	const struct trace_task *goroutine = &pass->trace->goroutines.items[pass->goroutines++];
+	const struct trace_task *goroutine = &pass->trace->tasks.items[pass->goroutines++];
 	assert_int_equal(goroutine->id, made.id);
 	assert_int_equal(goroutine->process, made.process);
 	assert_int_equal(goroutine->function, made.function);
@@ -238,10 +241,10 @@ static void pass_enumeration(struct pass *pass)
 			trace_write_enumerator(pass->writer, number, value, name.bytes);
 			continue;
 		}
-		struct trace_range range = pass->trace->enumerations.items[number];
+		struct trace_range range = trace_values(pass->trace)->enumerations.items[number];
 		assert_int_equal(range.count, count);
-		assert_int_equal(pass->trace->enumerators.items[range.first + i].value, value);
-		assert_string_equal(pass->trace->enumerators.items[range.first + i].name, name.bytes);
+		assert_int_equal(trace_values(pass->trace)->enumerators.items[range.first + i].value, value);
+		assert_string_equal(trace_values(pass->trace)->enumerators.items[range.first + i].name, name.bytes);
 	}
 }
 
@@ -256,7 +259,7 @@ static void pass_parameter(struct pass *pass, uint32_t marker, uint32_t index)
 		return trace_write_parameter(pass->writer, ROLE_PROBE_ARGUMENT, marker, &made);
 	struct trace_range range = trace_parameters_of(pass->trace, ROLE_PROBE_ARGUMENT, marker);
 	assert_true(index < range.count);
-	const struct trace_parameter *parameter = &pass->trace->parameters.items[range.first + index];
+	const struct trace_parameter *parameter = &trace_values(pass->trace)->parameters.items[range.first + index];
 	assert_string_equal(parameter->name, made.name);
 	assert_int_equal(parameter->enumeration, made.enumeration);
 	assert_int_equal(parameter->type, made.type);
@@ -271,7 +274,7 @@ static void pass_marker(struct pass *pass)
 	if (pass->writer)
 		assert_int_equal(trace_write_static_probe(pass->writer, name.bytes), number);
 	else
-		assert_string_equal(pass->trace->markers.items[number], name.bytes);
+		assert_string_equal(trace_values(pass->trace)->static_probes.items[number], name.bytes);
 	for (uint32_t i = 0, count = below(pass, 4); i < count; i++)
 		pass_parameter(pass, number, i);
 }
