@@ -9,7 +9,7 @@ static uint32_t try_take_block(void)
 		uint64_t free = atomic_load_explicit(word, memory_order_relaxed);
 		while (free) {
 			uint32_t index = i * 64 + (uint32_t)__builtin_ctzll(free);
-			// Acquire: pool_reader's release_block() has finished reading the block.
+			// Acquire: pairs with supply_release(), so the recorder has finished reading the block.
 			bool is_ours = atomic_compare_exchange_weak_explicit(
 				word, &free, free & (free - 1), memory_order_acquire, memory_order_relaxed);
 			if (is_ours && index > 0 && index < blocks)

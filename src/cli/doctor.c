@@ -1,3 +1,4 @@
+// The doctor command.
 #include "cli/reading.h"
 #include "control/checkup.h"
 

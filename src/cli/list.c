@@ -1,3 +1,4 @@
+// The list command.
 #include <fcntl.h>
 
 #include "base/demangle.h"

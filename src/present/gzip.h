@@ -1,3 +1,4 @@
+// Compresses in gzip's format.
 #pragma once
 
 #include "base/bytes.h"

@@ -1,3 +1,4 @@
+// The checksum of a chunk, for the writer and the reader.
 #pragma once
 
 #include <xxhash.h>

@@ -1,3 +1,4 @@
+// Facts about x86-64. Code outside arch/ gets them through arch/machine.h.
 #pragma once
 
 #include <asm/unistd.h>

@@ -1,3 +1,4 @@
+// What this feature asks of the machine. The machine's folder implements this.
 #pragma once
 
 #include <stdint.h>

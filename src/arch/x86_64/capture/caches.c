@@ -1,3 +1,4 @@
+// Flushes a block from this core's caches before another core writes it, on processors where that pays.
 #include "capture/arch.h"
 
 #include <cpuid.h>

@@ -1,3 +1,4 @@
+// Checks the processor's clock, and measures what a probe costs by running some in weft's own process.
 #include "capture/arch.h"
 
 #include <asm/prctl.h>

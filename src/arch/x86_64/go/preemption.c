@@ -1,3 +1,4 @@
+// Agent code: finds where among the probes Go's signal has preempted a goroutine.
 #include "arch/x86_64/agent/areas.h"
 #include "features/go/agent_arch.h"
 

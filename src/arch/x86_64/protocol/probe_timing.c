@@ -1,3 +1,4 @@
+// Times the functions in timing_loops.S with probes and without. The agent uses this too.
 #include "protocol/arch.h"
 
 #include "arch/x86_64/protocol/timing_loops.h"

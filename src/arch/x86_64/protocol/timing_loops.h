@@ -1,4 +1,4 @@
-// What samples.S defines.
+// What timing_loops.S defines: small functions with probes and without, which are timed to learn what a probe costs.
 #pragma once
 
 #include "arch/x86_64/protocol/stub_area.h"

@@ -1,3 +1,4 @@
+// The names of x86-64's system calls.
 #include "features/sched/arch.h"
 
 #include "base/util.h"

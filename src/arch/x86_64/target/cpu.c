@@ -1,3 +1,4 @@
+// The registers of a stopped thread on x86-64, as target/arch.h asks for them.
 #include "target/arch.h"
 
 #include <elf.h>
