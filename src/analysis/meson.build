@@ -1,4 +1,5 @@
 sources += files(
+  'cpu.c',
   'lives.c',
   'profile.c',
   'rates.c',

@@ -133,6 +133,38 @@ static void add_totals(struct call_visitor *visitor, uint32_t thread, const stru
 	}
 }
 
+static struct function_cpu *cpu_of(struct function_totals *totals)
+{
+	if (!totals->cpu)
+		totals->cpu = NEW(struct function_cpu);
+	return totals->cpu;
+}
+
+static void add_sample(struct call_visitor *visitor, const struct cpu_sample *sample)
+{
+	struct profile *profile = (struct profile *)visitor;
+	cpu_summary_add(&profile->cpu, sample);
+	for (size_t i = 0; i < sample->involved_count; i++)
+		tally_add(&cpu_of(row_for(profile, sample->involved[i], sample->thread))->total, sample->ns);
+
+	bool is_in_weft = sample->flags & SAMPLE_IN_WEFT;
+	bool is_in_own_call = sample->function == sample->traced;
+	if (sample->traced != NO_INDEX && !is_in_own_call) {
+		struct function_cpu *caller = cpu_of(row_for(profile, sample->traced, sample->thread));
+		if (is_in_weft)
+			caller->weft_ns += sample->ns;
+		else
+			tally_add(&caller->callees, sample->ns);
+	}
+	if (is_in_weft)
+		return;
+	struct function_cpu *cpu = cpu_of(row_for(profile, sample->function, sample->thread));
+	tally_add(&cpu->own, sample->ns);
+	// A late one may well have been in a call.
+	if (!is_in_own_call && !(sample->flags & SAMPLE_LATE))
+		tally_add(&cpu->own_outside, sample->ns);
+}
+
 static void add_rows(struct profile *profile, size_t function_count)
 {
 	VEC_RESERVE(&profile->rows, profile->by_thread ? 0 : function_count);
@@ -169,6 +201,8 @@ void totals_add(struct function_totals *sum, const struct function_totals *row)
 	sum->cut += row->cut;
 	sum->whole_max_ns = MAX(sum->whole_max_ns, row->whole_max_ns);
 	sum->inherited |= row->inherited;
+	if (row->cpu)
+		function_cpu_merge(cpu_of(sum), row->cpu);
 	for (size_t i = 0; i < OUTCOME_COUNT; i++)
 		sum->outcomes[i] += row->outcomes[i];
 	for (uint32_t i = 0; i < row->durations.size; i++)
@@ -183,9 +217,42 @@ static void merge(struct call_visitor *visitor, struct call_visitor *other, cons
 	VEC_EACH(row, &part->rows)
 		if (ids)
 			totals_add(row_for((struct profile *)visitor, row->function, row->thread), row);
+	if (ids)
+		cpu_summary_merge(&((struct profile *)visitor)->cpu, &part->cpu);
 	map_deinit(&part->row_by_key);
 	profile_deinit(part);
 	free(part);
+}
+
+// Returns false unless all of the function's calls were timed.
+static bool find_probed_time(const struct profile *profile, const struct function_totals *totals,
+			     struct probed_time *probed)
+{
+	const struct trace *trace = profile->trace;
+	if (trace->functions.items[totals->function].demoted || totals->counted || !totals_calls(totals))
+		return false;
+	uint64_t cost_ns = totals->self_events * trace->start.probe_cost_ps / 1000;
+	*probed = (struct probed_time){
+		.ns = totals->self_ns - (profile->raw_cost_ps ? MIN(cost_ns, totals->self_ns) : 0),
+		.error_ns = calls_error_ns(trace, &FILTER_EVERYTHING, totals->self_events),
+		.cost_ns = cost_ns,
+	};
+	return true;
+}
+
+static void conclude_cpu(struct profile *profile)
+{
+	uint64_t period_ns = cpu_summary_period_ns(&profile->cpu, profile->trace);
+	struct probed_time probed;
+	__int128 unexplained_ns = 0;
+	VEC_EACH(row, &profile->rows)
+		if (find_probed_time(profile, row, &probed))
+			unexplained_ns += function_cpu_unexplained_ns(cpu_of(row), &probed, period_ns);
+	unexplained_ns = MIN(MAX(unexplained_ns, 0), INT64_MAX);
+	VEC_EACH(row, &profile->rows) {
+		bool is_probed = find_probed_time(profile, row, &probed);
+		function_cpu_conclude(cpu_of(row), is_probed ? &probed : NULL, period_ns, (uint64_t)unexplained_ns);
+	}
 }
 
 // Keeps only the rows that have something in them.
@@ -194,10 +261,16 @@ static void finish(struct call_visitor *visitor, const struct walk_summary *summ
 	struct profile *profile = (struct profile *)visitor;
 	profile->summary = *summary;
 	size_t kept = 0;
-	VEC_EACH(row, &profile->rows)
-		if (row->inherited || row->counted || totals_calls(row))
+	VEC_EACH(row, &profile->rows) {
+		bool is_sampled = row->cpu && row->cpu->total.count;
+		if (is_sampled || !totals_are_only_sampled(row))
 			profile->rows.items[kept++] = *row;
+		else
+			totals_deinit(row);
+	}
 	profile->rows.count = kept;
+	if (trace_has_samples(profile->trace))
+		conclude_cpu(profile);
 	map_deinit(&profile->row_by_key);
 }
 
@@ -205,9 +278,11 @@ struct call_visitor *profile_begin(struct profile *profile, const struct trace *
 				   bool by_thread)
 {
 	*profile = (struct profile){
-		.visitor = {.totals = add_totals, .finish = finish, .split = split, .merge = merge},
+		.visitor =
+			{.totals = add_totals, .sample = add_sample, .finish = finish, .split = split, .merge = merge},
 		.trace = trace,
 		.by_thread = by_thread,
+		.has_estimates = !by_thread && !filter_splits_functions(filter) && !trace->from_ns,
 		.raw_cost_ps = filter->raw ? trace->start.probe_cost_ps : 0,
 	};
 	if (trace->snapshot_cause) {
@@ -231,8 +306,40 @@ void profile_init(struct profile *profile, struct trace *trace, struct filter *f
 void profile_deinit(struct profile *profile)
 {
 	VEC_EACH(row, &profile->rows)
-		histogram_deinit(&row->durations);
+		totals_deinit(row);
 	VEC_FREE(&profile->rows);
+}
+
+const struct trace_estimate *profile_find_estimate(const struct profile *profile, uint32_t function)
+{
+	return profile->has_estimates ? trace_find_estimate(profile->trace, function) : NULL;
+}
+
+uint64_t profile_cpu_ns(const struct profile *profile)
+{
+	uint64_t ns = 0;
+	VEC_EACH(row, &profile->rows)
+		ns += row->cpu ? row->cpu->best_self.ns : 0;
+	return ns;
+}
+
+void totals_deinit(struct function_totals *totals)
+{
+	histogram_deinit(&totals->durations);
+	free(totals->cpu);
+	totals->cpu = NULL;
+}
+
+bool totals_are_only_sampled(const struct function_totals *totals)
+{
+	return !totals->inherited && !totals->counted && !totals_calls(totals);
+}
+
+bool totals_count_is_whole(const struct trace *trace, const struct function_totals *totals)
+{
+	const struct trace_function *function = &trace->functions.items[totals->function];
+	bool had_no_probes = function->untraced && totals_are_only_sampled(totals);
+	return function->demoted != DEMOTED_TO_UNPATCHED && !had_no_probes;
 }
 
 uint64_t totals_calls(const struct function_totals *totals)

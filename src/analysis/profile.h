@@ -1,6 +1,7 @@
 // Totals for each function, or each function in each thread.
 #pragma once
 
+#include "analysis/cpu.h"
 #include "base/histogram.h"
 #include "base/map.h"
 #include "model/calls.h"
@@ -10,6 +11,7 @@ struct function_totals {
 	uint64_t events, self_events;
 	uint64_t slowest_end_ns; // when the call of `max_ns` ended, unless that is known only from totals
 	struct histogram durations;
+	struct function_cpu *cpu; // NULL unless the trace has samples
 	uint64_t outcomes[OUTCOME_COUNT];
 	uint64_t counted;           // calls that were not timed, and are in none of the other figures
 	uint64_t cut, whole_max_ns; // calls that began before the snapshot; the longest of those in all, or 0
@@ -23,6 +25,8 @@ struct profile {
 	struct map row_by_key;
 	const struct trace *trace;
 	bool by_thread;
+	bool has_estimates; // the trace's estimates of calls hold for what passes the filters
+	struct cpu_summary cpu;
 	uint64_t raw_cost_ps; // to put back for each event of an EVENT_TOTALS
 	struct walk_summary summary;
 };
@@ -33,6 +37,16 @@ struct call_visitor *profile_begin(struct profile *profile, const struct trace *
 // The same, with a walk of its own.
 void profile_init(struct profile *profile, struct trace *trace, struct filter *filter, bool by_thread);
 void profile_deinit(struct profile *profile);
+// NULL if there is none, or the filters hide calls that it covers.
+const struct trace_estimate *profile_find_estimate(const struct profile *profile, uint32_t function);
+// The sum of all functions' own CPU time.
+uint64_t profile_cpu_ns(const struct profile *profile);
+
+void totals_deinit(struct function_totals *totals);
+// Whether only samples saw the function.
+bool totals_are_only_sampled(const struct function_totals *totals);
+// Whether every call was timed or counted.
+bool totals_count_is_whole(const struct trace *trace, const struct function_totals *totals);
 uint64_t totals_calls(const struct function_totals *totals);
 // Within 1/64 of the true value. There must be a call.
 uint64_t totals_percentile_ns(const struct function_totals *totals, unsigned percent);

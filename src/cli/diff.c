@@ -47,8 +47,8 @@ static void comparison_deinit(struct comparison *comparison)
 {
 	VEC_EACH(pair, &comparison->pairs) {
 		free(pair->name);
-		histogram_deinit(&pair->totals[OLD].durations);
-		histogram_deinit(&pair->totals[NEW].durations);
+		totals_deinit(&pair->totals[OLD]);
+		totals_deinit(&pair->totals[NEW]);
 	}
 	VEC_FREE(&comparison->pairs);
 	map_deinit(&comparison->pair_by_hash);

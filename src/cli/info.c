@@ -96,7 +96,8 @@ static void print_tables(struct reading *reading)
 	} tables[] = {
 		{"processes", PROCESS_COLUMNS, ARRAY_SIZE(PROCESS_COLUMNS), trace->processes.count, add_process},
 		{"threads", THREAD_COLUMNS, ARRAY_SIZE(THREAD_COLUMNS), trace->threads.count, add_thread},
-		{"modules", MODULE_COLUMNS, ARRAY_SIZE(MODULE_COLUMNS), trace->modules.count, add_module},
+		{"modules", MODULE_COLUMNS, ARRAY_SIZE(MODULE_COLUMNS), trace->modules.count - trace_has_samples(trace),
+		 add_module},
 		{"skipped", SKIPPED_COLUMNS, ARRAY_SIZE(SKIPPED_COLUMNS), trace->skipped.count, add_skipped},
 		{"demotions", DEMOTION_COLUMNS, ARRAY_SIZE(DEMOTION_COLUMNS), trace->demotions.count, add_demotion},
 	};

@@ -117,6 +117,6 @@ struct error *latency_print(struct reading *reading, const char *glob)
 		print_bars(reading, &totals);
 		reading_end(reading, &profile.summary);
 	}
-	histogram_deinit(&totals.durations);
+	totals_deinit(&totals);
 	return error;
 }

@@ -1,6 +1,7 @@
 recorder_sources += files(
   'absence.c',
   'command.c',
+  'cpu_report.c',
   'diff.c',
   'doctor.c',
   'export.c',

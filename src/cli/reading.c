@@ -160,16 +160,43 @@ static void add_short_calls(const struct reading *reading, const struct walk_sum
 				     least.text));
 }
 
+static void add_demotions(const struct trace *trace, string_vec *caveats)
+{
+	AUTO_FREE bool *is_demoted = NEW_ARRAY(bool, trace->demotions.count ? trace->functions.count : 0);
+	uint64_t demoted = 0;
+	VEC_EACH(demotion, &trace->demotions) {
+		demoted += demotion->to != DEMOTED_NOT && !is_demoted[demotion->function];
+		is_demoted[demotion->function] |= demotion->to != DEMOTED_NOT;
+	}
+	if (!demoted)
+		return;
+	const char *effect = trace_has_samples(trace)
+				     ? "only some of their calls are timed, but CPU times cover them all"
+				     : "their later calls are not timed, and count as their callers' own time";
+	VEC_PUSH(caveats, must_format("to keep the budget, weft demoted %s of the functions; %s",
+				      label_count(demoted).text, effect));
+}
+
+static void add_unpatched_modules(const struct trace *trace, string_vec *caveats)
+{
+	const char *first = NULL;
+	uint64_t count = 0;
+	VEC_EACH(module, &trace->modules)
+		if (module->ran_unpatched && !count++)
+			first = module->name;
+	if (!count)
+		return;
+	AUTO_FREE char *others = must_format(" and %s", label_things(count - 1, "other module").text);
+	VEC_PUSH(caveats, must_format("to keep the budget, %s%s ran without probes for a while, so calls there are not "
+				      "all counted; record without --budget for exact counts",
+				      first, count > 1 ? others : ""));
+}
+
 static void add_omissions(const struct reading *reading, const struct walk_summary *summary, string_vec *caveats)
 {
 	const struct trace *trace = reading->trace;
-	uint64_t demoted = 0;
-	for (size_t i = 0; trace->demotions.count && i < trace->functions.count; i++)
-		demoted += trace->functions.items[i].demoted != DEMOTED_NOT;
-	if (demoted)
-		VEC_PUSH(caveats, must_format("to keep the budget, weft demoted %s of the functions; their later calls "
-					      "are not timed, and count as their callers' own time",
-					      label_count(demoted).text));
+	add_demotions(trace, caveats);
+	add_unpatched_modules(trace, caveats);
 	if (trace->start.min_duration_ns)
 		add_short_calls(reading, summary, caveats);
 	FEATURES_WITH(i, commands, describe_condition) {

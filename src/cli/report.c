@@ -2,8 +2,10 @@
 #include "analysis/profile.h"
 #include "base/demangle.h"
 #include "base/units.h"
+#include "cli/cpu_report.h"
 #include "cli/latency.h"
 #include "present/escape.h"
+#include "present/estimate.h"
 
 enum sort_key {
 	SORT_SELF,
@@ -15,11 +17,14 @@ enum sort_key {
 	SORT_P90,
 	SORT_P99,
 	SORT_MAX,
-	SORT_NAME
+	SORT_NAME,
+	SORT_CPU,
+	SORT_CPU_TOTAL,
+	SORT_UNCHOSEN,
 };
 
-static const char *const SORT_KEYS[] = {"self", "total", "calls", "mean", "min", "p50",
-					"p90",  "p99",   "max",   "name", NULL};
+static const char *const SORT_KEYS[] = {"self", "total", "calls", "mean", "min",       "p50", "p90",
+					"p99",  "max",   "name",  "cpu",  "cpu-total", NULL};
 
 static const struct column_spec COLUMNS[] = {
 	{"pid", NULL, CELL_ID},
@@ -55,6 +60,16 @@ static const struct column_spec COLUMNS[] = {
 	{"line", NULL, CELL_ID},
 	{"cut", NULL, CELL_COUNT},
 	{"whole_max_ns", NULL, CELL_DURATION},
+	{"samples", NULL, CELL_COUNT},
+	{"cpu_self_ns", NULL, CELL_DURATION},
+	{"cpu_total_ns", NULL, CELL_DURATION},
+	{"cpu_error_ns", NULL, CELL_DURATION},
+	{"cpu_total_error_ns", NULL, CELL_DURATION},
+	{"estimated_calls", NULL, CELL_COUNT},
+	{"estimated_calls_error", NULL, CELL_COUNT},
+	{"inlined", NULL, CELL_BOOL},
+	{"module_ran_unpatched", NULL, CELL_BOOL},
+	{NULL, "Self CPU", CELL_DURATION},
 	{NULL, "Function", CELL_TEXT},
 	{NULL, "Where", CELL_TEXT},
 	{NULL, "Note", CELL_TEXT},
@@ -75,7 +90,14 @@ static uint64_t percentile_or_null(const struct function_totals *totals, unsigne
 	return totals_calls(totals) ? totals_percentile_ns(totals, percent) : CELL_NULL;
 }
 
-static uint64_t rank_of(const struct function_totals *totals, enum sort_key key)
+static uint64_t best_count(const struct profile *profile, const struct function_totals *totals)
+{
+	const struct trace_estimate *estimate = profile_find_estimate(profile, totals->function);
+	bool is_estimated = estimate && !totals_count_is_whole(profile->trace, totals);
+	return is_estimated ? estimate->calls : totals_calls(totals) + totals->counted;
+}
+
+static uint64_t rank_of(const struct profile *profile, const struct function_totals *totals, enum sort_key key)
 {
 	static const unsigned percents[] = {
 		[SORT_MIN] = 0, [SORT_P50] = 50, [SORT_P90] = 90, [SORT_P99] = 99, [SORT_MAX] = 100};
@@ -86,11 +108,15 @@ static uint64_t rank_of(const struct function_totals *totals, enum sort_key key)
 	case SORT_TOTAL:
 		return totals->total_ns;
 	case SORT_CALLS:
-		return calls + totals->counted;
+		return best_count(profile, totals);
 	case SORT_MEAN:
 		return calls ? totals->total_ns / calls : 0;
 	case SORT_NAME:
 		return 0;
+	case SORT_CPU:
+		return totals->cpu->best_self.ns;
+	case SORT_CPU_TOTAL:
+		return totals->cpu->best_total.ns;
 	default:
 		return calls ? totals_percentile_ns(totals, percents[key]) : 0;
 	}
@@ -108,8 +134,19 @@ static int compare_rows(const void *left, const void *right)
 	return by_name ? by_name : COMPARE(a->totals->function, b->totals->function);
 }
 
-static char *describe_demotion(const struct function_totals *totals, enum demotion demoted)
+static bool module_ran_unpatched(const struct trace *trace, uint32_t function)
 {
+	return trace->modules.items[trace->functions.items[function].module].ran_unpatched;
+}
+
+static char *describe_demotion(const struct trace *trace, const struct function_totals *totals)
+{
+	enum demotion demoted = trace->functions.items[totals->function].demoted;
+	if (totals_are_only_sampled(totals))
+		return must_strdup("only sampled");
+	if (module_ran_unpatched(trace, totals->function))
+		return must_format("%s timed, and its module also ran without probes",
+				   label_count(totals_calls(totals)).text);
 	if (demoted == DEMOTED_TO_UNPATCHED)
 		return must_format("unpatched after %s calls, of which %s timed",
 				   label_count(totals_calls(totals) + totals->counted).text,
@@ -118,9 +155,9 @@ static char *describe_demotion(const struct function_totals *totals, enum demoti
 		       : must_strdup("");
 }
 
-static char *describe_outcomes(const struct function_totals *totals, enum demotion demoted)
+static char *describe_outcomes(const struct trace *trace, const struct function_totals *totals)
 {
-	char *text = describe_demotion(totals, demoted);
+	char *text = describe_demotion(trace, totals);
 	for (enum outcome outcome = OUTCOME_ESTIMATED; outcome < OUTCOME_COUNT; outcome++) {
 		if (!totals->outcomes[outcome])
 			continue;
@@ -137,45 +174,68 @@ static char *describe_outcomes(const struct function_totals *totals, enum demoti
 			   totals->whole_max_ns ? whole : "");
 }
 
-static void add_function_cells(struct table *table, const struct reading *reading, const struct function_totals *totals)
+static void add_estimates(struct table *table, const struct profile *profile, const struct function_totals *totals)
 {
+	const struct function_cpu *cpu = totals->cpu;
+	const struct trace_estimate *estimate = profile_find_estimate(profile, totals->function);
+	table_number(table, cpu ? cpu->own.count : CELL_NULL);
+	table_number(table, cpu ? cpu->best_self.ns : CELL_NULL);
+	table_number(table, cpu ? cpu->best_total.ns : CELL_NULL);
+	table_number(table, cpu ? cpu->best_self.error_ns : CELL_NULL);
+	table_number(table, cpu ? cpu->best_total.error_ns : CELL_NULL);
+	table_number(table, estimate ? estimate->calls : CELL_NULL);
+	table_number(table, estimate ? estimate->error : CELL_NULL);
+	table_number(table, false);
+	table_number(table, module_ran_unpatched(profile->trace, totals->function));
+	table_text(table, cpu ? label_about_duration(cpu->best_self.ns).text : NULL);
+}
+
+static void add_function_cells(struct table *table, const struct reading *reading, const struct profile *profile,
+			       const struct function_totals *totals)
+{
+	bool has_code = !trace_is_stand_in(reading->trace, totals->function);
 	const struct trace_function *function = &reading->trace->functions.items[totals->function];
 	const char *module = reading->trace->modules.items[function->module].name;
 	AUTO_FREE char *signature = demangle_signature(function->symbols);
 	AUTO_FREE char *short_name = reading_short_name(reading, totals->function);
 	AUTO_FREE char *source = function->file ? must_format("%s:%u", basename(function->file), function->line) : NULL;
-	AUTO_FREE char *note = describe_outcomes(totals, function->demoted);
+	AUTO_FREE char *note = describe_outcomes(reading->trace, totals);
 	table_text(table, function->symbols);
 	table_text(table, signature);
-	table_number(table, function->address);
+	table_number(table, has_code ? function->address : CELL_NULL);
 	table_text(table, function->file);
 	table_number(table, function->file ? function->line : CELL_NULL);
 	table_number(table, totals->cut);
 	table_number(table, totals->whole_max_ns ? totals->whole_max_ns : CELL_NULL);
+	add_estimates(table, profile, totals);
 	table_text(table, short_name);
 	table_text(table, source ? source : module);
 	table_text(table, note);
 }
 
-static void add_row(struct table *table, const struct reading *reading, const struct row *row)
+static void add_thread_cells(struct table *table, const struct trace *trace, uint32_t index)
+{
+	const struct trace_thread *thread = &trace->threads.items[index];
+	table_number(table, trace_pid_of(trace, index));
+	table_number(table, thread->tid);
+	table_text(table, *thread->name ? thread->name : NULL);
+}
+
+static void add_cells(struct table *table, const struct reading *reading, const struct profile *profile,
+		      const struct row *row)
 {
 	const struct trace *trace = reading->trace;
 	const struct function_totals *totals = row->totals;
-	if (totals->thread != NO_INDEX) {
-		const struct trace_thread *thread = &trace->threads.items[totals->thread];
-		table_number(table, trace_pid_of(trace, totals->thread));
-		table_number(table, thread->tid);
-		table_text(table, *thread->name ? thread->name : NULL);
-	}
+	bool has_module = !trace_is_stand_in(trace, totals->function);
 	table_text(table, row->name);
-	table_text(table, trace_module_name_of(trace, totals->function));
+	table_text(table, has_module ? trace_module_name_of(trace, totals->function) : NULL);
 	enum demotion demoted = trace->functions.items[totals->function].demoted;
 	uint64_t seen = totals_calls(totals) + totals->counted;
-	table_number(table, demoted == DEMOTED_TO_UNPATCHED ? CELL_NULL : seen);
+	table_number(table, totals_count_is_whole(trace, totals) ? seen : CELL_NULL);
 	table_number(table, totals_calls(totals));
 	table_number(table, seen);
 	table_text(table, demotion_name(demoted));
-	bool timed = !(trace->start.features & RECORDED_COUNTS);
+	bool timed = !(trace->start.features & RECORDED_COUNTS) && !totals_are_only_sampled(totals);
 	bool sched = trace->start.features & RECORDED_SCHED;
 	const uint64_t times[] = {
 		totals->total_ns,
@@ -193,7 +253,7 @@ static void add_row(struct table *table, const struct reading *reading, const st
 		table_number(table, percentile_or_null(totals, percents[i]));
 	for (enum outcome outcome = OUTCOME_ESTIMATED; outcome < OUTCOME_COUNT; outcome++)
 		table_number(table, timed ? totals->outcomes[outcome] : CELL_NULL);
-	add_function_cells(table, reading, totals);
+	add_function_cells(table, reading, profile, totals);
 }
 
 enum {
@@ -208,47 +268,80 @@ static void say_nameless(const struct trace *trace, uint32_t function)
 	       module);
 }
 
-static void print_functions(struct reading *reading, const struct profile *profile, enum sort_key key, bool by_thread)
+static bool is_by_cpu(enum sort_key key)
+{
+	return key == SORT_CPU || key == SORT_CPU_TOTAL;
+}
+
+static void print_functions(struct reading *reading, const struct profile *profile, enum sort_key key)
 {
 	AUTO_VEC VEC(struct row) rows = {0};
 	VEC_EACH(totals, &profile->rows)
 		VEC_PUSH(&rows, (struct row){totals, trace_function_name(reading->trace, totals->function),
-					     rank_of(totals, key)});
+					     rank_of(profile, totals, key)});
 	VEC_SORT(&rows, compare_rows);
 	uint64_t limit = reading_row_limit(reading);
 	uint64_t shown = 0;
 	uint64_t in_thread = 0;
 	uint32_t nameless = NO_INDEX;
-	size_t skipped_columns = by_thread ? 0 : THREAD_COLUMNS;
+	size_t skipped_columns = profile->by_thread ? 0 : THREAD_COLUMNS;
 	struct table table;
-	table_begin(&table, reading->format, &reading->json, "functions", COLUMNS + skipped_columns,
-		    ARRAY_SIZE(COLUMNS) - skipped_columns);
+	bool leads_with_cpu = is_by_cpu(key) && reading->format == OUTPUT_TEXT;
+	uint64_t cpu_ns = profile_cpu_ns(profile);
+	if (leads_with_cpu)
+		cpu_report_begin(&table, profile);
+	else
+		table_begin(&table, reading->format, &reading->json, "functions", COLUMNS + skipped_columns,
+			    ARRAY_SIZE(COLUMNS) - skipped_columns);
 	VEC_EACH(row, &rows) {
 		in_thread = row > rows.items && row[-1].totals->thread == row->totals->thread ? in_thread + 1 : 0;
-		if (in_thread < limit)
-			add_row(&table, reading, row);
-		shown += in_thread < limit;
-		if (nameless == NO_INDEX && in_thread < MIN(limit, LEADING_ROWS) &&
+		if (in_thread >= limit)
+			continue;
+		if (profile->by_thread)
+			add_thread_cells(&table, reading->trace, row->totals->thread);
+		if (leads_with_cpu)
+			cpu_report_add_cells(&table, reading, profile, row->totals, cpu_ns);
+		else
+			add_cells(&table, reading, profile, row);
+		shown++;
+		if (nameless == NO_INDEX && in_thread < LEADING_ROWS &&
 		    trace_function_is_nameless(reading->trace, row->totals->function))
 			nameless = row->totals->function;
 	}
 	table_end(&table);
-	if (reading->format != OUTPUT_TEXT)
+	if (reading->format != OUTPUT_TEXT) {
+		cpu_report_summarize(reading, &profile->cpu);
 		return;
+	}
 	if (!rows.count) {
-		puts("No calls.");
+		puts(trace_has_samples(reading->trace) ? "No calls or samples." : "No calls.");
 		return;
 	}
 	putchar('\n');
 	reading_print_cut(shown, rows.count, SORT_KEYS[key]);
-	reading_print_accuracy(reading);
+	cpu_report_summarize(reading, &profile->cpu);
+	if (leads_with_cpu)
+		cpu_report_print_legend(profile);
+	else
+		reading_print_accuracy(reading);
 	if (nameless != NO_INDEX)
 		say_nameless(reading->trace, nameless);
 }
 
+static enum sort_key choose_key(const struct profile *profile, enum sort_key wanted)
+{
+	if (wanted == SORT_UNCHOSEN && profile->cpu.program.count)
+		return SORT_CPU;
+	if (wanted == SORT_NAME || is_by_cpu(wanted))
+		return wanted;
+	if (profile->trace->start.features & RECORDED_COUNTS)
+		return SORT_CALLS;
+	return wanted == SORT_UNCHOSEN ? SORT_SELF : wanted;
+}
+
 static int run(const struct command *command, int argc, char **argv)
 {
-	int key = SORT_SELF;
+	int key = SORT_UNCHOSEN;
 	bool by_thread = false;
 	const char *histogram = NULL;
 	const struct option_spec options[] = {
@@ -264,12 +357,15 @@ static int run(const struct command *command, int argc, char **argv)
 			       "--histogram covers all threads; pick one with --thread instead of --by-thread");
 	if (error || histogram)
 		return conclude(error ? error : latency_print(&reading, histogram), EXIT_FAILURE);
-	if ((reading.trace->start.features & RECORDED_COUNTS) && key != SORT_NAME)
-		key = SORT_CALLS;
+	if (is_by_cpu(key) && !trace_has_samples(reading.trace))
+		return conclude(
+			error_create("%s has no samples, and so no CPU time; record with --sample HZ or --budget",
+				     reading.trace->path),
+			EXIT_FAILURE);
 	AUTO(profile_deinit) struct profile profile;
 	profile_init(&profile, reading.trace, &reading.filter, by_thread);
 	reading_begin(&reading, stdout);
-	print_functions(&reading, &profile, (enum sort_key)key, by_thread);
+	print_functions(&reading, &profile, choose_key(&profile, key));
 	reading_end(&reading, &profile.summary);
 	return conclude(NULL, EXIT_FAILURE);
 }

@@ -166,6 +166,7 @@ static void restore_thread(struct walk *walk, struct cursor *in)
 static bool checkpoint_restore(struct walk *walk, struct cursor in, uint64_t time_ns)
 {
 	uint32_t stack_count = (uint32_t)cursor_uleb(&in);
+	walk->checkpoint_ns = time_ns;
 	if (!walk->thread_count)
 		return true;
 	for (uint64_t count = cursor_uleb(&in); count-- && !in.failed && !walk->visitor->done;)
@@ -190,8 +191,20 @@ bool checkpoint_load(struct walk *walk, const struct checkpoint_place *place)
 	       checkpoint_restore(walk, cursor_over(state->items, state->count), place->time_ns);
 }
 
+// A part takes each thread up from its latest event, and cannot know that this was a sample.
+static void catch_up_with_samples(const struct walk *walk, struct thread_state *thread)
+{
+	uint64_t time_ns = MIN(thread->sampled_ns, walk->to_ns);
+	if (!thread->stack || time_ns <= thread->last_ns)
+		return;
+	thread->stack->now += (time_ns - thread->last_ns) << CLOCK_SHIFT;
+	thread->last_ns = time_ns;
+}
+
 void checkpoint_pass(struct walk *walk)
 {
+	for (uint32_t i = 0; i < walk->thread_count; i++)
+		catch_up_with_samples(walk, &walk->threads[i]);
 	AUTO_VEC placed_stack_vec stacks = walk_list_stacks(walk);
 	VEC_EACH(placed, &stacks) {
 		uint64_t now = (placed->stack->now >> CLOCK_SHIFT << CLOCK_SHIFT) + CLOCK_START;

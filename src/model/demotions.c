@@ -9,18 +9,74 @@ static uint64_t key_of(uint32_t process, uint32_t function)
 	return (uint64_t)process << 32 | function;
 }
 
+static void extend_index(struct walk *walk, size_t count)
+{
+	struct demotion_index *index = &walk->demotions;
+	while (index->earlier.count < count) {
+		uint32_t at = (uint32_t)index->earlier.count;
+		const struct trace_demotion *change = &walk->trace->demotions.items[at];
+		uint64_t key = key_of(change->process, change->function);
+		uint32_t earlier = map_get(&index->latest_by_key, key);
+		bool was_demoted = earlier != NO_INDEX && walk->trace->demotions.items[earlier].to != DEMOTED_NOT;
+		VEC_PUSH(&index->earlier, earlier);
+		if (was_demoted != (change->to != DEMOTED_NOT))
+			map_put(&index->latest_by_key, key, at);
+	}
+}
+
+// Of the trace's first `seen` changes, the last that began or ended the timing of the function; or NULL.
+static const struct trace_demotion *latest_change(struct walk *walk, uint32_t thread, uint32_t function, size_t seen)
+{
+	extend_index(walk, seen);
+	const struct demotion_index *index = &walk->demotions;
+	uint32_t at = map_get(&index->latest_by_key, key_of(trace_process_of(walk->trace, thread), function));
+	while (at != NO_INDEX && at >= seen)
+		at = index->earlier.items[at];
+	return at == NO_INDEX ? NULL : &walk->trace->demotions.items[at];
+}
+
 bool demotions_include(struct walk *walk, const struct thread_state *thread, uint32_t function)
 {
-	const struct trace *trace = walk->trace;
-	struct demotion_index *index = &walk->demotions;
-	for (; index->known < trace->demotions.count; index->known++) {
-		const struct trace_demotion *demotion = &trace->demotions.items[index->known];
-		uint64_t key = key_of(demotion->process, demotion->function);
-		if (map_get(&index->first_by_key, key) == NO_INDEX)
-			map_put(&index->first_by_key, key, index->known);
+	const struct trace_demotion *change =
+		latest_change(walk, thread->index, function, thread->stack->demotions_seen);
+	return change && change->to != DEMOTED_NOT;
+}
+
+// A call that was open before a promotion was so all through the demotion before that, and may have ended unseen.
+static bool predates_promotion(const struct walk *walk, const struct open_call *call,
+			       const struct trace_demotion *change)
+{
+	bool is_from_checkpoint = call->id < 0;
+	uint64_t open_since_ns = is_from_checkpoint ? walk->checkpoint_ns : call->start_ns;
+	return change && change->to == DEMOTED_NOT && open_since_ns < change->time_ns;
+}
+
+static bool may_have_ended_unseen(struct walk *walk, const struct thread_state *thread, const struct open_call *call)
+{
+	const struct trace_demotion *change =
+		latest_change(walk, thread->index, call->function, thread->stack->demotions_seen);
+	return change && (change->to != DEMOTED_NOT || predates_promotion(walk, call, change));
+}
+
+void demotions_flag_interrupted(struct walk *walk, const placed_stack_vec *stacks)
+{
+	size_t count = walk->trace->demotions.count;
+	VEC_EACH(placed, stacks) {
+		struct stack *stack = placed->stack;
+		if (!demotions_are_pending(walk, stack))
+			continue;
+		bool is_on_thread = placed->place == PLACE_THREAD || placed->place == PLACE_SCHEDULER;
+		uint32_t thread = is_on_thread ? (uint32_t)placed->key : stack->left.thread;
+		VEC_EACH(call, &stack->calls)
+			call->spans_loss |=
+				predates_promotion(walk, call, latest_change(walk, thread, call->function, count));
 	}
-	uint32_t first = map_get(&index->first_by_key, key_of(trace_process_of(trace, thread->index), function));
-	return first < thread->stack->demotions_seen;
+}
+
+void demotions_deinit(struct demotion_index *index)
+{
+	map_deinit(&index->latest_by_key);
+	VEC_FREE(&index->earlier);
 }
 
 // Until the stack's latest event. Its clock stands still before the window, where the calls keep their true starts.
@@ -44,7 +100,7 @@ void demotions_apply(struct walk *walk, struct thread_state *thread, uint64_t ti
 	for (size_t i = stack->calls.count; i-- > stack->floor;) {
 		struct open_call *call = &stack->calls.items[i];
 		// A function that has tail-called it was to end with it.
-		if (call->sp != cut_sp && !demotions_include(walk, thread, call->function))
+		if (call->sp != cut_sp && !may_have_ended_unseen(walk, thread, call))
 			continue;
 		cut_sp = call->sp;
 		call->spans_loss = true;

@@ -1,4 +1,4 @@
-// A function that is demoted while a call of it is open never reports that call's exit.
+// A function that is demoted while a call of it is open never reports that call's exit, unless it is promoted first.
 #pragma once
 
 #include "model/state.h"
@@ -13,3 +13,6 @@ static inline bool demotions_are_pending(const struct walk *walk, const struct s
 void demotions_apply(struct walk *walk, struct thread_state *thread, uint64_t time_ns);
 // As of then.
 bool demotions_include(struct walk *walk, const struct thread_state *thread, uint32_t function);
+// For a checkpoint, which does not say when calls began: flags those that have been open through a whole demotion.
+void demotions_flag_interrupted(struct walk *walk, const placed_stack_vec *stacks);
+void demotions_deinit(struct demotion_index *index);

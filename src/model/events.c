@@ -2,6 +2,7 @@
 
 #include "model/demotions.h"
 #include "model/frames.h"
+#include "model/graft.h"
 #include "model/hooks.h"
 #include "model/steps.h"
 #include "model/switches.h"
@@ -263,6 +264,33 @@ static void drop_unseen_returns(struct walk *walk, struct thread_state *thread, 
 		frames_close_chain(walk, thread, top->sp, OUTCOME_ESTIMATED, top->tail_call_at);
 }
 
+// Brings the thread's open calls up to date with demotions, and with the window.
+static void prepare_stack(struct walk *walk, struct thread_state *thread, const struct event *event)
+{
+	struct stack *stack = thread->stack;
+	stack_focus(&walk->stacks, stack);
+	walk->event_ns = event->time_ns;
+	if (demotions_are_pending(walk, stack))
+		demotions_apply(walk, thread, event->time_ns);
+	if (event->time_ns >= walk->from_ns && !stack->announced) {
+		drop_unseen_returns(walk, thread, event);
+		frames_announce(walk, thread);
+	}
+}
+
+// No probe ran, so the calls and their times are as they would be without it.
+static void note_sample(struct walk *walk, struct thread_state *thread, const struct event *event)
+{
+	walk->summary.samples++;
+	thread->sampled_ns = MAX(thread->sampled_ns, event->time_ns);
+	bool is_wanted = walk->visitor->sample && trace_has_samples(walk->trace) && thread->shown;
+	if (!is_wanted || !walk_has_time(walk, event->time_ns))
+		return;
+	if (thread->stack && !(event->detail & SAMPLE_LATE))
+		prepare_stack(walk, thread, event);
+	graft_sample(walk, thread, event);
+}
+
 // How much of the time before the event was weft's doing.
 static uint64_t stall_before(const struct walk *walk, const struct event *event)
 {
@@ -288,20 +316,17 @@ void events_handle(struct walk *walk, struct thread_state *thread, const struct 
 		return;
 	}
 
+	if (event->kind == EVENT_SAMPLE) {
+		note_sample(walk, thread, event);
+		return;
+	}
 	if (!thread->stack)
 		begin_thread(walk, thread, event);
 	struct stack *stack = thread->stack;
 	uint64_t before = stack->now;
-	stack_focus(&walk->stacks, stack);
-	walk->event_ns = event->time_ns;
-	if (demotions_are_pending(walk, stack))
-		demotions_apply(walk, thread, event->time_ns);
-	if (event->time_ns < walk->from_ns) {
+	prepare_stack(walk, thread, event);
+	if (event->time_ns < walk->from_ns)
 		thread->early_ns = event->time_ns;
-	} else if (!stack->announced) {
-		drop_unseen_returns(walk, thread, event);
-		frames_announce(walk, thread);
-	}
 	if (event->kind == EVENT_ELIDED) {
 		note_elided(walk, thread, event);
 		return;

@@ -131,6 +131,20 @@ static void tell_totals(struct call_visitor *visitor, uint32_t thread, const str
 	TELL_EACH(visitor, totals, thread, event);
 }
 
+static void tell_sample(struct call_visitor *visitor, const struct cpu_sample *sample)
+{
+	struct fanout *fanout = (struct fanout *)visitor;
+	struct cpu_sample own = *sample;
+	size_t tagger = 0;
+	VEC_EACH(member, &fanout->members) {
+		if (fanout->tagger_count > 1 && (*member)->enter)
+			own.tag = tag_in_slot(fanout, sample->tag, tagger++);
+		if ((*member)->sample)
+			(*member)->sample(*member, &own);
+		take_over_stop(fanout, *member);
+	}
+}
+
 static void tell_event(struct call_visitor *visitor, const struct event_context *now)
 {
 	TELL_EACH(visitor, on_event, now);
@@ -173,6 +187,8 @@ static void add_needs(struct call_visitor *all, const struct call_visitor *membe
 {
 	if (member->totals)
 		all->totals = tell_totals;
+	if (member->sample)
+		all->sample = tell_sample;
 	if (member->on_event)
 		all->on_event = tell_event;
 	if (!member->split)

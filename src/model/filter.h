@@ -29,8 +29,14 @@ static inline bool filter_picks_tasks(const struct filter *filter)
 	return filter->tasks.count || filter->labels.count;
 }
 
+// Whether it tells one call of a function from another.
+static inline bool filter_splits_functions(const struct filter *filter)
+{
+	bool has_window = filter->from_ns || filter->to_ns != UINT64_MAX;
+	return filter->under.count || filter->threads.count || filter_picks_tasks(filter) || has_window;
+}
+
 static inline bool filter_hides_calls(const struct filter *filter)
 {
-	return filter->only.count || filter->never.count || filter->under.count || filter->threads.count ||
-	       filter_picks_tasks(filter) || filter->from_ns || filter->to_ns != UINT64_MAX;
+	return filter->only.count || filter->never.count || filter_splits_functions(filter);
 }

@@ -2,6 +2,7 @@
 
 #include "model/checkpoint.h"
 #include "model/chunks.h"
+#include "model/demotions.h"
 #include "model/events.h"
 #include "model/switches.h"
 #include "model/tasks.h"
@@ -49,6 +50,8 @@ void live_walk_meet(struct live_walk *live, const struct trace_task *known)
 
 void live_walk_save(struct live_walk *live, byte_vec *checkpoint, byte_vec *starts)
 {
+	AUTO_VEC placed_stack_vec stacks = walk_list_stacks(&live->walk);
+	demotions_flag_interrupted(&live->walk, &stacks);
 	checkpoint_save(&live->walk, checkpoint, starts);
 }
 

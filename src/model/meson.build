@@ -9,6 +9,7 @@ sources += files(
   'fanout.c',
   'filter.c',
   'frames.c',
+  'graft.c',
   'instant.c',
   'live.c',
   'lookahead.c',

@@ -254,6 +254,7 @@ static void join(struct walk *whole, struct part *part)
 	rebase_threads(whole, &walk);
 	walk.summary.events += whole->summary.events;
 	walk.summary.calls += whole->summary.calls;
+	walk.summary.samples += whole->summary.samples;
 	walk.summary.lost_events += whole->summary.lost_events;
 	walk.summary.unplaced_calls += whole->summary.unplaced_calls;
 	walk.summary.duration_ns = MAX(walk.summary.duration_ns, whole->summary.duration_ns);

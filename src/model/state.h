@@ -25,6 +25,7 @@ struct thread_state {
 	uint64_t last_ns;
 	uint64_t early_ns;                // the time of its latest event before the window
 	uint64_t first_ns;                // in a part, what `last_ns` was before its first event
+	uint64_t sampled_ns;              // the time of its latest sample, which lets no time pass
 	uint64_t debt;                    // cost that has not fitted into the latest intervals
 	uint64_t clock_base, events_base; // the thread's totals, less its stack's
 
@@ -41,10 +42,17 @@ struct parked_stacks {
 	uint64_t spawns, copied_calls;
 };
 
-// For each process and function, the first of the trace's demotions. demotions.c keeps this.
+// For each process and function, the trace's demotions and promotions, from the latest back. demotions.c keeps this.
 struct demotion_index {
-	struct map first_by_key;
-	uint32_t known;
+	struct map latest_by_key;
+	index_vec earlier; // for each of the trace's, as far as they have been needed
+};
+
+// Room for the sample in hand. graft.c keeps this.
+struct graft_room {
+	index_vec frames, shown, involved;
+	address_vec marks; // for each function, the number of the last sample that involved it
+	uint64_t steps;    // over all samples
 };
 
 struct walk {
@@ -62,11 +70,13 @@ struct walk {
 	struct task_table tasks;
 	address_vec process_end_ns;
 	struct demotion_index demotions;
+	struct graft_room graft;
 	struct lookahead lookahead;
 
 	uint64_t event_ns;      // the time of the event in hand, not kept within the window
 	int64_t first_id;       // of a call that began with the first event of the chunk in hand
 	int64_t last_unseen_id; // of a call from a checkpoint
+	uint64_t checkpoint_ns; // the time of that
 	bool past_window;       // some event has been
 	uint32_t rounds_past_window;
 	struct walk_summary summary;

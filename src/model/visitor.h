@@ -2,6 +2,7 @@
 #pragma once
 
 #include "model/call.h"
+#include "model/cpu_sample.h"
 #include "model/task_table.h"
 #include "trace/decoder.h"
 
@@ -31,6 +32,7 @@ struct event_context {
 
 struct walk_summary {
 	uint64_t events, calls, lost_events, duration_ns;
+	uint64_t samples;        // among those events
 	uint64_t unplaced_calls; // known only as totals, which the visitor or the filters could not use
 	uint64_t cut_calls;      // that pass the filters, and began before the snapshot
 	bool stopped_early;      // so those two may be too low
@@ -53,6 +55,8 @@ struct call_visitor {
 	void (*lost)(struct call_visitor *visitor, uint32_t thread, uint64_t time_ns, uint64_t events);
 	// For an EVENT_COUNT or EVENT_TOTALS that passes the filters.
 	void (*totals)(struct call_visitor *visitor, uint32_t thread, const struct event *event);
+	// For a sample that passes the filters. These come in order of time.
+	void (*sample)(struct call_visitor *visitor, const struct cpu_sample *sample);
 	// For a thread's end, the events of tasks and of the scheduler, and every kind that the model does not know.
 	// These come in order of time, from the start of the trace to its end, whatever the filters.
 	void (*on_event)(struct call_visitor *visitor, const struct event_context *now);

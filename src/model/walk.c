@@ -1,7 +1,9 @@
 #include "model/walk.h"
 
 #include "base/parallel.h"
+#include "model/demotions.h"
 #include "model/events.h"
+#include "model/graft.h"
 #include "model/switches.h"
 #include "model/tasks.h"
 
@@ -66,7 +68,8 @@ void walk_finish(struct walk *walk)
 	stack_pool_deinit(&walk->stacks);
 	free(walk->threads);
 	VEC_FREE(&walk->process_end_ns);
-	map_deinit(&walk->demotions.first_by_key);
+	demotions_deinit(&walk->demotions);
+	graft_deinit(&walk->graft);
 	lookahead_deinit(&walk->lookahead);
 }
 

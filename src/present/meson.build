@@ -2,6 +2,7 @@ sources += files(
   'chrome.c',
   'datum.c',
   'escape.c',
+  'estimate.c',
   'fields.c',
   'folded.c',
   'gzip.c',

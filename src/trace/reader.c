@@ -166,6 +166,7 @@ static struct error *read_file(struct trace *trace)
 		return error_create("%s has format version %u, and this weft reads up to version %u; use a newer weft",
 				    trace->path, header.version, TRACE_VERSION);
 	read_chunks(trace);
+	records_conclude(trace);
 	if (!trace->has_start || !header.version || header.reserved)
 		return error_create(
 			"%s is cut short or damaged at its very start, so nothing can be read; record it again",

@@ -209,11 +209,35 @@ static bool read_demotion(struct trace *trace, const struct record *record)
 		.time_ns = MAX(n[0], latest_ns),
 		.process = (uint32_t)n[1],
 		.function = (uint32_t)n[2],
-		.to = n[3] == DEMOTED_TO_COUNTED ? DEMOTED_TO_COUNTED : DEMOTED_TO_UNPATCHED,
+		.to = (uint32_t)MIN(n[3], DEMOTED_TO_UNPATCHED),
 	};
 	VEC_PUSH(&trace->demotions, demotion);
 	struct trace_function *function = &trace->functions.items[demotion.function];
 	function->demoted = (uint8_t)MAX(function->demoted, demotion.to);
+	return true;
+}
+
+static bool read_estimate(struct trace *trace, const struct record *record)
+{
+	const uint64_t *n = record->numbers;
+	if (n[0] >= trace->functions.count)
+		return false;
+	uint32_t function = (uint32_t)n[0];
+	map_put(&trace->estimate_by_function, function, (uint32_t)trace->estimates.count);
+	VEC_PUSH(&trace->estimates, (struct trace_estimate){
+					    .function = function,
+					    .calls = MIN(n[1], INT64_MAX),
+					    .error = MIN(n[2], INT64_MAX),
+				    });
+	return true;
+}
+
+static bool read_unpatched_module(struct trace *trace, const struct record *record)
+{
+	uint64_t module = record->numbers[0];
+	if (module >= trace->modules.count)
+		return false;
+	trace->modules.items[module].ran_unpatched = true;
 	return true;
 }
 
@@ -241,6 +265,8 @@ static bool (*const READERS[])(struct trace *trace, const struct record *record)
 	[RECORD_FRAME] = read_frame,
 	[RECORD_DEMOTION] = read_demotion,
 	[RECORD_WINDOW] = read_window,
+	[RECORD_ESTIMATE] = read_estimate,
+	[RECORD_UNPATCHED_MODULE] = read_unpatched_module,
 };
 
 static bool read_record(struct trace *trace, const struct record *record)
@@ -278,6 +304,31 @@ bool records_read(struct trace *trace, struct cursor column)
 	return true;
 }
 
+static void add_stand_ins(struct trace *trace)
+{
+	static const char *const names[STAND_IN_COUNT] = {
+		[STAND_IN_UNKNOWN] = "[unknown]",
+		[STAND_IN_KERNEL] = "[kernel]",
+	};
+	for (enum stand_in which = 0; which < STAND_IN_COUNT; which++)
+		VEC_PUSH(&trace->functions, (struct trace_function){
+						    .module = (uint32_t)trace->modules.count,
+						    .symbols = names[which],
+						    .symbol_count = 1,
+						    .untraced = true,
+					    });
+	VEC_PUSH(&trace->modules, (struct trace_module){.path = "", .name = "", .build_id = ""});
+}
+
+void records_conclude(struct trace *trace)
+{
+	VEC_EACH(function, &trace->functions)
+		if (trace->modules.items[function->module].ran_unpatched)
+			function->demoted = DEMOTED_TO_UNPATCHED;
+	if (trace_has_samples(trace))
+		add_stand_ins(trace);
+}
+
 void records_init(struct trace *trace)
 {
 	FEATURES_WITH(i, trace, state_size) {
@@ -302,6 +353,8 @@ void records_deinit(struct trace *trace)
 	VEC_FREE(&trace->roots);
 	VEC_FREE(&trace->skipped);
 	VEC_FREE(&trace->demotions);
+	VEC_FREE(&trace->estimates);
+	map_deinit(&trace->estimate_by_function);
 	VEC_FREE(&trace->frames);
 	VEC_FREE(&trace->texts);
 	VEC_FREE(&trace->notices);

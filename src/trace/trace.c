@@ -12,6 +12,12 @@ const char *trace_function_name(struct trace *trace, uint32_t index)
 	return function->name;
 }
 
+const struct trace_estimate *trace_find_estimate(const struct trace *trace, uint32_t function)
+{
+	uint32_t index = map_get(&trace->estimate_by_function, function);
+	return index == NO_INDEX ? NULL : &trace->estimates.items[index];
+}
+
 bool trace_function_is_nameless(const struct trace *trace, uint32_t function)
 {
 	const char *symbol = trace->functions.items[function].symbols;

@@ -21,6 +21,7 @@ struct trace_thread {
 struct trace_module {
 	const char *path, *name, *build_id;
 	uint64_t selected, traced;
+	bool ran_unpatched; // in some process
 };
 
 // Only functions that ran, or that some event names, are in a trace.
@@ -33,6 +34,13 @@ struct trace_function {
 	bool untraced;    // it is here only because a stack or a task names it
 	const char *file; // or NULL
 	char *name;       // cached by trace_function_name()
+};
+
+// What a sample's frames are called where no function is known.
+enum stand_in {
+	STAND_IN_UNKNOWN,
+	STAND_IN_KERNEL,
+	STAND_IN_COUNT,
 };
 
 struct trace_skipped {
@@ -81,6 +89,8 @@ struct trace {
 	index_vec roots; // the functions that the recorder's --under named
 	VEC(struct trace_skipped) skipped;
 	VEC(struct trace_demotion) demotions; // by time
+	VEC(struct trace_estimate) estimates;
+	struct map estimate_by_function;
 	VEC(struct trace_frame) frames;
 	VEC(const char *) texts;
 	VEC(const char *) notices;
@@ -94,6 +104,24 @@ struct trace {
 	void *features[MAX_FEATURES]; // what each has made of its own records; all NULL in a recorder's outline
 };
 
+static inline bool trace_has_samples(const struct trace *trace)
+{
+	return trace->start.sample_source != SAMPLED_NOT;
+}
+
+// A trace with samples has these as its last functions, in a last module that has no name. No record tells of them.
+static inline uint32_t trace_stand_in(const struct trace *trace, enum stand_in which)
+{
+	return (uint32_t)trace->functions.count - STAND_IN_COUNT + which;
+}
+
+static inline bool trace_is_stand_in(const struct trace *trace, uint32_t function)
+{
+	return trace_has_samples(trace) && function >= trace_stand_in(trace, 0);
+}
+
+// NULL if the recorder made none.
+const struct trace_estimate *trace_find_estimate(const struct trace *trace, uint32_t function);
 // Demangled, without parameters.
 const char *trace_function_name(struct trace *trace, uint32_t function);
 // Whether it is known only as MODULE+0xOFFSET.

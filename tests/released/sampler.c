@@ -13,7 +13,15 @@ enum function {
 	HANDLER,
 	FIBER,
 	SHORT,
-	SERVE
+	SERVE,
+	COPY
+};
+
+enum frame {
+	IN_MAIN,
+	IN_WORKER,
+	IN_ADD,
+	IN_COPY
 };
 
 enum text {
@@ -50,6 +58,11 @@ static const struct step {
 	{0, EVENT_ENTER, HELPER, TOP - 32},
 	{0, EVENT_TAIL_BLIND, 0, TOP - 32},
 	{0, EVENT_PROBE, 0, TOP - 16},
+	// Samples: in an untraced callee, in a probe, in the kernel, and one that is late.
+	{0, EVENT_SAMPLE, SAMPLE_WHOLE, TOP - 16, 1000, MORE(IN_COPY + 1)},
+	{0, EVENT_SAMPLE, SAMPLE_IN_WEFT, TOP - 16, 900, MORE(0)},
+	{0, EVENT_SAMPLE, SAMPLE_IN_KERNEL, TOP - 16, 1100, MORE(0)},
+	{0, EVENT_SAMPLE, SAMPLE_LATE | SAMPLE_WHOLE, TOP - 16, 1000, MORE(IN_MAIN + 1)},
 	{0, EVENT_STALL, 0, TOP - 16, 400},
 	{0, EVENT_EXIT_WITH, 0, TOP - 16, 1, MORE(42)},
 	// The same mode twice, with results of 50 and of 3 less.
@@ -132,6 +145,9 @@ static void write_program(struct trace_writer *writer)
 		trace_write_function(writer, i == SERVE, 0x1000 + 16 * i,
 				     FUNCTION_IS_TRACED | (i == MAIN ? FUNCTION_IS_ROOT : 0),
 				     &(string_vec){&symbols[i], 1});
+	uint32_t library = trace_write_module(writer, "/lib/libcopy.so", "", false);
+	trace_write_function(writer, library, 0x1000, FUNCTION_IS_UNTRACED, &(string_vec){(char *[]){"copy"}, 1});
+	trace_write_unpatched_module(writer, library);
 	trace_write_source(writer, ADD, "cart.cc", 12);
 }
 
@@ -146,8 +162,12 @@ static void write_details(struct trace_writer *writer)
 			 &(struct trace_task){1, 2, SERVE, NO_INDEX, TASK_RUNNABLE, NO_INDEX, .time_ns = BEGIN_NS});
 	trace_write_frame(writer, 0, MAIN + 1);
 	trace_write_frame(writer, 0, WORKER + 1);
+	trace_write_frame(writer, IN_MAIN + 1, ADD + 1);
+	trace_write_frame(writer, IN_ADD + 1, COPY + 1);
 	trace_write_lock_name(writer, trace_write_lock(writer, 0, 0x4000, LOCK_MUTEX, 1), "till.lock");
 	trace_write_demotion(writer, &(struct trace_demotion){BEGIN_NS, 0, HOT, DEMOTED_TO_COUNTED});
+	trace_write_demotion(writer, &(struct trace_demotion){END_NS, 0, HOT, DEMOTED_NOT});
+	trace_write_estimate(writer, &(struct trace_estimate){COPY, 500, 40});
 	trace_write_enumerator(writer, 0, 1, "RETAIL");
 	trace_write_parameter(writer, ROLE_ARGUMENT, ADD, &(struct trace_parameter){"mode", 1, VALUE_SIGNED, 4, 0});
 	trace_write_parameter(writer, ROLE_ARGUMENT, ADD, &(struct trace_parameter){"item", 0, VALUE_STRING, 8, 1});
@@ -197,11 +217,12 @@ int main(int argc, char **argv)
 	if (argc != 2 || error_discard(trace_writer_create(argv[1], &writer)))
 		return 2;
 	trace_writer_commit(writer);
-	trace_write_start(writer, &(struct trace_start){1767225600 * NS_PER_S, CLOCK_KIND_TSC, .probe_cost_ps = 10000,
-							10000, "0.1.0", "example", "shop --open",
-							RECORDED_SCHED | RECORDED_LOCKS | RECORDED_BUDGET |
-								RECORDED_ARGUMENTS | RECORDED_STATIC_PROBES,
-							KERNEL_BPF});
+	trace_write_start(writer,
+			  &(struct trace_start){1767225600 * NS_PER_S, CLOCK_KIND_TSC, .probe_cost_ps = 10000, 10000,
+						"0.1.0", "example", "shop --open",
+						RECORDED_SCHED | RECORDED_LOCKS | RECORDED_BUDGET | RECORDED_ARGUMENTS |
+							RECORDED_STATIC_PROBES,
+						KERNEL_BPF, .sample_source = SAMPLED_BY_PERF, .sample_hz = 1000000});
 	write_program(writer);
 	write_details(writer);
 	write_window(writer);

@@ -1,0 +1,104 @@
+#include "cli/cpu_report.h"
+
+#include "present/estimate.h"
+
+static const struct column_spec COLUMNS[] = {
+	{NULL, NULL, CELL_ID},
+	{NULL, "Thread", CELL_ID},
+	{NULL, "Name", CELL_TEXT},
+	// The report by function starts here.
+	{NULL, "Share", CELL_COUNT},
+	{NULL, "Self CPU", CELL_DURATION},
+	{NULL, "±", CELL_DURATION},
+	{NULL, "Total CPU", CELL_DURATION},
+	{NULL, "Calls", CELL_COUNT},
+	{NULL, "p50", CELL_DURATION},
+	{NULL, "p99", CELL_DURATION},
+	{NULL, "Max", CELL_DURATION},
+	{NULL, "Function", CELL_TEXT},
+	{NULL, "Module", CELL_TEXT},
+};
+
+enum {
+	THREAD_COLUMNS = 3
+};
+
+void cpu_report_begin(struct table *table, const struct profile *profile)
+{
+	size_t skipped = profile->by_thread ? 0 : THREAD_COLUMNS;
+	table_begin(table, OUTPUT_TEXT, NULL, NULL, COLUMNS + skipped, ARRAY_SIZE(COLUMNS) - skipped);
+}
+
+static struct label label_calls(const struct profile *profile, const struct function_totals *totals)
+{
+	const struct trace_function *function = &profile->trace->functions.items[totals->function];
+	const struct trace_estimate *estimate = profile_find_estimate(profile, totals->function);
+	uint64_t seen = totals_calls(totals) + totals->counted;
+	if (totals_count_is_whole(profile->trace, totals))
+		return label_count(seen);
+	if (estimate)
+		return label_about_count(estimate->calls, estimate->error);
+	return function->untraced || !seen ? (struct label){""} : label_at_least(label_count(seen));
+}
+
+static void add_durations(struct table *table, const struct trace *trace, const struct function_totals *totals)
+{
+	static const unsigned percents[] = {50, 99, 100};
+	bool all_were_timed = !trace->functions.items[totals->function].demoted;
+	for (size_t i = 0; i < ARRAY_SIZE(percents); i++) {
+		uint64_t ns = totals_calls(totals) ? totals_percentile_ns(totals, percents[i]) : CELL_NULL;
+		if (all_were_timed || ns == CELL_NULL)
+			table_number(table, ns);
+		else if (percents[i] == 100)
+			table_text(table, label_at_least(label_duration(ns)).text);
+		else
+			table_text(table, label_about_duration(ns).text);
+	}
+}
+
+void cpu_report_add_cells(struct table *table, const struct reading *reading, const struct profile *profile,
+			  const struct function_totals *totals, uint64_t whole_ns)
+{
+	const struct function_cpu *cpu = totals->cpu;
+	AUTO_FREE char *name = reading_short_name(reading, totals->function);
+	table_text(table, label_share(cpu->best_self.ns, whole_ns).text);
+	table_text(table, label_about_duration(cpu->best_self.ns).text);
+	table_number(table, cpu->best_self.error_ns);
+	table_text(table, label_about_duration(cpu->best_total.ns).text);
+	table_text(table, label_calls(profile, totals).text);
+	add_durations(table, reading->trace, totals);
+	table_text(table, name);
+	table_text(table, trace_module_name_of(reading->trace, totals->function));
+}
+
+void cpu_report_print_legend(const struct profile *profile)
+{
+	bool has_times = false;
+	VEC_EACH(row, &profile->rows)
+		has_times |= totals_calls(row) > 0;
+	puts("~ is an estimate, whose ± holds 19 times in 20. ≥ covers only the calls that probes saw. Other counts "
+	     "are "
+	     "exact.");
+	if (has_times)
+		puts("p50, p99 and Max are of timed calls, with their sleeps; '--sort total' shows more of those.");
+}
+
+void cpu_report_summarize(struct reading *reading, const struct cpu_summary *summary)
+{
+	const struct trace *trace = reading->trace;
+	bool is_sampled = trace_has_samples(trace);
+	uint64_t count = summary->program.count + summary->weft.count;
+	if (reading->format == OUTPUT_JSON) {
+		json_optional(&reading->json, "samples", is_sampled ? count : JSON_NULL);
+		json_optional(&reading->json, "cpu_ns", is_sampled ? summary->program.ns : JSON_NULL);
+		json_optional(&reading->json, "weft_samples", is_sampled ? summary->weft.count : JSON_NULL);
+		json_optional(&reading->json, "weft_cpu_ns", is_sampled ? summary->weft.ns : JSON_NULL);
+	}
+	if (reading->format != OUTPUT_TEXT || !is_sampled)
+		return;
+	printf("CPU time is from %s: %s in the program", label_things(count, "sample").text,
+	       label_duration(summary->program.ns).text);
+	if (summary->weft.count)
+		printf(", and %s more in weft's probes", label_duration(summary->weft.ns).text);
+	puts(trace->start.sample_source == SAMPLED_BY_PERF ? "." : ". Time in the kernel was not seen.");
+}
