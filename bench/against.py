@@ -128,7 +128,7 @@ def seek(comparison: Comparison) -> None:
 
 
 def budget(comparison: Comparison) -> None:
-    for name, workload in always_on.WORKLOADS.items():
+    for name, workload in workloads.SCALABLE.items():
         wall(comparison, f"{name} with --budget 5%", "record", "--budget", "5%", *workload(3))
 
 

@@ -1,4 +1,4 @@
-"""The benchmarks of the ways to record cheaply: --budget, --count and --flight."""
+"""The benchmarks of the ways to record cheaply, apart from --budget: --count, --flight and their like."""
 
 import os
 import re
@@ -6,68 +6,12 @@ import subprocess
 import time
 from pathlib import Path
 
-from golang import GO
-from measure import BENCH, CALLS, RECORD, Score, added_cost, clear_traces, read, run
+from measure import BENCH, CALLS, RECORD, Score, added_cost, read, run
 
-TOP = 10
 SOAK_SECONDS = int(os.environ.get("SOAK_SECONDS", 600))
 CHURN_SECONDS = 15
 FLIGHT = ("--flight", "16M")
 NARROWINGS = {"outside --under": ("--under", "leaf"), "by --min-duration": ("--min-duration", "10us")}
-
-LUA = """for round = 1, {} do
-    local t, words = {{}}, {{}}
-    for i = 1, 5e4 do t[i] = tostring(i * 7919 % 100003) end
-    table.sort(t, function(a, b) return a < b end)
-    for word in table.concat(t, " "):gmatch("%d+") do words[word:sub(1, 3)] = (words[word:sub(1, 3)] or 0) + 1 end
-end"""
-SQL = """create table t as with recursive n(i) as (values(1) union all select i + 1 from n where i < {} * 5e4)
-    select i, hex(i * i % 1000003) h from n; create index by_h on t(h);
-    select count(*), max(length(a.h)) from t a join t b using (h) where a.i % 4 = 0"""
-PYTHON = """import ast, json, re
-source = open(ast.__file__).read()
-for _ in range({}):
-    rows = json.loads(json.dumps([{{'a': i, 'b': str(i)}} for i in range(20000)]))
-    sorted(re.findall(r'\\w+', ast.dump(ast.parse(source))), key=str.lower)"""
-
-
-def go_compiler(scale: int) -> tuple[str, ...]:
-    Path("big.go").write_text("package big\n" + "".join(
-        f"func F{n}(m map[string][]int, s []string) (r int) {{\nfor i, k := range s {{\n"
-        f"switch v := m[k]; len(v) % 3 {{\ncase 0: m[k+\"{n}\"] = append(v, i*{n})\n"
-        f"case 1: r += v[0] ^ F{n // 2}(m, s[i:])\ndefault: delete(m, k)\n}}\n}}\n"
-        "return\n}\n" for n in range(scale * 150)))
-    return (run(*GO, "env", "GOTOOLDIR").stdout.strip() + "/compile", "-p", "big", "-o", "big.o", "big.go")
-
-
-WORKLOADS = {
-    "lua5.4": lambda scale: ("lua5.4", "-e", LUA.format(scale)),
-    "sqlite3": lambda scale: ("/usr/bin/sqlite3", ":memory:", SQL.format(scale)),
-    "python3.11": lambda scale: ("/usr/bin/python3", "-c", PYTHON.format(scale)),
-    "the Go compiler": go_compiler,
-}
-
-
-def top_functions() -> list[str]:
-    rows = read("report", "--sort", "total", "--limit", str(2 * TOP))["functions"]
-    return [row["name"] for row in rows]
-
-
-def budget(score: Score) -> None:
-    for name, workload in WORKLOADS.items():
-        scale = 10
-        while (seconds := min(run(*workload(scale)).wall_ns for _ in range(2)) / 1e9) < 5.5:
-            scale = int(scale * 6 / seconds) + 1
-        command = workload(scale)
-        run(*RECORD, *command)
-        truth = top_functions()
-        clear_traces()
-        # A shared machine only ever adds time, and more of it than is to be measured, so the fastest runs are compared.
-        pairs = [(run(*command).wall_ns, run(*RECORD, "--budget", "5%", *command).wall_ns) for _ in range(5)]
-        untraced, traced = min(pair[0] for pair in pairs), min(pair[1] for pair in pairs)
-        seconds, ratio, found = untraced / 1e9, traced / untraced, len(set(truth[:TOP]) & set(top_functions()))
-        score.target(f"{name}, {seconds:.1f} s untraced", f"{ratio:.3f} x as long", "within 1.10 x", ratio <= 1.1)
-        score.target(f"of its true top {TOP}, in the report's top {2 * TOP}", str(found), "all", found == TOP)
 
 
 def count(score: Score) -> None:

@@ -17,6 +17,7 @@ from typing import TypeVar
 
 import against
 import always_on
+import budget
 import exports
 import golang
 import locks
@@ -152,7 +153,9 @@ BENCHMARKS: dict[str, Callable[[Score], None]] = {
     "locks": locks.pair, "hidden-lock": locks.hidden_lock, "unwinder": locks.unwinder,
     "other-costs": locks.other_costs, "churn": always_on.churn,
     "million": scale.million, "ten-million": scale.ten_million, "clang": scale.clang, "seek": scale.seek,
-    "budget": always_on.budget, "count": always_on.count, "narrowed": always_on.narrowed, "flight": always_on.flight,
+    "budget": budget.long_runs, "budget-short": budget.short_runs, "budget-redis": budget.redis,
+    "budget-brief": budget.brief_lives, "budget-turning": budget.turning_slow,
+    "count": always_on.count, "narrowed": always_on.narrowed, "flight": always_on.flight,
     "trigger": always_on.trigger, "capture": values.capture, "sql": values.sql, "perfetto": exports.perfetto,
     "view": exports.view,
 }

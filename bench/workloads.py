@@ -4,11 +4,56 @@ import re
 import socket
 import subprocess
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from golang import GO
 from measure import BENCH, run
+
+LUA = """for round = 1, {} do
+    local t, words = {{}}, {{}}
+    for i = 1, 5e4 do t[i] = tostring(i * 7919 % 100003) end
+    table.sort(t, function(a, b) return a < b end)
+    for word in table.concat(t, " "):gmatch("%d+") do words[word:sub(1, 3)] = (words[word:sub(1, 3)] or 0) + 1 end
+end"""
+SQL = """create table t as with recursive n(i) as (values(1) union all select i + 1 from n where i < {} * 5e4)
+    select i, hex(i * i % 1000003) h from n; create index by_h on t(h);
+    select count(*), max(length(a.h)) from t a join t b using (h) where a.i % 4 = 0"""
+PYTHON = """import ast, json, re
+source = open(ast.__file__).read()
+for _ in range({}):
+    rows = json.loads(json.dumps([{{'a': i, 'b': str(i)}} for i in range(20000)]))
+    sorted(re.findall(r'\\w+', ast.dump(ast.parse(source))), key=str.lower)"""
+
+
+def go_compiler(scale: int) -> tuple[str, ...]:
+    Path("big.go").write_text("package big\n" + "".join(
+        f"func F{n}(m map[string][]int, s []string) (r int) {{\nfor i, k := range s {{\n"
+        f"switch v := m[k]; len(v) % 3 {{\ncase 0: m[k+\"{n}\"] = append(v, i*{n})\n"
+        f"case 1: r += v[0] ^ F{n // 2}(m, s[i:])\ndefault: delete(m, k)\n}}\n}}\n"
+        "return\n}\n" for n in range(scale * 150)))
+    return (run(*GO, "env", "GOTOOLDIR").stdout.strip() + "/compile", "-p", "big", "-o", "big.o", "big.go")
+
+
+def cc1(scale: int) -> tuple[str, ...]:
+    Path("big.c").write_text("struct node { struct node *next; long key; char name[16]; };\n" + "".join(
+        f"long f{n}(struct node *list, long *out, int count) {{\nlong sum = {n};\n"
+        f"for (struct node *at = list; at; at = at->next)\nswitch (at->key % {n % 5 + 3}) {{\n"
+        f"case 0: for (int i = 0; i < count; i++) out[i] += at->name[i & 15] * {n}; break;\n"
+        f"case 1: sum += f{n // 2}(at->next, out, count - 1); break;\ndefault: sum ^= at->key / {n + 7};\n}}\n"
+        "return sum;\n}\n" for n in range(scale * 15)))
+    return (run("gcc", "-print-prog-name=cc1").stdout.strip(), "-quiet", "-O2", "big.c", "-o", "big.s")
+
+
+# Each takes about a tenth of a second for each step of the scale.
+SCALABLE: dict[str, Callable[[int], tuple[str, ...]]] = {
+    "lua5.4": lambda scale: ("lua5.4", "-e", LUA.format(scale)),
+    "sqlite3": lambda scale: ("/usr/bin/sqlite3", ":memory:", SQL.format(scale)),
+    "python3.11": lambda scale: ("/usr/bin/python3", "-c", PYTHON.format(scale)),
+    "cc1": cc1,
+    "the Go compiler": go_compiler,
+}
 
 
 def build_calls() -> None:

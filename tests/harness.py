@@ -23,6 +23,10 @@ TIME_LIMIT_S = 120
 LARGE_TRACE_SIZE = 2 << 20
 SQLITE_WORK = ("with recursive n(i) as (values(1) union all select i + 1 from n where i < {}) "
                "select count(distinct hex(i)) from n")
+LUA_WORK = """local n = 0 for round = 1, {} do
+    local t = {{}} for i = 1, 2e4 do t[i] = tostring(i * 7919 % 10007) end
+    table.sort(t) n = n + #table.concat(t) + select('#', pcall(error, round))
+end print(n)"""
 YAMA = Path("/proc/sys/kernel/yama/ptrace_scope")
 
 

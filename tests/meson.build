@@ -29,6 +29,7 @@ units = {
   'cfi': [],
   'codec': [],
   'containers': [],
+  'estimate': [],
   'forms': [],
   'leaving': [],
   'lasting': [],

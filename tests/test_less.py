@@ -1,19 +1,12 @@
-"""The ways to record less: --count, --under, --min-duration and --budget."""
+"""The ways to record less: --count, --under and --min-duration."""
 
-import re
 import signal
 from collections import Counter
 from pathlib import Path
 
 import pytest
-from harness import (TIME_LIMIT_S, WEFT, Trace, may_attach, one_line, read, record, record_unchanged, run, started,
-                     wait_until)
+from harness import LUA_WORK, TIME_LIMIT_S, Trace, may_attach, one_line, read, record, record_unchanged, wait_until
 from live import attached, busy_process, code_of
-
-LUA = """local n = 0 for round = 1, {} do
-    local t = {{}} for i = 1, 2e4 do t[i] = tostring(i * 7919 % 10007) end
-    table.sort(t) n = n + #table.concat(t) + select('#', pcall(error, round))
-end print(n)"""
 
 
 def test_count_has_no_times(sample, programs, tmp_path):
@@ -47,7 +40,7 @@ def test_under_reaches_the_runtime_by_name_only(programs, tmp_path):
 
 
 def test_under_survives_jumps_out_of_the_root(tmp_path):
-    command = ["lua5.4", "-e", LUA.format(3)]
+    command = ["lua5.4", "-e", LUA_WORK.format(3)]
     expected = record(tmp_path, command).calls("--under", "lua_error")
     calls = record_unchanged(tmp_path, command, "--under", "lua_error").calls()
     assert calls == expected and calls["lua_error"] == 3
@@ -90,69 +83,6 @@ def test_min_duration_keeps_totals(programs, tmp_path):
     assert "weft: any calls under 900 us are left out" in read("replay", "--limit", "6", trace.path).stderr
 
 
-def test_budget_marks_what_it_gave_up(tmp_path):
-    command = ["lua5.4", "-e", LUA.format(30)]
-    # What the interpreter does inside these depends on its random seed.
-    api = ("-F", "lua_*", "-F", "luaL_*")
-    truth = record(tmp_path, command, "--count").calls(*api)
-    trace = record_unchanged(tmp_path, command, "--budget", "5%")
-    rows = trace.functions(*api)
-    assert "demoted" in trace.recording.stderr and trace.json("info")["demotions"]
-    assert "unpatched" in {row["demoted"] for row in rows.values()}
-    for name, row in rows.items():
-        assert row["calls"] == (None if row["demoted"] == "unpatched" else truth[name])
-        assert row["timed_calls"] <= row["seen_calls"] <= truth[name]
-        assert row["demoted"] or row["timed_calls"] == truth[name]
-    assert rows["lua_error"]["calls"] == 30 and not rows["lua_pcallk"]["demoted"]
-    assert re.search(r"unpatched after [\d,]+ calls", trace.text("report"))
-
-
-def test_budget_silences_a_cold_part_with_its_function(programs, tmp_path):
-    trace = record_unchanged(tmp_path, [programs("split.c")], "--budget", "5%")
-    rows = trace.functions()
-    assert rows["split"]["demoted"] and trace.json("info")["events"] < 2 * rows["split"]["timed_calls"] + 1e6
-    assert rows["nap"]["total_ns"] >= 20e6 and not rows["nap"]["estimated"]
-
-
-def info_so_far(trace):
-    return run([WEFT, "info", trace.path], None).stdout
-
-
-def test_budget_tells_of_a_demotion_that_a_program_starts_with(programs, tmp_path):
-    trace, held = Trace(tmp_path / "trace"), programs("held.c")
-    command = ["sh", "-c", f"{held}; {held} 1000"]
-    with started([WEFT, "record", "-o", trace.path, "--budget", "1%", "--", *command], cwd=tmp_path) as weft:
-        # The first process cannot be demoted, and the second is from its start.
-        wait_until(lambda: "the budget is not kept" in info_so_far(trace))
-        (tmp_path / "first").touch()
-        counts, _ = weft.communicate(timeout=TIME_LIMIT_S)
-    tiny = trace.functions()["tiny"]
-    assert tiny["demoted"]
-    assert tiny["calls"] == (None if tiny["demoted"] == "unpatched" else sum(map(int, counts.split())))
-
-
-def test_budget_tries_a_failed_demotion_again(programs, tmp_path):
-    trace = Trace(tmp_path / "trace")
-    command = [programs("held.c"), "again"]
-    with started([WEFT, "record", "-o", trace.path, "--budget", "1%", "--", *command], cwd=tmp_path) as weft:
-        wait_until(lambda: "the budget is not kept" in info_so_far(trace))
-        (tmp_path / "first").touch()
-        wait_until(lambda: "Demoted" in info_so_far(trace))
-        (tmp_path / "second").touch()
-        assert weft.wait(TIME_LIMIT_S) == 0
-    assert trace.functions()["tiny"]["demoted"]
-
-
-def test_budget_leaves_a_cheap_program_alone(sample, programs, tmp_path):
-    trace = record_unchanged(tmp_path, [programs("sample.c", "-g")], "--budget", "5%")
-    assert trace.stacks() == sample.stacks() and not trace.json("info")["demotions"]
-
-
-def test_budget_with_goroutines(go, tmp_path):
-    rows = record_unchanged(tmp_path, [go.build("stress")], "--budget", "1%", "-L", "*").functions()
-    assert rows["main.choose"]["demoted"] and rows["main.work"]["calls"] == 8
-
-
 def test_count_with_goroutines(go, tmp_path):
     calls = record_unchanged(tmp_path, [go.build("stress")], "--count", "-L", "*").calls()
     assert (calls["main.choose"], calls["main.quit"], calls["main.await"]) == (2400 * 2001, 2400, 1)
@@ -183,7 +113,7 @@ def test_attached_process_is_restored(flags, programs, tmp_path):
 @pytest.mark.parametrize("flags, word", [
     (["--count", "--precise"], "no times"), (["--count", "--under", "f"], "--under"), (["--budget", "0"], "zero"),
     (["--budget", "fast"], "percentage"), (["--trigger", "f>1ms"], "--flight"), (["--flight", "1K"], "256K"),
-    (["--flight", "1M", "--trigger", "f"], "GLOB>TIME"), (["--flight", "1M", "--budget", "5"], "--budget"),
+    (["--flight", "1M", "--trigger", "f"], "GLOB>TIME"), (["--keep", "f"], "--budget"),
     (["--cgo", "--min-duration", "1us"], "--cgo"),
 ], ids=str)
 def test_wrong_usage(flags, word, tmp_path):

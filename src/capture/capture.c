@@ -41,8 +41,10 @@ void capture_init(struct drain *drain, const struct capture_settings *settings)
 		snapshots_watch_triggers(&drain->snapshots, settings->shortest_trigger_ns);
 	if (settings->watcher)
 		sink_add_walk(sink, &settings->watcher->visitor);
-	if (settings->reviewer)
+	if (settings->reviewer) {
 		sink_add_walk(sink, &settings->reviewer->visitor);
+		sink->sample_listener = settings->reviewer->listener;
+	}
 }
 
 void capture_deinit(struct drain *drain, struct trace_writer *file)
@@ -79,6 +81,8 @@ void capture_finish(struct drain *drain, struct trace_writer *file, const char *
 {
 	struct sink *sink = &drain->sink;
 	sink_flush(sink);
+	if (drain->reviewer)
+		drain->reviewer->finish(drain->reviewer, drain->usage);
 	note_missed_triggers(drain);
 	if (!sink->watcher)
 		sink_write_names(sink);

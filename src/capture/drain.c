@@ -6,13 +6,14 @@
 
 enum {
 	BUSY_BLOCKS = 64,
-	BUDGET_ACTIVE_BLOCKS = 4, // waking for fewer would spend the budget on rounds
+	BUDGET_ACTIVE_BLOCKS = 2, // waking for fewer would spend the budget on rounds
 };
 
 // At most this much of a recording dies with the recorder.
 static const uint64_t FLUSH_INTERVAL_NS = 250 * NS_PER_MS;
 static const uint64_t BUSY_PAUSE_NS = 20 * NS_PER_US, ACTIVE_PAUSE_NS = 500 * NS_PER_US, IDLE_PAUSE_NS = 8 * NS_PER_MS;
 
+static const uint64_t METERING_INTERVAL_NS = 20 * NS_PER_MS;
 static const uint64_t FLIGHT_PAUSE_NS = 4 * NS_PER_MS;
 // The time between calibrations doubles from the one to the other.
 static const uint64_t FIRST_CALIBRATION_NS = 10 * NS_PER_MS, CALIBRATION_INTERVAL_NS = NS_PER_S;
@@ -152,33 +153,66 @@ static void read_counters(struct drain *drain, uint64_t now_ns)
 		pool_reader_count(*reader, &drain->sink);
 }
 
-static void review(struct drain *drain)
+static void meter(struct drain *drain, struct pool_reader *reader)
 {
-	uint64_t cpu_ns = 0;
-	encoder_flush(&drain->sink.encoder);
-	VEC_EACH(reader, &drain->readers)
-		cpu_ns += pool_reader_take_cpu_ns(*reader);
-	drain->yields = drain->reviewer->review(drain->reviewer, cpu_ns);
-	// Each process's server waits on its mailbox.
-	if (drain->yields)
+	uint64_t cpu_ns = pool_reader_take_cpu_ns(reader);
+	drain->usage.cpu_ns += cpu_ns;
+	double chance = (double)hash_u64(monotonic_ns()) / UINT32_MAX;
+	if (chance * (double)drain->usage.cpu_ns < (double)cpu_ns)
+		drain->usage.pid = reader->pid;
+}
+
+static void consult_reviewer(struct drain *drain, uint64_t now_ns, bool must)
+{
+	struct reviewer *reviewer = drain->reviewer;
+	drain->usage.counted = drain->counted_ns == now_ns;
+	bool reviews = must || drain->usage.counted || reviewer->is_curious(reviewer);
+	// A process's time cannot be read once it has gone.
+	if (reviews || now_ns - drain->metered_ns >= METERING_INTERVAL_NS) {
+		drain->metered_ns = now_ns;
 		VEC_EACH(reader, &drain->readers)
-			futex_wake_all(&(*reader)->control->mailbox.state);
+			meter(drain, *reader);
+	}
+	if (!reviews)
+		return;
+	encoder_flush(&drain->sink.encoder);
+	enum review_result result = reviewer->review(reviewer, drain->usage);
+	drain->usage = (struct usage){0};
+	drain->yields = result == REVIEW_URGENT;
+	if (result == REVIEW_CONTENT)
+		return;
+	// Each process's server waits on its mailbox.
+	VEC_EACH(reader, &drain->readers)
+		futex_wake_all(&(*reader)->control->mailbox.state);
+}
+
+// Under a budget events are few, so a flight recorder reads them all, as the reviewer needs.
+static void keep_newest(struct drain *drain, uint64_t now_ns)
+{
+	flight_make_room(drain->sink.flight, 0);
+	if (!snapshots_are_due(&drain->snapshots))
+		return;
+	read_counters(drain, now_ns);
+	take_snapshot(drain);
 }
 
 static size_t work(struct drain *drain)
 {
 	LOCK_SCOPE(&drain->lock);
 	struct sink *sink = &drain->sink;
-	if (sink->flight)
+	if (sink->flight && !drain->reviewer)
 		return fly(drain);
 	size_t emptied = drain_round(drain);
 	uint64_t now_ns = clock_latest_ns(&sink->clock);
 	bool due = now_ns - drain->flushed_ns >= FLUSH_INTERVAL_NS;
 	// A watcher's rates need the counts of just the time that it is told of.
-	if ((due && sink->watcher) || counters_are_due(drain, now_ns))
+	bool wants_counts = (due && sink->watcher) || (drain->reviewer && drain->reviewer->wants_counts);
+	if (wants_counts || counters_are_due(drain, now_ns))
 		read_counters(drain, now_ns);
-	if (drain->reviewer && (due || drain->reviewer->is_curious(drain->reviewer) || drain->counted_ns == now_ns))
-		review(drain);
+	if (drain->reviewer)
+		consult_reviewer(drain, now_ns, due);
+	if (sink->flight)
+		keep_newest(drain, now_ns);
 	if (!due)
 		return emptied;
 	sink_flush(sink);
@@ -202,7 +236,7 @@ static void recalibrate(struct drain *drain)
 // Even a busy drain pauses, so that others get the lock.
 static uint64_t choose_pause_ns(const struct drain *drain, size_t emptied, uint64_t last_ns)
 {
-	if (drain->sink.flight)
+	if (drain->sink.flight && !drain->reviewer)
 		return emptied ? FLIGHT_PAUSE_NS : 4 * FLIGHT_PAUSE_NS;
 	if (emptied >= BUSY_BLOCKS)
 		return BUSY_PAUSE_NS;

@@ -6,15 +6,31 @@
 #include "capture/pool_reader.h"
 #include "capture/snapshots.h"
 
+// What the traced processes have done since the last review.
+struct usage {
+	uint64_t cpu_ns;
+	pid_t pid;    // one of them, drawn by its share of that; or 0
+	bool counted; // the counters have just been read
+};
+
+enum review_result {
+	REVIEW_CONTENT,
+	REVIEW_HAS_WORK, // for the servers
+	REVIEW_URGENT,   // and the program should rather wait for that than run on
+};
+
 // Judges what the probes cost. The drain's thread calls it, with the lock held.
 struct reviewer {
 	struct call_visitor visitor; // sees every call
-	uint64_t count_interval_ns;  // how often it wants the counters to be read
+	struct sample_listener *listener;
+	uint64_t count_interval_ns; // how often it wants the counters to be read
+	bool wants_counts;          // now
 	void (*begin_round)(struct reviewer *reviewer);
 	// Whether enough has happened that the events so far should be flushed for it now.
 	bool (*is_curious)(const struct reviewer *reviewer);
-	// `cpu_ns` is what the program has used since the last time. Returns whether the servers have work to do.
-	bool (*review)(struct reviewer *reviewer, uint64_t cpu_ns);
+	enum review_result (*review)(struct reviewer *reviewer, struct usage usage);
+	// After the last event.
+	void (*finish)(struct reviewer *reviewer, struct usage usage);
 };
 
 struct drain {
@@ -24,7 +40,8 @@ struct drain {
 	struct snapshots snapshots;
 	VEC(struct pool_reader *) readers; // oldest first, so that a parent's events come before its child's
 	struct reviewer *reviewer;         // or NULL
-	uint64_t flushed_ns, counted_ns, skimmed_ticks;
+	struct usage usage;
+	uint64_t flushed_ns, counted_ns, metered_ns, skimmed_ticks;
 
 	struct epochs epochs;
 	enum timing_loop timing_loop;

@@ -39,7 +39,7 @@ struct module_table {
 enum function_trait {
 	TRAIT_TRACED = 1,
 	TRAIT_ROOT = 2,
-	TRAIT_SHARES_EXITS = 4, // they end another function's calls too
+	TRAIT_MUST_STAY = 4, // it may not be demoted
 };
 
 struct skipped_function {

@@ -136,9 +136,8 @@ static void refuse_conflicts(const struct command *command, const struct record_
 					"--min-duration or --precise");
 	if (counts && selection->roots.count)
 		command_misuse(command, "--count does not know where a call is made, so it does not go with --under");
-	if (options->flight_size && reads_every_event)
-		command_misuse(command,
-			       "--flight leaves events unread, so it does not go with --budget or --min-duration");
+	if (options->flight_size && options->min_duration_ns)
+		command_misuse(command, "--flight leaves events unread, so it does not go with --min-duration");
 }
 
 static int run_record(const struct command *command, int argc, char **argv)

@@ -58,6 +58,8 @@ void recording_parse(struct record_options *options, const struct command *comma
 		 &selection->roots},
 		{0, "budget", "PERCENT", "Hold the slowdown to this, by giving up the hottest functions", option_budget,
 		 &options->budget_percent},
+		{0, "keep", "GLOB", "With --budget: time every call of these, whatever it costs", option_pattern,
+		 &selection->kept},
 		{0, "duration", "TIME", "Restore the program and stop after this long", option_limit,
 		 &options->duration_ns},
 		{0},
@@ -84,6 +86,8 @@ void recording_parse(struct record_options *options, const struct command *comma
 	if (first == argc && !options->pids.count)
 		command_misuse(command, "%s needs a command, as in 'weft %s -- ls', or -p PID", command->name,
 			       command->name);
+	if (selection->kept.count && !(options->budget_percent > 0))
+		command_misuse(command, "--keep needs --budget, as in --budget 2%%; without one, every call is timed");
 	options->command = options->pids.count ? NULL : argv + first;
 	options->clock = (enum clock_choice)clock;
 	selection->purpose = options->budget_percent > 0 ? PLAN_TO_DEMOTE : PLAN_TO_TIME;

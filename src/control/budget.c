@@ -3,219 +3,412 @@
 #include "base/parallel.h"
 #include "base/units.h"
 
+// The parts of a budget. Samples, and following processes and libraries, have the rest.
+static const double PROBES_PART = 0.35, TRIALS_PART = 0.15;
 // A probe that runs seldom costs several times as much, in the caches, in branch prediction, and in the recorder's use
 // of a core.
-static const double HIDDEN_COST = 5;
+static const double HIDDEN_COST = 4;
 // What a demoted function's count costs, in events. In a large program most miss the cache.
 static const double COUNT_COST = 0.3;
-// How much of the share is left to timed and to counted calls by a decision, which leaves room for the program to
-// change.
-static const double TIMED_PART = 0.4, COUNTED_PART = 0.2, TOLERATED_PART = 0.8;
-// A burst may use this many nanoseconds' share in advance.
-static const double BURST_NS = 5e8;
+// How much of the probes' part is left to timed and to counted calls by a decision, which leaves room for the program
+// to change.
+static const double TIMED_PART = 0.5, COUNTED_PART = 0.2, TOLERATED_PART = 0.9;
+// The share of so many nanoseconds may be spent in advance.
+static const double ADVANCE_NS = 1e9;
 // A decision pauses the program, so it must save more than that.
-static const double LEAST_EVIDENCE_NS = 2e6;
+static const double LEAST_EVIDENCE_NS = 5e5;
+// A decision counts as having seen at least so much of the program's time.
+static const double SHORTEST_WINDOW_NS = 5e6;
 // A review costs as much as a few thousand events, so they grow rarer while no decision is needed.
-static const uint64_t SHORTEST_INTERVAL_NS = 25 * NS_PER_MS, LONGEST_INTERVAL_NS = 200 * NS_PER_MS;
+static const uint64_t SHORTEST_INTERVAL_NS = 25 * NS_PER_MS, LONGEST_INTERVAL_NS = 100 * NS_PER_MS;
+static const uint64_t BURST_INTERVAL_NS = 150 * NS_PER_MS, PROMOTION_INTERVAL_NS = 250 * NS_PER_MS;
+// For a burst that no process has taken.
+static const uint64_t ORDER_PATIENCE_NS = 300 * NS_PER_MS;
 
-static struct function_cost *cost_of(struct budget *budget, uint32_t function)
+enum {
+	// Demoting a function costs as much as timing so many of its calls.
+	FEWEST_CALLS = 48,
+	// So many samples in the probes mean that a counted function has turned hot.
+	ALARMING_SAMPLES = 4,
+	MOST_PROMOTED = 16,
+};
+
+static struct sink *sink_of(const struct budget *budget)
 {
-	VEC_EXTEND_TO(&budget->functions, (size_t)function + 1);
-	return &budget->functions.items[function];
+	return budget->ledger.sink;
 }
 
 static void add_call(struct call_visitor *visitor, const struct call *call)
 {
-	struct function_cost *cost = cost_of((struct budget *)visitor, call->function);
-	cost->timed_calls++;
-	cost->total_ns += call->duration_ns;
+	struct budget *budget = (struct budget *)visitor;
+	struct function_account *account = ledger_account(&budget->ledger, call->function);
+	account->all_timed_calls++;
+	account->all_self_ns += call->self_ns;
+	// It is a burst's, or from just before the demotion. Neither says what the probes cost now.
+	if (account->demoted)
+		budget->excused_events += 2;
+	if (account->demoted == DEMOTED_TO_UNPATCHED) {
+		account->burst_calls++;
+		return;
+	}
+	account->timed_calls++;
+	account->total_ns += call->duration_ns;
+	account->calls_in_mode++;
+	account->patched_calls++;
 }
 
 static void add_count(struct call_visitor *visitor, uint32_t thread, const struct event *event)
 {
 	(void)thread;
 	struct budget *budget = (struct budget *)visitor;
-	cost_of(budget, event->detail)->counted_calls += event->value;
+	struct function_account *account = ledger_account(&budget->ledger, event->detail);
+	budget->excused_events++;
+	if (account->demoted == DEMOTED_TO_UNPATCHED) {
+		account->burst_calls += event->value;
+		return;
+	}
+	account->counted_calls += event->value;
+	account->recent_calls += event->value;
+	account->patched_calls += event->value;
 	budget->counted_calls += event->value;
+}
+
+static void add_sample(struct sample_listener *listener, const uint32_t *functions, size_t count, uint64_t ns,
+		       unsigned flags)
+{
+	struct budget *budget = (struct budget *)((uint8_t *)listener - offsetof(struct budget, listener));
+	budget->excused_events++;
+	if (flags & SAMPLE_IN_WEFT)
+		budget->sampled_in_weft++;
+	else if (count && functions[0] != NO_INDEX)
+		bursts_note_sample(&budget->ledger, functions[0], clock_latest_ns(&sink_of(budget)->clock), ns);
 }
 
 static double event_ns(const struct budget *budget)
 {
-	return HIDDEN_COST * (double)cost_meter_read(&budget->sink->cost).typical_ps / 1000;
+	return HIDDEN_COST * (double)cost_meter_read(&sink_of(budget)->cost).typical_ps / 1000;
 }
 
 static bool is_curious(const struct reviewer *reviewer)
 {
 	const struct budget *budget = (const struct budget *)reviewer;
-	return (double)budget->sink->encoder.count * event_ns(budget) >= LEAST_EVIDENCE_NS;
+	return (double)sink_of(budget)->encoder.count * event_ns(budget) >= LEAST_EVIDENCE_NS;
 }
 
-struct candidate {
-	double worth; // the less, the sooner it goes
-	double cost_ns;
-	uint32_t function;
-};
-
-typedef VEC(struct candidate) candidate_vec;
-
-static int compare_candidates(const void *left, const void *right)
-{
-	const struct candidate *a = left, *b = right;
-	return a->worth != b->worth ? COMPARE(a->worth, b->worth) : COMPARE(a->function, b->function);
-}
-
-static const struct known_function *function_of(const struct budget *budget, uint32_t number)
-{
-	return &budget->sink->dictionary.functions.items[number];
-}
-
-// Demotes the least worthy until the rest cost no more than `allowed_ns`.
+// Demotes the first candidates, until the rest cost no more than `allowed_ns`.
 static void cut(struct budget *budget, candidate_vec *candidates, double allowed_ns, enum demotion to)
 {
 	double total_ns = 0;
-	VEC_SORT(candidates, compare_candidates);
+	candidates_sort(candidates);
 	VEC_EACH(candidate, candidates)
 		total_ns += candidate->cost_ns;
 	VEC_EACH(candidate, candidates) {
 		if (total_ns <= allowed_ns)
 			break;
 		total_ns -= candidate->cost_ns;
-		budget->functions.items[candidate->function].demoted = (uint8_t)to;
-		const struct known_function *function = function_of(budget, candidate->function);
-		uint32_t id = function->module->table->first_id + function->index;
-		VEC_PUSH(&budget->wishes, (struct probe_change){.id = id, .to = (uint8_t)to});
+		ledger_decide(&budget->ledger, candidate->function, to);
 	}
-	candidates->count = 0;
 }
 
-static bool may_demote(const struct budget *budget, uint32_t number)
-{
-	const struct known_function *function = function_of(budget, number);
-	return !(function->module->traits[function->index] & (TRAIT_ROOT | TRAIT_SHARES_EXITS));
-}
-
-static void decide(struct budget *budget)
+static void demote_timed(struct budget *budget, double allowed_ns)
 {
 	AUTO_VEC candidate_vec candidates = {0};
-	// A backlog may be read while the program gets no CPU time. Nothing would be allowed then, not even a single
-	// call.
-	double allowed_ns = budget->share * MAX(budget->own_ns, LEAST_EVIDENCE_NS);
+	double call_ns = 2 * event_ns(budget), kept_ns = 0;
+	for (uint32_t i = 0; i < budget->ledger.accounts.count; i++) {
+		const struct function_account *account = &budget->ledger.accounts.items[i];
+		double calls = (double)account->timed_calls;
+		if (!account->timed_calls || account->demoted || account->calls_in_mode < FEWEST_CALLS)
+			continue;
+		if (!ledger_may_demote(&budget->ledger, i)) {
+			kept_ns += calls * call_ns;
+			continue;
+		}
+		// The hotter and shorter, the sooner. One whose probes are a small part of its own time goes last.
+		double mean_ns = (double)account->total_ns / calls + 1;
+		bool pays_its_way = call_ns < mean_ns * budget->probes.share * TIMED_PART / 2;
+		struct candidate candidate = {
+			.order = pays_its_way ? mean_ns : -calls / mean_ns,
+			.cost_ns = calls * call_ns,
+			.function = i,
+		};
+		VEC_PUSH(&candidates, candidate);
+	}
+	cut(budget, &candidates, allowed_ns, budget->may_count ? DEMOTED_TO_COUNTED : DEMOTED_TO_UNPATCHED);
+	budget->kept_excess_ns =
+		MAX(budget->kept_excess_ns + kept_ns / HIDDEN_COST - allowed_ns / TIMED_PART / PROBES_PART, 0);
+}
+
+static void demote_counted(struct budget *budget, double allowed_ns)
+{
+	AUTO_VEC candidate_vec candidates = {0};
+	double count_ns = COUNT_COST * event_ns(budget);
+	for (uint32_t i = 0; i < budget->ledger.accounts.count; i++) {
+		const struct function_account *account = &budget->ledger.accounts.items[i];
+		double calls = (double)(account->timed_calls + account->counted_calls);
+		if (calls > 0 && account->demoted == DEMOTED_TO_COUNTED)
+			VEC_PUSH(&candidates,
+				 (struct candidate){.order = -calls, .cost_ns = calls * count_ns, .function = i});
+	}
+	cut(budget, &candidates, allowed_ns, DEMOTED_TO_UNPATCHED);
+}
+
+static void demote(struct budget *budget)
+{
+	// A backlog may be read while the program gets no CPU time. Nothing would be allowed then, not even one call.
+	double allowed_ns = budget->probes.share * MAX(budget->own_ns, SHORTEST_WINDOW_NS);
+	demote_timed(budget, TIMED_PART * allowed_ns);
+	demote_counted(budget, COUNTED_PART * allowed_ns);
+	if (budget->kept_excess_ns > budget->probes.share / PROBES_PART * ADVANCE_NS)
+		sink_notice(sink_of(budget), "the functions that may not be demoted cost more than the budget; name "
+					     "fewer with --keep and its like");
+}
+
+// Times again the counted functions that are called, but seldom. `elapsed_ns` is since the last look.
+static void promote_counted(struct budget *budget, uint64_t elapsed_ns)
+{
+	AUTO_VEC candidate_vec candidates = {0};
 	double call_ns = 2 * event_ns(budget);
-	for (uint32_t i = 0; i < budget->functions.count; i++) {
-		const struct function_cost *cost = &budget->functions.items[i];
-		double calls = (double)cost->timed_calls;
-		double mean_ns = (double)cost->total_ns / MAX(calls, 1) + 1;
-		// The hotter and shorter, the less. One whose probes are a small part of its own time goes only after
-		// all others.
-		bool pays_its_way = call_ns < mean_ns * budget->share * TIMED_PART / 4;
-		if (cost->timed_calls && !cost->demoted && may_demote(budget, i))
-			VEC_PUSH(&candidates, (struct candidate){.worth = pays_its_way ? mean_ns : -calls / mean_ns,
-								 .cost_ns = calls * call_ns,
-								 .function = i});
+	for (uint32_t i = 0; i < budget->ledger.accounts.count; i++) {
+		struct function_account *account = &budget->ledger.accounts.items[i];
+		double cost_ns = (double)account->recent_calls * call_ns;
+		if (account->demoted == DEMOTED_TO_COUNTED && account->recent_calls &&
+		    ledger_may_promote(&budget->ledger, i))
+			VEC_PUSH(&candidates, (struct candidate){.order = cost_ns, .cost_ns = cost_ns, .function = i});
+		account->recent_calls = 0;
 	}
-	cut(budget, &candidates, TIMED_PART * allowed_ns,
-	    budget->may_count ? DEMOTED_TO_COUNTED : DEMOTED_TO_UNPATCHED);
-	for (uint32_t i = 0; i < budget->functions.count; i++) {
-		const struct function_cost *cost = &budget->functions.items[i];
-		double calls = (double)(cost->timed_calls + cost->counted_calls);
-		if (calls > 0 && cost->demoted == DEMOTED_TO_COUNTED)
-			VEC_PUSH(&candidates, (struct candidate){.worth = -calls,
-								 .cost_ns = calls * COUNT_COST * event_ns(budget),
-								 .function = i});
+	candidates_sort(&candidates);
+	double spare_ns = budget->probes.share * (double)elapsed_ns * (TOLERATED_PART - TIMED_PART - COUNTED_PART) / 4;
+	for (size_t i = 0; i < MIN(candidates.count, MOST_PROMOTED) && candidates.items[i].cost_ns <= spare_ns; i++) {
+		spare_ns -= candidates.items[i].cost_ns;
+		ledger_decide(&budget->ledger, candidates.items[i].function, DEMOTED_NOT);
 	}
-	cut(budget, &candidates, COUNTED_PART * allowed_ns, DEMOTED_TO_UNPATCHED);
 }
 
 static void forget_costs(struct budget *budget)
 {
-	VEC_EACH(cost, &budget->functions)
-		*cost = (struct function_cost){.demoted = cost->demoted};
+	VEC_EACH(account, &budget->ledger.accounts)
+		account->timed_calls = account->counted_calls = account->total_ns = 0;
 	budget->own_ns = budget->cost_ns = 0;
 }
 
-// Takes in what has happened since the last review.
-static void account(struct budget *budget, uint64_t cpu_ns)
+static void earn(struct allowance *allowance, double own_ns, double cost_ns)
 {
-	const struct tallies *tallies = &budget->sink->tallies;
-	double events = (double)(tallies->events - budget->seen_events) + (double)budget->counted_calls * COUNT_COST;
+	double most_ns = allowance->share * ADVANCE_NS;
+	allowance->credit_ns = MIN(allowance->credit_ns + allowance->share * own_ns - cost_ns, most_ns);
+	// A debt that nothing could repay would only keep the budget from ever trying again.
+	allowance->credit_ns = MAX(allowance->credit_ns, -2 * most_ns);
+}
+
+// Takes in what has happened since the last review.
+static void account(struct budget *budget, struct usage usage)
+{
+	const struct tallies *tallies = &sink_of(budget)->tallies;
+	uint64_t written = tallies->events - budget->seen_events;
+	double events =
+		(double)(written - MIN(budget->excused_events, written)) + (double)budget->counted_calls * COUNT_COST;
 	double probes_ns = events * event_ns(budget);
 	// Where probes are nearly all of the time, what remains cannot be told from the error in their cost.
-	double own_ns = MAX((double)cpu_ns - probes_ns / HIDDEN_COST, (double)cpu_ns / 10);
+	double own_ns = MAX((double)usage.cpu_ns - probes_ns / HIDDEN_COST, (double)usage.cpu_ns / 10);
 	double cost_ns = probes_ns + (double)(tallies->stalled_ns - budget->seen_stalled_ns);
 	budget->seen_stalled_ns = tallies->stalled_ns;
 	budget->seen_events = tallies->events;
-	budget->counted_calls = 0;
-	budget->credit_ns = MIN(budget->credit_ns + budget->share * own_ns - cost_ns, budget->share * BURST_NS);
+	budget->counted_calls = budget->excused_events = 0;
+	budget->ledger.cpu_ns += (uint64_t)own_ns;
 	budget->own_ns += own_ns;
 	budget->cost_ns += cost_ns;
+	earn(&budget->probes, own_ns, cost_ns);
+
+	// A function may turn slow by sleeping, so trials go on while the program does anything at all.
+	uint64_t now_ns = clock_latest_ns(&sink_of(budget)->clock);
+	if (usage.cpu_ns)
+		earn(&budget->trials, MAX(own_ns, (double)(now_ns - budget->reviewed_ns)), 0);
+	budget->reviewed_ns = now_ns;
 }
 
-static bool review(struct reviewer *reviewer, uint64_t cpu_ns)
+// From half of it to one and a half, so that bursts do not keep step with the program.
+static uint64_t jitter(struct budget *budget, uint64_t interval_ns)
 {
-	struct budget *budget = (struct budget *)reviewer;
-	account(budget, cpu_ns);
-	double tolerated_ns = MAX(TOLERATED_PART * budget->share * budget->own_ns, LEAST_EVIDENCE_NS);
-	bool too_dear = budget->credit_ns < 0 && budget->cost_ns > tolerated_ns;
-
-	LOCK_SCOPE(&budget->lock);
-	if (too_dear && !budget->wishes.count) {
-		decide(budget);
-		budget->generation += budget->wishes.count > 0;
-	}
-	if (too_dear || budget->own_ns > 2 * BURST_NS)
-		forget_costs(budget);
-	bool has_wishes = budget->wishes.count > 0;
-	reviewer->count_interval_ns =
-		has_wishes ? SHORTEST_INTERVAL_NS : MIN(reviewer->count_interval_ns / 2 * 3, LONGEST_INTERVAL_NS);
-	return has_wishes;
+	budget->random = hash_u64(budget->random + clock_latest_ns(&sink_of(budget)->clock));
+	return interval_ns / 2 + (budget->random * interval_ns >> 32);
 }
 
-static void charge_pauses(struct reviewer *reviewer)
+// The exchange's lock is held, here and in the next two.
+static void order_burst(struct budget *budget, pid_t pid, uint64_t now_ns)
 {
-	struct budget *budget = (struct budget *)reviewer;
-	LOCK_SCOPE(&budget->lock);
-	if (!budget->paused_ns)
+	struct budget_exchange *exchange = &budget->exchange;
+	if (!bursts_begin(&budget->bursts, &budget->ledger, &exchange->order))
 		return;
-	budget->credit_ns -= (double)budget->paused_ns;
-	budget->paused_ns = 0;
+	exchange->burst_state = BURST_ORDERED;
+	exchange->burst_pid = pid;
+	budget->ordered_ns = now_ns;
+}
+
+static void follow_burst(struct budget *budget, uint64_t now_ns)
+{
+	struct budget_exchange *exchange = &budget->exchange;
+	if (exchange->burst_state == BURST_ORDERED && now_ns > budget->ordered_ns + ORDER_PATIENCE_NS) {
+		VEC_FREE(&exchange->order.ids);
+		exchange->burst_state = BURST_NONE;
+	}
+	if (exchange->burst_state != BURST_BEING_READ)
+		return;
+	budget->trials.credit_ns -= bursts_end(&budget->bursts, &budget->ledger, exchange->outcome);
+	exchange->burst_state = BURST_NONE;
+	budget->next_burst_ns =
+		now_ns + jitter(budget, exchange->outcome.paused_ns ? BURST_INTERVAL_NS : SHORTEST_INTERVAL_NS);
+}
+
+static void try_more(struct budget *budget, struct usage usage, uint64_t now_ns)
+{
+	struct budget_exchange *exchange = &budget->exchange;
+	if (!usage.counted || !usage.pid || budget->trials.credit_ns < 0 || exchange->burst_state != BURST_NONE)
+		return;
+	if (now_ns >= budget->promoted_ns + PROMOTION_INTERVAL_NS) {
+		promote_counted(budget, now_ns - budget->promoted_ns);
+		budget->promoted_ns = now_ns;
+	}
+	if (now_ns >= budget->next_burst_ns && budget->may_count)
+		order_burst(budget, usage.pid, now_ns);
+}
+
+static void hand_wishes_on(struct budget *budget)
+{
+	probe_change_vec *wishes = &budget->ledger.wishes;
+	if (!wishes->count)
+		return;
+	uint32_t generation = budget->generation + 1;
+	VEC_EACH(wish, wishes) {
+		VEC_PUSH(&budget->exchange.wishes, *wish);
+		if (wish->to != DEMOTED_NOT)
+			budget->demoting_generation = generation;
+	}
+	wishes->count = 0;
+	budget->generation = generation;
+}
+
+static enum review_result review(struct reviewer *reviewer, struct usage usage)
+{
+	struct budget *budget = (struct budget *)reviewer;
+	struct budget_exchange *exchange = &budget->exchange;
+	uint64_t now_ns = clock_latest_ns(&sink_of(budget)->clock);
+	account(budget, usage);
+	double tolerated_ns = MAX(TOLERATED_PART * budget->probes.share * budget->own_ns, LEAST_EVIDENCE_NS);
+	bool too_dear = budget->probes.credit_ns < 0 && budget->cost_ns > tolerated_ns;
+	if (usage.counted)
+		budget->sampled_in_weft = 0;
+
+	LOCK_SCOPE(&exchange->lock);
+	uint32_t demoted_before = budget->demoting_generation;
+	bool was_waiting = exchange->wishes.count && budget->exchange.taken_generation < demoted_before;
+	follow_burst(budget, now_ns);
+	if (too_dear && !was_waiting)
+		demote(budget);
+	if (too_dear || budget->own_ns > ADVANCE_NS)
+		forget_costs(budget);
+	if (!too_dear)
+		try_more(budget, usage, now_ns);
+	uint32_t before = budget->generation;
+	hand_wishes_on(budget);
+
+	bool is_urgent = was_waiting || budget->demoting_generation != demoted_before;
+	reviewer->wants_counts = false;
+	reviewer->count_interval_ns =
+		is_urgent ? SHORTEST_INTERVAL_NS : MIN(reviewer->count_interval_ns / 2 * 3, LONGEST_INTERVAL_NS);
+	if (is_urgent)
+		return REVIEW_URGENT;
+	return budget->generation != before || exchange->burst_state == BURST_ORDERED ? REVIEW_HAS_WORK
+										      : REVIEW_CONTENT;
+}
+
+static void begin_round(struct reviewer *reviewer)
+{
+	struct budget *budget = (struct budget *)reviewer;
+	struct budget_exchange *exchange = &budget->exchange;
+	LOCK_SCOPE(&exchange->lock);
+	if (exchange->burst_state == BURST_OVER)
+		exchange->burst_state = BURST_BEING_READ;
+	bool is_alarmed = budget->sampled_in_weft >= ALARMING_SAMPLES && exchange->burst_state == BURST_NONE;
+	reviewer->wants_counts = is_alarmed || exchange->burst_state == BURST_BEING_READ;
+	if (!exchange->paused_ns)
+		return;
+	// A pause that only promotes is a trial.
+	bool has_demoted = budget->exchange.charged_generation < budget->demoting_generation;
+	earn(has_demoted ? &budget->probes : &budget->trials, 0, (double)exchange->paused_ns);
+	budget->exchange.charged_generation = budget->exchange.taken_generation;
+	exchange->paused_ns = 0;
 	forget_costs(budget);
+}
+
+static void finish(struct reviewer *reviewer, struct usage usage)
+{
+	struct budget *budget = (struct budget *)reviewer;
+	account(budget, usage);
+	// A snapshot holds only a part of the time that they are for.
+	if (!sink_of(budget)->flight)
+		bursts_write_estimates(&budget->ledger);
 }
 
 void budget_init(struct budget *budget, struct sink *sink, double percent, bool may_count)
 {
 	struct reviewer reviewer = {
 		.visitor = {.leave = add_call, .totals = add_count},
+		.listener = &budget->listener,
 		.count_interval_ns = SHORTEST_INTERVAL_NS,
-		.begin_round = charge_pauses,
+		.begin_round = begin_round,
 		.is_curious = is_curious,
 		.review = review,
+		.finish = finish,
 	};
+	double share = percent / 100;
 	*budget = (struct budget){
 		.reviewer = reviewer,
-		.sink = sink,
-		.share = percent / 100,
+		.listener = {.hear = add_sample},
+		.ledger = {.sink = sink},
 		.may_count = may_count,
-		.credit_ns = percent / 100 * BURST_NS,
-		.lock = PTHREAD_MUTEX_INITIALIZER,
+		.probes = {.share = PROBES_PART * share, .credit_ns = PROBES_PART * share * ADVANCE_NS},
+		.trials = {.share = TRIALS_PART * share},
+		.exchange = {.lock = PTHREAD_MUTEX_INITIALIZER},
 	};
 }
 
 void budget_deinit(struct budget *budget)
 {
-	VEC_FREE(&budget->functions);
-	VEC_FREE(&budget->wishes);
+	ledger_deinit(&budget->ledger);
+	bursts_deinit(&budget->bursts);
+	VEC_FREE(&budget->exchange.wishes);
+	VEC_FREE(&budget->exchange.order.ids);
 }
 
 uint32_t budget_take_wishes(struct budget *budget, probe_change_vec *wishes)
 {
-	LOCK_SCOPE(&budget->lock);
-	*wishes = budget->wishes;
-	budget->wishes = (probe_change_vec){0};
-	return budget->generation;
+	LOCK_SCOPE(&budget->exchange.lock);
+	*wishes = budget->exchange.wishes;
+	budget->exchange.wishes = (probe_change_vec){0};
+	budget->exchange.taken_generation = budget->generation;
+	return budget->exchange.taken_generation;
 }
 
 void budget_charge(struct budget *budget, uint64_t pause_ns)
 {
-	LOCK_SCOPE(&budget->lock);
-	budget->paused_ns += MAX(pause_ns, 1);
+	LOCK_SCOPE(&budget->exchange.lock);
+	budget->exchange.paused_ns += MAX(pause_ns, 1);
+}
+
+bool budget_take_burst(struct budget *budget, pid_t pid, struct burst_order *order)
+{
+	struct budget_exchange *exchange = &budget->exchange;
+	LOCK_SCOPE(&exchange->lock);
+	if (exchange->burst_state != BURST_ORDERED || exchange->burst_pid != pid)
+		return false;
+	exchange->burst_state = BURST_RUNNING;
+	*order = exchange->order;
+	exchange->order = (struct burst_order){0};
+	return true;
+}
+
+void budget_end_burst(struct budget *budget, struct burst_outcome outcome)
+{
+	LOCK_SCOPE(&budget->exchange.lock);
+	budget->exchange.outcome = outcome;
+	budget->exchange.burst_state = BURST_OVER;
 }

@@ -83,7 +83,7 @@ void catalog_select(struct catalog *catalog, struct module *const *modules, size
 		plan_solve_alone(*plan);
 }
 
-void catalog_want(struct catalog *catalog, uint32_t id, enum probe_mode mode)
+enum probe_mode catalog_want(struct catalog *catalog, uint32_t id, enum probe_mode mode)
 {
 	VEC_EACH(entry, &catalog->modules) {
 		struct module *module = *entry;
@@ -92,8 +92,11 @@ void catalog_want(struct catalog *catalog, uint32_t id, enum probe_mode mode)
 			continue;
 		if (!module->wanted_modes)
 			module->wanted_modes = NEW_ARRAY(uint8_t, module->table.function_count);
+		enum probe_mode before = module->wanted_modes[index];
 		module->wanted_modes[index] = (uint8_t)mode;
+		return before;
 	}
+	return PROBE_TIMES;
 }
 
 static void report_skipped(struct module *module, uint32_t index, struct module_report *report)
@@ -117,6 +120,14 @@ static char *describe_lost_points(const struct binary *binary, uint32_t index)
 	return must_format("%s has no room for a probe, so what weft learns from it is missing", name);
 }
 
+static bool must_stay(const struct plan *plan, uint32_t index)
+{
+	const struct function_plan *function = &plan->functions[index];
+	// Either way, its exits may end another function's calls too.
+	bool has_own_probes = function->has_points && !function->has_hooks;
+	return function->shares_exits || has_own_probes || plan_keeps(plan, index);
+}
+
 void catalog_report(struct module *module, struct module_report *report, string_vec *notices)
 {
 	const struct plan *plan = module->plan;
@@ -132,7 +143,7 @@ void catalog_report(struct module *module, struct module_report *report, string_
 		const struct function_plan *function = &plan->functions[i];
 		bool is_traced = function->selected && plan_traces(plan, i);
 		report->traits[i] = (is_traced ? TRAIT_TRACED : 0) | (function->root ? TRAIT_ROOT : 0) |
-				    (function->shares_exits ? TRAIT_SHARES_EXITS : 0);
+				    (is_traced && must_stay(plan, i) ? TRAIT_MUST_STAY : 0);
 		if (function->points_lost)
 			VEC_PUSH(notices, describe_lost_points(module->binary, i));
 		if (!module->in_scope || !function->selected || function->fragment)

@@ -36,8 +36,8 @@ void catalog_deinit(struct catalog *catalog);
 struct error *catalog_add(struct catalog *catalog, int fd, const char *path, const char *root, struct module **out);
 // Applies the selection to those of a group that have not had it.
 void catalog_select(struct catalog *catalog, struct module *const *modules, size_t count);
-// Says which mode the function with this id should have, in every process.
-void catalog_want(struct catalog *catalog, uint32_t id, enum probe_mode mode);
+// Says which mode the function with this id should have, in every process. Returns the one that it was to have.
+enum probe_mode catalog_want(struct catalog *catalog, uint32_t id, enum probe_mode mode);
 // Fills in what has become of the module's functions, and appends its notices.
 void catalog_report(struct module *module, struct module_report *report, string_vec *notices);
 void module_report_deinit(struct module_report *report);

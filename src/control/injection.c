@@ -111,7 +111,8 @@ static struct agent_settings settings_for(const struct process *process)
 		.chooses_tasks = session->needs.chooses_tasks,
 		.rooted = options->selection.roots.count > 0,
 		.follows_switches = session->has_kernel_source,
-		.notes_lasting = options->flight_size > 0,
+		.notes_lasting = options->flight_size > 0 && !session->budget,
+		.probes_change = session->budget != NULL,
 		.timing_loop = times_probes ? session->needs.timing_loop : LOOP_NONE,
 	};
 }

@@ -342,6 +342,7 @@ struct error *loads_plan(struct process *process, pid_t tid, bool only_loader)
 {
 	uint64_t start_ns = monotonic_ns();
 	TRY(maps_read(&process->maps, process->remote.maps_fd));
+	link_graph_deinit(&process->links);
 	TRY(find_new_loads(process, tid, only_loader));
 	TRY(find_loader(process));
 	TRY(solve(process, tid));

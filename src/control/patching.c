@@ -37,6 +37,7 @@ static struct error *remove_loads(struct process *process, struct caller *caller
 			TRY(REMOTE_CALL(caller, NULL, munmap, load->area.start, load->area.size));
 		}
 		process->loads.items[i] = VEC_POP(&process->loads);
+		link_graph_deinit(&process->links);
 		process_publish_code(process, NULL, true);
 		load_destroy(load);
 	}
@@ -117,6 +118,7 @@ struct error *loads_reserve(struct process *process, struct caller *caller)
 	TRY(maps_read(&process->maps, process->remote.maps_fd));
 	TRY(remove_loads(process, caller, has_vanished));
 	VEC_SORT(&process->loads, compare_loads);
+	link_graph_deinit(&process->links);
 	VEC_EACH(load, &process->loads)
 		if ((*load)->stage == LOAD_PLANNED)
 			TRY(reserve_area(process, caller, *load));

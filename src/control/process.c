@@ -32,6 +32,7 @@ void process_destroy(struct process *process)
 	VEC_EACH(load, &process->loads)
 		load_destroy(*load);
 	VEC_FREE(&process->loads);
+	link_graph_deinit(&process->links);
 	VEC_FREE(&process->sharers);
 	maps_deinit(&process->maps);
 	remote_deinit(&process->remote);
@@ -83,7 +84,7 @@ void process_publish_code(struct process *process, const struct probe_set *sets,
 			.table = &load->module->table,
 			.bias = load->bias,
 			.runtime = load->runtime,
-			.coverage = bitmap_copy(set->modes ? &set->coverage : &load->planned_coverage),
+			.coverage = bitmap_copy(set->states ? &set->coverage : &load->planned_coverage),
 		};
 		VEC_PUSH(&views, view);
 	}

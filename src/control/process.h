@@ -25,6 +25,7 @@ struct process {
 	int pool_fd; // until there is a reader
 	struct pool_reader *pool;
 	VEC(struct load *) loads;
+	struct link_graph links; // between those; empty from any change of them until it is needed
 	struct maps maps;
 	uint64_t code_room;
 	uint64_t loader_state; // the address of r_debug.r_state, or 0

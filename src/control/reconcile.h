@@ -8,5 +8,6 @@
 
 // Gives the reserved loads the probes that they are to start with. The catalog's lock is held.
 void reconcile_new_loads(struct process *process);
-// On the server thread: changes the running process's probes, if it is behind the budget's decisions.
+// On the server thread: changes the running process's probes if it is behind the budget's decisions, and runs any
+// burst that the budget wants of it.
 struct error *reconcile(struct process *process);

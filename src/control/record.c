@@ -186,6 +186,7 @@ static void note_unused_options(struct session *session)
 	session_note_misses(session, &selection->roots, "--under", "function");
 	VEC_EACH(trigger, &selection->triggers)
 		session_note_misses(session, &trigger->glob, "--trigger", "function");
+	session_note_misses(session, &selection->kept, "--keep", "function");
 	session_note_misses(session, &selection->modules, "-L", "module");
 	session_note_misses(session, &selection->only, "-F", "function");
 	session_note_misses(session, &selection->never, "-N", "function");

@@ -58,7 +58,8 @@ enum probe_mode {
 struct probe_role {
 	uint32_t id;
 	uint8_t mode;
-	bool root; // its calls end the thread's being muted, while they last
+	bool silent_exits; // although it is not timed
+	bool root;         // its calls end the thread's being muted, while they last
 };
 
 void stub_writer_begin(struct stub_writer *writer, const struct binary *binary, enum probe_style style,
@@ -66,4 +67,6 @@ void stub_writer_begin(struct stub_writer *writer, const struct binary *binary, 
 // Functions must come in the order of their addresses.
 void stub_writer_add(struct stub_writer *writer, uint32_t function, struct probe_role role, const struct code *code,
 		     const struct layout *layout);
+// Appends what a struct stub_map needs as its copy, to find places in the functions that have been added.
+void stub_writer_map(const struct stub_writer *writer, byte_vec *out);
 void stub_writer_deinit(struct stub_writer *writer);

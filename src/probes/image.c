@@ -46,24 +46,36 @@ static bool can_unpatch(const struct function_plan *function, const struct patch
 	return true;
 }
 
-// Returns whether its patches are to be left out.
-static bool add_function(const struct image_spec *spec, uint32_t index, uint32_t number, struct stub_writer *writer)
+static void write_function(const struct image_spec *spec, uint32_t index, uint32_t number, uint32_t state,
+			   struct stub_writer *writer)
 {
 	const struct plan *plan = spec->plan;
-	enum probe_mode mode = plan->purpose == PLAN_TO_COUNT ? PROBE_COUNTS : probe_set_mode(spec->set, index);
-	struct probe_role role = {.id = spec->first_id + index, .mode = mode, .root = plan->functions[index].root};
+	struct probe_role role = {
+		.id = spec->first_id + index,
+		.mode = plan->purpose == PLAN_TO_COUNT ? PROBE_COUNTS : state & STATE_MODE_MASK,
+		.silent_exits = state & STATE_SILENT_EXITS,
+		.root = plan->functions[index].root,
+	};
 	struct code code = plan_outline(plan, index);
 	struct layout layout = plan_layout(plan, index, number);
 	link_vec own_links = {0};
-	if (UNLIKELY(spec->set->modes) && probe_set_links(spec->set, plan, index, &own_links))
+	if (UNLIKELY(state >> STATE_FIRST_LINK)) {
+		probe_state_links(state, plan, index, &own_links);
 		code.links = own_links;
-
-	size_t before = writer->patches.count;
+	}
 	stub_writer_add(writer, index, role, &code, &layout);
 	VEC_FREE(&own_links);
+}
+
+// Returns whether its patches are to be left out.
+static bool add_function(const struct image_spec *spec, uint32_t index, uint32_t number, struct stub_writer *writer)
+{
+	uint32_t state = probe_set_state(spec->set, index);
+	size_t before = writer->patches.count;
+	write_function(spec, index, number, state, writer);
 	const struct patch *patches = writer->patches.items;
-	return mode == PROBE_OFF &&
-	       can_unpatch(&plan->functions[index], patches + before, patches + writer->patches.count);
+	return state == PROBE_OFF &&
+	       can_unpatch(&spec->plan->functions[index], patches + before, patches + writer->patches.count);
 }
 
 // A place in the order of functions.

@@ -4,6 +4,7 @@ sources += files(
   'create.c',
   'decode.c',
   'image.c',
+  'link_graph.c',
   'names.c',
   'probe_set.c',
   'requests.c',

@@ -41,6 +41,7 @@ struct function_extras {
 	point_vec points;
 	char *shown_name;             // the alias that the user asked for, or NULL
 	uint64_t trigger_ns;          // a longer call asks for a snapshot; or 0
+	bool kept;                    // a budget never demotes it
 	void *features[MAX_FEATURES]; // each belongs to that feature's state in the plan
 };
 

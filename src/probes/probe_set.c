@@ -1,281 +1,200 @@
 #include "probes/probe_set.h"
 
-#include "probes/decode.h"
 #include "probes/store.h"
-#include "probes/targets.h"
 
-enum {
-	// A function's later links share this bit.
-	LAST_LINK_BIT = 30
-};
-
+// A function's later links share the last bit.
 static uint32_t link_bit(size_t index)
 {
-	return 1U << MIN(index, LAST_LINK_BIT);
-}
-
-static uint32_t blind_links_of(const struct probe_set *set, uint32_t function)
-{
-	uint32_t bits = map_get(&set->blind_links, function);
-	return bits == NO_INDEX ? 0 : bits;
+	return UINT32_C(1) << MIN(STATE_FIRST_LINK + index, 31);
 }
 
 void probe_set_deinit(struct probe_set *set)
 {
-	free(set->modes);
+	free(set->states);
 	bitmap_deinit(&set->coverage);
-	map_deinit(&set->blind_links);
 	*set = (struct probe_set){0};
 }
 
-static uint8_t *copy_modes(const uint8_t *modes, const struct plan *plan)
+static uint32_t *copy_states(const uint32_t *states, size_t count)
 {
-	size_t count = plan->binary->functions.count;
-	uint8_t *copy = NEW_ARRAY(uint8_t, count + 1);
-	if (modes)
-		memcpy(copy, modes, count);
-	return copy;
+	return memcpy(must_realloc(NULL, count + 1, sizeof(*states)), states, count * sizeof(*states));
 }
 
 struct probe_set probe_set_copy(const struct probe_set *set, const struct plan *plan)
 {
-	if (!set->modes)
+	if (!set->states)
 		return (struct probe_set){0};
-	struct probe_set copy = {.modes = copy_modes(set->modes, plan), .coverage = bitmap_copy(&set->coverage)};
-	for (size_t i = 0; i < set->blind_links.capacity; i++) {
-		const struct map_slot *slot = &set->blind_links.slots[i];
-		if (slot->value_plus_one)
-			map_put(&copy.blind_links, slot->key, slot->value_plus_one - 1);
-	}
-	return copy;
+	return (struct probe_set){
+		.states = copy_states(set->states, plan->binary->functions.count),
+		.coverage = bitmap_copy(&set->coverage),
+	};
 }
 
-bool probe_sets_agree(const struct probe_set *a, const struct probe_set *b, uint32_t function)
+void probe_state_links(uint32_t state, const struct plan *plan, uint32_t function, link_vec *links)
 {
-	if (probe_set_mode(a, function) != probe_set_mode(b, function))
-		return false;
-	return blind_links_of(a, function) == blind_links_of(b, function);
-}
-
-bool probe_set_links(const struct probe_set *set, const struct plan *plan, uint32_t function, link_vec *links)
-{
-	uint32_t bits = blind_links_of(set, function);
-	if (!bits)
-		return false;
 	link_vec planned = plan_links(plan, function);
 	for (size_t i = 0; i < planned.count; i++) {
 		VEC_PUSH(links, planned.items[i]);
-		if (planned.items[i].probe == LINK_FOLLOWED && (bits & link_bit(i)))
+		if (planned.items[i].probe == LINK_FOLLOWED && (state & link_bit(i)))
 			VEC_LAST(links).probe = LINK_BLIND;
 	}
-	return true;
 }
 
 struct derivation {
-	struct linker linker;
-	struct probe_set *sets; // in the order of the linker's members
-	VEC(struct target) newly_off;
+	const struct link_graph *graph;
+	uint32_t node_count;
+	uint32_t *states; // for each node, as are the rest
+	bool *covered;
+	bool *reached;
 };
 
-static struct probe_set *set_of(const struct derivation *derivation, const struct plan_member *member)
+static bool has_trait(const struct derivation *derivation, uint32_t node, enum node_trait trait)
 {
-	return &derivation->sets[member - derivation->linker.members];
+	return derivation->graph->traits[node] & trait;
 }
 
-static uint8_t *mode_of(const struct derivation *derivation, struct target target)
+// Returns whether that is new.
+static bool drop_silent_exits(struct derivation *derivation, uint32_t node)
 {
-	return &set_of(derivation, target.member)->modes[target.function];
+	bool may_drop = has_trait(derivation, node, NODE_IS_SILENT) && !has_trait(derivation, node, NODE_ENDS_KEPT);
+	if (!may_drop || derivation->states[node] != PROBE_TIMES)
+		return false;
+	derivation->states[node] = PROBE_OFF;
+	return true;
 }
 
-static uint32_t count_functions(const struct plan_member *member)
+// Silent exits cost something at every call, and nothing counts that. So they go from what an unpatched function
+// tail-calls, which is as hot as it was, and from the short routines that nearly everything calls.
+static void drop_hot_exits(struct derivation *derivation)
 {
-	return (uint32_t)member->plan->binary->functions.count;
-}
-
-static void turn_off(struct derivation *derivation, struct target target)
-{
-	*mode_of(derivation, target) = PROBE_OFF;
-	VEC_PUSH(&derivation->newly_off, target);
-}
-
-static void drop_silent_exits(struct derivation *derivation, struct target target)
-{
-	if (plan_of(target)->exits == EXITS_SILENT && *mode_of(derivation, target) == PROBE_TIMES)
-		turn_off(derivation, target);
-}
-
-// They are the short, hot routines that nearly everything calls, such as memcpy.
-static void drop_exits_of_ifuncs(struct derivation *derivation, const struct plan_member *member)
-{
-	struct plan *plan = member->plan;
-	AUTO_VEC index_vec implementations = {0};
-	VEC_EACH(symbol, &plan->binary->symbols) {
-		if (symbol->kind != SYMBOL_RESOLVER)
-			continue;
-		uint32_t resolver = binary_function_at(plan->binary, symbol->address);
-		if (resolver != NO_INDEX && plan->functions[resolver].code)
-			plan_ifunc_candidates(plan, symbol->address, &implementations);
+	const struct link_graph *graph = derivation->graph;
+	VEC_EACH(node, &graph->helpers)
+		if (has_trait(derivation, *node, NODE_IS_IFUNC))
+			drop_silent_exits(derivation, *node);
+	for (bool changed = true; changed;) {
+		changed = false;
+		VEC_EACH(edge, &graph->edges)
+			if (edge->to != NO_INDEX && derivation->states[edge->from] == PROBE_OFF)
+				changed |= drop_silent_exits(derivation, edge->to);
 	}
-	VEC_EACH(function, &implementations)
-		drop_silent_exits(derivation, (struct target){member, *function});
-}
-
-// What an unpatched function tail-calls is as hot as it was.
-static void drop_exits_of_tail_callees(struct derivation *derivation)
-{
-	while (derivation->newly_off.count) {
-		struct target caller = VEC_POP(&derivation->newly_off);
-		link_vec links = plan_links(caller.member->plan, caller.function);
-		VEC_EACH(link, &links) {
-			if (link->kind == LINK_RETURN)
-				continue;
-			linker_follow(&derivation->linker, caller.member, link);
-			VEC_EACH(callee, &derivation->linker.targets)
-				drop_silent_exits(derivation, *callee);
-		}
-	}
-}
-
-static bool has_live_exits(const struct derivation *derivation, struct target target)
-{
-	return plan_of(target)->exits >= EXITS_SILENT && *mode_of(derivation, target) == PROBE_TIMES;
 }
 
 // A cold part's exits end the calls of whatever leads to it.
-static void drop_exits_of_cold_parts(struct derivation *derivation, const struct plan_member *member)
+static void drop_exits_of_cold_parts(struct derivation *derivation)
 {
-	const struct plan *plan = member->plan;
-	AUTO_FREE bool *needed = NEW_ARRAY(bool, count_functions(member));
-	AUTO_VEC index_vec pending = {0};
-	for (uint32_t i = 0; i < count_functions(member); i++)
-		if (plan->functions[i].has_links && !plan->functions[i].fragment &&
-		    has_live_exits(derivation, (struct target){member, i}))
-			VEC_PUSH(&pending, i);
-	while (pending.count) {
-		link_vec links = plan_links(plan, VEC_POP(&pending));
-		VEC_EACH(link, &links) {
-			if (link->kind == LINK_RETURN || link->kind == LINK_IMPORT)
+	const struct link_graph *graph = derivation->graph;
+	for (bool changed = true; changed;) {
+		changed = false;
+		VEC_EACH(edge, &graph->edges) {
+			if (edge->to == NO_INDEX || derivation->reached[edge->to] ||
+			    !has_trait(derivation, edge->to, NODE_IS_COLD))
 				continue;
-			linker_follow(&derivation->linker, member, link);
-			VEC_EACH(target, &derivation->linker.targets) {
-				if (target->member != member || !plan_of(*target)->fragment || needed[target->function])
-					continue;
-				needed[target->function] = true;
-				VEC_PUSH(&pending, target->function);
-			}
+			bool from_cold = has_trait(derivation, edge->from, NODE_IS_COLD);
+			bool has_exits = from_cold ? derivation->reached[edge->from]
+						   : derivation->states[edge->from] == PROBE_TIMES;
+			derivation->reached[edge->to] = has_exits;
+			changed |= has_exits;
 		}
 	}
-	for (uint32_t i = 0; i < count_functions(member); i++)
-		if (plan->functions[i].fragment && !needed[i] && has_live_exits(derivation, (struct target){member, i}))
-			turn_off(derivation, (struct target){member, i});
+	VEC_EACH(node, &graph->helpers)
+		if (has_trait(derivation, *node, NODE_IS_COLD) && !derivation->reached[*node])
+			derivation->states[*node] = PROBE_OFF;
 }
 
-// Silent exits cost something at every call, and nothing counts that. So they go when what needed them has.
-static void drop_hot_exits(struct derivation *derivation, const struct probe_wish *wishes)
+static void uncover_demoted(struct derivation *derivation)
 {
-	struct linker *linker = &derivation->linker;
-	EACH_OPEN_MEMBER(member, linker) {
-		if (!wishes[member - linker->members].modes)
+	for (uint32_t node = 0; node < derivation->node_count; node++) {
+		if (derivation->states[node] == PROBE_TIMES)
 			continue;
-		for (uint32_t i = 0; i < count_functions(member); i++)
-			if (set_of(derivation, member)->modes[i] == PROBE_OFF)
-				VEC_PUSH(&derivation->newly_off, (struct target){member, i});
-		drop_exits_of_cold_parts(derivation, member);
+		if (has_trait(derivation, node, NODE_ENDS_KEPT))
+			derivation->states[node] |= STATE_SILENT_EXITS;
+		else
+			derivation->covered[node] = false;
 	}
-	if (!derivation->newly_off.count)
-		return;
-	EACH_OPEN_MEMBER(member, linker)
-		drop_exits_of_ifuncs(derivation, member);
-	drop_exits_of_tail_callees(derivation);
-	EACH_OPEN_MEMBER(member, linker)
-		drop_exits_of_cold_parts(derivation, member);
-	drop_exits_of_tail_callees(derivation);
 }
 
-static bool link_is_followed(struct derivation *derivation, const struct plan_member *member, const struct link *link)
+static bool is_followed(const struct derivation *derivation, const struct link_edge *edge)
 {
-	if (link->kind == LINK_RETURN)
-		return true;
-	linker_follow(&derivation->linker, member, link);
-	VEC_EACH(target, &derivation->linker.targets)
-		if (!bitmap_has(&set_of(derivation, target->member)->coverage, target->function))
-			return false;
-	return derivation->linker.known;
+	return edge->to != NO_INDEX && derivation->covered[edge->to];
 }
 
-// Silent exits are no use in a function that may jump on to code without any. Returns whether it found such a one.
-static bool narrow_coverage(struct derivation *derivation, const struct plan_member *member)
+// Silent exits are no use in a function that may jump on to code without any.
+static void narrow_coverage(struct derivation *derivation)
 {
-	struct bitmap *coverage = &set_of(derivation, member)->coverage;
-	bool changed = false;
-	for (uint32_t i = 0; i < count_functions(member); i++) {
-		if (member->plan->functions[i].exits != EXITS_SILENT || !bitmap_has(coverage, i))
-			continue;
-		link_vec links = plan_links(member->plan, i);
-		VEC_EACH(link, &links) {
-			if (link_is_followed(derivation, member, link))
+	for (bool changed = true; changed;) {
+		changed = false;
+		VEC_EACH(edge, &derivation->graph->edges) {
+			bool is_silent = has_trait(derivation, edge->from, NODE_IS_SILENT) ||
+					 (derivation->states[edge->from] & STATE_SILENT_EXITS);
+			if (!is_silent || !derivation->covered[edge->from] || is_followed(derivation, edge))
 				continue;
-			bitmap_fill(coverage, i, i + 1, false);
+			derivation->covered[edge->from] = false;
 			changed = true;
 		}
 	}
-	return changed;
 }
 
-static void find_blind_links(struct derivation *derivation, const struct plan_member *member)
+static void flag_blind_links(struct derivation *derivation)
 {
-	struct probe_set *set = set_of(derivation, member);
-	for (uint32_t i = 0; i < count_functions(member); i++) {
-		const struct function_plan *function = &member->plan->functions[i];
-		if (!function->has_links || function->exits != EXITS_RECORDED || set->modes[i] != PROBE_TIMES)
-			continue;
-		link_vec links = plan_links(member->plan, i);
-		uint32_t bits = 0;
-		for (size_t at = 0; at < links.count; at++)
-			if (links.items[at].probe == LINK_FOLLOWED &&
-			    !link_is_followed(derivation, member, &links.items[at]))
-				bits |= link_bit(at);
-		if (bits)
-			map_put(&set->blind_links, i, bits);
+	VEC_EACH(edge, &derivation->graph->edges) {
+		uint32_t *state = &derivation->states[edge->from];
+		bool is_timed =
+			(*state & STATE_MODE_MASK) == PROBE_TIMES && !has_trait(derivation, edge->from, NODE_IS_SILENT);
+		if (is_timed && edge->has_probe && !is_followed(derivation, edge))
+			*state |= link_bit(edge->link);
 	}
 }
 
-static void find_coverage(struct derivation *derivation)
+// Returns whether any function is to be unpatched.
+static bool take_wish(struct derivation *derivation, const struct probe_wish *wish, uint32_t first, uint32_t count)
 {
-	EACH_OPEN_MEMBER(member, &derivation->linker) {
-		struct probe_set *set = set_of(derivation, member);
-		for (uint32_t i = 0; i < count_functions(member); i++)
-			if (set->modes[i] != PROBE_TIMES)
-				bitmap_fill(&set->coverage, i, i + 1, false);
-	}
-	for (bool changed = true; changed;) {
-		changed = false;
-		EACH_OPEN_MEMBER(member, &derivation->linker)
-			changed |= narrow_coverage(derivation, member);
-	}
+	for (uint32_t i = 0; i < count; i++)
+		derivation->covered[first + i] = bitmap_has(wish->planned_coverage, i);
+	if (!wish->modes)
+		return false;
+	for (uint32_t i = 0; i < count; i++)
+		derivation->states[first + i] = wish->modes[i];
+	return memchr(wish->modes, PROBE_OFF, count);
 }
 
-void probe_sets_derive(const struct probe_wish *wishes, size_t count, struct probe_set *sets)
+static struct probe_set extract_set(const struct derivation *derivation, const struct probe_wish *wish, uint32_t first,
+				    uint32_t count)
 {
-	bool all_as_planned = true;
-	for (size_t i = 0; i < count; i++) {
-		sets[i] = (struct probe_set){0};
-		all_as_planned &= !wishes[i].modes;
-	}
-	if (all_as_planned)
-		return;
+	struct probe_set set = {
+		.states = copy_states(derivation->states + first, count),
+		.coverage = bitmap_copy(wish->planned_coverage),
+	};
+	for (uint32_t i = 0; i < count; i++)
+		if (!derivation->covered[first + i] && bitmap_has(&set.coverage, i))
+			bitmap_fill(&set.coverage, i, i + 1, false);
+	return set;
+}
 
-	AUTO_VEC VEC(struct plan_member) members = {0};
-	for (size_t i = 0; i < count; i++) {
-		VEC_PUSH(&members, (struct plan_member){.plan = wishes[i].plan});
-		sets[i].modes = copy_modes(wishes[i].modes, wishes[i].plan);
-		sets[i].coverage = bitmap_copy(wishes[i].planned_coverage);
-	}
-	struct derivation derivation = {.linker = {.members = members.items, .count = count}, .sets = sets};
-	drop_hot_exits(&derivation, wishes);
-	find_coverage(&derivation);
-	EACH_OPEN_MEMBER(member, &derivation.linker)
-		find_blind_links(&derivation, member);
-	VEC_FREE(&derivation.linker.targets);
-	VEC_FREE(&derivation.newly_off);
+void probe_sets_derive(const struct link_graph *graph, const struct probe_wish *wishes, struct probe_set *sets)
+{
+	const uint32_t *firsts = graph->first_nodes.items;
+	size_t module_count = graph->first_nodes.count - 1;
+	size_t node_count = firsts[module_count];
+	AUTO_FREE uint32_t *states = NEW_ARRAY(uint32_t, node_count + 1);
+	AUTO_FREE bool *covered = NEW_ARRAY(bool, node_count + 1);
+	AUTO_FREE bool *reached = NEW_ARRAY(bool, node_count + 1);
+	struct derivation derivation = {
+		.graph = graph,
+		.node_count = (uint32_t)node_count,
+		.states = states,
+		.covered = covered,
+		.reached = reached,
+	};
+	bool any_unpatched = false;
+	for (size_t i = 0; i < module_count; i++)
+		any_unpatched |= take_wish(&derivation, &wishes[i], firsts[i], firsts[i + 1] - firsts[i]);
+
+	if (any_unpatched)
+		drop_hot_exits(&derivation);
+	drop_exits_of_cold_parts(&derivation);
+	uncover_demoted(&derivation);
+	narrow_coverage(&derivation);
+	flag_blind_links(&derivation);
+	for (size_t i = 0; i < module_count; i++)
+		sets[i] = extract_set(&derivation, &wishes[i], firsts[i], firsts[i + 1] - firsts[i]);
 }

@@ -5,34 +5,43 @@
 // rest.
 #pragma once
 
-#include "probes/plan.h"
+#include "probes/link_graph.h"
+
+// A function's state is its enum probe_mode, then these.
+enum {
+	STATE_MODE_MASK = 3,
+	STATE_SILENT_EXITS = 4, // it is not timed, but still ends the tail calls that lead to it
+	STATE_FIRST_LINK = 3,   // from this bit on: the tail calls that no longer lead to an exit that is seen
+};
 
 // A zeroed one means that all are as planned.
 struct probe_set {
-	uint8_t *modes;         // an enum probe_mode for each function
+	uint32_t *states;       // for each function
 	struct bitmap coverage; // the functions whose exits will be seen after a tail call to them
-	struct map blind_links; // by function: bits for the tail calls that no longer lead to an exit that is seen
 };
 
 void probe_set_deinit(struct probe_set *set);
 struct probe_set probe_set_copy(const struct probe_set *set, const struct plan *plan);
 
-static inline enum probe_mode probe_set_mode(const struct probe_set *set, uint32_t function)
+// Two functions with the same state have the same stubs and patches.
+static inline uint32_t probe_set_state(const struct probe_set *set, uint32_t function)
 {
-	return set->modes ? set->modes[function] : PROBE_TIMES;
+	return set->states ? set->states[function] : PROBE_TIMES;
 }
 
-// Whether the function's stubs and patches are the same in both.
-bool probe_sets_agree(const struct probe_set *a, const struct probe_set *b, uint32_t function);
-// Returns false if the function's links are as planned. Otherwise it makes a copy that is as the set has them.
-bool probe_set_links(const struct probe_set *set, const struct plan *plan, uint32_t function, link_vec *links);
+static inline enum probe_mode probe_set_mode(const struct probe_set *set, uint32_t function)
+{
+	return probe_set_state(set, function) & STATE_MODE_MASK;
+}
+
+// Appends a copy of the function's links that is as its state has them.
+void probe_state_links(uint32_t state, const struct plan *plan, uint32_t function, link_vec *links);
 
 // One module of a process.
 struct probe_wish {
-	struct plan *plan;
 	const struct bitmap *planned_coverage; // from plan_coverage(), when it was loaded
 	const uint8_t *modes; // the wanted enum probe_mode of each function; or NULL for all to be timed
 };
 
-// Fills in a set for each module. They are worked out together, since tail calls cross between them.
-void probe_sets_derive(const struct probe_wish *wishes, size_t count, struct probe_set *sets);
+// Fills in a set for each of the graph's modules. They are worked out together, since tail calls cross between them.
+void probe_sets_derive(const struct link_graph *graph, const struct probe_wish *wishes, struct probe_set *sets);

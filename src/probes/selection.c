@@ -48,7 +48,7 @@ static bool is_toolchain_runtime(const struct binary *binary)
 // How far the options reach into the runtime, which is left out unless they ask for it.
 enum reach {
 	REACH_NONE,
-	REACH_BY_NAME, // --under and --trigger, whose globs stay among the functions that are traced anyway
+	REACH_BY_NAME, // --under, --trigger and --keep, whose globs stay among the functions that are traced anyway
 	REACH_BY_GLOB
 };
 
@@ -66,7 +66,8 @@ static enum reach reach_into_runtime(const struct selection *selection)
 {
 	if (selection->only.count || features_name_use(selection) == NAMES_SELECT)
 		return REACH_BY_GLOB;
-	return selection->roots.count || selection->triggers.count ? REACH_BY_NAME : REACH_NONE;
+	bool names_some = selection->roots.count || selection->triggers.count || selection->kept.count;
+	return names_some ? REACH_BY_NAME : REACH_NONE;
 }
 
 bool selection_has_module(struct selection *selection, const struct binary *binary)
@@ -83,7 +84,7 @@ bool selection_has_module(struct selection *selection, const struct binary *bina
 // What the options say of one function.
 struct verdict {
 	char **asked_for; // the name by which
-	bool only, refused, root;
+	bool only, refused, root, kept;
 	uint64_t limit_ns;
 	struct name_match matches[MAX_FEATURES];
 };
@@ -102,6 +103,7 @@ static struct verdict judge(struct selection *selection, const string_vec *names
 			verdict.asked_for = name;
 		verdict.refused |= patterns_visit(&selection->never, pass, *name, plain);
 		verdict.root |= patterns_visit(&selection->roots, pass, *name, plain);
+		verdict.kept |= patterns_visit(&selection->kept, pass, *name, plain);
 		VEC_EACH(trigger, &selection->triggers)
 			if (patterns_visit(&trigger->glob, pass, *name, plain))
 				verdict.limit_ns = MIN(verdict.limit_ns, trigger->limit_ns);
@@ -113,7 +115,7 @@ static bool is_named(const struct selection *selection, const string_vec *names)
 {
 	VEC_EACH(name, names) {
 		AUTO_FREE char *plain = demangle_name(*name);
-		if (patterns_name(&selection->roots, *name, plain))
+		if (patterns_name(&selection->roots, *name, plain) || patterns_name(&selection->kept, *name, plain))
 			return true;
 		VEC_EACH(trigger, &selection->triggers)
 			if (patterns_name(&trigger->glob, *name, plain))
@@ -125,12 +127,20 @@ static bool is_named(const struct selection *selection, const string_vec *names)
 static bool is_chosen(const struct selection *selection, const struct verdict *verdict, bool usual)
 {
 	bool needed = verdict->root || verdict->limit_ns != UINT64_MAX;
-	bool wanted = selection->only.count ? verdict->only : usual;
+	bool wanted = verdict->kept || (selection->only.count ? verdict->only : usual);
 	for (size_t i = 0; i < FEATURE_COUNT; i++) {
 		needed |= verdict->matches[i].insists;
 		wanted |= verdict->matches[i].selects;
 	}
 	return needed || (wanted && !verdict->refused);
+}
+
+static bool must_see_every_call(const struct verdict *verdict)
+{
+	bool must = verdict->kept || verdict->limit_ns != UINT64_MAX;
+	for (size_t i = 0; i < FEATURE_COUNT; i++)
+		must |= verdict->matches[i].option != NULL;
+	return must;
 }
 
 // Returns whether every feature lets it be traced.
@@ -159,6 +169,8 @@ static void visit_function(struct selection *selection, struct plan *plan, uint3
 	plan->functions[index].root = verdict.root;
 	if (verdict.limit_ns != UINT64_MAX)
 		plan_obtain_extras(plan, index)->trigger_ns = verdict.limit_ns;
+	if (must_see_every_call(&verdict))
+		plan_obtain_extras(plan, index)->kept = true;
 	if (verdict.asked_for && verdict.asked_for != names.items)
 		plan_show_name(plan, index, *verdict.asked_for);
 	if (apply_matches(plan, index, &verdict))
@@ -186,7 +198,7 @@ static const struct probe_hooks *find_hidden_runtime(const struct selection *sel
 static bool looks_at_names(const struct selection *selection)
 {
 	return selection->only.count || selection->never.count || selection->roots.count || selection->triggers.count ||
-	       features_name_use(selection) != NAMES_UNUSED;
+	       selection->kept.count || features_name_use(selection) != NAMES_UNUSED;
 }
 
 static void visit_module(struct selection *selection, struct plan *plan, enum pattern_pass pass)
@@ -218,7 +230,8 @@ static bool needs_pass(const struct selection *selection, enum pattern_pass pass
 			return true;
 	}
 	return pass == PASS_MATCH || patterns_need_pass(&selection->only, pass) ||
-	       patterns_need_pass(&selection->never, pass) || patterns_need_pass(&selection->roots, pass);
+	       patterns_need_pass(&selection->never, pass) || patterns_need_pass(&selection->roots, pass) ||
+	       patterns_need_pass(&selection->kept, pass);
 }
 
 void selection_apply(struct selection *selection, struct plan *const *plans, size_t count)

@@ -21,6 +21,13 @@ static inline const char *plan_problem(const struct plan *plan, uint32_t functio
 
 // Or NULL.
 const struct function_extras *plan_extras(const struct plan *plan, uint32_t function);
+// Whether every call of it must be timed, whatever that costs.
+static inline bool plan_keeps(const struct plan *plan, uint32_t function)
+{
+	const struct function_extras *extras = plan->store.extras.count ? plan_extras(plan, function) : NULL;
+	return plan->functions[function].root || (extras && extras->kept);
+}
+
 struct function_extras *plan_obtain_extras(struct plan *plan, uint32_t function);
 
 static inline const point_vec *plan_points(const struct plan *plan, uint32_t function)

@@ -83,6 +83,7 @@ struct agent_settings {
 	bool rooted;           // only calls within a root are
 	bool follows_switches; // so every thread needs a stream, to hold them
 	bool notes_lasting;    // which spares a flight recorder from reading most of each block
+	bool probes_change;    // code that is not patched may come to be
 	uint8_t timing_loop;   // by which each block measures the probes' cost
 };
 

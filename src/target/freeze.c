@@ -15,6 +15,7 @@
 static const uint64_t STUCK_AFTER_NS = 100 * NS_PER_MS;
 static const uint64_t LONGEST_WAIT_NS = 5 * NS_PER_S;
 static const uint64_t LONGEST_INSISTENCE_NS = 60 * NS_PER_S;
+static const uint64_t SPIN_NS = 200 * NS_PER_US;
 static const uint64_t REST_NS = 200 * NS_PER_MS;
 
 static struct error *seize_new_threads(struct freeze *freeze, pid_t pid, struct map *seen, bool *found)
@@ -148,7 +149,11 @@ static struct error *await_stops(struct freeze *freeze, pid_t pid, uint64_t star
 		if (freeze->meanwhile)
 			freeze->insists |= freeze->meanwhile(freeze->context);
 		TRY(check_patience(freeze, pid, waited_ns));
-		rest(MIN(waited_ns / 8 + 1, NS_PER_MS));
+		// The shortest sleep takes longer than most threads do to stop.
+		if (waited_ns < SPIN_NS)
+			sched_yield();
+		else
+			rest(MIN(waited_ns / 8 + 1, NS_PER_MS));
 	}
 }
 

@@ -8,6 +8,7 @@ recorder_sources += files(
   'procfs.c',
   'remote.c',
   'seccomp.c',
+  'sleepers.c',
   'text.c',
   'tracee.c',
   'withdraw.c',

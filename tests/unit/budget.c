@@ -19,7 +19,7 @@ static void add_calls(struct budget *budget, uint32_t function, uint64_t count, 
 	struct call call = {.function = function, .duration_ns = duration_ns};
 	for (uint64_t i = 0; i < count; i++)
 		budget->reviewer.visitor.leave(&budget->reviewer.visitor, &call);
-	budget->sink->tallies.events += 2 * count;
+	budget->ledger.sink->tallies.events += 2 * count;
 }
 
 // A backlog is read while the program is off the CPU.
@@ -36,10 +36,10 @@ TEST(a_program_without_cpu_time_keeps_its_rare_functions)
 	add_calls(&budget, HOT, 1000000, 5);
 	add_calls(&budget, RARE, 3, 1000);
 
-	assert_true(budget.reviewer.review(&budget.reviewer, 0));
+	assert_int_equal(budget.reviewer.review(&budget.reviewer, (struct usage){0}), REVIEW_URGENT);
 
-	assert_int_equal(budget.functions.items[HOT].demoted, DEMOTED_TO_UNPATCHED);
-	assert_int_equal(budget.functions.items[RARE].demoted, DEMOTED_NOT);
+	assert_int_equal(budget.ledger.accounts.items[HOT].demoted, DEMOTED_TO_UNPATCHED);
+	assert_int_equal(budget.ledger.accounts.items[RARE].demoted, DEMOTED_NOT);
 	budget_deinit(&budget);
 	VEC_FREE(&sink.dictionary.functions);
 }

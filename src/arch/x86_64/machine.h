@@ -13,6 +13,9 @@
 #define MACHINE_THREAD_REGISTER_CODE 0x1001 // ARCH_SET_GS
 #define MACHINE_THREAD_POINTER_CODE 0x1003  // ARCH_GET_FS
 #define MACHINE_SPAWN_SYSCALLS __NR_clone, __NR_clone3, __NR_fork, __NR_vfork
+// Calls that newer machines have only in another form.
+#define MACHINE_OLD_WAITING_SYSCALLS __NR_poll, __NR_select, __NR_pause
+#define MACHINE_OLD_EPOLL_WAIT __NR_epoll_wait
 #define MACHINE_PAGE_SIZE 4096
 #define MACHINE_INSTRUCTION_ALIGNMENT 1
 #define MACHINE_ADDRESS_LIMIT (UINT64_C(1) << 47)

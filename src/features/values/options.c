@@ -111,10 +111,8 @@ static void settle(const struct command *command, struct record_options *options
 {
 	struct selection *selection = &options->selection;
 	bind_conditions(command, selection);
-	bool may_skip_calls = selection->purpose == PLAN_TO_COUNT || options->budget_percent > 0;
-	if (value_settings(selection)->arguments.count && may_skip_calls)
-		command_misuse(command, "--args needs every call that it names, so it does not go with --count or "
-					"--budget; choose less with -F");
+	if (value_settings(selection)->arguments.count && selection->purpose == PLAN_TO_COUNT)
+		command_misuse(command, "--args needs every call that it names, so it does not go with --count");
 }
 
 static const char *reader(const struct record_options *options)

@@ -208,10 +208,13 @@ void gate_restore_frame(struct agent_thread *thread, uint64_t sp)
 	bool shown = is_ours && context->rip == kept[KEPT_SHOWN_PC];
 	kept[KEPT_COOKIE] = 0;
 	struct area_view area;
-	if (shown && context->rsp == kept[KEPT_SHOWN_SP]) {
+	bool is_unchanged = shown && context->rsp == kept[KEPT_SHOWN_SP];
+	if (is_unchanged) {
 		context->rip = kept[KEPT_REAL_PC];
 		context->rsp = kept[KEPT_REAL_SP];
-	} else if (gate_find_area(context->rip, true, &area)) {
-		context->rip = locate_in_stubs(&area, context->rip, false);
 	}
+	// The interrupted function may have been patched while the handler ran. Its stubs work either way.
+	bool may_have_moved = !is_unchanged || agent_state.settings.probes_change;
+	if (may_have_moved && gate_find_area(context->rip, true, &area))
+		context->rip = locate_in_stubs(&area, context->rip, false);
 }

@@ -40,6 +40,8 @@ static bool is_plain_return(const struct move *move)
 
 static uint64_t return_address(const struct emitter *emitter, const struct move *move)
 {
+	if (emitter->role.silent_exits)
+		return emitter_body_address(emitter, BODY_SILENT_RETURN);
 	if (emitter->role.mode != PROBE_TIMES)
 		return emitter->writer->address + emitter->header->bare_return;
 	return emitter_body_address(emitter, move->site == SITE_RETURN ? BODY_RETURN : BODY_SILENT_RETURN);
@@ -116,7 +118,8 @@ static void emit_popping_exit(struct emitter *emitter, const struct move *move)
 	if (!custom || !custom->custom_ops->emit_exit(emitter, custom, offset)) {
 		// A silent exit writes its event regardless, and readers pass over one that ends no call.
 		emit_run(emitter, RUN_PROBED, offset);
-		emit_thunk(emitter, emitter->role.mode == PROBE_TIMES ? BODY_EVENT : BODY_NONE, WORD_EXIT, 0);
+		bool writes = emitter->role.mode == PROBE_TIMES || emitter->role.silent_exits;
+		emit_thunk(emitter, writes ? BODY_EVENT : BODY_NONE, WORD_EXIT, 0);
 	}
 	assemble_land(&emitter->out, rejected);
 }
@@ -506,6 +509,17 @@ void stub_writer_add(struct stub_writer *writer, uint32_t function, struct probe
 	}
 	writer->stubs.count += layout->stub_size;
 	writer->runs.count += (size_t)layout->run_count * RUN_SIZE;
+}
+
+void stub_writer_map(const struct stub_writer *writer, byte_vec *out)
+{
+	uint32_t runs = (uint32_t)align_up(sizeof(struct stub_area_header), RUN_SIZE);
+	struct stub_area_header header = {.runs = runs, .run_count = (uint32_t)(writer->runs.count / RUN_SIZE)};
+	struct run end = {.stub_offset = (writer->offset + writer->stubs.count) & RUN_OFFSET_MASK};
+	bytes_append(out, &header, sizeof(header));
+	bytes_append(out, &(uint64_t){0}, runs - sizeof(header));
+	bytes_append(out, writer->runs.items, writer->runs.count);
+	bytes_append(out, &end, sizeof(end));
 }
 
 void stub_writer_deinit(struct stub_writer *writer)

@@ -1,0 +1,181 @@
+"""The benchmarks of --budget: what it costs, and how true its picture is."""
+
+import csv
+import os
+import socket
+import statistics
+import subprocess
+import time
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+import shares
+from measure import BENCH, RECORD, WEFT, Score, read, run
+from workloads import SCALABLE
+
+BUDGETED = (*RECORD, "--budget", "2%")
+DWARF = ("perf", "record", "--quiet", "--no-buildid-cache", "--call-graph", "dwarf", "-o", "dwarf.data", "--")
+NOBODY = 65534
+HOTTEST = 50
+LONG_ROUNDS = int(os.environ.get("LONG_ROUNDS", 5))
+SHORT_ROUNDS = 15
+
+
+def paired(trials: Mapping[str, Callable[[], float]], rounds: int) -> dict[str, list[float]]:
+    """Each trial's ratios to the mean of the runs of the first that come just before and after it."""
+    (_, base), *others = trials.items()
+    ratios: dict[str, list[float]] = {name: [] for name, _ in others}
+    before = base()
+    for _ in range(rounds):
+        for name, trial in others:
+            value, after = trial(), base()
+            ratios[name].append(2 * value / (before + after))
+            before = after
+    return ratios
+
+
+def times_of(ratios: Sequence[float]) -> str:
+    return f"{statistics.median(ratios):.3f} x ({min(ratios):.2f} to {max(ratios):.2f})"
+
+
+def slowdowns(command: Sequence[str], tool: Sequence[str], rounds: int) -> list[float]:
+    trials = {"untraced": lambda: run(*command).wall_ns, "tool": lambda: run(*tool, *command).wall_ns}
+    return paired(trials, rounds)["tool"]
+
+
+def judge_slowdown(score: Score, what: str, command: Sequence[str], rounds: int, limit: float) -> None:
+    run(*BUDGETED, *command)  # fills the cache
+    ratios = slowdowns(command, BUDGETED, rounds)
+    score.target(what, times_of(ratios), f"within {limit:.2f} x", statistics.median(ratios) <= limit)
+
+
+def lasting(workload: Callable[[int], tuple[str, ...]], seconds: float) -> tuple[str, ...]:
+    scale = 2
+    while (took := run(*workload(scale)).wall_ns / 1e9) < 0.4 * seconds:
+        scale = max(int(0.6 * scale * seconds / took), scale + 1)
+    return workload(round(scale * seconds / took))
+
+
+def short_runs(score: Score) -> None:
+    for name, workload in SCALABLE.items():
+        judge_slowdown(score, f"{name}, 1 s", lasting(workload, 1), SHORT_ROUNDS, 1.1)
+
+
+def judge_overlap(score: Score, what: str, truth: shares.Shares) -> None:
+    overlap = shares.overlap(shares.by_weft(), truth)
+    score.target(what, f"{overlap:.3f}", "at least 0.85", overlap >= 0.85)
+
+
+def record_without_perf(command: Sequence[str]) -> None:
+    """As an ordinary user, in a folder that is that user's."""
+    run("gcc", "-O2", str(BENCH / "no_perf.c"), "-o", "no_perf")
+    user: tuple[str, ...] = ()
+    if os.geteuid() == 0:
+        user = ("setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups")
+        run("chown", "-R", str(NOBODY), ".")
+    run(*user, "./no_perf", *BUDGETED, *command)
+    run("chown", "-R", str(os.geteuid()), ".")
+
+
+def judge_counts(score: Score, command: Sequence[str], repeats_itself: bool) -> None:
+    """Of the last trace."""
+    rows = read("report")["functions"]
+    run(*RECORD, "--count", *command)
+    truth = {(row["module"], row["address"]): row["calls"] for row in read("report")["functions"]}
+    rows = [row | {"truth": truth.get((row["module"], row["address"]), 0)} for row in rows]
+    exact = [row for row in rows if row["calls"]]
+    same = sum(row["calls"] == row["truth"] for row in exact)
+    what, figure = "  exact counts that equal those of --count", f"{same} of {len(exact)}"
+    if repeats_itself:
+        score.target(what, figure, "all", same == len(exact))
+    else:
+        score.note(what, f"{figure}; no two runs are alike")
+    unpatched = [row for row in rows if row["demoted"] == "unpatched"]
+    hottest = sorted(unpatched, key=lambda row: -(row["cpu_self_ns"] or 0))[:HOTTEST]
+    estimated = [row for row in hottest if row["estimated_calls"] is not None]
+    within = sum(abs(row["estimated_calls"] - row["truth"]) <= row["estimated_calls_error"] for row in estimated)
+    error = statistics.median(row["estimated_calls_error"] / max(row["truth"], 1) for row in estimated)
+    score.target("  estimated counts within their error", f"{within} of {len(hottest)}, about ±{error:.0%}",
+                 "nine in ten", within >= 0.9 * len(hottest))
+
+
+def repeats_itself(command: Sequence[str]) -> bool:
+    """Many programs hash addresses or random seeds, or have threads that race."""
+    def counts() -> dict[tuple[str, int], int]:
+        run(*RECORD, "--count", *command)
+        return {(row["module"], row["address"]): row["calls"] for row in read("report")["functions"]}
+
+    return counts() == counts()
+
+
+def long_runs(score: Score) -> None:
+    for name, workload in SCALABLE.items():
+        is_repeatable = repeats_itself(workload(1))
+        run(*BUDGETED, *workload(1))
+        command = lasting(workload, 10)
+        ratios = slowdowns(command, BUDGETED, LONG_ROUNDS)
+        score.target(f"{name}, 10 s", times_of(ratios), "within 1.03 x", statistics.median(ratios) <= 1.03)
+        truth = shares.by_perf(command)
+        judge_overlap(score, "  overlap with perf", truth)
+        judge_counts(score, command, is_repeatable)
+        record_without_perf(command)
+        judge_overlap(score, "  overlap for a user without perf events", truth)
+        score.note("  under perf record --call-graph dwarf", times_of(slowdowns(command, DWARF, 1)))
+        Path("dwarf.data").unlink()
+
+
+def serve_redis(tool: Sequence[str]) -> tuple[float, float]:
+    """Requests a second, and their p99 in milliseconds."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = str(probe.getsockname()[1])
+    address = ("-h", "127.0.0.1", "-p", port)
+    server = (*tool, "redis-server", "--bind", "127.0.0.1", "--port", port, "--save", "")
+    with subprocess.Popen(server, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL):
+        while subprocess.run(("redis-cli", *address, "ping"), capture_output=True, check=False).returncode:
+            time.sleep(0.05)
+        try:
+            run("redis-benchmark", *address, "-n", "50000", "-q", "incr", "hits")
+            table = run("redis-benchmark", *address, "-n", "300000", "--csv", "incr", "hits").stdout
+        finally:
+            run("redis-cli", *address, "shutdown", "nosave")
+    row, = csv.DictReader(table.splitlines())
+    return float(row["rps"]), float(row["p99_latency_ms"])
+
+
+def redis(score: Score) -> None:
+    tools = {"--budget 2%": BUDGETED, "--budget 2% --locks": (*BUDGETED, "--locks"), "perf's dwarf": DWARF}
+    rounds = [{name: serve_redis(tool) for name, tool in {"untraced": (), **tools}.items()} for _ in range(9)]
+    for name in tools:
+        rates, tails = ([results[name][i] / results["untraced"][i] for results in rounds] for i in (0, 1))
+        if name.startswith("perf"):
+            score.note(f"{name}: throughput and p99", f"{times_of(rates)}, {times_of(tails)}")
+            continue
+        score.target(f"{name}: throughput", times_of(rates), "over 0.97 x", statistics.median(rates) > 0.97)
+        score.target(f"{name}: p99", times_of(tails), "under 1.10 x", statistics.median(tails) < 1.1)
+
+
+def brief_lives(score: Score) -> None:
+    for n in range(50):
+        Path(f"small{n}.c").write_text(f"#include <stdio.h>\nint f{n}(int x) {{ return printf(\"%d\", x * {n}); }}\n")
+    Path("Makefile").write_text("CFLAGS = -O2\nall: " + " ".join(f"small{n}.o" for n in range(50)) + "\n")
+    run("gcc", "-O2", str(BENCH / "loads.c"), "-o", "loads", "-ldl")
+    commands = {
+        "make -j2 of 50 small files": ("make", "-B", "-s", "-j2"),
+        "a shell loop of true": ("sh", "-c", "for i in $(seq 2000); do /bin/true; done"),
+        "a loop of dlopen": ("./loads", "20000"),
+    }
+    for name, command in commands.items():
+        judge_slowdown(score, name, command, 9, 1.15)
+        score.note("  under perf record --call-graph dwarf", times_of(slowdowns(command, DWARF, 1)))
+
+
+def turning_slow(score: Score) -> None:
+    run("gcc", "-O2", str(BENCH.parent / "tests/programs/cooling.c"), "-o", "cooling")
+    run(*BUDGETED, "./cooling", "5000", "3000")
+    query = ("select min(start_ns) - (select start_ns from calls where function = 'cool_phase') as late from calls "
+             "where function = 'work' and start_ns > (select start_ns from calls where name = 'cool_phase')")
+    late = run(WEFT, "sql", "--csv", query).stdout.split()[1:]
+    figure = f"after {int(late[0]) / 1e9:.2f} s" if late and late[0].isdigit() else "never"
+    score.target("hot for 5 s, then rare and slow: timed again", figure, "within 1 s",
+                 figure != "never" and int(late[0]) <= 1e9)
