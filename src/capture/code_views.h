@@ -10,6 +10,7 @@ struct code_view {
 	const struct module_table *table;
 	struct known_module *module;
 	uint64_t bias;
+	uint64_t stubs_start, stubs_size;
 	uint8_t runtime;        // its number among the process's runtimes, plus one; or 0
 	struct bitmap coverage; // the functions whose exits will be seen after a tail call to them
 };
@@ -22,6 +23,7 @@ enum {
 
 struct code_views {
 	code_view_vec views;
+	uint64_t agent_start, agent_size; // of its code
 	uint32_t trace_process;
 	struct map stack_by_hash;
 	uint64_t targets[TARGET_CACHE_SIZE]; // of tail calls, shifted left, and whether each will report its exit

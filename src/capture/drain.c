@@ -23,9 +23,12 @@ static const uint64_t COUNTER_PAGE_NS = NS_PER_MS;
 static size_t read_round(struct drain *drain, uint64_t until_ticks)
 {
 	size_t emptied = 0;
-	sink_begin_round(&drain->sink, clock_time_ns(&drain->sink.clock, until_ticks));
+	uint64_t until_ns = clock_time_ns(&drain->sink.clock, until_ticks);
+	sink_begin_round(&drain->sink, until_ns);
 	VEC_EACH(reader, &drain->readers)
 		emptied += pool_reader_drain(*reader, &drain->sink, until_ticks);
+	FEATURES_WITH(i, capture, end_round)
+		FEATURES[i]->capture->end_round(&drain->sink, until_ns);
 	return emptied;
 }
 
@@ -130,6 +133,8 @@ static size_t fly(struct drain *drain)
 	drain->skimmed_ticks = until_ticks;
 	read_round(drain, until_ticks);
 	sink->skimming = false;
+	FEATURES_WITH(i, capture, is_crowded)
+		crowded |= FEATURES[i]->capture->is_crowded(sink);
 	if (snapshots_are_due(&drain->snapshots))
 		take_snapshot(drain);
 	else if (crowded)
@@ -310,6 +315,8 @@ void drain_remove(struct drain *drain, struct pool_reader *reader, enum end_reas
 		return;
 	drain_round(drain);
 	pool_reader_finish(reader, &drain->sink, reason);
+	FEATURES_WITH(i, capture, end_process)
+		FEATURES[i]->capture->end_process(&drain->sink, &reader->code, reason);
 	drain->readers.count--;
 	memmove(&drain->readers.items[at], &drain->readers.items[at + 1],
 		(drain->readers.count - at) * VEC_ITEM_SIZE(&drain->readers));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/bytes.h"
+#include "capture/clock.h"
 #include "protocol/pool.h"
 
 // A point's slots, which may hold anything.
@@ -31,4 +32,22 @@ static inline size_t slots_next_timed(const volatile struct slot *slots, size_t 
 	while (at < end && !slot_has_time(slots[at].word))
 		at++;
 	return at;
+}
+
+// The first slot with a later time, or `count`.
+static inline size_t slots_first_after(const struct clock *clock, uint64_t time_ns, const volatile struct slot *slots,
+				       size_t count)
+{
+	size_t low = 0, high = count, found = count;
+	while (low < high) {
+		size_t middle = (low + high) / 2;
+		size_t at = slots_next_timed(slots, middle, high);
+		if (at < high && clock_time_ns(clock, slots[at].ticks) <= time_ns) {
+			low = at + 1;
+		} else {
+			found = at < high ? at : found;
+			high = middle;
+		}
+	}
+	return found;
 }

@@ -6,8 +6,11 @@
 #include "base/feature.h"
 #include "capture/event.h"
 #include "capture/module_table.h"
+#include "trace/format.h"
 
+struct code_views;
 struct sink;
+struct trace_process;
 struct trace_writer;
 struct transcriber;
 
@@ -30,14 +33,42 @@ struct capture_hooks {
 	// These merge events that come from outside the process into each thread's own, in order of time.
 	// A round begins.
 	void (*poll)(struct sink *sink);
-	// The index of the first slot that is later than the feature's next event for the thread, or `count`.
+	// The index of the first slot that is later than the feature's next event for the thread, or `count`. Where
+	// two features give the same, the later one goes first.
 	size_t (*find_next)(const struct transcriber *at, const volatile struct slot *slots, size_t count);
 	// Adds that event, once the slots before it have been read.
 	void (*add_next)(const struct transcriber *at, const volatile struct slot *later);
-	// Adds those up to this time. No slot from before is left.
+	// Adds those from before a moment at which the thread is known to have run. No slot from before is left.
+	void (*add_before)(const struct transcriber *at, uint64_t time_ns);
+	// The slots up to this time have just been read. One may yet say that the thread was waiting for weft.
+	void (*follow_slots)(const struct transcriber *at, uint64_t until_ns);
+	// Adds those up to this time, for which no such slot is to be expected.
 	void (*catch_up)(const struct transcriber *at, uint64_t until_ns);
 	// Adds the rest.
 	void (*end_thread)(const struct transcriber *at);
+	// Whether so many are waiting that a flight recorder should read its events now.
+	bool (*is_crowded)(const struct sink *sink);
+
+	// These are for a feature that also writes events of processes and threads that have no probes.
+
+	// Returns the trace's number for a process that is getting probes, or NO_INDEX to leave that to the core.
+	// `code` is NULL for a guest.
+	uint32_t (*number_process)(struct sink *sink, const struct trace_process *process,
+				   const struct code_views *code);
+	// It has that number. `inherited` is as for a kernel source.
+	void (*watch_process)(struct sink *sink, const struct code_views *code, bool inherited);
+	// Its views have been replaced.
+	void (*change_code)(struct sink *sink, const struct code_views *code);
+	// Its streams have ended.
+	void (*end_process)(struct sink *sink, const struct code_views *code, enum end_reason reason);
+	// A stream begins. Returns whether it has set the transcript's number, to one that the thread has already.
+	bool (*number_thread)(const struct transcriber *at, uint32_t process);
+	// A stream has ended. Returns whether the feature goes on with the thread, and will call sink_end_thread().
+	bool (*keep_thread)(const struct transcriber *at);
+	// Every stream has been read up to this time.
+	void (*end_round)(struct sink *sink, uint64_t until_ns);
+	// Writes the rest. Every process has been let go, and no other thread runs.
+	void (*finish)(struct sink *sink);
 
 	// These write the feature's own records.
 	// The trace has given a function this number.

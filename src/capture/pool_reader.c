@@ -112,6 +112,15 @@ static uint32_t tid_of_ended(const struct pool_reader *reader, struct sink *sink
 	return 0;
 }
 
+static void number_thread(const struct transcriber *at, uint32_t process, uint32_t tid)
+{
+	FEATURES_WITH(i, capture, number_thread) {
+		if (FEATURES[i]->capture->number_thread(at, process))
+			return;
+	}
+	at->thread->thread = sink_add_thread(at->sink, process, tid);
+}
+
 static struct stream *stream_for(struct pool_reader *reader, struct sink *sink,
 				 const volatile struct block_header *header)
 {
@@ -127,10 +136,11 @@ static struct stream *stream_for(struct pool_reader *reader, struct sink *sink,
 				  .offset = BLOCK_HEADER_SIZE,
 				  .inner_tid = inner_tid,
 				  .tid = guest ? guest->pid : procfs_outer_tid(reader->pid, inner_tid)};
-	stream->transcript.thread = sink_add_thread(sink, guest ? guest->trace_process : reader->code.trace_process,
-						    stream->tid ? (uint32_t)stream->tid : inner_tid);
 	stream->is_guest = guest != NULL;
 	stream->transcript.tid = stream->tid ? (uint32_t)stream->tid : tid_of_ended(reader, sink, inner_tid);
+	struct transcriber transcriber = transcriber_of(reader, sink, &stream->transcript);
+	number_thread(&transcriber, guest ? guest->trace_process : reader->code.trace_process,
+		      stream->tid ? (uint32_t)stream->tid : inner_tid);
 	VEC_PUSH(&reader->streams, stream);
 	memmove(&reader->streams.items[at + 1], &reader->streams.items[at],
 		(reader->streams.count - 1 - at) * VEC_ITEM_SIZE(&reader->streams));
@@ -411,6 +421,8 @@ static void write_lone_events(struct pool_reader *reader, struct sink *sink, str
 	if (state != MAILBOX_IDLE && state != MAILBOX_ANSWERED)
 		stream->served_ns = now_ns;
 	struct transcriber at = transcriber_of(reader, sink, &stream->transcript);
+	FEATURES_WITH(i, capture, follow_slots)
+		FEATURES[i]->capture->follow_slots(&at, now_ns);
 	if (now_ns >= stream->served_ns + LONE_EVENT_PATIENCE_NS)
 		transcribe_until(&at, now_ns - LONE_EVENT_PATIENCE_NS);
 }
@@ -420,6 +432,10 @@ static void end_stream(struct pool_reader *reader, struct sink *sink, struct str
 {
 	struct transcriber at = transcriber_of(reader, sink, &stream->transcript);
 	transcribe_end(&at, reason, late_ns);
+	FEATURES_WITH(i, capture, keep_thread) {
+		if (FEATURES[i]->capture->keep_thread(&at))
+			return;
+	}
 	sink_end_thread(sink, stream->transcript.thread);
 }
 

@@ -72,6 +72,12 @@ void roster_name_thread(struct roster *roster, uint32_t thread, const char *name
 	snprintf(roster->threads.items[thread].name, THREAD_NAME_SIZE, "%s", name);
 }
 
+void roster_hold_process(struct roster *roster, uint32_t process)
+{
+	assert(roster->processes.items[process].lives > 0);
+	roster->processes.items[process].lives++;
+}
+
 void roster_end_process(struct roster *roster, uint32_t process)
 {
 	uint32_t *lives = &roster->processes.items[process].lives;

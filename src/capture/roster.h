@@ -47,6 +47,8 @@ void roster_deinit(struct roster *roster);
 uint32_t roster_add_process(struct roster *roster, const struct trace_process *process);
 uint32_t roster_add_thread(struct roster *roster, uint32_t process, uint32_t tid);
 void roster_name_thread(struct roster *roster, uint32_t thread, const char *name);
+// It takes one more roster_end_process() to end it.
+void roster_hold_process(struct roster *roster, uint32_t process);
 // No further event of it will be read.
 void roster_end_thread(struct roster *roster, uint32_t thread);
 // No further thread will be added to it.

@@ -221,7 +221,7 @@ size_t transcribe(const struct transcriber *at, const volatile struct slot *slot
 		size_t next = count;
 		FEATURES_WITH(i, capture, find_next) {
 			size_t own_next = FEATURES[i]->capture->find_next(at, slots, count);
-			if (own_next < next)
+			if (own_next <= next && own_next < count)
 				soonest = FEATURES[i]->capture;
 			next = MIN(next, own_next);
 		}
@@ -232,6 +232,12 @@ size_t transcribe(const struct transcriber *at, const volatile struct slot *slot
 		slots += next;
 		count -= next;
 	}
+}
+
+void transcribe_before(const struct transcriber *at, uint64_t time_ns)
+{
+	FEATURES_WITH(i, capture, add_before)
+		FEATURES[i]->capture->add_before(at, time_ns);
 }
 
 void transcribe_until(const struct transcriber *at, uint64_t until_ns)

@@ -8,6 +8,8 @@ size_t transcribe(const struct transcriber *at, const volatile struct slot *slot
 // The same, but only the tracker hears of them.
 size_t transcribe_skim(const struct transcriber *at, struct tracker *tracker, const volatile struct slot *slots,
 		       size_t count);
+// Adds the features' own events from before a moment at which the thread ran. No slot from before may be left.
+void transcribe_before(const struct transcriber *at, uint64_t time_ns);
 // Adds the features' own events up to this time. No slot from before may be left.
 void transcribe_until(const struct transcriber *at, uint64_t until_ns);
 // Adds the calls that a page of counters has gained.

@@ -142,7 +142,7 @@ static int run(const struct command *command, int argc, char **argv)
 			  .view = {.limit = UINT64_MAX},
 			  .lock = PTHREAD_MUTEX_INITIALIZER};
 	struct record_options options = {
-		.output = "/dev/null", .kernel = KERNEL_NONE, .watcher = &top.watcher, .on_started = begin_showing};
+		.output = "/dev/null", .kernel = -1, .watcher = &top.watcher, .on_started = begin_showing};
 	bool json = false;
 	const struct option_spec own[] = {
 		OPTION_CHOICE('s', "sort", "KEY", "Order by", &top.view.order, TOP_ORDERS),

@@ -11,8 +11,10 @@ static int compare_ifunc_names(const void *left, const void *right)
 
 void plan_name_ifuncs(struct plan *plan)
 {
+	// The drain may be reading them by the second time.
+	if (plan->ifunc_names.count)
+		return;
 	AUTO_VEC index_vec candidates = {0};
-	plan->ifunc_names.count = 0;
 	for (uint32_t i = 0; i < plan->binary->symbols.count; i++) {
 		const struct symbol *symbol = &plan->binary->symbols.items[i];
 		candidates.count = 0;

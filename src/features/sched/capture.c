@@ -76,18 +76,7 @@ static void add_span(const struct transcriber *at, const struct off_cpu_span *sp
 static size_t find_next_event(const struct clock *clock, const struct off_cpu_span *span,
 			      const volatile struct slot *slots, size_t count)
 {
-	size_t low = 0, high = count, found = count;
-	while (low < high) {
-		size_t middle = (low + high) / 2;
-		size_t at = slots_next_timed(slots, middle, high);
-		if (at < high && clock_time_ns(clock, slots[at].ticks) <= off_cpu_middle_ns(span)) {
-			low = at + 1;
-		} else {
-			found = at < high ? at : found;
-			high = middle;
-		}
-	}
-	return found;
+	return slots_first_after(clock, off_cpu_middle_ns(span), slots, count);
 }
 
 // An event of the thread's own proves that it has run again.
@@ -123,6 +112,19 @@ static void add_next(const struct transcriber *at, const volatile struct slot *l
 			   clock_duration_ns(clock, at->thread->values[0]) >= later_ns - off_cpu_middle_ns(&span);
 	if (!is_in_stall)
 		add_span(at, &span, later_ns);
+}
+
+static void add_before(const struct transcriber *at, uint64_t time_ns)
+{
+	struct off_cpu_thread *switches = switches_of(at);
+	if (!switches)
+		return;
+	struct off_cpu_span span;
+	if (off_cpu_peek_woken(switches, &span) && off_cpu_middle_ns(&span) < time_ns)
+		off_cpu_end_woken(switches, time_ns);
+	while (off_cpu_peek(switches) && off_cpu_middle_ns(off_cpu_peek(switches)) < time_ns &&
+	       off_cpu_take(switches, time_ns, true, &span))
+		add_span(at, &span, time_ns);
 }
 
 static void catch_up(const struct transcriber *at, uint64_t until_ns)
@@ -162,6 +164,7 @@ const struct capture_hooks sched_capture_hooks = {
 	.poll = poll_kernel,
 	.find_next = find_next,
 	.add_next = add_next,
+	.add_before = add_before,
 	.catch_up = catch_up,
 	.end_thread = end_thread,
 	.deinit_sink = deinit_sink,

@@ -56,7 +56,8 @@ void values_describe_probes(struct sink *sink, const chosen_probe_vec *probes)
 static void describe_function(struct sink *sink, const struct module_table *table, uint32_t index, uint32_t number)
 {
 	bool has_arguments = sink->outline.start.features & RECORDED_ARGUMENTS;
-	const struct function_values *values = has_arguments ? value_plan_function(table->plan, index) : NULL;
+	const struct function_values *values =
+		has_arguments && table->plan ? value_plan_function(table->plan, index) : NULL;
 	if (!values)
 		return;
 	describe_values(sink, ROLE_ARGUMENT, number, &values->arguments);
