@@ -46,13 +46,12 @@ static bool admit(struct agent_thread *thread, uint64_t address)
 	return page < thread->stack_end;
 }
 
-size_t stack_capture(struct agent_thread *thread, uint64_t *pcs)
+size_t stack_capture_at(struct agent_thread *thread, uint64_t pc, uint64_t sp, uint64_t fp, uint64_t *pcs)
 {
-	uint64_t pc = gate_original_pc(&thread->probe);
 	struct unwind_walk walk = {
 		.pc = pc,
-		.sp = thread->probe.sp,
-		.fp = thread->probe.fp,
+		.sp = sp,
+		.fp = fp,
 		.exact = true,
 		.find_module = find_module,
 	};
@@ -66,6 +65,11 @@ size_t stack_capture(struct agent_thread *thread, uint64_t *pcs)
 			break;
 	}
 	return count;
+}
+
+size_t stack_capture(struct agent_thread *thread, uint64_t *pcs)
+{
+	return stack_capture_at(thread, gate_original_pc(&thread->probe), thread->probe.sp, thread->probe.fp, pcs);
 }
 
 void stack_write_point(struct agent_thread *thread, uint32_t word, size_t count)

@@ -42,4 +42,6 @@ enum feature_recorded {
 	RECORDED_ARGUMENTS = 64,
 	RECORDED_STATIC_PROBES = 128,
 	RECORDED_WHEN = 256,
+	// Of locks, only futex calls. A system call that did not sleep may be left out, and any may lack its stack.
+	RECORDED_ONLY_WAITS = 512,
 };

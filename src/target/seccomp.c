@@ -143,6 +143,10 @@ static void judge(const struct sock_filter *program, size_t length, struct secco
 	struct seccomp_data count_sleeps = {SYS_getrusage, MACHINE_AUDIT_ARCH, POINTER, {RUSAGE_THREAD, POINTER}};
 	if (!allows(program, length, &count_sleeps))
 		verdict->needed_for_sleeps = "getrusage";
+	struct seccomp_data cpu_time = {
+		SYS_clock_gettime, MACHINE_AUDIT_ARCH, POINTER, {CLOCK_THREAD_CPUTIME_ID, POINTER}};
+	if (!allows(program, length, &cpu_time))
+		verdict->needed_for_sleeps = "clock_gettime";
 	struct seccomp_data copy = {SYS_process_vm_readv, MACHINE_AUDIT_ARCH, POINTER, {1, POINTER, 1, POINTER, 1}};
 	if (!allows(program, length, &copy))
 		verdict->needed_for_values = "process_vm_readv";

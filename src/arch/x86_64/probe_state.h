@@ -30,6 +30,8 @@
 #define PROBE_GUARD_FLAGS 200
 #define PROBE_VALUES 208
 #define PROBE_MAX_VALUES 15
+#define PROBE_CALL_BEGAN 328
+#define PROBE_VISIT_DUE 336
 // The most that weft's own points capture.
 #define POINT_MAX_VALUES 4
 
@@ -45,6 +47,15 @@
 // Past the rest of the thread's state: hashes of the contexts in which it has taken locks.
 #define PROBE_CONTEXTS 2048
 #define PROBE_CONTEXT_BITS 9
+// Under a budget no lock's entry has a probe, and that room holds the low half of the time of the last visit to the
+// agent: for each low byte of a system call's number, and then for each hash of a futex. Then come those futexes' tags.
+#define PROBE_VISITS PROBE_CONTEXTS
+#define FUTEX_VISITS 1024
+#define FUTEX_TAG_DISTANCE 512
+// In ticks. A shorter call never visits the agent for its length.
+#define SHORTEST_LONG_CALL 8192
+// A call that has not visited the agent has so many slots left in its block, which is enough for its end and a stack.
+#define SYSCALL_ROOM_SLOTS 256
 
 // The agent's stack grows down from here. Above it is one byte for each value of the stack pointer's low 16 bits:
 // a tail call sets its own, and only then does a silent exit at that depth write an event.
@@ -79,6 +90,8 @@ struct probe_state {
 	uint64_t claims;
 	uint64_t guard_flags;              // the program's, from lahf and seto
 	uint64_t values[PROBE_MAX_VALUES]; // what a point captured
+	uint64_t call_began;               // in ticks, while it is in a system call that the agent has not seen; else 0
+	uint64_t visit_due;                // until then, only rare and long system calls visit the agent
 };
 
 static inline void probe_leave_root(struct probe_state *probe, _Bool muted)
@@ -116,4 +129,6 @@ PROBE_OFFSET_IS(root_sp, PROBE_ROOT_SP);
 PROBE_OFFSET_IS(root_limit, PROBE_ROOT_LIMIT);
 PROBE_OFFSET_IS(claims, PROBE_CLAIMS);
 PROBE_OFFSET_IS(guard_flags, PROBE_GUARD_FLAGS);
+PROBE_OFFSET_IS(call_began, PROBE_CALL_BEGAN);
+PROBE_OFFSET_IS(visit_due, PROBE_VISIT_DUE);
 #endif

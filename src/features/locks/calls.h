@@ -31,6 +31,11 @@ static inline struct lock_thread *lock_thread_of(const struct transcriber *at)
 	return FEATURE_STATE(at->thread, FEATURE_LOCKS, lock_thread);
 }
 
+static inline bool sees_only_waits(const struct transcriber *at)
+{
+	return at->sink->outline.start.features & RECORDED_ONLY_WAITS;
+}
+
 // Or NULL.
 static inline const struct lock_call *innermost_call(const struct lock_thread *thread)
 {

@@ -147,7 +147,8 @@ static void end_call(const struct transcriber *at, struct raw_point point, struc
 	if (call.kind == ALLOCATION) {
 		end_allocation(point.values[0], call.address, event);
 	} else if (call.mutex) {
-		lock_step(event, LOCK_ACQUIRED, locks_obtain(at, call.mutex, LOCK_MUTEX, 0), 0);
+		if (!sees_only_waits(at))
+			lock_step(event, LOCK_ACQUIRED, locks_obtain(at, call.mutex, LOCK_MUTEX, 0), 0);
 	} else if (call.kind <= LOCK_SEMAPHORE) {
 		uint32_t step = !result || result == EOWNERDEAD ? LOCK_ACQUIRED : LOCK_FAILED;
 		lock_step(event, step | call.flags, locks_obtain(at, call.address, call.kind, call.stack), call.stack);
@@ -194,7 +195,8 @@ static bool translate(const struct transcriber *at, struct raw_point point, stru
 		push_call(thread,
 			  (struct lock_call){
 				  .address = values[0], .mutex = values[1], .sp = point.sp, .kind = LOCK_CONDITION});
-		lock_step(event, LOCK_RELEASED, locks_find(at, values[1]), 0);
+		if (!sees_only_waits(at))
+			lock_step(event, LOCK_RELEASED, locks_find(at, values[1]), 0);
 		return true;
 	case POINT_JOIN:
 		push_call(thread, (struct lock_call){.address = values[0], .sp = point.sp, .kind = LOCK_JOIN});

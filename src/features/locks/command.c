@@ -79,7 +79,7 @@ static void add_row(struct table *table, const struct page *page, const struct l
 {
 	const struct trace *trace = page->reading->trace;
 	const struct trace_lock *lock = &trace_locks(trace)->items[totals->lock];
-	bool counted = lock->kind <= LOCK_SEMAPHORE;
+	bool counted = locks_see_taking(trace, lock->kind);
 	bool of_runtime = !counted && !totals->futex_waits;
 	AUTO_FREE char *name = lock_name(page->reading->trace, totals->lock);
 	table_text(table, name);
@@ -88,10 +88,10 @@ static void add_row(struct table *table, const struct page *page, const struct l
 	table_number(table, counted ? totals->acquisitions : CELL_NULL);
 	table_number(table, counted || of_runtime ? totals->contended : CELL_NULL);
 	table_number(table, of_runtime ? CELL_NULL : totals->futex_waits);
-	table_number(table, totals->slept);
+	table_number(table, totals->unchecked ? CELL_NULL : totals->slept);
 	table_number(table, counted ? totals->failed : CELL_NULL);
 	add_spread(table, &totals->wait, true);
-	add_spread(table, &totals->hold, lock->kind <= LOCK_RWLOCK);
+	add_spread(table, &totals->hold, counted && lock->kind <= LOCK_RWLOCK);
 	table_text(table, lock_kind_name(lock->kind));
 	if (table->format == OUTPUT_JSON)
 		write_tallies(page, totals);
@@ -159,7 +159,7 @@ static void print_locks(struct page *page, bool idle)
 	if (text && idle && shown)
 		puts("\nIdle waits, which are not contention:");
 	if (text && !idle && !shown)
-		puts("No locks were taken.");
+		puts(locks_see_taking(reading->trace, LOCK_MUTEX) ? "No locks were taken." : "No lock was waited for.");
 	struct table table;
 	table_begin(&table, reading->format, &reading->json, idle ? "idle" : "locks", COLUMNS, ARRAY_SIZE(COLUMNS));
 	for (size_t i = 0; i < shown; i++)
@@ -252,11 +252,16 @@ static void print_result(struct reading *reading, struct locks *locks, pattern_v
 	print_locks(&page, false);
 	if (reading->format != OUTPUT_CSV)
 		print_locks(&page, true);
+	bool only_waits = !locks_see_taking(reading->trace, LOCK_MUTEX);
 	if (reading->format == OUTPUT_JSON) {
+		json_bool(&reading->json, "only_waits", only_waits);
 		write_order(reading, locks);
 	} else if (reading->format == OUTPUT_TEXT) {
 		print_cycles(reading, &locks->order_cycles, false);
 		print_cycles(reading, &locks->deadlocks, true);
+		if (only_waits)
+			puts("\nUnder --budget only waits are recorded: acquisitions were not counted, and cycles and "
+			     "deadlocks cannot be found. Record without it for those.");
 	}
 }
 

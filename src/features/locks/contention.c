@@ -47,6 +47,11 @@ uint64_t spread_percentile_ns(const struct spread *spread, unsigned percent)
 	return MIN(value, spread->max_ns);
 }
 
+bool locks_see_taking(const struct trace *trace, enum lock_kind kind)
+{
+	return kind <= LOCK_SEMAPHORE && !(trace->start.features & RECORDED_ONLY_WAITS);
+}
+
 static void tally(struct locks *locks, struct stack_tally added)
 {
 	uint64_t key = (uint64_t)added.lock << 34 | (uint64_t)added.role << 32 | added.stack;
@@ -140,6 +145,12 @@ static struct held_lock *find_held(const struct locker *locker, uint32_t lock)
 	return NULL;
 }
 
+// Of an EVENT_SYSCALL_END: the stack of a call that began without one, or 0.
+static uint32_t late_stack_in(const struct event *event)
+{
+	return (uint32_t)(event->value >> 32);
+}
+
 // What ends a wait or a hold goes with its beginning.
 static bool is_under(const struct locker *locker, const struct event_context *now, uint32_t step, uint32_t lock)
 {
@@ -148,6 +159,8 @@ static bool is_under(const struct locker *locker, const struct event_context *no
 		now->event->kind == EVENT_SYSCALL_END || (step == LOCK_ACQUIRED && locker->wait.lock == lock + 1);
 	if (held)
 		return held->is_under;
+	if (now->event->kind == EVENT_SYSCALL_END && late_stack_in(now->event))
+		return now->is_under;
 	return ends_wait && locker->wait.lock ? locker->wait.is_under : now->is_under;
 }
 
@@ -274,7 +287,8 @@ static void wake(struct locks *locks, struct locker *locker, const struct event_
 	const struct lock_totals *totals = &locks->totals.items[lock];
 	enum lock_kind kind = trace_locks(locks->trace)->items[lock].kind;
 	uint64_t ns = totals->waiting ? now->time_ns - MIN(totals->wanted_since_ns, now->time_ns) : 0;
-	bool implies_holder = kind == LOCK_LIBC || kind == LOCK_TASK_MUTEX || kind == LOCK_TASK_RWLOCK;
+	bool implies_holder = kind == LOCK_LIBC || kind == LOCK_TASK_MUTEX || kind == LOCK_TASK_RWLOCK ||
+			      (kind <= LOCK_RWLOCK && !locks_see_taking(locks->trace, kind));
 	if (locker->holder.lock == lock)
 		locker->holder.stack = stack;
 	// A lock that has been waited for wakes once more than it needs to.
@@ -331,7 +345,23 @@ static void follow_task(struct locks *locks, const struct event_context *now, ui
 // Nothing but the lock, or a time limit, ends a wait for one of these. A signal's handler only runs within it.
 static bool waits_for_owner(const struct locks *locks, const struct lock_wait *wait)
 {
-	return wait->lock && trace_locks(locks->trace)->items[wait->lock - 1].kind <= LOCK_RWLOCK;
+	if (!wait->lock)
+		return false;
+	enum lock_kind kind = trace_lock_kind(locks->trace, wait->lock - 1);
+	return kind <= LOCK_RWLOCK && locks_see_taking(locks->trace, kind);
+}
+
+// Only now can --under tell where the wait was.
+static void add_late_stack(struct locks *locks, struct lock_wait *wait, const struct event_context *now, uint32_t stack,
+			   bool counts)
+{
+	wait->stack = stack;
+	if (wait->is_under || !now->is_under)
+		return;
+	wait->is_under = true;
+	wait->chosen = is_chosen(locks, now);
+	wait->counts = counts;
+	locks->totals.items[wait->lock - 1].futex_waits += counts;
 }
 
 static void follow_syscall(struct locks *locks, struct locker *locker, const struct event_context *now, uint32_t lock,
@@ -352,8 +382,12 @@ static void follow_syscall(struct locks *locks, struct locker *locker, const str
 	} else if (wait->asleep) {
 		wait->asleep = false;
 		wait->end_ns = now->time_ns;
-		locks->totals.items[wait->lock - 1].slept += counts && now->event->value;
-		if (trace_locks(locks->trace)->items[wait->lock - 1].kind > LOCK_SEMAPHORE)
+		if (stack)
+			add_late_stack(locks, wait, now, stack, counts);
+		struct lock_totals *totals = &locks->totals.items[wait->lock - 1];
+		totals->slept += counts && now->event->value;
+		totals->unchecked += counts && now->event->detail == SYSCALL_UNCHECKED;
+		if (!locks_see_taking(locks->trace, trace_lock_kind(locks->trace, wait->lock - 1)))
 			end_wait(locks, wait);
 	}
 }

@@ -28,6 +28,7 @@ struct spread {
 struct lock_totals {
 	uint32_t lock;
 	uint64_t acquisitions, contended, failed, futex_waits, slept;
+	uint64_t unchecked; // futex waits of which it is not known whether they slept
 	struct spread wait, hold;
 	size_t first_tally, tally_count; // by role, and then worst first
 	// While the walk lasts:
@@ -55,5 +56,7 @@ extern const struct wait_source lock_wait_source;
 // Returns the visitor that fills them in. `filter` is that of its walk.
 struct call_visitor *locks_init(struct locks *locks, const struct trace *trace, const struct filter *filter);
 void locks_deinit(struct locks *locks);
+// Whether the trace has each time that such a lock was taken and released.
+bool locks_see_taking(const struct trace *trace, enum lock_kind kind);
 // Within 1/64 of the true value. There must be something in the spread.
 uint64_t spread_percentile_ns(const struct spread *spread, unsigned percent);

@@ -44,6 +44,9 @@ enum lock_step {
 	LOCK_STEP_AGAIN = 128, // a runtime's task that was woken has lost the lock to another, and waits once more
 };
 
+// As the detail of an EVENT_SYSCALL_END: whether the call slept is not known.
+#define SYSCALL_UNCHECKED 1
+
 struct trace_writer;
 
 // Returns the lock's number. `stack` is a frame plus one, or 0.

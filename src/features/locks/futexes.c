@@ -6,6 +6,7 @@ enum {
 	// No lock of a C library is larger, so its futexes lie within this many bytes of its address.
 	LARGEST_LOCK = 56,
 	TELLING_FRAMES = 8,
+	LOCK_FUNCTION_FRAMES = 4,
 	// A mutex's futex is its first word in glibc, and its second in musl.
 	MUTEX_FUTEX_REACH = 8,
 };
@@ -33,6 +34,26 @@ static const struct {
 	{LOCK_CONDITION, {"Condvar", "condvar", "pthread_cond_"}},
 	{LOCK_IDLE, {"runtime.futex", "Parker", "thread4park", "thread_parking", "__atomic_futex_unsigned", "gomp_"}},
 };
+
+// For a trace in which the functions that take locks have no probes. Returns LOCK_FUTEX if it is none of theirs.
+static enum lock_kind kind_of_unprobed(struct callers callers)
+{
+	if (CALLERS_MENTION(callers, "pthread_mutex_"))
+		return LOCK_MUTEX;
+	if (CALLERS_MENTION(callers, "pthread_rwlock_"))
+		return LOCK_RWLOCK;
+	bool is_semaphore = CALLERS_MENTION(callers, "sem_wait", "sem_timedwait", "sem_clockwait", "sem_post");
+	return is_semaphore ? LOCK_SEMAPHORE : LOCK_FUTEX;
+}
+
+// Each lock's futex by itself, or NO_INDEX.
+static uint32_t obtain_unprobed(const struct transcriber *at, uint64_t address, struct callers callers)
+{
+	// The frames further out may be those of a call that a signal's handler has interrupted.
+	callers.count = MIN(callers.count, LOCK_FUNCTION_FRAMES);
+	enum lock_kind kind = sees_only_waits(at) ? kind_of_unprobed(callers) : LOCK_FUTEX;
+	return kind == LOCK_FUTEX ? NO_INDEX : locks_obtain(at, address, kind, callers.stack);
+}
 
 static enum lock_kind kind_of_futex(struct callers callers)
 {
@@ -63,7 +84,9 @@ uint32_t futex_waited_for(const struct transcriber *at, uint64_t address, struct
 		locks_note_futex(at, address, lock);
 		return lock;
 	}
-	uint32_t lock = locks_find(at, address);
+	uint32_t lock = obtain_unprobed(at, address, callers);
+	if (lock == NO_INDEX)
+		lock = locks_find(at, address);
 	return lock != NO_INDEX ? lock : locks_obtain(at, address, kind_of_futex(callers), callers.stack);
 }
 
@@ -71,7 +94,9 @@ uint32_t futex_waited_for(const struct transcriber *at, uint64_t address, struct
 static uint32_t lock_of_wake(const struct transcriber *at, uint64_t address, struct callers callers)
 {
 	const struct lock_thread *thread = lock_thread_of(at);
-	uint32_t lock = locks_find(at, address);
+	uint32_t lock = obtain_unprobed(at, address, callers);
+	if (lock == NO_INDEX)
+		lock = locks_find(at, address);
 	if (lock == NO_INDEX)
 		lock = locks_find_futex(at, address);
 	if (lock == NO_INDEX && address - thread->last_unlocked < LARGEST_LOCK &&
@@ -80,7 +105,7 @@ static uint32_t lock_of_wake(const struct transcriber *at, uint64_t address, str
 				    CALLERS_MENTION(callers, "sem_post") ? LOCK_SEMAPHORE : LOCK_RWLOCK, callers.stack);
 	if (lock == NO_INDEX && address - thread->last_unlocked < MUTEX_FUTEX_REACH)
 		lock = locks_find(at, thread->last_unlocked);
-	if (lock != NO_INDEX || CALLERS_MENTION(callers, "pthread_", "sem_post"))
+	if (lock != NO_INDEX || !callers.count || CALLERS_MENTION(callers, "pthread_", "sem_post"))
 		return lock;
 	return locks_obtain(at, address, kind_of_futex(callers), callers.stack);
 }

@@ -12,6 +12,12 @@ static void add_options(struct record_options *options, option_vec *specs)
 			});
 }
 
+static void settle(const struct command *command, struct record_options *options)
+{
+	(void)command;
+	lock_settings(&options->selection)->only_waits = options->budget_percent > 0;
+}
+
 static const char *reader(const struct record_options *options)
 {
 	return lock_settings(&options->selection)->enabled ? "locks" : NULL;
@@ -19,6 +25,7 @@ static const char *reader(const struct record_options *options)
 
 const struct recording_hooks locks_recording_hooks = {
 	.add_options = add_options,
+	.settle = settle,
 	.reader = reader,
 };
 

@@ -165,8 +165,15 @@ static const struct lock_function *lock_function_named(const char *symbol)
 	return NULL;
 }
 
+// Such a function nearly always sleeps, which takes far longer than its probes.
+static bool is_wait(const struct lock_function *known)
+{
+	return known->point == POINT_CONDITION || known->point == POINT_JOIN || known->point == POINT_BARRIER;
+}
+
 static void add_points(struct plan *plan, struct selection *selection)
 {
+	bool only_waits = lock_settings(selection)->only_waits;
 	const struct binary *binary = plan->binary;
 	if (!lock_settings(selection)->enabled || plan->untraceable)
 		return;
@@ -174,10 +181,11 @@ static void add_points(struct plan *plan, struct selection *selection)
 	VEC_EACH(symbol, &binary->symbols) {
 		const struct lock_function *known =
 			symbol->kind == SYMBOL_FUNCTION ? lock_function_named(symbol->name) : NULL;
-		if (known)
+		if (known && (!only_waits || is_wait(known)))
 			add_lock_function(plan, binary_function_at(binary, symbol->address), known, is_glibc);
 	}
-	add_allocators(plan);
+	if (!only_waits)
+		add_allocators(plan);
 }
 
 const struct probe_hooks lock_probe_hooks = {

@@ -6,6 +6,7 @@
 
 struct lock_settings {
 	bool enabled;
+	bool only_waits; // a budget cannot afford to see each lock taken
 };
 
 static inline struct lock_settings *lock_settings(const struct selection *selection)

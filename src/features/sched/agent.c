@@ -4,18 +4,57 @@
 #include "agent/events.h"
 #include "agent/stack.h"
 #include "features/agent_table.h"
+#include "features/sched/agent_arch.h"
 #include "features/sched/blocking_calls.h"
 #include "features/sched/point_ids.h"
 #include <linux/resource.h>
 #include <linux/sched.h>
+#include <linux/time.h>
+
+enum {
+	END_SLOTS = 2
+};
+
+// What a visit costs, in ticks. To measure that would leave out the gate, and take in any preemption.
+enum {
+	VISIT_TICKS = 2500,
+	FRAME_TICKS = 60,
+	// So much may be spent at once, so that a program that makes few calls has all of them followed.
+	BURST_TICKS = 2048 * VISIT_TICKS,
+};
+
+// Under a budget, all of a process's threads draw on one account. By this time it has earned what they have spent.
+static _Atomic uint64_t repaid_at;
+static _Atomic uint32_t thrift; // 0 without a budget
 
 struct sched_thread {
 	// A handler's system calls nest in the one that it interrupted. Each has a bit, which says whether it is
 	// followed.
 	uint32_t open_syscalls;
+	uint64_t sleeps, cpu_ns; // at its last visit, under a budget
 };
 
 DEFINE_THREAD_STATE(FEATURE_SCHED, sched_thread)
+
+static uint64_t read_cpu_ns(void)
+{
+	struct __kernel_timespec used = {0};
+	machine_syscall(__NR_clock_gettime, CLOCK_THREAD_CPUTIME_ID, (uint64_t)&used, 0, 0, 0, 0);
+	return (uint64_t)used.tv_sec * NS_PER_S + (uint64_t)used.tv_nsec;
+}
+
+static void charge_visit(struct agent_thread *thread, size_t frames)
+{
+	uint64_t rate = atomic_load_explicit(&thrift, memory_order_relaxed);
+	if (!rate)
+		return;
+	uint64_t now = agent_now();
+	uint64_t cost = (VISIT_TICKS + frames * FRAME_TICKS) * rate;
+	// Threads that get here together may lose one another's charge, which costs one more visit.
+	uint64_t repaid = MAX(atomic_load_explicit(&repaid_at, memory_order_relaxed), now) + cost;
+	atomic_store_explicit(&repaid_at, repaid, memory_order_relaxed);
+	thread->probe.visit_due = repaid - MIN(repaid, BURST_TICKS * rate);
+}
 
 static uint64_t count_sleeps(void)
 {
@@ -45,31 +84,56 @@ static void write_syscall(struct agent_thread *thread, uint64_t number, uint64_t
 	values[SYSCALL_SECOND_ARGUMENT] = second;
 	size_t count = SYSCALL_VALUE_COUNT + stack_capture(thread, values + SYSCALL_VALUE_COUNT);
 	// Waiting for the recorder is a sleep too, so it must be over before they are counted.
-	events_reserve(thread, sp, count + STALL_SLOTS);
+	events_reserve(thread, sp, count + STALL_SLOTS + END_SLOTS);
 	values[SYSCALL_SLEEPS] = count_sleeps();
 	events_note_stall(thread, MAX(start, thread->stalled_until), sp);
 	events_write_values(thread, POINT_WORD(POINT_SYSCALL, 0), sp, values, count);
+	charge_visit(thread, count - SYSCALL_VALUE_COUNT);
 }
 
-static void end_syscall(struct agent_thread *thread, uint64_t result)
+static void write_sleeps(struct agent_thread *thread, uint32_t id, uint32_t sp)
+{
+	uint64_t sleeps = count_sleeps();
+	events_write(thread, POINT_WORD(id, 0), sp, &sleeps);
+	if (!atomic_load_explicit(&thrift, memory_order_relaxed))
+		return;
+	state_of(thread)->sleeps = sleeps;
+	state_of(thread)->cpu_ns = read_cpu_ns();
+	charge_visit(thread, 0);
+}
+
+// The thread is in a quick call, or has just left it, so its stack is as it was before.
+static void write_late(struct agent_thread *thread, uint32_t id, uint64_t pc, uint64_t sp, uint64_t fp)
+{
+	struct sched_thread *state = state_of(thread);
+	uint64_t ticks = agent_now() - thread->probe.call_began;
+	uint64_t sleeps = count_sleeps();
+	uint64_t cpu_ns = read_cpu_ns();
+	uint64_t values[LATE_VALUE_COUNT + MAX_STACK_FRAMES];
+	values[LATE_SLEEPS] = sleeps;
+	values[LATE_TICKS] = ticks;
+	values[LATE_NEW_SLEEPS] = sleeps - state->sleeps;
+	values[LATE_CPU_NS] = cpu_ns - state->cpu_ns;
+	size_t frames = stack_capture_at(thread, pc, sp, fp, values + LATE_VALUE_COUNT);
+	events_write_values(thread, POINT_WORD(id, 0), (uint32_t)sp, values, LATE_VALUE_COUNT + frames);
+
+	state->sleeps = sleeps;
+	state->cpu_ns = cpu_ns;
+	thread->probe.call_began = 0;
+	charge_visit(thread, frames);
+}
+
+static void end_syscall(struct agent_thread *thread)
 {
 	bool followed = is_in_followed_syscall(thread);
 	state_of(thread)->open_syscalls >>= 1;
-	if (!followed)
-		return;
-	const uint64_t values[] = {result, count_sleeps()};
-	events_write_values(thread, POINT_WORD(POINT_SYSCALL_END, 0), (uint32_t)thread->probe.sp, values,
-			    ARRAY_SIZE(values));
+	if (followed)
+		write_sleeps(thread, POINT_SYSCALL_END, (uint32_t)thread->probe.sp);
 }
 
-static void serve(struct agent_thread *thread, uint32_t word, size_t count)
+static void begin_syscall(struct agent_thread *thread)
 {
-	(void)count;
 	const uint64_t *values = thread->probe.values;
-	if (point_id(word) == POINT_SYSCALL_END) {
-		end_syscall(thread, values[0]);
-		return;
-	}
 	uint32_t number = (uint32_t)values[SYSCALL_NUMBER];
 	bool followed = syscall_can_block(number);
 	if (number != __NR_rt_sigreturn)
@@ -77,13 +141,39 @@ static void serve(struct agent_thread *thread, uint32_t word, size_t count)
 	if (followed)
 		write_syscall(thread, values[SYSCALL_NUMBER], values[SYSCALL_FIRST_ARGUMENT],
 			      values[SYSCALL_SECOND_ARGUMENT]);
+	else
+		charge_visit(thread, 0);
+}
+
+static void serve(struct agent_thread *thread, uint32_t word, size_t count)
+{
+	(void)count;
+	struct probe_state *probe = &thread->probe;
+	uint32_t id = point_id(word);
+	if (point_argument(word) != atomic_load_explicit(&thrift, memory_order_relaxed))
+		atomic_store_explicit(&thrift, point_argument(word), memory_order_relaxed);
+
+	if (id == POINT_QUICK_SYSCALL) {
+		probe->call_began = 0;
+		syscall_probe_note_visit(probe, agent_now());
+		events_reserve(thread, (uint32_t)probe->sp, SYSCALL_ROOM_SLOTS);
+	}
+	if (id == POINT_SYSCALL || id == POINT_QUICK_SYSCALL)
+		begin_syscall(thread);
+	else if (probe->call_began)
+		write_late(thread, POINT_LATE_END, gate_original_pc(probe), probe->sp, probe->fp);
+	else
+		end_syscall(thread);
 }
 
 static bool see_signal(struct agent_thread *thread, const struct arrived_signal *signal)
 {
-	if (is_in_followed_syscall(thread))
-		events_write(thread, POINT_WORD(POINT_SYSCALL_SIGNAL, 0), (uint32_t)signal->sp,
-			     &(uint64_t){count_sleeps()});
+	if (thread->probe.call_began) {
+		write_late(thread, POINT_LATE_SIGNAL, signal->pc, signal->sp, signal->fp);
+		push_syscall(thread, true);
+	} else if (is_in_followed_syscall(thread)) {
+		write_sleeps(thread, POINT_SYSCALL_SIGNAL, (uint32_t)signal->sp);
+	}
 	return false;
 }
 
@@ -97,15 +187,10 @@ static void begin_spawn(struct agent_thread *parent, struct agent_thread *child,
 		write_syscall(parent, number, 0, 0);
 }
 
-static void end_spawn(struct agent_thread *parent)
-{
-	end_syscall(parent, 0);
-}
-
 void sched_plug_into_agent(struct agent_hooks *hooks)
 {
 	hooks->serve = serve;
 	hooks->begin_spawn = begin_spawn;
-	hooks->end_spawn = end_spawn;
+	hooks->end_spawn = end_syscall;
 	hooks->see_signal = see_signal;
 }

@@ -6,7 +6,8 @@
 
 enum {
 	// Threads that come and go may each have a name of their own, and a flight recorder keeps every text.
-	MAX_FLIGHT_TEXTS = 1 << 14
+	MAX_FLIGHT_TEXTS = 1 << 14,
+	MOST_SPANS_TO_AWAIT_STACK = 1 << 12,
 };
 
 static struct off_cpu *off_cpu_of(struct sink *sink)
@@ -38,9 +39,10 @@ static uint32_t waker_name_of(struct sink *sink, const struct off_cpu_span *span
 		       : dictionary_text(dictionary, span->waker_name);
 }
 
-static void describe_span(struct sink *sink, const struct off_cpu_span *span, struct point_event *event)
+static void describe_span(const struct transcriber *at, const struct off_cpu_span *span, struct point_event *event)
 {
 	uint64_t queued_ns = span->in_ns - MIN(span->woken_ns, span->in_ns);
+	struct sink *sink = at->sink;
 	event->kind = EVENT_OFF_CPU;
 	event->detail = (span->preempted ? OFF_CPU_PREEMPTED : 0) | (span->in_fault ? OFF_CPU_FAULT : 0);
 	event->more = &sink->more;
@@ -48,6 +50,8 @@ static void describe_span(struct sink *sink, const struct off_cpu_span *span, st
 	bytes_uleb(&sink->more, span->woken_ns ? queued_ns + 1 : 0);
 	bytes_uleb(&sink->more, span->has_waker ? span->waker_tid + 1 : 0);
 	bytes_uleb(&sink->more, waker_name_of(sink, span) + 1);
+	if (syscalls_late_stack(at))
+		bytes_uleb(&sink->more, syscalls_late_stack(at));
 }
 
 // Its end may be put a little earlier, since the thread's next event is by another clock.
@@ -64,11 +68,11 @@ static void add_span(const struct transcriber *at, const struct off_cpu_span *sp
 		return;
 
 	struct point_event restart = {.sp = thread->sp};
-	if (!span->by_weft && !span->preempted && syscalls_restart(at, &restart))
+	if (!span->by_weft && !span->preempted && syscalls_note_sleep(at, &restart))
 		transcript_add_alone(at, &restart, span->out_ns);
 	struct point_event event = {.kind = EVENT_STALL, .sp = thread->sp, .value = span->in_ns - span->out_ns};
 	if (!span->by_weft)
-		describe_span(at->sink, span, &event);
+		describe_span(at, span, &event);
 	transcript_add_alone(at, &event, MIN(span->in_ns, end_ns));
 }
 
@@ -110,6 +114,7 @@ static void add_next(const struct transcriber *at, const volatile struct slot *l
 	// A wait for weft is already taken out.
 	bool is_in_stall = later->word == WORD(WORD_NOTE, NOTE_STALL) &&
 			   clock_duration_ns(clock, at->thread->values[0]) >= later_ns - off_cpu_middle_ns(&span);
+	syscalls_foresee(at, later->word, later->sp);
 	if (!is_in_stall)
 		add_span(at, &span, later_ns);
 }
@@ -131,6 +136,10 @@ static void catch_up(const struct transcriber *at, uint64_t until_ns)
 {
 	struct off_cpu_thread *switches = switches_of(at);
 	struct off_cpu_span span;
+	// A call's stack may come with its end. A snapshot cannot wait for that.
+	if (switches && !at->sink->flight && syscalls_await_stack(at) &&
+	    switches->spans.count - switches->taken < MOST_SPANS_TO_AWAIT_STACK)
+		return;
 	while (off_cpu_peek(switches) && off_cpu_peek(switches)->in_ns <= until_ns &&
 	       off_cpu_take(switches, until_ns, false, &span))
 		add_span(at, &span, until_ns);

@@ -107,6 +107,28 @@ static void print_source(const struct trace *trace)
 		puts(gaps[trace->start.kernel]);
 }
 
+static void print_omissions(const struct reading *reading, const struct sleeps *sleeps)
+{
+	if (sleeps->stackless.count)
+		printf("To keep within the budget, %s off the CPU (%s) had no stack taken.\n",
+		       label_things(sleeps->stackless.count, "time").text, label_duration(sleeps->stackless.ns).text);
+	if (sleeps->unchecked.count)
+		printf("To keep within the budget, weft did not check whether %s slept. That is %s, which is not "
+		       "in the tables.\n",
+		       label_things(sleeps->unchecked.count, "system call").text,
+		       label_duration(sleeps->unchecked.ns).text);
+	if ((reading->trace->start.features & RECORDED_ONLY_WAITS) && reading->filter.under.count)
+		puts("Under --budget some sleeps have no stack, and --under finds those only within traced calls.");
+}
+
+static void write_total(struct json *json, const char *key, struct call_total total)
+{
+	json_open(json, key, '{');
+	json_number(json, "count", total.count);
+	json_number(json, "ns", total.ns);
+	json_close(json, '}');
+}
+
 static int run(const struct command *command, int argc, char **argv)
 {
 	AUTO(reading_deinit) struct reading reading;
@@ -138,9 +160,12 @@ static int run(const struct command *command, int argc, char **argv)
 	if (reading.format == OUTPUT_TEXT) {
 		reading_print_cut(shown, sleeps.rows.count, "time");
 		print_source(reading.trace);
+		print_omissions(&reading, &sleeps);
 	} else if (reading.format == OUTPUT_JSON) {
 		json_string(&reading.json, "kernel", KERNEL_NAMES[reading.trace->start.kernel]);
 		json_number(&reading.json, "misaligned", sleeps.outside_calls);
+		write_total(&reading.json, "without_stack", sleeps.stackless);
+		write_total(&reading.json, "unchecked", sleeps.unchecked);
 	}
 	reading_end(&reading, &sleeps.summary);
 	return conclude(NULL, EXIT_FAILURE);

@@ -1,7 +1,11 @@
 #include "features/sched/options.h"
 
 #include "features/locks/settings.h"
+#include "features/sched/point_ids.h"
 #include "features/sched/settings.h"
+
+// For visits to the agent. The probes of the calls that make none take about as much again in a busy server.
+static const double SHARE_OF_BUDGET = 0.25;
 
 static void add_options(struct record_options *options, option_vec *specs)
 {
@@ -24,7 +28,10 @@ static void settle(const struct command *command, struct record_options *options
 {
 	(void)command;
 	bool is_implied = lock_settings(&options->selection)->enabled || options->kernel > KERNEL_NONE;
-	sched_settings(&options->selection)->enabled |= is_implied;
+	struct sched_settings *settings = sched_settings(&options->selection);
+	settings->enabled |= is_implied;
+	if (options->budget_percent > 0)
+		settings->thrift = (uint32_t)MIN(100 / (options->budget_percent * SHARE_OF_BUDGET), MAX_THRIFT);
 }
 
 static const char *reader(const struct record_options *options)
@@ -42,7 +49,7 @@ static void add_needs(const struct selection *selection, struct recording_needs 
 {
 	if (!sched_settings(selection)->enabled)
 		return;
-	needs->recorded |= RECORDED_SCHED;
+	needs->recorded |= RECORDED_SCHED | (sched_settings(selection)->thrift ? RECORDED_ONLY_WAITS : 0);
 	needs->stacks = needs->switches = needs->counts_sleeps = true;
 }
 

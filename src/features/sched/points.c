@@ -3,6 +3,7 @@
 #include "code/unwind_table.h"
 #include "features/sched/blocking_calls.h"
 #include "features/sched/point_ids.h"
+#include "features/sched/probes_arch.h"
 #include "features/sched/settings.h"
 #include "instructions/arch.h"
 #include "instructions/frames_arch.h"
@@ -19,16 +20,19 @@ static struct point syscall_point(uint32_t id, enum point_place place, uint32_t 
 	return point;
 }
 
-static void add_syscall(struct plan *plan, uint32_t function, uint32_t offset)
+static void add_syscall(struct plan *plan, uint32_t function, uint32_t offset, uint32_t thrift)
 {
 	struct point before = syscall_point(POINT_SYSCALL, POINT_AT_OFFSET, offset);
+	struct point after = syscall_point(POINT_SYSCALL_END, POINT_AFTER_OFFSET, offset);
+	if (thrift) {
+		before.word = POINT_WORD(POINT_QUICK_SYSCALL, thrift);
+		after.word = POINT_WORD(POINT_QUICK_SYSCALL_END, thrift);
+		before.custom_ops = after.custom_ops = &QUICK_SYSCALL_PROBE_OPS;
+	}
 	point_capture(&before, capture_register(MACHINE_SYSCALL_NUMBER));
 	point_capture(&before, capture_register(MACHINE_ARGUMENT_0));
 	point_capture(&before, capture_register(MACHINE_ARGUMENT_1));
 	plan_add_point(plan, function, before, false);
-
-	struct point after = syscall_point(POINT_SYSCALL_END, POINT_AFTER_OFFSET, offset);
-	point_capture(&after, capture_register(MACHINE_RESULT));
 	plan_add_point(plan, function, after, false);
 }
 
@@ -53,7 +57,7 @@ static void add_points(struct plan *plan, struct selection *selection)
 		code_syscalls(plan->binary, i, &code, &sites);
 		VEC_EACH(site, &sites)
 			if (site->number < 0 || syscall_can_block((uint64_t)site->number))
-				add_syscall(plan, i, site->offset);
+				add_syscall(plan, i, site->offset, sched_settings(selection)->thrift);
 	}
 }
 

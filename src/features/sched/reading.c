@@ -3,7 +3,16 @@
 #include "features/sched/sleeps.h"
 #include "query/waits.h"
 
+static bool find_stack(const struct trace *trace, const struct event *event, struct event_stack *found)
+{
+	uint32_t stack = sleeps_late_stack(trace, event);
+	if (stack)
+		*found = (struct event_stack){.stack = stack};
+	return stack;
+}
+
 const struct model_hooks sched_model_hooks = {
+	.find_stack = find_stack,
 	.waits = &sleep_wait_source,
 };
 

@@ -178,6 +178,10 @@ static void add_sleep(struct sleeps *sleeps, const struct event_context *now)
 	struct sleep_key key = key_of(sleeps, now, more);
 	struct sleep_row *row = row_for(sleeps, key);
 	bool knows_queue = queued_ns != UINT64_MAX && row->queued_ns != UINT64_MAX;
+	if (sleeps->sleepers[now->thread].syscall.is_open && !key.stack) {
+		sleeps->stackless.count++;
+		sleeps->stackless.ns += now->off_cpu_ns;
+	}
 	row->count++;
 	row->ns += now->off_cpu_ns;
 	row->max_ns = MAX(row->max_ns, now->off_cpu_ns);
@@ -191,13 +195,39 @@ static void add_sleep(struct sleeps *sleeps, const struct event_context *now)
 	}
 }
 
+uint32_t sleeps_late_stack(const struct trace *trace, const struct event *event)
+{
+	enum {
+		FIELDS_BEFORE_STACK = 3
+	};
+	if (event->kind == EVENT_SYSCALL_END)
+		return trace_stack_in(trace, event->value);
+	if (event->kind != EVENT_OFF_CPU)
+		return 0;
+	struct cursor more = event->more;
+	for (unsigned i = 0; i < FIELDS_BEFORE_STACK; i++)
+		cursor_uleb(&more);
+	uint64_t stack = cursor_uleb(&more);
+	return stack <= trace->frames.count ? (uint32_t)stack : 0;
+}
+
 static void on_event(struct call_visitor *visitor, const struct event_context *now)
 {
 	struct sleeps *sleeps = (struct sleeps *)visitor;
 	const struct trace *trace = sleeps->trace;
 	const struct event *event = now->event;
 	struct system_call *syscall = &sleeps->sleepers[now->thread].syscall;
+	if (syscall->is_open && !syscall->stack) {
+		syscall->stack = sleeps_late_stack(trace, event);
+		syscall->is_under |= syscall->stack && now->is_under;
+	}
 	bool is_under = syscall->is_open ? syscall->is_under : now->is_under;
+	bool is_unchecked = syscall->is_open && event->kind == EVENT_SYSCALL_END && event->detail == SYSCALL_UNCHECKED;
+	// Without a stack, it is not known either whether the call was under some function.
+	if (is_unchecked && now->shown && now->in_window && (is_under || !syscall->stack)) {
+		sleeps->unchecked.count++;
+		sleeps->unchecked.ns += event->time_ns - MIN(syscall->since_ns, event->time_ns);
+	}
 	if (now->off_cpu_ns && now->shown && is_under)
 		add_sleep(sleeps, now);
 

@@ -19,6 +19,10 @@ struct sleep_row {
 	uint64_t queued_ns; // the part spent ready to run; UINT64_MAX if unknown
 };
 
+struct call_total {
+	uint64_t count, ns;
+};
+
 struct sleeps {
 	struct call_visitor visitor;
 	const struct trace *trace;
@@ -28,12 +32,16 @@ struct sleeps {
 	struct sleeper *sleepers;       // one for each thread
 	struct last_wake *wakes;        // and for each lock
 	uint64_t outside_calls;         // sleeps that began before the system call that they ended in, as none should
+	struct call_total unchecked;    // system calls of which it is not known whether they slept
+	struct call_total stackless;    // time off the CPU in those that were not unwound
 	struct wait_listener *listener; // or NULL
 	struct walk_summary summary;
 };
 
 extern const struct wait_source sleep_wait_source;
 
+// The stack that an event gives for a system call that began without one, or 0.
+uint32_t sleeps_late_stack(const struct trace *trace, const struct event *event);
 // Returns the visitor that fills them in.
 struct call_visitor *sleeps_init(struct sleeps *sleeps, const struct trace *trace);
 void sleeps_deinit(struct sleeps *sleeps);

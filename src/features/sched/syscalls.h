@@ -7,6 +7,12 @@
 bool syscalls_translate(const struct transcriber *at, struct raw_point point, struct point_event *event);
 bool syscalls_are_open(const struct transcriber *at);
 // The thread has slept. If that was in a system call that was restarted, returns true and its new beginning.
-bool syscalls_restart(const struct transcriber *at, struct point_event *event);
+bool syscalls_note_sleep(const struct transcriber *at, struct point_event *event);
+// Whether the thread is in a call that began without a stack, and has not been given one.
+bool syscalls_await_stack(const struct transcriber *at);
+// Takes the call's stack from the slot that is read next, if that has it. The slot's values have been gathered.
+void syscalls_foresee(const struct transcriber *at, uint32_t word, uint32_t sp);
+// The stack that the call was given after it began, or 0.
+uint32_t syscalls_late_stack(const struct transcriber *at);
 // The kernel has counted a stop by weft among the thread's sleeps.
 void syscalls_discount_sleep(const struct transcriber *at);

@@ -41,14 +41,16 @@ enum body {
 	BODY_ROOT,
 	BODY_TALLY,
 	BODY_TAIL,
-	BODY_VALUE,   // entered with rax already spilled, and the captured value in it
-	BODY_SWITCH,  // the same, for a change of stacks
-	BODY_SUSPEND, // and for one that keeps the old stack
-	BODY_RELOAD,  // entered likewise, and does nothing
-	BODY_POINT,   // entered likewise, with the values in the thread's area
-	BODY_SINGLE,  // the same, for one value
-	BODY_VALUED,  // the same, for the user's
-	BODY_LOCK,    // entered likewise, at the entry of a function that takes a lock
+	BODY_VALUE,          // entered with rax already spilled, and the captured value in it
+	BODY_SWITCH,         // the same, for a change of stacks
+	BODY_SUSPEND,        // and for one that keeps the old stack
+	BODY_RELOAD,         // entered likewise, and does nothing
+	BODY_POINT,          // entered likewise, with the values in the thread's area
+	BODY_SINGLE,         // the same, for one value
+	BODY_VALUED,         // the same, for the user's
+	BODY_LOCK,           // entered likewise, at the entry of a function that takes a lock
+	BODY_BEFORE_SYSCALL, // these two are entered likewise, and visit the agent only as often as a budget allows
+	BODY_AFTER_SYSCALL,
 	BODY_SYSCALL,
 	BODY_SERVICE,
 	BODY_RETURN, // these two have no thunk, and end with the function's own return

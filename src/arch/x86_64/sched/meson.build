@@ -1,3 +1,8 @@
 sources += files(
+  'probes.c',
   'syscall_names.c',
+)
+
+agent_sources += files(
+  'visits.c',
 )
