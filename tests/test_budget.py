@@ -19,7 +19,7 @@ def test_budget_marks_what_it_gave_up(tmp_path):
         assert row["timed_calls"] <= row["seen_calls"] <= truth[name]
         assert row["demoted"] or row["timed_calls"] == truth[name]
     assert rows["lua_error"]["calls"] == 30 and not rows["lua_pcallk"]["demoted"]
-    assert re.search(r"unpatched after [\d,]+ calls", trace.text("report"))
+    assert re.search(r"unpatched after [\d,]+ calls", trace.text("report", "--sort", "total"))
 
 
 def test_budget_silences_a_cold_part_with_its_function(programs, tmp_path):

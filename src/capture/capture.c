@@ -24,6 +24,7 @@ void capture_init(struct drain *drain, const struct capture_settings *settings)
 	sink_init(sink, writer, settings->watcher, kernel_clock, cost);
 	sink->flight = flies ? &drain->flight : NULL;
 	sink->kernel = settings->kernel;
+	memcpy(sink->features, settings->features, sizeof(sink->features));
 
 	struct timespec now;
 	clock_gettime(CLOCK_REALTIME, &now);
@@ -80,6 +81,8 @@ void capture_finish(struct drain *drain, struct trace_writer *file, const char *
 		    struct capture_result *result)
 {
 	struct sink *sink = &drain->sink;
+	FEATURES_WITH(i, capture, finish)
+		FEATURES[i]->capture->finish(sink);
 	sink_flush(sink);
 	if (drain->reviewer)
 		drain->reviewer->finish(drain->reviewer, drain->usage);
@@ -125,14 +128,27 @@ void capture_ask_snapshot(struct drain *drain, char *cause)
 	drain_nudge(drain);
 }
 
+// `code` is NULL for a guest.
+static uint32_t number_process(struct sink *sink, const struct trace_process *process, const struct code_views *code)
+{
+	FEATURES_WITH(i, capture, number_process) {
+		uint32_t number = FEATURES[i]->capture->number_process(sink, process, code);
+		if (number != NO_INDEX)
+			return number;
+	}
+	return sink_add_process(sink, process);
+}
+
 struct error *capture_add_process(struct drain *drain, struct pool_reader *pool, const struct trace_process *process,
 				  bool followed)
 {
 	LOCK_SCOPE(&drain->lock);
-	pool->code.trace_process = sink_add_process(&drain->sink, process);
+	pool->code.trace_process = number_process(&drain->sink, process, &pool->code);
 	VEC_PUSH(&drain->readers, pool);
 	struct kernel_source *kernel = drain->sink.kernel;
 	bool has_traced_parent = followed && pool->code.trace_process > 0;
+	FEATURES_WITH(i, capture, watch_process)
+		FEATURES[i]->capture->watch_process(&drain->sink, &pool->code, has_traced_parent);
 	return kernel ? kernel->watch(kernel, pool->pid, has_traced_parent) : NULL;
 }
 
@@ -177,6 +193,8 @@ void capture_set_code(struct drain *drain, struct pool_reader *pool, code_view_v
 	if (some_has_gone)
 		drain_round(drain);
 	code_views_replace(&pool->code, &drain->sink.dictionary, views);
+	FEATURES_WITH(i, capture, change_code)
+		FEATURES[i]->capture->change_code(&drain->sink, &pool->code);
 }
 
 void capture_add_guest(struct drain *drain, struct pool_reader *pool, uint32_t ticket,
@@ -186,7 +204,7 @@ void capture_add_guest(struct drain *drain, struct pool_reader *pool, uint32_t t
 	struct guest guest = {
 		.ticket = ticket,
 		.pid = (pid_t)process->pid,
-		.trace_process = sink_add_process(&drain->sink, process),
+		.trace_process = number_process(&drain->sink, process, NULL),
 	};
 	VEC_PUSH(&pool->guests, guest);
 }

@@ -15,6 +15,7 @@ struct capture_settings {
 	struct reviewer *reviewer;
 	uint64_t flight_size, shortest_trigger_ns;
 	snapshot_callback *on_snapshot;
+	void *features[MAX_FEATURES]; // their states in the sink, which are taken over
 };
 
 struct capture_result {

@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 
 #include "capture/arch.h"
+#include "control/hooks.h"
 #include "kernel/bpf.h"
 #include "kernel/perf.h"
 #include "target/tracee.h"
@@ -129,6 +130,8 @@ void checkup_run(finding_vec *findings)
 	check_clock(findings);
 	check_kernel(findings, "bpf", kernel_open_bpf, "--sched sees switches, wakers and time in the run queue");
 	check_kernel(findings, "perf", kernel_open_perf, "--sched sees switches");
+	FEATURES_WITH(i, control, check)
+		VEC_PUSH(findings, FEATURES[i]->control->check());
 }
 
 void checkup_deinit(finding_vec *findings)

@@ -7,6 +7,8 @@
 #include "probes/selection.h"
 #include <sys/types.h>
 
+struct capture_settings;
+struct finding;
 struct load;
 struct process;
 struct session;
@@ -25,6 +27,10 @@ struct recording_needs {
 // Any may be NULL. The catalog's lock is held for those that take a process.
 struct control_hooks {
 	void (*add_needs)(const struct selection *selection, struct recording_needs *needs);
+	// The trace is about to begin, and no process has been touched.
+	struct error *(*begin)(struct session *session, struct capture_settings *capture);
+	// Its line in `doctor`.
+	struct finding (*check)(void);
 	// Whether the module holds a runtime that schedules tasks of its own.
 	bool (*has_runtime)(const struct binary *binary);
 

@@ -28,6 +28,8 @@ static struct error *connect_as(struct process *process, pid_t tid, enum process
 			       &process->pool));
 	if (process->session->kernel_clock)
 		TRY(time_namespace_lead(tid, &process->pool->control->clock_lead_ns));
+	process->pool->code.agent_start = process->agent.start;
+	process->pool->code.agent_size = process->agent.header.state;
 	allow_names(process);
 	TRY(server_start(process));
 	AUTO_FREE char *command = procfs_text(tid, "cmdline");

@@ -83,6 +83,8 @@ void process_publish_code(struct process *process, const struct probe_set *sets,
 		struct code_view view = {
 			.table = &load->module->table,
 			.bias = load->bias,
+			.stubs_start = load->area.start,
+			.stubs_size = load->area.size,
 			.runtime = load->runtime,
 			.coverage = bitmap_copy(set->states ? &set->coverage : &load->planned_coverage),
 		};

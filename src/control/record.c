@@ -171,7 +171,10 @@ static struct error *begin_capture(struct session *session)
 		.shortest_trigger_ns = shortest_trigger_ns(&options->selection.triggers),
 		.on_snapshot = options->on_snapshot,
 	};
-	struct error *error = open_kernel_source(session, &settings.kernel);
+	struct error *error = NULL;
+	FEATURES_WITH(i, control, begin)
+		error = error_first(error, FEATURES[i]->control->begin(session, &settings));
+	error = error_first(error, open_kernel_source(session, &settings.kernel));
 	session->has_kernel_source = settings.kernel != NULL;
 	capture_init(&session->drain, &settings);
 	if (session->kernel_clock && options->clock == CLOCK_CHOICE_AUTO)

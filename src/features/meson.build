@@ -5,6 +5,7 @@ subdir('values')
 subdir('locks')
 subdir('sched')
 subdir('go')
+subdir('samples')
 
 agent_sources += files(
   'agent_table.c',

@@ -7,7 +7,7 @@
 #include "base/feature.h"
 
 // A feature may use those before it.
-#define FEATURE_TABLE(ROW) ROW(VALUES, values) ROW(LOCKS, locks) ROW(SCHED, sched) ROW(GO, go)
+#define FEATURE_TABLE(ROW) ROW(VALUES, values) ROW(LOCKS, locks) ROW(SCHED, sched) ROW(GO, go) ROW(SAMPLES, samples)
 
 // A feature's place in FEATURES, and in every array of features' states.
 enum feature_id {

@@ -24,8 +24,8 @@ struct raw_sample {
 // Part of a file that can be executed, or memory that belongs to no file.
 struct raw_mapping {
 	uint64_t start, end, file_offset;
-	uint64_t device, inode;
-	const char *path; // as in /proc/PID/maps
+	uint64_t inode, generation; // the second tells a new file from an old one with that inode; or 0
+	const char *path;           // as in /proc/PID/maps
 };
 
 enum change_kind {
@@ -59,6 +59,7 @@ struct sampler_settings {
 struct sampler {
 	enum sample_source source;
 	uint32_t hz;
+	uint64_t cost_ns; // of one sample, to its thread
 	// If not, the consumer looks a process up in /proc when its samples come.
 	bool reports_changes;
 

@@ -1,0 +1,4 @@
+sources += files(
+  'registers.c',
+  'stubs.c',
+)

@@ -1,0 +1,15 @@
+// Picks the source of samples, and their rate.
+#pragma once
+
+#include "features/samples/source.h"
+
+struct sampler_wishes {
+	uint32_t hz; // or 0, for as many as cost `share` of the CPU time that they sample
+	double share;
+	uint32_t stack_size;
+	bool may_use_perf;
+	bool shares_locked_memory; // with the scheduler's rings, which come later
+};
+
+// Opens the best that is allowed.
+struct error *sampler_choose(const struct sampler_wishes *wishes, struct sampler **out);

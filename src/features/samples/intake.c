@@ -1,0 +1,288 @@
+#include "features/samples/intake.h"
+
+#include <assert.h>
+
+#include "capture/stacks.h"
+#include "features/samples/backtrace.h"
+
+enum {
+	// Beyond so many bytes, samples make do with the files that have been read.
+	MOST_WAITING = 32 << 20,
+	MAX_KERNEL_DEPTH = 64,
+};
+
+static void queue(struct intake *intake, struct sampled_thread *thread, struct ready_sample sample)
+{
+	VEC_PUSH(&thread->ready, sample);
+	struct ready_sample *place = &VEC_LAST(&thread->ready);
+	for (; place > thread->ready.items + thread->written && place[-1].time_ns > sample.time_ns; place--)
+		place[0] = place[-1];
+	*place = sample;
+	intake->ready_count++;
+}
+
+// `functions` are the trace's numbers or NO_INDEX, innermost first.
+static void make_ready(struct intake *intake, struct sampled_thread *thread, const struct raw_sample *sample,
+		       const uint32_t *functions, size_t count, uint32_t flags)
+{
+	struct sink *sink = intake->programs.sink;
+	struct ready_sample ready = {
+		.time_ns = programs_time_ns(&intake->programs, sample->time_ns),
+		.weight_ns = sample->weight_ns,
+		.stack = stacks_number_functions(sink, functions, count),
+		.flags = flags | (sample->in_kernel ? SAMPLE_IN_KERNEL : 0),
+	};
+	queue(intake, thread, ready);
+	if (sink->sample_listener)
+		sink->sample_listener->hear(sink->sample_listener, functions, count, ready.weight_ns, ready.flags);
+}
+
+static size_t number_kernel_frames(struct intake *intake, const struct raw_sample *sample, uint32_t *functions)
+{
+	struct known_module *kernel = intake->kernel;
+	size_t count = kernel ? MIN(sample->kernel_count, MAX_KERNEL_DEPTH) : 0;
+	for (size_t i = 0; i < count; i++) {
+		bool is_return_address = i > 0;
+		uint32_t index =
+			kernel->table->lookups->function_at(kernel->table, sample->kernel_pcs[i] - is_return_address);
+		functions[i] = index == NO_INDEX
+				       ? NO_INDEX
+				       : dictionary_function_in(&intake->programs.sink->dictionary, kernel, index);
+	}
+	return count;
+}
+
+static void suspect(struct program *program, struct known_module *module)
+{
+	VEC_EACH(known, &program->suspects)
+		if (*known == module)
+			return;
+	VEC_PUSH(&program->suspects, module);
+}
+
+// Without a budget, whatever runs without probes has a notice of its own.
+static void note_unpatched(struct sink *sink, const struct waiting_sample *taken, const struct backtrace_frame *frame)
+{
+	struct program *program = taken->thread->program;
+	bool lacks_probes = frame->is_unpatched || (!taken->had_probes && frame->is_patched);
+	if (!lacks_probes || frame->module->ran_unpatched || !(sink->outline.start.features & RECORDED_BUDGET))
+		return;
+	// A child that weft follows is in the kernel for a while before it gets its probes.
+	if (taken->sample.in_kernel && !taken->had_probes)
+		suspect(program, frame->module);
+	else
+		dictionary_note_unpatched(&sink->dictionary, frame->module);
+}
+
+static void accept_sample(struct intake *intake, const struct waiting_sample *taken, const struct backtrace *backtrace)
+{
+	if (backtrace->is_in_weft) {
+		make_ready(intake, taken->thread, &taken->sample, NULL, 0, SAMPLE_IN_WEFT);
+		return;
+	}
+	struct sink *sink = intake->programs.sink;
+	uint32_t functions[MAX_KERNEL_DEPTH + MAX_BACKTRACE];
+	size_t count = number_kernel_frames(intake, &taken->sample, functions);
+	for (const struct backtrace_frame *frame = backtrace->frames; frame < backtrace->frames + backtrace->count;
+	     frame++) {
+		bool is_known = frame->function != NO_INDEX;
+		functions[count++] =
+			is_known ? dictionary_function_in(&sink->dictionary, frame->module, frame->function) : NO_INDEX;
+		note_unpatched(sink, taken, frame);
+	}
+	make_ready(intake, taken->thread, &taken->sample, functions, count, backtrace->is_whole ? SAMPLE_WHOLE : 0);
+}
+
+static void ask_for_file(struct intake *intake, const struct file_region *region, uint32_t tid)
+{
+	struct mapped_file *file = region->file;
+	if (file->state != FILE_UNREAD)
+		return;
+	file->state = FILE_ASKED_FOR;
+	file->references++;
+	struct loader_job job = {
+		.file = file,
+		.start = region->start,
+		.end = region->end,
+		.seen_ns = file->seen_ns,
+		.tid = (pid_t)tid,
+	};
+	loader_ask(intake->loader, job);
+}
+
+// Unwinds the sample, and asks for whatever that lacks. Returns whether it lacks nothing.
+static bool unwind(struct intake *intake, const struct waiting_sample *taken, bool stops_at_traced,
+		   struct backtrace *backtrace)
+{
+	backtrace_take(backtrace, &intake->spots, taken->space, &taken->sample, stops_at_traced);
+	bool lacks_kernel = taken->sample.kernel_count && intake->kernel_state != FILE_READ;
+	if (lacks_kernel && intake->kernel_state == FILE_UNREAD) {
+		intake->kernel_state = FILE_ASKED_FOR;
+		loader_ask(intake->loader, (struct loader_job){0});
+	}
+	if (backtrace->unread)
+		ask_for_file(intake, backtrace->unread, taken->sample.tid);
+	return !lacks_kernel && !backtrace->unread;
+}
+
+static size_t size_of(const struct raw_sample *sample)
+{
+	return sizeof(struct waiting_sample) + sample->kernel_count * sizeof(*sample->kernel_pcs) + sample->stack_size;
+}
+
+static void keep_waiting(struct intake *intake, struct waiting_sample taken)
+{
+	struct raw_sample *sample = &taken.sample;
+	size_t kernel_size = sample->kernel_count * sizeof(*sample->kernel_pcs);
+	uint8_t *copy = must_realloc(NULL, kernel_size + sample->stack_size + 1, 1);
+	if (kernel_size)
+		memcpy(copy, sample->kernel_pcs, kernel_size);
+	if (sample->stack_size)
+		memcpy(copy + kernel_size, sample->stack, sample->stack_size);
+	sample->kernel_pcs = (const uint64_t *)copy;
+	sample->stack = copy + kernel_size;
+	taken.copy = copy;
+	space_share(taken.space);
+	taken.thread->waiting++;
+	intake->waiting_size += size_of(sample);
+	VEC_PUSH(&intake->waiting, taken);
+}
+
+static void release_waiting(struct intake *intake, struct waiting_sample *waiting)
+{
+	waiting->thread->waiting--;
+	intake->waiting_size -= size_of(&waiting->sample);
+	space_release(waiting->space);
+	free(waiting->copy);
+}
+
+// These may come too late for their threads' open calls, so they get all the stack that they have.
+static void retry_waiting(struct intake *intake)
+{
+	size_t kept = 0;
+	VEC_EACH(waiting, &intake->waiting) {
+		struct backtrace backtrace;
+		if (unwind(intake, waiting, false, &backtrace)) {
+			accept_sample(intake, waiting, &backtrace);
+			release_waiting(intake, waiting);
+		} else {
+			intake->waiting.items[kept++] = *waiting;
+		}
+	}
+	intake->waiting.count = kept;
+}
+
+// May move the sample out of a stub.
+static bool is_in_weft(struct program *program, struct raw_sample *sample)
+{
+	const struct space *space = program->space;
+	uint64_t pc;
+	if (!unwind_frame_get(&sample->frame, MACHINE_DWARF_PC, &pc))
+		return false;
+	const struct patched_module *patched = space_find_stubs(space, pc);
+	return patched ? !stub_copy_move_back(&program->stubs, patched, sample)
+		       : pc - space->agent_start < space->agent_size;
+}
+
+static void take_sample(struct sample_consumer *consumer, const struct raw_sample *sample)
+{
+	struct intake *intake = (struct intake *)consumer;
+	struct sampled_thread *thread = programs_find_sampled(&intake->programs, sample);
+	struct program *program = thread->program;
+	if (program->is_left || program->probes == PROBES_COMING)
+		return;
+	program->has_samples = true;
+	intake->programs.sink->tallies.samples++;
+	intake->programs.sink->tallies.sampling_ns += intake->sampler->cost_ns;
+
+	struct waiting_sample taken = {
+		.sample = *sample,
+		.thread = thread,
+		.space = program->space,
+		.had_probes = program->probes != PROBES_NONE,
+	};
+	if (is_in_weft(program, &taken.sample)) {
+		make_ready(intake, thread, sample, NULL, 0, SAMPLE_IN_WEFT);
+		return;
+	}
+	struct backtrace backtrace;
+	bool is_complete = unwind(intake, &taken, intake->stops_at_traced && thread->has_stream, &backtrace);
+	if (is_complete || intake->waiting_size >= MOST_WAITING)
+		accept_sample(intake, &taken, &backtrace);
+	else
+		keep_waiting(intake, taken);
+}
+
+static void take_change(struct sample_consumer *consumer, const struct raw_change *change)
+{
+	programs_apply(&((struct intake *)consumer)->programs, change);
+}
+
+static void take_job(struct intake *intake, const struct loader_job *job)
+{
+	struct sink *sink = intake->programs.sink;
+	struct known_module *module = job->table ? dictionary_module(&sink->dictionary, job->table) : NULL;
+	if (job->error) {
+		AUTO_FREE char *text = must_format("some samples lack their functions: %s", job->error->message);
+		sink_notice(sink, text);
+		error_destroy(job->error);
+	}
+	if (!job->file) {
+		intake->kernel_state = FILE_READ;
+		intake->kernel = module;
+		return;
+	}
+	job->file->state = FILE_READ;
+	job->file->module = module;
+	mapped_file_release(job->file);
+}
+
+struct intake *intake_create(struct sampler *sampler, struct sink *sink, struct catalog *catalog, bool stops_at_traced)
+{
+	struct intake *intake = NEW(struct intake);
+	*intake = (struct intake){
+		.consumer = {.take_sample = take_sample, .take_change = take_change},
+		.sampler = sampler,
+		.loader = loader_create(catalog),
+		.programs = {.sink = sink, .hears_of_changes = sampler->reports_changes},
+		.stops_at_traced = stops_at_traced,
+	};
+	return intake;
+}
+
+void intake_deinit(struct intake *intake)
+{
+	intake->sampler->destroy(intake->sampler);
+	for (struct loader_job job; loader_take(intake->loader, true, &job);) {
+		error_destroy(job.error);
+		if (job.file)
+			mapped_file_release(job.file);
+	}
+	loader_destroy(intake->loader);
+	VEC_EACH(waiting, &intake->waiting)
+		release_waiting(intake, waiting);
+	VEC_FREE(&intake->waiting);
+	programs_deinit(&intake->programs);
+	spots_deinit(&intake->spots);
+}
+
+void intake_poll(struct intake *intake)
+{
+	bool has_news = false;
+	for (struct loader_job job; loader_take(intake->loader, false, &job); has_news = true)
+		take_job(intake, &job);
+	if (has_news)
+		retry_waiting(intake);
+	intake->programs.polls++;
+	intake->lost += intake->sampler->poll(intake->sampler, &intake->consumer);
+}
+
+void intake_finish(struct intake *intake)
+{
+	intake_poll(intake);
+	for (struct loader_job job; loader_take(intake->loader, true, &job);) {
+		take_job(intake, &job);
+		retry_waiting(intake);
+	}
+	assert(!intake->waiting.count);
+}

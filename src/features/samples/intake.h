@@ -1,0 +1,38 @@
+// Takes samples from their source, unwinds them, and queues each on its thread. One that leads into a file that has not
+// been read waits for it. The drain's lock is held.
+#pragma once
+
+#include "features/samples/loader.h"
+#include "features/samples/programs.h"
+#include "features/samples/spots.h"
+
+struct waiting_sample {
+	struct raw_sample sample; // whose stack and kernel addresses lie in `copy`
+	void *copy;
+	struct sampled_thread *thread;
+	struct space *space;
+	bool had_probes;
+};
+
+struct intake {
+	struct sample_consumer consumer;
+	struct sampler *sampler;
+	struct loader *loader;
+	struct programs programs;
+	struct spots spots;
+	bool stops_at_traced;
+
+	enum file_state kernel_state;
+	struct known_module *kernel; // or NULL
+
+	VEC(struct waiting_sample) waiting; // oldest first
+	size_t waiting_size;
+	uint64_t ready_count, lost;
+};
+
+// Takes over the sampler. With `stops_at_traced`, a stack ends at its innermost traced function.
+struct intake *intake_create(struct sampler *sampler, struct sink *sink, struct catalog *catalog, bool stops_at_traced);
+void intake_deinit(struct intake *intake);
+void intake_poll(struct intake *intake);
+// Waits until every sample is ready. No other thread uses the catalog or the sink any more.
+void intake_finish(struct intake *intake);

@@ -1,0 +1,21 @@
+sources += files(
+  'backtrace.c',
+  'capture.c',
+  'choice.c',
+  'control.c',
+  'feature.c',
+  'intake.c',
+  'kernel_symbols.c',
+  'loader.c',
+  'options.c',
+  'perf.c',
+  'programs.c',
+  'registry.c',
+  'space.c',
+  'spots.c',
+  'stub_copy.c',
+)
+
+agent_sources += files(
+  'agent.c',
+)

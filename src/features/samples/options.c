@@ -1,0 +1,35 @@
+#include "features/samples/options.h"
+
+#include "base/units.h"
+#include "features/samples/settings.h"
+
+static struct error *option_rate(const char *value, void *target)
+{
+	uint64_t hz;
+	if (error_discard(parse_count(value, &hz)) || hz > MAX_SAMPLE_HZ)
+		return error_create("'%s' is not a rate: give the samples a second, from 1 to %d, or 0 for none", value,
+				    MAX_SAMPLE_HZ);
+	*(struct sample_settings *)target = (struct sample_settings){.is_given = true, .hz = (uint32_t)hz};
+	return NULL;
+}
+
+static void add_choices(struct record_options *options, option_vec *specs)
+{
+	VEC_PUSH(specs, (struct option_spec){
+				.name = "sample",
+				.argument = "HZ",
+				.help = "Also sample stacks, this often in CPU time; --budget implies it",
+				.parse = option_rate,
+				.target = sample_settings(&options->selection),
+			});
+}
+
+static void settle(const struct command *command, struct record_options *options)
+{
+	(void)command;
+	struct sample_settings *settings = sample_settings(&options->selection);
+	settings->enabled = settings->is_given ? settings->hz > 0 : options->budget_percent > 0;
+}
+
+const struct recording_hooks samples_recording_hooks = {.add_choices = add_choices, .settle = settle};
+const struct probe_hooks samples_probe_hooks = {.settings_size = sizeof(struct sample_settings)};
