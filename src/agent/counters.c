@@ -29,7 +29,7 @@ static uint64_t take_page(struct agent_thread *thread, uint32_t page, uint32_t s
 	uint64_t start = agent_now();
 	uint32_t index = events_have_stream(thread, sp) ? blocks_take() : NO_INDEX;
 	if (index == NO_INDEX)
-		return agent_has_recorder() ? 0 : blocks_scratch();
+		return agent_has_recorder() && !thread->is_unseen ? 0 : blocks_scratch();
 	// Low blocks go first, so the pool is nearly used up.
 	if (index > agent_state.pool_size / BLOCK_SIZE * 3 / 4)
 		counters_release(thread);

@@ -49,6 +49,8 @@ static void append(struct agent_thread *thread, uint64_t ticks, uint32_t word, u
 
 void events_count_lost(struct agent_thread *thread, uint64_t events)
 {
+	if (thread->is_unseen)
+		return;
 	thread->lost += events;
 	if (!agent_state.orphaned)
 		atomic_fetch_add_explicit(&agent_control()->lost, events, memory_order_relaxed);
@@ -128,7 +130,7 @@ static bool make_room(struct agent_thread *thread, uint32_t sp, size_t values)
 		return true;
 	uint64_t start = agent_now();
 	leave_block(thread);
-	uint32_t index = blocks_take();
+	uint32_t index = thread->is_unseen ? NO_INDEX : blocks_take();
 	if (index == NO_INDEX) {
 		start_discarding(thread);
 		events_count_lost(thread, 1);

@@ -3,6 +3,7 @@
 #include <linux/errno.h>
 
 #include "agent/events.h"
+#include "agent/orphan.h"
 
 enum {
 	UNLOCKED,
@@ -56,6 +57,8 @@ static bool lock(void)
 
 uint64_t mailbox_ask(struct agent_thread *thread, enum request request, uint64_t first, uint64_t second)
 {
+	if (agent_state.left_alone)
+		orphan_plead(thread, request);
 	uint64_t start = agent_now();
 	if (!lock())
 		return 0;

@@ -2,7 +2,9 @@
 
 #include <linux/mman.h>
 
+#include "agent/libraries.h"
 #include "agent/mailbox.h"
+#include "agent/orphan.h"
 #include "protocol/arch.h"
 
 enum {
@@ -72,6 +74,15 @@ static void before_protecting(struct agent_thread *thread, struct range range, u
 		ask(thread, REQUEST_NEW_CODE, range);
 }
 
+// It may be by a copy, patches and all, which only a recorder that knows the patches can restore.
+static void before_replacing_code(const struct agent_thread *thread)
+{
+	if (agent_state.left_alone)
+		orphan_plead(thread, REQUEST_CHANGE_CODE);
+	else
+		agent_state.has_moved_code = true;
+}
+
 // Whole pages. It is empty if the kernel will refuse it.
 static struct range pages_at(uint64_t start, uint64_t size)
 {
@@ -86,13 +97,21 @@ void mappings_check(struct agent_thread *thread, uint32_t number, const uint64_t
 			(number == __NR_mremap && (arguments[3] & MREMAP_FIXED));
 	bool drops_pages = number == __NR_madvise &&
 			   ((int)arguments[2] == MADV_DONTNEED || (int)arguments[2] == MADVISE_DONTNEED_LOCKED);
+	bool maps_code = number == __NR_mmap && (arguments[2] & PROT_EXEC) && !(arguments[3] & MAP_ANONYMOUS);
+	bool is_watched = agent_has_recorder() || agent_state.left_alone;
+	if (maps_code && is_watched && agent_state.settings.has_scout)
+		libraries_see_code((int)arguments[4]);
 	bool protects = number == __NR_mprotect || number == __NR_pkey_mprotect;
 	if (!is_fixed && !drops_pages && !protects && number != __NR_munmap)
 		return;
 	struct range range =
 		number == __NR_mremap ? pages_at(arguments[4], arguments[2]) : pages_at(arguments[0], arguments[1]);
-	if (!range.size || !agent_has_recorder())
+	if (!range.size || !is_watched)
 		return;
+	if (number == __NR_munmap && agent_state.settings.has_scout)
+		libraries_see_unmapping(thread, find_touched_area(range, true) != NULL);
+	if (is_fixed && find_touched_area(range, true))
+		before_replacing_code(thread);
 	if (touches_weft(range, is_fixed))
 		ask(thread, REQUEST_TAKE_MEMORY, range);
 	else if (drops_pages && find_touched_area(range, true))

@@ -34,7 +34,7 @@ static bool has_company(const struct agent_thread *thread)
 // One thread names another by writing to a file in /proc, which the agent does not see.
 void names_note_all(struct agent_thread *thread)
 {
-	if (!thread->guest && has_company(thread))
+	if (!thread->guest && !thread->is_unseen && has_company(thread))
 		mailbox_ask(thread, REQUEST_NAMES, false, 0);
 	else
 		names_note_own(thread);

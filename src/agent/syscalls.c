@@ -11,9 +11,15 @@
 #include <linux/resource.h>
 #include <linux/seccomp.h>
 
+static void announce_exec(struct agent_thread *thread, uint64_t folder_fd, uint64_t path)
+{
+	if (!thread->is_unseen)
+		mailbox_ask(thread, REQUEST_EXEC, folder_fd, path);
+}
+
 static void announce_limit(struct agent_thread *thread, uint64_t resource, uint64_t limits)
 {
-	if ((uint32_t)resource != RLIMIT_AS || !agent_can_read(limits, 8))
+	if ((uint32_t)resource != RLIMIT_AS || thread->is_unseen || !agent_can_read(limits, 8))
 		return;
 	uint64_t soft_limit = *(const uint64_t *)limits;
 	if (soft_limit / POOL_SHARE_OF_LIMIT < agent_state.pool_size)
@@ -38,6 +44,8 @@ static bool serve_prctl(struct agent_thread *thread, const uint64_t *arguments, 
 	}
 	if (option == PR_SET_TSC && arguments[1] == PR_TSC_SIGSEGV && !agent_state.settings.kernel_clock)
 		mailbox_ask(thread, REQUEST_FORBID_CLOCK, 0, 0);
+	if (option == PR_SET_DUMPABLE && !arguments[1] && agent_state.left_alone)
+		mailbox_ask(thread, REQUEST_HIDE, 0, 0);
 	bool is_strict = arguments[1] == SECCOMP_MODE_STRICT;
 	if (option == PR_SET_SECCOMP && (is_strict || arguments[2]))
 		mailbox_ask(thread, REQUEST_SECCOMP, is_strict ? 0 : arguments[2], 0);
@@ -58,10 +66,10 @@ bool syscalls_serve(struct agent_thread *thread, uint32_t number, const uint64_t
 		*result = handlers_exchange(thread, (int)arguments[0], arguments[1], arguments[2], arguments[3]);
 		return true;
 	case __NR_execve:
-		mailbox_ask(thread, REQUEST_EXEC, (uint64_t)AT_FDCWD, arguments[0]);
+		announce_exec(thread, (uint64_t)AT_FDCWD, arguments[0]);
 		break;
 	case __NR_execveat:
-		mailbox_ask(thread, REQUEST_EXEC, arguments[0], arguments[1]);
+		announce_exec(thread, arguments[0], arguments[1]);
 		break;
 	case __NR_mmap:
 	case __NR_mremap:

@@ -8,6 +8,7 @@
 #include "agent/handlers.h"
 #include "agent/mailbox.h"
 #include "agent/names.h"
+#include "agent/orphan.h"
 
 static struct agent_thread *add_area(const struct agent_thread *parent)
 {
@@ -44,6 +45,33 @@ static void copy_handlers(_Atomic uint64_t *to, const struct agent_thread *from)
 		to[signal] = handlers_get(from, signal);
 }
 
+// Without the recorder that patched it, code is restored from its file.
+static bool can_be_restored_alone(void)
+{
+	uint32_t index = 0;
+	for (const struct stub_area_entry *area = agent_next_area(&index); area; area = agent_next_area(&index))
+		if (area->foreign_changes)
+			return false;
+	return !agent_state.has_moved_code;
+}
+
+// Returns a ticket, or SPAWN_LEFT_ALONE, or 0.
+static uint64_t announce_spawn(struct agent_thread *thread, uint64_t clone_flags)
+{
+	if (!agent_has_recorder())
+		return 0;
+	struct pool_control *control = agent_control();
+	bool is_fork = !(clone_flags & CLONE_VM);
+	bool must_be_followed = is_fork ? !can_be_restored_alone() : !(clone_flags & CLONE_VFORK);
+	bool is_left = thread->is_unseen || atomic_load(is_fork ? &control->leaves_forks : &control->leaves_vforks);
+	uint64_t answer = is_left && !must_be_followed
+				  ? SPAWN_LEFT_ALONE
+				  : mailbox_ask(thread, REQUEST_SPAWN, clone_flags, must_be_followed);
+	if (answer == SPAWN_LEFT_ALONE)
+		atomic_fetch_add(&control->left_processes, 1);
+	return answer;
+}
+
 struct agent_thread *threads_prepare_child(struct agent_thread *thread, uint64_t clone_flags)
 {
 	struct agent_thread *child = threads_acquire(thread);
@@ -60,6 +88,7 @@ struct agent_thread *threads_prepare_child(struct agent_thread *thread, uint64_t
 	child->borrowed = !(clone_flags & CLONE_VM) || (clone_flags & CLONE_VFORK);
 	thread->child_is_borrowed = child->borrowed;
 	child->guest = thread->guest;
+	child->is_unseen = thread->is_unseen;
 	child->handlers = thread->handlers;
 	if (!(clone_flags & CLONE_SIGHAND)) {
 		copy_handlers(child->own_handlers, thread);
@@ -69,7 +98,9 @@ struct agent_thread *threads_prepare_child(struct agent_thread *thread, uint64_t
 		return child;
 	if (!child->borrowed)
 		agent_state.may_share_memory = true;
-	child->ticket = mailbox_ask(thread, REQUEST_SPAWN, clone_flags, 0);
+	uint64_t answer = announce_spawn(thread, clone_flags);
+	child->is_unseen = answer == SPAWN_LEFT_ALONE;
+	child->ticket = child->is_unseen ? 0 : answer;
 	child->guest = clone_flags & CLONE_VM ? (uint32_t)child->ticket : 0;
 	if (child->ticket)
 		events_write(thread, WORD(WORD_NOTE, NOTE_SPAWN), (uint32_t)thread->probe.sp, &child->ticket);
@@ -93,15 +124,12 @@ static void begin_process(struct agent_thread *thread)
 			release(other);
 	copy_handlers(agent_state.handlers, thread);
 	thread->handlers = (uint64_t)agent_state.handlers;
-	thread->borrowed = false;
+	thread->borrowed = thread->is_unseen = false;
 	atomic_store(&agent_state.mailbox_lock, 0);
 	for (size_t i = 0; i < ARRAY_SIZE(agent_state.touched); i++)
 		atomic_store_explicit(&agent_state.touched[i], 0, memory_order_relaxed);
-	if (!agent_state.adopted && agent_state.pool_size) {
-		agent_state.orphaned = true;
-		machine_syscall(__NR_munmap, agent_state.pool, agent_state.pool_size, 0, 0, 0, 0);
-		agent_state.pool_size = 0;
-	}
+	if (!agent_state.adopted)
+		orphan_begin(thread);
 	agent_state.adopted = agent_state.may_share_memory = false;
 }
 

@@ -135,6 +135,13 @@ struct error *parse_size(const char *text, uint64_t *bytes)
 	return NULL;
 }
 
+uint64_t thread_cpu_ns(void)
+{
+	struct timespec used = {0};
+	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+	return (uint64_t)used.tv_sec * NS_PER_S + (uint64_t)used.tv_nsec;
+}
+
 uint64_t monotonic_ns(void)
 {
 	struct timespec now;

@@ -26,3 +26,5 @@ struct error *parse_count(const char *text, uint64_t *count);
 struct error *parse_size(const char *text, uint64_t *bytes);
 
 uint64_t monotonic_ns(void);
+// The CPU time of the calling thread.
+uint64_t thread_cpu_ns(void);

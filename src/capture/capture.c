@@ -121,6 +121,13 @@ void capture_gap(struct drain *drain, const char *text)
 	sink_gap(&drain->sink, text);
 }
 
+bool capture_samples_everything(struct drain *drain)
+{
+	LOCK_SCOPE(&drain->lock);
+	uint64_t source = drain->sink.outline.start.sample_source;
+	return source == SAMPLED_BY_PERF || source == SAMPLED_BY_PERF_USER;
+}
+
 void capture_ask_snapshot(struct drain *drain, char *cause)
 {
 	LOCK_SCOPE(&drain->lock);

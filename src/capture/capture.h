@@ -39,6 +39,8 @@ void capture_finish(struct drain *drain, struct trace_writer *file, const char *
 // As sink_notice() and sink_gap().
 void capture_notice(struct drain *drain, const char *text);
 void capture_gap(struct drain *drain, const char *text);
+// Whether samples reach the processes and the code that have no probes.
+bool capture_samples_everything(struct drain *drain);
 // Takes over `cause`.
 void capture_ask_snapshot(struct drain *drain, char *cause);
 

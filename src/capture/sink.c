@@ -57,7 +57,11 @@ void sink_start(struct sink *sink, const struct trace_start *start)
 	trace_write_start(sink->writer, start);
 	trace_writer_flush(sink->writer);
 	sink->outline.start = (struct trace_start){
-		.probe_cost_ps = start->probe_cost_ps, .features = start->features, .kernel = start->kernel};
+		.probe_cost_ps = start->probe_cost_ps,
+		.features = start->features,
+		.kernel = start->kernel,
+		.sample_source = start->sample_source,
+	};
 	sink->tracker.walk = live_walk_create(&sink->outline, &sink->no_visitor);
 	if (start->min_duration_ns)
 		sink->elider = elider_create(&sink->outline, sink->writer, start->min_duration_ns);

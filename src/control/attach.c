@@ -116,6 +116,9 @@ static struct error *attach(struct attaching *attaching, pid_t tid)
 	attaching->may_share_memory = error_discard(check_memory_is_own(process, tid));
 	LOCK_SCOPE(&process->session->catalog.lock);
 	TRY(loads_plan(process, tid, false));
+	// Had it been followed, weft would have left it as it did that.
+	if (process->is_latecomer && loads_have_writable_code(process))
+		return error_create("it has made its own code writable");
 	TRY(pause_for(attaching, map_memory));
 	struct error *error = fill_memory(process, tid);
 	if (error) {
@@ -159,6 +162,31 @@ static struct error *attach_one(struct session *session, pid_t pid, index_vec *c
 	TRY(process_hand_over(attaching.process, attach(&attaching, tid)));
 	attachment->process_count++;
 	return NULL;
+}
+
+struct error *attach_late(struct session *session, pid_t pid)
+{
+	pid_t tid = 0;
+	uint64_t paused_ns = 0;
+	struct attaching attaching = {.paused_ns = &paused_ns};
+	bool may_wait = session->options->command != NULL;
+	TRY(find_live_thread(pid, &tid));
+	TRY(tracee_explain_refusal(pid, process_create(session, pid, tid, may_wait, &attaching.process)));
+	attaching.process->attached = attaching.process->is_latecomer = true;
+	return process_hand_over(attaching.process, attach(&attaching, tid));
+}
+
+struct error *attach_restore_orphan(pid_t pid, struct orphan_fate *fate)
+{
+	pid_t tid = 0;
+	AUTO(remote_deinit) struct remote remote = {pid, -1, -1, -1};
+	AUTO(maps_deinit) struct maps maps = {0};
+	struct agent_link agent;
+	TRY(find_live_thread(pid, &tid));
+	TRY(tracee_explain_refusal(pid, remote_init(&remote, pid, tid)));
+	TRY(maps_read(&maps, remote.maps_fd));
+	TRY(agent_link_find(&agent, &remote, &maps));
+	return agent.start ? withdraw_orphan(&remote, agent, fate) : NULL;
 }
 
 static bool is_running(pid_t pid)

@@ -20,6 +20,7 @@ void catalog_deinit(struct catalog *catalog)
 		free(*module);
 	}
 	VEC_FREE(&catalog->modules);
+	VEC_FREE(&catalog->harmless);
 	cache_destroy(catalog->cache);
 }
 
@@ -76,11 +77,34 @@ void catalog_select(struct catalog *catalog, struct module *const *modules, size
 	for (size_t i = 0; i < count; i++) {
 		if (modules[i]->in_scope && !modules[i]->selected)
 			VEC_PUSH(&plans, modules[i]->plan);
+		catalog->files_read += !modules[i]->selected;
 		modules[i]->selected = true;
 	}
 	selection_apply(catalog->selection, plans.items, plans.count);
 	VEC_EACH(plan, &plans)
 		plan_solve_alone(*plan);
+}
+
+static bool needs_hooks(const struct module *module)
+{
+	const struct plan *plan = module->plan;
+	if (plan->hazard || plan->has_vital_hooks || plan->loader_hook != NO_INDEX || module->table.has_runtime)
+		return true;
+	for (uint32_t i = 0; i < module->table.function_count; i++) {
+		const struct function_plan *function = &plan->functions[i];
+		if (function->has_hooks || function->has_points || function->root)
+			return true;
+	}
+	return false;
+}
+
+void catalog_judge(struct catalog *catalog, struct module *module)
+{
+	const struct binary *binary = module->binary;
+	bool is_library = !binary->interpreter && !binary->fixed_address;
+	if (!module->judged && is_library && !binary->text_relocations && !needs_hooks(module))
+		VEC_PUSH(&catalog->harmless, module);
+	module->judged = true;
 }
 
 enum probe_mode catalog_want(struct catalog *catalog, uint32_t id, enum probe_mode mode)

@@ -13,6 +13,7 @@ struct module {
 	struct module_table table;
 	bool in_scope; // its functions may be selected
 	bool selected; // they have been
+	bool judged;   // whether it is harmless
 	// The enum probe_mode that processes should have for each function; or NULL for all to be timed.
 	uint8_t *wanted_modes;
 	uint64_t selected_count, traced_count;
@@ -22,11 +23,13 @@ struct module {
 struct catalog {
 	pthread_mutex_t lock; // held while any plan, or what is wanted of it, is changed
 	struct selection *selection;
-	struct cache *cache;          // or NULL; the catalog owns it
-	progress_callback *progress;  // or NULL
-	bool names_all;               // even modules that are not in scope have their debug files read
-	VEC(struct module *) modules; // in the order of their ids
+	struct cache *cache;           // or NULL; the catalog owns it
+	progress_callback *progress;   // or NULL
+	bool names_all;                // even modules that are not in scope have their debug files read
+	VEC(struct module *) modules;  // in the order of their ids
+	VEC(struct module *) harmless; // libraries that have been solved, and that a process can run without any hook
 	uint32_t next_id;
+	_Atomic uint32_t files_read; // how many have been selected from; it may be read without the lock
 	uint64_t planning_ns;
 };
 
@@ -36,6 +39,8 @@ void catalog_deinit(struct catalog *catalog);
 struct error *catalog_add(struct catalog *catalog, int fd, const char *path, const char *root, struct module **out);
 // Applies the selection to those of a group that have not had it.
 void catalog_select(struct catalog *catalog, struct module *const *modules, size_t count);
+// Once its plan has been solved, lists the module if it is harmless.
+void catalog_judge(struct catalog *catalog, struct module *module);
 // Says which mode the function with this id should have, in every process. Returns the one that it was to have.
 enum probe_mode catalog_want(struct catalog *catalog, uint32_t id, enum probe_mode mode);
 // Fills in what has become of the module's functions, and appends its notices.

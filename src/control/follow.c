@@ -107,6 +107,7 @@ void follow_abandon_sharers(struct process *process)
 
 static struct error *adopt_child(struct process *process, pid_t parent, pid_t child, const struct watched_call *call)
 {
+	family_claim(process->session->family, child, 0);
 	TRY(tracee_await_interrupt(child));
 	if (!(call->clone_flags & CLONE_VM))
 		return process_follow_fork(process, child);
@@ -117,8 +118,47 @@ static struct error *adopt_child(struct process *process, pid_t parent, pid_t ch
 	return NULL;
 }
 
-void follow_spawn(struct process *process, pid_t pid, pid_t tid, uint64_t clone_flags)
+static bool leaves_forks(const struct process *process)
 {
+	const struct credit *credit = &process->session->credit;
+	bool must_follow = atomic_load(&credit->follows_forks) || process->seccomp.forbids_shortcuts;
+	return !must_follow && !credit_covers(credit, FORK_PRICE_NS);
+}
+
+// Such a child is of interest only for its exec.
+static bool leaves_vforks(const struct process *process)
+{
+	return !credit_covers(&process->session->credit, FORK_PRICE_NS + credit_price_of_file(0));
+}
+
+static void note_left_alone(struct process *process, uint32_t count)
+{
+	struct session *session = process->session;
+	const char *name = process->program ? process->program : "the program";
+	atomic_store(&session->family->is_scattered, true);
+	LOCK_SCOPE(&session->lock);
+	omissions_add(&session->left_processes, name, count);
+}
+
+void follow_settle_accounts(struct process *process)
+{
+	struct pool_control *control = process->pool->control;
+	if (!process->session->family)
+		return;
+	atomic_store(&control->leaves_forks, leaves_forks(process));
+	atomic_store(&control->leaves_vforks, leaves_vforks(process));
+	uint32_t count = atomic_exchange(&control->left_processes, 0);
+	if (count)
+		note_left_alone(process, count);
+}
+
+void follow_spawn(struct process *process, pid_t pid, pid_t tid, uint64_t clone_flags, bool insists)
+{
+	if (!insists && (clone_flags & CLONE_VM ? leaves_vforks(process) : leaves_forks(process))) {
+		mailbox_answer(process, SPAWN_LEFT_ALONE);
+		return;
+	}
+	process_prepay(process, FORK_PRICE_NS);
 	uint32_t ticket = atomic_fetch_add(&process->session->tickets, 1) + 1;
 	struct stop stop;
 	struct watched_call call = {.tid = tid,
@@ -150,6 +190,30 @@ static char *path_through_proc(pid_t tid, int folder_fd, const char *path)
 	return must_format("/proc/%d/fd/%d%s%s", tid, folder_fd, *path ? "/" : "", path);
 }
 
+// A wrapper script's exec is what the user means by the command, so its price does not matter.
+static bool can_afford_exec(const struct process *process, pid_t pid, uint64_t price_ns)
+{
+	const struct credit *credit = &process->session->credit;
+	bool is_command = process->is_command && pid == process->pid;
+	return is_command ? credit_may_borrow(credit) : credit_covers(credit, price_ns);
+}
+
+// The tracee is stopped just after the exec.
+static struct error *follow_or_leave(struct process *process, pid_t pid)
+{
+	uint64_t price_ns = process->session->family ? credit_price_of_file(procfs_program_size(pid)) : 0;
+	if (!can_afford_exec(process, pid, price_ns)) {
+		tracee_release(pid, 0);
+		family_disclaim(process->session->family, pid);
+		note_left_alone(process, 1);
+		return NULL;
+	}
+	// The command's size is no reason to leave its first children alone.
+	process_prepay(process, process->is_command && pid == process->pid ? FORK_PRICE_NS : price_ns);
+	TRY(launch_finish_exec(pid));
+	return process_follow_exec(process->session, pid, process);
+}
+
 bool follow_exec(struct process *process, pid_t pid, pid_t tid, int folder_fd, uint64_t path_address)
 {
 	AUTO_FREE char *path = remote_read_string(&process->remote, path_address);
@@ -169,10 +233,8 @@ bool follow_exec(struct process *process, pid_t pid, pid_t tid, int folder_fd, u
 	capture_end_exec(&process->session->drain, process->pool, pid, replaced);
 	if (replaced) {
 		remove_sharer(process, pid);
-		error = launch_finish_exec(pid);
+		error = follow_or_leave(process, pid);
 	}
-	if (replaced && !error)
-		error = process_follow_exec(process->session, pid, process);
 	session_report_gap(process->session, consequence, error);
 	return replaced;
 }

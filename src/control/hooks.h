@@ -18,6 +18,7 @@ struct recording_needs {
 	uint64_t recorded;  // flags for the trace's start record
 	bool chooses_tasks; // probes must be able to mute the others
 	bool stacks;        // they are unwound through any module, so every module's names are wanted
+	bool every_process; // each is to be followed from its start, whatever the budget
 	bool switches;      // the kernel's, if it allows that
 	// The agent will do these, which a seccomp filter may forbid.
 	bool counts_sleeps, reads_memory;

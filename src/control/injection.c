@@ -1,6 +1,7 @@
 #include "control/injection.h"
 
 #include <signal.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 
 #include "control/loads.h"
@@ -39,7 +40,9 @@ static struct error *connect_as(struct process *process, pid_t tid, enum process
 		.command = command,
 		.origin = origin,
 	};
-	return capture_add_process(&process->session->drain, process->pool, &described, !process->attached);
+	family_claim(process->session->family, process->pid, process->agent.start);
+	bool is_inherited = !process->attached || process->is_latecomer;
+	return capture_add_process(&process->session->drain, process->pool, &described, is_inherited);
 }
 
 struct error *process_connect(struct process *process, pid_t tid)
@@ -102,6 +105,24 @@ static struct error *finish_borrowing(struct borrowed_thread *thread, struct err
 	return error_first(error, borrowed_thread_return(thread));
 }
 
+static bool can_see_recorder(const struct process *process)
+{
+	return procfs_status(process->pid, "NSpid", 10, 0) == (uint64_t)process->pid;
+}
+
+// The agent is told as a process does this, but one that ran without it may have done so unseen.
+static struct error *check_clock_is_allowed(const struct process *process, struct caller *caller)
+{
+	if (!process->is_latecomer || process->session->kernel_clock || process->seccomp.forbids_shortcuts)
+		return NULL;
+	uint64_t scratch = AGENT_FIELD(&process->agent, scratch);
+	int mode = 0;
+	if (!error_discard(REMOTE_CALL(caller, NULL, prctl, PR_GET_TSC, scratch)))
+		TRY(remote_read(&process->remote, scratch, &mode, sizeof(mode)));
+	return mode == PR_TSC_SIGSEGV ? error_create("it forbids reading the TSC; record it with --clock kernel")
+				      : NULL;
+}
+
 static struct agent_settings settings_for(const struct process *process)
 {
 	const struct session *session = process->session;
@@ -116,6 +137,8 @@ static struct agent_settings settings_for(const struct process *process)
 		.notes_lasting = options->flight_size > 0 && !session->budget,
 		.probes_change = session->budget != NULL,
 		.timing_loop = times_probes ? session->needs.timing_loop : LOOP_NONE,
+		.has_scout = session->family != NULL,
+		.recorder_pid = session->family && can_see_recorder(process) ? (uint32_t)getpid() : 0,
 	};
 }
 
@@ -127,6 +150,8 @@ struct error *process_prepare(struct process *process, pid_t tid)
 	struct agent_settings settings = settings_for(process);
 	TRY(lasting_return_instruction(&process->remote, &process->maps, &settings.return_instruction));
 	struct error *error = agent_link_install(&process->agent, &process->remote, &thread.caller, settings);
+	if (!error)
+		error = check_clock_is_allowed(process, &thread.caller);
 	if (!error)
 		error = share_pool(process, &thread);
 	return finish_borrowing(&thread, error ? error : loads_reserve(process, &thread.caller));
@@ -176,6 +201,7 @@ static struct error *inherit(struct process *child, const struct process *parent
 	TRY(process_connect(child, child->pid));
 	VEC_EACH(load, &parent->loads)
 		VEC_PUSH(&child->loads, load_copy(*load));
+	quiet_loads_inherit(&child->quiet, &parent->quiet, parent->pool->control->quiet_loads);
 	process_publish_code(child, NULL, false);
 	return remote_write(&child->remote, AGENT_FIELD(&child->agent, adopted), &(bool){true}, sizeof(bool));
 }
@@ -187,6 +213,9 @@ struct error *process_follow_fork(const struct process *parent, pid_t pid)
 	if (child)
 		error = inherit(child, parent);
 	tracee_release(pid, 0);
+	// It runs on as an orphan.
+	if (error)
+		family_disclaim(parent->session->family, pid);
 	return child ? process_hand_over(child, error) : error;
 }
 
@@ -209,6 +238,7 @@ struct error *process_follow_exec(struct session *session, pid_t pid, const stru
 	struct error *error = process_create(session, pid, pid, before ? before->may_wait : true, &process);
 	if (process) {
 		process->seccomp = before ? before->seccomp : process->seccomp;
+		process->is_command = !before || (before->is_command && before->pid == pid);
 		error = inject_at_exec(process, &freeze, before ? ORIGIN_EXEC : ORIGIN_NEW);
 		if (error)
 			process_undo(process, &freeze);

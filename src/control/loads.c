@@ -220,6 +220,41 @@ static bool has_gone(const struct process *process, const struct mapping *mappin
 	return !found || found->inode != mapping->inode;
 }
 
+static bool has_writable_code(const struct process *process, const struct load *load)
+{
+	return maps_has_writable_code(&process->maps, load->area.code_start,
+				      load->area.code_start + load->area.code_size);
+}
+
+static bool must_pass_over(struct process *process, const struct load *load)
+{
+	// Had it had probes, weft would have left as the program did that.
+	if (process->quiet.is_pausing && has_writable_code(process, load))
+		return true;
+	return process->pool &&
+	       quiet_loads_pass_over(&process->quiet, process->pool->control->quiet_loads, load->module);
+}
+
+bool loads_have_writable_code(const struct process *process)
+{
+	VEC_EACH(load, &process->loads)
+		if (has_writable_code(process, *load))
+			return true;
+	return false;
+}
+
+bool loads_lack(const struct process *process, const struct module *module)
+{
+	VEC_EACH(mapping, &process->maps.mappings) {
+		// Stacked file systems show another inode in the map.
+		bool is_its_file =
+			mapping->inode == module->identity.st_ino || !strcmp(mapping->path, module->binary->path);
+		if (mapping->executable && is_its_file && !is_known(process, mapping))
+			return true;
+	}
+	return false;
+}
+
 static struct error *find_new_loads(struct process *process, pid_t tid, bool only_loader)
 {
 	bool deferred = false;
@@ -246,7 +281,7 @@ static struct error *find_new_loads(struct process *process, pid_t tid, bool onl
 			free(load);
 			continue;
 		}
-		if (load->module)
+		if (load->module && !must_pass_over(process, load))
 			VEC_PUSH(&process->loads, load);
 		else
 			free(load);
@@ -319,6 +354,9 @@ static struct error *solve(struct process *process, pid_t tid)
 	VEC_EACH(module, &fresh)
 		if ((*module)->plan->hazard)
 			return error_create("%s", (*module)->plan->hazard);
+	VEC_EACH(module, &fresh)
+		if (process->session->family)
+			catalog_judge(&process->session->catalog, *module);
 	return NULL;
 }
 

@@ -166,7 +166,8 @@ static struct error *fill(struct process *process, struct load *load)
 		.remote = &process->remote,
 		.load = load,
 	};
-	if (process->may_wait && text_is_staged(load_placement(load), &load->staging)) {
+	bool may_have_run = process->attached || process->quiet.is_pausing;
+	if (process->may_wait && !may_have_run && text_is_staged(load_placement(load), &load->staging)) {
 		TRY(image_write(spec, &filler.sink));
 	} else {
 		image_init(&load->image, spec);

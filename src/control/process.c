@@ -12,6 +12,7 @@ struct error *process_create(struct session *session, pid_t pid, pid_t tid, bool
 		.remote = {pid, -1, -1, -1},
 		.pool_fd = -1,
 		.may_wait = may_wait,
+		.program = session->family ? procfs_text(pid, "comm") : NULL,
 	};
 	struct error *error = process->pid_fd < 0 ? error_from_errno("cannot watch process %d", pid)
 						  : remote_init(&process->remote, pid, tid);
@@ -34,11 +35,19 @@ void process_destroy(struct process *process)
 	VEC_FREE(&process->loads);
 	link_graph_deinit(&process->links);
 	VEC_FREE(&process->sharers);
+	quiet_loads_deinit(&process->quiet);
 	maps_deinit(&process->maps);
 	remote_deinit(&process->remote);
 	auto_close(&process->pid_fd);
 	auto_close(&process->pool_fd);
+	free(process->program);
 	free(process);
+}
+
+void process_prepay(struct process *process, uint64_t price_ns)
+{
+	credit_spend(&process->session->credit, price_ns);
+	process->prepaid_ns += price_ns;
 }
 
 const char *process_forbidden_call(const struct process *process)

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "control/load.h"
+#include "control/quiet_loads.h"
 #include "control/session.h"
 #include "target/agent_link.h"
 #include "target/freeze.h"
@@ -26,13 +27,18 @@ struct process {
 	struct pool_reader *pool;
 	VEC(struct load *) loads;
 	struct link_graph links; // between those; empty from any change of them until it is needed
+	struct quiet_loads quiet;
 	struct maps maps;
 	uint64_t code_room;
 	uint64_t loader_state; // the address of r_debug.r_state, or 0
 	struct seccomp_verdict seccomp;
 	index_vec sharers; // the children that it has started to run alongside it, in its own memory
 	bool may_wait;
-	bool attached;                        // it was running already, and was not followed from its parent
+	bool attached;     // it was running already, and was not followed from its parent
+	bool is_latecomer; // that was because of the budget, which had left it alone
+	bool is_command;
+	char *program;                        // the name of what it runs; NULL unless the session has a family
+	uint64_t prepaid_ns;                  // for the request that is being served
 	bool loads_complete;                  // the program itself has been seen to, and not only its loader
 	bool loader_is_busy;                  // a library may be gone, and its addresses another's
 	uint32_t generation;                  // of the budget's decisions, that it has had
@@ -49,6 +55,9 @@ struct process {
 struct error *process_create(struct session *session, pid_t pid, pid_t tid, bool may_wait, struct process **out);
 // Joins the server thread.
 void process_destroy(struct process *process);
+
+// Takes from the credit what the present request is expected to cost, before another process counts on it.
+void process_prepay(struct process *process, uint64_t price_ns);
 
 // The name of a system call that probes need and the process's seccomp filter forbids, or NULL.
 const char *process_forbidden_call(const struct process *process);

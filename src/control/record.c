@@ -113,6 +113,7 @@ static struct recording_needs find_needs(const struct record_options *options)
 		needs.recorded |= RECORDED_BUDGET;
 	if (selection->roots.count)
 		needs.recorded |= RECORDED_UNDER;
+	needs.every_process = options->budget_percent <= 0 || selection->kept.count || selection->triggers.count;
 	FEATURES_WITH(i, control, add_needs)
 		FEATURES[i]->control->add_needs(selection, &needs);
 	return needs;
@@ -212,6 +213,16 @@ static void finish_trace(struct session *session, struct record_result *result)
 	result->restore_pause_ns = session->restore_pause_ns;
 }
 
+static struct error *limit_following(struct session *session, struct family *family)
+{
+	if (session->needs.every_process)
+		return NULL;
+	TRY(family_init(family, session->options->command != NULL));
+	credit_init(&session->credit, session->options->budget_percent);
+	session->family = family;
+	return NULL;
+}
+
 static struct error *record_into(struct session *session, int signal_fd, const struct inheritance *inheritance,
 				 struct record_result *result)
 {
@@ -221,9 +232,12 @@ static struct error *record_into(struct session *session, int signal_fd, const s
 		budget_init(&budget, &session->drain.sink, session->options->budget_percent, !session_mutes(session));
 		session->budget = &budget;
 	}
+	AUTO(family_deinit) struct family family = {0};
 	struct error *error = begin_capture(session);
 	if (!error) {
-		error = run_session(session, signal_fd, inheritance, result);
+		error = limit_following(session, &family);
+		if (!error)
+			error = run_session(session, signal_fd, inheritance, result);
 		drain_stop(&session->drain);
 	}
 	if (!error)
@@ -231,6 +245,7 @@ static struct error *record_into(struct session *session, int signal_fd, const s
 	capture_deinit(&session->drain, session->file);
 	budget_deinit(&budget);
 	session->budget = NULL;
+	session->family = NULL;
 	return error;
 }
 
@@ -270,5 +285,7 @@ struct error *record_run(struct record_options *options, struct record_result *r
 	}
 	catalog_deinit(&session.catalog);
 	VEC_FREE(&session.processes);
+	omissions_deinit(&session.left_processes);
+	omissions_deinit(&session.left_libraries);
 	return error;
 }

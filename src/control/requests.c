@@ -6,6 +6,7 @@
 
 #include "base/parallel.h"
 #include "control/follow.h"
+#include "control/late_loads.h"
 #include "control/loads.h"
 #include "control/mailbox.h"
 #include "control/patching.h"
@@ -45,7 +46,11 @@ static struct error *serve_loader(struct process *process, pid_t tid)
 		agent.patience_ns *= 2;
 	}
 	TRY(loads_fill(process));
-	return loads_commit(process, &agent.caller, NULL);
+	TRY(loads_commit(process, &agent.caller, NULL));
+	if (process->seccomp.forbids_shortcuts)
+		return NULL;
+	return quiet_loads_offer(&process->quiet, &process->session->catalog, &process->remote, &process->agent,
+				 process->loader_state);
 }
 
 static struct error *serve_seccomp(struct process *process, uint64_t filter)
@@ -53,6 +58,10 @@ static struct error *serve_seccomp(struct process *process, uint64_t filter)
 	seccomp_judge_new(&process->remote, filter, &process->seccomp);
 	if (process->seccomp.forbids_names)
 		atomic_store(&process->pool->control->may_ask_names, false);
+	if (process->seccomp.forbids_shortcuts) {
+		TRY(quiet_loads_forbid(&process->remote, &process->agent));
+		follow_settle_accounts(process);
+	}
 	const char *refused = process_forbidden_call(process);
 	return refused ? error_create("it installs a seccomp filter that forbids %s, which probes need", refused)
 		       : NULL;
@@ -165,13 +174,22 @@ static struct error *serve_in_place(struct process *process, struct request_copy
 	}
 }
 
+// Takes over the error.
+static void give_up(struct process *process, struct error *error, bool keep_code)
+{
+	AUTO_FREE char *name = procfs_text(process->pid, "comm");
+	AUTO_FREE char *consequence = must_format("%s was restored and ran on untraced", name);
+	session_report_gap(process->session, consequence, error);
+	leave(process, keep_code);
+}
+
 // Returns false when there is nothing more to serve.
 static bool serve(struct process *process, struct request_copy request)
 {
 	pid_t pid = capture_pid_of(&process->session->drain, process->pool, request.guest);
 	pid_t tid = pid ? procfs_outer_tid(pid, request.tid) : 0;
 	if (request.kind == REQUEST_SPAWN && tid) {
-		follow_spawn(process, pid, tid, request.first);
+		follow_spawn(process, pid, tid, request.first, request.second);
 		return true;
 	}
 	if (request.kind == REQUEST_EXEC && tid) {
@@ -185,19 +203,41 @@ static bool serve(struct process *process, struct request_copy request)
 		mailbox_answer(process, 0);
 		return true;
 	}
-	AUTO_FREE char *name = procfs_text(process->pid, "comm");
-	AUTO_FREE char *consequence = must_format("%s was restored and ran on untraced", name);
-	session_report_gap(process->session, consequence, error);
-	leave(process, request.kind == REQUEST_CHANGE_CODE);
+	give_up(process, error, request.kind == REQUEST_CHANGE_CODE);
 	return false;
 }
 
-void requests_serve(struct process *process)
+// Reading a file is done once, and no shortcut would have spared it. The command's start is not a matter of choice
+// either.
+static bool serve_and_charge(struct process *process, struct request_copy request)
+{
+	struct session *session = process->session;
+	if (!session->family)
+		return serve(process, request);
+	bool is_commands_start = process->is_command && !process->loads_complete;
+	uint32_t files_read = atomic_load(&session->catalog.files_read);
+	uint64_t start_ns = thread_cpu_ns();
+	process->prepaid_ns = 0;
+	bool goes_on = serve(process, request);
+	uint64_t cost_ns = thread_cpu_ns() - start_ns;
+	if (!is_commands_start && files_read == atomic_load(&session->catalog.files_read))
+		credit_spend(&session->credit, cost_ns - MIN(process->prepaid_ns, cost_ns));
+	return goes_on;
+}
+
+static void serve_to_the_end(struct process *process)
 {
 	const volatile struct mailbox *mailbox = mailbox_of(process);
 	while (!atomic_load(&process->ended)) {
 		if (atomic_load(&process->must_leave)) {
 			leave(process, false);
+			return;
+		}
+		follow_settle_accounts(process);
+		late_loads_settle_accounts(process);
+		struct error *error = late_loads_patch(process);
+		if (error) {
+			give_up(process, error, false);
 			return;
 		}
 		session_report(process->session, "the budget is not kept", reconcile(process));
@@ -209,11 +249,18 @@ void requests_serve(struct process *process)
 				.first = mailbox->arguments[0],
 				.second = mailbox->arguments[1],
 			};
-			if (!serve(process, request))
+			if (!serve_and_charge(process, request))
 				return;
 		} else if (atomic_load(&process->pool->control->hungry)) {
 			drain_nudge(&process->session->drain);
 		}
 	}
 	follow_abandon_sharers(process);
+}
+
+void requests_serve(struct process *process)
+{
+	serve_to_the_end(process);
+	late_loads_settle_accounts(process);
+	follow_settle_accounts(process);
 }

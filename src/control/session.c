@@ -31,6 +31,18 @@ void session_report(struct session *session, const char *consequence, struct err
 	error_destroy(error);
 }
 
+void session_report_omission(struct session *session, const char *which, bool are_several)
+{
+	bool is_sampled = capture_samples_everything(&session->drain);
+	const char *sampled = are_several ? "were only sampled" : "was only sampled";
+	AUTO_FREE char *text = must_format("to keep the budget, %s %s, for a while or for good", which,
+					   is_sampled ? sampled : "ran untraced");
+	if (is_sampled)
+		capture_notice(&session->drain, text);
+	else
+		capture_gap(&session->drain, text);
+}
+
 void session_add_process(struct session *session, struct process *process)
 {
 	LOCK_SCOPE(&session->lock);

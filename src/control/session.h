@@ -6,7 +6,10 @@
 
 #include "control/budget.h"
 #include "control/catalog.h"
+#include "control/credit.h"
+#include "control/family.h"
 #include "control/hooks.h"
+#include "control/omissions.h"
 #include "control/options.h"
 
 struct process;
@@ -24,6 +27,8 @@ struct session {
 	struct drain drain;
 	struct trace_writer *file;
 	struct budget *budget; // or NULL
+	struct credit credit;
+	struct family *family; // NULL if every process is followed from its start
 	_Atomic uint32_t tickets;
 	int wake_fd; // an eventfd: the list of processes, or one's state, has changed
 	atomic_bool failed;
@@ -31,6 +36,8 @@ struct session {
 	pthread_mutex_t lock; // for the rest
 	VEC(struct process *) processes;
 	uint64_t restore_pause_ns;
+	struct omissions left_libraries;
+	struct omissions left_processes; // named by the programs that started them
 };
 
 // Whether a thread's probes may be told to record nothing for a while.
@@ -44,6 +51,8 @@ void session_notice(struct session *session, const char *format, ...) PRINTF_LIK
 void session_report(struct session *session, const char *consequence, struct error *error);
 // The same, when something goes untraced as a result. The trace is then incomplete.
 void session_report_gap(struct session *session, const char *consequence, struct error *error);
+// Says that `which` ran without probes to keep the budget. That is a gap, unless samples have seen them.
+void session_report_omission(struct session *session, const char *which, bool are_several);
 // Says which of the patterns, given after `option`, have matched nothing.
 void session_note_misses(struct session *session, const pattern_vec *patterns, const char *option, const char *noun);
 // `wait_status` is that of a process that a signal has killed. The caller frees the text.

@@ -8,10 +8,14 @@
 
 #include "base/units.h"
 #include "control/process.h"
+#include "control/scout.h"
 #include "control/server.h"
 
 // How long a command that was told to stop is recorded for, before it is restored and left to itself.
 static const uint64_t SHUTDOWN_GRACE_NS = 5 * NS_PER_S;
+
+// How often weft looks whether the processes that it has left alone have ended, once it waits only for those.
+static const int STRAGGLER_POLL_MS = 20;
 
 enum {
 	POLL_WAKE,
@@ -31,6 +35,8 @@ struct supervisor {
 	bool may_have_orphans; // that have ended
 	bool stopping;         // processes are being restored
 	bool leaves_command;   // without waiting for its end
+	bool awaits_stragglers;
+	struct scout scout;
 	VEC(struct process *) processes;
 	VEC(struct pollfd) polls;
 };
@@ -132,6 +138,8 @@ static int poll_timeout_ms(const struct supervisor *supervisor, bool nudging)
 	uint64_t now_ns = monotonic_ns();
 	if (nudging)
 		return 1;
+	if (supervisor->awaits_stragglers)
+		return STRAGGLER_POLL_MS;
 	if (supervisor->deadline_ns == UINT64_MAX || supervisor->leaves_command)
 		return -1;
 	return (int)MIN((supervisor->deadline_ns - MIN(now_ns, supervisor->deadline_ns) + NS_PER_MS - 1) / NS_PER_MS,
@@ -176,6 +184,29 @@ static void await_news(struct supervisor *supervisor, int signal_fd)
 			note_end(supervisor, supervisor->processes.items[i]);
 }
 
+// A process that was left alone is waited for as if it had been followed.
+static bool is_over(struct supervisor *supervisor)
+{
+	bool has_scout = supervisor->scout.is_running;
+	bool awaits_command =
+		supervisor->command_fd >= 0 && !supervisor->result->command_ended && !supervisor->leaves_command;
+	bool may_be_over = !supervisor->processes.count && !awaits_command;
+	if (supervisor->stopping)
+		scout_stop(&supervisor->scout);
+	supervisor->awaits_stragglers =
+		may_be_over && supervisor->scout.is_running && scout_has_work(&supervisor->scout);
+	if (has_scout)
+		take_new_processes(supervisor);
+	return may_be_over && !supervisor->awaits_stragglers && !supervisor->processes.count;
+}
+
+static void start_scout(struct supervisor *supervisor)
+{
+	struct session *session = supervisor->session;
+	session_report_gap(session, "the processes that the budget leaves alone stay untraced",
+			   scout_start(&supervisor->scout, session));
+}
+
 void supervise(struct session *session, int signal_fd, pid_t command, uint64_t deadline_ns,
 	       struct record_result *result)
 {
@@ -185,6 +216,8 @@ void supervise(struct session *session, int signal_fd, pid_t command, uint64_t d
 					.command = command,
 					.command_fd = command_fd,
 					.deadline_ns = deadline_ns};
+	if (session->family)
+		start_scout(&supervisor);
 	for (;;) {
 		// A server adds its process's successor before it finishes, so this order never sees an empty list in
 		// between.
@@ -192,11 +225,12 @@ void supervise(struct session *session, int signal_fd, pid_t command, uint64_t d
 		take_new_processes(&supervisor);
 		supervisor.leaves_command |= monotonic_ns() >= supervisor.deadline_ns;
 		supervisor.stopping = supervisor.leaves_command || atomic_load(&session->drain.write_failed);
-		if (!supervisor.processes.count &&
-		    (command_fd < 0 || result->command_ended || supervisor.leaves_command))
+		if (is_over(&supervisor))
 			break;
 		await_news(&supervisor, signal_fd);
 	}
+	if (session->family)
+		scout_finish(&supervisor.scout);
 	if (command && !result->command_ended)
 		result->command_ended = waitpid(command, &result->wait_status,
 						command_fd < 0 && !supervisor.leaves_command ? 0 : WNOHANG) == command;

@@ -11,6 +11,8 @@
 #define POOL_SHARE_OF_LIMIT 32
 #define POOL_MIN_BLOCKS 16
 
+#define MAX_HARMLESS_FILES 512
+
 #define SLOT_SIZE 16
 #define SLOT_TICKS 0
 #define SLOT_WORD 8
@@ -117,7 +119,10 @@ enum request {
 	REQUEST_LOADER, // the list of libraries may have changed
 	REQUEST_NAMES,  // threads are about to end: if the first argument is true, only this one
 	// For the rest, the thread is about to:
-	REQUEST_SPAWN,           // create a process, with these clone flags. The answer is a ticket
+	// Create a process, with these clone flags. If the second argument is true, it must be followed. The answer is
+	// a ticket, or SPAWN_LEFT_ALONE.
+	REQUEST_SPAWN,
+	REQUEST_HIDE,            // keep its own user from tracing it. Only an orphan says so
 	REQUEST_EXEC,            // run the file with this folder descriptor and path
 	REQUEST_THREAD_REGISTER, // use the register by which probes find their thread
 	REQUEST_FORBID_CLOCK,    // make reading the clock a fault
@@ -128,6 +133,8 @@ enum request {
 	REQUEST_CHANGE_CODE, // make patched code writable, or drop its pages
 	REQUEST_NEW_CODE,    // make memory executable, which the agent has not found harmless
 };
+
+#define SPAWN_LEFT_ALONE UINT64_MAX
 
 enum mailbox_state {
 	MAILBOX_IDLE,
@@ -152,9 +159,13 @@ struct pool_control {
 	_Atomic uint64_t lost;
 	_Atomic uint32_t may_ask_names; // no seccomp filter forbids it
 	int64_t clock_lead_ns; // of the process's CLOCK_MONOTONIC over the recorder's, in another time namespace
+	// While the budget has nothing to spare, the agent does not ask about new processes. It only counts them.
+	_Atomic uint32_t leaves_forks, leaves_vforks, left_processes;
+	_Atomic uint32_t leaves_libraries; // the same for harmless files, which `quiet_loads` counts
 	_Alignas(64) struct mailbox mailbox;
 	_Alignas(64) _Atomic uint64_t free[POOL_MAX_BLOCKS / 64];
 	_Alignas(64) _Atomic uint64_t taken[POOL_MAX_BLOCKS / 64]; // not yet seen by the recorder
+	_Atomic uint32_t quiet_loads[MAX_HARMLESS_FILES];
 };
 
 _Static_assert(sizeof(struct slot) == SLOT_SIZE && offsetof(struct slot, ticks) == SLOT_TICKS &&

@@ -50,6 +50,7 @@ struct agent_thread {
 	// Its birth
 	bool borrowed; // the parent releases the area
 	bool child_is_borrowed;
+	bool is_unseen; // a vfork's child that the recorder knows nothing of, and that writes no events
 	uint64_t clone_flags, ticket;
 
 	uint64_t stack_start, stack_end; // known to be readable
@@ -85,6 +86,30 @@ struct agent_settings {
 	bool notes_lasting;    // which spares a flight recorder from reading most of each block
 	bool probes_change;    // code that is not patched may come to be
 	uint8_t timing_loop;   // by which each block measures the probes' cost
+	bool has_scout;        // the recorder looks for children that it has not followed
+	uint32_t recorder_pid; // or 0 if the process cannot see it
+};
+
+// A request that an orphan would have made.
+#define PLEA(request) (UINT32_C(1) << (request))
+
+// A library that needs no hook, as fstat() describes it.
+struct harmless_file {
+	uint64_t device, inode, size, modified_ns;
+};
+
+struct agent_libraries {
+	// The recorder writes these.
+	uint64_t loader_state; // the address of r_debug.r_state, or 0
+	_Atomic uint32_t file_count;
+	struct harmless_file files[MAX_HARMLESS_FILES];
+
+	bool was_quiet[MAX_HARMLESS_FILES]; // it was loaded unannounced once, and so it always is
+	bool has_kept_quiet;                // about any
+	bool sees_unloading;                // the loader's munmap has a hook
+	// Since the loader's list was last consistent:
+	bool has_quiet_change;
+	_Atomic bool must_announce;
 };
 
 struct agent_state {
@@ -95,10 +120,14 @@ struct agent_state {
 	bool may_share_memory;   // it has started a process that runs in the same memory, alongside it
 	bool orphaned;           // nobody reads events any more
 	bool adopted;            // set from outside in a forked child that has been given its own pool
+	bool has_moved_code;     // patched code may have been replaced by a copy
+	_Atomic bool left_alone; // it is a forked child that waits to be found by the scout
+	_Atomic uint32_t pleas, pleas_answered;
 	_Atomic uint32_t mailbox_lock, streams;
 	_Atomic uint64_t threads;
 	_Atomic uint64_t handlers[SIGNAL_COUNT];
 	_Atomic uint64_t touched[POOL_MAX_BLOCKS / 64]; // blocks whose pages are mapped in this process
+	struct agent_libraries libraries;
 	_Atomic uint32_t area_count;
 	struct stub_area_entry areas[MAX_STUB_AREAS];
 	uint8_t scratch[2 * BLOCK_SIZE]; // holds an aligned block for events that nobody will read

@@ -224,6 +224,19 @@ struct error *agent_link_unmap(const struct agent_link *link, const struct remot
 	return REMOTE_CALL(caller, NULL, munmap, link->start, link->header.size);
 }
 
+struct agent_glimpse agent_link_peek(pid_t pid, uint64_t start)
+{
+	AUTO_CLOSE int fd = procfs_open(pid, "mem", O_RDONLY);
+	struct remote remote = {.pid = pid, .memory_fd = fd};
+	struct agent_link link = {.start = start};
+	struct agent_glimpse glimpse = {0};
+	glimpse.is_there = fd >= 0 && !error_discard(remote_read(&remote, start, &link.header, sizeof(link.header))) &&
+			   !memcmp(&link.header, agent_image, offsetof(struct agent_header, signal_masked));
+	if (glimpse.is_there)
+		error_discard(remote_read(&remote, AGENT_FIELD(&link, pleas), &glimpse.pleas, sizeof(glimpse.pleas)));
+	return glimpse;
+}
+
 bool agent_link_is_thread_area(const struct remote *remote, uint64_t address)
 {
 	struct probe_state probe = {0};

@@ -45,5 +45,12 @@ struct error *agent_link_unmap(const struct agent_link *link, const struct remot
 			       bool keep_code);
 // Whether some agent, perhaps one that has been retired, made the area at this address.
 bool agent_link_is_thread_area(const struct remote *remote, uint64_t address);
+struct agent_glimpse {
+	bool is_there;
+	uint32_t pleas; // that have had no answer
+};
+
+// Looks for an agent at `start` in a process that runs, and reads nothing else.
+struct agent_glimpse agent_link_peek(pid_t pid, uint64_t start);
 // Whether a recorder is still reading the pool.
 bool agent_link_has_recorder(const struct agent_link *link, const struct remote *remote);

@@ -71,6 +71,14 @@ const struct mapping *maps_find(const struct maps *maps, uint64_t address)
 	return address < last->end ? last : NULL;
 }
 
+bool maps_has_writable_code(const struct maps *maps, uint64_t start, uint64_t end)
+{
+	VEC_EACH(mapping, &maps->mappings)
+		if (mapping->start < end && mapping->end > start && mapping->executable && mapping->writable)
+			return true;
+	return false;
+}
+
 bool maps_has_moved_code(const struct maps *maps, uint64_t start, uint64_t end, uint64_t inode)
 {
 	const struct mapping *all = maps->mappings.items;

@@ -22,5 +22,6 @@ void maps_add(struct maps *maps, uint64_t start, uint64_t end);
 const struct mapping *maps_find(const struct maps *maps, uint64_t address);
 // Whether any of [start, end), which was the code of the file with this inode, is now a copy in other memory.
 bool maps_has_moved_code(const struct maps *maps, uint64_t start, uint64_t end, uint64_t inode);
+bool maps_has_writable_code(const struct maps *maps, uint64_t start, uint64_t end);
 // Finds `size` free bytes from which a jump reaches all of [start, end), and back. Returns 0 if there are none.
 uint64_t maps_find_room(const struct maps *maps, uint64_t start, uint64_t end, uint64_t size);

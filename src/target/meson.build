@@ -1,5 +1,6 @@
 recorder_sources += files(
   'agent_link.c',
+  'census.c',
   'freeze.c',
   'generated.c',
   'launch.c',

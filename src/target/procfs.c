@@ -170,6 +170,13 @@ char *procfs_text(pid_t pid, const char *name)
 	return must_strndup((char *)text.items, MIN(text.count, MAX_LENGTH));
 }
 
+uint64_t procfs_program_size(pid_t pid)
+{
+	AUTO_FREE char *path = must_format("/proc/%d/exe", pid);
+	struct stat status;
+	return stat(path, &status) ? 0 : (uint64_t)status.st_size;
+}
+
 int procfs_wait_status(pid_t pid, int pid_fd)
 {
 	// Until its parent collects it, the status is the last field here.

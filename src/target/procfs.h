@@ -23,6 +23,8 @@ struct error *procfs_children(pid_t pid, index_vec *children);
 pid_t procfs_outer_tid(pid_t pid, uint32_t inner_tid);
 // The contents of a small file such as "comm" or "cmdline", with NULs and newlines as spaces. The caller frees it.
 char *procfs_text(pid_t pid, const char *name);
+// Of the file that it runs, or 0.
+uint64_t procfs_program_size(pid_t pid);
 // Of a process that has just ended, whosever child it is; or 0 if that can no longer be told.
 int procfs_wait_status(pid_t pid, int pid_fd);
 // Opens the file behind a mapping, wherever it can still be reached. `tid` is a live thread.

@@ -302,6 +302,74 @@ static struct error *withdraw_once_frozen(void *context, struct freeze *freeze)
 	return withdraw_frozen(context, freeze);
 }
 
+struct rescue {
+	struct withdrawal withdrawal;
+	struct orphan_fate *fate;
+};
+
+static bool answer_pleas(void *context)
+{
+	struct rescue *rescue = context;
+	const struct remote *remote = rescue->withdrawal.remote;
+	const struct agent_link *agent = rescue->withdrawal.agent;
+	uint32_t *pleas = &rescue->fate->pleas;
+	error_discard(remote_read(remote, AGENT_FIELD(agent, pleas), pleas, sizeof(*pleas)));
+	if (*pleas)
+		error_discard(
+			remote_write(remote, AGENT_FIELD(agent, pleas_answered), &(uint32_t){true}, sizeof(uint32_t)));
+	return *pleas != 0;
+}
+
+static struct error *not_an_orphan(pid_t pid)
+{
+	errno = EAGAIN;
+	return error_from_errno("process %d still has its parent's memory", pid);
+}
+
+static struct error *rescue_once_frozen(void *context, struct freeze *freeze)
+{
+	struct rescue *rescue = context;
+	const struct remote *remote = rescue->withdrawal.remote;
+	// A vfork's child shows its parent's memory, through the same descriptor even once it has run another program.
+	if (!agent_link_peek(freeze->threads.items[0].tid, rescue->withdrawal.agent->start).is_there)
+		return not_an_orphan(remote->pid);
+	VEC_EACH(thread, &freeze->threads) {
+		uint64_t area = cpu_thread_area(&thread->cpu);
+		uint8_t is_borrowed = false;
+		if (area)
+			TRY(remote_read(remote, area + offsetof(struct agent_thread, borrowed), &is_borrowed, 1));
+		if (is_borrowed)
+			return not_an_orphan(remote->pid);
+	}
+	answer_pleas(rescue);
+	rescue->withdrawal.keep_code = rescue->fate->pleas & PLEA(REQUEST_CHANGE_CODE);
+	return withdraw_frozen(&rescue->withdrawal, freeze);
+}
+
+struct error *withdraw_orphan(const struct remote *remote, struct agent_link agent, struct orphan_fate *fate)
+{
+	uint8_t is_left_alone;
+	TRY(remote_read(remote, AGENT_FIELD(&agent, left_alone), &is_left_alone, 1));
+	// A child that was forked while weft was attaching to its parent has an agent that no thread has used.
+	uint64_t threads;
+	TRY(remote_read(remote, AGENT_FIELD(&agent, threads), &threads, sizeof(threads)));
+	if (!is_left_alone && threads)
+		return not_an_orphan(remote->pid);
+	// It may have had one still as the link was made.
+	if (is_left_alone)
+		agent.pool_size = 0;
+	struct rescue rescue = {.withdrawal = {.remote = remote, .agent = &agent}, .fate = fate};
+	struct freeze freeze = {.pid = remote->pid,
+				.is_busy = is_busy,
+				.meanwhile = answer_pleas,
+				.context = &rescue,
+				.patience_ns = FREEZE_USUAL_PATIENCE_NS};
+	struct error *error = freeze_run(&freeze, rescue_once_frozen);
+	fate->had_probes = true;
+	fate->paused_ns = freeze.paused_ns;
+	return error;
+}
+
 struct error *withdraw(struct withdrawal *withdrawal, uint64_t *paused_ns)
 {
 	struct freeze freeze = {.pid = withdrawal->remote->pid,

@@ -21,5 +21,13 @@ struct withdrawal {
 
 // Stops the process for the purpose. `*paused_ns` says for how long.
 struct error *withdraw(struct withdrawal *withdrawal, uint64_t *paused_ns);
+struct orphan_fate {
+	bool had_probes;
+	uint32_t pleas; // what it was waiting to do
+	uint64_t paused_ns;
+};
+
+// For a forked child that no recorder adopted. Fails with EAGAIN if the process is not that, or not yet.
+struct error *withdraw_orphan(const struct remote *remote, struct agent_link agent, struct orphan_fate *fate);
 // For a process that is stopped already, with no thread busy in the agent.
 struct error *withdraw_frozen(const struct withdrawal *withdrawal, struct freeze *freeze);

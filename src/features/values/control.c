@@ -13,6 +13,7 @@ static void add_needs(const struct selection *selection, struct recording_needs 
 		needs->recorded |= RECORDED_STATIC_PROBES;
 	if (settings->conditions.count)
 		needs->recorded |= RECORDED_WHEN;
+	needs->every_process |= settings->arguments.count || settings->static_probes.count;
 	needs->reads_memory |= settings->arguments.count || settings->static_probes.count;
 }
 

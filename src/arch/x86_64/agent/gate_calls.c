@@ -8,6 +8,7 @@
 #include "agent/counters.h"
 #include "agent/events.h"
 #include "agent/hooks.h"
+#include "agent/libraries.h"
 #include "agent/mailbox.h"
 #include "agent/syscalls.h"
 #include "agent/threads.h"
@@ -117,7 +118,7 @@ uint64_t gate_serve(struct agent_thread *thread)
 	case WORD_SYSCALL:
 		return serve_syscall(thread);
 	case WORD_LOADER:
-		mailbox_ask(thread, REQUEST_LOADER, 0, 0);
+		libraries_see_loader(thread);
 		break;
 	case WORD_COUNT:
 		counters_serve(thread, word, sp);
