@@ -31,6 +31,7 @@ units = {
   'containers': [],
   'estimate': [],
   'forms': [],
+  'grafting': [],
   'leaving': [],
   'lasting': [],
   'off_cpu': [],

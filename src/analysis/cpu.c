@@ -109,7 +109,7 @@ int64_t function_cpu_unexplained_ns(const struct function_cpu *cpu, const struct
 	return (int64_t)(probed->ns + probed->cost_ns - inside.ns - cpu->callees.ns - cpu->weft_ns);
 }
 
-// Each counts by the inverse of its variance.
+// Each counts by the inverse of its variance. The probes' error is a bias and not chance, so the errors simply add.
 static struct figure weigh(struct figure a, struct figure b)
 {
 	double a_variance = a.error_ns * a.error_ns;
@@ -117,7 +117,10 @@ static struct figure weigh(struct figure a, struct figure b)
 	if (a_variance + b_variance == 0)
 		return a;
 	double a_weight = b_variance / (a_variance + b_variance);
-	return (struct figure){.ns = a_weight * a.ns + (1 - a_weight) * b.ns, .error_ns = sqrt(a_weight * a_variance)};
+	return (struct figure){
+		.ns = a_weight * a.ns + (1 - a_weight) * b.ns,
+		.error_ns = a_weight * a.error_ns + (1 - a_weight) * b.error_ns,
+	};
 }
 
 static struct figure estimate_self(const struct function_cpu *cpu, const struct probed_time *probed, uint64_t period_ns,

@@ -7,6 +7,7 @@ ALWAYS_INLINE void add_call(struct function_totals *totals, const struct call *c
 {
 	if (!call->recursive) {
 		totals->total_ns += call->duration_ns;
+		totals->elapsed_ns += call->elapsed_ns;
 		totals->events += call->events;
 		if (UNLIKELY(call->parked_ns | call->off_cpu_ns)) {
 			totals->parked_ns += call->parked_ns;
@@ -26,6 +27,8 @@ ALWAYS_INLINE void add_call(struct function_totals *totals, const struct call *c
 		totals->max_ns = call->duration_ns;
 		totals->slowest_end_ns = call->time_ns;
 	}
+	if (UNLIKELY(call->elapsed_ns > totals->max_elapsed_ns))
+		totals->max_elapsed_ns = call->elapsed_ns;
 	histogram_add(&totals->durations, call->duration_ns, 1);
 }
 
@@ -119,6 +122,8 @@ static void add_totals(struct call_visitor *visitor, uint32_t thread, const stru
 	totals->outcomes[OUTCOME_RETURNED] += calls;
 	totals->total_ns += total_ns + events * profile->raw_cost_ps / 1000;
 	totals->self_ns += self_ns + self_events * profile->raw_cost_ps / 1000;
+	totals->elapsed_ns += total_ns + events * profile->trace->start.probe_cost_ps / 1000;
+	totals->max_elapsed_ns = MAX(totals->max_elapsed_ns, MAX(min_ns, max_ns));
 	totals->events += events;
 	totals->self_events += self_events;
 	totals->min_ns = MIN(totals->min_ns, min_ns);
@@ -178,6 +183,7 @@ static struct call_visitor *split(const struct call_visitor *visitor)
 	struct profile *part = NEW(struct profile);
 	*part = (struct profile){
 		.visitor = *visitor,
+		.trace = whole->trace,
 		.by_thread = whole->by_thread,
 		.raw_cost_ps = whole->raw_cost_ps,
 	};
@@ -195,6 +201,8 @@ void totals_add(struct function_totals *sum, const struct function_totals *row)
 	if (row->slowest_end_ns && row->max_ns >= sum->max_ns)
 		sum->slowest_end_ns = row->slowest_end_ns;
 	sum->max_ns = MAX(sum->max_ns, row->max_ns);
+	sum->elapsed_ns += row->elapsed_ns;
+	sum->max_elapsed_ns = MAX(sum->max_elapsed_ns, row->max_elapsed_ns);
 	sum->events += row->events;
 	sum->self_events += row->self_events;
 	sum->counted += row->counted;
@@ -335,11 +343,14 @@ bool totals_are_only_sampled(const struct function_totals *totals)
 	return !totals->inherited && !totals->counted && !totals_calls(totals);
 }
 
-bool totals_count_is_whole(const struct trace *trace, const struct function_totals *totals)
+bool profile_count_is_whole(const struct profile *profile, const struct function_totals *totals)
 {
+	const struct trace *trace = profile->trace;
 	const struct trace_function *function = &trace->functions.items[totals->function];
 	bool had_no_probes = function->untraced && totals_are_only_sampled(totals);
-	return function->demoted != DEMOTED_TO_UNPATCHED && !had_no_probes;
+	bool was_counted = function->demoted || (trace->start.features & RECORDED_COUNTS);
+	bool counts_are_unplaced = was_counted && profile->summary.unplaced_calls;
+	return function->demoted != DEMOTED_TO_UNPATCHED && !had_no_probes && !counts_are_unplaced;
 }
 
 uint64_t totals_calls(const struct function_totals *totals)

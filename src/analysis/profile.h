@@ -8,6 +8,7 @@
 
 struct function_totals {
 	uint64_t total_ns, self_ns, parked_ns, off_cpu_ns, min_ns, max_ns;
+	uint64_t elapsed_ns, max_elapsed_ns; // as `total_ns` and `max_ns`, with weft's cost left in
 	uint64_t events, self_events;
 	uint64_t slowest_end_ns; // when the call of `max_ns` ended, unless that is known only from totals
 	struct histogram durations;
@@ -45,8 +46,8 @@ uint64_t profile_cpu_ns(const struct profile *profile);
 void totals_deinit(struct function_totals *totals);
 // Whether only samples saw the function.
 bool totals_are_only_sampled(const struct function_totals *totals);
-// Whether every call was timed or counted.
-bool totals_count_is_whole(const struct trace *trace, const struct function_totals *totals);
+// Whether every call that passes the filters was timed or counted.
+bool profile_count_is_whole(const struct profile *profile, const struct function_totals *totals);
 uint64_t totals_calls(const struct function_totals *totals);
 // Within 1/64 of the true value. There must be a call.
 uint64_t totals_percentile_ns(const struct function_totals *totals, unsigned percent);

@@ -18,11 +18,11 @@ static uint32_t row_for(struct samples *samples, uint32_t node, uint32_t labels)
 	return row;
 }
 
-static uint32_t labels_of(struct samples *samples, const struct event_context *now)
+static uint32_t labels_of(struct samples *samples, const struct runtime_task *task)
 {
-	if (!now->current || !now->current->labels.count)
+	if (!task || !task->labels.count)
 		return 0;
-	return string_table_add_bytes(&samples->label_sets, now->current->labels.items, now->current->labels.count);
+	return string_table_add_bytes(&samples->label_sets, task->labels.items, task->labels.count);
 }
 
 static uint32_t enter(struct call_visitor *visitor, const struct call *call)
@@ -48,14 +48,19 @@ static void leave(struct call_visitor *visitor, const struct call *call)
 static void on_event(struct call_visitor *visitor, const struct event_context *now)
 {
 	struct samples *samples = (struct samples *)visitor;
-	samples->labels_by_thread[now->thread] = labels_of(samples, now);
+	samples->labels_by_thread[now->thread] = labels_of(samples, now->current);
 }
 
-static bool is_on_path(const struct tree *tree, uint32_t node, uint32_t function)
+static void add_cpu_sample(struct call_visitor *visitor, const struct cpu_sample *sample)
 {
-	while (node != NO_INDEX && tree->nodes.items[node].function != function)
-		node = tree->nodes.items[node].parent;
-	return node != NO_INDEX;
+	struct samples *samples = (struct samples *)visitor;
+	if (sample->function == NO_INDEX)
+		return;
+	uint32_t parent = sample->tag == NO_INDEX ? NO_INDEX : samples->rows.items[sample->tag].node;
+	uint32_t node = tree_add_frames(&samples->stacks, parent, sample);
+	uint32_t row = row_for(samples, node, labels_of(samples, sample->current));
+	samples->rows.items[row].values[SAMPLE_CPU_COUNT]++;
+	samples->rows.items[row].values[SAMPLE_CPU_NS] += sample->ns;
 }
 
 // Returns NO_INDEX for no stack. `nodes` remembers each frame's node, plus one.
@@ -69,7 +74,7 @@ static uint32_t node_of_stack(struct tree *tree, index_vec *nodes, struct wait_s
 		uint32_t at = VEC_POP(&new_frames);
 		const struct trace_frame *frame = &stack.frames[at - 1];
 		uint32_t parent = nodes->items[frame->caller] - 1;
-		bool recursive = is_on_path(tree, parent, frame->function);
+		bool recursive = tree_is_on_path(tree, parent, frame->function);
 		nodes->items[at] = tree_child(tree, parent, frame->function, recursive) + 1;
 	}
 	return nodes->items[stack.top] - 1;
@@ -77,7 +82,7 @@ static uint32_t node_of_stack(struct tree *tree, index_vec *nodes, struct wait_s
 
 static uint32_t tag_wait(struct wait_listener *listener, const struct event_context *now)
 {
-	return labels_of(((struct listener *)listener)->samples, now);
+	return labels_of(((struct listener *)listener)->samples, now->current);
 }
 
 static bool hear_wait(struct wait_listener *base, const struct wait *wait)
@@ -104,6 +109,7 @@ void samples_init(struct samples *samples, struct trace *trace, struct filter *f
 	*samples = (struct samples){
 		.visitor = {.enter = enter,
 			    .leave = leave,
+			    .sample = add_cpu_sample,
 			    .on_event = trace->has_tasks ? on_event : NULL,
 			    .finish = finish},
 		.labels_by_thread = NEW_ARRAY(uint32_t, trace->threads.count),

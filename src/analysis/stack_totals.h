@@ -10,6 +10,9 @@ enum sample_value {
 	SAMPLE_SELF_NS,
 	// Within a call, but neither its own nor its callees'.
 	SAMPLE_AWAY_NS,
+	// Samples of the CPU, and the time that they stand for.
+	SAMPLE_CPU_COUNT,
+	SAMPLE_CPU_NS,
 	// One for each enum wait_level. That of the runtime stays 0, since its waits are the time away.
 	SAMPLE_WAIT_NS,
 	SAMPLE_VALUE_COUNT = SAMPLE_WAIT_NS + WAIT_LEVEL_COUNT,

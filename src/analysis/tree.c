@@ -15,6 +15,46 @@ uint32_t tree_child(struct tree *tree, uint32_t parent, uint32_t function, bool 
 	return node;
 }
 
+bool tree_is_on_path(const struct tree *tree, uint32_t node, uint32_t function)
+{
+	while (node != NO_INDEX && tree->nodes.items[node].function != function)
+		node = tree->nodes.items[node].parent;
+	return node != NO_INDEX;
+}
+
+uint32_t tree_add_frames(struct tree *tree, uint32_t parent, const struct cpu_sample *sample)
+{
+	for (size_t i = 0; i < sample->frame_count; i++) {
+		size_t known = tree->nodes.count;
+		uint32_t node = tree_child(tree, parent, sample->frames[i], false);
+		if (node >= known)
+			tree->nodes.items[node].recursive = tree_is_on_path(tree, parent, sample->frames[i]);
+		parent = node;
+	}
+	return parent;
+}
+
+bool tree_is_only_sampled(const struct tree *tree, uint32_t index)
+{
+	const struct tree_node *node = &tree->nodes.items[index];
+	bool has_samples = tree->cpu.count && (tree->cpu.items[index].total.count || tree->cpu.items[index].own.count);
+	return has_samples && !node->calls && !node->total_ns && !node->self_ns;
+}
+
+static struct node_cpu *cpu_of(struct tree *tree, uint32_t node)
+{
+	VEC_EXTEND_TO(&tree->cpu, (size_t)node + 1);
+	return &tree->cpu.items[node];
+}
+
+static void add_sample(struct call_visitor *visitor, const struct cpu_sample *sample)
+{
+	struct tree *tree = (struct tree *)visitor;
+	cpu_summary_add(&tree->cpu_summary, sample);
+	if (sample->function != NO_INDEX)
+		tally_add(&cpu_of(tree, tree_add_frames(tree, sample->tag, sample))->own, sample->ns);
+}
+
 ALWAYS_INLINE uint32_t enter(struct call_visitor *visitor, const struct call *call)
 {
 	return tree_child((struct tree *)visitor, call->tag, call->function, call->recursive);
@@ -28,6 +68,7 @@ ALWAYS_INLINE void leave(struct call_visitor *visitor, const struct call *call)
 	node->calls += !call->inherited;
 	node->total_ns += call->duration_ns;
 	node->self_ns += call->self_ns;
+	node->elapsed_ns += call->elapsed_ns;
 	node->events += call->events;
 }
 
@@ -58,16 +99,35 @@ static void merge(struct call_visitor *visitor, struct call_visitor *other, cons
 		sum->calls += node->calls;
 		sum->total_ns += node->total_ns;
 		sum->self_ns += node->self_ns;
+		sum->elapsed_ns += node->elapsed_ns;
 		sum->events += node->events;
+		if (i < part->cpu.count)
+			tally_merge(&cpu_of(tree, places[i])->own, &part->cpu.items[i].own);
 	}
+	if (ids)
+		cpu_summary_merge(&tree->cpu_summary, &part->cpu_summary);
 	tree_deinit(part);
 	free(part);
+}
+
+static void add_up_samples(struct tree *tree)
+{
+	VEC_EXTEND_TO(&tree->cpu, tree->nodes.count);
+	for (size_t i = tree->nodes.count; i-- > 0;) {
+		struct node_cpu *cpu = &tree->cpu.items[i];
+		uint32_t parent = tree->nodes.items[i].parent;
+		tally_merge(&cpu->total, &cpu->own);
+		if (parent != NO_INDEX)
+			tally_merge(&tree->cpu.items[parent].total, &cpu->total);
+	}
 }
 
 static void finish(struct call_visitor *visitor, const struct walk_summary *summary)
 {
 	struct tree *tree = (struct tree *)visitor;
 	tree->summary = *summary;
+	if (trace_has_samples(tree->trace))
+		add_up_samples(tree);
 	map_deinit(&tree->node_by_key);
 }
 
@@ -78,6 +138,7 @@ struct call_visitor *tree_begin(struct tree *tree, const struct trace *trace)
 			{
 				.enter = enter,
 				.leave = leave,
+				.sample = add_sample,
 				.finish = finish,
 				.run_ordinary = run_ordinary,
 				.split = split,
@@ -95,12 +156,13 @@ void tree_init(struct tree *tree, struct trace *trace, struct filter *filter)
 
 void tree_init_callers(struct tree *callers, const struct tree *tree, const bool *functions, size_t max_depth)
 {
-	*callers = (struct tree){.summary = tree->summary};
+	*callers = (struct tree){.summary = tree->summary, .cpu_summary = tree->cpu_summary};
 	VEC_EACH(start, &tree->nodes) {
 		if (!functions[start->function])
 			continue;
 		uint32_t inverted = NO_INDEX;
 		uint32_t at = (uint32_t)(start - tree->nodes.items);
+		const struct node_cpu *cpu = tree->cpu.count ? &tree->cpu.items[at] : NULL;
 		for (size_t depth = 0; at != NO_INDEX && depth < max_depth;
 		     at = tree->nodes.items[at].parent, depth++) {
 			inverted = tree_child(callers, inverted, tree->nodes.items[at].function, false);
@@ -109,7 +171,12 @@ void tree_init_callers(struct tree *callers, const struct tree *tree, const bool
 			node->cut += start->cut;
 			node->self_ns += start->self_ns;
 			node->total_ns += start->recursive ? 0 : start->total_ns;
+			node->elapsed_ns += start->recursive ? 0 : start->elapsed_ns;
 			node->events += start->recursive ? 0 : start->events;
+			if (cpu)
+				tally_merge(&cpu_of(callers, inverted)->own, &cpu->own);
+			if (cpu && !start->recursive)
+				tally_merge(&cpu_of(callers, inverted)->total, &cpu->total);
 		}
 	}
 	map_deinit(&callers->node_by_key);
@@ -118,5 +185,6 @@ void tree_init_callers(struct tree *callers, const struct tree *tree, const bool
 void tree_deinit(struct tree *tree)
 {
 	VEC_FREE(&tree->nodes);
+	VEC_FREE(&tree->cpu);
 	map_deinit(&tree->node_by_key);
 }

@@ -1,6 +1,7 @@
 // Totals for each distinct stack.
 #pragma once
 
+#include "analysis/cpu.h"
 #include "base/map.h"
 #include "model/calls.h"
 
@@ -8,15 +9,23 @@
 struct tree_node {
 	uint32_t function, parent; // a root's parent is NO_INDEX
 	uint64_t calls, total_ns, self_ns;
+	uint64_t elapsed_ns; // as `total_ns`, with weft's cost left in
 	uint64_t events;
 	uint64_t cut;   // calls that began before the snapshot
 	bool recursive; // its function is also one of its ancestors'
+};
+
+// The samples whose stack is a node's, and those with the ones below it.
+struct node_cpu {
+	struct tally own, total;
 };
 
 struct tree {
 	struct call_visitor visitor;
 	const struct trace *trace; // NULL in one that is built by hand
 	VEC(struct tree_node) nodes;
+	VEC(struct node_cpu) cpu; // for each node, if the trace has samples; otherwise empty
+	struct cpu_summary cpu_summary;
 	struct map node_by_key;
 	struct walk_summary summary;
 };
@@ -30,4 +39,9 @@ void tree_init(struct tree *tree, struct trace *trace, struct filter *filter);
 void tree_init_callers(struct tree *callers, const struct tree *tree, const bool *functions, size_t max_depth);
 // For a tree that is being built by hand, from a zeroed one. Adds the node if it is new.
 uint32_t tree_child(struct tree *tree, uint32_t parent, uint32_t function, bool recursive);
+// Likewise for each of a sample's frames in turn. Returns the last node, or `parent` if there is no frame.
+uint32_t tree_add_frames(struct tree *tree, uint32_t parent, const struct cpu_sample *sample);
+bool tree_is_on_path(const struct tree *tree, uint32_t node, uint32_t function);
+// Whether samples found that stack, and no call did.
+bool tree_is_only_sampled(const struct tree *tree, uint32_t node);
 void tree_deinit(struct tree *tree);

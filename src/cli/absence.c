@@ -94,11 +94,17 @@ static void stop_at_totals(struct call_visitor *visitor, uint32_t thread, const 
 	visitor->done = true;
 }
 
-static bool has_a_call(struct trace *trace, const struct pattern *pattern)
+static void stop_at_sample(struct call_visitor *visitor, const struct cpu_sample *sample)
+{
+	visitor->done |= sample->function != NO_INDEX;
+}
+
+static bool was_seen(struct trace *trace, const struct pattern *pattern, bool samples_will_do)
 {
 	AUTO(filter_deinit) struct filter filter = FILTER_EVERYTHING;
 	patterns_add(&filter.only, pattern->text);
-	struct call_visitor visitor = {.enter = stop_at_call, .totals = stop_at_totals};
+	struct call_visitor visitor = {
+		.enter = stop_at_call, .totals = stop_at_totals, .sample = samples_will_do ? stop_at_sample : NULL};
 	calls_walk(trace, &filter, &visitor);
 	return visitor.done;
 }
@@ -114,6 +120,8 @@ static bool has_conditions(const struct trace *trace)
 
 static const char *describe_reason(const struct trace *trace, size_t untraced, size_t count)
 {
+	if ((trace->start.features & RECORDED_BUDGET) && trace_has_samples(trace))
+		return "has no timed call; record again with --keep to time it";
 	if (untraced == count)
 		return "was not traced, so its calls are unknown; record again with -F to trace it";
 	if (untraced || !trace->flags_untraced)
@@ -125,7 +133,8 @@ static const char *describe_reason(const struct trace *trace, size_t untraced, s
 	return "was traced, but no call of it began while weft recorded it";
 }
 
-static char *explain_matches(struct trace *trace, const struct pattern *pattern, const char *option)
+static char *explain_matches(struct trace *trace, const struct pattern *pattern, const char *option,
+			     bool samples_will_do)
 {
 	AUTO(patterns_deinit) pattern_vec patterns = {0};
 	patterns_add(&patterns, pattern->text);
@@ -143,7 +152,7 @@ static char *explain_matches(struct trace *trace, const struct pattern *pattern,
 			first = i;
 		untraced += trace->functions.items[i].untraced;
 	}
-	if (!count || has_a_call(trace, pattern))
+	if (!count || was_seen(trace, pattern, samples_will_do))
 		return NULL;
 	char *skipped = absence_of_skipped(trace, pattern, option);
 	if (skipped)
@@ -152,10 +161,10 @@ static char *explain_matches(struct trace *trace, const struct pattern *pattern,
 	return must_format("%s %s", subject, describe_reason(trace, untraced, count));
 }
 
-char *absence_explain(struct trace *trace, const struct pattern *pattern, const char *option)
+char *absence_explain(struct trace *trace, const struct pattern *pattern, const char *option, bool samples_will_do)
 {
 	if (pattern->matched)
-		return explain_matches(trace, pattern, option);
+		return explain_matches(trace, pattern, option, samples_will_do);
 	char *skipped = absence_of_skipped(trace, pattern, option);
 	if (skipped)
 		return skipped;

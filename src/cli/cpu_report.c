@@ -15,6 +15,7 @@ static const struct column_spec COLUMNS[] = {
 	{NULL, "p50", CELL_DURATION},
 	{NULL, "p99", CELL_DURATION},
 	{NULL, "Max", CELL_DURATION},
+	{NULL, "Max elapsed", CELL_DURATION},
 	{NULL, "Function", CELL_TEXT},
 	{NULL, "Module", CELL_TEXT},
 };
@@ -34,7 +35,7 @@ static struct label label_calls(const struct profile *profile, const struct func
 	const struct trace_function *function = &profile->trace->functions.items[totals->function];
 	const struct trace_estimate *estimate = profile_find_estimate(profile, totals->function);
 	uint64_t seen = totals_calls(totals) + totals->counted;
-	if (totals_count_is_whole(profile->trace, totals))
+	if (profile_count_is_whole(profile, totals))
 		return label_count(seen);
 	if (estimate)
 		return label_about_count(estimate->calls, estimate->error);
@@ -56,7 +57,7 @@ static void add_durations(struct table *table, const struct trace *trace, const 
 	}
 }
 
-void cpu_report_add_cells(struct table *table, const struct reading *reading, const struct profile *profile,
+void cpu_report_add_cells(struct table *table, struct reading *reading, const struct profile *profile,
 			  const struct function_totals *totals, uint64_t whole_ns)
 {
 	const struct function_cpu *cpu = totals->cpu;
@@ -67,6 +68,7 @@ void cpu_report_add_cells(struct table *table, const struct reading *reading, co
 	table_text(table, label_about_duration(cpu->best_total.ns).text);
 	table_text(table, label_calls(profile, totals).text);
 	add_durations(table, reading->trace, totals);
+	table_number(table, reading_notable_elapsed_ns(reading, totals->max_elapsed_ns, totals->max_ns));
 	table_text(table, name);
 	table_text(table, trace_module_name_of(reading->trace, totals->function));
 }

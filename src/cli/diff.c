@@ -6,6 +6,7 @@
 #include "base/demangle.h"
 #include "base/units.h"
 #include "cli/reading.h"
+#include "present/estimate.h"
 
 enum measure {
 	BY_TOTAL,
@@ -14,10 +15,10 @@ enum measure {
 	BY_P50,
 	BY_P99,
 	BY_CALLS,
-	MEASURE_COUNT,
+	BY_CPU,
 };
 
-static const char *const MEASURES[] = {"total", "self", "mean", "p50", "p99", "calls", NULL};
+static const char *const MEASURES[] = {"total", "self", "mean", "p50", "p99", "calls", "cpu", NULL};
 
 enum side {
 	OLD,
@@ -30,13 +31,16 @@ struct pair {
 	char *name;
 	struct function_totals totals[SIDE_COUNT];
 	uint8_t demoted[SIDE_COUNT];
-	uint64_t values[SIDE_COUNT]; // by the chosen measure
-	bool regressed;
+	bool is_present[SIDE_COUNT], lacks_count[SIDE_COUNT];
+	struct cpu_time cpu[SIDE_COUNT]; // its own; CELL_NULL for a trace without samples
+	uint64_t values[SIDE_COUNT];     // by the chosen measure
+	bool is_within_error, regressed;
 };
 
 struct comparison {
 	struct reading readings[SIDE_COUNT]; // they share the first one's filter
 	struct walk_summary summaries[SIDE_COUNT];
+	uint64_t periods_ns[SIDE_COUNT]; // of their samples
 	VEC(struct pair) pairs;
 	struct map pair_by_hash;
 	enum measure measure;
@@ -73,13 +77,27 @@ static char *stable_name(const char *symbol)
 	return must_format("%s%s", name, is_part && strcmp(bare, symbol) != 0 ? ".part" : "");
 }
 
+static uint64_t add_errors(uint64_t a, uint64_t b)
+{
+	return (uint64_t)hypot((double)a, (double)b);
+}
+
+static void add_cpu(struct cpu_time *sum, struct cpu_time time)
+{
+	sum->ns += time.ns;
+	sum->error_ns = add_errors(sum->error_ns, time.error_ns);
+}
+
 static void add_side(struct comparison *comparison, enum side side)
 {
 	struct trace *trace = comparison->readings[side].trace;
 	AUTO(profile_deinit) struct profile profile;
 	profile_init(&profile, trace, &comparison->readings[OLD].filter, false);
 	comparison->summaries[side] = profile.summary;
+	comparison->periods_ns[side] = cpu_summary_period_ns(&profile.cpu, trace);
 	VEC_EACH(row, &profile.rows) {
+		if (comparison->measure != BY_CPU && totals_are_only_sampled(row))
+			continue;
 		const struct trace_function *function = &trace->functions.items[row->function];
 		char *name = stable_name(function->symbols);
 		uint64_t hash = hash_string(name);
@@ -100,6 +118,22 @@ static void add_side(struct comparison *comparison, enum side side)
 		struct pair *pair = &comparison->pairs.items[index];
 		totals_add(&pair->totals[side], row);
 		pair->demoted[side] = MAX(pair->demoted[side], function->demoted);
+		pair->is_present[side] = true;
+		pair->lacks_count[side] |= !profile_count_is_whole(&profile, row);
+		if (row->cpu)
+			add_cpu(&pair->cpu[side], row->cpu->best_self);
+	}
+}
+
+// A function that no sample found may still have had some time.
+static void fill_in_cpu(struct comparison *comparison, enum side side)
+{
+	bool has_samples = trace_has_samples(comparison->readings[side].trace);
+	VEC_EACH(pair, &comparison->pairs) {
+		if (!has_samples)
+			pair->cpu[side] = (struct cpu_time){.ns = CELL_NULL, .error_ns = CELL_NULL};
+		else if (!pair->is_present[side])
+			pair->cpu[side] = tally_time(&(struct tally){0}, comparison->periods_ns[side]);
 	}
 }
 
@@ -114,9 +148,14 @@ static uint64_t value_of(const struct comparison *comparison, const struct pair 
 {
 	const struct function_totals *totals = &pair->totals[side];
 	uint64_t timed = totals_calls(totals);
+	if (measure == BY_CPU)
+		return pair->cpu[side].ns;
+	// What had no probes in one run need not have had any in the other.
+	bool may_be_unseen = !pair->is_present[side] && totals_are_only_sampled(&pair->totals[!side]);
 	if (measure == BY_CALLS)
-		return pair->demoted[side] == DEMOTED_TO_UNPATCHED ? CELL_NULL : calls_of(pair, side);
-	if (!comparison->timed || pair->demoted[side] || (!timed && measure > BY_SELF))
+		return pair->lacks_count[side] || may_be_unseen ? CELL_NULL : calls_of(pair, side);
+	bool times_are_whole = comparison->timed && !pair->demoted[side] && !pair->lacks_count[side] && !may_be_unseen;
+	if (!times_are_whole || (!timed && measure > BY_SELF))
 		return CELL_NULL;
 	switch (measure) {
 	case BY_TOTAL:
@@ -147,11 +186,19 @@ static double percent_of(const struct pair *pair)
 							: NAN;
 }
 
-static uint64_t weight_of(const struct comparison *comparison, const struct pair *pair, enum side side)
+static uint64_t weight_of(const struct comparison *comparison, const struct pair *pair, enum measure measure)
 {
 	if (comparison->measure == BY_CALLS)
-		return calls_of(pair, side);
-	return comparison->measure == BY_SELF ? pair->totals[side].self_ns : pair->totals[side].total_ns;
+		return calls_of(pair, NEW);
+	if (comparison->measure == BY_CPU)
+		return pair->cpu[NEW].ns;
+	return measure == BY_SELF ? pair->totals[NEW].self_ns : pair->totals[NEW].total_ns;
+}
+
+// Of the change. Only CPU times have one that counts here.
+static uint64_t error_of(const struct comparison *comparison, const struct pair *pair)
+{
+	return comparison->measure == BY_CPU ? add_errors(pair->cpu[OLD].error_ns, pair->cpu[NEW].error_ns) : 0;
 }
 
 // Returns how many have regressed.
@@ -160,12 +207,15 @@ static size_t judge(struct comparison *comparison, double limit, double min_perc
 	double whole = 0;
 	size_t regressions = 0;
 	VEC_EACH(pair, &comparison->pairs)
-		whole += (double)(comparison->measure == BY_CALLS ? calls_of(pair, NEW) : pair->totals[NEW].self_ns);
+		whole += (double)weight_of(comparison, pair, BY_SELF);
 	VEC_EACH(pair, &comparison->pairs) {
 		for (enum side side = OLD; side < SIDE_COUNT; side++)
 			pair->values[side] = value_of(comparison, pair, side, comparison->measure);
-		pair->regressed = percent_of(pair) > limit &&
-				  (double)weight_of(comparison, pair, NEW) >= whole * min_percent / 100;
+		uint64_t error = error_of(comparison, pair);
+		double least_percent = percent_of(pair) - 100 * (double)error / (double)MAX(pair->values[OLD], 1);
+		bool matters = (double)weight_of(comparison, pair, comparison->measure) >= whole * min_percent / 100;
+		pair->is_within_error = comparison->measure == BY_CPU && (uint64_t)llabs(change_of(pair)) <= error;
+		pair->regressed = least_percent > limit && matters;
 		regressions += pair->regressed;
 	}
 	return regressions;
@@ -177,6 +227,8 @@ static int compare_pairs(const void *left, const void *right)
 	const struct pair *b = right;
 	if (a->regressed != b->regressed)
 		return COMPARE(b->regressed, a->regressed);
+	if (a->is_within_error != b->is_within_error)
+		return COMPARE(a->is_within_error, b->is_within_error);
 	int by_change = COMPARE(llabs(change_of(b)), llabs(change_of(a)));
 	return by_change ? by_change : strcmp(a->name, b->name);
 }
@@ -198,42 +250,67 @@ static const struct column_spec COLUMNS[] = {
 	{"new_calls", "New calls", CELL_COUNT},
 	{NULL, "Old", CELL_DURATION},
 	{NULL, "New", CELL_DURATION},
+	{NULL, "±", CELL_DURATION},
 	{"change_percent", "Change", CELL_PERCENT},
 	{"regressed", NULL, CELL_BOOL},
+	{"old_cpu_self_ns", NULL, CELL_ID},
+	{"new_cpu_self_ns", NULL, CELL_ID},
+	{"old_cpu_error_ns", NULL, CELL_ID},
+	{"new_cpu_error_ns", NULL, CELL_ID},
+	{"significant", NULL, CELL_BOOL},
 	{NULL, "Function", CELL_TEXT},
 	{NULL, "Note", CELL_TEXT},
 };
 
-static const char *status_of(const struct pair *pair)
+static bool ran_in(const struct pair *pair, enum side side)
 {
-	if (!calls_of(pair, OLD))
-		return "added";
-	return calls_of(pair, NEW) ? "both" : "removed";
+	const struct function_cpu *cpu = pair->totals[side].cpu;
+	return calls_of(pair, side) || (cpu && cpu->total.count);
 }
 
-static const char *note_on(const struct pair *pair)
+static const char *status_of(const struct pair *pair)
+{
+	if (!ran_in(pair, OLD))
+		return "added";
+	return ran_in(pair, NEW) ? "both" : "removed";
+}
+
+static const char *note_on(const struct comparison *comparison, const struct pair *pair)
 {
 	if (pair->regressed)
 		return "regressed";
-	if (pair->demoted[OLD] || pair->demoted[NEW])
+	if (pair->is_within_error)
+		return "within the error";
+	if (comparison->measure != BY_CPU && (pair->demoted[OLD] || pair->demoted[NEW]))
 		return "demoted";
-	return calls_of(pair, OLD) && calls_of(pair, NEW) ? "" : status_of(pair);
+	return ran_in(pair, OLD) && ran_in(pair, NEW) ? "" : status_of(pair);
 }
 
 static void add_row(struct table *table, const struct comparison *comparison, const struct pair *pair)
 {
+	bool is_by_cpu = comparison->measure == BY_CPU;
 	AUTO_FREE char *short_name = demangle_shorten(pair->name);
 	table_text(table, pair->name);
 	table_text(table, status_of(pair));
-	for (enum measure measure = 0; measure < MEASURE_COUNT; measure++)
+	for (enum measure measure = 0; measure <= BY_CALLS; measure++)
 		for (enum side side = OLD; side < SIDE_COUNT; side++)
 			table_number(table, value_of(comparison, pair, side, measure));
-	for (enum side side = OLD; side < SIDE_COUNT; side++)
-		table_number(table, comparison->measure == BY_CALLS ? CELL_NULL : pair->values[side]);
+	for (enum side side = OLD; side < SIDE_COUNT; side++) {
+		if (is_by_cpu)
+			table_text(table, label_about_duration(pair->values[side]).text);
+		else
+			table_number(table, comparison->measure == BY_CALLS ? CELL_NULL : pair->values[side]);
+	}
+	table_number(table, is_by_cpu ? error_of(comparison, pair) : CELL_NULL);
 	table_percent(table, percent_of(pair));
 	table_number(table, pair->regressed);
+	table_number(table, pair->cpu[OLD].ns);
+	table_number(table, pair->cpu[NEW].ns);
+	table_number(table, pair->cpu[OLD].error_ns);
+	table_number(table, pair->cpu[NEW].error_ns);
+	table_number(table, is_by_cpu ? !pair->is_within_error : CELL_NULL);
 	table_text(table, short_name);
-	table_text(table, note_on(pair));
+	table_text(table, note_on(comparison, pair));
 }
 
 static void print(struct comparison *comparison)
@@ -252,8 +329,34 @@ static void print(struct comparison *comparison)
 	if (reading->format == OUTPUT_TEXT) {
 		AUTO_FREE char *order = must_format("change in %s", MEASURES[comparison->measure]);
 		reading_print_cut(shown, comparison->pairs.count, order);
+		if (comparison->measure == BY_CPU)
+			puts("These are estimates of each function's own CPU time. ± is the error of the change, 19 "
+			     "times in 20.");
 	}
 	reading_end_both(reading, &comparison->summaries[OLD], &comparison->readings[NEW], &comparison->summaries[NEW]);
+}
+
+// `wanted` is an enum measure, or negative for the one that suits the traces.
+static struct error *open_sides(struct comparison *comparison, const struct command *command, char **paths, int wanted)
+{
+	bool needs_times = wanted >= 0 && wanted < BY_CALLS;
+	bool sampled = true;
+	comparison->timed = true;
+	for (enum side side = OLD; side < SIDE_COUNT; side++) {
+		struct reading *reading = &comparison->readings[side];
+		TRY(reading_open(reading, command, 1, paths + side, needs_times ? READ_STACKS : READ_SAMPLES));
+		if (wanted == BY_CPU)
+			TRY(trace_require_samples(reading->trace));
+		comparison->timed &= !(reading->trace->start.features & RECORDED_COUNTS);
+		sampled &= trace_has_samples(reading->trace);
+	}
+	if (wanted >= 0)
+		comparison->measure = (enum measure)wanted;
+	else if (sampled)
+		comparison->measure = BY_CPU;
+	else
+		comparison->measure = comparison->timed ? BY_TOTAL : BY_CALLS;
+	return NULL;
 }
 
 static int run(const struct command *command, int argc, char **argv)
@@ -270,22 +373,18 @@ static int run(const struct command *command, int argc, char **argv)
 	};
 	AUTO(comparison_deinit) struct comparison comparison = {0};
 	struct reading *readings = comparison.readings;
-	int first = reading_parse(&readings[OLD], command, argc, argv, options, READ_FILTERS | READ_TABLE);
+	int first =
+		reading_parse(&readings[OLD], command, argc, argv, options, READ_FILTERS | READ_TABLE | READ_SAMPLES);
 	if (argc - first != SIDE_COUNT)
 		command_misuse(command, "diff takes two traces, as in 'weft diff weft.trace.old weft.trace'");
 	readings[NEW] = readings[OLD];
-	comparison.timed = true;
-	for (enum side side = OLD; side < SIDE_COUNT; side++) {
-		struct error *error = reading_open(&readings[side], command, 1, argv + first + side,
-						   measure >= 0 && measure != BY_CALLS ? READ_STACKS : 0);
-		if (error)
-			return conclude(error, EXIT_FAILURE);
-		comparison.timed &= !(readings[side].trace->start.features & RECORDED_COUNTS);
-	}
-	enum measure usual = comparison.timed ? BY_TOTAL : BY_CALLS;
-	comparison.measure = measure >= 0 ? (enum measure)measure : usual;
-	add_side(&comparison, OLD);
-	add_side(&comparison, NEW);
+	struct error *error = open_sides(&comparison, command, argv + first, measure);
+	if (error)
+		return conclude(error, EXIT_FAILURE);
+	for (enum side side = OLD; side < SIDE_COUNT; side++)
+		add_side(&comparison, side);
+	for (enum side side = OLD; side < SIDE_COUNT; side++)
+		fill_in_cpu(&comparison, side);
 	size_t regressions = judge(&comparison, limit, min_percent);
 	print(&comparison);
 	if (regressions)

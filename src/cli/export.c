@@ -21,7 +21,11 @@ enum {
 };
 
 static const char *const FORMATS[] = {"perfetto", "chrome", "pprof", "folded", "jsonl", NULL};
-static const char *const VALUES[] = {[FOLDED_SELF_NS] = "self", [FOLDED_CALLS] = "calls", NULL};
+static const char *const VALUES[] = {[FOLDED_SELF_NS] = "self",
+				     [FOLDED_CALLS] = "calls",
+				     [FOLDED_CPU_NS] = "cpu",
+				     [FOLDED_SAMPLES] = "samples",
+				     NULL};
 
 struct request {
 	int format, value;
@@ -38,10 +42,14 @@ static struct error *option_max_size(const char *value, void *target)
 	return *size >= LEAST_SIZE ? NULL : error_create("the size must be at least 16K, or none");
 }
 
-static struct walk_summary write_folded(struct reading *reading, FILE *out, enum folded_value value)
+// `wanted` is an enum folded_value, or negative.
+static struct walk_summary write_folded(struct reading *reading, FILE *out, int wanted)
 {
 	AUTO(tree_deinit) struct tree tree;
 	tree_init(&tree, reading->trace, &reading->filter);
+	enum folded_value usual =
+		calls_yield_to_samples(reading->trace, &tree.summary) ? FOLDED_CPU_NS : FOLDED_SELF_NS;
+	enum folded_value value = wanted < 0 ? usual : (enum folded_value)wanted;
 	if (reading->format == OUTPUT_JSON) {
 		json_open(&reading->json, "stacks", '[');
 		folded_write_json(&reading->json, reading->trace, &tree, value);
@@ -70,8 +78,7 @@ static struct walk_summary write_export(struct reading *reading, FILE *out, cons
 {
 	switch (request->format) {
 	case FORMAT_FOLDED:
-		return write_folded(reading, out,
-				    request->value < 0 ? FOLDED_SELF_NS : (enum folded_value)request->value);
+		return write_folded(reading, out, request->value);
 	case FORMAT_PPROF:
 		return pprof_write(out, reading->trace, &reading->filter);
 	case FORMAT_JSONL:
@@ -107,14 +114,18 @@ static int run(const struct command *command, int argc, char **argv)
 		{'o', "output", "FILE", "Where to write, instead of stdout", option_text, &request.path},
 		{0, "max-size", "SIZE|none", "Leave the shortest calls out of a larger timeline; 256M by default",
 		 option_max_size, &request.max_size},
-		OPTION_CHOICE(0, "value", "VALUE", "A folded stack's number, in nanoseconds or calls", &request.value,
+		OPTION_CHOICE(0, "value", "VALUE", "A folded stack's number; times are in nanoseconds", &request.value,
 			      VALUES),
 		{0},
 	};
 	AUTO(reading_deinit) struct reading reading;
-	struct error *error = reading_init(&reading, command, argc, argv, options, READ_FILTERS | READ_STACKS);
+	struct error *error =
+		reading_init(&reading, command, argc, argv, options, READ_FILTERS | READ_STACKS | READ_SAMPLES);
 	check_request(command, &request, &reading);
 	FILE *out = NULL;
+	if (!error && request.value >= 0)
+		error = request.value >= FOLDED_CPU_NS ? trace_require_samples(reading.trace)
+						       : trace_require_times(reading.trace);
 	if (!error)
 		error = output_open(request.path, reading.trace, &out);
 	if (error)

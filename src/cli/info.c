@@ -23,6 +23,8 @@ static const struct column_spec MODULE_COLUMNS[] = {
 	{"name", NULL, CELL_TEXT},
 	{"path", "Module", CELL_TEXT},
 	{"build_id", NULL, CELL_TEXT},
+	{"ran_unpatched", NULL, CELL_BOOL},
+	{NULL, "Note", CELL_TEXT},
 };
 static const struct column_spec SKIPPED_COLUMNS[] = {
 	{"name", "Skipped", CELL_TEXT},
@@ -41,7 +43,7 @@ static void add_demotion(struct table *table, const struct trace *trace, size_t 
 	const struct trace_demotion *demotion = &trace->demotions.items[index];
 	AUTO_FREE char *name = demangle_name(trace->functions.items[demotion->function].symbols);
 	table_text(table, name);
-	table_text(table, demotion_name(demotion->to));
+	table_text(table, demotion->to == DEMOTED_NOT ? "timed" : demotion_name(demotion->to));
 	table_number(table, demotion->time_ns);
 	table_number(table, trace->processes.items[demotion->process].pid);
 }
@@ -72,6 +74,8 @@ static void add_module(struct table *table, const struct trace *trace, size_t in
 	table_text(table, module->name);
 	table_text(table, module->path);
 	table_text(table, *module->build_id ? module->build_id : NULL);
+	table_number(table, module->ran_unpatched);
+	table_text(table, module->ran_unpatched ? "ran without probes for a while" : NULL);
 }
 
 static void add_skipped(struct table *table, const struct trace *trace, size_t index)
@@ -121,14 +125,31 @@ struct facts {
 	struct walk_summary summary;
 	uint64_t selected, traced, called;
 
+	struct cpu_summary cpu;
 	const char *clock;
 };
+
+static const struct {
+	const char *key, *words;
+} SAMPLE_SOURCES[SAMPLE_SOURCE_COUNT] = {
+	[SAMPLED_BY_PERF] = {"perf", "perf events"},
+	[SAMPLED_BY_PERF_USER] = {"perf-user", "perf events, without the kernel"},
+	[SAMPLED_BY_PTRACE] = {"ptrace", "ptrace, without the kernel"},
+};
+
+static uint64_t count_called(const struct profile *profile)
+{
+	uint64_t count = 0;
+	VEC_EACH(row, &profile->rows)
+		count += !totals_are_only_sampled(row);
+	return count;
+}
 
 static void count_chosen_calls(struct reading *reading, struct facts *facts)
 {
 	AUTO(profile_deinit) struct profile profile;
 	profile_init(&profile, reading->trace, &reading->filter, false);
-	facts->called = profile.rows.count;
+	facts->called = count_called(&profile);
 	facts->summary.calls = 0;
 	VEC_EACH(row, &profile.rows)
 		facts->summary.calls += totals_calls(row) + row->counted;
@@ -141,7 +162,8 @@ static struct facts gather_facts(struct reading *reading)
 	profile_init(&profile, trace, &FILTER_EVERYTHING, false);
 	struct facts facts = {
 		.summary = profile.summary,
-		.called = profile.rows.count,
+		.called = count_called(&profile),
+		.cpu = profile.cpu,
 		.clock = trace->start.clock == CLOCK_KIND_TSC ? "tsc" : "kernel",
 	};
 	VEC_EACH(module, &trace->modules) {
@@ -173,6 +195,9 @@ static void print_json(struct json *json, const struct trace *trace, const struc
 	json_string(json, "clock", facts->clock);
 	json_bool(json, "precise", trace->start.precise);
 	json_string(json, "kernel", trace->start.features & RECORDED_SCHED ? KERNEL_NAMES[trace->start.kernel] : NULL);
+	json_string(json, "sample_source", SAMPLE_SOURCES[trace->start.sample_source].key);
+	json_optional(json, "sample_hz", trace_has_samples(trace) ? trace->start.sample_hz : JSON_NULL);
+	json_optional(json, "samples", trace_has_samples(trace) ? facts->summary.samples : JSON_NULL);
 	json_bool(json, "counts_only", trace->start.features & RECORDED_COUNTS);
 	json_number(json, "min_duration_ns", trace->start.min_duration_ns);
 	json_string(json, "snapshot", trace->snapshot_cause);
@@ -215,6 +240,12 @@ static void print_text(const struct trace *trace, const struct facts *facts)
 	print_field("Calls", must_format("%s, in %s; %s lost", label_count(summary->calls).text,
 					 label_things(summary->events, "event").text,
 					 label_things(summary->lost_events, "event").text));
+	if (trace_has_samples(trace))
+		print_field("Samples",
+			    must_format("%s at %s Hz, by %s; %s in weft's probes", label_count(summary->samples).text,
+					label_count(trace->start.sample_hz).text,
+					SAMPLE_SOURCES[trace->start.sample_source].words,
+					label_count(facts->cpu.weft.count).text));
 	print_field("Functions", must_format("%s selected, %s traced, %s called", label_count(facts->selected).text,
 					     label_count(facts->traced).text, label_count(facts->called).text));
 	print_field("Size", summary->calls ? must_format("%s, %.2f bytes a call", label_size(trace->size).text,

@@ -24,11 +24,11 @@ static struct error *find_function(struct reading *reading, const struct profile
 	AUTO(patterns_deinit) pattern_vec patterns = {0};
 	patterns_add(&patterns, glob);
 	AUTO_FREE bool *matches = filter_match_functions(&patterns, reading->trace);
-	AUTO_FREE char *miss = absence_explain(reading->trace, patterns.items, "--histogram");
+	AUTO_FREE char *miss = absence_explain(reading->trace, patterns.items, "--histogram", false);
 	if (miss)
 		return error_create("%s", miss);
 	VEC_EACH(row, &profile->rows) {
-		if (!matches[row->function])
+		if (!matches[row->function] || totals_are_only_sampled(row))
 			continue;
 		const char *found = trace_function_name(reading->trace, row->function);
 		if (*name && strcmp(*name, found) != 0)
@@ -102,6 +102,18 @@ static void print_heading(struct reading *reading, const struct function_totals 
 	}
 }
 
+static void print_longest_elapsed(struct reading *reading, const struct function_totals *totals)
+{
+	uint64_t notable_ns = reading_notable_elapsed_ns(reading, totals->max_elapsed_ns, totals->max_ns);
+	if (reading->format == OUTPUT_JSON)
+		json_number(&reading->json, "max_elapsed_ns", totals->max_elapsed_ns);
+	else if (reading->format == OUTPUT_TEXT && notable_ns != CELL_NULL)
+		printf("\nThese times estimate the untraced program's. The longest call took %s; --raw has such "
+		       "elapsed "
+		       "times.\n",
+		       label_duration(notable_ns).text);
+}
+
 struct error *latency_print(struct reading *reading, const char *glob)
 {
 	TRY(trace_require_times(reading->trace));
@@ -115,6 +127,7 @@ struct error *latency_print(struct reading *reading, const char *glob)
 		if (reading->format != OUTPUT_CSV)
 			print_heading(reading, &totals, name);
 		print_bars(reading, &totals);
+		print_longest_elapsed(reading, &totals);
 		reading_end(reading, &profile.summary);
 	}
 	totals_deinit(&totals);

@@ -93,7 +93,9 @@ struct error *reading_open(struct reading *reading, const struct command *comman
 		command_misuse(command, "%s reads one trace, but was given both %s and %s", command->name, operands[0],
 			       operands[1]);
 	TRY(trace_open(count ? operands[0] : "weft.trace", &reading->trace));
-	return (flags & READ_STACKS) || reading->filter.under.count ? trace_require_times(reading->trace) : NULL;
+	bool needs_stacks = (flags & READ_STACKS) || reading->filter.under.count;
+	bool samples_will_do = (flags & READ_SAMPLES) && trace_has_samples(reading->trace);
+	return needs_stacks && !samples_will_do ? trace_require_times(reading->trace) : NULL;
 }
 
 struct error *reading_init(struct reading *reading, const struct command *command, int argc, char **argv,
@@ -244,7 +246,7 @@ static void say_absences(const struct reading *reading, const struct reading *ot
 	VEC_EACH(pattern, patterns) {
 		for (size_t i = 0; i < ARRAY_SIZE(sides) && sides[i]; i++) {
 			struct trace *trace = sides[i]->trace;
-			AUTO_FREE char *text = absence_explain(trace, pattern, option);
+			AUTO_FREE char *text = absence_explain(trace, pattern, option, reading->flags & READ_SAMPLES);
 			if (!text)
 				text = absence_of_skipped(trace, pattern, option);
 			if (text && other)
@@ -312,12 +314,29 @@ void reading_print_accuracy(const struct reading *reading)
 	if (start->features & RECORDED_COUNTS)
 		puts("These calls were counted, and not timed.");
 	else if (reading->filter.raw)
-		printf("Times include the probes' cost, about %.0f ns a call.\n", cost_ns);
+		printf("These times are as they elapsed, with the probes' cost of about %.0f ns a call in them.\n",
+		       cost_ns);
 	else
 		printf("The probes' cost, %.0f ns a call, is taken out. A time may be off by %.0f ns for each call "
 		       "within it%s.\n",
 		       cost_ns, error_ns,
 		       start->precise || start->clock != CLOCK_KIND_TSC ? "" : "; 'record --precise' narrows that");
+}
+
+uint64_t reading_notable_elapsed_ns(struct reading *reading, uint64_t elapsed_ns, uint64_t corrected_ns)
+{
+	static const uint64_t LEAST_NOTABLE_NS = 100 * NS_PER_US;
+	uint64_t cost_ns = elapsed_ns - MIN(corrected_ns, elapsed_ns);
+	if (cost_ns < MAX(elapsed_ns / 10, LEAST_NOTABLE_NS))
+		return CELL_NULL;
+	reading->shows_elapsed = true;
+	return elapsed_ns;
+}
+
+void reading_print_elapsed_legend(const struct reading *reading)
+{
+	if (reading->shows_elapsed)
+		puts("Elapsed is how long it took, exactly. The other times estimate how long it would take untraced.");
 }
 
 char *reading_short_name(const struct reading *reading, uint32_t function)

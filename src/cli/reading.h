@@ -14,6 +14,7 @@ enum reading_flags {
 	READ_NO_FUNCTIONS = 16, // -F and -N
 	READ_NO_UNDER = 32,
 	READ_NO_THREADS = 64,
+	READ_SAMPLES = 128, // it shows samples, so those will do where a trace or a function has no timed calls
 	READ_TABLE = READ_LIMIT | READ_CSV,
 };
 
@@ -27,6 +28,7 @@ struct reading {
 	struct json json; // the result's object is open, for OUTPUT_JSON
 	uint64_t limit;   // UINT64_MAX if none was asked for
 	unsigned flags;
+	bool shows_elapsed;
 };
 
 // Parses the command line and opens the trace. Call reading_deinit() whatever happens.
@@ -59,6 +61,11 @@ void reading_print_cut(uint64_t shown, uint64_t count, const char *order);
 void reading_say_none(const struct reading *reading, const char *what, bool any_before_filters);
 // A line for people on how times were corrected.
 void reading_print_accuracy(const struct reading *reading);
+// An elapsed time, if weft's cost is a large enough part of it that people should see it beside the corrected one; and
+// otherwise CELL_NULL. Call this only for what is shown.
+uint64_t reading_notable_elapsed_ns(struct reading *reading, uint64_t elapsed_ns, uint64_t corrected_ns);
+// Says which time is which, if there has been such a one.
+void reading_print_elapsed_legend(const struct reading *reading);
 // The short form, for text. The caller frees it.
 char *reading_short_name(const struct reading *reading, uint32_t function);
 // Says which patterns matched nothing.

@@ -86,6 +86,7 @@ static void add_row(struct replay *replay, const struct row *row)
 	table_number(table, is_cut);
 	table_number(table, is_cut ? cut_start_ns(trace, call->id) : CELL_NULL);
 	table_number(table, row->is_exit ? cut_call_whole_ns(trace, call) : CELL_NULL);
+	table_number(table, row->is_exit ? call->elapsed_ns : CELL_NULL);
 }
 
 static struct row row_of_call(struct trace *trace, const char *type, const struct call *call)
@@ -200,6 +201,8 @@ static void print_line(struct replay *replay, const struct call *call, const str
 		print_results(replay, ending);
 	if (ending && ending->outcome != OUTCOME_RETURNED)
 		printf("  [%s]", outcome_name(ending->outcome));
+	if (ending && reading_notable_elapsed_ns(replay->reading, ending->elapsed_ns, ending->duration_ns) != CELL_NULL)
+		printf("  [elapsed %s]", label_duration(ending->elapsed_ns).text);
 	if (ending && ending->parked_ns)
 		printf("  [parked %s]", label_duration(ending->parked_ns).text);
 	if (ending && ending->off_cpu_ns)
@@ -274,6 +277,7 @@ static struct walk_summary print_lines(struct replay *replay)
 	struct walk_summary summary =
 		timeline_walk(trace, &replay->reading->filter, &replay->visitor, line_for_instant);
 	free(replay->held_arguments);
+	reading_print_elapsed_legend(replay->reading);
 	return summary;
 }
 
@@ -298,6 +302,7 @@ static struct walk_summary print_rows(struct replay *replay)
 		{"cut", NULL, CELL_BOOL},
 		{"whole_start_ns", NULL, CELL_ID},
 		{"whole_ns", NULL, CELL_ID},
+		{"elapsed_ns", NULL, CELL_ID},
 	};
 	struct reading *reading = replay->reading;
 	struct table table;

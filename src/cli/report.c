@@ -38,7 +38,9 @@ static const struct column_spec COLUMNS[] = {
 	{"seen_calls", NULL, CELL_COUNT},
 	{"demoted", NULL, CELL_TEXT},
 	{"total_ns", "Total", CELL_DURATION},
-	{"error_ns", "±", CELL_DURATION},
+	{"error_ns", NULL, CELL_DURATION},
+	{NULL, "±", CELL_DURATION},
+	{NULL, "Elapsed", CELL_DURATION},
 	{"self_ns", "Self", CELL_DURATION},
 	{"self_error_ns", NULL, CELL_DURATION},
 	{"parked_ns", NULL, CELL_DURATION},
@@ -50,6 +52,7 @@ static const struct column_spec COLUMNS[] = {
 	{"p90_ns", NULL, CELL_DURATION},
 	{"p99_ns", "p99", CELL_DURATION},
 	{"max_ns", "Max", CELL_DURATION},
+	{NULL, "Max elapsed", CELL_DURATION},
 	{"estimated", NULL, CELL_COUNT},
 	{"unwound", NULL, CELL_COUNT},
 	{"unfinished", NULL, CELL_COUNT},
@@ -60,6 +63,8 @@ static const struct column_spec COLUMNS[] = {
 	{"line", NULL, CELL_ID},
 	{"cut", NULL, CELL_COUNT},
 	{"whole_max_ns", NULL, CELL_DURATION},
+	{"elapsed_ns", NULL, CELL_DURATION},
+	{"max_elapsed_ns", NULL, CELL_DURATION},
 	{"samples", NULL, CELL_COUNT},
 	{"cpu_self_ns", NULL, CELL_DURATION},
 	{"cpu_total_ns", NULL, CELL_DURATION},
@@ -93,7 +98,7 @@ static uint64_t percentile_or_null(const struct function_totals *totals, unsigne
 static uint64_t best_count(const struct profile *profile, const struct function_totals *totals)
 {
 	const struct trace_estimate *estimate = profile_find_estimate(profile, totals->function);
-	bool is_estimated = estimate && !totals_count_is_whole(profile->trace, totals);
+	bool is_estimated = estimate && !profile_count_is_whole(profile, totals);
 	return is_estimated ? estimate->calls : totals_calls(totals) + totals->counted;
 }
 
@@ -174,6 +179,11 @@ static char *describe_outcomes(const struct trace *trace, const struct function_
 			   totals->whole_max_ns ? whole : "");
 }
 
+static bool has_times(const struct trace *trace, const struct function_totals *totals)
+{
+	return !(trace->start.features & RECORDED_COUNTS) && !totals_are_only_sampled(totals);
+}
+
 static void add_estimates(struct table *table, const struct profile *profile, const struct function_totals *totals)
 {
 	const struct function_cpu *cpu = totals->cpu;
@@ -207,6 +217,8 @@ static void add_function_cells(struct table *table, const struct reading *readin
 	table_number(table, function->file ? function->line : CELL_NULL);
 	table_number(table, totals->cut);
 	table_number(table, totals->whole_max_ns ? totals->whole_max_ns : CELL_NULL);
+	table_number(table, has_times(reading->trace, totals) ? totals->elapsed_ns : CELL_NULL);
+	table_number(table, totals_calls(totals) ? totals->max_elapsed_ns : CELL_NULL);
 	add_estimates(table, profile, totals);
 	table_text(table, short_name);
 	table_text(table, source ? source : module);
@@ -221,25 +233,27 @@ static void add_thread_cells(struct table *table, const struct trace *trace, uin
 	table_text(table, *thread->name ? thread->name : NULL);
 }
 
-static void add_cells(struct table *table, const struct reading *reading, const struct profile *profile,
+static void add_cells(struct table *table, struct reading *reading, const struct profile *profile,
 		      const struct row *row)
 {
 	const struct trace *trace = reading->trace;
 	const struct function_totals *totals = row->totals;
-	bool has_module = !trace_is_stand_in(trace, totals->function);
 	table_text(table, row->name);
-	table_text(table, has_module ? trace_module_name_of(trace, totals->function) : NULL);
+	table_text(table, trace_module_name_or_null(trace, totals->function));
 	enum demotion demoted = trace->functions.items[totals->function].demoted;
 	uint64_t seen = totals_calls(totals) + totals->counted;
-	table_number(table, totals_count_is_whole(trace, totals) ? seen : CELL_NULL);
+	table_number(table, profile_count_is_whole(profile, totals) ? seen : CELL_NULL);
 	table_number(table, totals_calls(totals));
 	table_number(table, seen);
 	table_text(table, demotion_name(demoted));
-	bool timed = !(trace->start.features & RECORDED_COUNTS) && !totals_are_only_sampled(totals);
+	bool timed = has_times(trace, totals);
+	uint64_t error_ns = calls_error_ns(trace, &reading->filter, totals->events);
 	bool sched = trace->start.features & RECORDED_SCHED;
 	const uint64_t times[] = {
 		totals->total_ns,
-		calls_error_ns(trace, &reading->filter, totals->events),
+		error_ns,
+		reading->filter.raw ? CELL_NULL : error_ns,
+		reading_notable_elapsed_ns(reading, totals->elapsed_ns, totals->total_ns),
 		totals->self_ns,
 		calls_error_ns(trace, &reading->filter, totals->self_events),
 		totals->parked_ns,
@@ -251,6 +265,7 @@ static void add_cells(struct table *table, const struct reading *reading, const 
 	static const unsigned percents[] = {0, 50, 90, 99, 100};
 	for (size_t i = 0; i < ARRAY_SIZE(percents); i++)
 		table_number(table, percentile_or_null(totals, percents[i]));
+	table_number(table, reading_notable_elapsed_ns(reading, totals->max_elapsed_ns, totals->max_ns));
 	for (enum outcome outcome = OUTCOME_ESTIMATED; outcome < OUTCOME_COUNT; outcome++)
 		table_number(table, timed ? totals->outcomes[outcome] : CELL_NULL);
 	add_function_cells(table, reading, profile, totals);
@@ -324,6 +339,7 @@ static void print_functions(struct reading *reading, const struct profile *profi
 		cpu_report_print_legend(profile);
 	else
 		reading_print_accuracy(reading);
+	reading_print_elapsed_legend(reading);
 	if (nameless != NO_INDEX)
 		say_nameless(reading->trace, nameless);
 }
@@ -351,17 +367,15 @@ static int run(const struct command *command, int argc, char **argv)
 		{0},
 	};
 	AUTO(reading_deinit) struct reading reading;
-	struct error *error = reading_init(&reading, command, argc, argv, options, READ_FILTERS | READ_TABLE);
+	struct error *error =
+		reading_init(&reading, command, argc, argv, options, READ_FILTERS | READ_TABLE | READ_SAMPLES);
 	if (histogram && by_thread)
 		command_misuse(command,
 			       "--histogram covers all threads; pick one with --thread instead of --by-thread");
 	if (error || histogram)
 		return conclude(error ? error : latency_print(&reading, histogram), EXIT_FAILURE);
 	if (is_by_cpu(key) && !trace_has_samples(reading.trace))
-		return conclude(
-			error_create("%s has no samples, and so no CPU time; record with --sample HZ or --budget",
-				     reading.trace->path),
-			EXIT_FAILURE);
+		return conclude(trace_require_samples(reading.trace), EXIT_FAILURE);
 	AUTO(profile_deinit) struct profile profile;
 	profile_init(&profile, reading.trace, &reading.filter, by_thread);
 	reading_begin(&reading, stdout);

@@ -10,7 +10,7 @@ static const uint64_t KEY_PAUSE_NS = 30 * NS_PER_MS;
 
 struct top {
 	struct watcher watcher;
-	rate_vec rates;
+	struct rates rates;
 	uint64_t interval_ns, taken_ns, time_ns, lost_events;
 	struct top_view view;
 	pthread_t thread;
@@ -23,13 +23,13 @@ struct top {
 
 static void add_call(struct call_visitor *visitor, const struct call *call)
 {
-	totals_add_call(&((struct top *)visitor)->rates.items[call->function].lately, call);
+	totals_add_call(&((struct top *)visitor)->rates.functions.items[call->function].lately, call);
 }
 
 static void add_count(struct call_visitor *visitor, uint32_t thread, const struct event *event)
 {
 	(void)thread;
-	((struct top *)visitor)->rates.items[event->detail].lately.counted += event->value;
+	((struct top *)visitor)->rates.functions.items[event->detail].lately.counted += event->value;
 }
 
 static void introduce(struct watcher *watcher, const char *symbol, const char *module)
@@ -39,14 +39,26 @@ static void introduce(struct watcher *watcher, const char *symbol, const char *m
 
 static void demote(struct watcher *watcher, uint32_t function, enum demotion to)
 {
-	((struct top *)watcher)->rates.items[function].demoted = (uint8_t)to;
+	rates_demote(&((struct top *)watcher)->rates, function, to);
+}
+
+static void add_sample(struct watcher *watcher, uint32_t function, uint64_t ns, unsigned flags)
+{
+	rates_add_sample(&((struct top *)watcher)->rates, function, ns, flags);
 }
 
 static void publish(struct top *top)
 {
 	LOCK_SCOPE(&top->lock);
-	rates_take(&top->rates, &top->next.rows);
-	top->next = (struct top_frame){top->next.rows, top->time_ns, top->time_ns - top->taken_ns, top->lost_events};
+	struct cpu_summary cpu = rates_take(&top->rates, &top->next.rows);
+	top->next = (struct top_frame){
+		.rows = top->next.rows,
+		.time_ns = top->time_ns,
+		.span_ns = top->time_ns - top->taken_ns,
+		.lost_events = top->lost_events,
+		.is_sampled = top->rates.period_ns > 0,
+		.weft_cpu_ns = cpu.weft.ns,
+	};
 	top->taken_ns = top->time_ns;
 	top->fresh = true;
 }
@@ -135,11 +147,12 @@ static int run(const struct command *command, int argc, char **argv)
 					  .visitor = {.leave = add_call, .totals = add_count},
 					  .introduce = introduce,
 					  .demote = demote,
+					  .sample = add_sample,
 					  .catch_up = catch_up,
 					  .stop_fd = stop_fd,
 				  },
 			  .interval_ns = NS_PER_S,
-			  .view = {.limit = UINT64_MAX},
+			  .view = {.order = TOP_BY_WHAT_SUITS, .limit = UINT64_MAX},
 			  .lock = PTHREAD_MUTEX_INITIALIZER};
 	struct record_options options = {
 		.output = "/dev/null", .kernel = -1, .watcher = &top.watcher, .on_started = begin_showing};

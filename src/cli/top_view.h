@@ -12,7 +12,9 @@ enum top_order {
 	TOP_BY_P99,
 	TOP_BY_MAX,
 	TOP_BY_NAME,
+	TOP_BY_CPU,
 	TOP_ORDER_COUNT,
+	TOP_BY_WHAT_SUITS, // CPU time once there are samples, and self time until then
 };
 
 // With NULL after them.
@@ -21,6 +23,8 @@ extern const char *const TOP_ORDERS[];
 struct top_frame {
 	rate_row_vec rows;
 	uint64_t time_ns, span_ns, lost_events;
+	bool is_sampled;
+	uint64_t weft_cpu_ns;
 };
 
 struct top_view {

@@ -3,7 +3,9 @@
 
 #include "base/units.h"
 #include "cli/absence.h"
+#include "cli/cpu_report.h"
 #include "cli/reading.h"
+#include "present/estimate.h"
 
 enum {
 	MAX_INDENT = 48,
@@ -19,14 +21,30 @@ static const struct column_spec COLUMNS[] = {
 	{"depth", NULL, CELL_ID},
 	{"name", NULL, CELL_TEXT},
 	{"module", NULL, CELL_TEXT},
+	{NULL, "Share", CELL_COUNT},
+	{NULL, "Total CPU", CELL_DURATION},
+	{NULL, "±", CELL_DURATION},
+	{NULL, "Self CPU", CELL_DURATION},
 	{"calls", "Calls", CELL_COUNT},
-	{"total_ns", "Total", CELL_DURATION},
-	{"error_ns", "±", CELL_DURATION},
-	{"self_ns", "Self", CELL_DURATION},
+	{"total_ns", NULL, CELL_DURATION},
+	{"error_ns", NULL, CELL_DURATION},
+	{"self_ns", NULL, CELL_DURATION},
+	{NULL, "Total", CELL_DURATION},
+	{NULL, "±", CELL_DURATION},
+	{NULL, "Elapsed", CELL_DURATION},
+	{NULL, "Self", CELL_DURATION},
 	{NULL, "Function", CELL_TEXT},
-	{"demoted", "Demoted", CELL_TEXT},
+	{"demoted", NULL, CELL_TEXT},
+	{NULL, "Demoted", CELL_TEXT},
 	{"cut", NULL, CELL_COUNT},
 	{NULL, "Cut", CELL_COUNT},
+	{"elapsed_ns", NULL, CELL_DURATION},
+	{"sampled", NULL, CELL_BOOL},
+	{"samples", NULL, CELL_COUNT},
+	{"cpu_self_ns", NULL, CELL_DURATION},
+	{"cpu_total_ns", NULL, CELL_DURATION},
+	{"cpu_error_ns", NULL, CELL_DURATION},
+	{"cpu_total_error_ns", NULL, CELL_DURATION},
 };
 
 struct pruning {
@@ -36,7 +54,7 @@ struct pruning {
 
 struct sibling {
 	uint32_t parent_plus_one, node;
-	uint64_t total_ns;
+	uint64_t cpu_ns, total_ns;
 };
 
 struct visit {
@@ -53,6 +71,8 @@ static int compare_siblings(const void *left, const void *right)
 	const struct sibling *b = right;
 	if (a->parent_plus_one != b->parent_plus_one)
 		return COMPARE(a->parent_plus_one, b->parent_plus_one);
+	if (a->cpu_ns != b->cpu_ns)
+		return COMPARE(a->cpu_ns, b->cpu_ns);
 	return a->total_ns != b->total_ns ? COMPARE(a->total_ns, b->total_ns) : COMPARE(b->node, a->node);
 }
 
@@ -63,35 +83,139 @@ static void push_children(const sibling_vec *siblings, uint32_t parent, uint32_t
 		VEC_PUSH(pending, (struct visit){siblings->items[at].node, depth});
 }
 
-// The caller frees it.
-static char *indent_name(const struct reading *reading, uint32_t function, uint32_t depth)
+static bool leads_with_cpu(const struct tree *tree)
 {
-	AUTO_FREE char *name = reading_short_name(reading, function);
-	if (depth > MAX_INDENT)
-		return must_format("%*s[%u] %s", 2 * MAX_INDENT, "", depth, name);
-	return must_format("%*s%s", 2 * (int)depth, "", name);
+	return tree->cpu_summary.program.count;
 }
 
-static void add_row(struct table *table, const struct reading *reading, const struct tree *tree, struct visit visit)
+// The caller frees it.
+static char *indent_name(const struct reading *reading, const struct tree *tree, struct visit visit)
+{
+	AUTO_FREE char *name = reading_short_name(reading, tree->nodes.items[visit.node].function);
+	const char *mark = tree_is_only_sampled(tree, visit.node) ? "~" : "";
+	if (visit.depth > MAX_INDENT)
+		return must_format("%*s[%u] %s%s", 2 * MAX_INDENT, "", visit.depth, mark, name);
+	return must_format("%*s%s%s", 2 * (int)visit.depth, "", mark, name);
+}
+
+// Its figures are all CELL_NULL if the trace has no samples.
+struct node_figures {
+	uint64_t samples;
+	struct cpu_time self, total;
+};
+
+static struct node_figures figures_of(const struct trace *trace, const struct tree *tree, uint32_t node)
+{
+	if (!tree->cpu.count)
+		return (struct node_figures){CELL_NULL, {CELL_NULL, CELL_NULL}, {CELL_NULL, CELL_NULL}};
+	const struct node_cpu *cpu = &tree->cpu.items[node];
+	uint64_t period_ns = cpu_summary_period_ns(&tree->cpu_summary, trace);
+	return (struct node_figures){
+		.samples = cpu->own.count,
+		.self = tally_time(&cpu->own, period_ns),
+		.total = tally_time(&cpu->total, period_ns),
+	};
+}
+
+static void add_cpu_text(struct table *table, const struct tree *tree, const struct node_figures *cpu)
+{
+	bool is_shown = leads_with_cpu(tree);
+	table_text(table, is_shown ? label_share(cpu->total.ns, tree->cpu_summary.program.ns).text : NULL);
+	table_text(table, is_shown ? label_about_duration(cpu->total.ns).text : NULL);
+	table_number(table, is_shown ? cpu->total.error_ns : CELL_NULL);
+	table_text(table, is_shown && cpu->samples ? label_about_duration(cpu->self.ns).text : NULL);
+}
+
+static void add_times(struct table *table, struct reading *reading, const struct tree *tree, uint32_t index)
+{
+	const struct tree_node *node = &tree->nodes.items[index];
+	bool is_timed = !tree_is_only_sampled(tree, index);
+	bool is_demoted = reading->trace->functions.items[node->function].demoted;
+	uint64_t error_ns = calls_error_ns(reading->trace, &reading->filter, node->events);
+	table_number(table, is_timed && !is_demoted ? node->calls : CELL_NULL);
+	table_number(table, is_timed ? node->total_ns : CELL_NULL);
+	table_number(table, is_timed ? error_ns : CELL_NULL);
+	table_number(table, is_timed ? node->self_ns : CELL_NULL);
+
+	// Beside CPU times, text has only a total that covers every call.
+	bool is_brief = leads_with_cpu(tree);
+	bool has_total = is_timed && !(is_brief && is_demoted);
+	table_number(table, has_total ? node->total_ns : CELL_NULL);
+	table_number(table, is_brief || reading->filter.raw ? CELL_NULL : error_ns);
+	table_number(table,
+		     has_total ? reading_notable_elapsed_ns(reading, node->elapsed_ns, node->total_ns) : CELL_NULL);
+	table_number(table, is_brief ? CELL_NULL : node->self_ns);
+}
+
+static void add_row(struct table *table, struct reading *reading, const struct tree *tree, struct visit visit)
 {
 	const struct tree_node *node = &tree->nodes.items[visit.node];
 	struct trace *trace = reading->trace;
+	const char *demoted = demotion_name(trace->functions.items[node->function].demoted);
+	bool is_only_sampled = tree_is_only_sampled(tree, visit.node);
+	struct node_figures cpu = figures_of(trace, tree, visit.node);
+	AUTO_FREE char *indented = reading->format == OUTPUT_TEXT ? indent_name(reading, tree, visit) : NULL;
 	table_number(table, visit.node);
 	table_number(table, node->parent == NO_INDEX ? CELL_NULL : node->parent);
 	table_number(table, visit.depth);
 	table_text(table, trace_function_name(trace, node->function));
-	table_text(table, trace_module_name_of(trace, node->function));
-	enum demotion demoted = trace->functions.items[node->function].demoted;
-	table_number(table, demoted ? CELL_NULL : node->calls);
-	table_number(table, node->total_ns);
-	table_number(table, calls_error_ns(trace, &reading->filter, node->events));
-	table_number(table, node->self_ns);
-	AUTO_FREE char *indented =
-		reading->format == OUTPUT_TEXT ? indent_name(reading, node->function, visit.depth) : NULL;
+	table_text(table, trace_module_name_or_null(trace, node->function));
+	add_cpu_text(table, tree, &cpu);
+	add_times(table, reading, tree, visit.node);
 	table_text(table, indented);
-	table_text(table, demotion_name(demoted));
+	table_text(table, demoted);
+	table_text(table, leads_with_cpu(tree) ? NULL : demoted);
 	table_number(table, node->cut);
 	table_number(table, node->cut ? node->cut : CELL_NULL);
+	table_number(table, is_only_sampled ? CELL_NULL : node->elapsed_ns);
+	table_number(table, is_only_sampled);
+	table_number(table, cpu.samples);
+	table_number(table, cpu.self.ns);
+	table_number(table, cpu.total.ns);
+	table_number(table, cpu.self.error_ns);
+	table_number(table, cpu.total.error_ns);
+}
+
+// The nodes with that share of the time, or of the CPU time, in order.
+static sibling_vec choose_nodes(const struct tree *tree, double percent)
+{
+	sibling_vec all = {0};
+	double all_ns = 0;
+	double all_cpu_ns = 0;
+	for (uint32_t i = 0; i < tree->nodes.count; i++) {
+		struct sibling sibling = {
+			.parent_plus_one = tree->nodes.items[i].parent + 1,
+			.node = i,
+			.cpu_ns = tree->cpu.count ? tree->cpu.items[i].total.ns : 0,
+			.total_ns = tree->nodes.items[i].total_ns,
+		};
+		all_ns += sibling.parent_plus_one ? 0 : (double)sibling.total_ns;
+		all_cpu_ns += sibling.parent_plus_one ? 0 : (double)sibling.cpu_ns;
+		VEC_PUSH(&all, sibling);
+	}
+	size_t kept = 0;
+	VEC_EACH(sibling, &all) {
+		bool has_time =
+			(double)sibling->total_ns >= all_ns * percent / 100 && (all_ns || !all_cpu_ns || !percent);
+		bool has_cpu = all_cpu_ns && (double)sibling->cpu_ns >= all_cpu_ns * percent / 100;
+		if (has_time || has_cpu)
+			all.items[kept++] = *sibling;
+	}
+	all.count = kept;
+	VEC_SORT(&all, compare_siblings);
+	return all;
+}
+
+static void print_legend(struct reading *reading, const struct tree *tree)
+{
+	cpu_report_summarize(reading, &tree->cpu_summary);
+	if (leads_with_cpu(tree))
+		puts("~ marks an estimate, whose ± holds 19 times in 20, and a stack that only samples saw. Total "
+		     "includes "
+		     "sleeps.");
+	else
+		reading_print_accuracy(reading);
+	reading_print_elapsed_legend(reading);
 }
 
 static void print_tree(struct reading *reading, const struct tree *tree, struct pruning pruning)
@@ -100,15 +224,7 @@ static void print_tree(struct reading *reading, const struct tree *tree, struct 
 	// A small tree is shown whole, unless the user says otherwise.
 	double usual_percent = text && tree->nodes.count > SMALL_TREE ? DEFAULT_TEXT_PERCENT : 0;
 	double percent = pruning.min_percent >= 0 ? pruning.min_percent : usual_percent;
-	double all_ns = 0;
-	VEC_EACH(node, &tree->nodes)
-		all_ns += node->parent == NO_INDEX ? (double)node->total_ns : 0;
-	AUTO_VEC sibling_vec siblings = {0};
-	for (uint32_t i = 0; i < tree->nodes.count; i++)
-		if ((double)tree->nodes.items[i].total_ns >= all_ns * percent / 100)
-			VEC_PUSH(&siblings,
-				 (struct sibling){tree->nodes.items[i].parent + 1, i, tree->nodes.items[i].total_ns});
-	VEC_SORT(&siblings, compare_siblings);
+	AUTO_VEC sibling_vec siblings = choose_nodes(tree, percent);
 
 	struct table table;
 	AUTO_VEC visit_vec pending = {0};
@@ -121,22 +237,24 @@ static void print_tree(struct reading *reading, const struct tree *tree, struct 
 			push_children(&siblings, visit.node, visit.depth + 1, &pending);
 	}
 	table_end(&table);
-	if (!text)
+	if (!text) {
+		cpu_report_summarize(reading, &tree->cpu_summary);
 		return;
+	}
 	puts(tree->nodes.count ? "" : "No calls.");
 	AUTO_FREE char *least = percent > 0 ? must_format(", with at least %g%% of the time each", percent) : NULL;
 	if (shown < tree->nodes.count)
 		printf("%s of %s stacks%s; --min-percent, --depth and --limit choose.\n", label_count(shown).text,
 		       label_count(tree->nodes.count).text, least ? least : "");
 	if (shown)
-		reading_print_accuracy(reading);
+		print_legend(reading, tree);
 }
 
 static struct error *invert(struct reading *reading, struct tree *tree, pattern_vec *callers, uint64_t max_depth)
 {
 	AUTO_FREE bool *functions = filter_match_functions(callers, reading->trace);
 	VEC_EACH(pattern, callers) {
-		AUTO_FREE char *miss = absence_explain(reading->trace, pattern, "--callers");
+		AUTO_FREE char *miss = absence_explain(reading->trace, pattern, "--callers", true);
 		if (miss)
 			return error_create("%s", miss);
 	}
@@ -158,8 +276,8 @@ static int run(const struct command *command, int argc, char **argv)
 		{0},
 	};
 	AUTO(reading_deinit) struct reading reading;
-	struct error *error =
-		reading_init(&reading, command, argc, argv, options, READ_FILTERS | READ_TABLE | READ_STACKS);
+	struct error *error = reading_init(&reading, command, argc, argv, options,
+					   READ_FILTERS | READ_TABLE | READ_STACKS | READ_SAMPLES);
 	if (!pruning.max_depth)
 		command_misuse(command, "--depth must be at least 1");
 	if (error)

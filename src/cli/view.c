@@ -88,7 +88,8 @@ static int run(const struct command *command, int argc, char **argv)
 		{0},
 	};
 	AUTO(reading_deinit) struct reading reading;
-	struct error *error = reading_init(&reading, command, argc, argv, options, READ_FILTERS | READ_STACKS);
+	struct error *error =
+		reading_init(&reading, command, argc, argv, options, READ_FILTERS | READ_STACKS | READ_SAMPLES);
 	if (path && !strcmp(path, "-") && reading.format == OUTPUT_JSON)
 		command_misuse(command, "--json describes the page on stdout, so give the page a file");
 	AUTO_FREE char *beside = path || error ? NULL : usual_path(reading.trace->path);

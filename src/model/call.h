@@ -76,6 +76,7 @@ struct call {
 
 	// These are known at its end. Time that its task spent parked is in the duration, but not in self.
 	uint64_t duration_ns, self_ns, parked_ns;
+	uint64_t elapsed_ns;          // the duration as the clock had it, with all of weft's cost left in
 	uint64_t off_cpu_ns;          // part of the duration, and apart from what was parked
 	uint64_t events, self_events; // whose cost was taken out
 

@@ -85,8 +85,17 @@ struct walk_summary calls_walk(struct trace *trace, struct filter *filter, struc
 	return walk.summary;
 }
 
+bool calls_yield_to_samples(const struct trace *trace, const struct walk_summary *summary)
+{
+	bool times_few_calls = trace->start.features & (RECORDED_BUDGET | RECORDED_COUNTS) || !summary->calls;
+	return trace_has_samples(trace) && summary->samples && times_few_calls;
+}
+
 uint64_t calls_error_ns(const struct trace *trace, const struct filter *filter, uint64_t events)
 {
+	// Elapsed time is exact. Traces of format 1 keep the figure that they were released with.
+	if (filter->raw && trace->version > 1)
+		return 0;
 	uint64_t each_ps = trace->start.probe_error_ps + (filter->raw ? trace->start.probe_cost_ps : 0);
 	return (uint64_t)(((unsigned __int128)events * each_ps + 999) / 1000);
 }

@@ -20,9 +20,12 @@ struct cpu_sample {
 
 	uint32_t traced;   // the function of the last of those calls, which is shown; or NO_INDEX
 	uint32_t tag;      // of that call, or NO_INDEX. Only for a visitor with `enter`
-	uint32_t function; // the stack's innermost. NO_INDEX with SAMPLE_IN_WEFT, and then none is involved
+	uint32_t function; // the stack's innermost. NO_INDEX with SAMPLE_IN_WEFT, which has no frames and involves none
 
 	// Each shown function that is in the stack, or anywhere in what was unwound, once.
 	const uint32_t *involved;
 	size_t involved_count;
 };
+
+// Replaces the list by the innermost functions of the sample's stack, innermost first.
+void cpu_sample_list_stack(const struct cpu_sample *sample, size_t most, index_vec *functions);

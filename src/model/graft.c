@@ -154,14 +154,14 @@ void graft_sample(struct walk *walk, const struct thread_state *thread, const st
 		.flags = event->detail,
 		.calls = calls,
 		.call_count = joint.call_count,
-		.frames = room->shown.items,
-		.frame_count = room->shown.count,
 		.traced = innermost ? innermost->function : NO_INDEX,
 		.tag = innermost ? innermost->tag : NO_INDEX,
 		.function = NO_INDEX,
 	};
 	bool is_in_weft = event->detail & SAMPLE_IN_WEFT;
 	if (!is_in_weft) {
+		sample.frames = room->shown.items;
+		sample.frame_count = room->shown.count;
 		sample.function = room->shown.count ? VEC_LAST(&room->shown) : sample.traced;
 		sample.involved = room->involved.items;
 		sample.involved_count = room->involved.count;

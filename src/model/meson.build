@@ -4,6 +4,7 @@ sources += files(
   'carry.c',
   'checkpoint.c',
   'chunks.c',
+  'cpu_sample.c',
   'demotions.c',
   'events.c',
   'fanout.c',

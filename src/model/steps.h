@@ -97,7 +97,7 @@ ALWAYS_INLINE void step_show(struct walk *walk, const struct thread_state *threa
 	entered.caller_tag = call->tag;
 	entered.outcome = OUTCOME_RETURNED;
 	entered.duration_ns = entered.self_ns = entered.parked_ns = entered.off_cpu_ns = 0;
-	entered.events = entered.self_events = 0;
+	entered.elapsed_ns = entered.events = entered.self_events = 0;
 	call->tag = enter(walk->visitor, &entered);
 	call->depth++;
 }
@@ -132,6 +132,14 @@ ALWAYS_INLINE void step_open(struct walk *walk, const struct thread_state *threa
 	step_show(walk, thread, call, has_caller, pace.last_ns, enter);
 }
 
+static inline uint64_t elapsed_without_return(const struct walk *walk, const struct call *left,
+					      const struct open_call *call, enum outcome outcome, uint64_t events)
+{
+	uint64_t span_ns = left->time_ns - MIN(call->start_ns, left->time_ns);
+	uint64_t with_cost_ns = left->duration_ns + clock_to_ns(events * walk->cost);
+	return outcome == OUTCOME_ESTIMATED ? MIN(span_ns, with_cost_ns) : span_ns;
+}
+
 ALWAYS_INLINE void step_close(struct walk *walk, const struct thread_state *thread, struct open_call *call,
 			      bool has_caller, enum outcome outcome, struct pace pace, leave_callback *leave)
 {
@@ -144,6 +152,10 @@ ALWAYS_INLINE void step_close(struct walk *walk, const struct thread_state *thre
 	left.caller_tag = has_caller ? call[-1].tag : NO_INDEX;
 	left.outcome = (uint8_t)(call->spans_loss ? OUTCOME_ESTIMATED : outcome);
 	left.duration_ns = duration_ns;
+	left.elapsed_ns = pace.last_ns - call->start_ns;
+	// It may be taken to have ended before the event that shows it.
+	if (UNLIKELY(outcome != OUTCOME_RETURNED))
+		left.elapsed_ns = elapsed_without_return(walk, &left, call, outcome, events);
 	left.self_ns = duration_ns - call->children;
 	left.parked_ns = call->parked_ns;
 	left.off_cpu_ns = call->off_cpu_ns;

@@ -25,6 +25,20 @@ static const uint32_t *frames_of(const struct tree *tree, uint32_t node, uint32_
 	return at;
 }
 
+static uint64_t amount_of(const struct tree *tree, uint32_t node, enum folded_value value)
+{
+	switch (value) {
+	case FOLDED_CALLS:
+		return tree->nodes.items[node].calls;
+	case FOLDED_CPU_NS:
+		return tree->cpu.items[node].own.ns;
+	case FOLDED_SAMPLES:
+		return tree->cpu.items[node].own.count;
+	default:
+		return tree->nodes.items[node].self_ns;
+	}
+}
+
 // Stacks that read the same share a line: those cut to the same frames, and those of functions with one name.
 static line_vec merge_lines(struct trace *trace, const struct tree *tree, enum folded_value value)
 {
@@ -34,8 +48,7 @@ static line_vec merge_lines(struct trace *trace, const struct tree *tree, enum f
 	for (uint32_t i = 0; i < trace->functions.count; i++)
 		name_hashes[i] = hash_string(trace_function_name(trace, i));
 	for (uint32_t node = 0; node < tree->nodes.count; node++) {
-		uint64_t amount =
-			value == FOLDED_CALLS ? tree->nodes.items[node].calls : tree->nodes.items[node].self_ns;
+		uint64_t amount = amount_of(tree, node, value);
 		uint64_t names[MAX_FRAMES];
 		uint32_t frames[MAX_FRAMES];
 		size_t count = 0;

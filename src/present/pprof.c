@@ -78,9 +78,14 @@ static void write_types(struct writer *writer)
 		if (source && (SAMPLED_WAIT_LEVELS & 1U << level))
 			add_type(writer, SAMPLE_WAIT_NS + level, source->time_name, "nanoseconds");
 	}
-	write_pair(writer, PROFILE_PERIOD_TYPE, "wall", "nanoseconds");
+	if (trace_has_samples(writer->trace)) {
+		add_type(writer, SAMPLE_CPU_COUNT, "samples", "count");
+		add_type(writer, SAMPLE_CPU_NS, "cpu", "nanoseconds");
+	}
+	const char *usual = calls_yield_to_samples(writer->trace, &writer->samples.summary) ? "cpu" : "wall";
+	write_pair(writer, PROFILE_PERIOD_TYPE, usual, "nanoseconds");
 	proto_number(&writer->bytes, PROFILE_PERIOD, 1);
-	proto_number(&writer->bytes, PROFILE_DEFAULT_TYPE, string_table_add(&writer->texts, "wall"));
+	proto_number(&writer->bytes, PROFILE_DEFAULT_TYPE, string_table_add(&writer->texts, usual));
 }
 
 static void write_stack(struct writer *writer, uint32_t node, bool away)

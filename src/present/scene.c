@@ -89,6 +89,8 @@ static const char *lane_title(const struct track *track)
 	FEATURES_WITH(i, present, lane_titles[track->lane]) {
 		return FEATURES[i]->present->lane_titles[track->lane];
 	}
+	if (track->lane == LANE_SAMPLES)
+		return "Samples";
 	if (track->lane == LANE_STATE)
 		return track->owner == OWNER_THREAD ? "Off CPU" : "State";
 	return track->lane == LANE_TASKS ? task_terms()->heading : "Events";
@@ -119,7 +121,7 @@ const char *span_category(enum span_kind kind)
 	static const char *const names[SPAN_KIND_COUNT] = {
 		[SPAN_CALL] = "call",       [SPAN_INHERITED] = "inherited", [SPAN_OFF_CPU] = "off_cpu",
 		[SPAN_RUNNING] = "running", [SPAN_RUNNABLE] = "runnable",   [SPAN_BLOCKED] = "blocked",
-		[SPAN_NOTICE] = "notice",
+		[SPAN_NOTICE] = "notice",   [SPAN_SAMPLE] = "sample",
 	};
 	if (names[kind])
 		return names[kind];

@@ -4,6 +4,8 @@
 
 #include "model/instant.h"
 #include "model/steps.h"
+#include "present/escape.h"
+#include "present/stacks.h"
 
 // A call's tag is its track. A track holds one outermost call at a time, so one that finds it taken is a coroutine's.
 ALWAYS_INLINE uint32_t enter(struct call_visitor *visitor, const struct call *call)
@@ -118,6 +120,27 @@ static void add_instant(struct call_visitor *visitor, const struct event_context
 	scene_add(scene, span);
 }
 
+static void add_sample(struct call_visitor *visitor, const struct cpu_sample *sample)
+{
+	enum {
+		MOST_FRAMES = 12
+	};
+	struct scene *scene = ((struct scene_calls *)visitor)->scene;
+	AUTO_FREE char *line = stack_line_of_sample(scene->trace, sample, MOST_FRAMES);
+	AUTO_FREE char *stack = line ? escape_text(line, "") : NULL;
+	uint64_t first_ns = MAX(scene->filter->from_ns, scene->trace->from_ns);
+	struct span span = {
+		.kind = SPAN_SAMPLE,
+		.track = scene_thread_track(scene, sample->thread, LANE_SAMPLES),
+		.name = sample->function == NO_INDEX ? scene_text(scene, "[weft]") : sample->function,
+		.start_ns = MAX(sample->time_ns - MIN(sample->ns, sample->time_ns), first_ns),
+		.end_ns = sample->time_ns,
+		.stack = stack ? scene_text(scene, stack) + 1 : 0,
+		.task_id = task_runtime_id(sample->task),
+	};
+	scene_add(scene, span);
+}
+
 static void finish(struct call_visitor *visitor, const struct walk_summary *summary)
 {
 	((struct scene_calls *)visitor)->scene->summary = *summary;
@@ -130,6 +153,7 @@ struct call_visitor *scene_calls_init(struct scene_calls *calls, struct scene *s
 		.enter = enter,
 		.leave = leave,
 		.lost = lose,
+		.sample = add_sample,
 		.on_event = instants_are_in(scene->trace) ? add_instant : NULL,
 		.finish = finish,
 		.run_ordinary = run_ordinary,

@@ -19,6 +19,7 @@ enum lane {
 	LANE_RUNTIME, // what a runtime does to a task, or to the whole process
 	LANE_PAUSES,  // of the whole process
 	LANE_EVENTS,
+	LANE_SAMPLES,
 	LANE_COUNT,
 };
 
@@ -31,6 +32,7 @@ enum span_kind {
 	SPAN_RUNNABLE,
 	SPAN_BLOCKED,
 	SPAN_SUSPENSION,
+	SPAN_SAMPLE, // as long as the time that it stands for
 	// The rest are landmarks, which stay however short they are, unless they would take half of the room.
 	SPAN_PHASE,
 	SPAN_PAUSE,

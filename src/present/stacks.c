@@ -130,3 +130,17 @@ const char *stack_own_function(struct trace *trace, uint32_t stack)
 		frame = &frames[frame->caller - 1];
 	return frame_name(trace, frame);
 }
+
+char *stack_line_of_sample(struct trace *trace, const struct cpu_sample *sample, size_t most)
+{
+	AUTO_VEC index_vec functions = {0};
+	cpu_sample_list_stack(sample, most + 1, &functions);
+	byte_vec line = {0};
+	for (size_t i = 0; i < functions.count; i++) {
+		const char *name = i < most ? trace_function_name(trace, functions.items[i]) : "...";
+		const char *separator = i + 1 < functions.count ? " < " : "";
+		bytes_append(&line, name, strlen(name));
+		bytes_append(&line, separator, *separator ? strlen(separator) : 1);
+	}
+	return (char *)line.items;
+}

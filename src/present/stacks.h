@@ -1,6 +1,7 @@
 // How unwound stacks are shown. A stack is one of `frames`, plus one; or 0.
 #pragma once
 
+#include "model/cpu_sample.h"
 #include "present/json.h"
 #include "trace/reader.h"
 
@@ -11,3 +12,5 @@ void stack_json(struct json *json, struct trace *trace, const char *key, const s
 char *stack_line(struct trace *trace, const struct trace_frame *frames, uint32_t stack);
 // The innermost of the program's own functions in one of the trace's stacks, or the nearest to that. NULL for no stack.
 const char *stack_own_function(struct trace *trace, uint32_t stack);
+// Likewise for a sample's innermost functions, but not escaped. NULL if it has none.
+char *stack_line_of_sample(struct trace *trace, const struct cpu_sample *sample, size_t most);

@@ -35,6 +35,7 @@ enum call_column {
 	CALL_CUT,
 	CALL_WHOLE_START,
 	CALL_WHOLE,
+	CALL_ELAPSED,
 };
 
 #define FIRST_PAYLOAD_COLUMN CALL_END
@@ -60,6 +61,7 @@ static const struct sql_column CORE_COLUMNS[] = {
 	[CALL_CUT] = {"cut", "INTEGER", "it began before the snapshot, where start_ns and duration_ns begin"},
 	[CALL_WHOLE_START] = {"whole_start_ns", "INTEGER", "when a call that is cut really began"},
 	[CALL_WHOLE] = {"whole_ns", "INTEGER", "from then to end_ns"},
+	[CALL_ELAPSED] = {"elapsed_ns", "INTEGER", "how long it took; duration_ns is how long it would take untraced"},
 };
 
 struct calls_table {
@@ -72,7 +74,7 @@ struct calls_table {
 struct call_row {
 	struct row_head head;
 	int64_t parent_id; // or 0
-	uint64_t task_id, start_ns, end_ns, duration_ns, self_ns, parked_ns, off_cpu_ns;
+	uint64_t task_id, start_ns, end_ns, duration_ns, elapsed_ns, self_ns, parked_ns, off_cpu_ns;
 	uint32_t function, thread, depth;
 	struct row_payloads payloads;
 	uint8_t outcome;
@@ -138,6 +140,7 @@ static void add_call(struct gatherer *gatherer, const struct call *call)
 		.start_ns = frame->start_ns,
 		.end_ns = call->time_ns,
 		.duration_ns = call->duration_ns,
+		.elapsed_ns = call->elapsed_ns,
 		.self_ns = call->self_ns,
 		.parked_ns = call->parked_ns,
 		.off_cpu_ns = call->off_cpu_ns,
@@ -245,6 +248,8 @@ static void core_cell(const struct trace *trace, const struct call_row *row, enu
 		return cell_number(result, row->start_ns);
 	case CALL_DURATION:
 		return cell_number(result, row->duration_ns);
+	case CALL_ELAPSED:
+		return cell_number(result, row->elapsed_ns);
 	case CALL_SELF:
 		return cell_number(result, row->self_ns);
 	case CALL_DEPTH:

@@ -3,6 +3,7 @@ recorder_sources += files(
   'calls.c',
   'database.c',
   'row_values.c',
+  'samples.c',
   'scan.c',
   'schema.c',
   'summaries.c',

@@ -6,10 +6,11 @@
 
 #include "query/calls.h"
 #include "query/hooks.h"
+#include "query/samples.h"
 #include "query/summaries.h"
 
 enum {
-	CORE_TABLES = 3,
+	CORE_TABLES = 4,
 };
 
 static const struct sql_table *tables[CORE_TABLES + MAX_FEATURES + 1];
@@ -29,7 +30,8 @@ static void list_tables(void)
 {
 	tables[0] = calls_table_build();
 	tables[1] = &functions_table;
-	tables[2] = &threads_table;
+	tables[2] = &samples_table;
+	tables[3] = &threads_table;
 	FEATURES_WITH(i, query, table) {
 		insert_table(FEATURES[i]->query->table, FEATURES[i]->query->listed_after);
 	}

@@ -8,45 +8,105 @@
 enum function_column {
 	FUNCTION_NAME,
 	FUNCTION_MODULE,
-	FUNCTION_FIGURES,
-	FUNCTION_DEMOTED = FUNCTION_FIGURES + 7,
+	FUNCTION_CALLS,
+	FUNCTION_TOTAL,
+	FUNCTION_SELF,
+	FUNCTION_MIN,
+	FUNCTION_P50,
+	FUNCTION_P99,
+	FUNCTION_MAX,
+	FUNCTION_DEMOTED,
 	FUNCTION_ADDRESS,
 	FUNCTION_FILE,
 	FUNCTION_LINE,
+	FUNCTION_ELAPSED,
+	FUNCTION_MAX_ELAPSED,
+	FUNCTION_SAMPLES,
+	FUNCTION_CPU_SELF,
+	FUNCTION_CPU_TOTAL,
+	FUNCTION_CPU_ERROR,
+	FUNCTION_ESTIMATE,
+	FUNCTION_ESTIMATE_ERROR,
+	FUNCTION_INLINED,
+	FUNCTION_COLUMN_COUNT,
 };
 
-static const struct sql_column FUNCTION_COLUMNS[] = {{"name", "TEXT"},       {"module", "TEXT"},
-						     {"calls", "INTEGER"},   {"total_ns", "INTEGER"},
-						     {"self_ns", "INTEGER"}, {"min_ns", "INTEGER"},
-						     {"p50_ns", "INTEGER"},  {"p99_ns", "INTEGER"},
-						     {"max_ns", "INTEGER"},  {"demoted", "TEXT"},
-						     {"address", "TEXT"},    {"file", "TEXT"},
-						     {"line", "INTEGER"},    {0}};
+static const struct sql_column FUNCTION_COLUMNS[FUNCTION_COLUMN_COUNT + 1] = {
+	[FUNCTION_NAME] = {"name", "TEXT"},
+	[FUNCTION_MODULE] = {"module", "TEXT"},
+	[FUNCTION_CALLS] = {"calls", "INTEGER"},
+	[FUNCTION_TOTAL] = {"total_ns", "INTEGER"},
+	[FUNCTION_SELF] = {"self_ns", "INTEGER"},
+	[FUNCTION_MIN] = {"min_ns", "INTEGER"},
+	[FUNCTION_P50] = {"p50_ns", "INTEGER"},
+	[FUNCTION_P99] = {"p99_ns", "INTEGER"},
+	[FUNCTION_MAX] = {"max_ns", "INTEGER"},
+	[FUNCTION_DEMOTED] = {"demoted", "TEXT"},
+	[FUNCTION_ADDRESS] = {"address", "TEXT"},
+	[FUNCTION_FILE] = {"file", "TEXT"},
+	[FUNCTION_LINE] = {"line", "INTEGER"},
+	[FUNCTION_ELAPSED] = {"elapsed_ns", "INTEGER", "total_ns, with the probes' cost left in"},
+	[FUNCTION_MAX_ELAPSED] = {"max_elapsed_ns", "INTEGER"},
+	[FUNCTION_SAMPLES] = {"samples", "INTEGER"},
+	[FUNCTION_CPU_SELF] = {"cpu_self_ns", "INTEGER", "an estimate, give or take cpu_error_ns"},
+	[FUNCTION_CPU_TOTAL] = {"cpu_total_ns", "INTEGER"},
+	[FUNCTION_CPU_ERROR] = {"cpu_error_ns", "INTEGER"},
+	[FUNCTION_ESTIMATE] = {"estimated_calls", "INTEGER", "of a function that was not always counted"},
+	[FUNCTION_ESTIMATE_ERROR] = {"estimated_calls_error", "INTEGER"},
+	[FUNCTION_INLINED] = {"inlined", "INTEGER"},
+};
 
 struct function_row {
 	struct row_head head;
-	uint64_t figures[FUNCTION_DEMOTED - FUNCTION_FIGURES];
+	uint64_t figures[FUNCTION_COLUMN_COUNT]; // by column; UINT64_MAX is null
 	uint32_t function;
 };
 
+static void fill_times(uint64_t *figures, const struct trace *trace, const struct function_totals *totals)
+{
+	if ((trace->start.features & RECORDED_COUNTS) || totals_are_only_sampled(totals))
+		return;
+	figures[FUNCTION_TOTAL] = totals->total_ns;
+	figures[FUNCTION_SELF] = totals->self_ns;
+	figures[FUNCTION_ELAPSED] = totals->elapsed_ns;
+	if (!totals_calls(totals))
+		return;
+	figures[FUNCTION_MIN] = totals_percentile_ns(totals, 0);
+	figures[FUNCTION_P50] = totals_percentile_ns(totals, 50);
+	figures[FUNCTION_P99] = totals_percentile_ns(totals, 99);
+	figures[FUNCTION_MAX] = totals_percentile_ns(totals, 100);
+	figures[FUNCTION_MAX_ELAPSED] = totals->max_elapsed_ns;
+}
+
+static void fill_estimates(uint64_t *figures, const struct profile *profile, const struct function_totals *totals)
+{
+	const struct trace_estimate *estimate = profile_find_estimate(profile, totals->function);
+	if (estimate) {
+		figures[FUNCTION_ESTIMATE] = estimate->calls;
+		figures[FUNCTION_ESTIMATE_ERROR] = estimate->error;
+	}
+	if (!totals->cpu)
+		return;
+	figures[FUNCTION_SAMPLES] = totals->cpu->own.count;
+	figures[FUNCTION_CPU_SELF] = totals->cpu->best_self.ns;
+	figures[FUNCTION_CPU_TOTAL] = totals->cpu->best_total.ns;
+	figures[FUNCTION_CPU_ERROR] = totals->cpu->best_self.error_ns;
+}
+
 static void produce_functions(struct scan *scan)
 {
-	struct trace *trace = scan->trace;
 	AUTO(profile_deinit) struct profile profile;
-	profile_init(&profile, trace, scan->filter, false);
+	profile_init(&profile, scan->trace, scan->filter, false);
 	scan_note_walk(scan, profile.summary);
-	bool timed = !(trace->start.features & RECORDED_COUNTS);
 	VEC_EACH(totals, &profile.rows) {
-		static const unsigned percents[] = {0, 50, 99, 100};
-		bool whole = trace->functions.items[totals->function].demoted != DEMOTED_TO_UNPATCHED;
-		struct function_row row = {
-			.figures = {whole ? totals_calls(totals) + totals->counted : UINT64_MAX,
-				    timed ? totals->total_ns : UINT64_MAX, timed ? totals->self_ns : UINT64_MAX},
-			.function = totals->function,
-		};
-		for (size_t i = 0; i < ARRAY_SIZE(percents); i++)
-			row.figures[3 + i] =
-				totals_calls(totals) ? totals_percentile_ns(totals, percents[i]) : UINT64_MAX;
+		struct function_row row = {.function = totals->function};
+		for (size_t i = 0; i < FUNCTION_COLUMN_COUNT; i++)
+			row.figures[i] = UINT64_MAX;
+		row.figures[FUNCTION_INLINED] = false;
+		if (profile_count_is_whole(&profile, totals))
+			row.figures[FUNCTION_CALLS] = totals_calls(totals) + totals->counted;
+		fill_times(row.figures, scan->trace, totals);
+		fill_estimates(row.figures, &profile, totals);
 		if (!scan_add(scan, &row, (struct cursor){0}, NO_INDEX, 0))
 			return;
 	}
@@ -58,21 +118,22 @@ static void function_cell(const struct scan *scan, const void *bytes, struct cur
 	(void)extra;
 	const struct function_row *row = bytes;
 	const struct trace_function *function = &scan->trace->functions.items[row->function];
+	bool has_code = !trace_is_stand_in(scan->trace, row->function);
 	switch (column) {
 	case FUNCTION_NAME:
 		return cell_text(result, function->name);
 	case FUNCTION_MODULE:
-		return cell_text(result, scan->trace->modules.items[function->module].name);
+		return cell_text(result, trace_module_name_or_null(scan->trace, row->function));
 	case FUNCTION_DEMOTED:
 		return cell_text(result, demotion_name(function->demoted));
 	case FUNCTION_ADDRESS:
-		return cell_new_text(result, must_format("0x%" PRIx64, function->address));
+		return cell_new_text(result, has_code ? must_format("0x%" PRIx64, function->address) : NULL);
 	case FUNCTION_FILE:
 		return cell_text(result, function->file);
 	case FUNCTION_LINE:
 		return cell_number(result, function->file ? function->line : UINT64_MAX);
 	default:
-		cell_number(result, row->figures[column - FUNCTION_FIGURES]);
+		cell_number(result, row->figures[column]);
 	}
 }
 

@@ -196,6 +196,13 @@ struct error *trace_require_times(const struct trace *trace)
 			    trace->path);
 }
 
+struct error *trace_require_samples(const struct trace *trace)
+{
+	if (trace_has_samples(trace))
+		return NULL;
+	return error_create("%s has no samples, and so no CPU times; record with --sample HZ or --budget", trace->path);
+}
+
 void trace_destroy(struct trace *trace)
 {
 	if (!trace)

@@ -9,6 +9,7 @@ struct error *trace_open(const char *path, struct trace **out);
 void trace_destroy(struct trace *trace);
 // Fails for a trace that has only counts.
 struct error *trace_require_times(const struct trace *trace);
+struct error *trace_require_samples(const struct trace *trace);
 // Replaces any damage noted before. Any thread may call this.
 void trace_mark_damaged(struct trace *trace, uint64_t offset, const char *what);
 

@@ -147,6 +147,12 @@ static inline const char *trace_module_name_of(const struct trace *trace, uint32
 	return trace->modules.items[trace->functions.items[function].module].name;
 }
 
+// The same, or NULL for a stand-in.
+static inline const char *trace_module_name_or_null(const struct trace *trace, uint32_t function)
+{
+	return trace_is_stand_in(trace, function) ? NULL : trace_module_name_of(trace, function);
+}
+
 // From an event's number for it, which is one more; NO_INDEX if there is none.
 static inline uint32_t trace_function_in(const struct trace *trace, uint64_t number)
 {

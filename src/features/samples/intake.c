@@ -35,6 +35,8 @@ static void make_ready(struct intake *intake, struct sampled_thread *thread, con
 	queue(intake, thread, ready);
 	if (sink->sample_listener)
 		sink->sample_listener->hear(sink->sample_listener, functions, count, ready.weight_ns, ready.flags);
+	if (sink->watcher)
+		sink->watcher->sample(sink->watcher, count ? functions[0] : NO_INDEX, ready.weight_ns, ready.flags);
 }
 
 static size_t number_kernel_frames(struct intake *intake, const struct raw_sample *sample, uint32_t *functions)

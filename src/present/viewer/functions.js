@@ -3,7 +3,37 @@
 const ROWS_AT_ONCE = 100;
 
 function callsOf(row) {
-  return `${row.demoted === "unpatched" ? "≥ " : ""}${count(row.calls)}`;
+  if (row.count_is_whole) return count(row.calls);
+  if (row.estimated_calls === undefined) return row.calls ? `≥ ${count(row.calls)}` : "–";
+  const error = Math.ceil((100 * row.estimated_calls_error) / Math.max(row.estimated_calls, 1));
+  return `~${count(Number(row.estimated_calls.toPrecision(3)))} ± ${error}%`;
+}
+
+// A time that covers only the timed calls of a demoted function gets the mark.
+function timeOf(row, key, mark) {
+  return `${row.demoted && row[key] !== null ? mark : ""}${duration(row[key])}`;
+}
+
+function slowestOf(row) {
+  const text = timeOf(row, "max_ns", "≥ ");
+  return slowestLink(row.name, text) || text;
+}
+
+// Whether weft's cost is a large part of an elapsed time.
+function differs(elapsed, corrected) {
+  return corrected !== null && elapsed - corrected >= Math.max(elapsed / 10, 1e5);
+}
+
+function timeDetails(row) {
+  if (row.total_ns === null) return "None of its calls was timed. ";
+  return [
+    !data.raw && `The total may be off by ${duration(row.error_ns)}. `,
+    (differs(row.elapsed_ns, row.total_ns) || differs(row.max_elapsed_ns, row.max_ns)) &&
+      `These times are as they would be untraced; its calls really took ${duration(row.elapsed_ns)}, ` +
+        `and the longest ${duration(row.max_elapsed_ns)}. `,
+    row.parked_ns > 0 && `It was parked for ${duration(row.parked_ns)} of the total. `,
+    row.demoted && `It was ${row.demoted} for a while, so only some of its calls were timed. `,
+  ];
 }
 
 // Bars are 8 ns wide up to 64 ns, and then four to each doubling.
@@ -36,11 +66,9 @@ function functionDetails(row) {
   return [
     element(
       "p",
-      `In ${row.where}. The total may be off by ${duration(row.error_ns)}. `,
-      row.parked_ns > 0 && `It was parked for ${duration(row.parked_ns)} of that. `,
-      row.demoted && `It was demoted to being ${row.demoted}, so its times are of its first calls only. `,
-      slowestLink(row.name, "See its slowest call"),
-      " · ",
+      row.where && `In ${row.where}. `,
+      timeDetails(row),
+      slowestCalls.has(row.name) && [slowestLink(row.name, "See its slowest call"), " · "],
       link(`flame/${row.name}`, "See its callers"),
     ),
     row.histogram.length > 0 && [
@@ -52,8 +80,10 @@ function functionDetails(row) {
 }
 
 function functionsView() {
-  let [order, ascending, limit, matches, opened] = ["self_ns", false, ROWS_AT_ONCE, null, null];
-  const timed = (title, key) => [title, (row) => duration(row[key]), null, key];
+  let order = data.samples ? "cpu_self_ns" : "self_ns";
+  let [ascending, limit, matches, opened] = [false, ROWS_AT_ONCE, null, null];
+  const timed = (title, key, mark = "") => [title, (row) => timeOf(row, key, mark), null, key];
+  const sampled = (title, key) => data.samples > 0 && [title, (row) => about(row[key]), null, key];
   const columns = [
     [
       "Function",
@@ -66,13 +96,16 @@ function functionsView() {
       "name",
     ],
     ["Where", (row) => element("span.faint", row.where, row.demoted && ` (${row.demoted})`), "text", "where"],
+    sampled("Self CPU", "cpu_self_ns"),
+    data.samples > 0 && ["±", (row) => element("span.faint", duration(row.cpu_error_ns))],
+    sampled("Total CPU", "cpu_total_ns"),
     ["Calls", callsOf, null, "calls"],
-    timed("Total", "total_ns"),
-    timed("Self", "self_ns"),
+    timed("Total", "total_ns", "≥ "),
+    !data.samples && timed("Self", "self_ns"),
     data.functions[0]?.off_cpu_ns !== null && timed("Off CPU", "off_cpu_ns"),
-    timed("p50", "p50_ns"),
-    timed("p99", "p99_ns"),
-    ["Slowest", (row) => slowestLink(row.name, duration(row.max_ns)) || duration(row.max_ns), null, "max_ns"],
+    timed("p50", "p50_ns", "~"),
+    timed("p99", "p99_ns", "~"),
+    ["Slowest", slowestOf, null, "max_ns"],
     ["Durations", (row) => histogram(row, "span.histogram", 3), "text"],
   ].filter(Boolean);
   const titles = columns.map(([title, , kind, key]) =>
@@ -82,7 +115,8 @@ function functionsView() {
   const more = button("button", "Show more", () => fill((limit *= 3)));
 
   function fill() {
-    const value = (row) => (order === "name" ? names[row.name] : row[order]);
+    const figure = (row) => (order === "calls" && !row.count_is_whole && row.estimated_calls) || row[order];
+    const value = (row) => (order === "name" ? names[row.name] : figure(row));
     const rows = data.functions
       .filter((row) => !matches || matches[row.name])
       .sort((a, b) => (value(a) < value(b) ? 1 : value(a) > value(b) ? -1 : 0) * (ascending ? -1 : 1));

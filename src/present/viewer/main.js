@@ -2,11 +2,12 @@
 
 const views = [
   { key: "summary", title: "Summary", build: summaryView },
-  { key: "flame", title: "Flame graph", build: flameView },
+  { key: "flame", title: "Flame graph", build: () => flameView(data.samples > 0) },
   { key: "functions", title: "Functions", build: functionsView },
   { key: "timeline", title: "Timeline", build: timelineView },
+  data.samples > 0 && data.self_ns > 0 && { key: "timed", title: "Timed calls", build: () => flameView(false) },
   ...fromFeatures("views"),
-];
+].filter(Boolean);
 const main = document.querySelector("main");
 let current;
 

@@ -19,9 +19,20 @@ function outlierFindings() {
   }
   return found.map(({ row }) => [
     functionLink(row.name),
-    ` usually takes ${duration(row.p50_ns)}, but one of its ${count(row.calls)} calls took ${duration(row.max_ns)}. `,
+    ` usually takes ${duration(row.p50_ns)}, but one of its ${callsOf(row)} calls took ${duration(row.max_ns)}`,
+    differs(row.max_elapsed_ns, row.max_ns) ? `, or ${duration(row.max_elapsed_ns)} with the probes' cost. ` : ". ",
     slowestLink(row.name, "See that call"),
   ]);
+}
+
+function cpuFinding() {
+  const row = largestBy(data.functions, (candidate) => candidate.cpu_self_ns);
+  return [
+    functionLink(row.name),
+    ` uses the most CPU time of its own: about ${duration(row.cpu_self_ns)}, give or take ` +
+      `${duration(row.cpu_error_ns)}, or ${percent(row.cpu_self_ns, data.cpu_ns)}. `,
+    link(`flame/${row.name}`, "See its callers"),
+  ];
 }
 
 function hotFinding() {
@@ -52,6 +63,7 @@ function costFinding() {
   const cost = data.calls * data.probe_cost_ns;
   return (
     !data.raw &&
+    busiest?.total_ns !== null &&
     !busiest?.demoted &&
     cost > Math.max(data.self_ns / 2, 1e6) && [
       `Probes took about ${duration(cost)}. That is taken out of the tables and the flame graph, but is in the timeline. `,
@@ -67,6 +79,33 @@ function sentence(text) {
   return `${text[0].toUpperCase()}${text.slice(1)}.`;
 }
 
+function hottestTable() {
+  const [key, whole] = data.samples ? ["cpu_self_ns", data.cpu_ns] : ["self_ns", data.self_ns];
+  const hottest = [...data.functions].sort((a, b) => b[key] - a[key]).slice(0, 10);
+  const share = ["Share", (row) => percent(row[key], whole)];
+  const times = data.samples
+    ? [
+        ["Self CPU", (row) => about(row.cpu_self_ns)],
+        ["±", (row) => element("span.faint", duration(row.cpu_error_ns))],
+        share,
+        ["Total CPU", (row) => about(row.cpu_total_ns)],
+      ]
+    : [["Self", (row) => duration(row.self_ns)], share, ["Total", (row) => duration(row.total_ns)]];
+  const columns = [
+    ["Function", (row) => functionLink(row.name), "text"],
+    ["", (row) => meter(row[key], hottest[0][key])],
+    ...times,
+    ["Calls", callsOf],
+    ["Slowest", slowestOf],
+  ];
+  return [
+    element("h2", data.samples ? "Most CPU time of their own" : "Most time of their own"),
+    table(columns, hottest),
+    data.samples > 0 &&
+      element("p.faint", "~ is an estimate, whose ± holds 19 times in 20. ≥ covers only the calls that probes saw."),
+  ];
+}
+
 function summaryView() {
   const find = (list) => fromFeatures(list).map((finding) => finding());
   const alarms = [...find("alarms"), ...data.caveats.map((text) => `Note: ${text}.`), ...find("warnings")];
@@ -74,7 +113,7 @@ function summaryView() {
     data.snapshot && `This snapshot was taken because ${data.snapshot}.`,
     ...find("findings"),
     ...outlierFindings(),
-    hotFinding(),
+    data.samples ? cpuFinding() : hotFinding(),
     sleepFinding(),
     costFinding(),
   ];
@@ -87,9 +126,11 @@ function summaryView() {
     ["Calls", count(data.calls)],
     ["Functions", count(data.functions_called)],
     ["Threads", count(data.threads)],
+    data.samples > 0 && ["Samples", count(data.samples)],
+    data.samples > 0 && ["CPU time", about(data.sampled_ns)],
+    data.weft_cpu_ns > 0 && ["CPU time in probes", about(data.weft_cpu_ns)],
     ...fromFeatures("facts"),
-  ];
-  const hottest = [...data.functions].sort((a, b) => b.self_ns - a.self_ns).slice(0, 10);
+  ].filter(Boolean);
   const node = element(
     "section",
     element(
@@ -110,21 +151,7 @@ function summaryView() {
         ".",
       ),
       data.notices.map((text) => element("p.faint", sentence(text || " "))),
-      hottest.length > 0 && [
-        element("h2", "Most time of their own"),
-        table(
-          [
-            ["Function", (row) => functionLink(row.name), "text"],
-            ["", (row) => meter(row.self_ns, hottest[0].self_ns)],
-            ["Self", (row) => duration(row.self_ns)],
-            ["Share", (row) => percent(row.self_ns, data.self_ns)],
-            ["Total", (row) => duration(row.total_ns)],
-            ["Calls", callsOf],
-            ["Slowest", (row) => slowestLink(row.name, duration(row.max_ns)) || duration(row.max_ns)],
-          ],
-          hottest,
-        ),
-      ],
+      data.functions.length > 0 && hottestTable(),
     ),
   );
   return { node };

@@ -37,6 +37,10 @@ function duration(ns) {
   return `${value.toFixed(size === 1 || value >= 99.95 ? 0 : value >= 9.995 ? 1 : 2)} ${unit}`;
 }
 
+function about(ns) {
+  return `~${duration(ns)}`;
+}
+
 // A time in the trace, with enough digits to tell it from one `step` later.
 function moment(ns, step, largest = ns) {
   const [size, unit] = unitOf(largest);

@@ -1,8 +1,8 @@
 // Threads and other tasks over time. The numbers here are those of present/span.h.
 
 const [PROCESS, THREAD, RUNTIME_TASK] = [0, 1, 2];
-const [CALL, INHERITED, WAIT, OFF_CPU, RUNNING, RUNNABLE, BLOCKED, SUSPENSION, PHASE, PAUSE, INSTANT, NOTICE] =
-  Array(12).keys();
+const [CALL, INHERITED, WAIT, OFF_CPU, RUNNING, RUNNABLE, BLOCKED, SUSPENSION, SAMPLE, PHASE, PAUSE, INSTANT, NOTICE] =
+  Array(13).keys();
 const IS_SLOWEST = 16;
 const MAX_ARROWS = 150;
 // What each kind of span is, with its hue and saturation. A call has its name's. Features add their own kinds.
@@ -13,6 +13,7 @@ const KINDS = {
   [RUNNING]: ["running", 140, 50],
   [RUNNABLE]: ["ready to run", 45, 90],
   [BLOCKED]: ["blocked", 220, 12],
+  [SAMPLE]: ["sample, drawn as long as the time that it stands for"],
   [NOTICE]: ["notice", 2, 90],
 };
 const NO_BARS = { starts: [], ends: [], names: [] };
@@ -43,7 +44,7 @@ function unpackRow(numbers) {
 
 // Roughly, its time on a CPU.
 function workOf(track, row) {
-  const isWork = (kind) => kind === RUNNING || (kind === CALL && track.owner !== RUNTIME_TASK);
+  const isWork = (kind) => kind === RUNNING || kind === SAMPLE || (kind === CALL && track.owner !== RUNTIME_TASK);
   const sign = (kind) => (kind === OFF_CPU ? -1 : Number(isWork(kind)));
   return row.kinds.reduce((sum, kind, index) => sum + sign(kind) * (row.ends[index] - row.starts[index]), 0);
 }
@@ -130,7 +131,8 @@ function orderGroups() {
   let room = 40;
   for (const group of groups) group.rows = [...group.lanes.slice(1), group.lanes[0]].filter(Boolean).flat();
   for (const group of [...groups].sort((a, b) => b.work - a.work)) {
-    group.open = group.owner === PROCESS || (room > 0 && (group.rows.length > 1 || group.lanes[0].length > 0));
+    group.open =
+      group.owner === PROCESS || (room > 0 && (group.rows.length > 1 || group.lanes[0].length > 0 || group.work > 0));
     room -= group.rows.length + 1;
   }
   return groups;

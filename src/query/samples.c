@@ -1,0 +1,125 @@
+#include "query/samples.h"
+
+#include <assert.h>
+
+#include "present/stacks.h"
+#include "query/scan.h"
+
+enum {
+	MOST_FRAMES = 256
+};
+
+enum sample_column {
+	SAMPLED_PID,
+	SAMPLED_TID,
+	SAMPLED_TASK,
+	SAMPLED_TIME,
+	SAMPLED_CPU,
+	SAMPLED_FUNCTION,
+	SAMPLED_MODULE,
+	SAMPLED_STACK,
+	SAMPLED_CALL,
+	SAMPLED_IN_KERNEL,
+	SAMPLED_IN_WEFT,
+	SAMPLED_COLUMN_COUNT,
+};
+
+static const struct sql_column COLUMNS[SAMPLED_COLUMN_COUNT + 1] = {
+	[SAMPLED_PID] = {"pid", "INTEGER"},
+	[SAMPLED_TID] = {"tid", "INTEGER"},
+	[SAMPLED_TASK] = {SQL_TASK, "INTEGER"},
+	[SAMPLED_TIME] = {"time_ns", "INTEGER"},
+	[SAMPLED_CPU] = {"cpu_ns", "INTEGER", "the CPU time that it stands for"},
+	[SAMPLED_FUNCTION] = {"function", "TEXT", "the innermost, or null in weft's own code"},
+	[SAMPLED_MODULE] = {"module", "TEXT"},
+	[SAMPLED_STACK] = {"stack", "TEXT", "innermost first, as in 'copy < step < main'"},
+	[SAMPLED_CALL] = {"call_id", "INTEGER", "the innermost timed call that it fell in"},
+	[SAMPLED_IN_KERNEL] = {"in_kernel", "INTEGER"},
+	[SAMPLED_IN_WEFT] = {"in_weft", "INTEGER"},
+};
+
+// Its extra bytes are its stack, as text.
+struct sample_row {
+	struct row_head head;
+	struct task task;
+	uint64_t time_ns, ns;
+	int64_t call_id; // or 0
+	uint32_t thread, function, flags;
+};
+
+struct gatherer {
+	struct call_visitor visitor;
+	struct scan *scan;
+};
+
+static void add_row(struct call_visitor *visitor, const struct cpu_sample *sample)
+{
+	struct scan *scan = ((struct gatherer *)visitor)->scan;
+	bool wants_stack = scan_uses(scan, SAMPLED_STACK) && scan_wants(scan, sample->thread, sample->time_ns);
+	AUTO_FREE char *line = wants_stack ? stack_line_of_sample(scan->trace, sample, MOST_FRAMES) : NULL;
+	struct sample_row row = {
+		.task = sample->task,
+		.time_ns = sample->time_ns,
+		.ns = sample->ns,
+		.call_id = sample->call_count ? sample->calls[sample->call_count - 1].id : 0,
+		.thread = sample->thread,
+		.function = sample->function,
+		.flags = sample->flags,
+	};
+	struct cursor extra = cursor_over(line, line ? strlen(line) + 1 : 0);
+	visitor->done |= !scan_add(scan, &row, extra, sample->thread, sample->time_ns);
+}
+
+static void produce(struct scan *scan)
+{
+	struct gatherer gatherer = {
+		.visitor = {.sample = add_row, .wants_beginnings = scan_uses(scan, SAMPLED_CALL)},
+		.scan = scan,
+	};
+	if (trace_has_samples(scan->trace))
+		scan_note_walk(scan, calls_walk(scan->trace, scan->filter, &gatherer.visitor));
+}
+
+static void cell(const struct scan *scan, const void *bytes, struct cursor extra, int column, sqlite3_context *result)
+{
+	const struct sample_row *row = bytes;
+	const struct trace *trace = scan->trace;
+	bool has_function = row->function != NO_INDEX;
+	switch (column) {
+	case SAMPLED_PID:
+		return cell_number(result, trace_pid_of(trace, row->thread));
+	case SAMPLED_TID:
+		return cell_number(result, trace->threads.items[row->thread].tid);
+	case SAMPLED_TASK:
+		return cell_task(result, row->task);
+	case SAMPLED_TIME:
+		return cell_number(result, row->time_ns);
+	case SAMPLED_CPU:
+		return cell_number(result, row->ns);
+	case SAMPLED_FUNCTION:
+		return cell_text(result, has_function ? trace->functions.items[row->function].name : NULL);
+	case SAMPLED_MODULE:
+		return cell_text(result, has_function ? trace_module_name_or_null(trace, row->function) : NULL);
+	case SAMPLED_STACK:
+		return cell_new_text(result, cursor_left(&extra) ? must_strdup(cursor_string(&extra)) : NULL);
+	case SAMPLED_CALL:
+		return cell_id(result, row->call_id);
+	case SAMPLED_IN_KERNEL:
+		return cell_number(result, (row->flags & SAMPLE_IN_KERNEL) != 0);
+	default:
+		assert(column == SAMPLED_IN_WEFT);
+		return cell_number(result, (row->flags & SAMPLE_IN_WEFT) != 0);
+	}
+}
+
+const struct sql_table samples_table = {
+	.name = "samples",
+	.help = "One row for each sample of a thread on the CPU, from 'record --sample' or --budget",
+	.columns = COLUMNS,
+	.row_size = sizeof(struct sample_row),
+	.is_large = true,
+	.tid_column = "tid",
+	.time_column = "time_ns",
+	.produce = produce,
+	.cell = cell,
+};
