@@ -8,8 +8,9 @@
 enum {
 	FIRST_BLOCKS = 4,
 	FIRST_BLOCKS_NO_WAIT = 64,
-	BACKLOG_BLOCKS = 512,      // 32 MiB: how far threads may run ahead of the recorder
-	BUDGET_BACKLOG_BLOCKS = 6, // all that it runs ahead is at a cost that a decision would have spared it
+	BACKLOG_BLOCKS = 512, // 32 MiB: how far threads may run ahead of the recorder
+	BUDGET_BACKLOG_BLOCKS =
+		12, // with more it runs on at a cost that a decision would spare it; with fewer, it stalls
 	ROUNDS_OF_ROOM = 8,
 	GROWTH_STEP = 64,
 	STARVED_ROUNDS = 50,

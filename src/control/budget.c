@@ -28,6 +28,9 @@ static const uint64_t ORDER_PATIENCE_NS = 300 * NS_PER_MS;
 enum {
 	// Demoting a function costs as much as timing so many of its calls.
 	FEWEST_CALLS = 48,
+	// A program that has run up the most debt has many phases, and each further decision costs more than that.
+	FEWEST_CALLS_IN_DEBT = 8,
+
 	// So many samples in the probes mean that a counted function has turned hot.
 	ALARMING_SAMPLES = 4,
 	MOST_PROMOTED = 16,
@@ -110,14 +113,22 @@ static void cut(struct budget *budget, candidate_vec *candidates, double allowed
 	}
 }
 
+static double most_debt_ns(const struct allowance *allowance)
+{
+	return 2 * allowance->share * ADVANCE_NS;
+}
+
 static void demote_timed(struct budget *budget, double allowed_ns)
 {
 	AUTO_VEC candidate_vec candidates = {0};
 	double call_ns = 2 * event_ns(budget), kept_ns = 0;
+	bool is_deep_in_debt = budget->probes.credit_ns <= -most_debt_ns(&budget->probes);
+	uint64_t fewest_calls = is_deep_in_debt ? FEWEST_CALLS_IN_DEBT : FEWEST_CALLS;
+
 	for (uint32_t i = 0; i < budget->ledger.accounts.count; i++) {
 		const struct function_account *account = &budget->ledger.accounts.items[i];
 		double calls = (double)account->timed_calls;
-		if (!account->timed_calls || account->demoted || account->calls_in_mode < FEWEST_CALLS)
+		if (!account->timed_calls || account->demoted || account->calls_in_mode < fewest_calls)
 			continue;
 		if (!ledger_may_demote(&budget->ledger, i)) {
 			kept_ns += calls * call_ns;
@@ -196,7 +207,7 @@ static void earn(struct allowance *allowance, double own_ns, double cost_ns)
 	double most_ns = allowance->share * ADVANCE_NS;
 	allowance->credit_ns = MIN(allowance->credit_ns + allowance->share * own_ns - cost_ns, most_ns);
 	// A debt that nothing could repay would only keep the budget from ever trying again.
-	allowance->credit_ns = MAX(allowance->credit_ns, -2 * most_ns);
+	allowance->credit_ns = MAX(allowance->credit_ns, -most_debt_ns(allowance));
 }
 
 // Takes in what has happened since the last review.
