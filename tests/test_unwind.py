@@ -10,7 +10,7 @@ INCLUDE = ["-std=gnu11", "-D_GNU_SOURCE", "-I", ROOT / "src"]
 @pytest.mark.parametrize("build", ["gcc -O2", "gcc -O0 -fno-pie -no-pie", "clang -O2"])
 def test_every_frame_has_libgccs_registers(build, tmp_path):
     """At every instruction: in libc, in the loader's lazy binding, and in a function that realigns its stack."""
-    run([*build.split(), *INCLUDE, "-fexceptions", "-pthread", "-Wl,-z,lazy", ROOT / "tests/programs/stepped.c",
+    run([*build.split(), *INCLUDE, "-fexceptions", "-pthread", "-Wl,-z,lazy", ROOT / "tests/programs/self_unwinding.c",
          *SOURCES, "-o", tmp_path / "stepped"])
     walks, frames, interrupted, expressions, with_lsda = map(int, run([tmp_path / "stepped"]).stdout.split())
     assert walks > 2000 and frames > 5 * walks
