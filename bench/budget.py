@@ -101,7 +101,7 @@ def judge_counts(score: Score, command: Sequence[str], repeats_itself: bool) -> 
 
 def repeats_itself(command: Sequence[str]) -> bool:
     """Many programs hash addresses or random seeds, or have threads that race."""
-    def counts() -> dict[tuple[str, int], int]:
+    def counts() -> dict[tuple[str, str], int]:
         run(*RECORD, "--count", *command)
         return {(row["module"], row["address"]): row["calls"] for row in read("report")["functions"]}
 

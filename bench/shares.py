@@ -19,7 +19,7 @@ MAPPING = re.compile(r"PERF_RECORD_MMAP2 .*\[0x(\w+)\(0x(\w+)\) @ (\w+) .*\]: ..
 
 @cache
 def function_starts(path: str) -> list[int]:
-    return sorted(row["address"] for row in read("list", path)["functions"])
+    return sorted(int(row["address"], 16) for row in read("list", path)["functions"])
 
 
 @cache
@@ -63,7 +63,7 @@ def by_weft() -> Shares:
     times: Counter[Function] = Counter()
     for row in read("report")["functions"]:
         if row["cpu_self_ns"] and row["module"] != "[kernel]":
-            times[files.get(row["module"], row["module"]), row["address"]] += row["cpu_self_ns"]
+            times[files.get(row["module"], row["module"]), int(row["address"] or "0", 16)] += row["cpu_self_ns"]
     return normalised(times)
 
 

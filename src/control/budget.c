@@ -4,7 +4,7 @@
 #include "base/units.h"
 
 // The parts of a budget. Samples, and following processes and libraries, have the rest.
-static const double PROBES_PART = 0.35, TRIALS_PART = 0.15;
+static const double PROBES_PART = 0.25, TRIALS_PART = 0.15;
 // A probe that runs seldom costs several times as much, in the caches, in branch prediction, and in the recorder's use
 // of a core.
 static const double HIDDEN_COST = 4;

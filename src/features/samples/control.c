@@ -14,7 +14,7 @@ enum {
 };
 
 // The part of a budget that samples may use.
-static const double BUDGET_SHARE = 0.35;
+static const double BUDGET_SHARE = 0.55;
 
 static void add_needs(const struct selection *selection, struct recording_needs *needs)
 {
