@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 from contextlib import contextmanager
 
@@ -15,6 +16,25 @@ CHROMIUM_FLAGS = ["--headless", "--no-sandbox", "--disable-gpu", "--disable-quic
 
 needs_perfetto = pytest.mark.skipif(not PERFETTO, reason="WEFT_PERFETTO does not name a build of Perfetto's UI")
 needs_duckdb = pytest.mark.skipif(not DUCKDB, reason="needs duckdb on the PATH, or in WEFT_DUCKDB")
+
+
+def export(trace, form, *flags):
+    path = trace.path.with_suffix(f".{form}")
+    return path, trace.json("export", "--format", form, "-o", path, *flags)
+
+
+def pprof(go, path, *flags):
+    lines = go.run("tool", "pprof", "-top", "-unit=ns", "-nodefraction=0", *flags, path).splitlines()
+    rows = (re.fullmatch(r" *(\d+)\w* +\S+% +\S+% +(\d+)\w* +\S+% +(.*)", line) for line in lines)
+    return {row[3]: (int(row[1]), int(row[2])) for row in rows if row}
+
+
+def objects_in(text):
+    decoder = json.JSONDecoder()
+    while text := text.lstrip():
+        value, end = decoder.raw_decode(text)
+        text = text[end:]
+        yield value
 
 
 def ask_perfetto(path, *queries):

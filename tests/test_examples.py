@@ -24,7 +24,8 @@ def examples(newest_go, programs, tmp_path_factory):
         run(["gcc", "-O2", "-w", "-pthread", ROOT / "tests" / "locks" / f"{name}.c", "-o", folder / name, *flags])
     shutil.copy(newest_go.build("slow_suspend"), folder)
     shutil.copy(newest_go.host("c-archive"), folder / "cgo_stages")
-    shutil.copy(programs("requests.c"), folder)
+    for name in ("requests.c", "shares.c"):
+        shutil.copy(programs(name), folder)
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
         os.rename(scale.generate(1000), "many")

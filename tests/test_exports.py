@@ -6,7 +6,7 @@ from collections import Counter
 from datetime import datetime
 
 import pytest
-from consumers import ask_duckdb, ask_perfetto, needs_duckdb, needs_perfetto
+from consumers import ask_duckdb, ask_perfetto, export, needs_duckdb, needs_perfetto, pprof
 from harness import WEFT, one_line, read, record, run
 
 SLICES = """with inside as materialized (select parent_id as id, sum(dur) as ns from slice group by 1)
@@ -14,11 +14,6 @@ SLICES = """with inside as materialized (select parent_id as id, sum(dur) as ns 
     where category = 'call' group by name order by name"""
 TRACKS = "select t.name, s.name, count(*), sum(dur) from slice s join track t on t.id = track_id group by 1, 2"
 timelines = pytest.mark.parametrize("form", ["perfetto", "chrome"])
-
-
-def export(trace, form, *flags):
-    path = trace.path.with_suffix(f".{form}")
-    return path, trace.json("export", "--format", form, "-o", path, *flags)
 
 
 def reported(trace, *flags):
@@ -122,12 +117,6 @@ def test_calls_too_deep_for_the_viewers(newest_go, tmp_path):
     path, result = export(trace, "perfetto", *window)
     assert ask_perfetto(path, "select count(*) from slice where category = 'call'") == [[(250,)]]
     assert result["omitted_calls"] == trace.calls(*window)["main.grow"] - 250
-
-
-def pprof(go, path, *flags):
-    lines = go.run("tool", "pprof", "-top", "-unit=ns", "-nodefraction=0", *flags, path).splitlines()
-    rows = (re.fullmatch(r" *(\d+)\w* +\S+% +\S+% +(\d+)\w* +\S+% +(.*)", line) for line in lines)
-    return {row[3]: (int(row[1]), int(row[2])) for row in rows if row}
 
 
 @pytest.mark.parametrize("name", ["real", "pipeline"])

@@ -11,16 +11,9 @@ from collections import Counter
 from contextlib import closing
 
 import pytest
+from consumers import objects_in
 from harness import TIME_LIMIT_S, WEFT, may_attach, run, started, wait_until
 from live import busy_process, code_of
-
-
-def objects_in(text):
-    decoder = json.JSONDecoder()
-    while text := text.lstrip():
-        value, end = decoder.raw_decode(text)
-        text = text[end:]
-        yield value
 
 
 def test_tables_add_up(programs, tmp_path):

@@ -14,8 +14,7 @@ static const struct column_spec COLUMNS[] = {
 	{NULL, "Calls", CELL_COUNT},
 	{NULL, "p50", CELL_DURATION},
 	{NULL, "p99", CELL_DURATION},
-	{NULL, "Max", CELL_DURATION},
-	{NULL, "Max elapsed", CELL_DURATION},
+	{NULL, "Longest", CELL_DURATION},
 	{NULL, "Function", CELL_TEXT},
 	{NULL, "Module", CELL_TEXT},
 };
@@ -44,20 +43,23 @@ static struct label label_calls(const struct profile *profile, const struct func
 
 static void add_durations(struct table *table, const struct trace *trace, const struct function_totals *totals)
 {
-	static const unsigned percents[] = {50, 99, 100};
-	bool all_were_timed = !trace->functions.items[totals->function].demoted;
+	static const unsigned percents[] = {50, 99};
+	bool is_timed = totals_calls(totals);
+	bool is_partial = is_timed && trace->functions.items[totals->function].demoted;
 	for (size_t i = 0; i < ARRAY_SIZE(percents); i++) {
-		uint64_t ns = totals_calls(totals) ? totals_percentile_ns(totals, percents[i]) : CELL_NULL;
-		if (all_were_timed || ns == CELL_NULL)
-			table_number(table, ns);
-		else if (percents[i] == 100)
-			table_text(table, label_at_least(label_duration(ns)).text);
-		else
+		uint64_t ns = is_timed ? totals_percentile_ns(totals, percents[i]) : CELL_NULL;
+		if (is_partial)
 			table_text(table, label_about_duration(ns).text);
+		else
+			table_number(table, ns);
 	}
+	if (is_partial)
+		table_text(table, label_at_least(label_duration(totals->max_elapsed_ns)).text);
+	else
+		table_number(table, is_timed ? totals->max_elapsed_ns : CELL_NULL);
 }
 
-void cpu_report_add_cells(struct table *table, struct reading *reading, const struct profile *profile,
+void cpu_report_add_cells(struct table *table, const struct reading *reading, const struct profile *profile,
 			  const struct function_totals *totals, uint64_t whole_ns)
 {
 	const struct function_cpu *cpu = totals->cpu;
@@ -68,7 +70,6 @@ void cpu_report_add_cells(struct table *table, struct reading *reading, const st
 	table_text(table, label_about_duration(cpu->best_total.ns).text);
 	table_text(table, label_calls(profile, totals).text);
 	add_durations(table, reading->trace, totals);
-	table_number(table, reading_notable_elapsed_ns(reading, totals->max_elapsed_ns, totals->max_ns));
 	table_text(table, name);
 	table_text(table, trace_module_name_of(reading->trace, totals->function));
 }
@@ -82,7 +83,8 @@ void cpu_report_print_legend(const struct profile *profile)
 	     "are "
 	     "exact.");
 	if (has_times)
-		puts("p50, p99 and Max are of timed calls, with their sleeps; '--sort total' shows more of those.");
+		puts("p50 and p99 are of timed calls, with their sleeps. Longest is as it elapsed. '--sort total' has "
+		     "more times.");
 }
 
 void cpu_report_summarize(struct reading *reading, const struct cpu_summary *summary)

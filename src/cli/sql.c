@@ -237,10 +237,10 @@ static struct error *run_query(struct reading *reading, struct database *databas
 static int run(const struct command *command, int argc, char **argv)
 {
 	AUTO(reading_deinit) struct reading reading;
-	int first = reading_parse(&reading, command, argc, argv, NULL, READ_FILTERS | READ_TABLE);
+	int first = reading_parse(&reading, command, argc, argv, NULL, READ_FILTERS | READ_TABLE | READ_SAMPLES);
 	if (first == argc)
 		command_misuse(command, "sql needs a query, as in 'select * from functions'");
-	struct error *error = reading_open(&reading, command, argc - first - 1, argv + first + 1, 0);
+	struct error *error = reading_open(&reading, command, argc - first - 1, argv + first + 1, READ_SAMPLES);
 	if (error)
 		return conclude(error, EXIT_FAILURE);
 	AUTO(database_deinit) struct database database;
