@@ -147,10 +147,17 @@ static void write_module_sources(struct dictionary *dictionary, const struct kno
 		module->table->lookups->find_sources(module->table, &indexes, write_source, &to);
 }
 
+// Unpacking the C library's debug file alone can take more than a short run's whole budget.
+static bool is_worth_sources(const struct dictionary *dictionary, const struct known_module *module)
+{
+	bool was_passed_over = module->traits && !module->traced;
+	return !was_passed_over || !(dictionary->outline->start.features & RECORDED_BUDGET);
+}
+
 void dictionary_write_sources(struct dictionary *dictionary)
 {
 	VEC_EACH(first, &dictionary->first_ids)
-		if (first->module->numbers)
+		if (first->module->numbers && is_worth_sources(dictionary, first->module))
 			write_module_sources(dictionary, first->module);
 	dictionary->sourced_functions = dictionary->functions.count;
 }

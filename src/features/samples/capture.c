@@ -10,7 +10,12 @@
 
 enum {
 	// A flight recorder lets samples wait beside its unread events until they fill one part in so many of its room.
-	FLIGHT_SHARE = 8
+	FLIGHT_SHARE = 8,
+	// Or until so many threads are kept only for their sake.
+	MOST_LINGERING = 1024,
+	// Fewer ends of threads hide little, however short the recording.
+	NOTABLE_ENDS = 50,
+	NOTABLE_SHARE = 10,
 };
 
 // The state of a stream's transcript.
@@ -233,7 +238,10 @@ static void end_round(struct sink *sink, uint64_t until_ns)
 
 static bool is_crowded(const struct sink *sink)
 {
-	return intake_of(sink) && intake_of(sink)->ready_count > sink->flight->room / FLIGHT_SHARE;
+	const struct intake *intake = intake_of(sink);
+	if (!intake)
+		return false;
+	return intake->ready_count > sink->flight->room / FLIGHT_SHARE || intake->programs.lingering > MOST_LINGERING;
 }
 
 // Processes
@@ -266,6 +274,7 @@ static void watch_process(struct sink *sink, const struct code_views *code, bool
 	const struct program *program = program_of(sink, code);
 	if (!program)
 		return;
+	intake_prepare(intake_of(sink), program);
 	struct sampler *sampler = intake_of(sink)->sampler;
 	struct error *error = sampler->watch(sampler, (pid_t)program->pid, inherited || program->is_inherited);
 	if (!error)
@@ -301,6 +310,29 @@ static void end_process(struct sink *sink, const struct code_views *code, enum e
 		intake->sampler->forget(intake->sampler, (pid_t)program->pid);
 }
 
+static void note_losses(struct sink *sink, const struct intake *intake)
+{
+	if (!intake->lost)
+		return;
+	AUTO_FREE char *text =
+		must_format("weft fell behind and lost at least %s, so CPU times are too low; try a lower --sample",
+			    label_things(intake->lost, "sample").text);
+	sink_notice(sink, text);
+}
+
+// A thread's first sample comes after a whole period, so its end hides half a sample on average.
+static void note_short_lives(struct sink *sink, const struct intake *intake)
+{
+	uint64_t ends = intake->programs.reported_ends;
+	if (ends < NOTABLE_ENDS || ends / 2 < sink->tallies.samples / NOTABLE_SHARE)
+		return;
+	AUTO_FREE char *text =
+		must_format("%s threads and processes ended, and up to %s of each one's CPU time went unsampled; "
+			    "a higher --sample sees more of short lives",
+			    label_count(ends).text, label_duration(NS_PER_S / intake->sampler->hz).text);
+	sink_notice(sink, text);
+}
+
 static void finish(struct sink *sink)
 {
 	struct intake *intake = intake_of(sink);
@@ -317,12 +349,8 @@ static void finish(struct sink *sink)
 		write_program(intake, *program, end_ns, true);
 	}
 	programs_tidy(&intake->programs);
-	if (!intake->lost)
-		return;
-	AUTO_FREE char *text =
-		must_format("weft fell behind and lost at least %s, so CPU times are too low; try a lower --sample",
-			    label_things(intake->lost, "sample").text);
-	sink_notice(sink, text);
+	note_losses(sink, intake);
+	note_short_lives(sink, intake);
 }
 
 static void deinit_sink(void *state)

@@ -174,16 +174,31 @@ static void retry_waiting(struct intake *intake)
 	intake->waiting.count = kept;
 }
 
+// A child that has only inherited its stubs may be gone by now, and its parent has the same.
+static struct program *find_stubs_holder(const struct intake *intake, struct program *program,
+					 const struct patched_module *patched)
+{
+	struct program *parent =
+		program->has_pool ? NULL : registry_find(&intake->programs.by_pid, program->parent_pid);
+	const struct patched_module *its =
+		parent && !parent->has_ended ? space_find_stubs(parent->space, patched->stubs_start) : NULL;
+	bool is_same = its && its->module == patched->module && its->stubs_start == patched->stubs_start;
+	return is_same ? parent : program;
+}
+
 // May move the sample out of a stub.
-static bool is_in_weft(struct program *program, struct raw_sample *sample)
+static bool is_in_weft(const struct intake *intake, struct program *program, struct raw_sample *sample)
 {
 	const struct space *space = program->space;
 	uint64_t pc;
 	if (!unwind_frame_get(&sample->frame, MACHINE_DWARF_PC, &pc))
 		return false;
 	const struct patched_module *patched = space_find_stubs(space, pc);
-	return patched ? !stub_copy_move_back(&program->stubs, patched, sample)
-		       : pc - space->agent_start < space->agent_size;
+	if (!patched)
+		return pc - space->agent_start < space->agent_size;
+	struct program *holder = find_stubs_holder(intake, program, patched);
+	pid_t tid = (pid_t)(holder == program ? sample->tid : holder->pid);
+	return !stub_copy_move_back(&holder->stubs, tid, patched, sample);
 }
 
 static void take_sample(struct sample_consumer *consumer, const struct raw_sample *sample)
@@ -203,7 +218,7 @@ static void take_sample(struct sample_consumer *consumer, const struct raw_sampl
 		.space = program->space,
 		.had_probes = program->probes != PROBES_NONE,
 	};
-	if (is_in_weft(program, &taken.sample)) {
+	if (is_in_weft(intake, program, &taken.sample)) {
 		make_ready(intake, thread, sample, NULL, 0, SAMPLE_IN_WEFT);
 		return;
 	}
@@ -230,7 +245,7 @@ static void take_job(struct intake *intake, const struct loader_job *job)
 		error_destroy(job->error);
 	}
 	if (!job->file) {
-		intake->kernel_state = FILE_READ;
+		intake->kernel_state = module || !job->only_cached ? FILE_READ : FILE_UNREAD;
 		intake->kernel = module;
 		return;
 	}
@@ -266,6 +281,19 @@ void intake_deinit(struct intake *intake)
 	VEC_FREE(&intake->waiting);
 	programs_deinit(&intake->programs);
 	spots_deinit(&intake->spots);
+}
+
+void intake_prepare(struct intake *intake, const struct program *program)
+{
+	VEC_EACH(region, &program->space->regions)
+		if (mapped_file_is_vdso(region->file))
+			ask_for_file(intake, region, program->pid);
+	if (intake->sampler->source != SAMPLED_BY_PERF || intake->kernel_state != FILE_UNREAD ||
+	    intake->has_tried_cache)
+		return;
+	intake->has_tried_cache = true;
+	intake->kernel_state = FILE_ASKED_FOR;
+	loader_ask(intake->loader, (struct loader_job){.only_cached = true});
 }
 
 void intake_poll(struct intake *intake)

@@ -23,6 +23,7 @@ struct intake {
 	bool stops_at_traced;
 
 	enum file_state kernel_state;
+	bool has_tried_cache;
 	struct known_module *kernel; // or NULL
 
 	VEC(struct waiting_sample) waiting; // oldest first
@@ -33,6 +34,8 @@ struct intake {
 // Takes over the sampler. With `stops_at_traced`, a stack ends at its innermost traced function.
 struct intake *intake_create(struct sampler *sampler, struct sink *sink, struct catalog *catalog, bool stops_at_traced);
 void intake_deinit(struct intake *intake);
+// Reads ahead what costs little, so that the first samples of a program with probes need not wait and come late.
+void intake_prepare(struct intake *intake, const struct program *program);
 void intake_poll(struct intake *intake);
 // Waits until every sample is ready. No other thread uses the catalog or the sink any more.
 void intake_finish(struct intake *intake);

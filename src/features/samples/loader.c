@@ -117,7 +117,7 @@ static void do_job(struct loader *loader, struct loader_job *job)
 {
 	if (!job->file) {
 		assert(!loader->kernel);
-		job->table = loader->kernel = kernel_symbols_read();
+		job->table = loader->kernel = kernel_symbols_read(loader->catalog->cache, job->only_cached);
 	} else if (mapped_file_is_vdso(job->file)) {
 		job->error = read_vdso(loader);
 		job->table = loader->vdso;

@@ -12,6 +12,7 @@ struct loader_job {
 	uint64_t start, end;      // where the thread has it mapped
 	uint64_t seen_ns;
 	pid_t tid;
+	bool only_cached; // for the kernel's
 
 	const struct module_table *table; // the result, or NULL. It lasts as long as the loader
 	struct error *error;              // why there is none, if the user should know. The taker destroys it

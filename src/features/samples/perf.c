@@ -55,6 +55,7 @@ static struct perf_event_attr sampling_attributes(uint64_t period_ns, uint32_t s
 		.sample_regs_user = perf_register_mask(),
 		.sample_stack_user = stack_size,
 		.exclude_kernel = !sees_kernel,
+		.exclude_callchain_kernel = !sees_kernel,
 		.exclude_callchain_user = 1,
 	};
 }

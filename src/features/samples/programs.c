@@ -277,6 +277,7 @@ void programs_apply(struct programs *programs, const struct raw_change *change)
 			note_mapping(programs, program, change);
 		break;
 	case CHANGE_ENDED:
+		programs->reported_ends++;
 		if (thread)
 			end_thread(thread, time_ns);
 		if (thread && !program->living)
@@ -325,9 +326,9 @@ static bool needs_map(const struct programs *programs, const struct program *pro
 
 struct sampled_thread *programs_find_sampled(struct programs *programs, const struct raw_sample *sample)
 {
-	// A sample can be a little later than the news of its thread's end.
+	// A sample can be a little later than the news of its process's end.
 	struct sampled_thread *thread = registry_find(&programs->threads_by_tid, sample->tid);
-	if (thread && thread->ended_ns && thread->program->pid == sample->pid)
+	if (thread && thread->program->pid == sample->pid && !find_living(programs, sample->pid))
 		return thread;
 
 	uint64_t time_ns = programs_time_ns(programs, sample->time_ns);
@@ -353,7 +354,7 @@ struct program *programs_claim(struct programs *programs, const struct trace_pro
 		program = notice_exec(programs, program, (pid_t)process->pid, now_ns);
 	}
 	// Its children start from its map, and may be gone before they can be asked.
-	if (program->is_stale && programs->hears_of_changes)
+	if (program->is_stale)
 		read_map(programs, program, (pid_t)process->pid);
 
 	free(program->command);
@@ -409,8 +410,10 @@ static void drop_spent_threads(struct programs *programs, struct program *progra
 {
 	for (size_t i = program->threads.count; i-- > 0;) {
 		struct sampled_thread *thread = program->threads.items[i];
-		if (!is_spent(thread))
+		if (!is_spent(thread)) {
+			programs->lingering += thread->ended_ns && !thread->has_stream;
 			continue;
+		}
 		if (thread->transcript)
 			sink_end_thread(programs->sink, thread->transcript->thread);
 		program->threads.items[i] = VEC_POP(&program->threads);
@@ -437,6 +440,7 @@ void programs_tidy(struct programs *programs)
 		programs->swept_ns = now_ns;
 
 	size_t kept = 0;
+	programs->lingering = 0;
 	VEC_EACH(entry, &programs->all) {
 		struct program *program = *entry;
 		if (sweeps)

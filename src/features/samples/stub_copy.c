@@ -12,6 +12,7 @@ struct area {
 	struct stub_copy *copy;
 	const struct patched_module *patched;
 	pid_t tid;
+	bool is_gone;
 };
 
 void stub_copy_clear(struct stub_copy *copy)
@@ -43,19 +44,21 @@ static const uint8_t *obtain_page(const struct area *area, uint64_t address)
 
 static bool read_area(void *context, uint64_t offset, unsigned size, uint64_t *value)
 {
-	const struct area *area = context;
+	struct area *area = context;
 	if (offset >= area->patched->stubs_size || offset % size)
 		return false;
 	const uint8_t *page = obtain_page(area, area->patched->stubs_start + align_down(offset, MACHINE_PAGE_SIZE));
+	area->is_gone |= !page;
 	*value = 0;
 	if (page)
 		memcpy(value, page + offset % MACHINE_PAGE_SIZE, size);
 	return page != NULL;
 }
 
-bool stub_copy_move_back(struct stub_copy *copy, const struct patched_module *patched, struct raw_sample *sample)
+bool stub_copy_move_back(struct stub_copy *copy, pid_t tid, const struct patched_module *patched,
+			 struct raw_sample *sample)
 {
-	struct area area = {.copy = copy, .patched = patched, .tid = (pid_t)sample->tid};
+	struct area area = {.copy = copy, .patched = patched, .tid = tid};
 	struct unwind_memory memory = {.read = read_area, .context = &area};
 	uint64_t *pc = &sample->frame.registers[MACHINE_DWARF_PC];
 	uint64_t offset = *pc - patched->stubs_start, code_offset;
@@ -63,6 +66,9 @@ bool stub_copy_move_back(struct stub_copy *copy, const struct patched_module *pa
 	// In a system call, the program counter is past the instruction, where a probe may begin.
 	if (!is_own && sample->in_kernel)
 		is_own = stub_area_find_original(&memory, offset - 1, &code_offset);
+	// A process that has just gone was most likely in the system call that ended it.
+	if (area.is_gone)
+		return sample->in_kernel;
 	if (is_own)
 		*pc = patched->bias + patched->module->table->code_start + code_offset;
 	return is_own;

@@ -9,6 +9,7 @@ struct stub_copy {
 
 // Also when the stubs may have changed.
 void stub_copy_clear(struct stub_copy *copy);
-// If the sample is in an instruction that was moved into the module's stubs, puts it where that instruction belongs.
-// Returns false if it is in a probe, or the process can no longer tell.
-bool stub_copy_move_back(struct stub_copy *copy, const struct patched_module *patched, struct raw_sample *sample);
+// Returns whether a sample in the module's stubs is the program's and not weft's. If it is in an instruction that was
+// moved there, it is put where that instruction belongs. Thread `tid` has the same stubs.
+bool stub_copy_move_back(struct stub_copy *copy, pid_t tid, const struct patched_module *patched,
+			 struct raw_sample *sample);
