@@ -5,7 +5,7 @@ import shutil
 import time
 
 import pytest
-from harness import needs_root, one_line, record, run
+from harness import compile_program, needs_root, one_line, record, run
 
 LUA = ["-e", "local t = {} for i = 1, 500 do t[i] = ('%d'):format(i) end print(#table.concat(t))"]
 
@@ -52,6 +52,29 @@ def test_other_options_get_other_plans(cache):
     everything = cache.outcome()
     assert cache.outcome("-N", "lua_geti")[2:] == (everything[2], 0)
     assert cache.outcome("--count") == cache.outcome("--precise") == cache.outcome() == everything
+
+
+def test_plans_from_the_cache_can_be_solved_further(cache):
+    """Another library's tail calls need more of the C library than the group in the cache did."""
+    preload = {"LD_PRELOAD": "libsqlite3.so.0"}
+    uncached = cache.outcome(WEFT_CACHE_SIZE="0", **preload), cache.record(WEFT_CACHE_SIZE="0", **preload).skipped()
+    cache.outcome()
+    for _ in range(2):
+        assert (cache.outcome(**preload), cache.record(**preload).skipped()) == uncached
+
+
+def test_positions_in_a_compressed_debug_file_are_kept(cache):
+    program = compile_program("sample.c", cache.folder, "-g")
+    run(["objcopy", "--only-keep-debug", "--compress-debug-sections", program, "sample.debug"], cwd=cache.folder)
+    run(["objcopy", "--strip-debug", "--add-gnu-debuglink=sample.debug", program], cwd=cache.folder)
+    cache.program = cache.install(program)
+
+    def positions(*flags, **env):
+        return {name: (row["file"], row["line"]) for name, row in cache.record([], *flags, **env).functions().items()}
+
+    uncached = positions(WEFT_CACHE_SIZE="0")
+    assert uncached["leaf"][0].endswith("sample.c")
+    assert positions("-F", "leaf") == {"leaf": uncached["leaf"]} and positions() == uncached
 
 
 def test_changed_file_is_planned_again(cache):

@@ -9,8 +9,8 @@ from harness import (TIME_LIMIT_S, WEFT, Trace, compile_program, may_attach, rec
 from live import attached, code_of, mappings
 
 # The credit grows so slowly under these that brood.c never earns another child or library.
-BUDGET = ("--budget", "1%")
-TINY_BUDGET = ("--budget", "0.001%")
+BUDGET = ("--budget", "1%", "--sample", "0")
+TINY_BUDGET = ("--budget", "0.001%", "--sample", "0")
 CHILDREN, LOADS = 100, 3000
 
 
@@ -35,10 +35,10 @@ def plugins(tmp_path_factory):
 def test_most_children_are_left_alone_and_named(programs, tmp_path):
     trace = record(tmp_path, [programs("brood.c"), "none"], *BUDGET)
     info = trace.json("info")
-    (count,) = left_alone(trace, r"at least ([\d,]+) processes from brood (ran untraced|were only sampled)")
+    (count,) = left_alone(trace, r"at least ([\d,]+) processes from brood ran untraced")
     followed = trace.functions()["brief"]["seen_calls"]
     assert count > CHILDREN // 2 and count + followed == CHILDREN
-    assert info["complete"] == ("only sampled" in trace.recording.stderr) and info["lost_events"] == 0
+    assert not info["complete"] and info["lost_events"] == 0
     assert trace.functions()["brief"]["calls"] is None
 
 
@@ -110,7 +110,7 @@ def test_a_fork_is_restored_before_it_enters_a_sandbox(programs, tmp_path):
 
 def test_only_a_harmless_library_is_left_alone(programs, plugins, tmp_path):
     trace = record(tmp_path, [programs("brood.c"), "none", *plugins], *BUDGET)
-    (count,) = left_alone(trace, r"([\d,]+) loads of harmless (ran untraced|were only sampled)")
+    (count,) = left_alone(trace, r"([\d,]+) loads of harmless ran untraced")
     rows = trace.functions()
     assert LOADS // 2 < count < LOADS and rows["inner"]["calls"] is None
     assert rows["deep"]["calls"] == 20

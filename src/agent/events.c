@@ -213,6 +213,8 @@ void events_note_stall(struct agent_thread *thread, uint64_t start, uint32_t sp)
 	uint64_t stall = agent_now() - start;
 	if (thread->stream)
 		events_write(thread, WORD(WORD_NOTE, NOTE_STALL), sp, &stall);
+	else if (agent_has_recorder())
+		atomic_fetch_add_explicit(&agent_control()->unnoted_stalls, stall, memory_order_relaxed);
 }
 
 void events_close(struct agent_thread *thread)

@@ -32,7 +32,7 @@ struct cache {
 struct entry_header {
 	uint64_t checksum; // of the rest of this, and of those
 	struct cache_key key;
-	uint64_t sizes[MAX_CACHE_PARTS];
+	uint64_t sizes[MAX_CACHE_PARTS]; // the file has only as many as there are parts
 };
 
 struct piece {
@@ -45,7 +45,7 @@ struct transfer {
 	int fd;
 	VEC(struct piece) pieces;
 	uint64_t *checksums; // one for each piece
-	uint64_t checksums_size;
+	uint64_t header_size, checksums_size;
 	uint64_t size; // of the file
 	atomic_bool failed;
 };
@@ -141,6 +141,11 @@ static char *name_of(struct cache_key key)
 	return must_format("%016" PRIx64 "%016" PRIx64 SUFFIX, key.halves[0], key.halves[1]);
 }
 
+static size_t header_size(size_t part_count)
+{
+	return offsetof(struct entry_header, sizes) + part_count * sizeof(uint64_t);
+}
+
 static void transfer_init(struct transfer *transfer, const struct cache_part *parts, size_t count)
 {
 	for (size_t i = 0; i < count; i++) {
@@ -152,9 +157,10 @@ static void transfer_init(struct transfer *transfer, const struct cache_part *pa
 			VEC_PUSH(&transfer->pieces, piece);
 		}
 	}
+	transfer->header_size = header_size(count);
 	transfer->checksums = NEW_ARRAY(uint64_t, transfer->pieces.count);
 	transfer->checksums_size = transfer->pieces.count * sizeof(uint64_t);
-	transfer->size = sizeof(struct entry_header) + transfer->checksums_size;
+	transfer->size = transfer->header_size + transfer->checksums_size;
 	VEC_EACH(piece, &transfer->pieces) {
 		piece->offset = transfer->size;
 		transfer->size += piece->size;
@@ -171,7 +177,8 @@ static void transfer_deinit(struct transfer *transfer)
 static uint64_t header_checksum(const struct entry_header *header, const struct transfer *transfer)
 {
 	uint64_t of_pieces = XXH3_64bits(transfer->checksums, transfer->checksums_size);
-	return XXH3_64bits_withSeed(&header->key, sizeof(*header) - offsetof(struct entry_header, key), of_pieces);
+	return XXH3_64bits_withSeed(&header->key, transfer->header_size - offsetof(struct entry_header, key),
+				    of_pieces);
 }
 
 // It is never ALL_ZERO.
@@ -209,7 +216,7 @@ static bool read_entry(struct transfer *transfer, struct cache_key key, struct c
 	if (!is_private(transfer->fd, &status) || !S_ISREG(status.st_mode))
 		return false;
 	struct entry_header header;
-	if (!read_at(transfer->fd, &header, sizeof(header), 0) || memcmp(&header.key, &key, sizeof(key)) != 0)
+	if (!read_at(transfer->fd, &header, header_size(count), 0) || memcmp(&header.key, &key, sizeof(key)) != 0)
 		return false;
 	for (size_t i = 0; i < count; i++) {
 		if (header.sizes[i] > (uint64_t)status.st_size)
@@ -217,7 +224,7 @@ static bool read_entry(struct transfer *transfer, struct cache_key key, struct c
 		parts[i] = (struct cache_part){.bytes = must_calloc(header.sizes[i], 1), .size = header.sizes[i]};
 	}
 	transfer_init(transfer, parts, count);
-	if (!read_at(transfer->fd, transfer->checksums, transfer->checksums_size, sizeof(header)) ||
+	if (!read_at(transfer->fd, transfer->checksums, transfer->checksums_size, transfer->header_size) ||
 	    header_checksum(&header, transfer) != header.checksum)
 		return false;
 	parallel_for(transfer->pieces.count, PIECES_IN_BATCH, read_pieces, transfer);
@@ -305,8 +312,8 @@ static bool write_entry(struct transfer *transfer, struct cache_key key, const s
 	for (size_t i = 0; i < count; i++)
 		header.sizes[i] = parts[i].size;
 	header.checksum = header_checksum(&header, transfer);
-	return write_at(transfer->fd, &header, sizeof(header), 0) &&
-	       write_at(transfer->fd, transfer->checksums, transfer->checksums_size, sizeof(header));
+	return write_at(transfer->fd, &header, transfer->header_size, 0) &&
+	       write_at(transfer->fd, transfer->checksums, transfer->checksums_size, transfer->header_size);
 }
 
 void cache_write(const struct cache *cache, struct cache_key key, const struct cache_part *parts, size_t count)

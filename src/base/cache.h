@@ -15,7 +15,7 @@ struct cache_part {
 	uint64_t size;
 };
 
-#define MAX_CACHE_PARTS 16
+#define MAX_CACHE_PARTS 1024
 
 // The folder is made when it is first written to. `*out` is NULL if the user has none, or wants no cache.
 struct error *cache_create(struct cache **out);

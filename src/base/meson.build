@@ -1,5 +1,6 @@
 sources += files(
   'arena.c',
+  'bitmap_runs.c',
   'bytes.c',
   'cache.c',
   'demangle.c',

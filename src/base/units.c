@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <time.h>
 
 static int decimals_for_three_digits(double value)
@@ -133,6 +134,14 @@ struct error *parse_size(const char *text, uint64_t *bytes)
 		return error_create("'%s' is not a size; write one as in 512K, 64M or 2G", text);
 	*bytes = (uint64_t)value;
 	return NULL;
+}
+
+uint64_t reaped_cpu_ns(void)
+{
+	struct rusage reaped = {0};
+	getrusage(RUSAGE_CHILDREN, &reaped);
+	return (uint64_t)(reaped.ru_utime.tv_sec + reaped.ru_stime.tv_sec) * NS_PER_S +
+	       (uint64_t)(reaped.ru_utime.tv_usec + reaped.ru_stime.tv_usec) * NS_PER_US;
 }
 
 uint64_t thread_cpu_ns(void)

@@ -28,3 +28,5 @@ struct error *parse_size(const char *text, uint64_t *bytes);
 uint64_t monotonic_ns(void);
 // The CPU time of the calling thread.
 uint64_t thread_cpu_ns(void);
+// That of the children that this process has waited for, and of theirs.
+uint64_t reaped_cpu_ns(void);

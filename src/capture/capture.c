@@ -77,7 +77,23 @@ static void note_missed_triggers(struct drain *drain)
 	sink_notice(&drain->sink, text);
 }
 
-void capture_finish(struct drain *drain, struct trace_writer *file, const char *cause, bool failed,
+static struct trace_overhead measure_overhead(const struct sink *sink, const struct capture_ending *ending,
+					      uint64_t duration_ns)
+{
+	double busy_cores = (double)ending->cpu_ns / (double)MAX(duration_ns, 1);
+	struct trace_overhead overhead = {
+		.probes_ns = sink->spent_events * cost_meter_read(&sink->cost).typical_ps / 1000,
+		.waiting_ns = sink->waiting_ns + ending->held_ns,
+		.paused_ns = (uint64_t)((double)ending->paused_ns * busy_cores),
+		.sampling_ns = sink->tallies.sampling_ns,
+	};
+	uint64_t wefts_ns = overhead.probes_ns + overhead.sampling_ns;
+	uint64_t rest_ns = ending->cpu_ns - MIN(wefts_ns, ending->cpu_ns);
+	overhead.own_ns = MAX(rest_ns, wefts_ns / LARGEST_KNOWN_SLOWDOWN);
+	return overhead;
+}
+
+void capture_finish(struct drain *drain, struct trace_writer *file, const struct capture_ending *ending,
 		    struct capture_result *result)
 {
 	struct sink *sink = &drain->sink;
@@ -90,16 +106,16 @@ void capture_finish(struct drain *drain, struct trace_writer *file, const char *
 	if (!sink->watcher)
 		sink_write_names(sink);
 	struct trace_end end = sink_end(sink);
-	end.failed = failed;
+	end.failed = ending->failed;
+	end.overhead = measure_overhead(sink, ending, end.duration_ns);
 	if (sink->flight)
-		snapshots_write(sink, file, cause, &end);
+		snapshots_write(sink, file, ending->cause, &end);
 	trace_write_end(file, &end);
 
 	*result = (struct capture_result){
 		.end = end,
 		.from_ns = flight_from_ns(&drain->flight),
 		.tallies = sink->tallies,
-		.busiest = sink->busiest,
 		.notices = sink->notices,
 	};
 	sink->notices = (string_vec){0};

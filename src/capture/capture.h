@@ -18,11 +18,18 @@ struct capture_settings {
 	void *features[MAX_FEATURES]; // their states in the sink, which are taken over
 };
 
+// What only control knows of the recording's end.
+struct capture_ending {
+	const char *cause; // for a flight recorder
+	bool failed;
+	uint64_t cpu_ns;             // all of the program's, with its probes
+	uint64_t held_ns, paused_ns; // waits for weft that no agent has seen, and pauses of whole processes
+};
+
 struct capture_result {
 	struct trace_end end;
 	uint64_t from_ns; // where the trace begins
 	struct tallies tallies;
-	struct overhead busiest;
 	uint64_t counted_functions, unpatched_functions;
 	string_vec notices; // the caller frees them
 };
@@ -32,8 +39,8 @@ void capture_init(struct drain *drain, const struct capture_settings *settings);
 void capture_deinit(struct drain *drain, struct trace_writer *file);
 // Gives the file its name.
 void capture_commit(struct drain *drain, struct trace_writer *file);
-// Once the thread has stopped, ends the trace. `cause` is for a flight recorder.
-void capture_finish(struct drain *drain, struct trace_writer *file, const char *cause, bool failed,
+// Once the thread has stopped, ends the trace.
+void capture_finish(struct drain *drain, struct trace_writer *file, const struct capture_ending *ending,
 		    struct capture_result *result);
 
 // As sink_notice() and sink_gap().

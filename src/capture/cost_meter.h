@@ -12,12 +12,6 @@ struct cost_meter {
 	uint64_t timed_ps, timings; // of the same cost, by the program's own threads
 };
 
-// How much one thread was slowed.
-struct overhead {
-	uint64_t span_ns; // from its first event to its last
-	uint64_t probes_ns, waiting_ns;
-};
-
 void cost_meter_init(struct cost_meter *meter, struct probe_cost calibrated);
 void cost_meter_deinit(struct cost_meter *meter);
 // A shared core can be several times slower for some milliseconds, so one calibration is not enough.

@@ -479,6 +479,8 @@ void pool_reader_finish(struct pool_reader *reader, struct sink *sink, enum end_
 		sink_end_process(sink, guest->trace_process);
 	sink_end_process(sink, reader->code.trace_process);
 	sink->tallies.lost_events += MIN(atomic_load(&reader->control->lost), UINT64_C(1) << 48) + reader->senseless;
+	uint64_t unnoted_ns = clock_duration_ns(&sink->clock, atomic_load(&reader->control->unnoted_stalls));
+	sink->waiting_ns += MIN(unnoted_ns, clock_latest_ns(&sink->clock));
 	if (reader->senseless)
 		sink_notice(sink, "the program overwrote weft's event buffers, so counts and times may be wrong");
 }

@@ -24,7 +24,7 @@ struct sink {
 	struct map frame_by_key; // stacks.c keeps it
 	struct cost_meter cost;
 	struct tallies tallies;
-	struct overhead busiest; // of the thread that was slowed most, but with the longest span of any
+	uint64_t spent_events, waiting_ns; // of the threads that have ended; counts are in the first, by their cost
 	string_vec notices;
 	bool has_gap;
 

@@ -277,17 +277,8 @@ static void note_overhead(struct sink *sink, const struct thread_transcript *thr
 	enum {
 		COUNTS_PER_EVENT = 8 // by their cost
 	};
-	uint64_t end_ns = thread->ended ? thread->time_ns : clock_latest_ns(&sink->clock);
-	uint64_t events = thread->events + thread->counted_calls / COUNTS_PER_EVENT;
-	struct overhead overhead = {
-		.span_ns = end_ns - thread->first_ns,
-		.probes_ns = events * cost_meter_read(&sink->cost).typical_ps / 1000,
-		.waiting_ns = thread->stalled_ns,
-	};
-	uint64_t longest_ns = MAX(overhead.span_ns, sink->busiest.span_ns);
-	if (overhead.probes_ns + overhead.waiting_ns > sink->busiest.probes_ns + sink->busiest.waiting_ns)
-		sink->busiest = overhead;
-	sink->busiest.span_ns = longest_ns;
+	sink->spent_events += thread->events + thread->counted_calls / COUNTS_PER_EVENT;
+	sink->waiting_ns += thread->stalled_ns;
 }
 
 void transcribe_end(const struct transcriber *at, enum end_reason reason, uint64_t late_ns)

@@ -3,6 +3,7 @@
 #include "analysis/profile.h"
 #include "base/demangle.h"
 #include "base/units.h"
+#include "cli/overhead.h"
 #include "cli/reading.h"
 #include "model/wait.h"
 #include "present/escape.h"
@@ -204,6 +205,10 @@ static void print_json(struct json *json, const struct trace *trace, const struc
 	json_number(json, "from_ns", trace->from_ns);
 	json_decimal(json, "probe_cost_ns", (double)trace->start.probe_cost_ps / 500);
 	json_decimal(json, "probe_error_ns", (double)trace->start.probe_error_ps / 500);
+	if (trace->end.overhead.own_ns)
+		json_decimal(json, "overhead", overhead_fraction(&trace->end.overhead));
+	else
+		json_string(json, "overhead", NULL);
 	json_open(json, "notices", '[');
 	VEC_EACH(notice, &trace->notices)
 		json_string(json, NULL, *notice);
@@ -223,6 +228,12 @@ static char *describe_scheduler(const struct trace *trace)
 	const char *kernel = KERNEL_NAMES[trace->start.kernel];
 	const struct wait_source *source = wait_source_at(trace, WAIT_LEVEL_PROGRAM);
 	return source ? must_format("%s, with %s", kernel, source->what) : must_strdup(kernel);
+}
+
+static char *describe_overhead(const struct trace_overhead *overhead)
+{
+	AUTO_FREE char *parts = overhead_describe(overhead);
+	return must_format("%.1f%%: %s", 100 * overhead_fraction(overhead), parts);
 }
 
 static void print_text(const struct trace *trace, const struct facts *facts)
@@ -255,6 +266,8 @@ static void print_text(const struct trace *trace, const struct facts *facts)
 		    must_format("%s%s; probes cost %.1f ns a call, give or take %.1f", facts->clock,
 				trace->start.precise ? ", fenced" : "", (double)trace->start.probe_cost_ps / 500,
 				(double)trace->start.probe_error_ps / 500));
+	if (trace->end.overhead.own_ns)
+		print_field("Overhead", describe_overhead(&trace->end.overhead));
 	if (trace->start.features & RECORDED_SCHED)
 		print_field("Scheduler", describe_scheduler(trace));
 	if (trace->snapshot_cause)

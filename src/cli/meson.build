@@ -9,6 +9,7 @@ recorder_sources += files(
   'latency.c',
   'list.c',
   'output.c',
+  'overhead.c',
   'reading.c',
   'record.c',
   'recording.c',

@@ -4,6 +4,7 @@
 #include <sys/wait.h>
 
 #include "base/units.h"
+#include "cli/overhead.h"
 #include "cli/recording.h"
 #include "control/attach.h"
 
@@ -50,16 +51,26 @@ static void say_attached(const struct record_options *options, struct attachment
 	    label_duration(attachment.paused_ns).text, options->duration_ns ? "recording" : "recording until Ctrl-C");
 }
 
-static void say_slowdown(const struct overhead *overhead)
+static void say_slowdown(const struct trace_overhead *overhead)
 {
-	// Past this, the estimate's own error is larger than what remains of the time.
-	const double most = 20;
-	uint64_t own_ns = overhead->span_ns - MIN(overhead->probes_ns + overhead->waiting_ns, overhead->span_ns);
-	double ratio = (double)MAX(overhead->span_ns, 1) / (double)MAX(own_ns, 1);
-	int decimals = ratio < 2 ? 2 : ratio > most ? 0 : 1;
-	say("estimated slowdown %s%.*fx: the busiest thread spent %s in probes and %s waiting for weft",
-	    ratio > most ? "over " : "", decimals, MIN(ratio, most), label_duration(overhead->probes_ns).text,
-	    label_duration(overhead->waiting_ns).text);
+	AUTO_FREE char *parts = overhead_describe(overhead);
+	say("estimated slowdown %s: %s", overhead_slowdown(overhead).text, parts);
+}
+
+// A budget would not have spared the planning, and a moment's delay is not worth a word.
+static void suggest_budget(const struct record_options *options, const struct record_result *result)
+{
+	const double much = 0.5;
+	const uint64_t noticeable_ns = 250 * NS_PER_MS;
+	const struct trace_overhead *overhead = &result->captured.end.overhead;
+	if (options->budget_percent > 0 || options->selection.purpose == PLAN_TO_COUNT || !overhead->own_ns)
+		return;
+	uint64_t waiting_ns = overhead->waiting_ns - MIN(result->planning_ns, overhead->waiting_ns);
+	uint64_t avoidable_ns = overhead->probes_ns + waiting_ns;
+	if (avoidable_ns >= noticeable_ns && (double)avoidable_ns >= much * (double)overhead->own_ns)
+		say("tracing every call slowed the program %s; --budget 2%% bounds that, and samples what it does not "
+		    "trace",
+		    overhead_slowdown(overhead).text);
 }
 
 static const char *reader_for(const struct record_options *options)
@@ -96,8 +107,8 @@ static void say_summary(const struct record_options *options, const struct recor
 		say("to keep the budget, weft demoted %s to counting and unpatched %s",
 		    label_things(captured->counted_functions, "function").text,
 		    label_count(captured->unpatched_functions).text);
-	if (captured->end.calls)
-		say_slowdown(&captured->busiest);
+	if (captured->end.overhead.own_ns && (captured->end.calls || captured->tallies.samples))
+		say_slowdown(&captured->end.overhead);
 	if (result->planning_ns >= NS_PER_S)
 		say("planning the patches took %s; the cache shortens that next time, and so does -L with fewer "
 		    "modules",
@@ -109,6 +120,7 @@ static void say_summary(const struct record_options *options, const struct recor
 	bool is_default = !strcmp(options->output, DEFAULT_TRACE);
 	say("wrote %s (%s); next: weft %s%s%s", options->output, label_size(result->file_size).text,
 	    reader_for(options), is_default ? "" : " ", is_default ? "" : quoted);
+	suggest_budget(options, result);
 }
 
 static int exit_status(struct record_result *result, struct error *error)

@@ -64,12 +64,12 @@ static bool is_fresh(const struct binary *binary)
 bool cached_load(struct binary *binary)
 {
 	struct cache_part parts[PART_COUNT];
-	if (binary->code_end - binary->code_start < WORTHWHILE_SIZE || is_fresh(binary))
+	if (is_fresh(binary))
 		binary->cache = NULL;
 	if (!binary->cache)
 		return false;
 	identify(binary);
-	if (!cache_read(binary->cache, binary->key, parts, PART_COUNT))
+	if (!cached_is_large(binary) || !cache_read(binary->cache, binary->key, parts, PART_COUNT))
 		return false;
 	VEC_ADOPT(&binary->symbols, parts[PART_SYMBOLS].bytes, parts[PART_SYMBOLS].size);
 	VEC_ADOPT(&binary->frames, parts[PART_FRAMES].bytes, parts[PART_FRAMES].size);
@@ -88,7 +88,7 @@ bool cached_load(struct binary *binary)
 
 void cached_save(const struct binary *binary)
 {
-	if (!binary->cache)
+	if (!binary->cache || !cached_is_large(binary))
 		return;
 	AUTO_VEC byte_vec names = {0};
 	struct file_map maps[2];

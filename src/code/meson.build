@@ -5,6 +5,7 @@ sources += files(
   'eh_frame.c',
   'file.c',
   'functions.c',
+  'positions.c',
   'relocations.c',
   'sequences.c',
   'source.c',

@@ -115,8 +115,13 @@ static void scan_words(struct reading *reading, uint64_t start, uint64_t end)
 {
 	start = align_up(start, 8);
 	struct cursor words = binary_at(reading->binary, start);
-	for (; start + 8 <= end; start += 8)
-		add_code_pointer(reading, start, cursor_u64(&words));
+	uint64_t code_start = reading->binary->code_start, code_size = reading->binary->code_end - code_start;
+	for (; start + 8 <= end; start += 8) {
+		uint64_t word = cursor_u64(&words);
+		// Nearly all fail this, and there are millions.
+		if (word - code_start < code_size)
+			add_code_pointer(reading, start, word);
+	}
 }
 
 // A file linked at a fixed address has no relocations for its own pointers, so any word of data may be one.

@@ -135,6 +135,10 @@ uint64_t binary_dynamic_symbol(const struct binary *binary, const char *name)
 {
 	struct dynamic_table table = dynamic_table_of(binary);
 	uint64_t count = dynamic_symbol_count(binary);
+	size_t size = strlen(name) + 1;
+	// Most files lack the name, and one pass over the names is far quicker than a visit to each.
+	if (!cursor_left(&table.names) || !memmem(table.names.at, cursor_left(&table.names), name, size))
+		return 0;
 	for (uint64_t i = 0; i < count; i++) {
 		Elf64_Sym symbol;
 		const char *found = dynamic_table_get(table, i, &symbol);

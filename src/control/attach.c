@@ -90,6 +90,7 @@ static struct error *pause_for(struct attaching *attaching, struct error *(*step
 		.pid = attaching->process->pid, .context = attaching, .patience_ns = FREEZE_USUAL_PATIENCE_NS};
 	attaching->step = step;
 	struct error *error = freeze_run(&freeze, take_step);
+	attaching->process->session->expenses.paused_ns += freeze.paused_ns;
 	*attaching->paused_ns = MAX(*attaching->paused_ns, freeze.paused_ns);
 	return error;
 }

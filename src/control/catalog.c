@@ -3,7 +3,6 @@
 #include "code/file.h"
 #include "code/functions.h"
 #include "control/tables.h"
-#include "probes/cached.h"
 #include "probes/create.h"
 #include "probes/names.h"
 #include "probes/solve.h"
@@ -81,8 +80,6 @@ void catalog_select(struct catalog *catalog, struct module *const *modules, size
 		modules[i]->selected = true;
 	}
 	selection_apply(catalog->selection, plans.items, plans.count);
-	VEC_EACH(plan, &plans)
-		plan_solve_alone(*plan);
 }
 
 static bool needs_hooks(const struct module *module)

@@ -1,7 +1,6 @@
 #include "control/family.h"
 
 #include <sys/prctl.h>
-#include <sys/resource.h>
 
 #include "base/parallel.h"
 #include "base/units.h"
@@ -175,10 +174,7 @@ static void drop_old_claims(struct family *family)
 // A process's time passes to the one that waits for it, so the sum seldom falls.
 static uint64_t take_cpu_ns(struct family *family)
 {
-	struct rusage reaped = {0};
-	getrusage(RUSAGE_CHILDREN, &reaped);
-	uint64_t sum_ns = (uint64_t)(reaped.ru_utime.tv_sec + reaped.ru_stime.tv_sec) * NS_PER_S +
-			  (uint64_t)(reaped.ru_utime.tv_usec + reaped.ru_stime.tv_usec) * NS_PER_US;
+	uint64_t sum_ns = reaped_cpu_ns();
 	VEC_EACH(relative, &family->processes)
 		if (relative->is_descendant)
 			sum_ns += relative->signs.cpu_ns + relative->signs.reaped_cpu_ns;

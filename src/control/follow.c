@@ -226,12 +226,15 @@ bool follow_exec(struct process *process, pid_t pid, pid_t tid, int folder_fd, u
 		mailbox_answer(process, 0);
 		return false;
 	}
+	if (pid == process->pid)
+		cpu_meter_read(&process->cpu, &process->session->expenses, true);
 	capture_begin_exec(&process->session->drain, process->pool, pid);
 	struct stop stop;
 	struct error *error = watch(process, &(struct watched_call){.tid = tid, .options = PTRACE_O_TRACEEXEC}, &stop);
 	bool replaced = !error && stop.kind == STOP_EXEC;
 	capture_end_exec(&process->session->drain, process->pool, pid, replaced);
 	if (replaced) {
+		process->was_replaced = pid == process->pid;
 		remove_sharer(process, pid);
 		error = follow_or_leave(process, pid);
 	}

@@ -32,6 +32,8 @@ static struct error *connect_as(struct process *process, pid_t tid, enum process
 	process->pool->code.agent_start = process->agent.start;
 	process->pool->code.agent_size = process->agent.header.state;
 	allow_names(process);
+	cpu_meter_init(&process->cpu, process->pid,
+		       process->is_command || (process->attached && !process->is_latecomer));
 	TRY(server_start(process));
 	AUTO_FREE char *command = procfs_text(tid, "cmdline");
 	struct trace_process described = {
@@ -208,11 +210,13 @@ static struct error *inherit(struct process *child, const struct process *parent
 
 struct error *process_follow_fork(const struct process *parent, pid_t pid)
 {
+	uint64_t start_ns = monotonic_ns();
 	struct process *child = NULL;
 	struct error *error = process_create(parent->session, pid, pid, parent->may_wait, &child);
 	if (child)
 		error = inherit(child, parent);
 	tracee_release(pid, 0);
+	parent->session->expenses.held_ns += monotonic_ns() - start_ns;
 	// It runs on as an orphan.
 	if (error)
 		family_disclaim(parent->session->family, pid);
@@ -232,6 +236,7 @@ static struct error *inject_at_exec(struct process *process, struct freeze *free
 
 struct error *process_follow_exec(struct session *session, pid_t pid, const struct process *before)
 {
+	uint64_t start_ns = monotonic_ns();
 	struct freeze freeze = {.pid = pid};
 	VEC_PUSH(&freeze.threads, (struct frozen_thread){.tid = pid, .stopped = true});
 	struct process *process = NULL;
@@ -247,5 +252,6 @@ struct error *process_follow_exec(struct session *session, pid_t pid, const stru
 	if (error && !before)
 		kill(pid, SIGKILL);
 	freeze_end(&freeze);
+	session->expenses.held_ns += monotonic_ns() - start_ns;
 	return process ? process_hand_over(process, error) : error;
 }

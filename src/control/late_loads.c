@@ -105,6 +105,7 @@ struct error *late_loads_patch(struct process *process)
 	struct error *error = freeze_run(&freeze, patch_once_frozen);
 	process->quiet.is_pausing = false;
 	credit_spend(&session->credit, freeze.paused_ns);
+	session->expenses.paused_ns += freeze.paused_ns;
 	VEC_EACH(file, &process->quiet.files)
 		if (file->is_due)
 			file->since_ns = visit.has_begun ? 0 : monotonic_ns();

@@ -8,8 +8,8 @@
 #include "base/units.h"
 #include "code/file.h"
 #include "code/symbols.h"
+#include "probes/cached.h"
 #include "probes/requests.h"
-#include "probes/solve.h"
 
 // A program may also map a library as plain data, or be halfway through loading one.
 static bool is_loaded_at(const struct process *process, const struct binary *binary, uint64_t bias, uint64_t inode)
@@ -350,7 +350,7 @@ static struct error *solve(struct process *process, pid_t tid)
 	if (!fresh.count)
 		return NULL;
 	catalog_select(&process->session->catalog, fresh.items, fresh.count);
-	plan_solve(members.items, members.count);
+	plan_solve_with_cache(members.items, members.count);
 	VEC_EACH(module, &fresh)
 		if ((*module)->plan->hazard)
 			return error_create("%s", (*module)->plan->hazard);

@@ -6,6 +6,7 @@ recorder_sources += files(
   'checkup.c',
   'credit.c',
   'estimate.c',
+  'expenses.c',
   'family.c',
   'follow.c',
   'injection.c',

@@ -28,6 +28,7 @@ struct process {
 	VEC(struct load *) loads;
 	struct link_graph links; // between those; empty from any change of them until it is needed
 	struct quiet_loads quiet;
+	struct cpu_meter cpu; // from when it is connected
 	struct maps maps;
 	uint64_t code_room;
 	uint64_t loader_state; // the address of r_debug.r_state, or 0
@@ -37,6 +38,7 @@ struct process {
 	bool attached;     // it was running already, and was not followed from its parent
 	bool is_latecomer; // that was because of the budget, which had left it alone
 	bool is_command;
+	bool was_replaced;                    // by an exec
 	char *program;                        // the name of what it runs; NULL unless the session has a family
 	uint64_t prepaid_ns;                  // for the request that is being served
 	bool loads_complete;                  // the program itself has been seen to, and not only its loader

@@ -58,6 +58,7 @@ static struct error *run_session(struct session *session, int signal_fd, const s
 {
 	const struct record_options *options = session->options;
 	pid_t command = 0;
+	session->reaped_before_ns = reaped_cpu_ns();
 	struct attachment attachment = {0};
 	if (options->command) {
 		TRY(start_command(session, inheritance, &command, result));
@@ -204,7 +205,14 @@ static void finish_trace(struct session *session, struct record_result *result)
 	bool crashed = result->command_ended && WIFSIGNALED(result->wait_status);
 	AUTO_FREE char *cause = crashed ? session_describe_death("the command", result->wait_status)
 					: must_strdup("the recording ended");
-	capture_finish(&session->drain, session->file, cause, atomic_load(&session->failed), &result->captured);
+	struct capture_ending ending = {
+		.cause = cause,
+		.failed = atomic_load(&session->failed),
+		.cpu_ns = expenses_cpu_ns(&session->expenses, reaped_cpu_ns() - session->reaped_before_ns),
+		.held_ns = session->expenses.held_ns,
+		.paused_ns = session->expenses.paused_ns,
+	};
+	capture_finish(&session->drain, session->file, &ending, &result->captured);
 	VEC_EACH(module, &session->catalog.modules) {
 		result->functions_selected += (*module)->selected_count;
 		result->functions_traced += (*module)->traced_count;

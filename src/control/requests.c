@@ -233,6 +233,7 @@ static void serve_to_the_end(struct process *process)
 			leave(process, false);
 			return;
 		}
+		cpu_meter_read(&process->cpu, &process->session->expenses, false);
 		follow_settle_accounts(process);
 		late_loads_settle_accounts(process);
 		struct error *error = late_loads_patch(process);
@@ -261,6 +262,9 @@ static void serve_to_the_end(struct process *process)
 void requests_serve(struct process *process)
 {
 	serve_to_the_end(process);
+	// After an exec, the time is its successor's to count.
+	if (!process->was_replaced)
+		cpu_meter_read(&process->cpu, &process->session->expenses, true);
 	late_loads_settle_accounts(process);
 	follow_settle_accounts(process);
 }

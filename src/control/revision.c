@@ -182,5 +182,6 @@ struct error *revision_apply(struct revision *revision)
 	struct freeze freeze = {.pid = revision->process->pid, .context = revision};
 	struct error *error = freeze_run(&freeze, apply);
 	revision->paused_ns = freeze.paused_ns;
+	revision->process->session->expenses.paused_ns += freeze.paused_ns;
 	return error;
 }

@@ -54,6 +54,7 @@ static bool restore(struct session *session, struct relative *relative, struct o
 	pid_t pid = relative->entry.pid;
 	bool may_have_probes = family_inherited_agent(session->family, relative) || !relative->signs.stack_start;
 	struct error *error = may_have_probes ? attach_restore_orphan(pid, fate) : NULL;
+	session->expenses.paused_ns += fate->paused_ns;
 	if (!error)
 		return true;
 	// One that hides its memory from weft may be a set-id program, which has no probes.

@@ -7,6 +7,7 @@
 #include "control/budget.h"
 #include "control/catalog.h"
 #include "control/credit.h"
+#include "control/expenses.h"
 #include "control/family.h"
 #include "control/hooks.h"
 #include "control/omissions.h"
@@ -28,7 +29,9 @@ struct session {
 	struct trace_writer *file;
 	struct budget *budget; // or NULL
 	struct credit credit;
-	struct family *family; // NULL if every process is followed from its start
+	struct expenses expenses;
+	uint64_t reaped_before_ns; // the CPU time of the children that weft had waited for by the start
+	struct family *family;     // NULL if every process is followed from its start
 	_Atomic uint32_t tickets;
 	int wake_fd; // an eventfd: the list of processes, or one's state, has changed
 	atomic_bool failed;

@@ -1,6 +1,6 @@
 #include "control/tables.h"
 
-#include "code/source.h"
+#include "code/positions.h"
 #include "control/hooks.h"
 #include "probes/names.h"
 #include "probes/store.h"
@@ -35,14 +35,7 @@ static uint64_t trigger_ns_of(const struct module_table *table, uint32_t index)
 static void find_sources(const struct module_table *table, const index_vec *indexes, source_callback *report,
 			 void *context)
 {
-	struct sources *sources = sources_create(table->binary);
-	VEC_EACH(index, indexes) {
-		uint32_t line;
-		const char *file = sources_find(sources, address_of(table, *index), &line);
-		if (file)
-			report(context, *index, file, line);
-	}
-	sources_destroy(sources);
+	positions_find(table->binary, indexes, report, context);
 }
 
 static const struct module_lookups LOOKUPS = {

@@ -5,6 +5,7 @@
 #include "code/sequences.h"
 #include "code/symbols.h"
 #include "instructions/arch.h"
+#include "probes/cached.h"
 #include "probes/chart.h"
 #include "probes/decode.h"
 #include "probes/hooks.h"
@@ -98,23 +99,31 @@ static void hook_loader(struct plan *plan)
 	plan_set_problem(plan, plan->loader_hook, "is where weft watches libraries being loaded");
 }
 
-struct plan *plan_create(struct binary *binary, struct selection *selection)
+static void survey(struct plan *plan, struct binary *binary)
 {
 	AUTO_VEC address_vec candidates = {0};
 	code_scan_hooks(binary, &candidates);
 	chart_gaps(binary, &candidates);
 
-	struct plan *plan = NEW(struct plan);
-	plan->binary = binary;
 	plan->functions = must_calloc(binary->functions.count, sizeof(struct function_plan));
-	plan_store_init(plan);
 	for (size_t i = 0; i < PLAN_BITMAP_COUNT; i++)
 		bitmap_init(plan_bitmap(plan, i), binary->code_start, binary->code_end - binary->code_start);
 	copy_function_traits(plan);
 	add_known_landmarks(plan);
 	protect_sequences(plan);
-	VEC_FREE(&binary->code_pointers);
 	find_hooks(plan, &candidates);
+}
+
+struct plan *plan_create(struct binary *binary, struct selection *selection)
+{
+	struct plan *plan = NEW(struct plan);
+	plan->binary = binary;
+	plan_store_init(plan);
+	if (!plan_load_survey(plan, binary)) {
+		survey(plan, binary);
+		plan_save_survey(plan);
+	}
+	VEC_FREE(&binary->code_pointers);
 
 	if (binary->text_relocations)
 		plan->untraceable = "is in a file whose code the loader rewrites";

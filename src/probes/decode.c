@@ -71,6 +71,7 @@ bool plan_decode(struct plan *plan)
 {
 	if (!plan->decoding.queue.count)
 		return false;
+	plan_unpack_bitmaps(plan);
 	arena_prepare(&plan->store.kept, plan->decoding.queue.count);
 	arena_prepare(&plan->store.transient, plan->decoding.queue.count);
 	parallel_for(plan->decoding.queue.count, PLAN_BATCH, decode_range, plan);
@@ -114,6 +115,7 @@ static void want_neighbours(struct plan *plan, uint32_t index)
 void plan_complete_landmarks(struct plan *plan)
 {
 	size_t count = plan->binary->functions.count;
+	plan_unpack_bitmaps(plan);
 	for (uint32_t i = 0; i < count && plan->decoding.count < count; i++)
 		if (plan->functions[i].stale)
 			want_neighbours(plan, i);

@@ -69,6 +69,8 @@ typedef void progress_callback(const char *step, const char *module, uint64_t do
 // What is known of single functions. store.c owns it.
 struct plan_store {
 	struct arena kept, transient;
+	byte_vec packed_bitmaps; // in place of the plan's bitmaps, until one is needed
+	atomic_bool is_packed;
 	pthread_mutex_t lock; // for the reasons and the extras
 	char *reasons[MAX_REASONS];
 	struct map extras_by_function;
@@ -109,7 +111,8 @@ struct plan {
 	uint32_t loader_hook; // a function, or NO_INDEX
 	uint32_t point_changes;
 	bool has_vital_hooks, has_vital_points;
-	bool settled; // nothing new has been asked of it since it was solved
+	bool is_solved; // with some process's other modules, at least once
+	bool settled;   // nothing new has been asked of it since it was solved
 
 	// What goes into its stub area.
 	uint64_t stub_size, run_count;

@@ -267,6 +267,7 @@ static void ask_neighbours(struct solver *solver, struct plan *plan, uint32_t in
 
 static void make_loans(struct solver *solver, struct plan *plan)
 {
+	plan_unpack_bitmaps(plan);
 	plan->spare.may_borrow = true;
 	for (uint32_t i = 0; i < plan->binary->functions.count; i++) {
 		struct function_plan *function = &plan->functions[i];
@@ -367,6 +368,7 @@ static void settle_layouts(struct solver *solver)
 		EACH_OPEN_MEMBER(member, &solver->linker) {
 			if (member->plan->settled)
 				continue;
+			plan_unpack_bitmaps(member->plan);
 			end_loans(member->plan);
 			lay_out_stale(solver, member->plan);
 		}

@@ -2,6 +2,8 @@
 
 #include <assert.h>
 
+#include "base/bitmap_runs.h"
+
 // Its links follow.
 struct stored_code {
 	uint32_t link_count, instruction_count, entry;
@@ -30,6 +32,7 @@ void plan_store_deinit(struct plan *plan)
 	struct plan_store *store = &plan->store;
 	plan_trim(plan);
 	arena_deinit(&store->kept);
+	VEC_FREE(&store->packed_bitmaps);
 	VEC_EACH(extras, &store->extras)
 		destroy_extras(*extras);
 	VEC_FREE(&store->extras);
@@ -150,6 +153,7 @@ struct code plan_code(struct plan *plan, uint32_t index)
 		code.instructions = arena_get(&plan->store.transient, plan->functions[index].instructions);
 	} else if (code.instruction_count) {
 		struct code again;
+		plan_unpack_bitmaps(plan);
 		code_decode(flow_workspace_of(plan), plan->binary, index, &plan->landmarks, &again);
 		code.instructions = again.instructions;
 		code.instruction_count = again.instruction_count;
@@ -187,6 +191,45 @@ struct layout plan_layout(const struct plan *plan, uint32_t index, uint32_t numb
 		.run_count = stored->run_count,
 		.entry_size = stored->entry_size,
 	};
+}
+
+void plan_unpack_bitmaps(struct plan *plan)
+{
+	struct plan_store *store = &plan->store;
+	if (!atomic_load(&store->is_packed))
+		return;
+	LOCK_SCOPE(&store->lock);
+	if (!atomic_load(&store->is_packed))
+		return;
+	struct cursor runs = cursor_over(store->packed_bitmaps.items, store->packed_bitmaps.count);
+	for (size_t i = 0; i < PLAN_BITMAP_COUNT; i++) {
+		struct bitmap *bitmap = plan_bitmap(plan, i);
+		bitmap_init(bitmap, plan->binary->code_start, plan->binary->code_end - plan->binary->code_start);
+		bitmap_read_runs(bitmap, &runs);
+	}
+	VEC_FREE(&store->packed_bitmaps);
+	atomic_store(&store->is_packed, false);
+}
+
+void plan_pack_bitmaps(struct plan *plan, byte_vec *bytes)
+{
+	if (atomic_load(&plan->store.is_packed)) {
+		bytes_append(bytes, plan->store.packed_bitmaps.items, plan->store.packed_bitmaps.count);
+		return;
+	}
+	for (size_t i = 0; i < PLAN_BITMAP_COUNT; i++)
+		bitmap_write_runs(plan_bitmap(plan, i), bytes);
+}
+
+void plan_adopt_bitmaps(struct plan *plan, uint8_t *bytes, size_t size)
+{
+	for (size_t i = 0; i < PLAN_BITMAP_COUNT; i++) {
+		bitmap_deinit(plan_bitmap(plan, i));
+		// A use that has not unpacked it then faults, where an empty one would give a wrong plan.
+		*plan_bitmap(plan, i) = (struct bitmap){.size = UINT64_MAX};
+	}
+	VEC_ADOPT(&plan->store.packed_bitmaps, bytes, size);
+	atomic_store(&plan->store.is_packed, true);
 }
 
 void plan_trim(struct plan *plan)

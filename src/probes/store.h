@@ -71,6 +71,13 @@ static inline struct bitmap *plan_bitmap(struct plan *plan, size_t index)
 	return bitmaps[index];
 }
 
+// A plan from the cache is seldom solved further, so its bitmaps stay packed until this is called. Whatever reads or
+// changes one must call it first.
+void plan_unpack_bitmaps(struct plan *plan);
+void plan_pack_bitmaps(struct plan *plan, byte_vec *bytes);
+// Replaces them by what that wrote. Takes over the memory.
+void plan_adopt_bitmaps(struct plan *plan, uint8_t *bytes, size_t size);
+
 // Frees what only further solving needs, and can make again.
 void plan_trim(struct plan *plan);
 // For a parallel_for() over `total` functions to call.

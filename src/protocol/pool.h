@@ -162,6 +162,7 @@ struct pool_control {
 	// While the budget has nothing to spare, the agent does not ask about new processes. It only counts them.
 	_Atomic uint32_t leaves_forks, leaves_vforks, left_processes;
 	_Atomic uint32_t leaves_libraries; // the same for harmless files, which `quiet_loads` counts
+	_Atomic uint64_t unnoted_stalls;   // ticks that threads spent waiting before their first event
 	_Alignas(64) struct mailbox mailbox;
 	_Alignas(64) _Atomic uint64_t free[POOL_MAX_BLOCKS / 64];
 	_Alignas(64) _Atomic uint64_t taken[POOL_MAX_BLOCKS / 64]; // not yet seen by the recorder

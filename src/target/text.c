@@ -179,10 +179,13 @@ void text_begin_staging(struct caller *caller, struct placement placement, struc
 	VEC_EACH(segment, &placement.binary->segments) {
 		uint64_t copy = 0;
 		uint64_t size = mapped_size(segment);
+		uint64_t address = address_of(placement, segment);
+		// The kernel refuses a hint that overlaps the original, even one of 0.
+		uint64_t hint = address < size ? address + size : 0;
 		// A writable segment holds data too, which is not the file's any more.
 		if (segment->executable && !segment->writable)
-			error_discard(REMOTE_CALL(caller, &copy, mremap, address_of(placement, segment), size, size,
-						  MREMAP_MAYMOVE | MREMAP_DONTUNMAP));
+			error_discard(REMOTE_CALL(caller, &copy, mremap, address, size, size,
+						  MREMAP_MAYMOVE | MREMAP_DONTUNMAP, hint));
 		VEC_PUSH(&staging->addresses, copy);
 	}
 }

@@ -222,10 +222,23 @@ struct trace_start {
 	const char *architecture; // for readers: the writer always gives its own
 };
 
+// What the recording cost the program, summed over all its processes and threads.
+struct trace_overhead {
+	uint64_t own_ns; // the CPU time that the program would have used untraced; 0 if none of this was measured
+	uint64_t probes_ns;
+	uint64_t waiting_ns; // for weft: as it starts, forks and loads libraries, and for buffers
+	uint64_t paused_ns;  // the CPU time that it would have used meanwhile, at its average rate
+	uint64_t sampling_ns;
+};
+
+// Past this, the error in the probes' cost is larger than what remains of the time.
+#define LARGEST_KNOWN_SLOWDOWN 20
+
 struct trace_end {
 	uint64_t duration_ns, events, calls, lost_events;
 	uint64_t failed;                        // some process could not be restored
 	uint64_t probe_cost_ps, probe_error_ps; // better figures than the start's, unless 0
+	struct trace_overhead overhead;
 };
 
 // A runtime's task that was there before the recording began. NO_INDEX stands for what is unknown.

@@ -44,6 +44,11 @@ static bool read_end(struct trace *trace, const struct record *record)
 		.failed = n[4],
 		.probe_cost_ps = MIN(n[5], UINT32_MAX),
 		.probe_error_ps = MIN(n[6], UINT32_MAX),
+		.overhead = {.own_ns = n[7],
+			     .probes_ns = n[8],
+			     .waiting_ns = n[9],
+			     .paused_ns = n[10],
+			     .sampling_ns = n[11]},
 	};
 	if (trace->end.probe_cost_ps) {
 		trace->start.probe_cost_ps = trace->end.probe_cost_ps;

@@ -273,7 +273,9 @@ void trace_write_end(struct trace_writer *writer, const struct trace_end *end)
 {
 	trace_write_record(writer, RECORD_END,
 			   RECORD_NUMBERS(end->duration_ns, end->events, end->calls, end->lost_events, end->failed,
-					  end->probe_cost_ps, end->probe_error_ps),
+					  end->probe_cost_ps, end->probe_error_ps, end->overhead.own_ns,
+					  end->overhead.probes_ns, end->overhead.waiting_ns, end->overhead.paused_ns,
+					  end->overhead.sampling_ns),
 			   NO_FIELDS);
 }
 
