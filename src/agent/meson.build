@@ -2,6 +2,7 @@ agent_sources += files(
   'blocks.c',
   'counters.c',
   'events.c',
+  'guard.c',
   'handlers.c',
   'libraries.c',
   'mailbox.c',

@@ -137,6 +137,8 @@ void threads_begin_child(struct agent_thread *thread)
 {
 	if (!(thread->clone_flags & CLONE_VM))
 		begin_process(thread);
+	// The recorder may look for it here, even if it never writes an event.
+	agent_tid(thread);
 	if (thread->ticket)
 		events_write(thread, WORD(WORD_NOTE, NOTE_BORN), (uint32_t)thread->probe.sp, &thread->ticket);
 	else if (agent_state.settings.follows_switches)

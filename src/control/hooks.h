@@ -19,6 +19,7 @@ struct recording_needs {
 	bool chooses_tasks; // probes must be able to mute the others
 	bool stacks;        // they are unwound through any module, so every module's names are wanted
 	bool every_process; // each is to be followed from its start, whatever the budget
+	bool guards;        // threads are stopped one by one, between their system calls; `begin` may set this
 	bool switches;      // the kernel's, if it allows that
 	// The agent will do these, which a seccomp filter may forbid.
 	bool counts_sleeps, reads_memory;

@@ -8,6 +8,7 @@
 #include "control/patching.h"
 #include "control/server.h"
 #include "kernel/time_namespace.h"
+#include "target/guarded.h"
 #include "target/withdraw.h"
 
 static struct error *share_pool(struct process *process, struct borrowed_thread *thread)
@@ -91,6 +92,8 @@ static struct error *give_thread_areas(struct process *process, struct borrowed_
 	VEC_EACH(thread, &freeze->threads) {
 		cpu_set_thread_area(&thread->cpu, area);
 		TRY(cpu_set(thread->tid, &thread->cpu));
+		if (process->session->needs.guards)
+			TRY(guarded_introduce(&process->remote, area, thread->tid, &thread->cpu));
 		area += PROBE_AREA_SIZE;
 	}
 	return NULL;

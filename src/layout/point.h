@@ -95,6 +95,18 @@ static inline void point_capture(struct point *point, struct capture value)
 	point->values[point->value_count++] = value;
 }
 
+// A guard keeps the recorder from interrupting a system call: see agent/guard.h. It is one such point before the
+// instruction and one after. They write no event, and on each side they come after any other.
+static inline struct point point_of_guard(enum point_place place, uint32_t offset)
+{
+	return (struct point){.word = WORD_SYSCALL, .offset = offset, .place = (uint8_t)place};
+}
+
+static inline bool point_is_guard(const struct point *point)
+{
+	return point->word == WORD_SYSCALL;
+}
+
 // Such a point is of no use unless its function is traced.
 static inline bool point_replaces_probe(const struct point *point)
 {

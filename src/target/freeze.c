@@ -10,6 +10,7 @@
 #include "base/map.h"
 #include "base/parallel.h"
 #include "base/units.h"
+#include "target/glimpse.h"
 
 // A thread that is only short of CPU time is worth waiting for. One in an uninterruptible wait may be there for good.
 static const uint64_t STUCK_AFTER_NS = 100 * NS_PER_MS;
@@ -220,7 +221,9 @@ struct error *freeze_run(struct freeze *freeze, freeze_work *work)
 {
 	uint64_t deadline_ns = monotonic_ns() + freeze->patience_ns;
 	for (;;) {
+		glimpses_bar();
 		struct error *error = try_once(freeze, work);
+		glimpses_unbar();
 		if (!freeze->stuck_tid)
 			return error;
 		do {

@@ -3,6 +3,8 @@ recorder_sources += files(
   'census.c',
   'freeze.c',
   'generated.c',
+  'glimpse.c',
+  'guarded.c',
   'launch.c',
   'maps.c',
   'pauses.c',

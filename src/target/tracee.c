@@ -10,6 +10,7 @@
 
 #include "arch/machine.h"
 #include "base/units.h"
+#include "target/glimpse.h"
 #include "target/pauses.h"
 
 static long request(int what, pid_t tid, uintptr_t address, uintptr_t data)
@@ -45,7 +46,10 @@ struct error *tracee_explain_refusal(pid_t tid, struct error *error)
 
 struct error *tracee_seize(pid_t tid, unsigned options)
 {
-	if (request(PTRACE_SEIZE, tid, 0, options | PTRACE_O_TRACESYSGOOD))
+	glimpses_bar();
+	bool failed = request(PTRACE_SEIZE, tid, 0, options | PTRACE_O_TRACESYSGOOD);
+	glimpses_unbar();
+	if (failed)
 		return tracee_explain_refusal(tid, error_from_errno("cannot take control of process %d", tid));
 	pauses_begin(tid);
 	request(PTRACE_INTERRUPT, tid, 0, 0);

@@ -293,10 +293,10 @@ TEST(a_checkpoint_tells_which_calls_a_demotion_met)
 			enter(&story, 'b', depth);
 		live_walk_event(live, 0, &(struct event){EVENT_ENTER, 1, story.last.sp, .time_ns = story.last.time_ns});
 
-		AUTO_VEC byte_vec state = {0};
-		live_walk_save(live, &state, NULL);
+		AUTO_VEC byte_vec saved = {0};
+		live_walk_save(live, &saved, NULL);
 		encoder_flush(&story.encoder);
-		trace_write_checkpoint(story.encoder.writer, story.time_ns, &state, NULL);
+		trace_write_checkpoint(story.encoder.writer, story.time_ns, &saved, NULL);
 		struct filter later = {.from_ns = story.time_ns + 1, .to_ns = UINT64_MAX};
 		story.time_ns += 100;
 		leave(&story, depth);

@@ -32,6 +32,8 @@
 #define PROBE_MAX_VALUES 15
 #define PROBE_CALL_BEGAN 328
 #define PROBE_VISIT_DUE 336
+#define PROBE_IN_SYSCALL 344
+#define PROBE_IS_HELD 348
 // The most that weft's own points capture.
 #define POINT_MAX_VALUES 4
 
@@ -92,6 +94,7 @@ struct probe_state {
 	uint64_t values[PROBE_MAX_VALUES]; // what a point captured
 	uint64_t call_began;               // in ticks, while it is in a system call that the agent has not seen; else 0
 	uint64_t visit_due;                // until then, only rare and long system calls visit the agent
+	uint32_t in_syscall, is_held;      // see agent/guard.h
 };
 
 static inline void probe_leave_root(struct probe_state *probe, _Bool muted)
@@ -131,4 +134,6 @@ PROBE_OFFSET_IS(claims, PROBE_CLAIMS);
 PROBE_OFFSET_IS(guard_flags, PROBE_GUARD_FLAGS);
 PROBE_OFFSET_IS(call_began, PROBE_CALL_BEGAN);
 PROBE_OFFSET_IS(visit_due, PROBE_VISIT_DUE);
+PROBE_OFFSET_IS(in_syscall, PROBE_IN_SYSCALL);
+PROBE_OFFSET_IS(is_held, PROBE_IS_HELD);
 #endif

@@ -6,7 +6,6 @@
 #include "capture/transcribe.h"
 #include "features/samples/intake.h"
 #include "features/table.h"
-#include "target/procfs.h"
 
 enum {
 	// A flight recorder lets samples wait beside its unread events until they fill one part in so many of its room.
@@ -15,6 +14,7 @@ enum {
 	MOST_LINGERING = 1024,
 	// Fewer ends of threads hide little, however short the recording.
 	NOTABLE_ENDS = 50,
+	NOTABLE_MISSES = 10,
 	NOTABLE_SHARE = 10,
 };
 
@@ -276,7 +276,8 @@ static void watch_process(struct sink *sink, const struct code_views *code, bool
 		return;
 	intake_prepare(intake_of(sink), program);
 	struct sampler *sampler = intake_of(sink)->sampler;
-	struct error *error = sampler->watch(sampler, (pid_t)program->pid, inherited || program->is_inherited);
+	struct error *error =
+		sampler->watch(sampler, (pid_t)program->pid, code->agent_start, inherited || program->is_inherited);
 	if (!error)
 		return;
 	AUTO_FREE char *text = must_format("process %u lacks samples: %s", program->pid, error->message);
@@ -302,12 +303,9 @@ static void end_process(struct sink *sink, const struct code_views *code, enum e
 	struct program *program = program_of(sink, code);
 	if (!program)
 		return;
-	struct intake *intake = intake_of(sink);
 	program->has_pool = false;
 	program->probes = PROBES_GONE;
 	program->is_left = reason == END_RECORDING;
-	if (procfs_has_ended((pid_t)program->pid))
-		intake->sampler->forget(intake->sampler, (pid_t)program->pid);
 }
 
 static void note_losses(struct sink *sink, const struct intake *intake)
@@ -333,6 +331,23 @@ static void note_short_lives(struct sink *sink, const struct intake *intake)
 	sink_notice(sink, text);
 }
 
+static void note_misses(struct sink *sink, const struct sampler *sampler)
+{
+	uint64_t notable = MAX(sink->tallies.samples / NOTABLE_SHARE, NOTABLE_MISSES);
+	AUTO_FREE char *refused = must_format(
+		"ptrace could not take %s, so CPU times are too low; perf events can also sample a thread that "
+		"has children, has another tracer, or has changed its user",
+		label_things(sampler->refused, "sample").text);
+	AUTO_FREE char *put_off =
+		must_format("a system call came first for %s, so code that runs just after one has too small a share; "
+			    "perf events have no such bias",
+			    label_things(sampler->put_off, "sample").text);
+	if (sampler->refused >= notable)
+		sink_notice(sink, refused);
+	if (sampler->put_off >= notable)
+		sink_notice(sink, put_off);
+}
+
 static void finish(struct sink *sink)
 {
 	struct intake *intake = intake_of(sink);
@@ -351,6 +366,7 @@ static void finish(struct sink *sink)
 	programs_tidy(&intake->programs);
 	note_losses(sink, intake);
 	note_short_lives(sink, intake);
+	note_misses(sink, intake->sampler);
 }
 
 static void deinit_sink(void *state)

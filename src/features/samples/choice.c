@@ -1,6 +1,7 @@
 #include "features/samples/choice.h"
 
 #include "features/samples/perf.h"
+#include "features/samples/ptrace.h"
 #include "features/samples/settings.h"
 
 enum {
@@ -25,9 +26,11 @@ static struct error *open_perf(const struct sampler_wishes *wishes, struct sampl
 	return perf_sampler_open(&settings, &trial, wishes->shares_locked_memory, out);
 }
 
-struct error *sampler_choose(const struct sampler_wishes *wishes, struct sampler **out)
+struct sampler *sampler_choose(const struct sampler_wishes *wishes)
 {
-	if (!wishes->may_use_perf)
-		return error_create("they need perf events, which --kernel none forbids");
-	return error_advise(open_perf(wishes, out), "they need root, or 'sysctl kernel.perf_event_paranoid=2'");
+	struct sampler *sampler;
+	if (wishes->may_use_perf && !error_discard(open_perf(wishes, &sampler)))
+		return sampler;
+	struct sampler_settings settings = settings_for(wishes, PTRACE_PAUSE_NS + PTRACE_WORK_NS);
+	return ptrace_sampler_open(&settings);
 }

@@ -12,4 +12,4 @@ struct sampler_wishes {
 };
 
 // Opens the best that is allowed.
-struct error *sampler_choose(const struct sampler_wishes *wishes, struct sampler **out);
+struct sampler *sampler_choose(const struct sampler_wishes *wishes);

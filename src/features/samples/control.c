@@ -32,7 +32,7 @@ static struct error *begin(struct session *session, struct capture_settings *cap
 {
 	const struct record_options *options = session->options;
 	const struct selection *selection = &options->selection;
-	const struct sample_settings *asked = sample_settings(selection);
+	struct sample_settings *asked = sample_settings(selection);
 	if (!asked->enabled)
 		return NULL;
 
@@ -45,16 +45,8 @@ static struct error *begin(struct session *session, struct capture_settings *cap
 		.may_use_perf = options->kernel != KERNEL_NONE,
 		.shares_locked_memory = session->needs.switches,
 	};
-	struct sampler *sampler = NULL;
-	struct error *error = sampler_choose(&wishes, &sampler);
-	if (error && asked->is_given)
-		return error_wrap(error, "cannot take samples");
-	if (error) {
-		// A budget is of use without them.
-		error_destroy(error);
-		return NULL;
-	}
-
+	struct sampler *sampler = sampler_choose(&wishes);
+	asked->needs_guards = session->needs.guards = sampler->source == SAMPLED_BY_PTRACE;
 	capture->start.sample_source = sampler->source;
 	capture->start.sample_hz = sampler->hz;
 	capture->features[FEATURE_SAMPLES] =
@@ -64,27 +56,21 @@ static struct error *begin(struct session *session, struct capture_settings *cap
 
 static struct finding check(void)
 {
-	struct sampler *sampler = NULL;
+	static const char *const ways[] = {
+		[SAMPLED_BY_PERF] = "perf events sample the program and the kernel",
+		[SAMPLED_BY_PERF_USER] = "perf events sample the program, but not the kernel",
+		[SAMPLED_BY_PTRACE] = "perf events are forbidden, so ptrace samples the program",
+	};
 	const struct sampler_wishes wishes = {.hz = 1000, .stack_size = SHORT_COPY, .may_use_perf = true};
-	struct error *error = sampler_choose(&wishes, &sampler);
+	struct sampler *sampler = sampler_choose(&wishes);
 	struct finding finding = {
 		.name = "samples",
+		.ok = sampler->source == SAMPLED_BY_PERF,
+		.detail = must_format("%s; a sample costs about %.0f us", ways[sampler->source],
+				      (double)sampler->cost_ns / NS_PER_US),
 		.advice = "to sample the kernel too, run weft as root or 'sysctl kernel.perf_event_paranoid=1'",
 	};
-	if (error) {
-		finding.detail = must_strdup(error->message);
-		error_destroy(error);
-	} else {
-		static const char *const ways[] = {
-			[SAMPLED_BY_PERF] = "perf events sample the program and the kernel",
-			[SAMPLED_BY_PERF_USER] = "perf events sample the program, but not the kernel",
-			[SAMPLED_BY_PTRACE] = "perf events are forbidden, so ptrace samples the program",
-		};
-		finding.ok = sampler->source == SAMPLED_BY_PERF;
-		finding.detail = must_format("%s; a sample costs about %.0f us", ways[sampler->source],
-					     (double)sampler->cost_ns / NS_PER_US);
-		sampler->destroy(sampler);
-	}
+	sampler->destroy(sampler);
 	return finding;
 }
 

@@ -2,6 +2,7 @@
 #include "features/samples/capture.h"
 #include "features/samples/control.h"
 #include "features/samples/options.h"
+#include "features/samples/points.h"
 #include "features/table.h"
 
 const struct feature samples_feature = {

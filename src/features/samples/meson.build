@@ -9,6 +9,7 @@ sources += files(
   'loader.c',
   'options.c',
   'perf.c',
+  'points.c',
   'programs.c',
   'registry.c',
   'space.c',
@@ -18,4 +19,9 @@ sources += files(
 
 agent_sources += files(
   'agent.c',
+)
+
+recorder_sources += files(
+  'ptrace.c',
+  'subject.c',
 )

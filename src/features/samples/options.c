@@ -32,4 +32,3 @@ static void settle(const struct command *command, struct record_options *options
 }
 
 const struct recording_hooks samples_recording_hooks = {.add_choices = add_choices, .settle = settle};
-const struct probe_hooks samples_probe_hooks = {.settings_size = sizeof(struct sample_settings)};

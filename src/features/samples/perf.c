@@ -101,16 +101,11 @@ struct error *perf_sampler_try(uint32_t stack_size, struct perf_trial *trial)
 	return NULL;
 }
 
-static struct error *watch(struct sampler *sampler, pid_t pid, bool inherited)
+static struct error *watch(struct sampler *sampler, pid_t pid, uint64_t agent_start, bool inherited)
 {
+	(void)agent_start;
 	struct perf_sampler *perf = (struct perf_sampler *)sampler;
 	return inherited ? NULL : perf_rings_watch(&perf->rings, perf->attributes, pid);
-}
-
-// Closing its events would take them from its descendants too.
-static void forget(struct sampler *sampler, pid_t pid)
-{
-	(void)sampler, (void)pid;
 }
 
 static void look_at_next(const struct perf_sampler *perf, struct ring_reader *reader)
@@ -351,7 +346,6 @@ struct error *perf_sampler_open(const struct sampler_settings *settings, const s
 		.cost_ns = trial->cost_ns,
 		.reports_changes = true,
 		.watch = watch,
-		.forget = forget,
 		.poll = poll_rings,
 		.destroy = destroy,
 	};

@@ -8,8 +8,9 @@
 
 struct sample_settings {
 	bool is_given;
-	uint32_t hz;  // 0 if the budget is to choose
-	bool enabled; // once the options have been settled
+	uint32_t hz;       // 0 if the budget is to choose
+	bool enabled;      // once the options have been settled
+	bool needs_guards; // once the source has been chosen
 };
 
 static inline struct sample_settings *sample_settings(const struct selection *selection)

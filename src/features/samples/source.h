@@ -63,11 +63,13 @@ struct sampler {
 	// If not, the consumer looks a process up in /proc when its samples come.
 	bool reports_changes;
 
-	// From now on it samples this process, and the threads and descendants that it gains. It may have been watched
-	// already, before an exec. `inherited` says that it descends from one that was watched at its birth.
-	struct error *(*watch)(struct sampler *sampler, pid_t pid, bool inherited);
-	// The process has ended.
-	void (*forget)(struct sampler *sampler, pid_t pid);
+	// Samples that were due and not taken: ptrace could not be used, or the thread reached a system call first.
+	uint64_t refused, put_off;
+
+	// From now on it samples this process and the threads that it gains, and its descendants if it reports changes.
+	// It may have been watched already, before an exec. `inherited` says that it descends from one that was watched
+	// at its birth.
+	struct error *(*watch)(struct sampler *sampler, pid_t pid, uint64_t agent_start, bool inherited);
 	// Hands over what has happened since the last time, in order of time within each process. Returns how many
 	// samples were lost.
 	uint64_t (*poll)(struct sampler *sampler, struct sample_consumer *consumer);

@@ -2,6 +2,7 @@
 
 #include "agent/arch.h"
 #include "agent/events.h"
+#include "agent/guard.h"
 #include "agent/stack.h"
 #include "features/agent_table.h"
 #include "features/sched/agent_arch.h"
@@ -76,6 +77,8 @@ static bool is_in_followed_syscall(struct agent_thread *thread)
 
 static void write_syscall(struct agent_thread *thread, uint64_t number, uint64_t first, uint64_t second)
 {
+	// The kernel would count a stop for a sample among the call's sleeps.
+	guard_enter(thread);
 	uint64_t start = agent_now();
 	uint32_t sp = (uint32_t)thread->probe.sp;
 	uint64_t values[SYSCALL_VALUE_COUNT + MAX_STACK_FRAMES];

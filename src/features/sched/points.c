@@ -36,13 +36,8 @@ static void add_syscall(struct plan *plan, uint32_t function, uint32_t offset, u
 	plan_add_point(plan, function, after, false);
 }
 
-static void add_points(struct plan *plan, struct selection *selection)
+void blocking_sites_find(struct plan *plan, blocking_site_vec *found)
 {
-	if (!sched_settings(selection)->enabled)
-		return;
-	AUTO_VEC unwind_row_vec inferred = {0};
-	frame_rows_infer(plan->binary, &inferred);
-	unwind_table_write_with(plan->binary, &inferred, &plan->unwind_table);
 	AUTO_VEC syscall_site_vec sites = {0};
 	// Every function that may hold a system call has been decoded, in the search for hooks.
 	for (uint32_t i = 0; !plan->untraceable && i < plan->binary->functions.count; i++) {
@@ -57,8 +52,21 @@ static void add_points(struct plan *plan, struct selection *selection)
 		code_syscalls(plan->binary, i, &code, &sites);
 		VEC_EACH(site, &sites)
 			if (site->number < 0 || syscall_can_block((uint64_t)site->number))
-				add_syscall(plan, i, site->offset, sched_settings(selection)->thrift);
+				VEC_PUSH(found, (struct blocking_site){.function = i, .offset = site->offset});
 	}
+}
+
+static void add_points(struct plan *plan, struct selection *selection)
+{
+	if (!sched_settings(selection)->enabled)
+		return;
+	AUTO_VEC unwind_row_vec inferred = {0};
+	frame_rows_infer(plan->binary, &inferred);
+	unwind_table_write_with(plan->binary, &inferred, &plan->unwind_table);
+	AUTO_VEC blocking_site_vec sites = {0};
+	blocking_sites_find(plan, &sites);
+	VEC_EACH(site, &sites)
+		add_syscall(plan, site->function, site->offset, sched_settings(selection)->thrift);
 }
 
 const struct probe_hooks sched_probe_hooks = {

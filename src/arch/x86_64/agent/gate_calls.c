@@ -7,6 +7,7 @@
 
 #include "agent/counters.h"
 #include "agent/events.h"
+#include "agent/guard.h"
 #include "agent/hooks.h"
 #include "agent/libraries.h"
 #include "agent/mailbox.h"
@@ -42,10 +43,13 @@ static uint64_t prepare_child(struct agent_thread *thread, uint64_t clone_flags)
 		complete_syscall(&thread->probe, -ENOMEM);
 		return GATE_RESUME;
 	}
+	// The recorder counts on a thread that it holds to gain no child.
+	guard_enter(thread);
 	uint64_t self = child->probe.self;
 	child->probe = thread->probe;
 	child->probe.self = self;
 	child->probe.cursor = child->probe.block = 0;
+	child->probe.in_syscall = child->probe.is_held = false;
 	child->probe.muted_for[MUTED_TASK] = agent_state.settings.chooses_tasks;
 	if (clone_flags & CLONE_THREAD)
 		probe_leave_root(&child->probe, agent_state.settings.rooted);
@@ -116,6 +120,8 @@ uint64_t gate_serve(struct agent_thread *thread)
 	}
 	switch (WORD_KIND(word)) {
 	case WORD_SYSCALL:
+		if (probe->in_syscall)
+			guard_enter(thread);
 		return serve_syscall(thread);
 	case WORD_LOADER:
 		libraries_see_loader(thread);
@@ -140,6 +146,7 @@ uint64_t gate_serve(struct agent_thread *thread)
 void gate_finish_parent(struct agent_thread *thread, struct agent_thread *child, long result)
 {
 	complete_syscall(&thread->probe, result);
+	guard_leave(&thread->probe);
 	AGENT_FEATURES_WITH(hooks, end_spawn)
 		hooks->end_spawn(thread);
 	threads_child_created(thread, child, result >= 0);

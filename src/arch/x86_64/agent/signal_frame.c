@@ -6,6 +6,7 @@
 #include <asm/ucontext.h>
 
 #include "agent/events.h"
+#include "agent/guard.h"
 #include "agent/handlers.h"
 #include "agent/hooks.h"
 #include "arch/x86_64/agent/areas.h"
@@ -159,6 +160,8 @@ void gate_dispatch_signal(struct agent_thread *thread, int signal, uint64_t fram
 	show_to_features(thread, first_signal, &first->context.uc_mcontext);
 	frame->context.uc_mcontext.reserved1[KEPT_ROOT_LIMIT] = probe->root_limit;
 	note_signal_stack(thread, frame, probe->sp);
+	// If the call starts again, it does so from its guard.
+	guard_leave(probe);
 	probe->mask = ((const uint64_t *)frame_address)[-1]; // where signal_entry left it
 	probe->sp = frame_address;
 	probe->resume = handlers_get(thread, signal);
@@ -195,6 +198,7 @@ static void check_added_call(struct agent_thread *thread, struct sigcontext *con
 
 void gate_restore_frame(struct agent_thread *thread, uint64_t sp)
 {
+	guard_leave(&thread->probe);
 	if (!agent_can_read(sp, sizeof(struct ucontext)))
 		return;
 	struct sigcontext *context = &((struct ucontext *)sp)->uc_mcontext;

@@ -232,8 +232,36 @@ static void emit_points(struct emitter *emitter, const struct move *move, bool a
 	const struct instruction *instruction = &move->instruction;
 	if (move->pointed)
 		VEC_EACH(point, emitter->layout->points)
-			if (point_is_at(point, instruction) && (point->place == POINT_AFTER_OFFSET) == after)
+			if (point_is_at(point, instruction) && !point_is_guard(point) &&
+			    (point->place == POINT_AFTER_OFFSET) == after)
 				emit_point(emitter, point, after ? instruction_end(instruction) : instruction->offset);
+}
+
+static bool is_guarded(const struct emitter *emitter, const struct move *move)
+{
+	if (move->pointed)
+		VEC_EACH(point, emitter->layout->points)
+			if (point_is_guard(point) && point_is_at(point, &move->instruction))
+				return true;
+	return false;
+}
+
+// A thread that a signal sends back to the system call goes through this thunk again.
+static void emit_before_syscall(struct emitter *emitter, const struct move *move)
+{
+	enum body body = BODY_SYSCALL;
+	if (is_guarded(emitter, move))
+		body = move->site == SITE_SYSCALL ? BODY_GUARDED_SYSCALL : BODY_GUARD;
+	emit_run(emitter, RUN_PROBED, move->instruction.offset);
+	emit_thunk(emitter, body, WORD_SYSCALL, 0);
+}
+
+// It is one instruction, so a thread is never within it.
+static void emit_guard_end(struct emitter *emitter, const struct move *move)
+{
+	emit_run(emitter, RUN_COPY, instruction_end(&move->instruction));
+	assemble_store_thread_word(&emitter->out, PROBE_IN_SYSCALL, 0);
+	emitter->run_end = NO_INDEX;
 }
 
 // Jumps are most of its cost, so the usual way comes last and runs into the function's own instructions.
@@ -286,9 +314,8 @@ static void emit_probes(struct emitter *emitter, const struct move *move)
 	emit_points(emitter, move, false);
 	if (move->instruction.kind == KIND_JUMP_INDIRECT)
 		emit_dispatch(emitter, &move->instruction);
-	if (move->site == SITE_SYSCALL) {
-		emit_run(emitter, RUN_PROBED, offset);
-		emit_thunk(emitter, BODY_SYSCALL, WORD_SYSCALL, 0);
+	if (move->site == SITE_SYSCALL || is_guarded(emitter, move)) {
+		emit_before_syscall(emitter, move);
 	} else if (move->site == SITE_TAIL && move->instruction.kind != KIND_BRANCH) {
 		emit_tail_thunk(emitter, &move->instruction);
 	} else if (move->site == SITE_TAIL_INDIRECT || move->site == SITE_SWITCH) {
@@ -384,6 +411,8 @@ static void emit_move(struct emitter *emitter, uint32_t index)
 	emit_probes(emitter, move);
 	emit_instruction(emitter, move);
 	emit_points(emitter, move, true);
+	if (is_guarded(emitter, move))
+		emit_guard_end(emitter, move);
 	uint32_t next = instruction_end(&move->instruction);
 	bool next_moved =
 		index + 1 < emitter->layout->move_count && move[1].instruction.offset == next && is_moved(&move[1]);

@@ -436,6 +436,39 @@
 \area\()_after_syscall_limit:
 .endm
 
+// It comes straight before a system call. agent/guard.h says what a guard is.
+.macro syscall_body area, name, guards, hooks
+	.balign 64
+\area\()_\name:
+	spill
+\area\()_\name\()_spilled:
+	find_continuation \area
+	.if \guards
+	mov $1, %ecx
+	// The exchange is a fence, which pairs with that in guarded_hold().
+	xchg %ecx, %gs:PROBE_IN_SYSCALL
+	jrcxz 1f
+	jmp 2f
+1:	mov %gs:PROBE_IS_HELD, %ecx
+	jrcxz 2f
+	jmp *%gs:PROBE_GATE
+2:
+	.endif
+	.if \hooks
+	movzbl %gs:PROBE_RAX, %ecx
+	lea \area\()_wanted(%rip), %rdx
+	movzbl (%rdx,%rcx), %ecx
+	jrcxz 3f
+	jmp *%gs:PROBE_GATE
+3:
+	.endif
+	reload
+	jmp *%gs:PROBE_RESUME
+\area\()_\name\()_committed:
+\area\()_\name\()_end:
+\area\()_\name\()_limit:
+.endm
+
 .macro offsets area, body
 	.long \area\()_\body - \area, \area\()_\body\()_spilled - \area
 	.long \area\()_\body\()_committed - \area, \area\()_\body\()_end - \area
@@ -464,6 +497,8 @@
 	offsets \area, before_syscall
 	offsets \area, after_syscall
 	offsets \area, syscall
+	offsets \area, guard
+	offsets \area, guarded_syscall
 	offsets \area, service
 	offsets \area, return
 	offsets \area, silent
@@ -621,21 +656,9 @@
 	before_syscall_body \area
 	after_syscall_body \area
 
-	.balign 64
-\area\()_syscall:
-	spill
-\area\()_syscall_spilled:
-	movzbl %al, %ecx
-	lea \area\()_wanted(%rip), %rdx
-	movzbl (%rdx,%rcx), %ecx
-	find_continuation \area
-	jrcxz 1f
-	jmp *%gs:PROBE_GATE
-1:	reload
-	jmp *%gs:PROBE_RESUME
-\area\()_syscall_committed:
-\area\()_syscall_end:
-\area\()_syscall_limit:
+	syscall_body \area, syscall, 0, 1
+	syscall_body \area, guard, 1, 0
+	syscall_body \area, guarded_syscall, 1, 1
 
 \area\()_service:
 	spill

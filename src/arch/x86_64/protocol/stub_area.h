@@ -52,6 +52,8 @@ enum body {
 	BODY_BEFORE_SYSCALL, // these two are entered likewise, and visit the agent only as often as a budget allows
 	BODY_AFTER_SYSCALL,
 	BODY_SYSCALL,
+	BODY_GUARD,
+	BODY_GUARDED_SYSCALL, // both of those
 	BODY_SERVICE,
 	BODY_RETURN, // these two have no thunk, and end with the function's own return
 	BODY_SILENT_RETURN,
