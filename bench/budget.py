@@ -18,7 +18,7 @@ DWARF = ("perf", "record", "--quiet", "--no-buildid-cache", "--call-graph", "dwa
 NOBODY = 65534
 HOTTEST = 50
 LONG_ROUNDS = int(os.environ.get("LONG_ROUNDS", 5))
-SHORT_ROUNDS = 15
+SHORT_ROUNDS = int(os.environ.get("SHORT_ROUNDS", 15))
 
 
 def paired(trials: Mapping[str, Callable[[], float]], rounds: int) -> dict[str, list[float]]:

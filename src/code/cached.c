@@ -9,6 +9,10 @@ enum part {
 	PART_SYMBOLS,
 	PART_FRAMES,
 	PART_FUNCTIONS,
+	PART_POINTERS,
+	PART_INITIALIZERS,
+	PART_SEQUENCES,
+	PART_ABORT_HANDLERS,
 	PART_MAPS,  // where the file and its debug file were mapped, which is where most names pointed
 	PART_NAMES, // the others, in order
 	PART_COUNT,
@@ -74,6 +78,10 @@ bool cached_load(struct binary *binary)
 	VEC_ADOPT(&binary->symbols, parts[PART_SYMBOLS].bytes, parts[PART_SYMBOLS].size);
 	VEC_ADOPT(&binary->frames, parts[PART_FRAMES].bytes, parts[PART_FRAMES].size);
 	VEC_ADOPT(&binary->functions, parts[PART_FUNCTIONS].bytes, parts[PART_FUNCTIONS].size);
+	VEC_ADOPT(&binary->code_pointers, parts[PART_POINTERS].bytes, parts[PART_POINTERS].size);
+	VEC_ADOPT(&binary->initializers, parts[PART_INITIALIZERS].bytes, parts[PART_INITIALIZERS].size);
+	VEC_ADOPT(&binary->sequences, parts[PART_SEQUENCES].bytes, parts[PART_SEQUENCES].size);
+	VEC_ADOPT(&binary->abort_handlers, parts[PART_ABORT_HANDLERS].bytes, parts[PART_ABORT_HANDLERS].size);
 	VEC_PUSH(&binary->owned_names, parts[PART_NAMES].bytes);
 	AUTO_FREE struct file_map *old = parts[PART_MAPS].bytes;
 	struct file_map maps[2];
@@ -100,6 +108,10 @@ void cached_save(const struct binary *binary)
 		[PART_SYMBOLS] = {binary->symbols.items, VEC_BYTES(&binary->symbols)},
 		[PART_FRAMES] = {binary->frames.items, VEC_BYTES(&binary->frames)},
 		[PART_FUNCTIONS] = {binary->functions.items, VEC_BYTES(&binary->functions)},
+		[PART_POINTERS] = {binary->code_pointers.items, VEC_BYTES(&binary->code_pointers)},
+		[PART_INITIALIZERS] = {binary->initializers.items, VEC_BYTES(&binary->initializers)},
+		[PART_SEQUENCES] = {binary->sequences.items, VEC_BYTES(&binary->sequences)},
+		[PART_ABORT_HANDLERS] = {binary->abort_handlers.items, VEC_BYTES(&binary->abort_handlers)},
 		[PART_MAPS] = {maps, sizeof(maps)},
 		[PART_NAMES] = {names.items, names.count},
 	};

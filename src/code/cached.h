@@ -8,6 +8,7 @@ static inline bool cached_is_large(const struct binary *binary)
 	return binary->code_end - binary->code_start >= WORTHWHILE_SIZE;
 }
 
-// In place of symbols_load(), eh_frame_load() and what is made of them. Returns false if there is no entry.
+// In place of symbols_load(), eh_frame_load(), relocations_find_pointers() and what is made of them. Returns false if
+// there is no entry.
 bool cached_load(struct binary *binary);
 void cached_save(const struct binary *binary);

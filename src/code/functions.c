@@ -170,9 +170,10 @@ void binary_load_functions(struct binary *binary, bool use_debug_file)
 	}
 	if (!cached_load(binary)) {
 		find_functions(binary);
+		relocations_find_pointers(binary);
 		cached_save(binary);
 	}
-	relocations_load(binary);
+	relocations_load_imports(binary);
 	if (binary->language)
 		binary->language->describe_functions(binary);
 	binary_release_pages(binary, binary->bytes, binary->size);

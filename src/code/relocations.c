@@ -31,6 +31,11 @@ static bool take_relocation(struct cursor *entries, struct relocation *relocatio
 	return true;
 }
 
+static bool imports_by_name(const struct relocation *entry)
+{
+	return entry->type == MACHINE_RELOCATION_JUMP_SLOT || entry->type == MACHINE_RELOCATION_GOT;
+}
+
 struct span {
 	uint64_t start, size;
 };
@@ -73,19 +78,26 @@ static void read_explicit(struct reading *reading, struct cursor entries)
 			add_code_pointer(reading, entry.slot, entry.addend);
 			continue;
 		}
-		if (entry.type == MACHINE_RELOCATION_IFUNC) {
-			VEC_PUSH(&binary->imports, (struct import){.slot = entry.slot, .resolver = entry.addend});
-			continue;
-		}
 		Elf64_Sym symbol;
-		const char *name = entry.symbol ? dynamic_table_get(table, entry.symbol, &symbol) : NULL;
-		if (!name)
+		if (imports_by_name(&entry) || !entry.symbol || !dynamic_table_get(table, entry.symbol, &symbol))
 			continue;
 		bool may_be_inside_function = entry.addend || ELF64_ST_TYPE(symbol.st_info) == STT_NOTYPE;
-		if (entry.type == MACHINE_RELOCATION_JUMP_SLOT || entry.type == MACHINE_RELOCATION_GOT)
-			VEC_PUSH(&binary->imports, (struct import){.slot = entry.slot, .name = name});
-		else if (symbol.st_shndx != SHN_UNDEF && may_be_inside_function)
+		if (symbol.st_shndx != SHN_UNDEF && may_be_inside_function)
 			add_code_pointer(reading, entry.slot, symbol.st_value + entry.addend);
+	}
+}
+
+static void read_imports(struct binary *binary, struct cursor entries)
+{
+	struct dynamic_table table = dynamic_table_of(binary);
+	for (struct relocation entry; take_relocation(&entries, &entry);) {
+		Elf64_Sym symbol;
+		bool has_name = imports_by_name(&entry) && entry.symbol;
+		const char *name = has_name ? dynamic_table_get(table, entry.symbol, &symbol) : NULL;
+		if (name)
+			VEC_PUSH(&binary->imports, (struct import){.slot = entry.slot, .name = name});
+		else if (entry.type == MACHINE_RELOCATION_IFUNC)
+			VEC_PUSH(&binary->imports, (struct import){.slot = entry.slot, .resolver = entry.addend});
 	}
 }
 
@@ -151,17 +163,27 @@ static int compare_imports(const void *a, const void *b)
 	return COMPARE(((const struct import *)a)->slot, ((const struct import *)b)->slot);
 }
 
-void relocations_load(struct binary *binary)
+static struct cursor linkage_table(const struct binary *binary)
 {
 	uint64_t address;
+	return binary->dynamic_address ? table_at(binary, DT_JMPREL, DT_PLTRELSZ)
+				       : elf_section_named(binary->elf, ".rela.plt", &address);
+}
+
+void relocations_load_imports(struct binary *binary)
+{
+	read_imports(binary, table_at(binary, DT_RELA, DT_RELASZ));
+	read_imports(binary, linkage_table(binary));
+	VEC_SORT_BY_KEY(&binary->imports, compare_imports);
+}
+
+void relocations_find_pointers(struct binary *binary)
+{
 	struct reading reading = {.binary = binary,
 				  .constructors = section_span(binary, ".init_array"),
 				  .destructors = section_span(binary, ".fini_array")};
 	read_explicit(&reading, table_at(binary, DT_RELA, DT_RELASZ));
-	if (binary->dynamic_address)
-		read_explicit(&reading, table_at(binary, DT_JMPREL, DT_PLTRELSZ));
-	else
-		read_explicit(&reading, elf_section_named(binary->elf, ".rela.plt", &address));
+	read_explicit(&reading, linkage_table(binary));
 	read_packed(&reading, table_at(binary, TAG_PACKED, TAG_PACKED_SIZE));
 	if (binary->fixed_address)
 		scan_data(&reading);
@@ -169,7 +191,6 @@ void relocations_load(struct binary *binary)
 	VEC_PUSH(&binary->initializers, section_span(binary, ".init").start);
 	VEC_PUSH(&binary->initializers, section_span(binary, ".fini").start);
 	VEC_SORT(&binary->initializers, compare_u64);
-	VEC_SORT_BY_KEY(&binary->imports, compare_imports);
 }
 
 static int compare_pointers(const void *a, const void *b)

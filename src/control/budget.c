@@ -336,6 +336,9 @@ static void begin_round(struct reviewer *reviewer)
 	struct budget *budget = (struct budget *)reviewer;
 	struct budget_exchange *exchange = &budget->exchange;
 	LOCK_SCOPE(&exchange->lock);
+	VEC_EACH(change, &exchange->inherited)
+		ledger_inherit(&budget->ledger, *change);
+	VEC_FREE(&exchange->inherited);
 	if (exchange->burst_state == BURST_OVER)
 		exchange->burst_state = BURST_BEING_READ;
 	bool is_alarmed = budget->sampled_in_weft >= ALARMING_SAMPLES && exchange->burst_state == BURST_NONE;
@@ -359,7 +362,7 @@ static void finish(struct reviewer *reviewer, struct usage usage)
 		bursts_write_estimates(&budget->ledger);
 }
 
-void budget_init(struct budget *budget, struct sink *sink, double percent, bool may_count)
+void budget_init(struct budget *budget, struct sink *sink, struct budget_memory terms)
 {
 	struct reviewer reviewer = {
 		.visitor = {.leave = add_call, .totals = add_count},
@@ -370,12 +373,13 @@ void budget_init(struct budget *budget, struct sink *sink, double percent, bool 
 		.review = review,
 		.finish = finish,
 	};
-	double share = percent / 100;
+	double share = terms.percent / 100;
 	*budget = (struct budget){
 		.reviewer = reviewer,
 		.listener = {.hear = add_sample},
 		.ledger = {.sink = sink},
-		.may_count = may_count,
+		.may_count = terms.may_count,
+		.memory = terms,
 		.probes = {.share = PROBES_PART * share, .credit_ns = PROBES_PART * share * ADVANCE_NS},
 		.trials = {.share = TRIALS_PART * share},
 		.exchange = {.lock = PTHREAD_MUTEX_INITIALIZER},
@@ -387,7 +391,15 @@ void budget_deinit(struct budget *budget)
 	ledger_deinit(&budget->ledger);
 	bursts_deinit(&budget->bursts);
 	VEC_FREE(&budget->exchange.wishes);
+	VEC_FREE(&budget->exchange.inherited);
 	VEC_FREE(&budget->exchange.order.ids);
+}
+
+void budget_inherit(struct budget *budget, const probe_change_vec *changes)
+{
+	LOCK_SCOPE(&budget->exchange.lock);
+	VEC_EACH(change, changes)
+		VEC_PUSH(&budget->exchange.inherited, *change);
 }
 
 uint32_t budget_take_wishes(struct budget *budget, probe_change_vec *wishes)

@@ -6,6 +6,7 @@
 
 #include "capture/drain.h"
 #include "control/bursts.h"
+#include "control/memory.h"
 
 enum burst_state {
 	BURST_NONE,
@@ -22,9 +23,10 @@ struct allowance {
 
 // What the drain's thread and the servers tell each other.
 struct budget_exchange {
-	pthread_mutex_t lock;    // taken after any other
-	probe_change_vec wishes; // that the catalog has yet to hear of
-	uint64_t paused_ns;      // for those, and not yet charged
+	pthread_mutex_t lock;       // taken after any other
+	probe_change_vec wishes;    // that the catalog has yet to hear of
+	probe_change_vec inherited; // from an earlier recording, and not yet in the ledger
+	uint64_t paused_ns;         // for the wishes, and not yet charged
 	uint32_t taken_generation, charged_generation;
 	enum burst_state burst_state;
 	pid_t burst_pid;
@@ -47,15 +49,18 @@ struct budget {
 	uint64_t reviewed_ns, next_burst_ns, promoted_ns, ordered_ns;
 	uint64_t random;
 
+	struct budget_memory memory; // it never changes
 	struct budget_exchange exchange;
 	// The number of decisions so far, and the last that demoted. They may be read without the lock.
 	_Atomic uint32_t generation, demoting_generation;
 };
 
-void budget_init(struct budget *budget, struct sink *sink, double percent, bool may_count);
+void budget_init(struct budget *budget, struct sink *sink, struct budget_memory terms);
 void budget_deinit(struct budget *budget);
 
 // Any thread may call the rest.
+// These functions start out demoted. The drain knows their modules.
+void budget_inherit(struct budget *budget, const probe_change_vec *changes);
 // Moves out what has been decided since the last time, and returns the generation that it belongs to.
 uint32_t budget_take_wishes(struct budget *budget, probe_change_vec *wishes);
 // That has been carried out in a process, which was paused for so long.

@@ -149,6 +149,12 @@ static bool must_stay(const struct plan *plan, uint32_t index)
 	return function->shares_exits || has_own_probes || plan_keeps(plan, index);
 }
 
+bool catalog_may_demote(const struct module *module, uint32_t index)
+{
+	const struct plan *plan = module->plan;
+	return plan->functions[index].selected && plan_traces(plan, index) && !must_stay(plan, index);
+}
+
 void catalog_report(struct module *module, struct module_report *report, string_vec *notices)
 {
 	const struct plan *plan = module->plan;

@@ -13,6 +13,7 @@ struct module {
 	struct module_table table;
 	bool in_scope; // its functions may be selected
 	bool selected; // they have been
+	bool recalled; // the cache has been asked for its demotions
 	bool judged;   // whether it is harmless
 	// The enum probe_mode that processes should have for each function; or NULL for all to be timed.
 	uint8_t *wanted_modes;
@@ -43,6 +44,7 @@ void catalog_select(struct catalog *catalog, struct module *const *modules, size
 void catalog_judge(struct catalog *catalog, struct module *module);
 // Says which mode the function with this id should have, in every process. Returns the one that it was to have.
 enum probe_mode catalog_want(struct catalog *catalog, uint32_t id, enum probe_mode mode);
+bool catalog_may_demote(const struct module *module, uint32_t index);
 // Fills in what has become of the module's functions, and appends its notices.
 void catalog_report(struct module *module, struct module_report *report, string_vec *notices);
 void module_report_deinit(struct module_report *report);

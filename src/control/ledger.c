@@ -61,6 +61,15 @@ void ledger_decide(struct ledger *ledger, uint32_t function, enum demotion to)
 	VEC_PUSH(&ledger->wishes, (struct probe_change){.id = ledger_id(ledger, function), .to = (uint8_t)to});
 }
 
+void ledger_inherit(struct ledger *ledger, struct probe_change change)
+{
+	struct function_account *account =
+		ledger_account(ledger, dictionary_function(&ledger->sink->dictionary, change.id));
+	account->demoted = change.to;
+	account->changed_ns = clock_latest_ns(&ledger->sink->clock);
+	account->unpatched_since_ns = ledger->cpu_ns;
+}
+
 static int compare_candidates(const void *left, const void *right)
 {
 	const struct candidate *a = left, *b = right;

@@ -38,6 +38,8 @@ bool ledger_may_demote(const struct ledger *ledger, uint32_t function);
 // Whether it has been as it is for long enough to be promoted.
 bool ledger_may_promote(const struct ledger *ledger, uint32_t function);
 void ledger_decide(struct ledger *ledger, uint32_t function, enum demotion to);
+// Takes in a demotion that needs no carrying out.
+void ledger_inherit(struct ledger *ledger, struct probe_change change);
 
 struct candidate {
 	double order; // the least comes first

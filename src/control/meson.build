@@ -15,6 +15,7 @@ recorder_sources += files(
   'load.c',
   'loads.c',
   'mailbox.c',
+  'memory.c',
   'omissions.c',
   'patching.c',
   'process.c',

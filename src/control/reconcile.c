@@ -61,10 +61,25 @@ static void make_live(struct load *load, struct probe_set *set)
 	*set = (struct probe_set){0};
 }
 
+static void recall_demotions(struct process *process)
+{
+	struct budget *budget = process->session->budget;
+	AUTO_VEC probe_change_vec changes = {0};
+	VEC_EACH(load, &process->loads) {
+		struct module *module = (*load)->module;
+		if ((*load)->stage != LOAD_RESERVED || module->recalled)
+			continue;
+		module->recalled = true;
+		memory_recall(&budget->memory, module, &changes);
+	}
+	budget_inherit(budget, &changes);
+}
+
 void reconcile_new_loads(struct process *process)
 {
 	if (!process->session->budget)
 		return;
+	recall_demotions(process);
 	AUTO_VEC probe_change_vec changes = {0};
 	AUTO(sets_deinit) set_vec sets = derive_sets(process);
 	for (size_t i = 0; i < process->loads.count; i++) {

@@ -146,12 +146,11 @@ static uint64_t shortest_trigger_ns(const trigger_vec *triggers)
 }
 
 // Call capture_deinit() whatever this returns.
-static struct error *begin_capture(struct session *session)
+static struct error *begin_capture(struct session *session, const char *command)
 {
 	const struct record_options *options = session->options;
 	struct utsname host;
 	uname(&host);
-	AUTO_FREE char *command = describe_command(options);
 	struct trace_start start = {
 		.clock = session->kernel_clock ? CLOCK_KIND_KERNEL : CLOCK_KIND_TSC,
 		.precise = options->precise,
@@ -234,14 +233,19 @@ static struct error *limit_following(struct session *session, struct family *fam
 static struct error *record_into(struct session *session, int signal_fd, const struct inheritance *inheritance,
 				 struct record_result *result)
 {
+	AUTO_FREE char *command = describe_command(session->options);
 	struct budget budget = {0};
 	if (session->options->budget_percent > 0) {
-		// Counting cannot be muted.
-		budget_init(&budget, &session->drain.sink, session->options->budget_percent, !session_mutes(session));
+		struct budget_memory terms = {
+			.command = command,
+			.percent = session->options->budget_percent,
+			.may_count = !session_mutes(session), // counting cannot be muted
+		};
+		budget_init(&budget, &session->drain.sink, terms);
 		session->budget = &budget;
 	}
 	AUTO(family_deinit) struct family family = {0};
-	struct error *error = begin_capture(session);
+	struct error *error = begin_capture(session, command);
 	if (!error) {
 		error = limit_following(session, &family);
 		if (!error)
@@ -250,6 +254,8 @@ static struct error *record_into(struct session *session, int signal_fd, const s
 	}
 	if (!error)
 		finish_trace(session, result);
+	if (!error && session->budget)
+		memory_keep(&budget.memory, &session->catalog);
 	capture_deinit(&session->drain, session->file);
 	budget_deinit(&budget);
 	session->budget = NULL;

@@ -19,12 +19,14 @@ static void add_edit(struct revision *revision, uint64_t address, const void *by
 	bytes_append(&revision->bytes, bytes, size);
 }
 
-// The file's bytes under all of a function's patches, with or without those. They lie in one page, so one write does
-// it.
-static void add_whole_edit(struct revision *revision, const struct load *load, const patch_vec *patches, bool patched)
+// The file's bytes under a function's patches in one page, with or without those.
+static void add_page_edit(struct revision *revision, const struct load *load, const patch_vec *patches, uint64_t page,
+			  bool patched)
 {
 	uint64_t from = UINT64_MAX, to = 0;
 	VEC_EACH(patch, patches) {
+		if (patch->address / MACHINE_PAGE_SIZE != page)
+			continue;
 		from = MIN(from, patch->address);
 		to = MAX(to, patch->address + patch->size);
 	}
@@ -32,14 +34,29 @@ static void add_whole_edit(struct revision *revision, const struct load *load, c
 		return;
 	add_edit(revision, load->bias + from, binary_at(load->module->binary, from).at, to - from);
 	uint8_t *bytes = revision->bytes.items + VEC_LAST(&revision->edits).offset;
-	for (size_t i = 0; patched && i < patches->count; i++)
-		memcpy(bytes + (patches->items[i].address - from), patches->items[i].bytes, patches->items[i].size);
+	VEC_EACH(patch, patches)
+		if (patched && patch->address / MACHINE_PAGE_SIZE == page)
+			memcpy(bytes + (patch->address - from), patch->bytes, patch->size);
+}
+
+static void add_whole_edits(struct revision *revision, const struct load *load, const patch_vec *patches,
+			    enum page_order unpatching, bool patched)
+{
+	uint64_t lowest = UINT64_MAX, highest = 0;
+	VEC_EACH(patch, patches) {
+		lowest = MIN(lowest, patch->address / MACHINE_PAGE_SIZE);
+		highest = MAX(highest, patch->address / MACHINE_PAGE_SIZE);
+	}
+	bool goes_up = (bool)(unpatching & PAGES_UPWARDS) != patched;
+	for (uint64_t i = 0; patches->count && i <= highest - lowest; i++)
+		add_page_edit(revision, load, patches, goes_up ? lowest + i : highest - i, patched);
 }
 
 // One function, as each of two sets has it.
 struct versions {
 	struct stub_writer before, after;
 	bool was_unpatched, is_unpatched;
+	enum page_order unpatching; // if either is
 };
 
 static void versions_deinit(struct versions *versions)
@@ -83,7 +100,7 @@ static void revise_function(struct revision *revision, const struct load *load, 
 	if (!stubs_may_stay && after->stubs.count)
 		add_edit(revision, load->area.start + after->offset, after->stubs.items, after->stubs.count);
 	if (versions->is_unpatched != versions->was_unpatched)
-		add_whole_edit(revision, load, &after->patches, versions->was_unpatched);
+		add_whole_edits(revision, load, &after->patches, versions->unpatching, versions->was_unpatched);
 	else if (!versions->is_unpatched)
 		add_changed_patches(revision, load, versions);
 	if (versions->was_unpatched && !versions->is_unpatched)
@@ -99,8 +116,11 @@ void revision_add(struct revision *revision, const struct load *load, const stru
 	for (uint32_t index = 0; index < load->module->table.function_count; index++) {
 		if (probe_set_state(from, index) == probe_set_state(to, index))
 			continue;
-		versions.was_unpatched = image_revise(before, index, load->places[index], &versions.before);
-		versions.is_unpatched = image_revise(after, index, load->places[index], &versions.after);
+		enum page_order old_order = image_revise(before, index, load->places[index], &versions.before);
+		enum page_order new_order = image_revise(after, index, load->places[index], &versions.after);
+		versions.was_unpatched = old_order != PAGES_IN_NO_ORDER;
+		versions.is_unpatched = new_order != PAGES_IN_NO_ORDER;
+		versions.unpatching = versions.is_unpatched ? new_order : old_order;
 		revise_function(revision, load, index, &versions, probe_set_mode(from, index));
 	}
 }

@@ -1,5 +1,6 @@
 sources += files(
   'hops.c',
+  'pages.c',
   'place.c',
   'precedents.c',
   'survey.c',

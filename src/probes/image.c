@@ -34,16 +34,25 @@ void image_find_tables(const struct plan *plan, enum probe_style style, uint32_t
 	place_tables(plan, style, unwind_table, feature_tables);
 }
 
-// One write can then bring all of its original code back.
-static bool can_unpatch(const struct function_plan *function, const struct patch *first, const struct patch *end)
+static bool lie_in_one_page(const struct patch *first, const struct patch *end)
 {
-	if (function->has_hooks || function->near_loan)
-		return false;
 	for (const struct patch *patch = first; patch < end; patch++)
 		if (patch->address / MACHINE_PAGE_SIZE != first->address / MACHINE_PAGE_SIZE ||
 		    (patch->address + patch->size - 1) / MACHINE_PAGE_SIZE != first->address / MACHINE_PAGE_SIZE)
 			return false;
 	return true;
+}
+
+static enum page_order page_order_of(const struct plan *plan, uint32_t index, uint32_t number,
+				     const struct patch *first, const struct patch *end)
+{
+	const struct function_plan *function = &plan->functions[index];
+	if (function->has_hooks || function->near_loan)
+		return PAGES_IN_NO_ORDER;
+	if (lie_in_one_page(first, end))
+		return PAGES_IN_ANY_ORDER;
+	struct layout layout = plan_layout(plan, index, number);
+	return layout_page_order(&layout, plan->binary, index);
 }
 
 static void write_function(const struct image_spec *spec, uint32_t index, uint32_t number, uint32_t state,
@@ -67,15 +76,17 @@ static void write_function(const struct image_spec *spec, uint32_t index, uint32
 	VEC_FREE(&own_links);
 }
 
-// Returns whether its patches are to be left out.
-static bool add_function(const struct image_spec *spec, uint32_t index, uint32_t number, struct stub_writer *writer)
+// If its patches are to be left out, returns how they can be.
+static enum page_order add_function(const struct image_spec *spec, uint32_t index, uint32_t number,
+				    struct stub_writer *writer)
 {
 	uint32_t state = probe_set_state(spec->set, index);
 	size_t before = writer->patches.count;
 	write_function(spec, index, number, state, writer);
 	const struct patch *patches = writer->patches.items;
-	return state == PROBE_OFF &&
-	       can_unpatch(&spec->plan->functions[index], patches + before, patches + writer->patches.count);
+	if (state != PROBE_OFF)
+		return PAGES_IN_NO_ORDER;
+	return page_order_of(spec->plan, index, number, patches + before, patches + writer->patches.count);
 }
 
 // A place in the order of functions.
@@ -243,8 +254,9 @@ struct image_place *image_places(const struct plan *plan, enum probe_style style
 	return places;
 }
 
-bool image_revise(struct image_spec spec, uint32_t function, struct image_place place, struct stub_writer *writer)
+enum page_order image_revise(struct image_spec spec, uint32_t function, struct image_place place,
+			     struct stub_writer *writer)
 {
 	stub_writer_begin(writer, spec.plan->binary, spec.style, spec.address, place.stub_offset);
-	return place.layout && add_function(&spec, function, place.layout, writer);
+	return place.layout ? add_function(&spec, function, place.layout, writer) : PAGES_IN_NO_ORDER;
 }

@@ -1,6 +1,7 @@
 // What one load of a module needs written to its process.
 #pragma once
 
+#include "layout/pages.h"
 #include "probes/probe_set.h"
 
 struct image_spec {
@@ -43,5 +44,6 @@ struct image_place {
 
 // One for each function. The caller frees them.
 struct image_place *image_places(const struct plan *plan, enum probe_style style);
-// Writes one function again, as the spec's set has it. Returns whether its patches are to be undone instead.
-bool image_revise(struct image_spec spec, uint32_t function, struct image_place place, struct stub_writer *writer);
+// Writes one function again, as the spec's set has it. If its patches are to be undone instead, returns how.
+enum page_order image_revise(struct image_spec spec, uint32_t function, struct image_place place,
+			     struct stub_writer *writer);

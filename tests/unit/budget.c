@@ -32,7 +32,7 @@ TEST(a_program_without_cpu_time_keeps_its_rare_functions)
 	for (uint32_t i = 0; i < FUNCTION_COUNT; i++)
 		VEC_PUSH(&sink.dictionary.functions, (struct known_function){.module = &module, .index = i});
 	struct budget budget;
-	budget_init(&budget, &sink, 5, true);
+	budget_init(&budget, &sink, (struct budget_memory){.percent = 5, .may_count = true});
 	add_calls(&budget, HOT, 1000000, 5);
 	add_calls(&budget, RARE, 3, 1000);
 

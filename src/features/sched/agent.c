@@ -18,14 +18,19 @@ enum {
 
 // What a visit costs, in ticks. To measure that would leave out the gate, and take in any preemption.
 enum {
-	VISIT_TICKS = 2500,
-	FRAME_TICKS = 60,
+	VISIT_TICKS = 4000,
+	FRAME_TICKS = 100,
 	// So much may be spent at once, so that a program that makes few calls has all of them followed.
 	BURST_TICKS = 2048 * VISIT_TICKS,
+	TICKS_PER_NS = 3, // roughly
+	// Time repays this much more slowly than CPU time does. Without it, a process that mostly sleeps would soon
+	// have no stacks at all.
+	IDLE_SLOWNESS = 16,
 };
 
-// Under a budget, all of a process's threads draw on one account. By this time it has earned what they have spent.
-static _Atomic uint64_t repaid_at;
+// Under a budget, all of a process's threads draw on one account. This is the CPU time in ticks that they must use to
+// have earned what they have spent. Threads that change it together may lose one change, which makes little odds.
+static _Atomic uint64_t debt, charged_at;
 static _Atomic uint32_t thrift; // 0 without a budget
 
 struct sched_thread {
@@ -44,17 +49,20 @@ static uint64_t read_cpu_ns(void)
 	return (uint64_t)used.tv_sec * NS_PER_S + (uint64_t)used.tv_nsec;
 }
 
-static void charge_visit(struct agent_thread *thread, size_t frames)
+// `ran_ns` is CPU time of the thread's that has not been credited yet.
+static void charge_visit(struct agent_thread *thread, size_t frames, uint64_t ran_ns)
 {
 	uint64_t rate = atomic_load_explicit(&thrift, memory_order_relaxed);
 	if (!rate)
 		return;
 	uint64_t now = agent_now();
-	uint64_t cost = (VISIT_TICKS + frames * FRAME_TICKS) * rate;
-	// Threads that get here together may lose one another's charge, which costs one more visit.
-	uint64_t repaid = MAX(atomic_load_explicit(&repaid_at, memory_order_relaxed), now) + cost;
-	atomic_store_explicit(&repaid_at, repaid, memory_order_relaxed);
-	thread->probe.visit_due = repaid - MIN(repaid, BURST_TICKS * rate);
+	uint64_t elapsed = now - MIN(atomic_exchange_explicit(&charged_at, now, memory_order_relaxed), now);
+	uint64_t earned = ran_ns * TICKS_PER_NS + elapsed / IDLE_SLOWNESS;
+	uint64_t owed = atomic_load_explicit(&debt, memory_order_relaxed);
+	owed = owed - MIN(earned, owed) + (VISIT_TICKS + frames * FRAME_TICKS) * rate;
+	atomic_store_explicit(&debt, owed, memory_order_relaxed);
+	// If the thread runs for less than that, it comes back in debt and is then kept away for longer.
+	thread->probe.visit_due = now + owed - MIN(BURST_TICKS * rate, now + owed);
 }
 
 static uint64_t count_sleeps(void)
@@ -91,7 +99,7 @@ static void write_syscall(struct agent_thread *thread, uint64_t number, uint64_t
 	values[SYSCALL_SLEEPS] = count_sleeps();
 	events_note_stall(thread, MAX(start, thread->stalled_until), sp);
 	events_write_values(thread, POINT_WORD(POINT_SYSCALL, 0), sp, values, count);
-	charge_visit(thread, count - SYSCALL_VALUE_COUNT);
+	charge_visit(thread, count - SYSCALL_VALUE_COUNT, 0);
 }
 
 static void write_sleeps(struct agent_thread *thread, uint32_t id, uint32_t sp)
@@ -100,9 +108,11 @@ static void write_sleeps(struct agent_thread *thread, uint32_t id, uint32_t sp)
 	events_write(thread, POINT_WORD(id, 0), sp, &sleeps);
 	if (!atomic_load_explicit(&thrift, memory_order_relaxed))
 		return;
-	state_of(thread)->sleeps = sleeps;
-	state_of(thread)->cpu_ns = read_cpu_ns();
-	charge_visit(thread, 0);
+	struct sched_thread *state = state_of(thread);
+	uint64_t cpu_ns = read_cpu_ns();
+	charge_visit(thread, 0, cpu_ns - state->cpu_ns);
+	state->sleeps = sleeps;
+	state->cpu_ns = cpu_ns;
 }
 
 // The thread is in a quick call, or has just left it, so its stack is as it was before.
@@ -123,7 +133,7 @@ static void write_late(struct agent_thread *thread, uint32_t id, uint64_t pc, ui
 	state->sleeps = sleeps;
 	state->cpu_ns = cpu_ns;
 	thread->probe.call_began = 0;
-	charge_visit(thread, frames);
+	charge_visit(thread, frames, values[LATE_CPU_NS]);
 }
 
 static void end_syscall(struct agent_thread *thread)
@@ -145,7 +155,7 @@ static void begin_syscall(struct agent_thread *thread)
 		write_syscall(thread, values[SYSCALL_NUMBER], values[SYSCALL_FIRST_ARGUMENT],
 			      values[SYSCALL_SECOND_ARGUMENT]);
 	else
-		charge_visit(thread, 0);
+		charge_visit(thread, 0, 0);
 }
 
 static void serve(struct agent_thread *thread, uint32_t word, size_t count)

@@ -117,7 +117,12 @@ static void print_omissions(const struct reading *reading, const struct sleeps *
 		       "in the tables.\n",
 		       label_things(sleeps->unchecked.count, "system call").text,
 		       label_duration(sleeps->unchecked.ns).text);
-	if ((reading->trace->start.features & RECORDED_ONLY_WAITS) && reading->filter.under.count)
+	const struct trace_start *start = &reading->trace->start;
+	if (!(start->features & RECORDED_ONLY_WAITS))
+		return;
+	if (start->kernel == KERNEL_NONE)
+		puts("Under --budget, a long call that was only preempted may be taken for a sleep.");
+	if (reading->filter.under.count)
 		puts("Under --budget some sleeps have no stack, and --under finds those only within traced calls.");
 }
 

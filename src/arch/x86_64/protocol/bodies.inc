@@ -380,8 +380,14 @@
 	mov %gs:PROBE_VALUE, %rdx
 	mov %gs:PROBE_VISITS(%rdx), %ecx
 	not %ecx
-	lea 1(%rax,%rcx), %ecx
-	lea (%rax,%rcx), %rax
+	lea 1(%rax,%rcx), %edx
+	mov %gs:PROBE_VALUES, %ecx
+	lea -__NR_futex(%rcx), %ecx
+	jrcxz 3f
+	jmp 4f
+	// A futex's time away counts for more, as a wake is seldom long enough to be unwound afterwards.
+3:	lea (,%rdx,8), %rdx
+4:	lea (%rax,%rdx), %rax
 	jump_if_visit_is_due \area\()_before_syscall_end
 
 	// One value: the first argument, with the number and the second argument in place of a stack pointer.

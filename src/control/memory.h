@@ -1,0 +1,19 @@
+// What a budget has learnt of a large module, kept in the cache for the next recording of the same command.
+//
+// Finding the hot functions of a compiler or an interpreter costs as much as many seconds of a budget. With this, a
+// later recording starts where the last one ended.
+#pragma once
+
+#include "capture/epochs.h"
+#include "control/catalog.h"
+
+struct budget_memory {
+	const char *command;
+	double percent;
+	bool may_count;
+};
+
+// The catalog's lock is held for these.
+// For a module that has been solved, and that no process has had yet. Sets its wanted modes, and appends them.
+void memory_recall(const struct budget_memory *memory, struct module *module, probe_change_vec *changes);
+void memory_keep(const struct budget_memory *memory, const struct catalog *catalog);
