@@ -5,10 +5,11 @@
 
 #include "base/memory.h"
 
-static void map_grow(struct map *map)
+static void map_grow(struct map *map, size_t capacity)
 {
 	struct map old = *map;
-	map->capacity = MAX(old.capacity * 2, 16);
+	for (map->capacity = MAX(old.capacity * 2, 16); map->capacity < capacity;)
+		map->capacity *= 2;
 	map->slots = NEW_ARRAY(struct map_slot, map->capacity);
 	for (size_t i = 0; i < old.capacity; i++)
 		if (old.slots[i].value_plus_one)
@@ -18,14 +19,14 @@ static void map_grow(struct map *map)
 
 void map_reserve(struct map *map, size_t capacity)
 {
-	while (map->capacity < capacity)
-		map_grow(map);
+	if (map->capacity < capacity)
+		map_grow(map, capacity);
 }
 
 void map_put(struct map *map, uint64_t key, uint32_t value)
 {
 	if (map->count * 2 >= map->capacity)
-		map_grow(map);
+		map_grow(map, 0);
 	struct map_slot *slot = map_probe(map, key);
 	map->count += !slot->value_plus_one;
 	*slot = (struct map_slot){key, value + 1};

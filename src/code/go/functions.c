@@ -140,6 +140,7 @@ void go_add_symbols(struct binary *binary)
 static void find_adapters(struct binary *binary)
 {
 	AUTO(map_deinit) struct map by_name = {0};
+	map_reserve(&by_name, 2 * binary->functions.count);
 	for (uint32_t i = 0; i < binary->functions.count; i++) {
 		struct function *function = &binary->functions.items[i];
 		if (!function->language_record)

@@ -221,6 +221,7 @@ static char *follow_runtime(struct plan *plan, bool gated)
 
 static void index_names(struct plan *plan)
 {
+	map_reserve(&go_plan(plan)->by_name, 2 * plan->binary->functions.count);
 	for (uint32_t i = 0; i < plan->binary->functions.count; i++) {
 		const struct function *function = &plan->binary->functions.items[i];
 		if (function->language_record && !function->adapter)

@@ -9,6 +9,8 @@ enum {
 	// Beyond so many bytes, samples make do with the files that have been read.
 	MOST_WAITING = 32 << 20,
 	MAX_KERNEL_DEPTH = 64,
+	// The kernel sets up a new thread's timers and takes them down again, which costs about as much as these.
+	SAMPLES_PER_BIRTH = 4,
 };
 
 static void queue(struct intake *intake, struct sampled_thread *thread, struct ready_sample sample)
@@ -232,7 +234,10 @@ static void take_sample(struct sample_consumer *consumer, const struct raw_sampl
 
 static void take_change(struct sample_consumer *consumer, const struct raw_change *change)
 {
-	programs_apply(&((struct intake *)consumer)->programs, change);
+	struct intake *intake = (struct intake *)consumer;
+	if (change->kind == CHANGE_BORN)
+		intake->programs.sink->tallies.sampling_ns += SAMPLES_PER_BIRTH * intake->sampler->cost_ns;
+	programs_apply(&intake->programs, change);
 }
 
 static void take_job(struct intake *intake, const struct loader_job *job)
