@@ -6,8 +6,10 @@ import socket
 import statistics
 import subprocess
 import time
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import shares
 from measure import BENCH, RECORD, WEFT, Score, read, run
@@ -17,6 +19,7 @@ BUDGETED = (*RECORD, "--budget", "2%")
 DWARF = ("perf", "record", "--quiet", "--no-buildid-cache", "--call-graph", "dwarf", "-o", "dwarf.data", "--")
 NOBODY = 65534
 HOTTEST = 50
+RECOUNTS = 3
 LONG_ROUNDS = int(os.environ.get("LONG_ROUNDS", 5))
 SHORT_ROUNDS = int(os.environ.get("SHORT_ROUNDS", 15))
 
@@ -44,9 +47,10 @@ def slowdowns(command: Sequence[str], tool: Sequence[str], rounds: int) -> list[
 
 
 def judge_slowdown(score: Score, what: str, command: Sequence[str], rounds: int, limit: float) -> None:
-    run(*BUDGETED, *command)  # fills the cache
-    ratios = slowdowns(command, BUDGETED, rounds)
+    """The plans are in the cache. The first run has yet to learn which functions are hot."""
+    first, *ratios = slowdowns(command, BUDGETED, 1 + rounds)
     score.target(what, times_of(ratios), f"within {limit:.2f} x", statistics.median(ratios) <= limit)
+    score.note("  its first recording", f"{first:.3f} x")
 
 
 def lasting(workload: Callable[[int], tuple[str, ...]], seconds: float) -> tuple[str, ...]:
@@ -58,6 +62,7 @@ def lasting(workload: Callable[[int], tuple[str, ...]], seconds: float) -> tuple
 
 def short_runs(score: Score) -> None:
     for name, workload in SCALABLE.items():
+        run(*BUDGETED, *workload(1))
         judge_slowdown(score, f"{name}, 1 s", lasting(workload, 1), SHORT_ROUNDS, 1.1)
 
 
@@ -77,19 +82,30 @@ def record_without_perf(command: Sequence[str]) -> None:
     run("chown", "-R", str(os.geteuid()), ".")
 
 
-def judge_counts(score: Score, command: Sequence[str], repeats_itself: bool) -> None:
+def count_calls(command: Sequence[str]) -> Counter[tuple[str, str]]:
+    run(*RECORD, "--count", *command)
+    return Counter({(row["module"], row["address"]): row["calls"] for row in read("report")["functions"]})
+
+
+def judge_exact_counts(score: Score, command: Sequence[str], rows: Sequence[Mapping[str, Any]]) -> None:
+    """Many programs hash addresses or have threads that race, so that two runs of --count differ as well."""
+    exact = [row for row in rows if row["calls"]]
+    others = [row for row in exact if row["calls"] != row["truth"]]
+    steady = others
+    for _ in range(RECOUNTS):
+        if steady:
+            again = count_calls(command)
+            steady = [row for row in steady if again[row["module"], row["address"]] == row["truth"]]
+    figure = f"{len(exact) - len(others)} of {len(exact)}; {len(others) - len(steady)} vary by run"
+    score.target("  exact counts that equal those of --count", figure, "all that do not vary", not steady)
+
+
+def judge_counts(score: Score, command: Sequence[str]) -> None:
     """Of the last trace."""
     rows = read("report")["functions"]
-    run(*RECORD, "--count", *command)
-    truth = {(row["module"], row["address"]): row["calls"] for row in read("report")["functions"]}
-    rows = [row | {"truth": truth.get((row["module"], row["address"]), 0)} for row in rows]
-    exact = [row for row in rows if row["calls"]]
-    same = sum(row["calls"] == row["truth"] for row in exact)
-    what, figure = "  exact counts that equal those of --count", f"{same} of {len(exact)}"
-    if repeats_itself:
-        score.target(what, figure, "all", same == len(exact))
-    else:
-        score.note(what, f"{figure}; no two runs are alike")
+    truth = count_calls(command)
+    rows = [row | {"truth": truth[row["module"], row["address"]]} for row in rows]
+    judge_exact_counts(score, command, rows)
     unpatched = [row for row in rows if row["demoted"] == "unpatched"]
     hottest = sorted(unpatched, key=lambda row: -(row["cpu_self_ns"] or 0))[:HOTTEST]
     estimated = [row for row in hottest if row["estimated_calls"] is not None]
@@ -99,25 +115,14 @@ def judge_counts(score: Score, command: Sequence[str], repeats_itself: bool) -> 
                  "nine in ten", within >= 0.9 * len(hottest))
 
 
-def repeats_itself(command: Sequence[str]) -> bool:
-    """Many programs hash addresses or random seeds, or have threads that race."""
-    def counts() -> dict[tuple[str, str], int]:
-        run(*RECORD, "--count", *command)
-        return {(row["module"], row["address"]): row["calls"] for row in read("report")["functions"]}
-
-    return counts() == counts()
-
-
 def long_runs(score: Score) -> None:
     for name, workload in SCALABLE.items():
-        is_repeatable = repeats_itself(workload(1))
         run(*BUDGETED, *workload(1))
         command = lasting(workload, 10)
-        ratios = slowdowns(command, BUDGETED, LONG_ROUNDS)
-        score.target(f"{name}, 10 s", times_of(ratios), "within 1.03 x", statistics.median(ratios) <= 1.03)
+        judge_slowdown(score, f"{name}, 10 s", command, LONG_ROUNDS, 1.03)
         truth = shares.by_perf(command)
         judge_overlap(score, "  overlap with perf", truth)
-        judge_counts(score, command, is_repeatable)
+        judge_counts(score, command)
         record_without_perf(command)
         judge_overlap(score, "  overlap for a user without perf events", truth)
         score.note("  under perf record --call-graph dwarf", times_of(slowdowns(command, DWARF, 1)))
@@ -166,6 +171,7 @@ def brief_lives(score: Score) -> None:
         "a loop of dlopen": ("./loads", "20000"),
     }
     for name, command in commands.items():
+        run(*BUDGETED, *command)
         judge_slowdown(score, name, command, 9, 1.15)
         score.note("  under perf record --call-graph dwarf", times_of(slowdowns(command, DWARF, 1)))
 
@@ -174,7 +180,7 @@ def turning_slow(score: Score) -> None:
     run("gcc", "-O2", str(BENCH.parent / "tests/programs/cooling.c"), "-o", "cooling")
     run(*BUDGETED, "./cooling", "5000", "3000")
     query = ("select min(start_ns) - (select start_ns from calls where function = 'cool_phase') as late from calls "
-             "where function = 'work' and start_ns > (select start_ns from calls where name = 'cool_phase')")
+             "where function = 'work' and start_ns > (select start_ns from calls where function = 'cool_phase')")
     late = run(WEFT, "sql", "--csv", query).stdout.split()[1:]
     figure = f"after {int(late[0]) / 1e9:.2f} s" if late and late[0].isdigit() else "never"
     score.target("hot for 5 s, then rare and slow: timed again", figure, "within 1 s",

@@ -78,6 +78,22 @@ struct error *thread_start(pthread_t *thread, void *(*run)(void *), void *argume
 	return failure ? error_from_errno("cannot start a thread") : NULL;
 }
 
+void thread_set_slice(uint64_t slice_ns)
+{
+	// The first version of the kernel's struct sched_attr, which older C libraries do not declare.
+	struct {
+		uint32_t size, policy;
+		uint64_t flags;
+		int32_t nice;
+		uint32_t priority;
+		uint64_t slice_ns, deadline_ns, period_ns;
+	} scheduling = {0};
+	if (syscall(SYS_sched_getattr, 0, &scheduling, sizeof(scheduling), 0) || scheduling.policy != SCHED_OTHER)
+		return;
+	scheduling.slice_ns = slice_ns;
+	syscall(SYS_sched_setattr, 0, &scheduling, 0);
+}
+
 void futex_wake_all(_Atomic uint32_t *word)
 {
 	syscall(SYS_futex, word, FUTEX_WAKE, INT32_MAX, NULL, NULL, 0);

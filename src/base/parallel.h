@@ -16,6 +16,9 @@ void parallel_for(size_t count, size_t batch, void (*work)(void *context, size_t
 
 // Starts a thread with every signal blocked, so that signals reach the main thread alone.
 struct error *thread_start(pthread_t *thread, void *(*run)(void *), void *argument);
+// Since Linux 6.12, a thread that wakes takes the CPU from one that has longer slices of it. This changes the calling
+// thread's, and not its share. The usual length is a few milliseconds.
+void thread_set_slice(uint64_t slice_ns);
 
 // A futex in memory that another process shares.
 void futex_wake_all(_Atomic uint32_t *word);

@@ -19,6 +19,8 @@ static const uint64_t FLIGHT_PAUSE_NS = 4 * NS_PER_MS;
 static const uint64_t FIRST_CALIBRATION_NS = 10 * NS_PER_MS, CALIBRATION_INTERVAL_NS = NS_PER_S;
 // The reading of a page of counters is spread over so much time, which keeps it to a hundredth of that.
 static const uint64_t COUNTER_PAGE_NS = NS_PER_MS;
+// Under a budget. Each round delays whatever it shares a core with, and the rings of samples hold twice this pause.
+static const uint64_t QUIET_PAUSE_NS = 30 * NS_PER_MS, YIELDING_SLICE_NS = 20 * NS_PER_MS;
 
 static size_t read_round(struct drain *drain, uint64_t until_ticks)
 {
@@ -247,13 +249,16 @@ static uint64_t choose_pause_ns(const struct drain *drain, size_t emptied, uint6
 		return BUSY_PAUSE_NS;
 	if (emptied >= (drain->reviewer ? BUDGET_ACTIVE_BLOCKS : 1))
 		return ACTIVE_PAUSE_NS;
-	return MIN(last_ns + ACTIVE_PAUSE_NS / 2, IDLE_PAUSE_NS);
+	return MIN(last_ns + MAX(ACTIVE_PAUSE_NS / 2, last_ns / 8), drain->reviewer ? QUIET_PAUSE_NS : IDLE_PAUSE_NS);
 }
 
 static void *run(void *argument)
 {
 	struct drain *drain = argument;
 	uint64_t calibrated_ns = monotonic_ns(), interval_ns = FIRST_CALIBRATION_NS;
+	// Under a budget there is little to read, and a server's requests should not wait for that.
+	if (drain->reviewer)
+		thread_set_slice(YIELDING_SLICE_NS);
 	for (uint64_t pause_ns = ACTIVE_PAUSE_NS;;) {
 		if (monotonic_ns() - calibrated_ns >= interval_ns) {
 			recalibrate(drain);

@@ -21,7 +21,9 @@ static const double LEAST_EVIDENCE_NS = 5e5;
 static const double SHORTEST_WINDOW_NS = 5e6;
 // A review costs as much as a few thousand events, so they grow rarer while no decision is needed.
 static const uint64_t SHORTEST_INTERVAL_NS = 25 * NS_PER_MS, LONGEST_INTERVAL_NS = 100 * NS_PER_MS;
-static const uint64_t BURST_INTERVAL_NS = 150 * NS_PER_MS, PROMOTION_INTERVAL_NS = 250 * NS_PER_MS;
+static const uint64_t BURST_INTERVAL_NS = 100 * NS_PER_MS, PROMOTION_INTERVAL_NS = 250 * NS_PER_MS;
+// Between bursts that have little to add to the counts. A function that cools is still timed again within a second.
+static const uint64_t WATCHING_INTERVAL_NS = 400 * NS_PER_MS;
 // For a burst that no process has taken.
 static const uint64_t ORDER_PATIENCE_NS = 300 * NS_PER_MS;
 
@@ -265,8 +267,9 @@ static void follow_burst(struct budget *budget, uint64_t now_ns)
 		return;
 	budget->trials.credit_ns -= bursts_end(&budget->bursts, &budget->ledger, exchange->outcome);
 	exchange->burst_state = BURST_NONE;
+	uint64_t interval_ns = budget->bursts.knows_enough ? WATCHING_INTERVAL_NS : BURST_INTERVAL_NS;
 	budget->next_burst_ns =
-		now_ns + jitter(budget, exchange->outcome.paused_ns ? BURST_INTERVAL_NS : SHORTEST_INTERVAL_NS);
+		now_ns + jitter(budget, exchange->outcome.paused_ns ? interval_ns : SHORTEST_INTERVAL_NS);
 }
 
 static void try_more(struct budget *budget, struct usage usage, uint64_t now_ns)

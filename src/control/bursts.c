@@ -10,7 +10,7 @@ enum {
 	COOL_CALLS = 2,
 };
 
-static const uint64_t COUNTING_NS = 2 * NS_PER_MS, TIMING_NS = 100 * NS_PER_US;
+static const uint64_t COUNTING_NS = NS_PER_MS, TIMING_NS = 100 * NS_PER_US;
 // By then a function's last counts from before it was unpatched have been read.
 static const uint64_t SETTLING_NS = 20 * NS_PER_MS;
 // Samples are grouped by slices of time that are about as long as a burst.
@@ -89,6 +89,20 @@ static void promote_cooled(const struct bursts *bursts, struct ledger *ledger)
 		ledger_decide(ledger, cooled.items[i].function, DEMOTED_NOT);
 }
 
+// Whether the functions that have most of the samples have rates that are known well enough.
+static bool knows_enough(const struct bursts *bursts, const struct ledger *ledger)
+{
+	const double small_spread = 0.3, most = 0.9;
+	double known = 0, all = 0;
+	VEC_EACH(function, &bursts->functions) {
+		const struct function_account *account = &ledger->accounts.items[*function];
+		all += hotness(account);
+		if (account->evidence.calls > 0 && evidence_spread(&account->evidence) < small_spread)
+			known += hotness(account);
+	}
+	return known >= most * all;
+}
+
 double bursts_end(struct bursts *bursts, struct ledger *ledger, struct burst_outcome outcome)
 {
 	double event_ns = (double)cost_meter_read(&ledger->sink->cost).typical_ps / 1000;
@@ -106,6 +120,7 @@ double bursts_end(struct bursts *bursts, struct ledger *ledger, struct burst_out
 		evidence_add_burst(&account->evidence, (double)account->burst_calls, own_ns, doubtful_ns);
 		account->last_burst = bursts->count;
 	}
+	bursts->knows_enough = knows_enough(bursts, ledger);
 	promote_cooled(bursts, ledger);
 	return (double)outcome.paused_ns + probes_ns;
 }

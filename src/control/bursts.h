@@ -20,6 +20,7 @@ struct bursts {
 	uint32_t count;
 	index_vec functions; // of the one under way, by the trace's numbers
 	bool times;
+	bool knows_enough; // further ones need only watch for a change
 };
 
 void bursts_deinit(struct bursts *bursts);

@@ -4,6 +4,7 @@
 
 // With a larger error than this part of it, the bursts may have missed the function's busy times altogether.
 static const double MOST_TRUSTED_ERROR = 0.8;
+static const double PROBES_DOUBT_NS = 10, SHORTEST_CALL_NS = 1.5;
 
 void evidence_add_burst(struct rate_evidence *evidence, double calls, double ns, double doubtful_ns)
 {
@@ -33,8 +34,7 @@ static double spread_factor(uint32_t bursts)
 	return 1.96 + 2.4 / freedom + 3 / (freedom * freedom) + 5.3 / (freedom * freedom * freedom * freedom);
 }
 
-// As a part of the rate, by how much the bursts differ from each other.
-static double error_by_bursts(const struct rate_evidence *evidence)
+double evidence_spread(const struct rate_evidence *evidence)
 {
 	if (evidence->bursts < 2)
 		return INFINITY;
@@ -55,19 +55,27 @@ static double error_by_samples(const struct rate_evidence *evidence, uint64_t sl
 	return 2 * sqrt(MAX(unevenness, 0) / evidence->bursts);
 }
 
+// The most calls that its samples allow for. The probes make a short call seem longer than it is.
+static double most_by_samples(const struct rate_evidence *evidence, double call_ns)
+{
+	double samples = (double)evidence->samples;
+	double most_ns = (double)evidence->sampled_ns * (1 + 2 / sqrt(MAX(samples, 1)));
+	return most_ns / MAX(MIN(call_ns / 2, call_ns - PROBES_DOUBT_NS), SHORTEST_CALL_NS);
+}
+
 bool evidence_estimate(const struct rate_evidence *evidence, double unpatched_ns, uint64_t slices, double call_ns,
 		       struct estimate *estimate)
 {
 	double by_samples = (double)evidence->sampled_ns / call_ns;
 	if (evidence->calls <= 0) {
-		*estimate = (struct estimate){.calls = by_samples, .error = 2 * by_samples};
+		*estimate = (struct estimate){.calls = by_samples, .error = most_by_samples(evidence, call_ns)};
 		return evidence->samples > 0;
 	}
 	double calls = evidence->calls / evidence->ns * unpatched_ns;
-	double by_chance = MAX(error_by_bursts(evidence), error_by_samples(evidence, slices));
+	double by_chance = MAX(evidence_spread(evidence), error_by_samples(evidence, slices));
 	double part = by_chance + evidence->doubtful_ns / evidence->ns;
 	*estimate = (struct estimate){.calls = calls, .error = part * calls};
 	if (by_chance > MOST_TRUSTED_ERROR)
-		estimate->error = MAX(MIN(part, 2) * calls, 2 * by_samples - calls);
+		estimate->error = MAX(MIN(part, 2) * calls, most_by_samples(evidence, call_ns) - calls);
 	return true;
 }

@@ -18,6 +18,8 @@ struct rate_evidence {
 void evidence_add_burst(struct rate_evidence *evidence, double calls, double ns, double doubtful_ns);
 // `slice` is a number that never goes back.
 void evidence_add_sample(struct rate_evidence *evidence, uint64_t slice, uint64_t ns);
+// The error of its rate by how much the bursts differ from each other, as a part of that rate. It has had calls.
+double evidence_spread(const struct rate_evidence *evidence);
 
 struct estimate {
 	double calls, error; // the truth is within the error about 19 times in 20

@@ -5,7 +5,6 @@
 #include <sched.h>
 #include <signal.h>
 #include <sys/ptrace.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -62,25 +61,6 @@ static void on_alarm(int signal)
 	(void)signal;
 }
 
-// The kernel's struct sched_attr, in its first version.
-struct scheduling {
-	uint32_t size, policy;
-	uint64_t flags;
-	int32_t nice;
-	uint32_t priority;
-	uint64_t slice_ns, deadline_ns, period_ns;
-};
-
-// Since Linux 6.12, a thread that asks for short slices gets a busy CPU as soon as it wakes.
-static void ask_for_short_slices(void)
-{
-	struct scheduling scheduling = {0};
-	if (syscall(SYS_sched_getattr, 0, &scheduling, sizeof(scheduling), 0) || scheduling.policy != SCHED_OTHER)
-		return;
-	scheduling.slice_ns = SPIN_NS;
-	syscall(SYS_sched_setattr, 0, &scheduling, 0);
-}
-
 // waitid() has no time limit, so a signal to this thread breaks into it.
 struct error *glimpser_init(struct glimpser *glimpser, const _Atomic uint32_t *must_stop)
 {
@@ -94,7 +74,7 @@ struct error *glimpser_init(struct glimpser *glimpser, const _Atomic uint32_t *m
 	sigemptyset(&alarm);
 	sigaddset(&alarm, SIGRTMAX);
 	pthread_sigmask(SIG_UNBLOCK, &alarm, NULL);
-	ask_for_short_slices();
+	thread_set_slice(SPIN_NS);
 	return NULL;
 }
 
