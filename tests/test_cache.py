@@ -5,7 +5,7 @@ import shutil
 import time
 
 import pytest
-from harness import compile_program, needs_root, one_line, record, run
+from harness import LUA_WORK, compile_program, needs_root, one_line, record, run
 
 LUA = ["-e", "local t = {} for i = 1, 500 do t[i] = ('%d'):format(i) end print(#table.concat(t))"]
 
@@ -75,6 +75,23 @@ def test_positions_in_a_compressed_debug_file_are_kept(cache):
     uncached = positions(WEFT_CACHE_SIZE="0")
     assert uncached["leaf"][0].endswith("sample.c")
     assert positions("-F", "leaf") == {"leaf": uncached["leaf"]} and positions() == uncached
+
+
+def test_a_budget_starts_from_what_the_same_command_learnt(cache):
+    work = ["-e", LUA_WORK.format(10)]
+
+    def compare(arguments, *flags):
+        return cache.record(arguments, "--budget", "2%", *flags).functions()["lua_compare"]
+
+    def first_demotion_ns(arguments):
+        trace = cache.record(arguments, "--budget", "2%")
+        (began_ns,), = trace.rows("select min(start_ns) from calls where function = 'luaL_newstate'")
+        return min(row["time_ns"] for row in trace.json("info")["demotions"]) - began_ns
+
+    assert first_demotion_ns(work) > 0 > first_demotion_ns(work)
+    assert first_demotion_ns([*work, "-e", ""]) > 0
+    kept = compare(work, "--keep", "lua_compare")
+    assert not kept["demoted"] and kept["timed_calls"] == kept["calls"] > 100_000
 
 
 def test_changed_file_is_planned_again(cache):

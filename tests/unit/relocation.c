@@ -13,6 +13,7 @@
 #include "probes/requests.h"
 #include "probes/selection.h"
 #include "probes/solve.h"
+#include "probes/store.h"
 #include "protocol/pool.h"
 
 enum {
@@ -35,6 +36,7 @@ struct bench {
 	uint8_t *area;
 	struct probe_state *probe;
 	uint64_t seed, selected, traced, calls;
+	uint64_t orders[PAGES_IN_ANY_ORDER + 1];
 };
 
 struct program {
@@ -157,7 +159,7 @@ static void check_events(struct bench *bench, const struct program *program, uin
 		fail_msg("seed %lu: the entries are not the calls that were made", bench->seed);
 }
 
-static void compare_runs(struct bench *bench, const struct program *program, uint32_t function, struct random *random)
+static struct machine random_start(const struct program *program, uint32_t function, struct random *random)
 {
 	struct machine start = {.loops_left = LOOP_LIMIT, .weight = program->weights[function]};
 	uint64_t *registers[] = {&start.rax, &start.rcx, &start.rdx, &start.rsi, &start.rdi};
@@ -165,6 +167,12 @@ static void compare_runs(struct bench *bench, const struct program *program, uin
 		*registers[i] = random_magnitude(random, random_below(random, 2) ? 64 : 2);
 	for (size_t i = 0; i < DATA_SIZE; i++)
 		start.data[i] = (uint8_t)(start.rax + i * 37);
+	return start;
+}
+
+static void compare_runs(struct bench *bench, const struct program *program, uint32_t function, struct random *random)
+{
+	struct machine start = random_start(program, function, random);
 	uint64_t address = program->binary.functions.items[function].address;
 	install(bench, program, false);
 	struct machine plain = execute(bench, address, start);
@@ -173,6 +181,57 @@ static void compare_runs(struct bench *bench, const struct program *program, uin
 	if (memcmp(&plain, &patched, sizeof(plain)) != 0)
 		fail_msg("seed %lu: function %u behaves differently with probes", bench->seed, function);
 	check_events(bench, program, plain.weight);
+}
+
+// As if a page began at `boundary`.
+static enum page_order order_around(const struct program *program, uint32_t function, uint64_t boundary)
+{
+	uint64_t shift = align_up(boundary, MACHINE_PAGE_SIZE) - boundary;
+	struct segment segment = program->binary.segments.items[0];
+	struct function moved = program->binary.functions.items[function];
+	segment.address += shift;
+	moved.address += shift;
+	struct binary shifted = {.bytes = program->binary.bytes, .size = program->binary.size};
+	shifted.segments = (typeof(shifted.segments)){.items = &segment, .count = 1};
+	shifted.functions = (function_vec){.items = &moved, .count = 1};
+	struct layout layout = plan_layout(program->plan, function, program->plan->functions[function].layout);
+	return layout_page_order(&layout, &shifted, 0);
+}
+
+static void restore_one_side(struct bench *bench, const struct program *program, uint32_t function, uint64_t boundary,
+			     bool below)
+{
+	AUTO_FREE struct image_place *places = image_places(program->plan, 0);
+	AUTO(stub_writer_deinit) struct stub_writer writer = {0};
+	struct image_spec spec = {.plan = program->plan, .set = &(struct probe_set){0}, .address = STUB_ADDRESS};
+	image_revise(spec, function, places[function], &writer);
+	VEC_EACH(patch, &writer.patches)
+		for (uint64_t at = patch->address; at < patch->address + patch->size; at++)
+			if ((at < boundary) == below)
+				bench->area[at] = program->code.bytes[at - CODE_ADDRESS];
+}
+
+// weft may be killed between any two pages of a function that it is unpatching.
+static void compare_half_restored(struct bench *bench, const struct program *program, uint32_t function,
+				  struct random *random)
+{
+	const struct function *bounds = &program->binary.functions.items[function];
+	if (!program->plan->functions[function].layout || program->plan->functions[function].near_loan)
+		return;
+	uint64_t boundary = bounds->address + random_below(random, bounds->size);
+	enum page_order order = order_around(program, function, boundary);
+	bench->orders[order]++;
+	if (order == PAGES_IN_NO_ORDER)
+		return;
+	struct machine start = random_start(program, function, random);
+	install(bench, program, false);
+	struct machine plain = execute(bench, bounds->address, start);
+	install(bench, program, true);
+	bool below = order == PAGES_IN_ANY_ORDER ? random_below(random, 2) : order == PAGES_UPWARDS;
+	restore_one_side(bench, program, function, boundary, below);
+	struct machine half = execute(bench, bounds->address, start);
+	if (memcmp(&plain, &half, sizeof(plain)) != 0)
+		fail_msg("seed %lu: function %u behaves differently when half restored", bench->seed, function);
 }
 
 TEST(probes_change_nothing)
@@ -189,13 +248,17 @@ TEST(probes_change_nothing)
 		struct random random = {bench.seed};
 		AUTO(program_deinit) struct program program;
 		program_init(&program, &bench, &random);
-		for (uint32_t run = 0; run < FUNCTION_COUNT * RUNS_PER_FUNCTION; run++)
+		for (uint32_t run = 0; run < FUNCTION_COUNT * RUNS_PER_FUNCTION; run++) {
 			compare_runs(&bench, &program, run % FUNCTION_COUNT, &random);
+			compare_half_restored(&bench, &program, run % FUNCTION_COUNT, &random);
+		}
 	}
 	munmap(bench.area, AREA_SIZE);
 	// Refusing to patch would pass all of the above.
 	print_message("%lu of %lu functions traced, %lu calls\n", bench.traced, bench.selected, bench.calls);
 	assert_true(bench.traced > bench.selected * 9 / 10 && bench.calls > bench.traced);
+	for (size_t i = 0; i < ARRAY_SIZE(bench.orders); i++)
+		assert_true(bench.orders[i] > 0);
 }
 
 int main(void)
