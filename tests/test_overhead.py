@@ -1,4 +1,4 @@
-"""What a recording says that it cost. Each figure is checked against CPU time, which other work on the machine spares."""
+"""What a recording says that it cost. Each figure is checked against CPU time, which other work spares."""
 
 import re
 

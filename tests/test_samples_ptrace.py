@@ -53,7 +53,8 @@ def test_sleep_is_not_sampled(sampled, tmp_path):
     trace = record(tmp_path, [sampled, "naps", 300], *PTRACE, "--sched")
     times = dict(trace.rows("select stack like '%nap%', sum(cpu_ns) from samples where not in_weft group by 1"))
     assert times.get(1, 0) < times[0] / 5
-    assert trace.rows("select count(*) from sched where syscall like '%sleep'") == [(trace.functions()["nap"]["calls"],)]
+    (sleeps,), = trace.rows("select count(*) from sched where syscall like '%sleep'")
+    assert sleeps == trace.functions()["nap"]["calls"]
 
 
 @pytest.mark.parametrize("flags", [[], ["--budget", "2%"], ["--budget", "2%", "--locks"], ["--sched"]], ids=str)

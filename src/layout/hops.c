@@ -2,8 +2,7 @@
 
 #include <string.h>
 
-_Static_assert(-MACHINE_SHORT_REACH_BACK >= INT8_MIN && MACHINE_SHORT_REACH_AHEAD <= INT8_MAX,
-	       "a hop is kept in a byte");
+_Static_assert(MACHINE_SHORT_REACH_BACK + MACHINE_SHORT_REACH_AHEAD < 1 << 8, "a hop is kept in a byte");
 
 static bool needs_hop(const struct survey *survey, uint32_t index)
 {

@@ -371,7 +371,8 @@ TEST(an_error_holds_about_19_times_in_20)
 {
 	static const double sleeps[] = {-1, 0, 0.1, 0.3, 1, 10}; // as a part of its CPU time; the first has no probes
 	for (size_t i = 0; i < ARRAY_SIZE(sleeps); i++) {
-		for (double mean = 0.25; mean < 500; mean *= 1.3) {
+		for (int step = 0; step < 29; step++) {
+			double mean = 0.25 * pow(1.3, step);
 			double held = 0;
 			struct function_cpu cpu = {0};
 			struct probed_time probed = {.ns = (uint64_t)(mean * (1 + sleeps[i]) * PERIOD_NS)};

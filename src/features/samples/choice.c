@@ -28,7 +28,7 @@ static struct error *open_perf(const struct sampler_wishes *wishes, struct sampl
 
 struct sampler *sampler_choose(const struct sampler_wishes *wishes)
 {
-	struct sampler *sampler;
+	struct sampler *sampler = NULL;
 	if (wishes->may_use_perf && !error_discard(open_perf(wishes, &sampler)))
 		return sampler;
 	struct sampler_settings settings = settings_for(wishes, PTRACE_PAUSE_NS + PTRACE_WORK_NS);

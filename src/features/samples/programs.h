@@ -64,8 +64,8 @@ struct programs {
 	struct sink *sink;
 	bool hears_of_changes, has_lost_changes;
 	uint64_t polls, swept_ns;
-	uint64_t reported_ends; // of threads
-	size_t lingering;       // threads that had ended by the last tidying, and still had samples to write
+	uint64_t reported_ends;    // of threads
+	size_t lingering;          // threads that had ended by the last tidying, and still had samples to write
 	VEC(struct program *) all; // oldest first
 	struct registry by_pid, by_number, threads_by_tid, files;
 };

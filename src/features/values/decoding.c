@@ -76,7 +76,7 @@ struct datum value_decode(const struct trace *trace, struct payload payload, con
 		if (i == parameter->word)
 			datum.number = extend(word, parameter);
 	}
-	struct read read;
+	struct read read = {0};
 	bool was_read = find_read(bytes, parameter->word, &read);
 	if (bytes->failed || (was_read && read.state == READ_MISSING))
 		return unknown;
