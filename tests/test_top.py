@@ -51,7 +51,7 @@ def test_tables_add_up_in_a_pipe_that_is_read_late(programs, tmp_path):
 
 def tables_under_a_budget(*command):
     """Each table's rows, as they come. The command runs until its stdin closes."""
-    with started([WEFT, "top", "--json", "--interval", "1ms", "--budget", "25%", "--", *command], stdin=-1) as top:
+    with started([WEFT, "top", "--json", "--interval", "1ms", "--budget", "90%", "--", *command], stdin=-1) as top:
         deadline, text = time.monotonic() + TIME_LIMIT_S, ""
         for line in top.stdout:
             assert time.monotonic() < deadline

@@ -31,6 +31,7 @@ struct request {
 	int format, value;
 	const char *path;
 	uint64_t max_size; // 0 if not given, and UINT64_MAX for none
+	struct path_wish wish;
 };
 
 static struct error *option_max_size(const char *value, void *target)
@@ -60,21 +61,28 @@ static struct walk_summary write_folded(struct reading *reading, FILE *out, int 
 	return tree.summary;
 }
 
-static struct walk_summary write_timeline(struct reading *reading, FILE *out, const struct timeline_format *format,
-					  uint64_t size)
+static struct error *prepare_scene(struct reading *reading, struct scene *scene, const struct path_wish *wish)
 {
-	AUTO(scene_deinit) struct scene scene;
 	struct pass pass = {.trace = reading->trace, .filter = &reading->filter};
-	scene_init(&scene, &pass);
+	scene_init(scene, &pass);
 	pass_run(&pass);
-	if (size != UINT64_MAX)
-		scene_fit(&scene, format->prices, size);
-	format->write(out, &scene);
-	output_say_omissions(reading, &scene, size, ", or raise --max-size");
-	return scene.summary;
+	return output_mark_paths(reading, wish, scene, NULL);
 }
 
-static struct walk_summary write_export(struct reading *reading, FILE *out, const struct request *request)
+static struct walk_summary write_timeline(struct reading *reading, FILE *out, struct scene *scene,
+					  const struct request *request)
+{
+	const struct timeline_format *format = request->format == FORMAT_CHROME ? &chrome_format : &perfetto_format;
+	uint64_t size = request->max_size ? request->max_size : USUAL_SIZE;
+	if (size != UINT64_MAX)
+		scene_fit(scene, format->prices, size);
+	format->write(out, scene);
+	output_say_omissions(reading, scene, size, ", or raise --max-size");
+	return scene->summary;
+}
+
+static struct walk_summary write_export(struct reading *reading, FILE *out, struct scene *scene,
+					const struct request *request)
 {
 	switch (request->format) {
 	case FORMAT_FOLDED:
@@ -84,9 +92,7 @@ static struct walk_summary write_export(struct reading *reading, FILE *out, cons
 	case FORMAT_JSONL:
 		return jsonl_write(out, reading->trace, &reading->filter);
 	default:
-		return write_timeline(reading, out,
-				      request->format == FORMAT_CHROME ? &chrome_format : &perfetto_format,
-				      request->max_size ? request->max_size : USUAL_SIZE);
+		return write_timeline(reading, out, scene, request);
 	}
 }
 
@@ -99,6 +105,8 @@ static void check_request(const struct command *command, const struct request *r
 		command_misuse(command, "--value is only for --format folded");
 	if (request->max_size && request->format > FORMAT_CHROME)
 		command_misuse(command, "--max-size is only for --format perfetto and chrome");
+	if ((request->wish.call_id || request->wish.glob) && request->format > FORMAT_CHROME)
+		command_misuse(command, "--call and --why are only for --format perfetto and chrome");
 	if (to_stdout && reading->format == OUTPUT_JSON && request->format != FORMAT_FOLDED)
 		command_misuse(command, "--json describes the export on stdout, so give the export a file with -o");
 	if (to_stdout && isatty(STDOUT_FILENO) &&
@@ -108,7 +116,7 @@ static void check_request(const struct command *command, const struct request *r
 
 static int run(const struct command *command, int argc, char **argv)
 {
-	struct request request = {.format = -1, .value = -1};
+	struct request request = {.format = -1, .value = -1, .wish = {.command = command}};
 	const struct option_spec options[] = {
 		OPTION_CHOICE(0, "format", "FORMAT", "What to write", &request.format, FORMATS),
 		{'o', "output", "FILE", "Where to write, instead of stdout", option_text, &request.path},
@@ -116,6 +124,7 @@ static int run(const struct command *command, int argc, char **argv)
 		 option_max_size, &request.max_size},
 		OPTION_CHOICE(0, "value", "VALUE", "A folded stack's number; times are in nanoseconds", &request.value,
 			      VALUES),
+		PATH_WISH_OPTIONS(&request.wish),
 		{0},
 	};
 	AUTO(reading_deinit) struct reading reading;
@@ -126,12 +135,15 @@ static int run(const struct command *command, int argc, char **argv)
 	if (!error && request.value >= 0)
 		error = request.value >= FOLDED_CPU_NS ? trace_require_samples(reading.trace)
 						       : trace_require_times(reading.trace);
+	AUTO(scene_deinit) struct scene scene = {0};
+	if (!error && request.format <= FORMAT_CHROME)
+		error = prepare_scene(&reading, &scene, &request.wish);
 	if (!error)
 		error = output_open(request.path, reading.trace, &out);
 	if (error)
 		return conclude(error, EXIT_FAILURE);
 	reading_begin(&reading, request.format == FORMAT_FOLDED ? out : stdout);
-	struct walk_summary summary = write_export(&reading, out, &request);
+	struct walk_summary summary = write_export(&reading, out, &scene, &request);
 	reading_end(&reading, &summary);
 	return conclude(output_close(request.path, out), EXIT_FAILURE);
 }

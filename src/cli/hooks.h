@@ -4,7 +4,15 @@
 #include "cli/command.h"
 #include "model/pass.h"
 
+struct json;
 struct reading;
+struct scene;
+
+// Whose critical paths a timeline is to show. With neither text, it is those of the calls that stand out.
+struct path_wish {
+	const struct command *command;
+	const char *call_id, *glob;
+};
 
 typedef VEC(struct option_spec) filter_option_vec;
 
@@ -25,4 +33,8 @@ struct command_hooks {
 	// state.
 	void *(*begin_section)(struct pass *pass);
 	void (*write_section)(struct reading *reading, void *state);
+	// Adds steps to a scene that has yet to be played, and their explanation to the viewer's data unless that is
+	// NULL.
+	struct error *(*mark_paths)(struct reading *reading, const struct path_wish *wish, struct scene *scene,
+				    struct json *page);
 };

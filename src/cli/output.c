@@ -81,3 +81,14 @@ void output_say_omissions(struct reading *reading, const struct scene *scene, ui
 		say("the timeline leaves out %s more than %d deep; -N can hide their callers",
 		    label_things(omitted->too_deep, "call").text, SCENE_MAX_DEPTH);
 }
+
+struct error *output_mark_paths(struct reading *reading, const struct path_wish *wish, struct scene *scene,
+				struct json *page)
+{
+	if (wish->call_id && wish->glob)
+		command_misuse(wish->command, "give --call or --why, not both");
+	FEATURES_WITH(i, commands, mark_paths) {
+		TRY(FEATURES[i]->commands->mark_paths(reading, wish, scene, page));
+	}
+	return NULL;
+}

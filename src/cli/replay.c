@@ -22,6 +22,7 @@ struct replay {
 	struct call_visitor visitor;
 	struct reading *reading;
 	uint64_t rows;
+	uint64_t min_ns;     // if not 0, only the ends of calls that took so long are shown
 	struct table *table; // unless the format is text
 
 	// For text:
@@ -87,6 +88,8 @@ static void add_row(struct replay *replay, const struct row *row)
 	table_number(table, is_cut ? cut_start_ns(trace, call->id) : CELL_NULL);
 	table_number(table, row->is_exit ? cut_call_whole_ns(trace, call) : CELL_NULL);
 	table_number(table, row->is_exit ? call->elapsed_ns : CELL_NULL);
+	bool is_of_call = !row->lost_events && strcmp(row->type, "probe") != 0;
+	table_signed(table, is_of_call ? call->id : CELL_SIGNED_NULL);
 }
 
 static struct row row_of_call(struct trace *trace, const char *type, const struct call *call)
@@ -102,6 +105,8 @@ static struct row row_of_call(struct trace *trace, const char *type, const struc
 static uint32_t row_for_entry(struct call_visitor *visitor, const struct call *call)
 {
 	struct replay *replay = (struct replay *)visitor;
+	if (replay->min_ns)
+		return 0;
 	struct row row = row_of_call(replay->reading->trace, call->inherited ? "inherit" : "enter", call);
 	add_row(replay, &row);
 	return 0;
@@ -110,6 +115,8 @@ static uint32_t row_for_entry(struct call_visitor *visitor, const struct call *c
 static void row_for_exit(struct call_visitor *visitor, const struct call *call)
 {
 	struct replay *replay = (struct replay *)visitor;
+	if (call->duration_ns < replay->min_ns)
+		return;
 	struct row row = row_of_call(replay->reading->trace, "exit", call);
 	row.is_exit = true;
 	row.results = fields_of_call(replay->reading->trace, PAYLOAD_OF_EXIT, call);
@@ -119,6 +126,8 @@ static void row_for_exit(struct call_visitor *visitor, const struct call *call)
 static void row_for_instant(struct call_visitor *visitor, const char *name, const struct call *instant)
 {
 	struct replay *replay = (struct replay *)visitor;
+	if (replay->min_ns)
+		return;
 	struct fields arguments = fields_of_call(replay->reading->trace, PAYLOAD_OF_INSTANT, instant);
 	add_row(replay, &(struct row){.type = "probe", .name = name, .call = instant, .arguments = arguments});
 }
@@ -207,6 +216,8 @@ static void print_line(struct replay *replay, const struct call *call, const str
 		printf("  [parked %s]", label_duration(ending->parked_ns).text);
 	if (ending && ending->off_cpu_ns)
 		printf("  [off CPU %s]", label_duration(ending->off_cpu_ns).text);
+	if (replay->min_ns)
+		printf("  [id %" PRId64 "]", call->id);
 	if (cut_has_call(replay->reading->trace, call))
 		print_cut(replay->reading->trace, ending);
 	puts(call->inherited ? "  [inherited]" : "");
@@ -224,6 +235,8 @@ static void release_held(struct replay *replay, const struct call *ending)
 static uint32_t line_for_entry(struct call_visitor *visitor, const struct call *call)
 {
 	struct replay *replay = (struct replay *)visitor;
+	if (replay->min_ns)
+		return 0;
 	release_held(replay, NULL);
 	replay->entered = *call;
 	replay->held_arguments = describe_arguments(replay, call, PAYLOAD_OF_ENTRY);
@@ -240,11 +253,23 @@ static void line_for_exit(struct call_visitor *visitor, const struct call *call)
 		print_line(replay, call, call, "} ", "");
 }
 
+// It comes at the call's end, and has the time of its beginning.
+static void line_for_slow_call(struct call_visitor *visitor, const struct call *call)
+{
+	struct replay *replay = (struct replay *)visitor;
+	if (call->duration_ns < replay->min_ns)
+		return;
+	replay->entered = *call;
+	replay->entered.time_ns = call->time_ns - MIN(call->elapsed_ns, call->time_ns);
+	replay->held_arguments = describe_arguments(replay, call, PAYLOAD_OF_ENTRY);
+	release_held(replay, call);
+}
+
 static void line_for_instant(struct call_visitor *visitor, const char *raw_name, const struct call *hit)
 {
 	struct replay *replay = (struct replay *)visitor;
 	release_held(replay, NULL);
-	if (!take_row(replay))
+	if (replay->min_ns || !take_row(replay))
 		return;
 	AUTO_FREE char *name = escape_text(raw_name, "");
 	AUTO_FREE char *arguments = describe_arguments(replay, hit, PAYLOAD_OF_INSTANT);
@@ -271,7 +296,9 @@ static struct walk_summary print_lines(struct replay *replay)
 	VEC_EXTEND_TO(&names, trace->functions.count);
 	replay->names = names.items;
 	replay->whereabouts = whereabouts;
-	replay->visitor = (struct call_visitor){.enter = line_for_entry, .leave = line_for_exit, .lost = line_for_loss};
+	replay->visitor = (struct call_visitor){.enter = line_for_entry,
+						.leave = replay->min_ns ? line_for_slow_call : line_for_exit,
+						.lost = line_for_loss};
 
 	printf("%14s %8s %9s  %s\n", "Seconds", "Thread", "Duration", "Function");
 	struct walk_summary summary =
@@ -303,6 +330,7 @@ static struct walk_summary print_rows(struct replay *replay)
 		{"whole_start_ns", NULL, CELL_ID},
 		{"whole_ns", NULL, CELL_ID},
 		{"elapsed_ns", NULL, CELL_ID},
+		{"id", NULL, CELL_ID},
 	};
 	struct reading *reading = replay->reading;
 	struct table table;
@@ -320,11 +348,16 @@ static struct walk_summary print_rows(struct replay *replay)
 static int run(const struct command *command, int argc, char **argv)
 {
 	AUTO(reading_deinit) struct reading reading;
+	struct replay replay = {.reading = &reading};
+	const struct option_spec options[] = {
+		{0, "min-duration", "TIME", "Only calls that took this long, as they end, with their ids",
+		 option_duration, &replay.min_ns},
+		{0},
+	};
 	struct error *error =
-		reading_init(&reading, command, argc, argv, NULL, READ_FILTERS | READ_TABLE | READ_STACKS);
+		reading_init(&reading, command, argc, argv, options, READ_FILTERS | READ_TABLE | READ_STACKS);
 	if (error)
 		return conclude(error, EXIT_FAILURE);
-	struct replay replay = {.reading = &reading};
 	reading_begin(&reading, stdout);
 	struct walk_summary summary = reading.format == OUTPUT_TEXT ? print_lines(&replay) : print_rows(&replay);
 	reading_end(&reading, &summary);

@@ -11,15 +11,13 @@ enum {
 };
 
 // What the page and the features need is gathered in one pass.
-static void fill_page(struct page *page, struct reading *reading)
+static void fill_page(struct page *page, struct reading *reading, struct pass *pass)
 {
-	struct pass pass = {.trace = reading->trace, .filter = &reading->filter};
 	void *sections[MAX_FEATURES] = {0};
-	page_init(page, &pass);
 	FEATURES_WITH(i, commands, begin_section) {
-		sections[i] = FEATURES[i]->commands->begin_section(&pass);
+		sections[i] = FEATURES[i]->commands->begin_section(pass);
 	}
-	pass_run(&pass);
+	pass_run(pass);
 	page_fill(page);
 
 	struct reading into = *reading;
@@ -82,9 +80,11 @@ static int run(const struct command *command, int argc, char **argv)
 {
 	const char *path = NULL;
 	bool stay = false;
+	struct path_wish wish = {.command = command};
 	const struct option_spec options[] = {
 		{'o', "output", "FILE", "Where to write, instead of beside the trace", option_text, &path},
 		{0, "no-open", NULL, "Do not open a browser", option_flag, &stay},
+		PATH_WISH_OPTIONS(&wish),
 		{0},
 	};
 	AUTO(reading_deinit) struct reading reading;
@@ -92,15 +92,22 @@ static int run(const struct command *command, int argc, char **argv)
 		reading_init(&reading, command, argc, argv, options, READ_FILTERS | READ_STACKS | READ_SAMPLES);
 	if (path && !strcmp(path, "-") && reading.format == OUTPUT_JSON)
 		command_misuse(command, "--json describes the page on stdout, so give the page a file");
-	AUTO_FREE char *beside = path || error ? NULL : usual_path(reading.trace->path);
-	FILE *out = NULL;
-	path = path ? path : beside;
-	if (!error)
-		error = output_open(path, reading.trace, &out);
 	if (error)
 		return conclude(error, EXIT_FAILURE);
+	AUTO_FREE char *beside = path ? NULL : usual_path(reading.trace->path);
+	path = path ? path : beside;
+	struct pass pass = {.trace = reading.trace, .filter = &reading.filter};
 	AUTO(page_deinit) struct page page;
-	fill_page(&page, &reading);
+	page_init(&page, &pass);
+	FILE *out = NULL;
+	error = output_mark_paths(&reading, &wish, &page.scene, &page.json);
+	if (!error)
+		error = output_open(path, reading.trace, &out);
+	if (error) {
+		VEC_FREE(&pass.visitors);
+		return conclude(error, EXIT_FAILURE);
+	}
+	fill_page(&page, &reading, &pass);
 	add_caveats(&page, &reading, argc, argv);
 	page_write(&page, out);
 	bool has_file = out != stdout;

@@ -23,6 +23,7 @@ struct recording_needs {
 	bool switches;      // the kernel's, if it allows that
 	// The agent will do these, which a seccomp filter may forbid.
 	bool counts_sleeps, reads_memory;
+	bool examines_files;          // it asks what descriptors are, unless a filter forbids that
 	enum timing_loop timing_loop; // that stands for the program, in measuring the probes
 };
 

@@ -18,12 +18,6 @@ static struct error *share_pool(struct process *process, struct borrowed_thread 
 }
 
 // The agent can do without, so a filter that was taken on trust is not put to the test.
-static void allow_names(const struct process *process)
-{
-	bool is_allowed = !process->seccomp.forbids_names && !process->session->options->trust_seccomp;
-	atomic_store(&process->pool->control->may_ask_names, is_allowed);
-}
-
 static struct error *connect_as(struct process *process, pid_t tid, enum process_origin origin)
 {
 	TRY(pool_reader_create(take_fd(&process->pool_fd), process->agent.pool_size, process->pid, process->may_wait,
@@ -32,7 +26,7 @@ static struct error *connect_as(struct process *process, pid_t tid, enum process
 		TRY(time_namespace_lead(tid, &process->pool->control->clock_lead_ns));
 	process->pool->code.agent_start = process->agent.start;
 	process->pool->code.agent_size = process->agent.header.state;
-	allow_names(process);
+	process_allow_optional_calls(process);
 	cpu_meter_init(&process->cpu, process->pid,
 		       process->is_command || (process->attached && !process->is_latecomer));
 	TRY(server_start(process));
@@ -165,7 +159,7 @@ struct error *process_prepare(struct process *process, pid_t tid)
 static struct error *activate(struct process *process, struct borrowed_thread *thread, struct freeze *freeze)
 {
 	// It may have installed a filter since it was connected.
-	allow_names(process);
+	process_allow_optional_calls(process);
 	TRY(give_thread_areas(process, thread, freeze));
 	TRY(agent_link_swap_handlers(&process->agent, &process->remote, &thread->caller, thread->tid, true));
 	// Libraries may have come or gone since the preparation.

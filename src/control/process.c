@@ -61,6 +61,16 @@ const char *process_forbidden_call(const struct process *process)
 	return needs->reads_memory ? verdict->needed_for_values : NULL;
 }
 
+void process_allow_optional_calls(const struct process *process)
+{
+	struct pool_control *control = process->pool->control;
+	const struct seccomp_verdict *verdict = &process->seccomp;
+	bool knows_filters = !process->session->options->trust_seccomp;
+	bool wants_files = process->session->needs.examines_files;
+	atomic_store(&control->may_ask_names, knows_filters && !verdict->forbids_names);
+	atomic_store(&control->may_examine_files, wants_files && knows_filters && !verdict->forbids_examining);
+}
+
 enum probe_style process_probe_style(const struct process *process)
 {
 	const struct session *session = process->session;

@@ -63,6 +63,8 @@ void process_prepay(struct process *process, uint64_t price_ns);
 
 // The name of a system call that probes need and the process's seccomp filter forbids, or NULL.
 const char *process_forbidden_call(const struct process *process);
+// Tells the agent which of the system calls that it can do without are safe, by the filters so far.
+void process_allow_optional_calls(const struct process *process);
 enum probe_style process_probe_style(const struct process *process);
 struct image_spec process_image_spec(const struct process *process, const struct load *load,
 				     const struct probe_set *set);

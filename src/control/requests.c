@@ -56,8 +56,7 @@ static struct error *serve_loader(struct process *process, pid_t tid)
 static struct error *serve_seccomp(struct process *process, uint64_t filter)
 {
 	seccomp_judge_new(&process->remote, filter, &process->seccomp);
-	if (process->seccomp.forbids_names)
-		atomic_store(&process->pool->control->may_ask_names, false);
+	process_allow_optional_calls(process);
 	if (process->seccomp.forbids_shortcuts) {
 		TRY(quiet_loads_forbid(&process->remote, &process->agent));
 		follow_settle_accounts(process);

@@ -6,6 +6,7 @@ subdir('locks')
 subdir('sched')
 subdir('go')
 subdir('samples')
+subdir('why')
 
 agent_sources += files(
   'agent_table.c',

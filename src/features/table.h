@@ -7,7 +7,8 @@
 #include "base/feature.h"
 
 // A feature may use those before it.
-#define FEATURE_TABLE(ROW) ROW(VALUES, values) ROW(LOCKS, locks) ROW(SCHED, sched) ROW(GO, go) ROW(SAMPLES, samples)
+#define FEATURE_TABLE(ROW)                                                                                             \
+	ROW(VALUES, values) ROW(LOCKS, locks) ROW(SCHED, sched) ROW(GO, go) ROW(SAMPLES, samples) ROW(WHY, why)
 
 // A feature's place in FEATURES, and in every array of features' states.
 enum feature_id {
@@ -21,6 +22,7 @@ enum feature_event_kind {
 	EVENT_GC = 30,        // the detail is an enum gc_step
 	EVENT_LOCK = 33,      // the detail is an enum lock_step, and the value an OBJECT_AND_STACK
 	EVENT_ALLOCATED = 35, // the address of a block from the heap; the detail is its size in units
+	EVENT_CHANNEL = 36,   // what the system call that has just ended used; see features/sched/format.h
 	// These carry more bytes after their value.
 	// A request to preempt. 0; then the functions that it interrupted, innermost first, each plus one.
 	EVENT_GO_SIGNAL = 66,
@@ -44,4 +46,5 @@ enum feature_recorded {
 	RECORDED_WHEN = 256,
 	// Of locks, only futex calls. A system call that did not sleep may be left out, and any may lack its stack.
 	RECORDED_ONLY_WAITS = 512,
+	RECORDED_CHANNELS = 1024,
 };

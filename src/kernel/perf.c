@@ -44,8 +44,10 @@ static enum switch_kind kind_of(struct perf_event_header header)
 }
 
 // Returns how many records were lost.
-static uint64_t read_ring(const struct perf_ring *ring, size_t size, switch_event_vec *events)
+static uint64_t read_ring(const struct perf_rings *rings, uint16_t core, switch_event_vec *events)
 {
+	const struct perf_ring *ring = &rings->rings.items[core];
+	size_t size = rings->size;
 	uint64_t head = perf_ring_head(ring);
 	uint64_t lost = 0;
 	struct perf_event_header header;
@@ -55,6 +57,7 @@ static uint64_t read_ring(const struct perf_ring *ring, size_t size, switch_even
 			struct switch_event event = {
 				.time_ns = perf_ring_word(ring, size, at + RECORD_TIME),
 				.kind = kind_of(header),
+				.core = core,
 				.tid = (uint32_t)(perf_ring_word(ring, size, at + RECORD_PID_AND_TID) >> 32),
 			};
 			VEC_PUSH(events, event);
@@ -70,9 +73,9 @@ static uint64_t poll_rings(struct kernel_source *source, switch_event_vec *event
 {
 	const struct perf_rings *rings = &((struct perf_source *)source)->rings;
 	uint64_t lost = 0;
-	VEC_EACH(ring, &rings->rings)
-		if (ring->page)
-			lost += read_ring(ring, rings->size, events);
+	for (size_t core = 0; core < rings->rings.count; core++)
+		if (rings->rings.items[core].page)
+			lost += read_ring(rings, (uint16_t)core, events);
 	return lost;
 }
 

@@ -7,8 +7,17 @@
 #include "kernel/switch_event.h"
 
 // libbpf finds these fields in the running kernel, so the build needs none of its headers.
+struct cfs_rq {
+	int throttle_count;
+} __attribute__((preserve_access_index));
+
+struct sched_entity {
+	struct cfs_rq *cfs_rq;
+} __attribute__((preserve_access_index));
+
 struct task_struct {
 	int pid, tgid;
+	struct sched_entity se;
 	unsigned int __state;
 } __attribute__((preserve_access_index));
 
@@ -69,17 +78,33 @@ static __always_inline int works_for_thread(const struct core *core)
 	return !in_hard_interrupt && !is_idle && (!core->in_softirq || core->in_own_softirq);
 }
 
-static __always_inline void report(__u32 pid, __u32 tid, enum switch_kind kind)
+// A kernel without limits on CPU time lacks these fields.
+static __always_inline int is_throttled(const struct task_struct *task)
+{
+	if (!bpf_core_field_exists(task->se.cfs_rq) || !bpf_core_field_exists(((struct cfs_rq *)0)->throttle_count))
+		return 0;
+	return BPF_CORE_READ(task, se.cfs_rq, throttle_count) > 0;
+}
+
+// `ready` is the thread if it is about to wait for a core, and otherwise NULL.
+static __always_inline void report(__u32 pid, __u32 tid, enum switch_kind kind, const struct task_struct *ready)
 {
 	__u32 zero = 0;
 	if (!bpf_map_lookup_elem(&watched, &pid))
 		return;
-	struct switch_event event = {.time_ns = bpf_ktime_get_ns(), .kind = kind, .tid = tid};
+	struct switch_event event = {
+		.time_ns = bpf_ktime_get_ns(),
+		.kind = kind,
+		.tid = tid,
+		.core = (__u16)bpf_get_smp_processor_id(),
+		.is_throttled = ready && is_throttled(ready),
+	};
 	const struct core *core = this_core();
-	if (kind == SWITCH_WOKEN && core && works_for_thread(core)) {
-		event.waker_tid = (__u32)bpf_get_current_pid_tgid();
-		bpf_get_current_comm(event.waker_name, sizeof(event.waker_name));
-	}
+	__u32 current = (__u32)bpf_get_current_pid_tgid();
+	if (kind == SWITCH_WOKEN && core && works_for_thread(core))
+		event.waker_tid = current;
+	if (event.waker_tid || (kind == SWITCH_RAN && current))
+		bpf_get_current_comm(event.other_name, sizeof(event.other_name));
 	if (!bpf_ringbuf_output(&events, &event, sizeof(event), BPF_RB_NO_WAKEUP))
 		return;
 	__u64 *count = bpf_map_lookup_elem(&lost, &zero);
@@ -94,8 +119,9 @@ int on_switch(const __u64 *arguments)
 	long state = bpf_core_field_exists(previous->__state) ? previous->__state
 							      : ((struct task_struct___before_5_14 *)previous)->state;
 	int is_runnable = (__u8)arguments[0] || !state; // the first argument says whether it was preempted
-	report(previous->tgid, previous->pid, is_runnable ? SWITCH_PREEMPTED : SWITCH_SLEPT);
-	report(next->tgid, next->pid, SWITCH_RAN);
+	report(previous->tgid, previous->pid, is_runnable ? SWITCH_PREEMPTED : SWITCH_SLEPT,
+	       is_runnable ? previous : 0);
+	report(next->tgid, next->pid, SWITCH_RAN, 0);
 	struct core *core = this_core();
 	// What the thread raised and has not run is no longer its doing.
 	if (core)
@@ -107,7 +133,7 @@ SEC("tp_btf/sched_waking")
 int on_waking(const __u64 *arguments)
 {
 	const struct task_struct *task = (void *)arguments[0];
-	report(task->tgid, task->pid, SWITCH_WOKEN);
+	report(task->tgid, task->pid, SWITCH_WOKEN, task);
 	return 0;
 }
 
@@ -116,7 +142,7 @@ int on_fault(const void *context)
 {
 	(void)context;
 	__u64 ids = bpf_get_current_pid_tgid();
-	report(ids >> 32, (__u32)ids, SWITCH_FAULTED);
+	report(ids >> 32, (__u32)ids, SWITCH_FAULTED, 0);
 	return 0;
 }
 

@@ -17,7 +17,8 @@ enum switch_kind {
 struct switch_event {
 	__u64 time_ns; // CLOCK_MONOTONIC, outside any time namespace
 	__u32 kind, tid;
-	// For SWITCH_WOKEN. The tid is 0 for an interrupt.
-	__u32 waker_tid, unused;
-	char waker_name[16];
+	__u32 waker_tid; // for SWITCH_WOKEN; 0 for an interrupt
+	__u16 core;
+	__u16 is_throttled;  // it is ready to run, but its cgroup has used up its CPU time
+	char other_name[16]; // the waker's or, for SWITCH_RAN, that of the thread that has left the core; or empty
 };

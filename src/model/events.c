@@ -59,6 +59,7 @@ static void begin_thread(struct walk *walk, struct thread_state *thread, const s
 {
 	thread->stack = stack_create(&walk->stacks);
 	thread->last_ns = MIN(MAX(event->time_ns, walk->from_ns), walk->to_ns);
+	thread->born_ns = event->time_ns;
 }
 
 static bool takes_totals(const struct walk *walk)
@@ -148,6 +149,7 @@ static void tell_visitor(struct walk *walk, const struct thread_state *thread, c
 		.time_ns = thread->last_ns,
 		.clock = thread->clock_base + stack->now,
 		.off_cpu_ns = thread->off_cpu_ns,
+		.born_ns = thread->born_ns,
 		.calls = stack->calls.items,
 		.call_count = stack->calls.count,
 		.stack = stack->id,
@@ -199,6 +201,8 @@ static void switch_stacks(struct walk *walk, struct thread_state *thread, const 
 static void handle_other(struct walk *walk, struct thread_state *thread, const struct event *event, uint64_t before)
 {
 	note_off_cpu(walk, thread, event, clock_to_ns(thread->stack->now) - clock_to_ns(before));
+	if (walk->visitor->spawn && (event->kind == EVENT_SPAWN || event->kind == EVENT_BORN))
+		walk->visitor->spawn(walk->visitor, thread->index, event);
 	switch (event->kind) {
 	case EVENT_LOST:
 		note_loss(walk, thread, event, before);

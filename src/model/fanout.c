@@ -150,6 +150,11 @@ static void tell_event(struct call_visitor *visitor, const struct event_context 
 	TELL_EACH(visitor, on_event, now);
 }
 
+static void tell_spawn(struct call_visitor *visitor, uint32_t thread, const struct event *event)
+{
+	TELL_EACH(visitor, spawn, thread, event);
+}
+
 static void tell_task(struct call_visitor *visitor, const struct runtime_task *task, const struct trace_task *known)
 {
 	TELL_EACH(visitor, meet, task, known);
@@ -191,6 +196,8 @@ static void add_needs(struct call_visitor *all, const struct call_visitor *membe
 		all->sample = tell_sample;
 	if (member->on_event)
 		all->on_event = tell_event;
+	if (member->spawn)
+		all->spawn = tell_spawn;
 	if (!member->split)
 		all->split = NULL;
 	all->in_time_order |= member->in_time_order;

@@ -14,6 +14,7 @@ struct event_context {
 	uint64_t time_ns;    // kept within the window
 	uint64_t clock;      // the thread's
 	uint64_t off_cpu_ns; // that has just ended
+	uint64_t born_ns;    // the time of the thread's first event; 0 if that was before a snapshot
 
 	const struct open_call *calls; // those of the thread's stack, outermost first
 	size_t call_count;
@@ -60,6 +61,8 @@ struct call_visitor {
 	// For a thread's end, the events of tasks and of the scheduler, and every kind that the model does not know.
 	// These come in order of time, from the start of the trace to its end, whatever the filters.
 	void (*on_event)(struct call_visitor *visitor, const struct event_context *now);
+	// For an EVENT_SPAWN, and for the EVENT_BORN that has the same value, whatever the filters.
+	void (*spawn)(struct call_visitor *visitor, uint32_t thread, const struct event *event);
 	// First of all, for each task that was there before the recording. One may come twice.
 	void (*meet)(struct call_visitor *visitor, const struct runtime_task *task, const struct trace_task *known);
 	// Last of all, when every call has ended. A live walk never gets there.

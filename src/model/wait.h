@@ -35,6 +35,14 @@ struct waker {
 	uint64_t task_id; // of a runtime's task in the same process, or 0
 	uint64_t time_ns; // when it did, as nearly as is known
 	struct wait_stack stack;
+	const char *name; // of its thread, as the kernel had it; or NULL
+};
+
+// What the kernel says of a thread's wait for a core. A zeroed one says nothing.
+struct queueing {
+	uint32_t left_core_plus_one, core_plus_one; // the second is the one that it got
+	bool is_throttled;                          // its cgroup had no CPU time left
+	const char *rival;                          // the name of the thread that it got that from; or NULL
 };
 
 struct wait {
@@ -50,6 +58,7 @@ struct wait {
 	uint32_t object;    // which the source can name; or NO_INDEX
 	struct wait_stack stack;
 	struct waker waker;
+	struct queueing queueing;
 	uint32_t tag; // the listener's
 };
 

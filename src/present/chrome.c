@@ -135,8 +135,9 @@ static void write_end(struct scene_sink *sink, const struct span *span)
 	if (!span->waker)
 		return;
 	writer->arrows++;
-	write_arrow_end(writer, span->waker - 1, MIN(span->woken_ns, span->end_ns), "wakes", "out");
-	write_arrow_end(writer, span->track, span->end_ns, "woken", "in");
+	write_arrow_end(writer, span->waker - 1, MIN(span->woken_ns, span->end_ns), span_arrow_name(span, false),
+			"out");
+	write_arrow_end(writer, span->track, span_arrival_ns(span), span_arrow_name(span, true), "in");
 }
 
 static void write_scene(FILE *out, struct scene *scene)

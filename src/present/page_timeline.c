@@ -130,7 +130,7 @@ static void add_span(struct scene_sink *sink, const struct span *span)
 				 });
 	if (!span->waker)
 		return;
-	const uint64_t arrow[] = {span->waker - 1, span->woken_ns, span->track, span->end_ns};
+	const uint64_t arrow[] = {span->waker - 1, span->woken_ns, span->track, span_arrival_ns(span)};
 	for (size_t i = 0; i < ARRAY_SIZE(arrow); i++)
 		VEC_PUSH(&painter->arrows, arrow[i]);
 }

@@ -199,10 +199,11 @@ static void write_arrow(struct writer *writer, const struct span *span)
 	struct scene *scene = writer->sink.scene;
 	writer->arrows++;
 	open_event(writer, TYPE_INSTANT, span->waker - 1, MIN(span->woken_ns, span->end_ns), CATEGORY_WAKE,
-		   scene_text(scene, "wakes"));
+		   scene_text(scene, span_arrow_name(span, false)));
 	proto_fixed(&writer->bytes, EVENT_FLOW, &writer->arrows);
 	close_event(writer);
-	open_event(writer, TYPE_INSTANT, span->track, span->end_ns, CATEGORY_WAKE, scene_text(scene, "woken"));
+	open_event(writer, TYPE_INSTANT, span->track, span_arrival_ns(span), CATEGORY_WAKE,
+		   scene_text(scene, span_arrow_name(span, true)));
 	proto_fixed(&writer->bytes, EVENT_FLOW_END, &writer->arrows);
 	close_event(writer);
 }

@@ -22,6 +22,7 @@ void scene_deinit(struct scene *scene)
 	map_deinit(&scene->track_by_key);
 	map_deinit(&scene->name_by_key);
 	VEC_FREE(&scene->tracks);
+	VEC_FREE(&scene->steps);
 	string_table_deinit(&scene->texts);
 }
 
@@ -89,6 +90,8 @@ static const char *lane_title(const struct track *track)
 	FEATURES_WITH(i, present, lane_titles[track->lane]) {
 		return FEATURES[i]->present->lane_titles[track->lane];
 	}
+	if (track->lane == LANE_PATH)
+		return "Critical path";
 	if (track->lane == LANE_SAMPLES)
 		return "Samples";
 	if (track->lane == LANE_STATE)
@@ -121,7 +124,7 @@ const char *span_category(enum span_kind kind)
 	static const char *const names[SPAN_KIND_COUNT] = {
 		[SPAN_CALL] = "call",       [SPAN_INHERITED] = "inherited", [SPAN_OFF_CPU] = "off_cpu",
 		[SPAN_RUNNING] = "running", [SPAN_RUNNABLE] = "runnable",   [SPAN_BLOCKED] = "blocked",
-		[SPAN_NOTICE] = "notice",   [SPAN_SAMPLE] = "sample",
+		[SPAN_NOTICE] = "notice",   [SPAN_SAMPLE] = "sample",       [SPAN_PATH] = "path",
 	};
 	if (names[kind])
 		return names[kind];

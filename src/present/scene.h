@@ -44,6 +44,15 @@ struct omissions {
 	uint64_t calls, others, too_deep;
 };
 
+// A piece of a critical path.
+struct path_step {
+	uint32_t process, thread; // the second may be NO_INDEX for a runtime's task
+	uint64_t task_id;         // or 0
+	uint64_t start_ns, end_ns;
+	uint32_t name, stack; // as a span's
+	bool goes_on;         // from the step before
+};
+
 struct scene {
 	struct trace *trace;
 	struct filter *filter;
@@ -51,7 +60,8 @@ struct scene {
 	struct map track_by_key, name_by_key;
 	VEC(struct track) tracks;
 	struct string_table texts;
-	uint64_t min_ns; // shorter spans are left out
+	VEC(struct path_step) steps; // in order of time. They are added before the first play
+	uint64_t min_ns;             // shorter spans are left out
 	bool keeps_landmarks;
 	// From scene_fit():
 	uint64_t whole_size;        // of the output with nothing left out

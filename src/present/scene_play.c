@@ -23,6 +23,30 @@ static void add_notice(struct scene *scene)
 	scene_end(scene, &span);
 }
 
+// Each has an arrow from the one before, if that was elsewhere.
+static void add_path_steps(struct scene *scene)
+{
+	struct span last = {.track = NO_INDEX};
+	VEC_EACH(step, &scene->steps) {
+		struct task task = task_on_thread(step->thread, step->task_id);
+		if (step->thread == NO_INDEX && !scene_identity(scene, step->process, task))
+			continue;
+		struct span span = {
+			.kind = SPAN_PATH,
+			.track = step->thread == NO_INDEX ? scene_task_track(scene, step->process, task, LANE_PATH)
+							  : scene_track_of(scene, step->thread, task, LANE_PATH),
+			.name = step->name,
+			.start_ns = step->start_ns,
+			.end_ns = step->end_ns,
+			.stack = step->stack,
+			.woken_ns = last.end_ns,
+		};
+		span.waker = step->goes_on && last.track != span.track ? last.track + 1 : 0;
+		scene_add(scene, span);
+		last = span;
+	}
+}
+
 static void rewind_tracks(struct scene *scene)
 {
 	VEC_EACH(track, &scene->tracks) {
@@ -65,6 +89,7 @@ void scene_play(struct scene *scene, struct scene_sink *sink)
 	bool was_raw = scene->filter->raw;
 	scene->filter->raw = true;
 	play_sources(scene);
+	add_path_steps(scene);
 	scene->filter->raw = was_raw;
 	scene->sink = NULL;
 }

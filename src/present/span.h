@@ -20,6 +20,7 @@ enum lane {
 	LANE_PAUSES,  // of the whole process
 	LANE_EVENTS,
 	LANE_SAMPLES,
+	LANE_PATH, // its part in critical paths
 	LANE_COUNT,
 };
 
@@ -36,6 +37,7 @@ enum span_kind {
 	// The rest are landmarks, which stay however short they are, unless they would take half of the room.
 	SPAN_PHASE,
 	SPAN_PAUSE,
+	SPAN_PATH,
 	// And these have no length.
 	SPAN_INSTANT,
 	SPAN_NOTICE,
@@ -56,3 +58,17 @@ struct span {
 	uint64_t woken_ns;
 	uint64_t task_id; // a runtime's; or 0, also where the track says it
 };
+
+// When the arrow from `waker` arrives. A wait is ended by another, and a piece of a path follows another.
+static inline uint64_t span_arrival_ns(const struct span *span)
+{
+	return span->kind == SPAN_PATH ? span->start_ns : span->end_ns;
+}
+
+// What the start of that arrow is called, or its end.
+static inline const char *span_arrow_name(const struct span *span, bool is_end)
+{
+	if (span->kind == SPAN_PATH)
+		return is_end ? "path arrives" : "path leaves";
+	return is_end ? "woken" : "wakes";
+}

@@ -35,20 +35,29 @@ static bool starts_with_any(const char *text, const char *const *prefixes, size_
 	return false;
 }
 
-static bool is_library(struct trace *trace, const struct trace_frame *frame)
+bool stack_function_is_library(struct trace *trace, uint32_t function)
 {
-	static const char *const modules[] = {"libc.so", "libpthread", "ld-musl", "libc.musl"};
-	static const char *const names[] = {"std::",    "__gthread",  "__lll_", "__futex",
-					    "pthread_", "__pthread_", "core::"};
-	if (frame->function == NO_INDEX)
+	static const char *const modules[] = {"libc.so",   "libpthread", "ld-musl", "libc.musl",
+					      "libstdc++", "libc++",     "[vdso]"};
+	static const char *const names[] = {
+		"std::",  "__gthread", "__lll_",      "__futex",    "pthread_", "__pthread_",
+		"core::", "alloc::",   "parking_lot", "lock_api::", "absl::"};
+	if (function == NO_INDEX)
 		return true;
-	const char *name = frame_name(trace, frame);
+	const char *name = trace_function_name(trace, function);
 	FEATURES_WITH(i, present, is_library) {
 		if (FEATURES[i]->present->is_library(name))
 			return true;
 	}
-	const char *module = trace_module_name_of(trace, frame->function);
+	// Rust puts a method's type in brackets, as in <std::sync::Mutex>::lock.
+	name += strspn(name, "<");
+	const char *module = trace_module_name_of(trace, function);
 	return starts_with_any(module, modules, ARRAY_SIZE(modules)) || starts_with_any(name, names, ARRAY_SIZE(names));
+}
+
+static bool is_library(struct trace *trace, const struct trace_frame *frame)
+{
+	return stack_function_is_library(trace, frame->function);
 }
 
 // Returns the frame that the program's own code called, or the innermost if it has none.

@@ -5,6 +5,8 @@
 #include "present/json.h"
 #include "trace/reader.h"
 
+// Whether it is the C library's or a language's, and so says little about where a program is. NO_INDEX is.
+bool stack_function_is_library(struct trace *trace, uint32_t function);
 // An array of names, outermost first.
 void stack_json(struct json *json, struct trace *trace, const char *key, const struct trace_frame *frames,
 		uint32_t stack);

@@ -88,6 +88,20 @@ void table_number(struct table *table, uint64_t number)
 	table_end_value(table);
 }
 
+void table_signed(struct table *table, int64_t number)
+{
+	if (number >= 0 || number == CELL_SIGNED_NULL) {
+		table_number(table, number >= 0 ? (uint64_t)number : CELL_NULL);
+		return;
+	}
+	const char *key = table_begin_value(table);
+	if (table->format == OUTPUT_JSON)
+		json_signed(table->json, key, number);
+	else
+		printf("%" PRId64, number);
+	table_end_value(table);
+}
+
 void table_percent(struct table *table, double percent)
 {
 	if (isnan(percent) || table->format == OUTPUT_TEXT) {

@@ -42,6 +42,9 @@ struct table {
 void table_begin(struct table *table, enum output_format format, struct json *json, const char *key,
 		 const struct column_spec *columns, size_t column_count);
 void table_number(struct table *table, uint64_t number);
+#define CELL_SIGNED_NULL INT64_MIN
+// For a column of ids, and not for text.
+void table_signed(struct table *table, int64_t number);
 // NAN is null.
 void table_percent(struct table *table, double percent);
 // NULL is null.

@@ -154,6 +154,13 @@ static void judge(const struct sock_filter *program, size_t length, struct secco
 	struct seccomp_data set_name = {SYS_prctl, MACHINE_AUDIT_ARCH, POINTER, {PR_SET_NAME, POINTER}};
 	if (!allows(program, length, &get_name) || !allows(program, length, &set_name))
 		verdict->forbids_names = true;
+	static const struct seccomp_data examinations[] = {
+		{SYS_fstat, MACHINE_AUDIT_ARCH, POINTER, {3, POINTER}},
+		{SYS_getsockname, MACHINE_AUDIT_ARCH, POINTER, {3, POINTER, POINTER}},
+		{SYS_getpeername, MACHINE_AUDIT_ARCH, POINTER, {3, POINTER, POINTER}},
+	};
+	for (size_t i = 0; i < ARRAY_SIZE(examinations); i++)
+		verdict->forbids_examining |= !allows(program, length, &examinations[i]);
 	static const struct seccomp_data shortcuts[] = {
 		{SYS_kill, MACHINE_AUDIT_ARCH, POINTER, {1, 0}},
 		{SYS_fstat, MACHINE_AUDIT_ARCH, POINTER, {3, POINTER}},

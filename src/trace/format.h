@@ -110,7 +110,8 @@ enum event_kind {
 	EVENT_TASK_CREATE = 64, // the id; then the start and creating functions, each plus one, and the labels
 	EVENT_TASK_LABELS = 65, // whether the task's calls go unrecorded from here; then the labels
 	// The thread has just been off the CPU, for this long. Then, each plus one: the nanoseconds that it was ready
-	// to run, its waker's tid, and the text of that one's name.
+	// to run, its waker's tid, the text of that one's name, a frame, the core that it left and the one that it got,
+	// and the text of the name of the thread that it got that from.
 	EVENT_OFF_CPU = 67,
 	// Short calls were left out just before: this many events. Then the nanoseconds that they took, and the events
 	// within those.
@@ -167,6 +168,7 @@ enum task_state {
 
 #define OFF_CPU_PREEMPTED 1
 #define OFF_CPU_FAULT 2
+#define OFF_CPU_THROTTLED 4
 
 // `object` is what is waited for, by a feature's number for it, or NO_INDEX. `stack` is a frame, plus one; or 0.
 #define OBJECT_AND_STACK(object, stack) ((uint64_t)(stack) << 32 | (uint32_t)((object) + 1))

@@ -25,8 +25,11 @@ static void translate_park(const struct transcriber *at, uint64_t address, struc
 	const char *caller = code_views_caller_name(at->code, callers.pcs[1]);
 	bool on_channel = !strcmp(caller, "runtime.chansend") || !strcmp(caller, "runtime.chanrecv");
 	bool selects = !strcmp(caller, "runtime.selectgo");
-	if (!on_channel && !selects)
+	uint32_t stack = stacks_number(at->sink, at->code, callers.pcs, callers.count);
+	if (!on_channel && !selects) {
+		lock_step_of_none(event, LOCK_TASK_PARKS, stack);
 		return;
+	}
 	const struct code_view *view = code_views_find(at->code, callers.pcs[0]);
 	const struct go_module *go = view ? go_module(view->table->binary) : NULL;
 	// A select waits on many channels, so it is known by its place.
@@ -34,7 +37,6 @@ static void translate_park(const struct transcriber *at, uint64_t address, struc
 		address = callers.pcs[MIN(2, callers.count - 1)];
 	else if (address && go)
 		address -= go->channel_lock;
-	uint32_t stack = stacks_number(at->sink, at->code, callers.pcs, callers.count);
 	lock_step(event, LOCK_TASK_PARKS, locks_obtain(at, address, selects ? LOCK_SELECT : LOCK_CHANNEL, stack),
 		  stack);
 }

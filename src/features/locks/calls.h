@@ -42,6 +42,14 @@ static inline const struct lock_call *innermost_call(const struct lock_thread *t
 	return thread->call_count ? &thread->calls[thread->call_count - 1] : NULL;
 }
 
+// Makes the event a step that only says where its task was.
+static inline void lock_step_of_none(struct point_event *event, uint32_t step, uint32_t stack)
+{
+	event->kind = EVENT_LOCK;
+	event->detail = step;
+	event->value = OBJECT_AND_STACK(NO_INDEX, stack);
+}
+
 // Makes the event a step of that lock, unless it is NO_INDEX.
 static inline void lock_step(struct point_event *event, uint32_t step, uint32_t lock, uint32_t stack)
 {

@@ -113,5 +113,7 @@ static uint32_t lock_of_wake(const struct transcriber *at, uint64_t address, str
 void futex_translate_wake(const struct transcriber *at, uint64_t address, struct callers callers,
 			  struct point_event *event)
 {
+	if (callers.stack)
+		lock_step_of_none(event, LOCK_WAKES, callers.stack);
 	lock_step(event, LOCK_WAKES, lock_of_wake(at, address, callers), callers.stack);
 }

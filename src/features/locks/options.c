@@ -20,7 +20,8 @@ static void settle(const struct command *command, struct record_options *options
 
 static const char *reader(const struct record_options *options)
 {
-	return lock_settings(&options->selection)->enabled ? "locks" : NULL;
+	const struct lock_settings *settings = lock_settings(&options->selection);
+	return settings->enabled && !settings->is_implied ? "locks" : NULL;
 }
 
 const struct recording_hooks locks_recording_hooks = {

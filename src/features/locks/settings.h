@@ -6,6 +6,7 @@
 
 struct lock_settings {
 	bool enabled;
+	bool is_implied; // by another feature's option
 	bool only_waits; // a budget cannot afford to see each lock taken
 };
 

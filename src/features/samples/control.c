@@ -46,6 +46,10 @@ static struct error *begin(struct session *session, struct capture_settings *cap
 		.shares_locked_memory = session->needs.switches,
 	};
 	struct sampler *sampler = sampler_choose(&wishes);
+	if (asked->optional_hz && sampler->source == SAMPLED_BY_PTRACE) {
+		sampler->destroy(sampler);
+		return NULL;
+	}
 	asked->needs_guards = session->needs.guards = sampler->source == SAMPLED_BY_PTRACE;
 	capture->start.sample_source = sampler->source;
 	capture->start.sample_hz = sampler->hz;

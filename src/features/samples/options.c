@@ -9,7 +9,9 @@ static struct error *option_rate(const char *value, void *target)
 	if (error_discard(parse_count(value, &hz)) || hz > MAX_SAMPLE_HZ)
 		return error_create("'%s' is not a rate: give the samples a second, from 1 to %d, or 0 for none", value,
 				    MAX_SAMPLE_HZ);
-	*(struct sample_settings *)target = (struct sample_settings){.is_given = true, .hz = (uint32_t)hz};
+	struct sample_settings *settings = target;
+	settings->is_given = true;
+	settings->hz = (uint32_t)hz;
 	return NULL;
 }
 
@@ -28,7 +30,11 @@ static void settle(const struct command *command, struct record_options *options
 {
 	(void)command;
 	struct sample_settings *settings = sample_settings(&options->selection);
-	settings->enabled = settings->is_given ? settings->hz > 0 : options->budget_percent > 0;
+	if (settings->is_given || options->budget_percent > 0)
+		settings->optional_hz = 0;
+	if (settings->optional_hz)
+		settings->hz = settings->optional_hz;
+	settings->enabled = settings->hz || (!settings->is_given && options->budget_percent > 0);
 }
 
 const struct recording_hooks samples_recording_hooks = {.add_choices = add_choices, .settle = settle};

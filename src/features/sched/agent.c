@@ -6,6 +6,7 @@
 #include "agent/stack.h"
 #include "features/agent_table.h"
 #include "features/sched/agent_arch.h"
+#include "features/sched/agent_channels.h"
 #include "features/sched/blocking_calls.h"
 #include "features/sched/point_ids.h"
 #include <linux/resource.h>
@@ -13,7 +14,8 @@
 #include <linux/time.h>
 
 enum {
-	END_SLOTS = 2
+	END_SLOTS = 2,
+	NUMBER_BITS = 16,
 };
 
 // What a visit costs, in ticks. To measure that would leave out the gate, and take in any preemption.
@@ -37,6 +39,7 @@ struct sched_thread {
 	// A handler's system calls nest in the one that it interrupted. Each has a bit, which says whether it is
 	// followed.
 	uint32_t open_syscalls;
+	uint64_t numbers;        // of the innermost few, with NUMBER_BITS for each
 	uint64_t sleeps, cpu_ns; // at its last visit, under a budget
 };
 
@@ -73,8 +76,9 @@ static uint64_t count_sleeps(void)
 	return (uint64_t)usage.ru_nvcsw;
 }
 
-static void push_syscall(struct agent_thread *thread, bool followed)
+static void push_syscall(struct agent_thread *thread, bool followed, uint64_t number)
 {
+	state_of(thread)->numbers = state_of(thread)->numbers << NUMBER_BITS | (uint16_t)number;
 	state_of(thread)->open_syscalls = state_of(thread)->open_syscalls << 1 | followed;
 }
 
@@ -139,9 +143,22 @@ static void write_late(struct agent_thread *thread, uint32_t id, uint64_t pc, ui
 static void end_syscall(struct agent_thread *thread)
 {
 	bool followed = is_in_followed_syscall(thread);
+	uint16_t number = (uint16_t)state_of(thread)->numbers;
 	state_of(thread)->open_syscalls >>= 1;
-	if (followed)
-		write_sleeps(thread, POINT_SYSCALL_END, (uint32_t)thread->probe.sp);
+	state_of(thread)->numbers >>= NUMBER_BITS;
+	if (!followed)
+		return;
+	write_sleeps(thread, POINT_SYSCALL_END, (uint32_t)thread->probe.sp);
+	channels_note(thread, number);
+}
+
+// Its number is still where its first probe left it.
+static void end_quick_syscall(struct agent_thread *thread)
+{
+	struct probe_state *probe = &thread->probe;
+	uint32_t number = (uint32_t)probe->values[SYSCALL_NUMBER];
+	write_late(thread, POINT_LATE_END, gate_original_pc(probe), probe->sp, probe->fp);
+	channels_note(thread, number);
 }
 
 static void begin_syscall(struct agent_thread *thread)
@@ -150,7 +167,7 @@ static void begin_syscall(struct agent_thread *thread)
 	uint32_t number = (uint32_t)values[SYSCALL_NUMBER];
 	bool followed = syscall_can_block(number);
 	if (number != __NR_rt_sigreturn)
-		push_syscall(thread, followed);
+		push_syscall(thread, followed, number);
 	if (followed)
 		write_syscall(thread, values[SYSCALL_NUMBER], values[SYSCALL_FIRST_ARGUMENT],
 			      values[SYSCALL_SECOND_ARGUMENT]);
@@ -174,7 +191,7 @@ static void serve(struct agent_thread *thread, uint32_t word, size_t count)
 	if (id == POINT_SYSCALL || id == POINT_QUICK_SYSCALL)
 		begin_syscall(thread);
 	else if (probe->call_began)
-		write_late(thread, POINT_LATE_END, gate_original_pc(probe), probe->sp, probe->fp);
+		end_quick_syscall(thread);
 	else
 		end_syscall(thread);
 }
@@ -183,7 +200,7 @@ static bool see_signal(struct agent_thread *thread, const struct arrived_signal 
 {
 	if (thread->probe.call_began) {
 		write_late(thread, POINT_LATE_SIGNAL, signal->pc, signal->sp, signal->fp);
-		push_syscall(thread, true);
+		push_syscall(thread, true, thread->probe.values[SYSCALL_NUMBER]);
 	} else if (is_in_followed_syscall(thread)) {
 		write_sleeps(thread, POINT_SYSCALL_SIGNAL, (uint32_t)signal->sp);
 	}
@@ -195,7 +212,7 @@ static void begin_spawn(struct agent_thread *parent, struct agent_thread *child,
 {
 	// Only `record --sched` gives modules their tables.
 	bool followed = (child->clone_flags & CLONE_VFORK) && stack_can_unwind(gate_original_pc(&parent->probe));
-	push_syscall(parent, followed);
+	push_syscall(parent, followed, number);
 	if (followed)
 		write_syscall(parent, number, 0, 0);
 }

@@ -1,6 +1,9 @@
 #include "features/sched/capture.h"
 
+#include "base/units.h"
+#include "features/sched/channels.h"
 #include "features/sched/off_cpu.h"
+#include "features/sched/point_ids.h"
 #include "features/sched/syscalls.h"
 #include "features/table.h"
 
@@ -10,9 +13,32 @@ enum {
 	MOST_SPANS_TO_AWAIT_STACK = 1 << 12,
 };
 
+// A shorter time in the run queue is not worth a name.
+static const uint64_t NOTABLE_QUEUE_NS = 50 * NS_PER_US;
+
+struct sched_sink {
+	struct off_cpu off_cpu;
+	struct unix_peers peers;
+};
+
+static struct sched_sink *state_of(struct sink *sink)
+{
+	return FEATURE_STATE(sink, FEATURE_SCHED, sched_sink);
+}
+
 static struct off_cpu *off_cpu_of(struct sink *sink)
 {
-	return FEATURE_STATE(sink, FEATURE_SCHED, off_cpu);
+	return &state_of(sink)->off_cpu;
+}
+
+static bool translate(const struct transcriber *at, struct raw_point point, struct point_event *event)
+{
+	if (point.id != POINT_CHANNEL)
+		return syscalls_translate(at, point, event);
+	if (point.count < CHANNEL_VALUE_COUNT)
+		return false;
+	channels_translate(at, &state_of(at->sink)->peers, point.values, syscalls_last_was_join(at), event);
+	return true;
 }
 
 // Or NULL.
@@ -29,14 +55,13 @@ static void poll_kernel(struct sink *sink)
 }
 
 // The trace's number for the text, or NO_INDEX.
-static uint32_t waker_name_of(struct sink *sink, const struct off_cpu_span *span)
+static uint32_t text_of_name(struct sink *sink, const char *name)
 {
 	struct dictionary *dictionary = &sink->dictionary;
-	if (!span->has_waker || !span->waker_tid)
+	if (!*name)
 		return NO_INDEX;
 	bool is_full = sink->flight && dictionary->text_by_hash.count >= MAX_FLIGHT_TEXTS;
-	return is_full ? dictionary_find_text(dictionary, span->waker_name)
-		       : dictionary_text(dictionary, span->waker_name);
+	return is_full ? dictionary_find_text(dictionary, name) : dictionary_text(dictionary, name);
 }
 
 static void describe_span(const struct transcriber *at, const struct off_cpu_span *span, struct point_event *event)
@@ -44,14 +69,18 @@ static void describe_span(const struct transcriber *at, const struct off_cpu_spa
 	uint64_t queued_ns = span->in_ns - MIN(span->woken_ns, span->in_ns);
 	struct sink *sink = at->sink;
 	event->kind = EVENT_OFF_CPU;
-	event->detail = (span->preempted ? OFF_CPU_PREEMPTED : 0) | (span->in_fault ? OFF_CPU_FAULT : 0);
+	event->detail = (span->preempted ? OFF_CPU_PREEMPTED : 0) | (span->in_fault ? OFF_CPU_FAULT : 0) |
+			(span->throttled ? OFF_CPU_THROTTLED : 0);
 	event->more = &sink->more;
 	sink->more.count = 0;
 	bytes_uleb(&sink->more, span->woken_ns ? queued_ns + 1 : 0);
 	bytes_uleb(&sink->more, span->has_waker ? span->waker_tid + 1 : 0);
-	bytes_uleb(&sink->more, waker_name_of(sink, span) + 1);
-	if (syscalls_late_stack(at))
-		bytes_uleb(&sink->more, syscalls_late_stack(at));
+	bytes_uleb(&sink->more, text_of_name(sink, span->has_waker && span->waker_tid ? span->waker_name : "") + 1);
+	bytes_uleb(&sink->more, syscalls_late_stack(at));
+	bytes_uleb(&sink->more, span->left_core_plus_one);
+	bytes_uleb(&sink->more, span->core_plus_one);
+	bool was_kept_waiting = span->woken_ns && queued_ns >= NOTABLE_QUEUE_NS;
+	bytes_uleb(&sink->more, text_of_name(sink, was_kept_waiting ? span->rival_name : "") + 1);
 }
 
 // Its end may be put a little earlier, since the thread's next event is by another clock.
@@ -165,11 +194,12 @@ static void end_thread(const struct transcriber *at)
 
 static void deinit_sink(void *state)
 {
-	off_cpu_deinit(state);
+	off_cpu_deinit(&((struct sched_sink *)state)->off_cpu);
+	unix_peers_deinit(&((struct sched_sink *)state)->peers);
 }
 
 const struct capture_hooks sched_capture_hooks = {
-	.translate = syscalls_translate,
+	.translate = translate,
 	.poll = poll_kernel,
 	.find_next = find_next,
 	.add_next = add_next,

@@ -1,5 +1,6 @@
 sources += files(
   'capture.c',
+  'channels.c',
   'command.c',
   'feature.c',
   'off_cpu.c',
@@ -11,4 +12,5 @@ sources += files(
 )
 agent_sources += files(
   'agent.c',
+  'agent_channels.c',
 )

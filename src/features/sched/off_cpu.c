@@ -17,7 +17,6 @@ static const uint64_t FAULT_TAIL_NS = 10 * NS_PER_MS;
 
 void off_cpu_deinit(struct off_cpu *off_cpu)
 {
-
 	VEC_EACH(thread, &off_cpu->threads)
 		VEC_FREE(&thread->spans);
 	VEC_FREE(&off_cpu->threads);
@@ -92,7 +91,8 @@ static void wake(struct off_cpu_thread *thread, const struct switch_event *event
 	span->woken_ns = time_ns;
 	span->has_waker = true;
 	span->waker_tid = event->waker_tid;
-	memcpy(span->waker_name, event->waker_name, sizeof(span->waker_name) - 1);
+	span->throttled = event->is_throttled;
+	memcpy(span->waker_name, event->other_name, sizeof(span->waker_name) - 1);
 }
 
 // The kernel tells of a fault once it is over, so the sleep was the thread's latest.
@@ -138,11 +138,15 @@ static void apply(struct off_cpu *off_cpu, struct off_cpu_thread *thread, const 
 	case SWITCH_SLEPT:
 	case SWITCH_PREEMPTED:
 		leave_cpu(thread, event->kind == SWITCH_PREEMPTED, time_ns);
+		thread->open.left_core_plus_one = event->core + 1U;
+		thread->open.throttled = event->is_throttled;
 		break;
 	case SWITCH_WOKEN:
 		wake(thread, event, time_ns);
 		break;
 	case SWITCH_RAN:
+		thread->open.core_plus_one = event->core + 1U;
+		memcpy(thread->open.rival_name, event->other_name, sizeof(thread->open.rival_name) - 1);
 		return_to_cpu(off_cpu, thread, time_ns);
 		break;
 	case SWITCH_FAULTED:

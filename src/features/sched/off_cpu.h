@@ -11,11 +11,14 @@ struct off_cpu_span {
 	uint64_t woken_ns; // 0 if unknown
 	bool preempted, has_waker;
 	bool in_fault;
+	bool throttled;   // its cgroup had no CPU time left
 	bool end_unseen;  // the kernel did not report its return to the CPU, so `in_ns` is only a bound
 	bool by_weft;     // it began while weft had the thread under ptrace
 	bool interrupted; // a sleep that weft broke into, and that goes on once the thread is released
 	uint32_t waker_tid;
+	uint32_t left_core_plus_one, core_plus_one; // the second is the one that it returned to
 	char waker_name[16];
+	char rival_name[16]; // of the thread that it took that over from
 };
 
 struct off_cpu_thread {

@@ -36,7 +36,8 @@ static void settle(const struct command *command, struct record_options *options
 
 static const char *reader(const struct record_options *options)
 {
-	return sched_settings(&options->selection)->enabled ? "sched" : NULL;
+	const struct sched_settings *settings = sched_settings(&options->selection);
+	return settings->enabled && !settings->follows_channels ? "sched" : NULL;
 }
 
 const struct recording_hooks sched_recording_hooks = {
@@ -51,6 +52,8 @@ static void add_needs(const struct selection *selection, struct recording_needs 
 		return;
 	needs->recorded |= RECORDED_SCHED | (sched_settings(selection)->thrift ? RECORDED_ONLY_WAITS : 0);
 	needs->stacks = needs->switches = needs->counts_sleeps = true;
+	needs->examines_files = sched_settings(selection)->follows_channels;
+	needs->recorded |= needs->examines_files ? RECORDED_CHANNELS : 0;
 }
 
 const struct control_hooks sched_control_hooks = {.add_needs = add_needs};

@@ -17,6 +17,8 @@ enum syscall_point {
 	// The agent first sees a quick call at its end, or at a signal: the late values, and then the stack.
 	POINT_LATE_END,
 	POINT_LATE_SIGNAL,
+
+	POINT_CHANNEL, // after any end: the channel values
 };
 
 enum syscall_value {
@@ -34,6 +36,13 @@ enum late_value {
 	LATE_NEW_SLEEPS,
 	LATE_CPU_NS,
 	LATE_VALUE_COUNT,
+};
+
+enum channel_value {
+	CHANNEL_DETAIL,
+	CHANNEL_KEY, // as far as the agent can tell: for a Unix socket its own inode, and for a counter its descriptor
+	CHANNEL_EXPECTED, // by a futex's waiter, which for a join is the thread's id
+	CHANNEL_VALUE_COUNT,
 };
 
 #define MAX_THRIFT ((1U << POINT_ARGUMENT_BITS) - 1)

@@ -7,6 +7,9 @@
 enum {
 	// Between the probes' clock and the kernel's.
 	CLOCK_TOLERANCE_NS = 1000,
+	// A futex's wake has no event for its end.
+	LONGEST_WAKE_NS = 200 * 1000,
+	RECENT_CALLS = 8,
 };
 
 // The system call that a thread is in, or was in last.
@@ -21,7 +24,15 @@ struct known_call {
 	uint32_t stack; // of the calls up to it that the filters show
 };
 
+// A system call by which a thread may have woken another.
+struct recent_call {
+	uint64_t since_ns, until_ns;
+	uint32_t stack;
+};
+
 struct sleeper {
+	struct recent_call recent[RECENT_CALLS]; // a ring
+	uint32_t latest;
 	struct system_call syscall;
 	VEC(struct known_call) calls; // those that were open when its stack was last needed
 };
@@ -105,8 +116,44 @@ static void add_lock_waker(const struct sleeps *sleeps, struct sleep_key *key, u
 	}
 }
 
+// The waker may be in any traced process.
+static uint32_t find_wakers_stack(const struct sleeps *sleeps, uint32_t tid, uint64_t time_ns)
+{
+	uint32_t thread = map_get(&sleeps->thread_by_tid, tid);
+	for (uint32_t age = 0; thread != NO_INDEX && age < RECENT_CALLS; age++) {
+		const struct sleeper *waker = &sleeps->sleepers[thread];
+		const struct recent_call *call = &waker->recent[(waker->latest - age) % RECENT_CALLS];
+		if (call->since_ns <= time_ns + CLOCK_TOLERANCE_NS)
+			return time_ns - MIN(time_ns, CLOCK_TOLERANCE_NS) <= call->until_ns ? call->stack : 0;
+	}
+	return 0;
+}
+
+static const char *text_of(const struct trace *trace, uint64_t number_plus_one)
+{
+	return number_plus_one && number_plus_one <= trace->texts.count ? trace->texts.items[number_plus_one - 1]
+									: NULL;
+}
+
+static struct queueing read_queueing(const struct trace *trace, const struct event *event)
+{
+	enum {
+		FIELDS_BEFORE_CORES = 4
+	};
+	struct cursor more = event->more;
+	for (unsigned i = 0; i < FIELDS_BEFORE_CORES; i++)
+		cursor_uleb(&more);
+	struct queueing queueing = {.is_throttled =
+					    event->kind == EVENT_OFF_CPU && (event->detail & OFF_CPU_THROTTLED)};
+	queueing.left_core_plus_one = (uint16_t)cursor_uleb(&more);
+	queueing.core_plus_one = (uint16_t)cursor_uleb(&more);
+	queueing.rival = text_of(trace, cursor_uleb(&more));
+	return queueing;
+}
+
 // `more` is at the event's waker.
-static struct sleep_key key_of(struct sleeps *sleeps, const struct event_context *now, struct cursor more)
+static struct sleep_key key_of(struct sleeps *sleeps, const struct event_context *now, struct cursor more,
+			       uint64_t queued_ns)
 {
 	const struct trace *trace = sleeps->trace;
 	const struct system_call *syscall = &sleeps->sleepers[now->thread].syscall;
@@ -126,6 +173,8 @@ static struct sleep_key key_of(struct sleeps *sleeps, const struct event_context
 	}
 	if (key.lock != NO_INDEX)
 		add_lock_waker(sleeps, &key, syscall->since_ns);
+	if (!key.waker_stack && queued_ns <= now->time_ns)
+		key.waker_stack = find_wakers_stack(sleeps, key.waker_tid, now->time_ns - queued_ns);
 	return key;
 }
 
@@ -160,7 +209,9 @@ static void tell_listener(struct sleeps *sleeps, const struct event_context *now
 		.stack = {sleeps->frames.items, key->stack},
 		.waker = {.tid = key->waker_tid,
 			  .time_ns = now->time_ns,
-			  .stack = {sleeps->frames.items, key->waker_stack}},
+			  .stack = {sleeps->frames.items, key->waker_stack},
+			  .name = text_of(sleeps->trace, key->waker_name + 1)},
+		.queueing = read_queueing(sleeps->trace, now->event),
 		.tag = listener->tag ? listener->tag(listener, now) : 0,
 	};
 	if (queued_ns != UINT64_MAX)
@@ -175,7 +226,7 @@ static void add_sleep(struct sleeps *sleeps, const struct event_context *now)
 {
 	struct cursor more = now->event->more;
 	uint64_t queued_ns = read_queued_ns(now, &more);
-	struct sleep_key key = key_of(sleeps, now, more);
+	struct sleep_key key = key_of(sleeps, now, more, queued_ns);
 	struct sleep_row *row = row_for(sleeps, key);
 	bool knows_queue = queued_ns != UINT64_MAX && row->queued_ns != UINT64_MAX;
 	if (sleeps->sleepers[now->thread].syscall.is_open && !key.stack) {
@@ -211,6 +262,27 @@ uint32_t sleeps_late_stack(const struct trace *trace, const struct event *event)
 	return stack <= trace->frames.count ? (uint32_t)stack : 0;
 }
 
+static void note_recent_call(struct sleeps *sleeps, const struct event_context *now)
+{
+	const struct event *event = now->event;
+	struct sleeper *sleeper = &sleeps->sleepers[now->thread];
+	struct recent_call *latest = &sleeper->recent[sleeper->latest % RECENT_CALLS];
+	bool wakes = event->kind == EVENT_LOCK && event->detail == LOCK_WAKES;
+	if (event->kind == EVENT_SYSCALL_END && latest->until_ns == UINT64_MAX) {
+		latest->until_ns = event->time_ns;
+		latest->stack = sleeper->syscall.stack;
+	}
+	if (event->kind != EVENT_SYSCALL && !wakes)
+		return;
+	if (!sleeper->latest++)
+		map_put(&sleeps->thread_by_tid, sleeps->trace->threads.items[now->thread].tid, now->thread);
+	sleeper->recent[sleeper->latest % RECENT_CALLS] = (struct recent_call){
+		.since_ns = event->time_ns,
+		.until_ns = wakes ? event->time_ns + LONGEST_WAKE_NS : UINT64_MAX,
+		.stack = trace_stack_in(sleeps->trace, event->value),
+	};
+}
+
 static void on_event(struct call_visitor *visitor, const struct event_context *now)
 {
 	struct sleeps *sleeps = (struct sleeps *)visitor;
@@ -230,6 +302,7 @@ static void on_event(struct call_visitor *visitor, const struct event_context *n
 	}
 	if (now->off_cpu_ns && now->shown && is_under)
 		add_sleep(sleeps, now);
+	note_recent_call(sleeps, now);
 
 	uint32_t lock = trace_lock_in(trace, event->value);
 	uint32_t stack = trace_stack_in(trace, event->value);
@@ -284,6 +357,7 @@ void sleeps_deinit(struct sleeps *sleeps)
 	VEC_FREE(&sleeps->rows);
 	map_deinit(&sleeps->frame_by_key);
 	map_deinit(&sleeps->row_by_hash);
+	map_deinit(&sleeps->thread_by_tid);
 	free(sleeps->sleepers);
 	free(sleeps->wakes);
 }

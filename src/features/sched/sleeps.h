@@ -28,7 +28,7 @@ struct sleeps {
 	const struct trace *trace;
 	VEC(struct trace_frame) frames; // the trace's, and then those of traced calls
 	VEC(struct sleep_row) rows;     // the longest first
-	struct map frame_by_key, row_by_hash;
+	struct map frame_by_key, row_by_hash, thread_by_tid;
 	struct sleeper *sleepers;       // one for each thread
 	struct last_wake *wakes;        // and for each lock
 	uint64_t outside_calls;         // sleeps that began before the system call that they ended in, as none should

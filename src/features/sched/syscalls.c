@@ -38,6 +38,7 @@ struct syscall_thread {
 	struct open_syscall syscalls[MAX_NESTED_SYSCALLS];
 	uint32_t syscall_count;
 	struct known_name names[16]; // of its latest calls
+	bool was_join;               // the one that began last
 };
 
 static struct syscall_thread *thread_of(const struct transcriber *at)
@@ -48,6 +49,11 @@ static struct syscall_thread *thread_of(const struct transcriber *at)
 bool syscalls_are_open(const struct transcriber *at)
 {
 	return thread_of(at)->syscall_count > 0;
+}
+
+bool syscalls_last_was_join(const struct transcriber *at)
+{
+	return thread_of(at)->was_join;
 }
 
 static uint32_t find_text_of_syscall(struct sink *sink, uint32_t number)
@@ -159,6 +165,7 @@ static void begin_syscall(const struct transcriber *at, struct call_start start,
 		.recorded = !only_wakes(&start),
 		.is_quick = is_quick,
 	};
+	thread->was_join = false;
 	if (!open->recorded) {
 		futex_translate_wake(at, start.first_argument, start.callers, event);
 		return;
@@ -166,6 +173,7 @@ static void begin_syscall(const struct transcriber *at, struct call_start start,
 	bool is_futex = start.number == __NR_futex;
 	open->name = text_of_syscall(at, start.number);
 	open->lock = locks_hold(at, is_futex ? futex_waited_for(at, start.first_argument, start.callers) : NO_INDEX);
+	thread->was_join = open->lock.lock != NO_INDEX && locks_kind(at, open->lock.lock) == LOCK_JOIN;
 	describe_start(open, event);
 }
 

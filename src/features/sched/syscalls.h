@@ -6,6 +6,7 @@
 // As the capture hook.
 bool syscalls_translate(const struct transcriber *at, struct raw_point point, struct point_event *event);
 bool syscalls_are_open(const struct transcriber *at);
+bool syscalls_last_was_join(const struct transcriber *at);
 // The thread has slept. If that was in a system call that was restarted, returns true and its new beginning.
 bool syscalls_note_sleep(const struct transcriber *at, struct point_event *event);
 // Whether the thread is in a call that began without a stack, and has not been given one.

@@ -1,8 +1,9 @@
 // Threads and other tasks over time. The numbers here are those of present/span.h.
 
 const [PROCESS, THREAD, RUNTIME_TASK] = [0, 1, 2];
-const [CALL, INHERITED, WAIT, OFF_CPU, RUNNING, RUNNABLE, BLOCKED, SUSPENSION, SAMPLE, PHASE, PAUSE, INSTANT, NOTICE] =
-  Array(13).keys();
+const [CALL, INHERITED, WAIT, OFF_CPU, RUNNING, RUNNABLE, BLOCKED, SUSPENSION, SAMPLE, PHASE, PAUSE, PATH, INSTANT, NOTICE] =
+  Array(14).keys();
+const LANE_PATH = 8;
 const IS_SLOWEST = 16;
 const MAX_ARROWS = 150;
 // What each kind of span is, with its hue and saturation. A call has its name's. Features add their own kinds.
@@ -71,6 +72,7 @@ function unpackGroups() {
 }
 
 const groupsByTrack = unpackGroups();
+const lanesByTrack = new Map(data.tracks.map((track) => [track.id, track.lane]));
 
 function slowestLink(name, label) {
   return slowestCalls.has(name) && link(`timeline/${name}`, label);
@@ -99,7 +101,8 @@ function spanDetails(row, index) {
 function paintArrows(chart, pen, theme) {
   const yOf = (track) => {
     const group = groupsByTrack.get(track);
-    return chart.yOf(group.place + (group.open && group.lanes[1]?.length ? 1 : 0)) + ROW_HEIGHT / 2;
+    const row = group.open ? group.rows.indexOf(group.lanes[lanesByTrack.get(track)]?.[0]) : -1;
+    return chart.yOf(group.place + row + 1) + ROW_HEIGHT / 2;
   };
   const isInView = (track) => yOf(track) > chart.top && yOf(track) < chart.scroller.clientHeight;
   const isChosen = (track) => groupsByTrack.get(track) === chart.choice?.row.group;
@@ -123,16 +126,17 @@ function paintArrows(chart, pen, theme) {
   pen.restore();
 }
 
-// Within a process, the threads come first, and the busiest of each kind.
+// Within a process, those on a critical path come first, then the threads, and the busiest of each kind.
 function orderGroups() {
+  const rank = (group) => (LANE_PATH in group.lanes ? (PROCESS + THREAD) / 2 : group.owner);
   const groups = [...new Set(groupsByTrack.values())].sort(
-    (a, b) => a.process - b.process || a.owner - b.owner || b.work - a.work || a.id - b.id,
+    (a, b) => a.process - b.process || rank(a) - rank(b) || b.work - a.work || a.id - b.id,
   );
   let room = 40;
   for (const group of groups) group.rows = [...group.lanes.slice(1), group.lanes[0]].filter(Boolean).flat();
   for (const group of [...groups].sort((a, b) => b.work - a.work)) {
     group.open =
-      group.owner === PROCESS || (room > 0 && (group.rows.length > 1 || group.lanes[0].length > 0 || group.work > 0));
+      group.owner === PROCESS || LANE_PATH in group.lanes || (room > 0 && (group.rows.length > 1 || group.lanes[0].length > 0 || group.work > 0));
     room -= group.rows.length + 1;
   }
   return groups;

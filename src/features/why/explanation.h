@@ -1,0 +1,16 @@
+// One call, and why it took as long as it did.
+#pragma once
+
+#include "features/why/causes.h"
+#include "features/why/choice.h"
+
+struct explanation {
+	struct found_call call;
+	uint64_t usual_ns; // UINT64_MAX if it has nothing to be compared with
+	struct piece_range path;
+	cause_vec causes; // none in a tail
+	bool is_echo;     // its main cause is the stall that held up the call with the id `leader_id`
+	int64_t leader_id;
+};
+
+typedef VEC(struct explanation) explanation_vec;

@@ -1,0 +1,6 @@
+// --waits, which asks the other features for all that `why` can use.
+#pragma once
+
+#include "cli/recording_hooks.h"
+
+extern const struct recording_hooks why_recording_hooks;

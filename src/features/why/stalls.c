@@ -1,0 +1,82 @@
+#include "features/why/stalls.h"
+
+// NULL if it has no cause.
+static const struct piece *main_piece(const struct paths *paths, const struct explanation *explained)
+{
+	return explained->causes.count ? &paths->pieces.items[explained->causes.items[0].piece] : NULL;
+}
+
+static bool share_stall(const struct paths *paths, const struct explanation *a, const struct explanation *b)
+{
+	const struct piece *left = main_piece(paths, a);
+	const struct piece *right = main_piece(paths, b);
+	if (!left || !right || left->actor != right->actor || a->causes.items[0].state != b->causes.items[0].state)
+		return false;
+	return left->start_ns < right->end_ns && right->start_ns < left->end_ns;
+}
+
+static bool woke_within(const struct history *history, uint32_t waker, uint32_t woken, uint64_t from_ns, uint64_t to_ns)
+{
+	const struct actor *actor = &history->actors.items[woken];
+	if (actor->spawned_ns >= from_ns && actor->spawned_ns <= to_ns)
+		return true;
+	for (size_t i = FIRST_ENDING_AFTER(&actor->spells, from_ns); i < actor->spells.count; i++) {
+		const struct spell *spell = &actor->spells.items[i];
+		if (spell->start_ns > to_ns)
+			break;
+		if (spell->kind != SPELL_ASLEEP && spell->kind != SPELL_BLOCKED)
+			continue;
+		struct wake wake = wake_of(history, woken, spell);
+		if (wake.waker == waker && wake.time_ns >= from_ns)
+			return true;
+	}
+	return false;
+}
+
+// The further a call is from the stall, the more of the story it has. But one that waited for another without having
+// asked it for anything, or wanting its lock, was only idle.
+static size_t rank_of(const struct history *history, const struct paths *paths, const struct explanation *explained)
+{
+	const struct piece *piece = main_piece(paths, explained);
+	const struct link *first = NULL;
+	uint32_t awaited = NO_INDEX;
+	size_t length = 0;
+	for (uint32_t at = piece ? piece->link : NO_INDEX; at != NO_INDEX; at = first->before, length++) {
+		awaited = first ? first->actor : piece->actor;
+		first = &paths->links.items[at];
+	}
+	if (!first || !first->spell || wake_is_by_holders(history, first->spell))
+		return length + 1;
+	return woke_within(history, first->actor, awaited, explained->call.start_ns, first->spell->start_ns)
+		       ? length + 1
+		       : 0;
+}
+
+void stalls_order(explanation_vec *calls, const struct history *history, const struct paths *paths)
+{
+	explanation_vec leaders = {0};
+	AUTO_VEC explanation_vec echoes = {0};
+	AUTO_VEC index_vec leader_of_echo = {0};
+	VEC_EACH(next, calls) {
+		uint32_t at = 0;
+		while (at < leaders.count && !share_stall(paths, &leaders.items[at], next))
+			at++;
+		if (at == leaders.count) {
+			VEC_PUSH(&leaders, *next);
+			continue;
+		}
+		struct explanation *leader = &leaders.items[at];
+		bool is_as_long = next->causes.items[0].excess_ns >= leader->causes.items[0].excess_ns / 5 * 4;
+		bool takes_over = is_as_long && rank_of(history, paths, next) > rank_of(history, paths, leader);
+		VEC_PUSH(&echoes, takes_over ? *leader : *next);
+		VEC_PUSH(&leader_of_echo, at);
+		*leader = takes_over ? *next : *leader;
+	}
+	for (size_t i = 0; i < echoes.count; i++) {
+		echoes.items[i].is_echo = true;
+		echoes.items[i].leader_id = leaders.items[leader_of_echo.items[i]].call.id;
+		VEC_PUSH(&leaders, echoes.items[i]);
+	}
+	VEC_FREE(calls);
+	*calls = leaders;
+}
