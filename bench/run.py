@@ -12,6 +12,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -76,6 +77,10 @@ def real_programs(score: Score) -> None:
                      size <= 4 and info["complete"] and traced.stdout == untraced.stdout)
 
 
+def wall_ns(*command: str) -> float:
+    return run(*command).wall_ns
+
+
 def report(score: Score) -> None:
     clear_traces()
     run(*RECORD, "./calls", "fib", "20000000", "1")
@@ -92,6 +97,17 @@ def report(score: Score) -> None:
     # Chunks vary in size with the recorder's timing, up to a fixed bound, and the buffers follow the largest.
     score.target("its memory, 20M and 200M calls", f"{small / 1024:.1f} and {large / 1024:.1f} MiB", "no growth",
                  large <= small + 2048)
+
+
+def why(score: Score) -> None:
+    clear_traces()
+    run(*RECORD, "--waits", "./calls", "fib", str(CALLS // 2), "2")
+    questions = {"report": ("report",), "why": ("why",), "why fib": ("why", "fib"), "why --all fib": ("why", "--all", "fib")}
+    ns = medians({name: partial(wall_ns, WEFT, *words) for name, words in questions.items()})
+    figures = {name: f"{ns[name] / 1e9:.2f} s, {ns[name] / ns['report']:.2f} x report" for name in questions}
+    for name in ("why", "why fib"):
+        score.target(f"{name}, 100M calls", figures[name], "at most 2 x", ns[name] <= 2 * ns["report"])
+    score.note("  --all, where the tail holds every call", figures["why --all fib"])
 
 
 def startup(score: Score) -> None:
@@ -148,7 +164,7 @@ def attach(score: Score) -> None:
 
 
 BENCHMARKS: dict[str, Callable[[Score], None]] = {
-    "calls": call_cost, "threads": threads, "programs": real_programs, "report": report, "startup": startup,
+    "calls": call_cost, "threads": threads, "programs": real_programs, "report": report, "why": why, "startup": startup,
     "accuracy": accuracy, "attach": attach, "go": golang.calls, "cgo": golang.stages,
     "locks": locks.pair, "hidden-lock": locks.hidden_lock, "unwinder": locks.unwinder,
     "other-costs": locks.other_costs, "churn": always_on.churn,

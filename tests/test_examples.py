@@ -26,6 +26,8 @@ def examples(newest_go, programs, tmp_path_factory):
     shutil.copy(newest_go.host("c-archive"), folder / "cgo_stages")
     for name in ("requests.c", "shares.c"):
         shutil.copy(programs(name), folder)
+    shutil.copy(programs("stalls.c", "-g"), folder)
+    shutil.copy(ROOT / "tests" / "programs" / "keys.sh", folder)
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
         os.rename(scale.generate(1000), "many")

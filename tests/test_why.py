@@ -40,16 +40,17 @@ def check_path(call):
     assert at == call["start_ns"] + call["duration_ns"]
 
 
-def check_explained(trace, state, name="*handle_request"):
+def check_explained(trace, state, name="*handle_request", others=("runnable",)):
     """Returns the slowest call. Other work on the machine may take the CPU from one that runs."""
     assert trace.recording.stdout == "done\n"
     call = trace.json("why", name)["calls"][0]
     check_path(call)
     first, excess_ns = call["causes"][0], call["duration_ns"] - call["usual_ns"]
     planted = [cause for cause in call["causes"] if names_planted(cause) and cause["state"] == state]
-    lost_ns = sum(cause["excess_ns"] for cause in call["causes"] if cause["state"] == "runnable" != state)
+    lost_ns = sum(cause["excess_ns"] for cause in call["causes"]
+                  if cause["state"] in others and cause["state"] != state or "for weft" in cause["description"])
     assert planted and planted[0]["excess_ns"] >= 0.8 * (excess_ns - lost_ns), call["causes"]
-    assert first is planted[0] or first["state"] == "runnable"
+    assert first is planted[0] or first["excess_ns"] <= lost_ns
     assert not [cause for cause in call["causes"] if cause["state"] != "runnable" and "decoy" in str(cause["stack"])]
     assert call["usual_ns"] < STALL_NS / 10
     return call
@@ -113,7 +114,7 @@ def test_page_faults(programs, user):
 @pytest.mark.parametrize("kernel", ["bpf", "perf"])
 def test_who_had_the_cpu(kernel, programs, user):
     call = check_explained(record_waits(user, programs("stalls.c", "-g"), ["runnable", "pipe", "mutex"], kernel), "runnable")
-    assert "hog" in call["causes"][0]["stack"] and "work" in call["causes"][0]["chain"][-1]["stack"]
+    assert "hog" in call["causes"][0]["stack"] and call["causes"][0]["chain"][-1]["waited"] == "to run"
 
 
 @contextmanager
@@ -161,7 +162,7 @@ def test_rust(arguments, kernel, rust_program, user):
     trace = record_waits(user, rust_program, arguments.split(), kernel)
     check_explained(trace, arguments.split()[0])
     places = {lock["name"].partition(" in ")[2] for lock in trace.json("locks")["locks"]}
-    assert "stalls::touch_ledger" in places and not [place for place in places if "lock_contended" in place]
+    assert places & {"stalls::touch_ledger", "stalls::hold_ledger"} and not [place for place in places if "lock_contended" in place]
 
 
 @pytest.mark.parametrize("kernel", ["bpf", "none"])
@@ -170,7 +171,8 @@ def test_rust(arguments, kernel, rust_program, user):
     ("pause mutex channel", "gc"), ("collection channel", "gc")])
 def test_go(arguments, state, kernel, newest_go, user):
     trace = record_waits(user, newest_go.build("stalls"), arguments.split(), kernel, "-F", "main.*")
-    call = check_explained(trace, state, "main.handleRequest")
+    # Whoever asks for a collection also sweeps.
+    call = check_explained(trace, state, "main.handleRequest", ["runnable", *["running"] * ("collection" in arguments)])
     assert call["goroutine"] == 1 != call["causes"][0]["goroutine"]
 
 
@@ -183,7 +185,7 @@ def test_every_release_of_go(go, tmp_path):
 @pytest.mark.parametrize("flags", ["--budget 5% --keep handle_request", "--flight 64M --trigger handle_request>100ms"])
 def test_with_a_budget_and_in_a_snapshot(flags, kernel, programs, user):
     trace = record_waits(user, programs("stalls.c", "-g"), ["sleeping", "condition", "mutex", "pipe"], kernel, *flags.split())
-    trace.path, = user.folder.glob("test*.trace")
+    trace.path = user.folder / ("test.1.trace" if "--flight" in flags else "test.trace")
     check_explained(trace, "sleeping")
 
 
@@ -203,7 +205,7 @@ def test_the_text_leads_with_the_difference(stalled):
 def test_with_no_argument_it_finds_what_stands_out(stalled):
     calls = stalled.json("why")["calls"]
     assert calls[0]["name"] == "handle_request" and len(calls[0]["causes"][0]["chain"]) == 2
-    assert {call.get("same_stall_as") for call in calls if call["duration_ns"] > STALL_NS} == {None, calls[0]["id"]}
+    assert {call.get("same_cause_as") for call in calls if call["duration_ns"] > STALL_NS} == {None, calls[0]["id"]}
     assert names_planted(calls[0]["causes"][0]) and not [call for call in calls if "decoy" in call["name"]]
 
 
@@ -212,7 +214,7 @@ def test_a_call_is_found_by_its_id(stalled):
     listed = stalled.json("replay", "--min-duration", "140ms", "-F", "handle_request")["events"]
     assert [(event["type"], event["id"]) for event in listed] == [("exit", slowest["id"])]
     assert f"[id {slowest['id']}]" in stalled.text("replay", "--min-duration", "140ms")
-    assert stalled.rows(f"select name from calls where id = {slowest['id']}") == [("handle_request",)]
+    assert stalled.rows(f"select function from calls where id = {slowest['id']}") == [("handle_request",)]
     assert stalled.json("why", "--call", slowest["id"])["calls"] == [slowest]
 
 

@@ -339,16 +339,39 @@ void events_handle(struct walk *walk, struct thread_state *thread, const struct 
 	pass_time(walk, thread, event->time_ns, stall_before(walk, event));
 	if (stack->floor_kind != FLOOR_NONE && event->kind != EVENT_SIGNAL_STACK)
 		switches_check_floor(walk, thread, event);
-	if (event_kind_is_of_call(event->kind))
-		handle_call(walk, thread, event);
-	else
+	if (!event_kind_is_of_call(event->kind))
 		handle_other(walk, thread, event, before);
+	else if (!walk->visitor->ignores_calls)
+		handle_call(walk, thread, event);
 }
 
 static void run_ordinary(struct walk *walk, struct thread_state *thread, const struct event_chunk *chunk,
 			 struct event_run *run)
 {
 	step_ordinary(walk, thread, chunk, run, walk->visitor->enter, walk->visitor->leave);
+}
+
+// Only lets their time pass. It stops before any event that has more than a symbol and a short delta.
+static void skip_calls(struct thread_state *thread, const struct event_chunk *chunk, struct event_run *run)
+{
+	const struct shape *shapes = chunk->shapes.items;
+	const size_t shape_count = chunk->shapes.count, end = run->end;
+	uint64_t time_ns = run->time_ns;
+	uint32_t sp = run->sp;
+	size_t at = run->next;
+	for (; at < end; at++) {
+		size_t symbol = chunk->symbols[at];
+		if (symbol >= shape_count || chunk->deltas[at] == DELTA_ESCAPE ||
+		    shapes[symbol].kind >= FIRST_EVENT_WITH_VALUE)
+			break;
+		time_ns += chunk->deltas[at];
+		sp += shapes[symbol].sp_change;
+	}
+	if (at > run->next)
+		thread->last_ns = MAX(thread->last_ns, time_ns);
+	run->next = at;
+	run->time_ns = time_ns;
+	run->sp = sp;
 }
 
 static bool is_ready_for_ordinary(const struct walk *walk, const struct stack *stack)
@@ -364,7 +387,7 @@ bool events_run(struct walk *walk, struct thread_state *thread, const struct eve
 	if (thread->last_ns == BEFORE_PART)
 		thread->last_ns = thread->first_ns = run->time_ns;
 	while (run->next < run->end && !visitor->done) {
-		*held = event_run_next(chunk, run);
+		event_run_read(chunk, run, held);
 		visitor->position = run->next - 1;
 		if (held->time_ns > walk->to_ns && !visitor->on_event) {
 			walk->past_window = true;
@@ -375,6 +398,10 @@ bool events_run(struct walk *walk, struct thread_state *thread, const struct eve
 		if (held->time_ns > limit_ns && (visitor->in_time_order || is_shared))
 			return true;
 		events_handle(walk, thread, held);
+		if (visitor->ignores_calls && thread->stack) {
+			skip_calls(thread, chunk, run);
+			continue;
+		}
 		if (visitor->in_time_order || !is_ready_for_ordinary(walk, thread->stack))
 			continue;
 		if (visitor->run_ordinary)

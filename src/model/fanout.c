@@ -201,6 +201,7 @@ static void add_needs(struct call_visitor *all, const struct call_visitor *membe
 	if (!member->split)
 		all->split = NULL;
 	all->in_time_order |= member->in_time_order;
+	all->ignores_calls |= member->ignores_calls;
 	all->wants_payloads |= member->wants_payloads;
 	all->wants_beginnings |= member->wants_beginnings;
 }

@@ -78,6 +78,7 @@ struct call_visitor {
 	void (*merge)(struct call_visitor *visitor, struct call_visitor *part, const int64_t *ids);
 
 	bool in_time_order; // calls too, across threads, which is slower
+	bool ignores_calls; // so the walk leaves them out of the stacks, which is much faster. Not with a window
 	bool wants_payloads;
 	bool wants_beginnings; // the ids and payloads of calls that began before the window, which no checkpoint has
 	// If not 0, it cares only for calls that begin from and until then, so the walk may leave others out.

@@ -39,9 +39,8 @@ bool stack_function_is_library(struct trace *trace, uint32_t function)
 {
 	static const char *const modules[] = {"libc.so",   "libpthread", "ld-musl", "libc.musl",
 					      "libstdc++", "libc++",     "[vdso]"};
-	static const char *const names[] = {
-		"std::",  "__gthread", "__lll_",      "__futex",    "pthread_", "__pthread_",
-		"core::", "alloc::",   "parking_lot", "lock_api::", "absl::"};
+	static const char *const names[] = {"std::",      "__gthread", "__lll_",  "__futex",     "pthread_",
+					    "__pthread_", "core::",    "alloc::", "parking_lot", "absl::"};
 	if (function == NO_INDEX)
 		return true;
 	const char *name = trace_function_name(trace, function);
@@ -128,6 +127,13 @@ char *stack_line(struct trace *trace, const struct trace_frame *frames, uint32_t
 	return escape_text(line, "");
 }
 
+// Where the program's code has been inlined into the library's, these would be all that names its locks.
+static bool is_rusts_waiting(const char *name)
+{
+	return strstr(name, "std::sys") &&
+	       (strstr(name, "futex") || strstr(name, "::sync::") || strstr(name, "::locks::"));
+}
+
 const char *stack_own_function(struct trace *trace, uint32_t stack)
 {
 	const struct trace_frame *frames = trace->frames.items;
@@ -136,6 +142,8 @@ const char *stack_own_function(struct trace *trace, uint32_t stack)
 		return NULL;
 	const struct trace_frame *frame = &frames[stack - 1];
 	if (is_library(trace, frame) && frame->caller)
+		frame = &frames[frame->caller - 1];
+	while (frame->caller && is_rusts_waiting(frame_name(trace, frame)))
 		frame = &frames[frame->caller - 1];
 	return frame_name(trace, frame);
 }

@@ -52,7 +52,8 @@ void event_chunk_deinit(struct event_chunk *chunk);
 struct shape event_chunk_read_shape(const struct event_chunk *chunk, struct cursor *bytes);
 
 // The run must have an event left. If the event is malformed, it is EVENT_PROBE or has no value, and `extras` fails.
-static inline struct event event_run_next(const struct event_chunk *chunk, struct event_run *run)
+// It sets each field in place, since reading them back as wider words to copy them would stall.
+static inline void event_run_read(const struct event_chunk *chunk, struct event_run *run, struct event *event)
 {
 	uint16_t symbol = chunk->symbols[run->next];
 	uint64_t delta = chunk->deltas[run->next++];
@@ -63,15 +64,20 @@ static inline struct event event_run_next(const struct event_chunk *chunk, struc
 	run->time_ns += delta;
 	run->sp += shape.sp_change;
 	uint64_t value = UNLIKELY(shape.kind >= FIRST_EVENT_WITH_VALUE) ? cursor_uleb(&run->extras) : 0;
-	struct event event = {
-		.kind = shape.kind,
-		.detail = shape.detail,
-		.sp = run->sp,
-		.time_ns = run->time_ns,
-		.value = value,
-		.position = (uint32_t)run->next - 1,
-	};
+	event->kind = shape.kind;
+	event->detail = shape.detail;
+	event->sp = run->sp;
+	event->time_ns = run->time_ns;
+	event->value = value;
+	event->position = (uint32_t)run->next - 1;
+	event->more = (struct cursor){0};
 	if (UNLIKELY(shape.kind >= FIRST_EVENT_WITH_MORE))
-		event.more = cursor_slice(&run->extras, cursor_uleb(&run->extras));
+		event->more = cursor_slice(&run->extras, cursor_uleb(&run->extras));
+}
+
+static inline struct event event_run_next(const struct event_chunk *chunk, struct event_run *run)
+{
+	struct event event;
+	event_run_read(chunk, run, &event);
 	return event;
 }

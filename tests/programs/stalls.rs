@@ -44,6 +44,15 @@ fn touch_ledger(mutex: &Mutex<u64>) {
     *mutex.lock().unwrap() += 1;
 }
 
+#[inline(never)]
+fn hold_ledger(mutex: &Mutex<u64>, answer: &dyn Fn(), next: &mut Stage) {
+    let guard = mutex.lock().unwrap();
+    answer();
+    next();
+    drop(guard);
+    REQUEST.load(Ordering::SeqCst);
+}
+
 fn link(kind: &str, mut next: Stage) -> Stage {
     match kind {
         "channel" => Box::new(behind_channel(move |answer| {
@@ -53,11 +62,7 @@ fn link(kind: &str, mut next: Stage) -> Stage {
         "mutex" => {
             let mutex = Arc::new(Mutex::new(0));
             let held = mutex.clone();
-            let mut ask = behind_channel(move |answer| {
-                let _guard = held.lock().unwrap();
-                answer();
-                next()
-            });
+            let mut ask = behind_channel(move |answer| hold_ledger(&held, answer, &mut next));
             Box::new(move || {
                 ask();
                 touch_ledger(&mutex)

@@ -1,6 +1,7 @@
 // Writes a small trace with every kind of record and event, to the file that its argument names.
 #include "features/go/format.h"
 #include "features/locks/format.h"
+#include "features/sched/format.h"
 #include "features/values/format.h"
 #include "trace/encoder.h"
 
@@ -80,6 +81,7 @@ static const struct step {
 	{0, EVENT_LOCK, LOCK_WAKES, TOP, OBJECT_AND_STACK(LOCK, 1)},
 	{1, EVENT_OFF_CPU, 0, OTHER, 2500, MORE(101, 101, WAKER + 1)},
 	{1, EVENT_SYSCALL_END, 0, OTHER, true},
+	{1, EVENT_CHANNEL, CHANNEL_FUTEX, OTHER, 0x4000},
 	{1, EVENT_LOCK, LOCK_ACQUIRED | LOCK_STEP_WAS_HELD, OTHER, OBJECT_AND_STACK(LOCK, 2)},
 	{1, EVENT_LOCK, LOCK_RELEASED, OTHER, OBJECT_AND_STACK(LOCK, 0)},
 	// What was left out in each way.

@@ -25,14 +25,16 @@ bool callers_mention(struct callers callers, const char *const *words)
 // Only the functions that wait on it can tell what a bare futex is. The first of these that fits holds.
 static const struct {
 	enum lock_kind kind;
-	const char *words[7];
+	const char *words[9];
 } FUTEX_USERS[] = {
 	{LOCK_LIBC, {"__lll_lock_wait_private", "__lll_lock_wake_private"}},
-	{LOCK_FUTEX, {"runtime.lock2", "runtime.unlock2"}},
+	{LOCK_FUTEX, {"runtime.lock2", "runtime.unlock2", "lock_contended"}},
 	{LOCK_JOIN, {"pthread_join", "pthread_clockjoin", "pthread_timedjoin"}},
 	{LOCK_BARRIER, {"pthread_barrier_wait"}},
 	{LOCK_CONDITION, {"Condvar", "condvar", "pthread_cond_"}},
-	{LOCK_IDLE, {"runtime.futex", "Parker", "thread4park", "thread_parking", "__atomic_futex_unsigned", "gomp_"}},
+	{LOCK_IDLE,
+	 {"runtime.futex", "Parker", "thread4park", "Thread4park", "4mpmc", "thread_parking", "__atomic_futex_unsigned",
+	  "gomp_"}},
 };
 
 // For a trace in which the functions that take locks have no probes. Returns LOCK_FUTEX if it is none of theirs.

@@ -1,45 +1,24 @@
 #include "features/why/activity.h"
 
+#include "base/parallel.h"
+#include "features/why/stretch.h"
+
 enum {
 	// From so many on, a call's samples stand for all of its own time, and not only for what they weigh.
 	TELLING_SAMPLES = 3
 };
 
-// Pieces of different paths overlap, so each actor's time is cut at all their ends.
-struct slot {
-	uint64_t start_ns, end_ns;
-	uint32_t last_tally; // plus one
-};
-
-// Time in a slot with some traced calls open.
-struct tally {
-	uint32_t stack;
-	uint32_t earlier;       // of the slot, plus one
-	uint32_t last_sighting; // plus one
-	uint32_t samples;
-	uint64_t ns, sampled_ns;
-};
-
-// What samples saw within those calls.
-struct sighting {
-	struct share share;
-	uint32_t earlier; // of the tally, plus one
-};
-
-struct watched_actor {
-	size_t first_slot, end_slot;
-	size_t next_slot; // the first that ends after `last_ns`
-	uint64_t last_ns; // of its latest entry or exit
+// A stretch lies between two checkpoints, where a walk can start.
+struct read_stretch {
+	struct stretch stretch;
+	struct share *shares; // for each of its stacks, what that is in the history
 };
 
 struct activity {
-	struct call_visitor visitor;
 	struct history *history;
-	struct watched_actor *actors;
-	VEC(struct slot) slots;
-	VEC(struct tally) tallies;
-	VEC(struct sighting) sightings;
-	struct map tally_by_key, sighting_by_key;
+	// Pieces of different paths overlap, so each actor's time is cut at all their ends, and at checkpoints.
+	VEC(struct time_slot) slots; // by stretch, and then as a stretch needs them
+	VEC(struct read_stretch) stretches;
 };
 
 struct edge {
@@ -60,6 +39,35 @@ static bool needs_activity(const struct piece *piece)
 	return !piece->stack && piece->remark != REMARK_BEFORE_TRACE && piece->remark != REMARK_STARTING;
 }
 
+// A walk over a snapshot always starts at its beginning.
+static uint32_t stretch_at(const struct trace *trace, uint64_t time_ns)
+{
+	size_t count = trace->snapshot_cause ? 0 : trace->checkpoints.count;
+	return time_ns ? (uint32_t)COUNT_UP_TO(trace->checkpoints.items, count, time_ns, time_ns - 1) : 0;
+}
+
+static void add_slots(struct activity *activity, uint32_t actor, uint64_t from_ns, uint64_t to_ns)
+{
+	const struct trace *trace = activity->history->trace;
+	for (uint32_t stretch = stretch_at(trace, from_ns); from_ns < to_ns; stretch++) {
+		bool is_last = trace->snapshot_cause || stretch >= trace->checkpoints.count;
+		uint64_t end_ns = is_last ? to_ns : MIN(to_ns, trace->checkpoints.items[stretch].time_ns + 1);
+		if (from_ns < end_ns)
+			VEC_PUSH(&activity->slots,
+				 (struct time_slot){from_ns, end_ns, .actor = actor, .stretch = stretch});
+		from_ns = MAX(from_ns, end_ns);
+	}
+}
+
+static int compare_slots(const void *left, const void *right)
+{
+	const struct time_slot *a = left;
+	const struct time_slot *b = right;
+	if (a->stretch != b->stretch)
+		return COMPARE(a->stretch, b->stretch);
+	return a->actor != b->actor ? COMPARE(a->actor, b->actor) : COMPARE(a->start_ns, b->start_ns);
+}
+
 static void cut_slots(struct activity *activity, const struct paths *paths)
 {
 	AUTO_VEC VEC(struct edge) edges = {0};
@@ -72,162 +80,43 @@ static void cut_slots(struct activity *activity, const struct paths *paths)
 	VEC_SORT(&edges, compare_edges);
 	int64_t open = 0;
 	for (size_t i = 0; i + 1 < edges.count; i++) {
-		const struct edge *edge = &edges.items[i];
-		struct watched_actor *actor = &activity->actors[edge->actor];
-		open += edge->change;
-		if (open <= 0 || edge->time_ns == edge[1].time_ns)
-			continue;
-		if (actor->first_slot == actor->end_slot)
-			actor->first_slot = actor->next_slot = activity->slots.count;
-		VEC_PUSH(&activity->slots, (struct slot){.start_ns = edge->time_ns, .end_ns = edge[1].time_ns});
-		actor->end_slot = activity->slots.count;
+		open += edges.items[i].change;
+		if (open > 0)
+			add_slots(activity, edges.items[i].actor, edges.items[i].time_ns, edges.items[i + 1].time_ns);
+	}
+	VEC_SORT(&activity->slots, compare_slots);
+	VEC_EXTEND_TO(&activity->stretches, activity->history->trace->checkpoints.count + 1);
+	VEC_EACH(slot, &activity->slots) {
+		struct stretch *stretch = &activity->stretches.items[slot->stretch].stretch;
+		stretch->history = activity->history;
+		stretch->slots = stretch->slot_count++ ? stretch->slots : slot;
 	}
 }
 
-static struct tally *tally_of(struct activity *activity, size_t slot, uint32_t stack)
+static void read_stretches(void *context, size_t begin, size_t end)
 {
-	uint64_t key = (uint64_t)slot << 32 | stack;
-	uint32_t index = map_get(&activity->tally_by_key, key);
-	if (index == NO_INDEX) {
-		index = (uint32_t)activity->tallies.count;
-		map_put(&activity->tally_by_key, key, index);
-		VEC_PUSH(&activity->tallies,
-			 (struct tally){.stack = stack, .earlier = activity->slots.items[slot].last_tally});
-		activity->slots.items[slot].last_tally = index + 1;
-	}
-	return &activity->tallies.items[index];
-}
-
-// NULL unless it has slots.
-static struct watched_actor *find_watched(const struct activity *activity, uint32_t thread, struct task task)
-{
-	uint32_t process = trace_process_of(activity->history->trace, thread);
-	uint32_t actor = history_find_actor(activity->history, process, task);
-	return actor != NO_INDEX && activity->actors[actor].end_slot ? &activity->actors[actor] : NULL;
-}
-
-static uint32_t stack_of_tag(uint32_t tag)
-{
-	return tag == NO_INDEX ? 0 : tag;
-}
-
-// The actor has had that stack since its last entry or exit.
-static void charge(struct activity *activity, struct watched_actor *actor, uint32_t stack, uint64_t until_ns)
-{
-	for (; actor->next_slot < actor->end_slot; actor->next_slot++) {
-		const struct slot *slot = &activity->slots.items[actor->next_slot];
-		uint64_t from_ns = MAX(slot->start_ns, actor->last_ns), to_ns = MIN(slot->end_ns, until_ns);
-		if (from_ns < to_ns)
-			tally_of(activity, actor->next_slot, stack)->ns += to_ns - from_ns;
-		if (slot->end_ns > until_ns)
-			break;
-	}
-	actor->last_ns = MAX(actor->last_ns, until_ns);
-}
-
-static uint32_t enter(struct call_visitor *visitor, const struct call *call)
-{
-	struct activity *activity = (struct activity *)visitor;
-	struct watched_actor *actor = find_watched(activity, call->thread, call->task);
-	if (!actor)
-		return 0;
-	charge(activity, actor, stack_of_tag(call->caller_tag), call->time_ns);
-	return stack_table_push(&activity->history->stacks, stack_of_tag(call->caller_tag), call->function);
-}
-
-static void leave(struct call_visitor *visitor, const struct call *call)
-{
-	struct activity *activity = (struct activity *)visitor;
-	struct watched_actor *actor = find_watched(activity, call->thread, call->task);
-	if (actor)
-		charge(activity, actor, stack_of_tag(call->tag), call->time_ns);
+	struct activity *activity = context;
+	for (size_t i = begin; i < end; i++)
+		if (activity->stretches.items[i].stretch.slot_count)
+			stretch_read(&activity->stretches.items[i].stretch);
 }
 
 // The kernel's frames would only split a cause, but they tell a page fault from a system call.
-static struct share share_of_sample(struct activity *activity, const struct cpu_sample *sample)
+static void adopt_stacks(struct history *history, struct read_stretch *read)
 {
-	struct trace *trace = activity->history->trace;
-	struct share share = {.ns = sample->ns, .stack = stack_of_tag(sample->tag)};
-	for (size_t i = 0; i < sample->frame_count; i++) {
-		uint32_t function = sample->frames[i];
+	struct trace *trace = history->trace;
+	const struct stack_table *own = &read->stretch.stacks;
+	read->shares = NEW_ARRAY(struct share, own->frames.count + 1);
+	for (size_t i = 0; i < own->frames.count; i++) {
+		uint32_t function = own->frames.items[i].function;
+		struct share share = read->shares[own->frames.items[i].caller];
 		if (!strcmp(trace_module_name_of(trace, function), "[kernel]")) {
 			const char *name = trace_function_name(trace, function);
 			share.is_fault |= strstr(name, "page_fault") || strstr(name, "handle_mm_fault");
 		} else if (!trace_is_stand_in(trace, function)) {
-			share.stack = stack_table_push(&activity->history->stacks, share.stack, function);
+			share.stack = stack_table_push(&history->stacks, share.stack, function);
 		}
-	}
-	return share;
-}
-
-static size_t first_slot_after(const struct activity *activity, const struct watched_actor *actor, uint64_t time_ns)
-{
-	const struct slot *slots = activity->slots.items + actor->first_slot;
-	return actor->first_slot + COUNT_UP_TO(slots, actor->end_slot - actor->first_slot, end_ns, time_ns);
-}
-
-static void see_sample(struct call_visitor *visitor, const struct cpu_sample *sample)
-{
-	struct activity *activity = (struct activity *)visitor;
-	const struct watched_actor *actor = find_watched(activity, sample->thread, sample->task);
-	size_t slot = actor ? first_slot_after(activity, actor, sample->time_ns) : 0;
-	if (!actor || slot == actor->end_slot || activity->slots.items[slot].start_ns > sample->time_ns)
-		return;
-	if (sample->flags & (SAMPLE_LATE | SAMPLE_IN_WEFT))
-		return;
-	struct share share = share_of_sample(activity, sample);
-	struct tally *tally = tally_of(activity, slot, stack_of_tag(sample->tag));
-	tally->samples++;
-	tally->sampled_ns += share.ns;
-	uint64_t key = (uint64_t)(tally - activity->tallies.items) << 33 | (uint64_t)share.is_fault << 32 | share.stack;
-	uint32_t index = map_get(&activity->sighting_by_key, key);
-	if (index != NO_INDEX) {
-		activity->sightings.items[index].share.ns += share.ns;
-		return;
-	}
-	map_put(&activity->sighting_by_key, key, (uint32_t)activity->sightings.count);
-	VEC_PUSH(&activity->sightings, (struct sighting){.share = share, .earlier = tally->last_sighting});
-	tally->last_sighting = (uint32_t)activity->sightings.count;
-}
-
-static void read_window(struct activity *activity, uint64_t from_ns, uint64_t to_ns)
-{
-	struct filter filter = {.from_ns = from_ns, .to_ns = to_ns, .raw = true};
-	for (size_t i = 0; i < activity->history->actors.count; i++)
-		activity->actors[i].last_ns = from_ns;
-	activity->visitor = (struct call_visitor){.enter = enter, .leave = leave, .sample = see_sample};
-	calls_walk(activity->history->trace, &filter, &activity->visitor);
-}
-
-static int compare_slots(const void *a, const void *b)
-{
-	return COMPARE(((const struct slot *)a)->start_ns, ((const struct slot *)b)->start_ns);
-}
-
-static size_t checkpoints_before(const struct trace *trace, uint64_t time_ns)
-{
-	return trace->snapshot_cause
-		       ? 0
-		       : COUNT_UP_TO(trace->checkpoints.items, trace->checkpoints.count, time_ns, time_ns);
-}
-
-// A walk starts from a checkpoint, so a gap is worth leaving out only if it has one.
-static void read_windows(struct activity *activity)
-{
-	const struct trace *trace = activity->history->trace;
-	AUTO_VEC VEC(struct slot) by_time = {0};
-	VEC_EACH(slot, &activity->slots)
-		VEC_PUSH(&by_time, *slot);
-	VEC_SORT(&by_time, compare_slots);
-	for (size_t i = 0; i < by_time.count;) {
-		struct slot window = by_time.items[i];
-		for (i++; i < by_time.count; i++) {
-			if (checkpoints_before(trace, by_time.items[i].start_ns) >
-			    checkpoints_before(trace, window.end_ns))
-				break;
-			window.end_ns = MAX(window.end_ns, by_time.items[i].end_ns);
-		}
-		read_window(activity, window.start_ns, window.end_ns);
+		read->shares[i + 1] = share;
 	}
 }
 
@@ -235,63 +124,82 @@ struct activity *activity_read(struct history *history, const struct paths *path
 {
 	struct activity *activity = NEW(struct activity);
 	activity->history = history;
-	activity->actors = NEW_ARRAY(struct watched_actor, history->actors.count);
 	cut_slots(activity, paths);
-	read_windows(activity);
+	parallel_for(activity->stretches.count, 1, read_stretches, activity);
+	VEC_EACH(read, &activity->stretches)
+		adopt_stacks(history, read);
 	return activity;
 }
 
 void activity_destroy(struct activity *activity)
 {
+	VEC_EACH(read, &activity->stretches) {
+		stretch_deinit(&read->stretch);
+		free(read->shares);
+	}
+	VEC_FREE(&activity->stretches);
 	VEC_FREE(&activity->slots);
-	VEC_FREE(&activity->tallies);
-	VEC_FREE(&activity->sightings);
-	map_deinit(&activity->tally_by_key);
-	map_deinit(&activity->sighting_by_key);
-	free(activity->actors);
 	free(activity);
 }
 
-// Samples divide the time that the traced calls measured.
-static void list_tally(const struct activity *activity, const struct tally *tally, uint64_t ns, share_vec *shares)
+static void add_share(share_vec *shares, struct share share, uint64_t ns)
 {
-	uint64_t divided_ns = tally->samples >= TELLING_SAMPLES ? ns : MIN(ns, tally->sampled_ns);
-	for (uint32_t at = tally->last_sighting; at && tally->sampled_ns;
-	     at = activity->sightings.items[at - 1].earlier) {
-		struct share share = activity->sightings.items[at - 1].share;
-		share.ns = (uint64_t)((unsigned __int128)share.ns * divided_ns / tally->sampled_ns);
-		ns -= share.ns;
-		VEC_PUSH(shares, share);
-	}
+	share.ns = ns;
 	if (ns)
-		VEC_PUSH(shares, (struct share){.ns = ns, .stack = tally->stack});
+		VEC_PUSH(shares, share);
 }
 
-static void list_slot(const struct activity *activity, const struct slot *slot, share_vec *shares)
+// Samples divide the time that the traced calls measured.
+static void list_tally(const struct read_stretch *read, const struct slot_tally *tally, uint64_t ns, share_vec *shares)
 {
-	const struct tally *outside = &(const struct tally){0};
+	const struct sampled_stack *sightings = read->stretch.sightings.items;
+	uint64_t divided_ns = tally->samples >= TELLING_SAMPLES ? ns : MIN(ns, tally->sampled_ns);
+	for (uint32_t at = tally->last_sighting; at && tally->sampled_ns; at = sightings[at - 1].earlier) {
+		uint64_t part_ns = (uint64_t)((unsigned __int128)sightings[at - 1].ns * divided_ns / tally->sampled_ns);
+		add_share(shares, read->shares[sightings[at - 1].stack], part_ns);
+		ns -= part_ns;
+	}
+	add_share(shares, read->shares[tally->stack], ns);
+}
+
+static void list_slot(const struct read_stretch *read, const struct time_slot *slot, share_vec *shares)
+{
+	static const struct slot_tally nothing;
+	const struct slot_tally *tallies = read->stretch.tallies.items, *outside = &nothing;
 	uint64_t left_ns = slot->end_ns - slot->start_ns;
-	for (uint32_t at = slot->last_tally; at; at = activity->tallies.items[at - 1].earlier) {
-		const struct tally *tally = &activity->tallies.items[at - 1];
+	for (uint32_t at = slot->last_tally; at; at = tallies[at - 1].earlier) {
+		const struct slot_tally *tally = &tallies[at - 1];
 		uint64_t ns = tally->stack ? MIN(tally->ns, left_ns) : 0;
 		outside = tally->stack ? outside : tally;
 		left_ns -= ns;
-		list_tally(activity, tally, ns, shares);
+		list_tally(read, tally, ns, shares);
 	}
-	list_tally(activity, outside, left_ns, shares);
+	list_tally(read, outside, left_ns, shares);
+}
+
+static void list_stretch(const struct read_stretch *read, const struct piece *piece, share_vec *shares)
+{
+	const struct time_slot *slots = read->stretch.slots;
+	size_t count = read->stretch.slot_count;
+	size_t first = piece->actor ? COUNT_UP_TO(slots, count, actor, piece->actor - 1) : 0;
+	size_t end = COUNT_UP_TO(slots, count, actor, piece->actor);
+	if (first == end)
+		return;
+	size_t at = first + COUNT_UP_TO(slots + first, end - first, end_ns, piece->start_ns);
+	for (; at < end && slots[at].start_ns < piece->end_ns; at++)
+		list_slot(read, &slots[at], shares);
 }
 
 void activity_list(const struct activity *activity, const struct piece *piece, share_vec *shares)
 {
+	const struct trace *trace = activity->history->trace;
 	shares->count = 0;
 	if (!needs_activity(piece)) {
-		VEC_PUSH(shares, (struct share){.ns = piece->end_ns - piece->start_ns, .stack = piece->stack});
+		add_share(shares, (struct share){.stack = piece->stack}, piece->end_ns - piece->start_ns);
 		return;
 	}
-	const struct watched_actor *actor = &activity->actors[piece->actor];
-	size_t at = first_slot_after(activity, actor, piece->start_ns);
-	for (; at < actor->end_slot && activity->slots.items[at].start_ns < piece->end_ns; at++)
-		list_slot(activity, &activity->slots.items[at], shares);
+	for (uint32_t at = stretch_at(trace, piece->start_ns); at <= stretch_at(trace, piece->end_ns); at++)
+		list_stretch(&activity->stretches.items[at], piece, shares);
 }
 
 // `ns_by_stack` is all zero, before and after.

@@ -2,8 +2,11 @@
 
 #include "present/stacks.h"
 
-// A cause is named by a callee that has this much of its excess. With less, the caller says more.
-static const double DOMINANT_SHARE = 0.85;
+// A cause is named by the deepest function that has this much of its excess. Above that a caller says more, all the
+// more so if the callee is a library's.
+static const double DOMINANT_SHARE = 0.9, DOMINANT_SHARE_OF_LIBRARY = 0.98;
+// Callees on different tasks are told apart if they have this much.
+static const double NOTABLE_SHARE = 0.15;
 // Of the largest cause's excess.
 static const double LEAST_SHARE = 0.01;
 
@@ -120,15 +123,29 @@ static bool says_nothing(const struct history *history, uint32_t stack)
 	return true;
 }
 
+// A node that is yet to be listed, and the excess that it is the main part of.
+struct pending_node {
+	uint32_t index;
+	double whole_ns;
+};
+
+static bool is_dominant(const struct comparison *comparison, const struct comparison_node *node, double whole_ns)
+{
+	const struct history *history = comparison->history;
+	bool is_library =
+		stack_function_is_library(history->trace, stack_table_top(&history->stacks, node->stack)->function);
+	return excess_of(node) >= (is_library ? DOMINANT_SHARE_OF_LIBRARY : DOMINANT_SHARE) * whole_ns;
+}
+
 // Whether the node's callees are better told apart than taken together.
-static bool should_split(const struct comparison *comparison, const struct comparison_node *node)
+static bool should_split(const struct comparison *comparison, const struct comparison_node *node, double whole_ns)
 {
 	const struct comparison_node *nodes = comparison->nodes.items;
 	for (uint32_t at = node->last_child; at; at = nodes[at - 1].earlier_sibling) {
 		const struct comparison_node *child = &nodes[at - 1];
-		bool is_notable = excess_of(child) > (1 - DOMINANT_SHARE) * excess_of(node);
+		bool is_notable = excess_of(child) > NOTABLE_SHARE * excess_of(node);
 		bool is_elsewhere = main_piece(comparison, child)->actor != main_piece(comparison, node)->actor;
-		if (excess_of(child) >= DOMINANT_SHARE * excess_of(node) || (is_notable && is_elsewhere))
+		if (is_dominant(comparison, child, whole_ns) || (is_notable && is_elsewhere))
 			return true;
 	}
 	return says_nothing(comparison->history, node->stack);
@@ -138,21 +155,24 @@ static cause_vec list_causes(const struct comparison *comparison)
 {
 	const struct comparison_node *nodes = comparison->nodes.items;
 	cause_vec causes = {0};
-	AUTO_VEC index_vec pending = {0};
+	AUTO_VEC VEC(struct pending_node) pending = {0};
 	for (uint32_t i = 0; i < comparison->nodes.count; i++)
 		if (!nodes[i].stack)
-			VEC_PUSH(&pending, i);
+			VEC_PUSH(&pending, (struct pending_node){i, excess_of(&nodes[i])});
 	while (pending.count) {
-		const struct comparison_node *node = &nodes[VEC_POP(&pending)];
-		if (excess_of(node) > 0 && !should_split(comparison, node)) {
+		struct pending_node next = VEC_POP(&pending);
+		const struct comparison_node *node = &nodes[next.index];
+		if (excess_of(node) > 0 && !should_split(comparison, node, next.whole_ns)) {
 			add_cause(&causes, node, node->within);
 			continue;
 		}
 		struct comparison_node rest = *node;
 		for (uint32_t at = node->last_child; at; at = nodes[at - 1].earlier_sibling) {
-			rest.ns -= nodes[at - 1].ns;
-			rest.usual_ns -= nodes[at - 1].usual_ns;
-			VEC_PUSH(&pending, at - 1);
+			const struct comparison_node *child = &nodes[at - 1];
+			bool goes_on = next.whole_ns > 0 && is_dominant(comparison, child, next.whole_ns);
+			rest.ns -= child->ns;
+			rest.usual_ns -= child->usual_ns;
+			VEC_PUSH(&pending, (struct pending_node){at - 1, goes_on ? next.whole_ns : excess_of(child)});
 		}
 		add_cause(&causes, &rest, node->own);
 	}

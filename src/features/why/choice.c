@@ -16,6 +16,8 @@ enum {
 	STANDOUT_FACTOR = 2,
 };
 
+static const uint64_t SPARSEST_MASK = (UINT64_C(1) << 40) - 1;
+
 static int compare_corrected(const void *left, const void *right)
 {
 	const struct found_call *a = left;
@@ -65,7 +67,7 @@ static void add_example(struct function_choice *function, struct found_call call
 		memcpy(&examples->items[run * RUN_LENGTH], &examples->items[2 * run * RUN_LENGTH],
 		       RUN_LENGTH * sizeof(call));
 	examples->count /= 2;
-	function->skip_mask = function->skip_mask << 1 | RUN_LENGTH;
+	function->skip_mask = (function->skip_mask << 1 | RUN_LENGTH) & SPARSEST_MASK;
 }
 
 static void add_with_care(struct call_visitor *visitor, const struct call *call)
@@ -73,7 +75,7 @@ static void add_with_care(struct call_visitor *visitor, const struct call *call)
 	struct choice *choice = (struct choice *)visitor;
 	struct function_choice *function = &choice->functions[call->function];
 	struct found_call found = describe(choice, call);
-	if (choice->wants_id && call->id == choice->by_id.id && !call->inherited) {
+	if (choice->wants_id && call->id == choice->wanted_id && !call->inherited) {
 		choice->by_id = found;
 		choice->has_found_id = true;
 	}
@@ -117,15 +119,60 @@ static void run_ordinary(struct walk *walk, struct thread_state *thread, const s
 		step_ordinary(walk, thread, chunk, run, NULL, add_quickly);
 }
 
-static void finish(struct call_visitor *visitor, const struct walk_summary *summary)
+static struct call_visitor *split(const struct call_visitor *visitor)
 {
-	((struct choice *)visitor)->summary = *summary;
+	const struct choice *whole = (const struct choice *)visitor;
+	struct choice *part = NEW(struct choice);
+	*part = (struct choice){
+		.visitor = {.leave = add_with_care, .run_ordinary = run_ordinary},
+		.trace = whole->trace,
+		.functions = NEW_ARRAY(struct function_choice, whole->trace->functions.count),
+		.wanted = whole->wanted,
+		.from_ns = whole->from_ns,
+		.to_ns = whole->to_ns,
+		.most = whole->most,
+		.takes_unfinished = whole->takes_unfinished,
+		.wants_id = whole->wants_id,
+		.wanted_id = whole->wanted_id,
+	};
+	return &part->visitor;
+}
+
+static void merge_function(const struct choice *whole, struct function_choice *sum, const struct function_choice *part)
+{
+	sum->count += part->count;
+	for (uint32_t i = 0; i < part->durations.size; i++)
+		if (part->durations.counts[i])
+			histogram_add(&sum->durations, histogram_bucket_start(part->durations.first + i),
+				      part->durations.counts[i]);
+	VEC_EACH(call, &part->slowest)
+		if (call->corrected_ns >= sum->bar_ns)
+			add_slow(whole, sum, *call);
+	// The whole keeps fewer runs than a part does, but at least one of each part.
+	size_t step = (sum->skip_mask + RUN_LENGTH) / (part->skip_mask + RUN_LENGTH);
+	for (size_t i = 0; i < part->examples.count; i++)
+		if (i / RUN_LENGTH % MAX(step, 1) == 0)
+			add_example(sum, part->examples.items[i]);
+}
+
+static void merge(struct call_visitor *visitor, struct call_visitor *other, const int64_t *ids)
+{
+	struct choice *whole = (struct choice *)visitor;
+	struct choice *part = (struct choice *)other;
+	for (size_t i = 0; ids && i < whole->trace->functions.count; i++)
+		merge_function(whole, &whole->functions[i], &part->functions[i]);
+	if (ids && part->has_found_id) {
+		whole->by_id = part->by_id;
+		whole->has_found_id = true;
+	}
+	choice_deinit(part);
+	free(part);
 }
 
 struct call_visitor *choice_init(struct choice *choice, struct trace *trace)
 {
 	*choice = (struct choice){
-		.visitor = {.leave = add_with_care, .run_ordinary = run_ordinary, .finish = finish},
+		.visitor = {.leave = add_with_care, .run_ordinary = run_ordinary, .split = split, .merge = merge},
 		.trace = trace,
 		.functions = NEW_ARRAY(struct function_choice, trace->functions.count),
 		.to_ns = UINT64_MAX,
@@ -160,7 +207,6 @@ void choice_add_short_calls(struct choice *choice, struct filter *filter)
 		function->count = count;
 		row->durations = (struct histogram){0};
 	}
-	choice->summary.unplaced_calls = 0;
 }
 
 static uint64_t percentile_ns(const struct function_choice *function, unsigned percent)

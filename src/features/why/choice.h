@@ -34,11 +34,11 @@ struct choice {
 	size_t most;             // of each function's slowest calls that are kept
 	bool takes_unfinished;
 	bool wants_id, has_found_id;
-	struct found_call by_id; // its `id` is set beforehand
-	struct walk_summary summary;
+	int64_t wanted_id;
+	struct found_call by_id;
 };
 
-// The fields from `wanted` to `by_id` may be set until the walk. Returns the visitor that fills in the rest.
+// The fields from `wanted` to `wanted_id` may be set until the walk. Returns the visitor that fills in the rest.
 struct call_visitor *choice_init(struct choice *choice, struct trace *trace);
 void choice_deinit(struct choice *choice);
 // Where short calls are known only as totals, has the durations cover those too.

@@ -8,8 +8,9 @@ struct explanation {
 	struct found_call call;
 	uint64_t usual_ns; // UINT64_MAX if it has nothing to be compared with
 	struct piece_range path;
-	cause_vec causes; // none in a tail
-	bool is_echo;     // its main cause is the stall that held up the call with the id `leader_id`
+	cause_vec causes;   // none in a tail
+	bool usually_waits; // most of the usual calls wait for something too
+	bool is_echo;       // its main cause is the delay that held up the call with the id `leader_id`
 	int64_t leader_id;
 };
 

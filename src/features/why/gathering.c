@@ -140,7 +140,8 @@ static void hear_thread(struct gathering *gathering, const struct wait *wait)
 	spell.reason = wait->reason;
 	spell.waker_name = wait->waker.name;
 	spell.rival_name = wait->queueing.rival;
-	spell.stack = stack_table_adopt(stacks, wait->stack);
+	// Outside a system call nothing was unwound, and this walk does not know the traced calls.
+	spell.stack = wait->reason ? stack_table_adopt(stacks, wait->stack) : 0;
 	spell.waker_stack = stack_table_adopt(stacks, wait->waker.stack);
 	spell.lock = wait->object;
 	spell.other = map_get(&gathering->thread_by_tid, wait->waker.tid);
@@ -372,7 +373,8 @@ static void follow_collector(struct gathering *gathering, const struct event_con
 		break;
 	case GC_WORLD_STARTED:
 		stop->end_ns = now->time_ns;
-		if (stop->start_ns && (!pauses->count || VEC_LAST(pauses).end_ns <= stop->start_ns))
+		if (stop->start_ns && stop->start_ns < stop->end_ns &&
+		    (!pauses->count || VEC_LAST(pauses).end_ns <= stop->start_ns))
 			VEC_PUSH(pauses, *stop);
 		*stop = (struct world_stop){0};
 		break;
@@ -474,26 +476,6 @@ static void on_event(struct call_visitor *visitor, const struct event_context *n
 	}
 }
 
-struct gathering *gathering_begin(struct history *history, struct pass *pass, uint64_t from_ns, uint64_t to_ns)
-{
-	struct gathering *gathering = NEW(struct gathering);
-	*gathering = (struct gathering){
-		.visitor = {.on_event = on_event, .spawn = on_spawn},
-		.listener = {.levels = 1U << WAIT_LEVEL_KERNEL | 1U << WAIT_LEVEL_RUNTIME,
-			     .hear = hear_wait,
-			     .hear_run = hear_run},
-		.history = history,
-		.from_ns = from_ns,
-		.to_ns = to_ns,
-		.locks = NEW_ARRAY(struct lock_progress, history->handoffs.count),
-		.stops = NEW_ARRAY(struct world_stop, history->pauses.count),
-	};
-	// The sources come first, so a wait has been heard of by the time of the event that ends it.
-	wait_feed_init(&gathering->feed, pass, &gathering->listener);
-	pass_add(pass, &gathering->visitor);
-	return gathering;
-}
-
 static int compare_tenures(const void *a, const void *b)
 {
 	return COMPARE(((const struct tenure *)a)->start_ns, ((const struct tenure *)b)->start_ns);
@@ -530,17 +512,8 @@ static void add_last_holders(struct gathering *gathering)
 	}
 }
 
-struct error *gathering_end(struct gathering *gathering)
+static void gathering_deinit(struct gathering *gathering)
 {
-	struct history *history = gathering->history;
-	bool is_too_much = gathering->item_count > MOST_ITEMS;
-	order_cores(history);
-	add_last_holders(gathering);
-	VEC_EACH(channel, &history->channels)
-		if (channel->count)
-			qsort_r(channel->items, channel->count, sizeof(uint32_t), compare_transfers,
-				history->transfers.items);
-
 	wait_feed_deinit(&gathering->feed);
 	VEC_EACH(progress, &gathering->progress)
 		VEC_FREE(&progress->holds);
@@ -551,10 +524,39 @@ struct error *gathering_end(struct gathering *gathering)
 	map_deinit(&gathering->spawn_by_ticket);
 	free(gathering->locks);
 	free(gathering->stops);
-	free(gathering);
-	if (!is_too_much)
-		return NULL;
-	return error_create("%s has more than %s waits and wake-ups, which is more than weft holds at once; choose a "
-			    "part of it with --from and --to",
-			    history->trace->path, label_count(MOST_ITEMS).text);
+}
+
+struct error *history_gather(struct history *history, uint64_t from_ns, uint64_t to_ns)
+{
+	AUTO(gathering_deinit)
+	struct gathering gathering = {
+		.visitor = {.on_event = on_event, .spawn = on_spawn, .ignores_calls = true},
+		.listener = {.levels = 1U << WAIT_LEVEL_KERNEL | 1U << WAIT_LEVEL_RUNTIME,
+			     .hear = hear_wait,
+			     .hear_run = hear_run},
+		.history = history,
+		.from_ns = from_ns,
+		.to_ns = to_ns,
+		.locks = NEW_ARRAY(struct lock_progress, history->handoffs.count),
+		.stops = NEW_ARRAY(struct world_stop, history->pauses.count),
+	};
+	struct filter everything = {.to_ns = UINT64_MAX, .raw = true};
+	struct pass pass = {.trace = history->trace, .filter = &everything};
+	// The sources come first, so a wait has been heard of by the time of the event that ends it.
+	wait_feed_init(&gathering.feed, &pass, &gathering.listener);
+	pass_add(&pass, &gathering.visitor);
+	pass_run(&pass);
+	if (gathering.item_count > MOST_ITEMS)
+		return error_create(
+			"%s has more than %s waits and wake-ups, which is more than weft holds at once; choose "
+			"a part of it with --from and --to",
+			history->trace->path, label_count(MOST_ITEMS).text);
+
+	order_cores(history);
+	add_last_holders(&gathering);
+	VEC_EACH(channel, &history->channels)
+		if (channel->count)
+			qsort_r(channel->items, channel->count, sizeof(uint32_t), compare_transfers,
+				history->transfers.items);
+	return NULL;
 }

@@ -2,12 +2,13 @@
 
 #include <inttypes.h>
 
+#include "base/parallel.h"
 #include "base/units.h"
+#include "features/why/echoes.h"
 #include "features/why/gathering.h"
-#include "features/why/stalls.h"
 
 enum {
-	// Of the calls that stand out, so many more are looked at, since one stall may have delayed several.
+	// Of the calls that stand out, so many more are looked at, since one delay may have held up several.
 	SPARE_STANDOUTS = 12,
 	LEAST_PART_OF_WORST = 20,
 };
@@ -27,27 +28,36 @@ static void baselines_deinit(baseline_vec *baselines)
 	VEC_FREE(baselines);
 }
 
-// One walk serves both, unless the filter hides something.
+struct gathering_job {
+	struct history *history;
+	const struct filter *filter;
+	struct error *error;
+};
+
+static void *gather(void *argument)
+{
+	struct gathering_job *job = argument;
+	job->error = history_gather(job->history, job->filter->from_ns, job->filter->to_ns);
+	return NULL;
+}
+
+// A window chooses among whole calls, and cuts none. The history needs a walk in order, which would leave cores idle.
 static struct error *read_trace(struct inquiry *inquiry, struct choice *choice, struct filter *filter)
 {
-	struct filter everything = FILTER_EVERYTHING;
 	struct filter whole_calls = *filter;
 	whole_calls.from_ns = 0;
 	whole_calls.to_ns = UINT64_MAX;
-	everything.raw = filter->raw;
 	choice->from_ns = filter->from_ns;
 	choice->to_ns = filter->to_ns;
-
-	struct pass pass = {.trace = inquiry->trace, .filter = &everything};
-	struct gathering *gathering = gathering_begin(&inquiry->history, &pass, filter->from_ns, filter->to_ns);
-	if (filter_hides_calls(&whole_calls))
-		calls_walk(inquiry->trace, &whole_calls, &choice->visitor);
-	else
-		pass_add(&pass, &choice->visitor);
-	pass_run(&pass);
+	struct gathering_job job = {.history = &inquiry->history, .filter = filter};
+	pthread_t gatherer;
+	TRY(thread_start(&gatherer, gather, &job));
+	inquiry->summary = calls_walk(inquiry->trace, &whole_calls, &choice->visitor);
 	choice_add_short_calls(choice, filter);
-	inquiry->summary = choice->summary;
-	return gathering_end(gathering);
+	// Those are in the usual times.
+	inquiry->summary.unplaced_calls = 0;
+	pthread_join(gatherer, NULL);
+	return job.error;
 }
 
 static struct piece_range add_path(struct inquiry *inquiry, const struct found_call *call)
@@ -112,12 +122,26 @@ static void compare_tail(struct inquiry *inquiry, struct comparison comparison, 
 	tail->causes = comparison_finish(&comparison);
 }
 
+static bool usually_waits(const struct paths *paths, const struct baseline *baseline)
+{
+	size_t waiting = 0;
+	VEC_EACH(path, &baseline->paths) {
+		bool waits = false;
+		for (size_t i = path->first; i < path->end; i++)
+			waits |= paths->pieces.items[i].hop != NO_INDEX || paths->pieces.items[i].spell;
+		waiting += waits;
+	}
+	return 2 * waiting > baseline->paths.count;
+}
+
 static void compare_each(struct inquiry *inquiry, struct comparison empty, const baseline_vec *baselines)
 {
 	VEC_EACH(explained, &inquiry->calls) {
 		struct comparison comparison = empty;
 		comparison_add_slow(&comparison, explained->path, 1);
-		add_baseline(&comparison, find_baseline(baselines, explained->call.function), 1);
+		const struct baseline *baseline = find_baseline(baselines, explained->call.function);
+		add_baseline(&comparison, baseline, 1);
+		explained->usually_waits = usually_waits(&inquiry->paths, baseline);
 		explained->causes = comparison_finish(&comparison);
 	}
 }
@@ -135,10 +159,10 @@ static found_call_vec choose(struct inquiry *inquiry, const struct choice *choic
 				   : choice_standouts(choice, question->most + SPARE_STANDOUTS);
 }
 
-// A stall that is far smaller than the worst says less than another call that the worst delayed.
-static void keep_one_for_each_stall(struct inquiry *inquiry, size_t most)
+// A delay that is far smaller than the worst says less than another call that the worst delayed.
+static void keep_one_for_each_delay(struct inquiry *inquiry, size_t most)
 {
-	stalls_order(&inquiry->calls, &inquiry->history, &inquiry->paths);
+	echoes_order(&inquiry->calls, &inquiry->history, &inquiry->paths);
 	size_t kept = 0;
 	uint64_t worst_ns = inquiry->calls.count ? inquiry->calls.items[0].call.duration_ns : 0;
 	VEC_EACH(explained, &inquiry->calls) {
@@ -162,7 +186,7 @@ struct error *inquiry_init(struct inquiry *inquiry, struct trace *trace, struct 
 	choice.most = question->is_about_tail ? MOST_CALLS_EXPLAINED : MAX(question->most, 1);
 	choice.takes_unfinished = question->functions && !question->is_about_tail;
 	choice.wants_id = question->has_id;
-	choice.by_id.id = question->id;
+	choice.wanted_id = question->id;
 	TRY(read_trace(inquiry, &choice, filter));
 	if (question->has_id && !choice.has_found_id)
 		return error_create("%s has no call with the id %" PRId64 "; " WHERE_IDS_ARE, trace->path,
@@ -183,7 +207,7 @@ struct error *inquiry_init(struct inquiry *inquiry, struct trace *trace, struct 
 	else
 		compare_each(inquiry, empty, &baselines);
 	if (!question->functions && !question->has_id)
-		keep_one_for_each_stall(inquiry, question->most);
+		keep_one_for_each_delay(inquiry, question->most);
 	activity_sum_up(activity, &inquiry->paths);
 	activity_destroy(activity);
 	return NULL;

@@ -17,7 +17,7 @@ struct tracer {
 struct leg {
 	uint32_t actor;
 	uint64_t from_ns, to_ns;
-	uint32_t link;
+	uint32_t hop;
 };
 
 static struct leg clip(struct leg leg, uint64_t from_ns, uint64_t to_ns)
@@ -32,10 +32,10 @@ static bool is_empty(struct leg leg)
 	return leg.from_ns >= leg.to_ns;
 }
 
-static struct leg passed_to(struct leg leg, uint32_t actor, uint32_t link)
+static struct leg passed_to(struct leg leg, uint32_t actor, uint32_t hop)
 {
 	leg.actor = actor;
-	leg.link = link;
+	leg.hop = hop;
 	return leg;
 }
 
@@ -56,24 +56,24 @@ static void add_piece(struct tracer *tracer, struct leg leg, enum state state, e
 		.end_ns = leg.to_ns,
 		.actor = leg.actor,
 		.stack = spell ? spell->stack : 0,
-		.link = leg.link,
+		.hop = leg.hop,
 		.spell = spell,
 		.state = state,
 		.remark = remark,
 	};
 	struct piece *last = paths->pieces.count > tracer->first_piece ? &VEC_LAST(&paths->pieces) : NULL;
-	bool is_same = last && last->actor == piece.actor && last->link == piece.link && last->spell == spell;
+	bool is_same = last && last->actor == piece.actor && last->hop == piece.hop && last->spell == spell;
 	if (is_same && last->state == state && last->remark == remark)
 		last->end_ns = piece.end_ns;
 	else
 		VEC_PUSH(&paths->pieces, piece);
 }
 
-static uint32_t add_link(struct tracer *tracer, struct leg leg, const struct spell *spell, const char *channel)
+static uint32_t add_hop(struct tracer *tracer, struct leg leg, const struct spell *spell, const char *channel)
 {
-	struct link link = {.before = leg.link, .actor = leg.actor, .spell = spell, .channel = channel};
-	VEC_PUSH(&tracer->paths->links, link);
-	return (uint32_t)tracer->paths->links.count - 1;
+	struct hop hop = {.before = leg.hop, .actor = leg.actor, .spell = spell, .channel = channel};
+	VEC_PUSH(&tracer->paths->hops, hop);
+	return (uint32_t)tracer->paths->hops.count - 1;
 }
 
 static void follow(struct tracer *tracer, struct leg leg);
@@ -113,13 +113,13 @@ static bool is_collectors_worker(const struct tracer *tracer, uint32_t actor)
 static void add_rival(struct tracer *tracer, struct leg leg, uint32_t rival, const struct spell *spell)
 {
 	rival = history_tenant_at(tracer->history, rival, leg.from_ns + (leg.to_ns - leg.from_ns) / 2);
-	if (rival == leg.actor) {
+	if (rival == leg.actor)
 		add_runnable(tracer, leg, spell);
-		return;
-	}
-	bool is_worker = is_collectors_worker(tracer, rival);
-	add_piece(tracer, passed_to(leg, rival, add_link(tracer, leg, spell, NULL)),
-		  is_worker ? STATE_GC : STATE_RUNNABLE, is_worker ? REMARK_GC_WORKER : REMARK_RIVAL, NULL);
+	else if (is_collectors_worker(tracer, rival))
+		add_piece(tracer, leg, STATE_GC, REMARK_GC_WORKER, spell);
+	else
+		add_piece(tracer, passed_to(leg, rival, add_hop(tracer, leg, spell, NULL)), STATE_RUNNABLE,
+			  REMARK_RIVAL, NULL);
 }
 
 static const struct division BY_RIVALS = {.add = add_rival, .add_gap = add_runnable};
@@ -151,30 +151,37 @@ static void wait_for_thread(struct tracer *tracer, struct leg leg, const struct 
 		add_runnable(tracer, leg, spell);
 }
 
-// Nothing runs while the world is stopped, and it cannot stop before its last task has.
+static void add_stopping(struct tracer *tracer, struct leg leg, uint32_t actor, enum remark remark,
+			 const struct spell *spell)
+{
+	if (!is_empty(leg) && actor != leg.actor)
+		leg = passed_to(leg, actor, add_hop(tracer, leg, spell, NULL));
+	add_piece(tracer, leg, STATE_GC, remark, NULL);
+}
+
+// The world cannot stop before its last task has.
+static void add_stop(struct tracer *tracer, struct leg leg, const struct world_stop *stop, const struct spell *spell)
+{
+	add_stopping(tracer, clip(leg, 0, stop->held_up_ns), stop->laggard, REMARK_HOLDS_UP_STOP, spell);
+	add_stopping(tracer, clip(leg, stop->held_up_ns, UINT64_MAX), stop->stopper, REMARK_WORLD_STOPPED, spell);
+}
+
 static void be_ready(struct tracer *tracer, struct leg leg, const struct spell *spell)
 {
 	const world_stop_vec *pauses = &tracer->history->pauses.items[actor_of(tracer, leg.actor)->process];
 	for (size_t i = FIRST_ENDING_AFTER(pauses, leg.from_ns); i < pauses->count && !is_empty(leg); i++) {
 		const struct world_stop *stop = &pauses->items[i];
 		wait_for_thread(tracer, clip(leg, 0, stop->start_ns), spell);
-		struct leg stopped = clip(leg, stop->start_ns, stop->end_ns);
+		add_stop(tracer, clip(leg, stop->start_ns, stop->end_ns), stop, spell);
 		leg = clip(leg, stop->end_ns, UINT64_MAX);
-		if (is_empty(stopped))
-			continue;
-		uint32_t link = add_link(tracer, stopped, spell, NULL);
-		add_piece(tracer, passed_to(clip(stopped, 0, stop->held_up_ns), stop->laggard, link), STATE_GC,
-			  REMARK_HOLDS_UP_STOP, NULL);
-		add_piece(tracer, passed_to(clip(stopped, stop->held_up_ns, UINT64_MAX), stop->stopper, link), STATE_GC,
-			  REMARK_WORLD_STOPPED, NULL);
 	}
 	wait_for_thread(tracer, leg, spell);
 }
 
-static bool is_in_chain(const struct tracer *tracer, uint32_t link, uint32_t actor)
+static bool is_in_chain(const struct tracer *tracer, uint32_t hop, uint32_t actor)
 {
-	for (; link != NO_INDEX; link = tracer->paths->links.items[link].before)
-		if (tracer->paths->links.items[link].actor == actor)
+	for (; hop != NO_INDEX; hop = tracer->paths->hops.items[hop].before)
+		if (tracer->paths->hops.items[hop].actor == actor)
 			return true;
 	return false;
 }
@@ -184,10 +191,10 @@ static void follow_other(struct tracer *tracer, struct leg leg, uint32_t other, 
 {
 	if (is_empty(leg))
 		return;
-	if (other == leg.actor || is_in_chain(tracer, leg.link, other))
+	if (other == leg.actor || is_in_chain(tracer, leg.hop, other))
 		add_piece(tracer, leg, STATE_UNKNOWN, REMARK_CIRCLE, spell);
 	else
-		follow(tracer, passed_to(leg, other, add_link(tracer, leg, spell, channel)));
+		follow(tracer, passed_to(leg, other, add_hop(tracer, leg, spell, channel)));
 }
 
 // Goes back through the lock's holders from the end of the wait. Returns the time up to which it has followed them.
@@ -241,54 +248,49 @@ static void follow_wait(struct tracer *tracer, struct leg leg, uint32_t sleeper,
 		wait_for_core(tracer, woken, spell);
 }
 
-static void add_running(struct tracer *tracer, struct leg leg, const struct spell *spell)
-{
-	(void)spell;
-	add_piece(tracer, leg, STATE_RUNNING, REMARK_NONE, NULL);
-}
+static void follow_thread(struct tracer *tracer, struct leg leg, uint32_t thread);
 
-static void add_collecting(struct tracer *tracer, struct leg leg, uint32_t tenant, const struct spell *spell)
+static void add_assist(struct tracer *tracer, struct leg leg, uint32_t tenant, const struct spell *spell)
 {
 	(void)tenant;
 	(void)spell;
 	add_piece(tracer, leg, STATE_GC, REMARK_ASSIST, NULL);
 }
 
-static void run_between_pauses(struct tracer *tracer, struct leg leg)
+// Without its thread's spells, the runtime says only whether it was in a system call.
+static void add_own_work(struct tracer *tracer, struct leg leg, const struct spell *spell)
 {
-	struct division by_assists = {.add = add_collecting, .add_gap = add_running};
-	divide(tracer, leg, &actor_of(tracer, leg.actor)->assists, NULL, by_assists);
+	if (spell->other != NO_INDEX && (tracer->history->trace->start.features & RECORDED_SCHED))
+		follow_thread(tracer, leg, spell->other);
+	else if (spell->reason)
+		add_piece(tracer, leg, STATE_UNKNOWN, REMARK_NOT_RECORDED, NULL);
+	else
+		add_piece(tracer, leg, STATE_RUNNING, REMARK_NONE, NULL);
 }
 
-static void follow_thread(struct tracer *tracer, struct leg leg, uint32_t thread);
+// The first stop of the world that the leg's actor asked for within it, or NULL.
+static const struct world_stop *find_own_stop(const struct tracer *tracer, struct leg leg)
+{
+	const world_stop_vec *pauses = &tracer->history->pauses.items[actor_of(tracer, leg.actor)->process];
+	for (size_t i = FIRST_ENDING_AFTER(pauses, leg.from_ns);
+	     i < pauses->count && pauses->items[i].start_ns < leg.to_ns; i++)
+		if (pauses->items[i].stopper == leg.actor)
+			return &pauses->items[i];
+	return NULL;
+}
 
-// A task's time on a thread. Whoever stops the world does the collector's work until it starts again.
+// A task's time on a thread. Whatever the thread does in an assist, or while the task has the world stopped, is for the
+// collector.
 static void run_on_thread(struct tracer *tracer, struct leg leg, const struct spell *spell)
 {
-	const struct history *history = tracer->history;
-	const world_stop_vec *pauses = &history->pauses.items[actor_of(tracer, leg.actor)->process];
-	bool knows_thread = spell->other != NO_INDEX && (history->trace->start.features & RECORDED_SCHED);
-	for (size_t i = FIRST_ENDING_AFTER(pauses, leg.from_ns); !is_empty(leg); i++) {
-		while (i < pauses->count && pauses->items[i].start_ns < leg.to_ns &&
-		       pauses->items[i].stopper != leg.actor)
-			i++;
-		struct world_stop stop = {.start_ns = UINT64_MAX, .end_ns = UINT64_MAX};
-		if (i < pauses->count)
-			stop = pauses->items[i];
-		struct leg before = clip(leg, 0, stop.start_ns), during = clip(leg, stop.start_ns, stop.end_ns);
-		if (knows_thread)
-			follow_thread(tracer, before, spell->other);
-		else if (spell->reason)
-			add_piece(tracer, before, STATE_UNKNOWN, REMARK_NOT_RECORDED, NULL);
-		else
-			run_between_pauses(tracer, before);
-		struct leg held_up = clip(during, 0, stop.held_up_ns);
-		if (!is_empty(held_up))
-			add_piece(tracer, passed_to(held_up, stop.laggard, add_link(tracer, leg, spell, NULL)),
-				  STATE_GC, REMARK_HOLDS_UP_STOP, NULL);
-		add_piece(tracer, clip(during, stop.held_up_ns, UINT64_MAX), STATE_GC, REMARK_WORLD_STOPPED, NULL);
-		leg = clip(leg, stop.end_ns, UINT64_MAX);
+	const struct division by_assists = {.add = add_assist, .add_gap = add_own_work};
+	const tenure_vec *assists = &actor_of(tracer, leg.actor)->assists;
+	for (const struct world_stop *stop; !is_empty(leg) && (stop = find_own_stop(tracer, leg));) {
+		divide(tracer, clip(leg, 0, stop->start_ns), assists, spell, by_assists);
+		add_stop(tracer, clip(leg, stop->start_ns, stop->end_ns), stop, spell);
+		leg = clip(leg, stop->end_ns, UINT64_MAX);
 	}
+	divide(tracer, leg, assists, spell, by_assists);
 }
 
 static void follow_spell(struct tracer *tracer, struct leg leg, uint32_t owner, const struct spell *spell)
@@ -315,7 +317,7 @@ static void follow_gap(struct tracer *tracer, struct leg leg, uint32_t owner)
 {
 	bool has_sched = tracer->history->trace->start.features & RECORDED_SCHED;
 	if (has_sched && !actor_of(tracer, owner)->task_id)
-		run_between_pauses(tracer, leg);
+		add_piece(tracer, leg, STATE_RUNNING, REMARK_NONE, NULL);
 	else
 		add_piece(tracer, leg, STATE_UNKNOWN, has_sched ? REMARK_NONE : REMARK_NOT_RECORDED, NULL);
 }
@@ -365,7 +367,7 @@ struct piece_range paths_add(struct paths *paths, const struct history *history,
 			     uint64_t to_ns)
 {
 	struct tracer tracer = {.paths = paths, .history = history, .first_piece = paths->pieces.count};
-	struct leg leg = {.actor = actor, .from_ns = from_ns, .to_ns = to_ns, .link = NO_INDEX};
+	struct leg leg = {.actor = actor, .from_ns = from_ns, .to_ns = to_ns, .hop = NO_INDEX};
 	add_piece(&tracer, clip(leg, 0, history->trace->from_ns), STATE_UNKNOWN, REMARK_BEFORE_TRACE, NULL);
 	follow(&tracer, clip(leg, history->trace->from_ns, UINT64_MAX));
 	return (struct piece_range){tracer.first_piece, paths->pieces.count};
@@ -374,5 +376,5 @@ struct piece_range paths_add(struct paths *paths, const struct history *history,
 void paths_deinit(struct paths *paths)
 {
 	VEC_FREE(&paths->pieces);
-	VEC_FREE(&paths->links);
+	VEC_FREE(&paths->hops);
 }

@@ -5,8 +5,8 @@
 #include "features/why/wakes.h"
 
 // One wait in the chain that leads to a piece.
-struct link {
-	uint32_t before; // the link of whoever waited for this actor, or NO_INDEX
+struct hop {
+	uint32_t before; // the hop of whoever waited for this actor, or NO_INDEX
 	uint32_t actor;
 	const struct spell *spell;
 	const char *channel; // or NULL
@@ -15,7 +15,7 @@ struct link {
 // What more there is to say of a piece than its state.
 enum remark {
 	REMARK_NONE,
-	REMARK_RIVAL, // the actor had the core or the thread that its link's actor was ready for
+	REMARK_RIVAL, // the actor had the core or the thread that its hop's actor was ready for
 	REMARK_ASSIST,
 	REMARK_WORLD_STOPPED,
 	REMARK_HOLDS_UP_STOP,
@@ -33,7 +33,7 @@ struct piece {
 	uint64_t start_ns, end_ns;
 	uint32_t actor;
 	uint32_t stack;            // where its spell has one; or else 0, until activity.h has found it
-	uint32_t link;             // or NO_INDEX
+	uint32_t hop;              // or NO_INDEX
 	const struct spell *spell; // or NULL
 	uint8_t state, remark;
 };
@@ -41,7 +41,7 @@ struct piece {
 // Holds any number of paths. A zeroed one is empty.
 struct paths {
 	VEC(struct piece) pieces;
-	VEC(struct link) links;
+	VEC(struct hop) hops;
 };
 
 struct piece_range {

@@ -35,12 +35,12 @@ static void chain_json(struct json *json, const struct inquiry *inquiry, const s
 	AUTO_VEC index_vec chain = words_list_chain(inquiry, piece);
 	json_open(json, "chain", '[');
 	VEC_EACH(at, &chain) {
-		const struct link *link = &inquiry->paths.links.items[*at];
-		AUTO_FREE char *wait = words_for_link(inquiry, link);
+		const struct hop *hop = &inquiry->paths.hops.items[*at];
+		AUTO_FREE char *wait = words_for_hop(inquiry, hop);
 		json_open(json, NULL, '{');
-		actor_json(json, &inquiry->history, link->actor, piece->start_ns);
+		actor_json(json, &inquiry->history, hop->actor, piece->start_ns);
 		json_string(json, "waited", wait);
-		write_stack(json, &inquiry->history, link->spell ? link->spell->stack : 0);
+		write_stack(json, &inquiry->history, hop->spell ? hop->spell->stack : 0);
 		json_close(json, '}');
 	}
 	json_close(json, ']');
@@ -106,7 +106,7 @@ void results_calls_json(struct json *json, const struct inquiry *inquiry, bool w
 		json_string(json, "outcome", outcome_name(call->outcome));
 		json_string(json, "summary", summary);
 		if (explained->is_echo)
-			json_signed(json, "same_stall_as", explained->leader_id);
+			json_signed(json, "same_cause_as", explained->leader_id);
 		causes_json(json, inquiry, &explained->causes, home_of(inquiry, explained));
 		if (with_paths)
 			path_json(json, inquiry, explained->path);

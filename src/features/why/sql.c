@@ -112,15 +112,12 @@ static void add_rows(struct scan *scan, const struct history *history)
 
 static void produce(struct scan *scan)
 {
-	struct filter everything = FILTER_EVERYTHING;
-	struct pass pass = {.trace = scan->trace, .filter = &everything};
 	AUTO(history_deinit) struct history history;
 	history_init(&history, scan->trace);
-	struct gathering *gathering = gathering_begin(&history, &pass, scan->filter->from_ns, scan->filter->to_ns);
-	pass_run(&pass);
-	if (error_discard(gathering_end(gathering)))
+	if (error_discard(history_gather(&history, scan->filter->from_ns, scan->filter->to_ns)))
 		trace_mark_damaged(scan->trace, 0, "it has more waits than weft holds at once without --from and --to");
-	add_rows(scan, &history);
+	else
+		add_rows(scan, &history);
 	scan_note_walk(scan, calls_summary_of_end(scan->trace));
 }
 

@@ -133,8 +133,8 @@ static struct wake wake_by_transfer(const struct history *history, const struct 
 		wake.state = STATE_NETWORK;
 	else if (kind_of(own) == CHANNEL_FILE)
 		wake.state = STATE_DISK;
-	else if (kind_of(own) == CHANNEL_COUNTER && spell->by_interrupt)
-		return end_of_chain(STATE_SLEEPING, spell);
+	else if (kind_of(own) == CHANNEL_COUNTER) // it may be a timer's descriptor, or a signal's
+		return end_of_chain(spell->by_interrupt ? STATE_SLEEPING : STATE_UNKNOWN, spell);
 	wake.channel = channel_name(own);
 	return wake;
 }

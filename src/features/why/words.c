@@ -11,7 +11,8 @@
 
 enum {
 	FRAMES_OF_CAUSE = 3,
-	LINKS_IN_SENTENCE = 6,
+	FRAMES_OF_BARE_WAIT = 5,
+	HOPS_IN_SENTENCE = 6,
 };
 
 static void append(char **text, const char *format, ...) PRINTF_LIKE(2);
@@ -56,15 +57,30 @@ char *words_for_actor(const struct history *history, uint32_t index, uint32_t ho
 	return text;
 }
 
-// Appends " in" and the innermost of the program's own functions, the first with its place in the source.
+static bool is_own(struct trace *trace, uint32_t function)
+{
+	return !stack_function_is_library(trace, function) &&
+	       strcmp(trace_function_name(trace, function), "_start") != 0;
+}
+
+// Appends " in" and the innermost of the program's own functions that have names, the first with its place in the
+// source. With none of those, it is the innermost that there is.
 static void append_place(char **text, const struct history *history, uint32_t stack, unsigned most)
 {
 	struct trace *trace = history->trace;
+	uint32_t nameless = NO_INDEX, last = NO_INDEX;
 	unsigned shown = 0;
 	for (uint32_t at = stack; at && shown < most; at = stack_table_top(&history->stacks, at)->caller) {
 		uint32_t index = stack_table_top(&history->stacks, at)->function;
-		if (stack_function_is_library(trace, index) || !strcmp(trace_function_name(trace, index), "_start"))
+		if (!is_own(trace, index))
 			continue;
+		if (trace_function_is_nameless(trace, index)) {
+			nameless = nameless == NO_INDEX ? index : nameless;
+			continue;
+		}
+		if (index == last)
+			continue;
+		last = index;
 		const struct trace_function *function = &trace->functions.items[index];
 		AUTO_FREE char *name = short_name(trace, index);
 		append(text, "%s%s", shown ? " < " : " in ", name);
@@ -73,7 +89,8 @@ static void append_place(char **text, const struct history *history, uint32_t st
 	}
 	if (shown || !stack)
 		return;
-	AUTO_FREE char *name = short_name(trace, stack_table_top(&history->stacks, stack)->function);
+	AUTO_FREE char *name =
+		short_name(trace, nameless != NO_INDEX ? nameless : stack_table_top(&history->stacks, stack)->function);
 	append(text, " in %s", name);
 }
 
@@ -84,7 +101,7 @@ const char *words_for_remark(enum remark remark)
 		[REMARK_ASSIST] = "assisting the garbage collector",
 		[REMARK_WORLD_STOPPED] = "a pause of the garbage collector, begun",
 		[REMARK_HOLDS_UP_STOP] = "a pause of the garbage collector, held up",
-		[REMARK_GC_WORKER] = "waiting for a CPU that the garbage collector had",
+		[REMARK_GC_WORKER] = "losing its CPU to the garbage collector",
 		[REMARK_STARTING] = "starting a thread or a program",
 		[REMARK_NOT_RECORDED] = "running or waiting",
 		[REMARK_BEFORE_TRACE] = "something before the snapshot",
@@ -143,16 +160,16 @@ char *words_for_cause(const struct inquiry *inquiry, const struct cause *cause, 
 	char *text = NULL;
 	append_state(&text, &inquiry->history, cause->state, piece);
 	append_place(&text, &inquiry->history, cause->stack, FRAMES_OF_CAUSE);
-	if (piece->link == NO_INDEX)
+	if (piece->hop == NO_INDEX)
 		return text;
 	AUTO_FREE char *who = words_for_actor(&inquiry->history, piece->actor, home);
 	append(&text, ", on %s", who);
 	return text;
 }
 
-char *words_for_link(const struct inquiry *inquiry, const struct link *link)
+char *words_for_hop(const struct inquiry *inquiry, const struct hop *hop)
 {
-	const struct spell *spell = link->spell;
+	const struct spell *spell = hop->spell;
 	char *text = NULL;
 	if (!spell)
 		return must_strdup("to be started");
@@ -165,22 +182,24 @@ char *words_for_link(const struct inquiry *inquiry, const struct link *link)
 		else
 			append(&text, "on %s 0x%" PRIx64,
 			       lock_kind_name(lock->kind == LOCK_IDLE ? LOCK_FUTEX : lock->kind), lock->address);
-	} else if (link->channel) {
-		append(&text, "on %s", link->channel);
+	} else if (hop->channel) {
+		append(&text, "on %s", hop->channel);
 	} else if (spell->kind == SPELL_ASLEEP || spell->kind == SPELL_BLOCKED) {
 		append(&text, "(%s)", spell->reason ? spell->reason : "blocked");
 	} else {
 		append(&text, "to run");
 	}
-	append_place(&text, &inquiry->history, spell->stack, 1);
+	// With no object to name, only the callers say what the wait was for.
+	bool has_object = spell->lock != NO_INDEX || hop->channel;
+	append_place(&text, &inquiry->history, spell->stack, has_object ? 1 : FRAMES_OF_BARE_WAIT);
 	return text;
 }
 
 index_vec words_list_chain(const struct inquiry *inquiry, const struct piece *piece)
 {
-	const struct link *links = inquiry->paths.links.items;
+	const struct hop *hops = inquiry->paths.hops.items;
 	index_vec chain = {0};
-	for (uint32_t at = piece->link; at != NO_INDEX; at = links[at].before)
+	for (uint32_t at = piece->hop; at != NO_INDEX; at = hops[at].before)
 		VEC_PUSH(&chain, at);
 	for (size_t i = 0; i < chain.count / 2; i++) {
 		uint32_t inner = chain.items[i];
@@ -192,19 +211,18 @@ index_vec words_list_chain(const struct inquiry *inquiry, const struct piece *pi
 
 static void append_chain(char **text, const struct inquiry *inquiry, const struct piece *piece, uint32_t home)
 {
-	const struct link *links = inquiry->paths.links.items;
+	const struct hop *hops = inquiry->paths.hops.items;
 	AUTO_VEC index_vec chain = words_list_chain(inquiry, piece);
 	// The cause's words have told of the last wait, if that was for a CPU.
-	bool is_told = piece->remark == REMARK_RIVAL || piece->remark == REMARK_GC_WORKER;
-	uint32_t last = chain.count && is_told ? links[VEC_POP(&chain)].actor : piece->actor;
-	for (size_t i = 0; i < MIN(chain.count, LINKS_IN_SENTENCE); i++) {
-		uint32_t next = i + 1 < chain.count ? links[chain.items[i + 1]].actor : last;
-		AUTO_FREE char *wait = words_for_link(inquiry, &links[chain.items[i]]);
+	uint32_t last = chain.count && piece->remark == REMARK_RIVAL ? hops[VEC_POP(&chain)].actor : piece->actor;
+	for (size_t i = 0; i < MIN(chain.count, HOPS_IN_SENTENCE); i++) {
+		uint32_t next = i + 1 < chain.count ? hops[chain.items[i + 1]].actor : last;
+		AUTO_FREE char *wait = words_for_hop(inquiry, &hops[chain.items[i]]);
 		AUTO_FREE char *whom = words_for_actor(&inquiry->history, next, home);
 		append(text, "%s waited %s for %s", i ? ", which" : ": the call", wait, whom);
 	}
-	if (chain.count > LINKS_IN_SENTENCE)
-		append(text, ", and so on for %zu more", chain.count - LINKS_IN_SENTENCE);
+	if (chain.count > HOPS_IN_SENTENCE)
+		append(text, ", and so on for %zu more", chain.count - HOPS_IN_SENTENCE);
 }
 
 static void append_main_cause(char **text, const struct inquiry *inquiry, const cause_vec *causes, uint64_t excess_ns,
@@ -288,6 +306,9 @@ const char *words_for_lack(const struct inquiry *inquiry, const cause_vec *cause
 		return "the call began before the snapshot; a larger --flight keeps more";
 	if (state == STATE_UNKNOWN && start->kernel != KERNEL_BPF)
 		return "only --kernel bpf shows who ended every wait; 'weft doctor' says how to get it";
+	if (state == STATE_RUNNING && !causes->items[0].stack)
+		return "no traced function or sample shows where that thread ran; trace more functions, or add "
+		       "--sample 1000";
 	if (state == STATE_RUNNING && start->kernel == KERNEL_NONE)
 		return "without the kernel's events, waiting for a CPU or a page counts as running; 'weft doctor' says "
 		       "how "

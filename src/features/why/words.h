@@ -7,9 +7,9 @@
 char *words_for_actor(const struct history *history, uint32_t actor, uint32_t home);
 // As in "sleeping in flush (log.c:41) < commit, on thread 12".
 char *words_for_cause(const struct inquiry *inquiry, const struct cause *cause, uint32_t home);
-// As in "on queue_lock in push (queue.c:7)", for the wait of a link.
-char *words_for_link(const struct inquiry *inquiry, const struct link *link);
-// The links that lead to the piece, from the call's own on.
+// As in "on queue_lock in push (queue.c:7)", for the wait of a hop.
+char *words_for_hop(const struct inquiry *inquiry, const struct hop *hop);
+// The hops that lead to the piece, from the call's own on.
 index_vec words_list_chain(const struct inquiry *inquiry, const struct piece *piece);
 
 char *words_for_call(const struct inquiry *inquiry, const struct explanation *explained);

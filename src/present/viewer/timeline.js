@@ -126,11 +126,16 @@ function paintArrows(chart, pen, theme) {
   pen.restore();
 }
 
-// Within a process, those on a critical path come first, then the threads, and the busiest of each kind.
+// Processes on a critical path come first. Within one, so do the tasks on it, then the threads, and the busiest of each
+// kind.
 function orderGroups() {
+  const all = [...new Set(groupsByTrack.values())];
+  const processesOnPath = new Set(all.filter((group) => LANE_PATH in group.lanes).map((group) => group.process));
+  const isOffPath = (group) => Number(!processesOnPath.has(group.process));
   const rank = (group) => (LANE_PATH in group.lanes ? (PROCESS + THREAD) / 2 : group.owner);
-  const groups = [...new Set(groupsByTrack.values())].sort(
-    (a, b) => a.process - b.process || rank(a) - rank(b) || b.work - a.work || a.id - b.id,
+  const groups = all.sort(
+    (a, b) =>
+      isOffPath(a) - isOffPath(b) || a.process - b.process || rank(a) - rank(b) || b.work - a.work || a.id - b.id,
   );
   let room = 40;
   for (const group of groups) group.rows = [...group.lanes.slice(1), group.lanes[0]].filter(Boolean).flat();

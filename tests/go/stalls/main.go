@@ -4,6 +4,7 @@ package main
 import (
 	"fmt"
 	"io"
+	"math/rand"
 	"net"
 	"os"
 	"runtime"
@@ -17,7 +18,7 @@ const (
 	stall       = 150 * time.Millisecond
 )
 
-type node struct{ next [4]*node }
+type node struct{ next [15]*node }
 
 var (
 	cause   = os.Args[1]
@@ -183,8 +184,11 @@ func handleRequest(first func()) {
 }
 
 func main() {
-	for i := 0; cause == "collection" && i < 200000; i++ {
+	for i := 0; cause == "collection" && i < 100000; i++ {
 		live = append(live, new(node))
+		for j := range live[i].next {
+			live[i].next[j] = live[rand.Intn(i+1)]
+		}
 	}
 	for i := 0; cause == "pause" && i < 2000; i++ {
 		go func() { select {} }()

@@ -1,4 +1,6 @@
-#include "features/why/stalls.h"
+#include "features/why/echoes.h"
+
+#include "features/sched/format.h"
 
 // NULL if it has no cause.
 static const struct piece *main_piece(const struct paths *paths, const struct explanation *explained)
@@ -6,7 +8,7 @@ static const struct piece *main_piece(const struct paths *paths, const struct ex
 	return explained->causes.count ? &paths->pieces.items[explained->causes.items[0].piece] : NULL;
 }
 
-static bool share_stall(const struct paths *paths, const struct explanation *a, const struct explanation *b)
+static bool share_delay(const struct paths *paths, const struct explanation *a, const struct explanation *b)
 {
 	const struct piece *left = main_piece(paths, a);
 	const struct piece *right = main_piece(paths, b);
@@ -33,33 +35,44 @@ static bool woke_within(const struct history *history, uint32_t waker, uint32_t 
 	return false;
 }
 
-// The further a call is from the stall, the more of the story it has. But one that waited for another without having
-// asked it for anything, or wanting its lock, was only idle.
+static bool wrote_within(const struct history *history, uint32_t actor, uint64_t from_ns, uint64_t to_ns)
+{
+	const struct transfer *all = history->transfers.items;
+	for (size_t i = FIRST_ENDING_AFTER(&history->transfers, from_ns);
+	     i < history->transfers.count && all[i].end_ns <= to_ns; i++)
+		if (all[i].actor == actor && (all[i].detail & CHANNEL_GIVES))
+			return true;
+	return false;
+}
+
+// The further a call is from the delay, the more of the story it has. But one that always waits, and has neither asked
+// the other for anything nor wants its lock, was only idle.
 static size_t rank_of(const struct history *history, const struct paths *paths, const struct explanation *explained)
 {
 	const struct piece *piece = main_piece(paths, explained);
-	const struct link *first = NULL;
+	const struct hop *first = NULL;
 	uint32_t awaited = NO_INDEX;
 	size_t length = 0;
-	for (uint32_t at = piece ? piece->link : NO_INDEX; at != NO_INDEX; at = first->before, length++) {
+	for (uint32_t at = piece ? piece->hop : NO_INDEX; at != NO_INDEX; at = first->before, length++) {
 		awaited = first ? first->actor : piece->actor;
-		first = &paths->links.items[at];
+		first = &paths->hops.items[at];
 	}
-	if (!first || !first->spell || wake_is_by_holders(history, first->spell))
+	if (!first || !first->spell || !explained->usually_waits || wake_is_by_holders(history, first->spell))
 		return length + 1;
-	return woke_within(history, first->actor, awaited, explained->call.start_ns, first->spell->start_ns)
-		       ? length + 1
-		       : 0;
+	uint64_t from_ns = explained->call.start_ns, to_ns = first->spell->start_ns;
+	bool has_asked = wrote_within(history, first->actor, from_ns, to_ns) ||
+			 woke_within(history, first->actor, awaited, from_ns, to_ns);
+	return has_asked ? length + 1 : 0;
 }
 
-void stalls_order(explanation_vec *calls, const struct history *history, const struct paths *paths)
+void echoes_order(explanation_vec *calls, const struct history *history, const struct paths *paths)
 {
 	explanation_vec leaders = {0};
 	AUTO_VEC explanation_vec echoes = {0};
 	AUTO_VEC index_vec leader_of_echo = {0};
 	VEC_EACH(next, calls) {
 		uint32_t at = 0;
-		while (at < leaders.count && !share_stall(paths, &leaders.items[at], next))
+		while (at < leaders.count && !share_delay(paths, &leaders.items[at], next))
 			at++;
 		if (at == leaders.count) {
 			VEC_PUSH(&leaders, *next);
