@@ -151,7 +151,8 @@ def serve_redis(tool: Sequence[str]) -> tuple[float, float]:
 def redis(score: Score) -> None:
     tools: dict[str, Sequence[str]] = {
         "--budget 2%": BUDGETED, "--budget 2% --locks": (*BUDGETED, "--locks"), "perf's dwarf": DWARF}
-    rounds = [{name: serve_redis(tool) for name, tool in {"untraced": (), **tools}.items()} for _ in range(9)]
+    with_none: dict[str, Sequence[str]] = {"untraced": (), **tools}
+    rounds = [{name: serve_redis(tool) for name, tool in with_none.items()} for _ in range(9)]
     for name in tools:
         rates, tails = ([results[name][i] / results["untraced"][i] for results in rounds] for i in (0, 1))
         if name.startswith("perf"):

@@ -102,8 +102,8 @@ def report(score: Score) -> None:
 def why(score: Score) -> None:
     clear_traces()
     run(*RECORD, "--waits", "./calls", "fib", str(CALLS // 2), "2")
-    questions = {"report": ("report",), "why": ("why",), "why fib": ("why", "fib"), "why --all fib": ("why", "--all", "fib")}
-    ns = medians({name: partial(wall_ns, WEFT, *words) for name, words in questions.items()})
+    questions = ("report", "why", "why fib", "why --all fib")
+    ns = medians({name: partial(wall_ns, WEFT, *name.split()) for name in questions})
     figures = {name: f"{ns[name] / 1e9:.2f} s, {ns[name] / ns['report']:.2f} x report" for name in questions}
     for name in ("why", "why fib"):
         score.target(f"{name}, 100M calls", figures[name], "at most 2 x", ns[name] <= 2 * ns["report"])

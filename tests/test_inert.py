@@ -16,7 +16,8 @@ TEXT = os.fsdecode(BYTES)
 SHOWN = "</script><img src=x onerror=alert(1)>"
 TABLES = [["report"], ["report", "--by-thread"], ["tree"], ["replay"], ["sched"], ["locks"],
           ["sql", "select function, arg0, result, args from calls"], ["sql", "select * from threads"]]
-OTHERS = [["info"], ["goroutines"], ["gc"], ["sql", "select labels, function from goroutines"]]
+OTHERS = [["info"], ["why", "*"], ["why", "--all", "*"], ["sql", "select * from waits"],
+          ["goroutines"], ["gc"], ["sql", "select labels, function from goroutines"]]
 
 
 @pytest.fixture(scope="module", params=["c", "go"])

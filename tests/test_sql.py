@@ -103,7 +103,7 @@ def test_output(orders):
 
 def test_the_help_has_every_table_and_column(orders):
     text = read("sql", "--help").stdout
-    for table in ["calls", "probes", "functions", "threads", "goroutines", "lock_waits", "sched"]:
+    for table in ["calls", "probes", "functions", "threads", "goroutines", "lock_waits", "sched", "waits"]:
         listed = text.partition(f"\n{table}(")[2].partition(")")[0].replace(",", " ").split()
         columns = {name for name, in orders.rows(f"select name from pragma_table_info('{table}')")}
         assert columns and set(listed) >= columns

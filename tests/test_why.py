@@ -113,7 +113,8 @@ def test_page_faults(programs, user):
 @needs_root
 @pytest.mark.parametrize("kernel", ["bpf", "perf"])
 def test_who_had_the_cpu(kernel, programs, user):
-    call = check_explained(record_waits(user, programs("stalls.c", "-g"), ["runnable", "pipe", "mutex"], kernel), "runnable")
+    trace = record_waits(user, programs("stalls.c", "-g"), ["runnable", "pipe", "mutex"], kernel)
+    call = check_explained(trace, "runnable")
     assert "hog" in call["causes"][0]["stack"] and call["causes"][0]["chain"][-1]["waited"] == "to run"
 
 
@@ -162,7 +163,8 @@ def test_rust(arguments, kernel, rust_program, user):
     trace = record_waits(user, rust_program, arguments.split(), kernel)
     check_explained(trace, arguments.split()[0])
     places = {lock["name"].partition(" in ")[2] for lock in trace.json("locks")["locks"]}
-    assert places & {"stalls::touch_ledger", "stalls::hold_ledger"} and not [place for place in places if "lock_contended" in place]
+    assert places & {"stalls::touch_ledger", "stalls::hold_ledger"}
+    assert not [place for place in places if "lock_contended" in place]
 
 
 @pytest.mark.parametrize("kernel", ["bpf", "none"])
@@ -184,14 +186,16 @@ def test_every_release_of_go(go, tmp_path):
 @pytest.mark.parametrize("kernel", ["bpf", "none"])
 @pytest.mark.parametrize("flags", ["--budget 5% --keep handle_request", "--flight 64M --trigger handle_request>100ms"])
 def test_with_a_budget_and_in_a_snapshot(flags, kernel, programs, user):
-    trace = record_waits(user, programs("stalls.c", "-g"), ["sleeping", "condition", "mutex", "pipe"], kernel, *flags.split())
+    trace = record_waits(user, programs("stalls.c", "-g"), ["sleeping", "condition", "mutex", "pipe"], kernel,
+                         *flags.split())
     trace.path = user.folder / ("test.1.trace" if "--flight" in flags else "test.trace")
     check_explained(trace, "sleeping")
 
 
 @pytest.fixture(scope="module")
 def stalled(programs, tmp_path_factory):
-    return record(tmp_path_factory.mktemp("stalled"), [programs("stalls.c", "-g"), "sleeping", "mutex", "pipe+"], "--waits")
+    command = [programs("stalls.c", "-g"), "sleeping", "mutex", "pipe+"]
+    return record(tmp_path_factory.mktemp("stalled"), command, "--waits")
 
 
 def test_the_text_leads_with_the_difference(stalled):

@@ -8,6 +8,7 @@
 #include "features/go/crossings.h"
 #include "features/locks/contention.h"
 #include "features/sched/sleeps.h"
+#include "features/why/results.h"
 #include "present/fields.h"
 #include "present/folded.h"
 #include "present/formats.h"
@@ -152,6 +153,28 @@ static void read_waits(struct trace *trace, struct filter *filter)
 		REQUIRE(row->key.cause < WAIT_CAUSE_COUNT && row->key.stack <= sleeps.frames.count);
 }
 
+static void ask_why(struct trace *trace, struct filter *filter, bool is_about_tail)
+{
+	AUTO(patterns_deinit) pattern_vec functions = {0};
+	patterns_add(&functions, "*");
+	struct question question = {.functions = trace->size % 3 ? &functions : NULL, .most = 8};
+	question.is_about_tail = is_about_tail && question.functions;
+	AUTO(inquiry_deinit) struct inquiry inquiry;
+	if (fuzz_refused(inquiry_init(&inquiry, trace, filter, &question)) || !inquiry.calls.count)
+		return;
+	VEC_EACH(explained, &inquiry.calls) {
+		uint64_t at_ns = explained->call.start_ns;
+		for (size_t i = explained->path.first; i < explained->path.end; i++) {
+			REQUIRE(inquiry.paths.pieces.items[i].start_ns == at_ns);
+			at_ns = inquiry.paths.pieces.items[i].end_ns;
+		}
+		REQUIRE(at_ns - explained->call.start_ns == explained->call.duration_ns);
+	}
+	struct json json = json_inline(nowhere());
+	results_calls_json(&json, &inquiry, true);
+	(question.is_about_tail ? results_print_tail : results_print_calls)(nowhere(), &inquiry);
+}
+
 // Each takes several walks, so an input gets one of them.
 static void export_one(struct trace *trace, struct filter *filter)
 {
@@ -184,6 +207,7 @@ struct walk_summary fuzz_read_trace(struct trace *trace, uint8_t options)
 	REQUIRE(unplaced || placed == calls);
 	read_go(trace, &filter, options & OPTION_BY_THREAD);
 	read_waits(trace, &filter);
+	ask_why(trace, &filter, options & OPTION_BY_THREAD);
 	export_one(trace, &filter);
 	struct balance balance = {
 		{.enter = count_entry, .leave = count_exit, .in_time_order = true, .wants_payloads = true}, trace};

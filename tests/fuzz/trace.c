@@ -114,8 +114,8 @@ static void add_event(byte_vec *columns, struct cursor *script)
 		EVENT_TASK_STATE,   EVENT_TASK_STATE,   EVENT_TASK_STATE,  EVENT_TASK_BORROW,
 		EVENT_TASK_RELEASE, EVENT_TASK_FOREIGN, EVENT_GC,          EVENT_GC,
 		EVENT_GC,           EVENT_TASK_CREATE,  EVENT_TASK_LABELS, EVENT_GO_SIGNAL};
-	static const uint8_t wait_kinds[8] = {EVENT_LOCK, EVENT_SYSCALL, EVENT_SYSCALL_END, EVENT_OFF_CPU,
-					      EVENT_LOCK, EVENT_COUNT,   EVENT_ELIDED,      EVENT_TOTALS};
+	static const uint8_t wait_kinds[8] = {EVENT_LOCK,    EVENT_SYSCALL, EVENT_SYSCALL_END, EVENT_OFF_CPU,
+					      EVENT_CHANNEL, EVENT_COUNT,   EVENT_ELIDED,      EVENT_TOTALS};
 	uint8_t choice = cursor_u8(script), delta = cursor_u8(script);
 	bool waits = delta % 8 == 2, go = waits || delta % 4 == 1;
 	static const uint8_t value_kinds[4] = {EVENT_ENTER_WITH, EVENT_ENTER_WITH, EVENT_EXIT_WITH, EVENT_STATIC_PROBE};

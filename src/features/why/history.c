@@ -14,11 +14,20 @@ static uint32_t add_actor(struct history *history, uint32_t process, uint64_t ta
 	return (uint32_t)history->actors.count - 1;
 }
 
+static int compare_ids(const void *a, const void *b)
+{
+	return COMPARE(((const struct thread_with_id *)a)->id, ((const struct thread_with_id *)b)->id);
+}
+
 void history_init(struct history *history, struct trace *trace)
 {
 	*history = (struct history){.trace = trace};
-	VEC_EACH(thread, &trace->threads)
-		add_actor(history, thread->process, 0);
+	VEC_EACH(thread, &trace->threads) {
+		uint32_t index = add_actor(history, thread->process, 0);
+		VEC_PUSH(&history->threads_by_id, (struct thread_with_id){thread->tid, index});
+		VEC_PUSH(&history->threads_by_id, (struct thread_with_id){trace_pid_of(trace, index), index});
+	}
+	VEC_SORT(&history->threads_by_id, compare_ids);
 	VEC_EXTEND_TO(&history->handoffs, trace_locks(trace)->count);
 	VEC_EXTEND_TO(&history->pauses, trace->processes.count);
 }
@@ -38,6 +47,7 @@ void history_deinit(struct history *history)
 		VEC_FREE(&actor->assists);
 	}
 	VEC_FREE(&history->actors);
+	VEC_FREE(&history->threads_by_id);
 	VEC_FREE(&history->transfers);
 	FREE_EACH_AND_ALL(&history->channels);
 	FREE_EACH_AND_ALL(&history->handoffs);
@@ -58,7 +68,8 @@ uint32_t history_actor(struct history *history, uint32_t process, struct task ta
 {
 	uint32_t actor = history_find_actor(history, process, task);
 	if (actor == NO_INDEX) {
-		actor = add_actor(history, process, task.id);
+		// Only a damaged trace has a task with the id 0, which must not pass for a thread.
+		actor = add_actor(history, process, task.id ? task.id : UINT64_MAX);
 		map_put(&history->actor_by_task, runtime_task_key(process, task.id), actor);
 	}
 	return actor;

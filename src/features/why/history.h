@@ -85,11 +85,17 @@ struct world_stop {
 
 typedef VEC(struct world_stop) world_stop_vec;
 
+// A thread is listed by its own id, and by its process's.
+struct thread_with_id {
+	uint32_t id, thread;
+};
+
 struct history {
 	struct trace *trace;
 	struct stack_table stacks;
 	VEC(struct actor) actors;
 	struct map actor_by_task;
+	VEC(struct thread_with_id) threads_by_id; // in order
 	VEC(struct transfer) transfers;
 	VEC(index_vec) channels;    // the transfers that passed through each, by their start
 	VEC(handoff_vec) handoffs;  // by lock

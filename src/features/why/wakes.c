@@ -103,17 +103,18 @@ static const struct transfer *find_partner(const struct history *history, const 
 	return found;
 }
 
-// The thread or process with that id which ended last within the spell, or NO_INDEX.
-static uint32_t find_ended(const struct history *history, uint64_t id, const struct spell *spell)
+// Of the threads that have that id, or whose process has, the last to end of those that were there by then; or
+// NO_INDEX.
+static uint32_t find_ended(const struct history *history, uint64_t wanted, const struct spell *spell)
 {
-	const struct trace *trace = history->trace;
+	const struct thread_with_id *all = history->threads_by_id.items;
 	uint32_t found = NO_INDEX;
-	for (uint32_t thread = 0; thread < trace->threads.count; thread++) {
-		uint64_t ended_ns = history->actors.items[thread].ended_ns;
-		bool has_id = trace->threads.items[thread].tid == id || trace_pid_of(trace, thread) == id;
-		bool is_later = found == NO_INDEX || ended_ns > history->actors.items[found].ended_ns;
-		if (has_id && is_later && history->actors.items[thread].born_ns <= spell->end_ns)
-			found = thread;
+	for (size_t at = COUNT_UP_TO(all, history->threads_by_id.count, id, wanted);
+	     at-- > 0 && all[at].id == wanted;) {
+		const struct actor *thread = &history->actors.items[all[at].thread];
+		bool is_later = found == NO_INDEX || thread->ended_ns > history->actors.items[found].ended_ns;
+		if (is_later && thread->born_ns <= spell->end_ns)
+			found = all[at].thread;
 	}
 	return found;
 }

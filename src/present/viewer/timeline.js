@@ -1,8 +1,22 @@
 // Threads and other tasks over time. The numbers here are those of present/span.h.
 
 const [PROCESS, THREAD, RUNTIME_TASK] = [0, 1, 2];
-const [CALL, INHERITED, WAIT, OFF_CPU, RUNNING, RUNNABLE, BLOCKED, SUSPENSION, SAMPLE, PHASE, PAUSE, PATH, INSTANT, NOTICE] =
-  Array(14).keys();
+const [
+  CALL,
+  INHERITED,
+  WAIT,
+  OFF_CPU,
+  RUNNING,
+  RUNNABLE,
+  BLOCKED,
+  SUSPENSION,
+  SAMPLE,
+  PHASE,
+  PAUSE,
+  PATH,
+  INSTANT,
+  NOTICE,
+] = Array(14).keys();
 const LANE_PATH = 8;
 const IS_SLOWEST = 16;
 const MAX_ARROWS = 150;
@@ -141,7 +155,9 @@ function orderGroups() {
   for (const group of groups) group.rows = [...group.lanes.slice(1), group.lanes[0]].filter(Boolean).flat();
   for (const group of [...groups].sort((a, b) => b.work - a.work)) {
     group.open =
-      group.owner === PROCESS || LANE_PATH in group.lanes || (room > 0 && (group.rows.length > 1 || group.lanes[0].length > 0 || group.work > 0));
+      group.owner === PROCESS ||
+      LANE_PATH in group.lanes ||
+      (room > 0 && (group.rows.length > 1 || group.lanes[0].length > 0 || group.work > 0));
     room -= group.rows.length + 1;
   }
   return groups;
