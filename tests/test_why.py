@@ -47,6 +47,8 @@ def check_explained(trace, state, name="*handle_request", others=("runnable",)):
     check_path(call)
     first, excess_ns = call["causes"][0], call["duration_ns"] - call["usual_ns"]
     planted = [cause for cause in call["causes"] if names_planted(cause) and cause["state"] == state]
+    # It may also have kept a waiter from its CPU.
+    planted = planted or [cause for cause in call["causes"] if names_planted(cause) and state == "running"]
     lost_ns = sum(cause["excess_ns"] for cause in call["causes"]
                   if cause["state"] in others and cause["state"] != state or "for weft" in cause["description"])
     assert planted and planted[0]["excess_ns"] >= 0.8 * (excess_ns - lost_ns), call["causes"]
@@ -178,6 +180,31 @@ def test_go(arguments, state, kernel, newest_go, user):
     assert call["goroutine"] == 1 != call["causes"][0]["goroutine"]
 
 
+def test_a_timers_goroutine_ends_the_chain(newest_go, user):
+    trace = record_waits(user, newest_go.build("stalls"), ["deadline", "channel"], "none", "-F", "main.*")
+    assert len(check_explained(trace, "sleeping", "main.handleRequest")["causes"][0]["chain"]) == 1
+
+
+@pytest.mark.parametrize("kernel", ["bpf", "none"])
+def test_a_go_programs_child(kernel, newest_go, user):
+    trace = record_waits(user, newest_go.build("stalls"), ["child", "channel"], kernel, "-F", "main.*")
+    call = trace.json("why", "main.handleRequest")["calls"][0]
+    cause = next(cause for cause in call["causes"] if cause["state"] == "sleeping")
+    assert cause["pid"] != call["pid"] and names_planted(cause) and cause["excess_ns"] > 0.8 * STALL_NS
+
+
+def test_a_call_that_spans_checkpoints_keeps_its_goroutine(newest_go, tmp_path):
+    trace = record(tmp_path, [newest_go.build("stalls"), "calls", "channel"], "--waits", "-F", "main.*")
+    call = trace.json("why", "main.handleRequest")["calls"][0]
+    check_path(call)
+    assert call["goroutine"] == 1 and any(map(names_planted, call["causes"]))
+
+
+def test_a_delay_of_many_calls_leaves_room_for_another(programs, tmp_path):
+    calls = record(tmp_path, [programs("convoys.c")], "--waits").json("why", "--limit", "2")["calls"]
+    assert [call["causes"][0]["stack"].count(name) for call, name in zip(calls, ["first", "second"])] == [1, 1]
+
+
 def test_every_release_of_go(go, tmp_path):
     trace = record(tmp_path, [go.build("stalls"), "sleeping", "mutex", "select", "tcp", "condition"], "--waits")
     check_explained(trace, "sleeping", "main.handleRequest")
@@ -186,7 +213,7 @@ def test_every_release_of_go(go, tmp_path):
 @pytest.mark.parametrize("kernel", ["bpf", "none"])
 @pytest.mark.parametrize("flags", ["--budget 5% --keep handle_request", "--flight 64M --trigger handle_request>100ms"])
 def test_with_a_budget_and_in_a_snapshot(flags, kernel, programs, user):
-    trace = record_waits(user, programs("stalls.c", "-g"), ["sleeping", "condition", "mutex", "pipe"], kernel,
+    trace = record_waits(user, programs("stalls.c", "-g"), ["sleeping", "tcp", "mutex", "epoll"], kernel,
                          *flags.split())
     trace.path = user.folder / ("test.1.trace" if "--flight" in flags else "test.trace")
     check_explained(trace, "sleeping")
@@ -232,6 +259,7 @@ def test_the_whole_tail(stalled):
 def test_filters_choose_the_calls_and_not_the_path(stalled):
     slowest = stalled.json("why", "handle_request")["calls"][0]
     assert stalled.json("why", "--thread", slowest["tid"], "--limit", "1", "handle_request")["calls"] == [slowest]
+    assert stalled.json("why", "--to", "1ms", "--call", slowest["id"])["calls"] == [slowest]
     earlier = stalled.json("why", "--to", f"{slowest['start_ns']}ns", "handle_request")["calls"]
     assert len(earlier) == 5 and all(call["start_ns"] < slowest["start_ns"] for call in earlier)
 

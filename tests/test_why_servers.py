@@ -63,7 +63,7 @@ def test_a_go_handler_is_held_up_by_the_collector(newest_go, tmp_path):
     with started([WEFT, "record", "-o", path, "--waits", "-F", "main.*", "--", program],
                  env={**os.environ, "GOMAXPROCS": "1"}) as weft:
         address = weft.stdout.readline().strip()
-        for _ in range(1000):
+        for _ in range(200):
             opener.open(f"http://{address}/").close()
         with pytest.raises((RemoteDisconnected, ConnectionResetError)):
             opener.open(f"http://{address}/quit")

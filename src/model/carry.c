@@ -10,6 +10,7 @@ void carry_note_end(struct walk *walk, const struct thread_state *thread, const 
 	VEC_PUSH(&thread->stack->carry->endings, (struct ending){
 							 .call = *call,
 							 .pace = pace,
+							 .task_id = thread->task_id,
 							 .thread = thread->index,
 							 .outcome = (uint8_t)outcome,
 						 });

@@ -7,6 +7,7 @@
 struct ending {
 	struct open_call call;
 	struct pace pace;
+	uint64_t task_id;
 	uint32_t thread;
 	uint8_t outcome;
 };

@@ -167,8 +167,9 @@ static void play_back(struct walk *whole, struct carry *carry)
 		*call = combine(*call, &ending->call, offset);
 		ending->pace.now += offset.clock;
 		ending->pace.events += offset.events;
-		step_close(whole, &(struct thread_state){.stack = real, .index = ending->thread}, call,
-			   real->calls.count > 0, ending->outcome, ending->pace, whole->visitor->leave);
+		step_close(whole,
+			   &(struct thread_state){.stack = real, .index = ending->thread, .task_id = ending->task_id},
+			   call, real->calls.count > 0, ending->outcome, ending->pace, whole->visitor->leave);
 	}
 }
 

@@ -20,6 +20,7 @@ enum {
 	TYPE_FIFO = 0010000,
 	TYPE_CHARACTER = 0020000,
 	TYPE_SOCKET = 0140000,
+	PID_IN_SIGINFO = 4, // in words of 32 bits
 };
 
 union address {
@@ -109,6 +110,14 @@ static struct channel describe_futex(const struct finished_syscall *call)
 	return channel;
 }
 
+// The kernel has just written the child's id there.
+static struct channel describe_waitid(const struct finished_syscall *call)
+{
+	const int32_t *info = (const int32_t *)call->arguments[2];
+	int32_t pid = !call->result && info ? info[PID_IN_SIGINFO] : 0;
+	return channel_of(pid > 0 ? CHANNEL_END : CHANNEL_NONE, (uint64_t)pid);
+}
+
 static struct channel describe(uint32_t number, const struct finished_syscall *call)
 {
 	switch (number) {
@@ -129,6 +138,8 @@ static struct channel describe(uint32_t number, const struct finished_syscall *c
 		return describe_futex(call);
 	case __NR_wait4:
 		return call->result > 0 ? channel_of(CHANNEL_END, (uint64_t)call->result) : channel_of(CHANNEL_NONE, 0);
+	case __NR_waitid:
+		return describe_waitid(call);
 	default:
 		return channel_of(syscall_polls(number) && call->result <= 0 ? CHANNEL_FAILED : CHANNEL_NONE, 0);
 	}

@@ -30,7 +30,9 @@ static void settle(const struct command *command, struct record_options *options
 	bool is_implied = lock_settings(&options->selection)->enabled || options->kernel > KERNEL_NONE;
 	struct sched_settings *settings = sched_settings(&options->selection);
 	settings->enabled |= is_implied;
-	if (options->budget_percent > 0)
+	settings->is_budgeted = options->budget_percent > 0;
+	// Any write may turn out to have ended a long wait, so none can be left out.
+	if (settings->is_budgeted && !settings->follows_channels)
 		settings->thrift = (uint32_t)MIN(100 / (options->budget_percent * SHARE_OF_BUDGET), MAX_THRIFT);
 }
 
@@ -50,7 +52,7 @@ static void add_needs(const struct selection *selection, struct recording_needs 
 {
 	if (!sched_settings(selection)->enabled)
 		return;
-	needs->recorded |= RECORDED_SCHED | (sched_settings(selection)->thrift ? RECORDED_ONLY_WAITS : 0);
+	needs->recorded |= RECORDED_SCHED | (sched_settings(selection)->is_budgeted ? RECORDED_ONLY_WAITS : 0);
 	needs->stacks = needs->switches = needs->counts_sleeps = true;
 	needs->examines_files = sched_settings(selection)->follows_channels;
 	needs->recorded |= needs->examines_files ? RECORDED_CHANNELS : 0;

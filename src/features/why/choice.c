@@ -14,6 +14,8 @@ enum {
 	// With fewer, a function has no usual time to stand out from.
 	FEWEST_CALLS = 4,
 	STANDOUT_FACTOR = 2,
+	// Or a delay that holds up a whole pool of threads would leave no room for another.
+	MOST_ALIKE = 3,
 };
 
 static const uint64_t SPARSEST_MASK = (UINT64_C(1) << 40) - 1;
@@ -270,6 +272,15 @@ static bool is_within(const struct trace *trace, const struct found_call *inner,
 	       inner->start_ns + inner->duration_ns <= outer->start_ns + outer->duration_ns;
 }
 
+// So many calls of its function overlap it in time.
+static size_t count_alike(const ranking *kept, const struct found_call *call)
+{
+	size_t count = 0;
+	VEC_EACH(other, kept)
+		count += other->call->function == call->function && found_calls_overlap(other->call, call);
+	return count;
+}
+
 // One delay makes every call around it slow. The outermost that it explains most of stands for them all.
 static found_call_vec take_distinct(const struct trace *trace, ranking *ranked, size_t most)
 {
@@ -281,7 +292,7 @@ static found_call_vec take_distinct(const struct trace *trace, ranking *ranked, 
 			if (!related && (is_within(trace, next->call, earlier->call) ||
 					 is_within(trace, earlier->call, next->call)))
 				related = earlier;
-		if (!related && kept.count < most)
+		if (!related && kept.count < most && count_alike(&kept, next->call) < MOST_ALIKE)
 			VEC_PUSH(&kept, *next);
 		else if (related && next->score >= related->score - related->score / 5 &&
 			 is_within(trace, related->call, next->call))

@@ -16,6 +16,11 @@ struct found_call {
 
 typedef VEC(struct found_call) found_call_vec;
 
+static inline bool found_calls_overlap(const struct found_call *a, const struct found_call *b)
+{
+	return a->start_ns < b->start_ns + b->duration_ns && b->start_ns < a->start_ns + a->duration_ns;
+}
+
 struct function_choice {
 	uint64_t count;     // of calls that ended
 	uint64_t bar_ns;    // a call must be slower to be among the slowest

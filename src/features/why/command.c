@@ -24,7 +24,7 @@ static bool names_trace(const char *operand)
 
 static void say_none(const struct reading *reading, const struct question *question)
 {
-	if (reading->format != OUTPUT_TEXT)
+	if (reading->format != OUTPUT_TEXT || !question->most)
 		return;
 	if (question->is_about_tail)
 		puts("No function that matches has calls enough for a tail.");

@@ -139,13 +139,16 @@ static void hear_thread(struct gathering *gathering, const struct wait *wait)
 	spell.signalled_ns = wait->waker.time_ns;
 	spell.reason = wait->reason;
 	spell.waker_name = wait->waker.name;
-	spell.rival_name = wait->queueing.rival;
 	// Outside a system call nothing was unwound, and this walk does not know the traced calls.
 	spell.stack = wait->reason ? stack_table_adopt(stacks, wait->stack) : 0;
 	spell.waker_stack = stack_table_adopt(stacks, wait->waker.stack);
 	spell.lock = wait->object;
 	spell.other = map_get(&gathering->thread_by_tid, wait->waker.tid);
-	spell.core_plus_one = (uint16_t)wait->queueing.core_plus_one;
+	// One that is preempted stays in that core's queue, until another core has nothing better to do.
+	const struct queueing *queueing = &wait->queueing;
+	spell.core_plus_one =
+		(uint16_t)(spell.kind == SPELL_PREEMPTED ? queueing->left_core_plus_one : queueing->core_plus_one);
+	spell.rival_name = spell.core_plus_one == queueing->core_plus_one ? queueing->rival : NULL;
 	spell.is_fault = wait->cause == WAIT_FAULT;
 	spell.is_throttled = wait->queueing.is_throttled;
 	spell.by_interrupt = !wait->waker.tid;
@@ -400,6 +403,7 @@ static void follow_task(struct gathering *gathering, const struct event_context 
 	struct world_stop *stop = &gathering->stops[now->process];
 	uint32_t kind = now->event->kind;
 	subject->function = now->subject->function;
+	subject->creator = now->subject->creator;
 	if (kind == EVENT_TASK_CREATE) {
 		subject->parent = actor;
 		subject->spawned_ns = subject->born_ns = now->time_ns;

@@ -8,6 +8,7 @@ static uint32_t add_actor(struct history *history, uint32_t process, uint64_t ta
 					   .process = process,
 					   .task_id = task_id,
 					   .function = NO_INDEX,
+					   .creator = NO_INDEX,
 					   .parent = NO_INDEX,
 					   .ended_ns = TIME_UNKNOWN,
 				   });

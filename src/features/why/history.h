@@ -31,8 +31,8 @@ struct spell {
 	uint32_t other;    // the actor that woke it, or the thread that it ran on; or NO_INDEX
 	uint32_t transfer; // that of its system call, or else the first one after it; or NO_INDEX
 	uint32_t waker_stack;
-	uint64_t signalled_ns; // when `other` did that
-	uint16_t core_plus_one;
+	uint64_t signalled_ns;  // when `other` did that
+	uint16_t core_plus_one; // that it queued for
 	uint8_t kind;
 	bool is_fault : 1, is_throttled : 1, by_interrupt : 1;
 	bool owns_transfer : 1, has_failed : 1; // the second says that its time ran out, or that a signal came
@@ -49,6 +49,7 @@ typedef VEC(struct tenure) tenure_vec;
 struct actor {
 	uint32_t process;
 	uint64_t task_id;                       // 0 for a thread
+	uint32_t creator;                       // the function that made a runtime's task, or NO_INDEX
 	uint32_t function;                      // that a runtime's task starts with, or NO_INDEX
 	uint32_t parent;                        // the actor that started it, or NO_INDEX
 	uint64_t spawned_ns, born_ns, ended_ns; // the first is when the parent did; the last may be TIME_UNKNOWN

@@ -9,7 +9,8 @@
 
 enum {
 	// Of the calls that stand out, so many more are looked at, since one delay may have held up several.
-	SPARE_STANDOUTS = 12,
+	SPARE_STANDOUTS = 24,
+	SPARE_CALLS_OF_FUNCTION = 64,
 	LEAST_PART_OF_WORST = 20,
 };
 
@@ -47,9 +48,11 @@ static struct error *read_trace(struct inquiry *inquiry, struct choice *choice, 
 	struct filter whole_calls = *filter;
 	whole_calls.from_ns = 0;
 	whole_calls.to_ns = UINT64_MAX;
-	choice->from_ns = filter->from_ns;
-	choice->to_ns = filter->to_ns;
-	struct gathering_job job = {.history = &inquiry->history, .filter = filter};
+	// A call that is named needs all its history.
+	const struct filter *window = choice->wants_id ? &whole_calls : filter;
+	choice->from_ns = window->from_ns;
+	choice->to_ns = window->to_ns;
+	struct gathering_job job = {.history = &inquiry->history, .filter = window};
 	pthread_t gatherer;
 	TRY(thread_start(&gatherer, gather, &job));
 	inquiry->summary = calls_walk(inquiry->trace, &whole_calls, &choice->visitor);
@@ -184,6 +187,7 @@ struct error *inquiry_init(struct inquiry *inquiry, struct trace *trace, struct 
 	choice_init(&choice, trace);
 	choice.wanted = wanted;
 	choice.most = question->is_about_tail ? MOST_CALLS_EXPLAINED : MAX(question->most, 1);
+	choice.most += question->functions || question->has_id ? 0 : SPARE_CALLS_OF_FUNCTION;
 	choice.takes_unfinished = question->functions && !question->is_about_tail;
 	choice.wants_id = question->has_id;
 	choice.wanted_id = question->id;

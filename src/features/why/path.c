@@ -186,9 +186,20 @@ static bool is_in_chain(const struct tracer *tracer, uint32_t hop, uint32_t acto
 	return false;
 }
 
+// Whichever thread is at hand runs a timer, so that one is not the cause.
+static bool is_started_by_timer(const struct tracer *tracer, uint32_t actor)
+{
+	uint32_t creator = actor_of(tracer, actor)->creator;
+	return creator != NO_INDEX && !strcmp(trace_function_name(tracer->history->trace, creator), "time.goFunc");
+}
+
 static void follow_other(struct tracer *tracer, struct leg leg, uint32_t other, const struct spell *spell,
 			 const char *channel)
 {
+	if (is_started_by_timer(tracer, other)) {
+		add_piece(tracer, clip(leg, 0, actor_of(tracer, other)->born_ns), STATE_SLEEPING, REMARK_NONE, spell);
+		leg = clip(leg, actor_of(tracer, other)->born_ns, UINT64_MAX);
+	}
 	if (is_empty(leg))
 		return;
 	if (other == leg.actor || is_in_chain(tracer, leg.hop, other))

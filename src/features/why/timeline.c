@@ -13,11 +13,6 @@ enum {
 	MOST_STEPS = 2000,
 };
 
-static bool overlap(const struct found_call *a, const struct found_call *b)
-{
-	return a->start_ns < b->start_ns + b->duration_ns && b->start_ns < a->start_ns + a->duration_ns;
-}
-
 // An actor has one lane for paths.
 static void drop_overlapping(struct inquiry *inquiry)
 {
@@ -25,7 +20,7 @@ static void drop_overlapping(struct inquiry *inquiry)
 	VEC_EACH(explained, &inquiry->calls) {
 		bool is_free = true;
 		for (size_t i = 0; i < kept; i++)
-			is_free &= !overlap(&inquiry->calls.items[i].call, &explained->call);
+			is_free &= !found_calls_overlap(&inquiry->calls.items[i].call, &explained->call);
 		if (is_free)
 			inquiry->calls.items[kept++] = *explained;
 		else

@@ -103,8 +103,14 @@ static const struct transfer *find_partner(const struct history *history, const 
 	return found;
 }
 
-// Of the threads that have that id, or whose process has, the last to end of those that were there by then; or
-// NO_INDEX.
+// A thread that was asleep when its process ended had no part in that. Of the others, the last counts.
+static uint64_t part_in_end(const struct actor *thread)
+{
+	const struct spell *last = thread->spells.count ? &VEC_LAST(&thread->spells) : NULL;
+	return last && last->kind == SPELL_ASLEEP && last->end_ns >= thread->ended_ns ? 0 : thread->ended_ns;
+}
+
+// The thread that ended the thread or process with that id, or NO_INDEX.
 static uint32_t find_ended(const struct history *history, uint64_t wanted, const struct spell *spell)
 {
 	const struct thread_with_id *all = history->threads_by_id.items;
@@ -112,8 +118,8 @@ static uint32_t find_ended(const struct history *history, uint64_t wanted, const
 	for (size_t at = COUNT_UP_TO(all, history->threads_by_id.count, id, wanted);
 	     at-- > 0 && all[at].id == wanted;) {
 		const struct actor *thread = &history->actors.items[all[at].thread];
-		bool is_later = found == NO_INDEX || thread->ended_ns > history->actors.items[found].ended_ns;
-		if (is_later && thread->born_ns <= spell->end_ns)
+		bool is_better = found == NO_INDEX || part_in_end(thread) > part_in_end(&history->actors.items[found]);
+		if (is_better && thread->born_ns <= spell->end_ns)
 			found = all[at].thread;
 	}
 	return found;
@@ -125,8 +131,9 @@ static struct wake wake_by_transfer(const struct history *history, const struct 
 	struct wake wake = end_of_chain(STATE_UNKNOWN, spell);
 	const struct transfer *partner = find_partner(history, own, spell);
 	uint32_t ended = kind_of(own) == CHANNEL_END ? find_ended(history, own->key, spell) : NO_INDEX;
+	uint64_t ended_ns = ended == NO_INDEX ? 0 : history->actors.items[ended].ended_ns;
 	if (ended != NO_INDEX)
-		wake = woken_by(spell, ended, 0, history->actors.items[ended].ended_ns);
+		wake = woken_by(spell, history_tenant_at(history, ended, ended_ns - 1), 0, ended_ns);
 	else if (partner)
 		wake = woken_by(spell, partner->actor, partner->stack,
 				partner->start_ns < spell->start_ns ? partner->end_ns : partner->start_ns);
@@ -154,11 +161,11 @@ static struct wake wake_of_poll(const struct history *history, uint32_t actor, c
 	for (unsigned i = 0; i < TRANSFERS_AFTER_POLL && at != NO_INDEX; i++, at = history->transfers.items[at].next) {
 		const struct transfer *own = &history->transfers.items[at];
 		bool can_be_polled = kind_of(own) != CHANNEL_FILE && kind_of(own) < CHANNEL_FUTEX;
-		// Another's reads are no reason to think that the poll waited to write.
+		// What it reads after it has answered may have come for another reason.
 		bool is_answer = i && (own->detail & CHANNEL_GIVES);
-		if (own->end_ns > limit_ns)
+		if (own->end_ns > limit_ns || (is_answer && can_be_polled))
 			break;
-		if (!can_be_polled || is_answer || (own->detail & CHANNEL_FAILED))
+		if (!can_be_polled || (own->detail & CHANNEL_FAILED))
 			continue;
 		struct wake wake = wake_by_transfer(history, own, spell);
 		bool is_earlier = wake.waker != NO_INDEX && (best.waker == NO_INDEX || wake.time_ns < best.time_ns);
@@ -202,12 +209,16 @@ static struct wake wake_of_thread(const struct history *history, uint32_t actor,
 	bool is_sure = history->trace->start.kernel == KERNEL_BPF || !spell->has_failed;
 	if (spell->other == NO_INDEX || spell->other == actor || !is_sure)
 		return wake;
+	// The kernel names whichever of a process's threads was the last to go.
+	bool is_at_end = spell->owns_transfer && kind_of(&history->transfers.items[spell->transfer]) == CHANNEL_END;
+	if (is_at_end && wake.waker != NO_INDEX)
+		return wake;
 	// The network's stack does one sender's work in whichever thread is at hand.
 	if (wake.state == STATE_NETWORK && wake.waker == NO_INDEX && history->transfers.count)
 		return wake;
 	uint32_t waker = history_tenant_at(history, spell->other, spell->signalled_ns);
 	struct wake named = woken_by(spell, waker, spell->waker_stack, spell->signalled_ns);
-	named.channel = wake.channel;
+	named.channel = spell->owns_transfer || wake.waker == waker ? wake.channel : NULL;
 	return named;
 }
 

@@ -63,19 +63,30 @@ static bool is_own(struct trace *trace, uint32_t function)
 	       strcmp(trace_function_name(trace, function), "_start") != 0;
 }
 
+// Go's own packages for waiting lie between a program and its runtime.
+static bool is_gos_plumbing(const char *name)
+{
+	static const char *const packages[] = {"syscall.", "internal/", "os.",    "os/exec.", "net.",
+					       "net/",     "io.",       "bufio.", "time."};
+	for (size_t i = 0; i < ARRAY_SIZE(packages); i++)
+		if (!strncmp(name, packages[i], strlen(packages[i])))
+			return true;
+	return false;
+}
+
 // Appends " in" and the innermost of the program's own functions that have names, the first with its place in the
 // source. With none of those, it is the innermost that there is.
 static void append_place(char **text, const struct history *history, uint32_t stack, unsigned most)
 {
 	struct trace *trace = history->trace;
-	uint32_t nameless = NO_INDEX, last = NO_INDEX;
+	uint32_t second_best = NO_INDEX, last = NO_INDEX;
 	unsigned shown = 0;
 	for (uint32_t at = stack; at && shown < most; at = stack_table_top(&history->stacks, at)->caller) {
 		uint32_t index = stack_table_top(&history->stacks, at)->function;
 		if (!is_own(trace, index))
 			continue;
-		if (trace_function_is_nameless(trace, index)) {
-			nameless = nameless == NO_INDEX ? index : nameless;
+		if (trace_function_is_nameless(trace, index) || is_gos_plumbing(trace_function_name(trace, index))) {
+			second_best = second_best == NO_INDEX ? index : second_best;
 			continue;
 		}
 		if (index == last)
@@ -89,8 +100,8 @@ static void append_place(char **text, const struct history *history, uint32_t st
 	}
 	if (shown || !stack)
 		return;
-	AUTO_FREE char *name =
-		short_name(trace, nameless != NO_INDEX ? nameless : stack_table_top(&history->stacks, stack)->function);
+	AUTO_FREE char *name = short_name(
+		trace, second_best != NO_INDEX ? second_best : stack_table_top(&history->stacks, stack)->function);
 	append(text, " in %s", name);
 }
 

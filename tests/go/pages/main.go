@@ -17,7 +17,7 @@ var cache []*entry
 
 //go:noinline
 func render() []byte {
-	return make([]byte, 1<<20)
+	return make([]byte, 8<<20)
 }
 
 //go:noinline
@@ -31,6 +31,12 @@ func main() {
 	cache = make([]*entry, 20000)
 	for i := 0; i < 2000000; i++ {
 		cache[i%len(cache)] = &entry{next: cache[i%len(cache)]}
+	}
+	// Later pages then reuse memory that has been touched.
+	for i := 0; i < 30; i++ {
+		for page, at := render(), 0; at < len(page); at += 4096 {
+			page[at] = 1
+		}
 	}
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {

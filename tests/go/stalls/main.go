@@ -2,11 +2,13 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"math/rand"
 	"net"
 	"os"
+	"os/exec"
 	"runtime"
 	"sync"
 	"time"
@@ -35,10 +37,25 @@ func must(err error) {
 }
 
 //go:noinline
+func add(number int) {
+	sum += number
+}
+
+//go:noinline
 func planted() {
 	switch start := time.Now(); cause {
 	case "sleeping":
 		time.Sleep(stall)
+	case "deadline":
+		deadline, cancel := context.WithTimeout(context.Background(), stall)
+		defer cancel()
+		<-deadline.Done()
+	case "child":
+		must(exec.Command(os.Args[0], "sleeping").Run())
+	case "calls":
+		for i := 0; i < 8000000; i++ {
+			add(i)
+		}
 	case "collection":
 		for time.Since(start) < stall {
 			runtime.GC()
