@@ -76,5 +76,6 @@ def test_readers(programs, tmp_path):
     assert [kind for kind, _ in chunks_of(trace.path)].count(CHECKPOINT) >= 2
     join = "select count(*) from calls a join calls b on b.parent_id = a.id where a.function = 'slow_path'"
     for command in (["report"], ["tree"], ["sql", "select count(*) from calls where function = 'fetch'"],
-                    ["sql", f"{join} and b.function = 'fetch'"], ["view", "-o", tmp_path / "page.html"]):
+                    ["sql", f"{join} and b.function = 'fetch'"], ["view", "-o", tmp_path / "page.html"],
+                    ["why"], ["why", "--all", "handle"]):
         run([RACES, *command, trace.path], stdout=subprocess.DEVNULL)

@@ -185,7 +185,7 @@ static void fault(void)
 
 FN void stop_itself(void)
 {
-	kill(getpid(), SIGSTOP);
+	syscall(SYS_tgkill, getpid(), getpid(), SIGSTOP);
 	step = 1;
 }
 
@@ -196,7 +196,7 @@ static void stop(void)
 		_exit(0);
 	}
 	waitpid(sleeper_tid, NULL, WUNTRACED);
-	await_sleep_in(&sleeper_tid, SYS_kill);
+	await_sleep_in(&sleeper_tid, SYS_tgkill);
 	kill(sleeper_tid, SIGCONT);
 	wait(NULL);
 }

@@ -5,6 +5,8 @@ sources += files(
   'command.c',
   'echoes.c',
   'feature.c',
+  'gather_calls.c',
+  'gather_locks.c',
   'gathering.c',
   'history.c',
   'inquiry.c',
