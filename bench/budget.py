@@ -150,12 +150,13 @@ def serve_redis(tool: Sequence[str]) -> tuple[float, float]:
 
 def redis(score: Score) -> None:
     tools: dict[str, Sequence[str]] = {
-        "--budget 2%": BUDGETED, "--budget 2% --locks": (*BUDGETED, "--locks"), "perf's dwarf": DWARF}
+        "--budget 2%": BUDGETED, "--budget 2% --locks": (*BUDGETED, "--locks"),
+        "--budget 2% --waits": (*BUDGETED, "--waits"), "perf's dwarf": DWARF}
     with_none: dict[str, Sequence[str]] = {"untraced": (), **tools}
     rounds = [{name: serve_redis(tool) for name, tool in with_none.items()} for _ in range(9)]
     for name in tools:
         rates, tails = ([results[name][i] / results["untraced"][i] for results in rounds] for i in (0, 1))
-        if name.startswith("perf"):
+        if name.startswith("perf") or name.endswith("--waits"):
             score.note(f"{name}: throughput and p99", f"{times_of(rates)}, {times_of(tails)}")
             continue
         score.target(f"{name}: throughput", times_of(rates), "over 0.97 x", statistics.median(rates) > 0.97)

@@ -205,6 +205,15 @@ def test_a_delay_of_many_calls_leaves_room_for_another(programs, tmp_path):
     assert [call["causes"][0]["stack"].count(name) for call, name in zip(calls, ["first", "second"])] == [1, 1]
 
 
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_a_deadlock_is_not_blamed_on_a_signal_or_the_exit(kernel, programs, user):
+    call = record_waits(user, programs("knot.c"), [], kernel).json("why", "handle_request")["calls"][0]
+    check_path(call)
+    cause = call["causes"][0]
+    assert call["outcome"] == "unfinished" and "deadlock" in call["summary"]
+    assert names_planted(cause) and cause["excess_ns"] > 0.8 * call["duration_ns"]
+
+
 def test_every_release_of_go(go, tmp_path):
     trace = record(tmp_path, [go.build("stalls"), "sleeping", "mutex", "select", "tcp", "condition"], "--waits")
     check_explained(trace, "sleeping", "main.handleRequest")

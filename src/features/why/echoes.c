@@ -65,9 +65,17 @@ static size_t rank_of(const struct history *history, const struct paths *paths, 
 	return has_asked ? length + 1 : 0;
 }
 
+// An event loop that always waits, and for once had nothing to do.
+static bool is_idle_loop(const struct paths *paths, const struct explanation *explained)
+{
+	const struct piece *piece = main_piece(paths, explained);
+	bool is_own_wait = piece && piece->hop == NO_INDEX && piece->spell && piece->state != STATE_RUNNABLE;
+	return explained->usually_waits && is_own_wait && wake_is_by_poll(piece->spell);
+}
+
 void echoes_order(explanation_vec *calls, const struct history *history, const struct paths *paths)
 {
-	explanation_vec leaders = {0};
+	AUTO_VEC explanation_vec leaders = {0};
 	AUTO_VEC explanation_vec echoes = {0};
 	AUTO_VEC index_vec leader_of_echo = {0};
 	VEC_EACH(next, calls) {
@@ -85,11 +93,14 @@ void echoes_order(explanation_vec *calls, const struct history *history, const s
 		VEC_PUSH(&leader_of_echo, at);
 		*leader = takes_over ? *next : *leader;
 	}
+	calls->count = 0;
+	for (int idle = 0; idle < 2; idle++)
+		VEC_EACH(leader, &leaders)
+			if (is_idle_loop(paths, leader) == idle)
+				VEC_PUSH(calls, *leader);
 	for (size_t i = 0; i < echoes.count; i++) {
 		echoes.items[i].is_echo = true;
 		echoes.items[i].leader_id = leaders.items[leader_of_echo.items[i]].call.id;
-		VEC_PUSH(&leaders, echoes.items[i]);
+		VEC_PUSH(calls, echoes.items[i]);
 	}
-	VEC_FREE(calls);
-	*calls = leaders;
 }

@@ -12,6 +12,7 @@ void gather_call_start(struct gatherer *gatherer, const struct event_context *no
 	progress->awaited_lock = lock + 1;
 	if (progress->awaited_lock)
 		gatherer->locks[lock].waiters++;
+	progress->is_in_call = now->event->kind == EVENT_SYSCALL;
 	progress->call_start_ns = now->time_ns;
 	progress->call_stack = trace_stack_in(gatherer->history->trace, now->event->value);
 	progress->first_in_call = gatherer_actor(gatherer, now->thread)->spells.count;
@@ -23,11 +24,26 @@ void gather_call_end(struct gatherer *gatherer, const struct event_context *now)
 	if (progress->awaited_lock)
 		gatherer->locks[progress->awaited_lock - 1].waiters--;
 	progress->awaited_lock = 0;
+	progress->is_in_call = false;
 	if (!progress->call_stack)
 		progress->call_stack = sleeps_late_stack(gatherer->history->trace, now->event);
 	if (now->event->detail == SYSCALL_UNCHECKED && progress->call_start_ns)
 		gatherer_add_spell(gatherer, now->thread,
 				   plain_spell(SPELL_UNCHECKED, progress->call_start_ns, now->time_ns));
+}
+
+// Whoever woke it to end it did not end its wait.
+void gather_thread_end(struct gatherer *gatherer, uint32_t thread)
+{
+	const struct progress *progress = gatherer_progress(gatherer, thread);
+	struct actor *actor = gatherer_actor(gatherer, thread);
+	for (size_t i = progress->first_in_call; progress->is_in_call && i < actor->spells.count; i++) {
+		struct spell *spell = &actor->spells.items[i];
+		spell->is_cut_short = true;
+		spell->other = NO_INDEX;
+		spell->waker_name = NULL;
+		spell->by_interrupt = false;
+	}
 }
 
 static uint32_t channel_of(struct gatherer *gatherer, const struct event *event)

@@ -76,13 +76,13 @@ void gather_lock_step(struct gatherer *gatherer, const struct event_context *now
 		gather_call_start(gatherer, now, NO_INDEX);
 }
 
-// Whoever still has a lock that is waited for is taken to let it go when time ends.
+// Whoever still has a lock is taken to let it go when time ends.
 void gather_last_holders(struct gatherer *gatherer)
 {
 	for (uint32_t lock = 0; lock < gatherer->history->handoffs.count; lock++) {
 		const struct lock_progress *progress = &gatherer->locks[lock];
 		struct handoff last = {TIME_UNKNOWN, TIME_UNKNOWN, .actor = progress->owner_plus_one - 1};
-		if (progress->waiters && progress->owner_plus_one)
+		if (progress->owner_plus_one)
 			VEC_PUSH(&gatherer->history->handoffs.items[lock], last);
 	}
 }

@@ -14,6 +14,7 @@ struct shared_hold {
 // What must be remembered of an actor from one event to the next.
 struct progress {
 	// Of a thread:
+	bool is_in_call;
 	uint64_t call_start_ns; // of its latest system call
 	uint32_t call_stack;    // one of the trace's
 	uint32_t awaited_lock;  // plus one

@@ -235,6 +235,7 @@ static void on_event(struct call_visitor *visitor, const struct event_context *n
 					   plain_spell(SPELL_STALLED, now->time_ns - event->value, now->time_ns));
 		break;
 	case EVENT_END:
+		gather_thread_end(gatherer, now->thread);
 		gatherer_actor(gatherer, now->thread)->ended_ns = now->time_ns;
 		leave_core(gatherer, now->thread, gatherer_progress(gatherer, now->thread)->core_plus_one,
 			   now->time_ns);

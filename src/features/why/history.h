@@ -34,6 +34,7 @@ struct spell {
 	uint64_t signalled_ns;  // when `other` did that
 	uint16_t core_plus_one; // that it queued for
 	uint8_t kind;
+	bool is_cut_short : 1; // its thread ended in it
 	bool is_fault : 1, is_throttled : 1, by_interrupt : 1;
 	bool owns_transfer : 1, has_failed : 1; // the second says that its time ran out, or that a signal came
 };

@@ -1,5 +1,7 @@
 #include "features/why/path.h"
 
+#include "features/table.h"
+
 enum {
 	LONGEST_CHAIN = 256,
 	// A shorter time in a queue is what any wake-up takes, and nobody's doing.
@@ -213,9 +215,9 @@ static uint64_t follow_holders(struct tracer *tracer, struct leg leg, const stru
 {
 	const handoff_vec *handoffs = &tracer->history->handoffs.items[spell->lock];
 	size_t end = COUNT_UP_TO(handoffs->items, handoffs->count, time_ns, wake.time_ns);
-	// Nobody woke it, so whoever let go next had the lock until then.
-	bool gave_up = wake.waker == NO_INDEX &&
-		       (spell->has_failed || !end || handoffs->items[end - 1].time_ns < spell->start_ns);
+	// Its time ran out, or a signal or its end came. Whoever let go next had the lock until then.
+	bool gave_up = spell->has_failed || !end || handoffs->items[end - 1].time_ns < spell->start_ns;
+	gave_up &= wake.waker == NO_INDEX || (tracer->history->trace->start.features & RECORDED_CHANNELS);
 	end += gave_up && end < handoffs->count;
 
 	AUTO_VEC tenure_vec holders = {0};
@@ -245,7 +247,10 @@ static void follow_wait(struct tracer *tracer, struct leg leg, uint32_t sleeper,
 {
 	struct wake wake = wake_of(tracer->history, sleeper, spell);
 	struct leg waiting = clip(leg, 0, wake.time_ns);
-	if (!is_empty(waiting) && wake_is_by_holders(tracer->history, spell))
+	// A lock that processes share has a number in each, so only its waker is known.
+	bool is_local =
+		wake.waker == NO_INDEX || actor_of(tracer, wake.waker)->process == actor_of(tracer, sleeper)->process;
+	if (!is_empty(waiting) && is_local && wake_is_by_holders(tracer->history, spell))
 		waiting = clip(waiting, follow_holders(tracer, waiting, spell, wake), UINT64_MAX);
 	if (wake.waker == NO_INDEX)
 		add_piece(tracer, waiting, wake.state, REMARK_NONE, spell);

@@ -107,7 +107,7 @@ static const struct transfer *find_partner(const struct history *history, const 
 static uint64_t part_in_end(const struct actor *thread)
 {
 	const struct spell *last = thread->spells.count ? &VEC_LAST(&thread->spells) : NULL;
-	return last && last->kind == SPELL_ASLEEP && last->end_ns >= thread->ended_ns ? 0 : thread->ended_ns;
+	return last && last->is_cut_short ? 0 : thread->ended_ns;
 }
 
 // The thread that ended the thread or process with that id, or NO_INDEX.
@@ -279,6 +279,11 @@ static bool is_in_lock_function(const struct history *history, uint32_t stack)
 		stack = frame->caller;
 	}
 	return false;
+}
+
+bool wake_is_by_poll(const struct spell *spell)
+{
+	return spell->kind == SPELL_ASLEEP && is_among(spell->reason, POLLS);
 }
 
 bool wake_is_by_holders(const struct history *history, const struct spell *spell)

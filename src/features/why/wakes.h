@@ -30,3 +30,5 @@ struct wake {
 struct wake wake_of(const struct history *history, uint32_t actor, const struct spell *spell);
 // Whether the spell waits for a lock that has holders, who may be several in turn.
 bool wake_is_by_holders(const struct history *history, const struct spell *spell);
+// Whether it waits for any of several descriptors.
+bool wake_is_by_poll(const struct spell *spell);

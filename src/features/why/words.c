@@ -118,7 +118,7 @@ const char *words_for_remark(enum remark remark)
 		[REMARK_BEFORE_TRACE] = "something before the snapshot",
 		[REMARK_WEFT] = "waiting for weft's recorder",
 		[REMARK_UNCHECKED] = "a system call that may have slept",
-		[REMARK_CIRCLE] = "a circle of waits",
+		[REMARK_CIRCLE] = "waiting in a circle, as in a deadlock,",
 	};
 	return words[remark];
 }
@@ -161,7 +161,7 @@ static void append_state(char **text, const struct history *history, enum state 
 	if (state == STATE_RUNNABLE && spell && spell->rival_name)
 		append(text, ", which %s had,", spell->rival_name);
 	bool names_call = state == STATE_DISK || state == STATE_NETWORK || state == STATE_UNKNOWN;
-	if (names_call && spell && spell->reason)
+	if (names_call && piece->remark == REMARK_NONE && spell && spell->reason)
 		append(text, " (%s)", spell->reason);
 }
 
@@ -313,9 +313,10 @@ const char *words_for_lack(const struct inquiry *inquiry, const cause_vec *cause
 		       "--waits "
 		       "to follow those";
 	enum state state = causes->count ? causes->items[0].state : STATE_SLEEPING;
-	if (state == STATE_UNKNOWN && inquiry->paths.pieces.items[causes->items[0].piece].remark == REMARK_BEFORE_TRACE)
+	enum remark remark = causes->count ? inquiry->paths.pieces.items[causes->items[0].piece].remark : REMARK_NONE;
+	if (remark == REMARK_BEFORE_TRACE)
 		return "the call began before the snapshot; a larger --flight keeps more";
-	if (state == STATE_UNKNOWN && start->kernel != KERNEL_BPF)
+	if (state == STATE_UNKNOWN && remark == REMARK_NONE && start->kernel != KERNEL_BPF)
 		return "only --kernel bpf shows who ended every wait; 'weft doctor' says how to get it";
 	if (state == STATE_RUNNING && !causes->items[0].stack)
 		return "no traced function or sample shows where that thread ran; trace more functions, or add "
