@@ -207,8 +207,8 @@ static void take_sample(struct sample_consumer *consumer, const struct raw_sampl
 {
 	struct intake *intake = (struct intake *)consumer;
 	struct sampled_thread *thread = programs_find_sampled(&intake->programs, sample);
-	struct program *program = thread->program;
-	if (program->is_left || program->probes == PROBES_COMING)
+	struct program *program = thread ? thread->program : NULL;
+	if (!program || program->is_left || program->probes == PROBES_COMING)
 		return;
 	program->has_samples = true;
 	intake->programs.sink->tallies.samples++;

@@ -330,6 +330,10 @@ struct sampled_thread *programs_find_sampled(struct programs *programs, const st
 	struct sampled_thread *thread = registry_find(&programs->threads_by_tid, sample->tid);
 	if (thread && thread->program->pid == sample->pid && !find_living(programs, sample->pid))
 		return thread;
+	// Or so late that the process has been forgotten, which must not be taken for a new one.
+	bool knows_all = programs->hears_of_changes && !programs->has_lost_changes;
+	if (knows_all && !registry_find(&programs->by_pid, sample->pid) && procfs_has_ended((pid_t)sample->pid))
+		return NULL;
 
 	uint64_t time_ns = programs_time_ns(programs, sample->time_ns);
 	struct program *program = obtain_program(programs, sample->pid, time_ns);

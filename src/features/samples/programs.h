@@ -72,7 +72,7 @@ struct programs {
 
 void programs_deinit(struct programs *programs);
 void programs_apply(struct programs *programs, const struct raw_change *change);
-// The sample's thread, with a program whose space is up to date as far as the sample needs.
+// The sample's thread, with a program whose space is up to date as far as the sample needs; or NULL.
 struct sampled_thread *programs_find_sampled(struct programs *programs, const struct raw_sample *sample);
 // Control is about to give a process probes, and the sampler has just been polled. Returns the program, with a record.
 struct program *programs_claim(struct programs *programs, const struct trace_process *process);
