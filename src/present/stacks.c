@@ -101,15 +101,18 @@ static char *take_frames(struct trace *trace, const struct trace_frame *frames, 
 	return count > 1 ? must_format("%s (%u frames)", name, count) : must_strdup(name);
 }
 
-// What started the thread is the same for all.
-static bool only_starts_thread(struct trace *trace, const struct trace_frame *frames, uint32_t stack)
+bool stack_function_is_own(struct trace *trace, uint32_t function)
 {
-	for (; stack; stack = frames[stack - 1].caller) {
-		const struct trace_frame *frame = &frames[stack - 1];
-		if (!is_library(trace, frame) && strcmp(frame_name(trace, frame), "_start") != 0)
-			return false;
-	}
-	return true;
+	return !stack_function_is_library(trace, function) &&
+	       strcmp(trace_function_name(trace, function), "_start") != 0;
+}
+
+bool stack_has_own_function(struct trace *trace, const struct trace_frame *frames, uint32_t stack)
+{
+	for (; stack; stack = frames[stack - 1].caller)
+		if (stack_function_is_own(trace, frames[stack - 1].function))
+			return true;
+	return false;
 }
 
 char *stack_line(struct trace *trace, const struct trace_frame *frames, uint32_t stack)
@@ -121,7 +124,8 @@ char *stack_line(struct trace *trace, const struct trace_frame *frames, uint32_t
 		AUTO_FREE char *name = take_frames(trace, frames, &stack);
 		AUTO_FREE char *before = line;
 		line = must_format("%s%s%s", before, shown ? " < " : "", shown == MAX_LINE_FRAMES ? "..." : name);
-		if (is_own && only_starts_thread(trace, frames, stack))
+		// What started the thread is the same for all.
+		if (is_own && !stack_has_own_function(trace, frames, stack))
 			break;
 	}
 	return escape_text(line, "");

@@ -7,6 +7,9 @@
 
 // Whether it is the C library's or a language's, and so says little about where a program is. NO_INDEX is.
 bool stack_function_is_library(struct trace *trace, uint32_t function);
+// Whether it is neither that nor the program's entry point.
+bool stack_function_is_own(struct trace *trace, uint32_t function);
+bool stack_has_own_function(struct trace *trace, const struct trace_frame *frames, uint32_t stack);
 // An array of names, outermost first.
 void stack_json(struct json *json, struct trace *trace, const char *key, const struct trace_frame *frames,
 		uint32_t stack);

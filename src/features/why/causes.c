@@ -111,18 +111,6 @@ static const struct piece *main_piece(const struct comparison *comparison, const
 	return &comparison->paths->pieces.items[node->within.piece];
 }
 
-// Whether nothing but the libraries and the start of a thread is in the stack.
-static bool says_nothing(const struct history *history, uint32_t stack)
-{
-	for (; stack; stack = stack_table_top(&history->stacks, stack)->caller) {
-		uint32_t function = stack_table_top(&history->stacks, stack)->function;
-		if (!stack_function_is_library(history->trace, function) &&
-		    strcmp(trace_function_name(history->trace, function), "_start") != 0)
-			return false;
-	}
-	return true;
-}
-
 // A node that is yet to be listed, and the excess that it is the main part of.
 struct pending_node {
 	uint32_t index;
@@ -148,7 +136,8 @@ static bool should_split(const struct comparison *comparison, const struct compa
 		if (is_dominant(comparison, child, whole_ns) || (is_notable && is_elsewhere))
 			return true;
 	}
-	return says_nothing(comparison->history, node->stack);
+	return !stack_has_own_function(comparison->history->trace, comparison->history->stacks.frames.items,
+				       node->stack);
 }
 
 static cause_vec list_causes(const struct comparison *comparison)

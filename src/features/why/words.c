@@ -57,12 +57,6 @@ char *words_for_actor(const struct history *history, uint32_t index, uint32_t ho
 	return text;
 }
 
-static bool is_own(struct trace *trace, uint32_t function)
-{
-	return !stack_function_is_library(trace, function) &&
-	       strcmp(trace_function_name(trace, function), "_start") != 0;
-}
-
 // Go's own packages for waiting lie between a program and its runtime.
 static bool is_gos_plumbing(const char *name)
 {
@@ -83,7 +77,7 @@ static void append_place(char **text, const struct history *history, uint32_t st
 	unsigned shown = 0;
 	for (uint32_t at = stack; at && shown < most; at = stack_table_top(&history->stacks, at)->caller) {
 		uint32_t index = stack_table_top(&history->stacks, at)->function;
-		if (!is_own(trace, index))
+		if (!stack_function_is_own(trace, index))
 			continue;
 		if (trace_function_is_nameless(trace, index) || is_gos_plumbing(trace_function_name(trace, index))) {
 			second_best = second_best == NO_INDEX ? index : second_best;
