@@ -25,3 +25,8 @@ def test_fibers_have_their_own_stacks(flags, programs, tmp_path):
     assert stacks["fiber"] == 2 and stacks["fiber;yield"] == 100 and stacks["fiber;yield;step"] == 98
     assert ending_in(stacks, "main;resume;step") == 100
     assert trace.functions()["resume"]["unwound"] == 0
+
+
+@pytest.mark.xfail(reason="the agent blocks SIGCHLD, so the kernel does not drop it; see docs/safety.md")
+def test_a_childs_end_interrupts_no_other_thread(programs, tmp_path):
+    record_unchanged(tmp_path, [programs("reaper.c")], "--sched")

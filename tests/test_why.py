@@ -312,8 +312,9 @@ def test_a_waker_in_another_process_has_its_stack(programs, user):
 def test_perfetto_has_the_path_as_flows(stalled):
     call = stalled.json("why", "handle_request")["calls"][0]
     hops = sum(a["tid"] != b["tid"] for a, b in zip(call["path"], call["path"][1:]))
+    # The path goes straight to the last stage if the one between is asleep by then, and always returns through both.
     for form in ("perfetto", "chrome"):
-        assert hops >= 4 and ask_perfetto(
+        assert hops >= 3 and ask_perfetto(
             export(stalled, form, "--call", call["id"])[0],
             "select count(*) from flow join slice on slice.id = slice_in where name = 'path arrives'",
             "select count(*) from slice where category = 'path' and name = 'sleeping' and dur > 14e7",
