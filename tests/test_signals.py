@@ -27,6 +27,10 @@ def test_fibers_have_their_own_stacks(flags, programs, tmp_path):
     assert trace.functions()["resume"]["unwound"] == 0
 
 
-@pytest.mark.xfail(reason="the agent blocks SIGCHLD, so the kernel does not drop it; see docs/safety.md")
-def test_a_childs_end_interrupts_no_other_thread(programs, tmp_path):
-    record_unchanged(tmp_path, [programs("reaper.c")], "--sched")
+def test_an_ignored_signal_interrupts_no_other_thread(programs, tmp_path):
+    assert record_unchanged(tmp_path, ["nohup", programs("reaper.c")], "--sched").recording.stdout == "0\n"
+
+
+def test_a_handler_that_is_installed_while_a_thread_is_in_the_agent(programs, tmp_path):
+    trace = record_unchanged(tmp_path, [programs("fickle.c")], "--sched")
+    assert trace.recording.stdout == "3000 handled, 0 wrong\n" and trace.calls()["on_signal"] == 3000

@@ -26,13 +26,21 @@ static void announce_limit(struct agent_thread *thread, uint64_t resource, uint6
 		mailbox_ask(thread, REQUEST_LIMIT_MEMORY, soft_limit, 0);
 }
 
+// `filter` is 0 for strict mode.
+static void announce_filter(struct agent_thread *thread, uint64_t filter)
+{
+	mailbox_ask(thread, REQUEST_SECCOMP, filter, 0);
+	if (!agent_has_recorder() || !atomic_load(&agent_control()->may_defer_signals))
+		handlers_block_all(thread);
+}
+
 // Libraries probe for support with arguments that the kernel refuses.
 static void announce_seccomp(struct agent_thread *thread, uint32_t operation, uint64_t flags, uint64_t filter)
 {
 	bool sets_filter = operation == SECCOMP_SET_MODE_FILTER && filter;
 	bool sets_strict = operation == SECCOMP_SET_MODE_STRICT && !filter && !flags;
 	if (sets_filter || sets_strict)
-		mailbox_ask(thread, REQUEST_SECCOMP, filter, 0);
+		announce_filter(thread, filter);
 }
 
 static bool serve_prctl(struct agent_thread *thread, const uint64_t *arguments, long *result)
@@ -48,7 +56,7 @@ static bool serve_prctl(struct agent_thread *thread, const uint64_t *arguments, 
 		mailbox_ask(thread, REQUEST_HIDE, 0, 0);
 	bool is_strict = arguments[1] == SECCOMP_MODE_STRICT;
 	if (option == PR_SET_SECCOMP && (is_strict || arguments[2]))
-		mailbox_ask(thread, REQUEST_SECCOMP, is_strict ? 0 : arguments[2], 0);
+		announce_filter(thread, is_strict ? 0 : arguments[2]);
 	return false;
 }
 

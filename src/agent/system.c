@@ -1,6 +1,6 @@
 #include "agent/system.h"
 
-#include <asm/signal.h>
+#include <linux/errno.h>
 #include <linux/futex.h>
 #include <linux/time.h>
 
@@ -37,10 +37,10 @@ uint64_t agent_now(void)
 	return (uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec - (uint64_t)lead_ns;
 }
 
-// Every signal is blocked already, so blocking more does nothing but have the kernel try the address.
+// The kernel reads the set before it refuses the operation.
 static bool can_read_word(uint64_t address)
 {
-	return address && machine_syscall(__NR_rt_sigprocmask, SIG_BLOCK, address, 0, 8, 0, 0) == 0;
+	return address && machine_syscall(__NR_rt_sigprocmask, NO_MASK_OPERATION, address, 0, 8, 0, 0) == -EINVAL;
 }
 
 bool agent_can_read(uint64_t address, size_t size)

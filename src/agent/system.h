@@ -1,7 +1,7 @@
 // The agent's state, and its few needs from the kernel.
 //
 // The agent is the code that runs inside the traced program. It has no C library and uses no floating point. Every
-// function runs on the calling thread's agent stack, with all signals blocked.
+// function runs on the calling thread's agent stack, where no handler of the program's can interrupt it.
 #pragma once
 
 #include "protocol/state.h"

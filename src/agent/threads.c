@@ -17,7 +17,7 @@ static struct agent_thread *add_area(const struct agent_thread *parent)
 	if (address < 0)
 		return NULL;
 	struct agent_thread *thread = (struct agent_thread *)address;
-	agent_thread_init(thread, (uint64_t)address, parent->probe.gate, parent->probe.claims, parent->handlers);
+	agent_thread_init(thread, (uint64_t)address, parent->probe.gate, parent->probe.claims, parent->probe.handlers);
 	thread->next = (uint64_t)agent_first_thread();
 	while (!atomic_compare_exchange_weak(&agent_state.threads, &thread->next, (uint64_t)address))
 		continue;
@@ -37,12 +37,6 @@ static struct agent_thread *threads_acquire(const struct agent_thread *parent)
 static void release(struct agent_thread *thread)
 {
 	atomic_store_explicit(&thread->in_use, 0, memory_order_release);
-}
-
-static void copy_handlers(_Atomic uint64_t *to, const struct agent_thread *from)
-{
-	for (int signal = 1; signal < SIGNAL_COUNT; signal++)
-		to[signal] = handlers_get(from, signal);
 }
 
 // Without the recorder that patched it, code is restored from its file.
@@ -89,11 +83,9 @@ struct agent_thread *threads_prepare_child(struct agent_thread *thread, uint64_t
 	thread->child_is_borrowed = child->borrowed;
 	child->guest = thread->guest;
 	child->is_unseen = thread->is_unseen;
-	child->handlers = thread->handlers;
-	if (!(clone_flags & CLONE_SIGHAND)) {
-		copy_handlers(child->own_handlers, thread);
-		child->handlers = (uint64_t)child->own_handlers;
-	}
+	child->probe.handlers = thread->probe.handlers;
+	if (!(clone_flags & CLONE_SIGHAND))
+		handlers_move(child, &child->own_handlers);
 	if (clone_flags & CLONE_THREAD)
 		return child;
 	if (!child->borrowed)
@@ -122,8 +114,7 @@ static void begin_process(struct agent_thread *thread)
 	for (struct agent_thread *other = agent_first_thread(); other; other = (struct agent_thread *)other->next)
 		if (other != thread)
 			release(other);
-	copy_handlers(agent_state.handlers, thread);
-	thread->handlers = (uint64_t)agent_state.handlers;
+	handlers_move(thread, &agent_state.handlers);
 	thread->borrowed = thread->is_unseen = false;
 	atomic_store(&agent_state.mailbox_lock, 0);
 	for (size_t i = 0; i < ARRAY_SIZE(agent_state.touched); i++)

@@ -161,6 +161,8 @@ static struct error *activate(struct process *process, struct borrowed_thread *t
 	// It may have installed a filter since it was connected.
 	process_allow_optional_calls(process);
 	TRY(give_thread_areas(process, thread, freeze));
+	TRY(agent_link_choose_blocked(&process->agent, &process->remote, thread->tid,
+				      atomic_load(&process->pool->control->may_defer_signals)));
 	TRY(agent_link_swap_handlers(&process->agent, &process->remote, &thread->caller, thread->tid, true));
 	// Libraries may have come or gone since the preparation.
 	return loads_apply(process, &thread->caller, freeze);

@@ -8,6 +8,7 @@
 #define AGENT_MAGIC UINT64_C(0x3174676174666577) // "weftagt1"
 #define MAX_STUB_AREAS 4096
 #define SIGNAL_COUNT 65
+#define NO_MASK_OPERATION 3 // follows SIG_SETMASK
 
 // The first bytes of the agent's image. Offsets count from there.
 struct agent_header {
@@ -25,6 +26,17 @@ struct kernel_action {
 enum {
 	HANDLER_IGNORE = 1
 }; // SIG_IGN; SIG_DFL is 0
+
+// The program's own handlers. The kernel has the agent's entry in place of each.
+struct handler_table {
+	_Atomic uint64_t blocked; // the signals that a thread blocks while it is in the agent: see agent/handlers.h
+	_Atomic uint64_t of[SIGNAL_COUNT];
+};
+
+#define SIGNAL_BIT(signal) (UINT64_C(1) << ((signal)-1))
+// For a file that has the signals' names.
+#define SIGNALS_IGNORED_BY_DEFAULT                                                                                     \
+	(SIGNAL_BIT(SIGCHLD) | SIGNAL_BIT(SIGCONT) | SIGNAL_BIT(SIGURG) | SIGNAL_BIT(SIGWINCH))
 
 // What a feature may keep for each thread. It is zero as the thread begins.
 struct feature_room {
@@ -53,9 +65,8 @@ struct agent_thread {
 	bool is_unseen; // a vfork's child that the recorder knows nothing of, and that writes no events
 	uint64_t clone_flags, ticket;
 
-	uint64_t stack_start, stack_end; // known to be readable
-	uint64_t handlers;               // the table of this thread's signal handlers: the process's, or the one below
-	_Atomic uint64_t own_handlers[SIGNAL_COUNT];
+	uint64_t stack_start, stack_end;   // known to be readable
+	struct handler_table own_handlers; // if it does not share the process's
 	struct feature_room features[MAX_FEATURES];
 };
 
@@ -115,17 +126,18 @@ struct agent_libraries {
 struct agent_state {
 	uint64_t pool, pool_size;
 	struct agent_settings settings;
-	uint64_t cookie;         // tells this recording's notes in signal frames from stale ones
-	bool stub_address_shown; // a signal frame may hold one, so the stubs must stay mapped for good
-	bool may_share_memory;   // it has started a process that runs in the same memory, alongside it
-	bool orphaned;           // nobody reads events any more
-	bool adopted;            // set from outside in a forked child that has been given its own pool
-	bool has_moved_code;     // patched code may have been replaced by a copy
-	_Atomic bool left_alone; // it is a forked child that waits to be found by the scout
+	uint64_t cookie;                // tells this recording's notes in signal frames from stale ones
+	bool stub_address_shown;        // a signal frame may hold one, so the stubs must stay mapped for good
+	bool may_share_memory;          // it has started a process that runs in the same memory, alongside it
+	bool orphaned;                  // nobody reads events any more
+	bool adopted;                   // set from outside in a forked child that has been given its own pool
+	bool has_moved_code;            // patched code may have been replaced by a copy
+	_Atomic bool may_defer_signals; // no seccomp filter forbids the calls for it
+	_Atomic bool left_alone;        // it is a forked child that waits to be found by the scout
 	_Atomic uint32_t pleas, pleas_answered;
 	_Atomic uint32_t mailbox_lock, streams;
 	_Atomic uint64_t threads;
-	_Atomic uint64_t handlers[SIGNAL_COUNT];
+	struct handler_table handlers;
 	_Atomic uint64_t touched[POOL_MAX_BLOCKS / 64]; // blocks whose pages are mapped in this process
 	struct agent_libraries libraries;
 	_Atomic uint32_t area_count;
@@ -141,6 +153,6 @@ static inline void agent_thread_init(struct agent_thread *thread, uint64_t addre
 	thread->probe.self = address;
 	thread->probe.gate = gate;
 	thread->probe.claims = claims;
-	thread->handlers = handlers;
+	thread->probe.handlers = handlers;
 	atomic_init(&thread->in_use, 1);
 }

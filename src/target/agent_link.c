@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <linux/futex.h>
+#include <signal.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -136,7 +137,7 @@ static struct error *swap_handler(const struct agent_link *link, const struct re
 				  uint64_t signal, bool adopt)
 {
 	uint64_t scratch = AGENT_FIELD(link, scratch), entry = link->start + link->header.signal_entry;
-	uint64_t kept = AGENT_FIELD(link, handlers) + signal * sizeof(uint64_t);
+	uint64_t kept = AGENT_FIELD(link, handlers.of) + signal * sizeof(uint64_t);
 	struct kernel_action action;
 	TRY(REMOTE_CALL(caller, NULL, rt_sigaction, signal, 0, scratch, sizeof(action.mask)));
 	TRY(remote_read(remote, scratch, &action, sizeof(action)));
@@ -157,6 +158,15 @@ struct error *agent_link_swap_handlers(const struct agent_link *link, const stru
 		if (caught >> (signal - 1) & 1)
 			TRY(swap_handler(link, remote, caller, signal, adopt));
 	return NULL;
+}
+
+struct error *agent_link_choose_blocked(const struct agent_link *link, const struct remote *remote, pid_t tid,
+					bool may_defer)
+{
+	uint64_t by_default = SIGNALS_IGNORED_BY_DEFAULT & ~procfs_status(tid, "SigCgt", 16, UINT64_MAX);
+	uint64_t blocked = may_defer ? ~(by_default | procfs_status(tid, "SigIgn", 16, 0)) : UINT64_MAX;
+	TRY(remote_write(remote, AGENT_FIELD(link, may_defer_signals), &may_defer, sizeof(may_defer)));
+	return remote_write(remote, AGENT_FIELD(link, handlers.blocked), &blocked, sizeof(blocked));
 }
 
 struct error *agent_link_set_area(const struct agent_link *link, const struct remote *remote, uint32_t slot,

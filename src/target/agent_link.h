@@ -32,6 +32,9 @@ static inline uint64_t pool_size_under(uint64_t address_space_limit)
 // Creates areas for `count` threads, PROBE_AREA_SIZE apart.
 struct error *agent_link_add_threads(const struct agent_link *link, const struct remote *remote, struct caller *caller,
 				     size_t count, uint64_t *first);
+// Has the agent block every signal but those that the stopped process ignores, or all if it may not defer any.
+struct error *agent_link_choose_blocked(const struct agent_link *link, const struct remote *remote, pid_t tid,
+					bool may_defer);
 // Puts the agent in front of the handlers that a running process has, or takes it away again.
 struct error *agent_link_swap_handlers(const struct agent_link *link, const struct remote *remote,
 				       struct caller *caller, pid_t tid, bool adopt);

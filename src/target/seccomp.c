@@ -14,6 +14,7 @@
 #include <time.h>
 
 #include "arch/machine.h"
+#include "protocol/state.h"
 
 #define POINTER UINT64_C(0x7f0000001000)
 #define PRIVATE (MAP_PRIVATE | MAP_ANONYMOUS)
@@ -24,7 +25,9 @@ static const struct needed_call {
 	int number;
 	uint64_t arguments[6];
 } NEEDED[] = {
+	{"rt_sigprocmask", false, SYS_rt_sigprocmask, {SIG_BLOCK, POINTER, POINTER, 8}},
 	{"rt_sigprocmask", false, SYS_rt_sigprocmask, {SIG_SETMASK, POINTER, POINTER, 8}},
+	{"rt_sigprocmask", false, SYS_rt_sigprocmask, {NO_MASK_OPERATION, POINTER, 0, 8}},
 	{"rt_sigprocmask", false, SYS_rt_sigprocmask, {SIG_BLOCK, POINTER, 0, 8}},
 	{"rt_sigaction", false, SYS_rt_sigaction, {SIGUSR1, POINTER, POINTER, 8}},
 	{"futex", false, SYS_futex, {POINTER, FUTEX_WAIT, 1, POINTER}},
@@ -154,6 +157,10 @@ static void judge(const struct sock_filter *program, size_t length, struct secco
 	struct seccomp_data set_name = {SYS_prctl, MACHINE_AUDIT_ARCH, POINTER, {PR_SET_NAME, POINTER}};
 	if (!allows(program, length, &get_name) || !allows(program, length, &set_name))
 		verdict->forbids_names = true;
+	struct seccomp_data own_pid = {SYS_getpid, MACHINE_AUDIT_ARCH, POINTER, {0}};
+	struct seccomp_data resend = {SYS_rt_tgsigqueueinfo, MACHINE_AUDIT_ARCH, POINTER, {1, 1, SIGCHLD, POINTER}};
+	if (!allows(program, length, &own_pid) || !allows(program, length, &resend))
+		verdict->forbids_deferring = true;
 	static const struct seccomp_data examinations[] = {
 		{SYS_fstat, MACHINE_AUDIT_ARCH, POINTER, {3, POINTER}},
 		{SYS_getsockname, MACHINE_AUDIT_ARCH, POINTER, {3, POINTER, POINTER}},

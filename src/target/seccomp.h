@@ -8,6 +8,7 @@ struct seccomp_verdict {
 	const char *needed_always;
 	const char *needed_for_sleeps, *needed_for_values;
 	bool forbids_names;            // the recorder can do without asking for them that way
+	bool forbids_deferring;        // the calls by which a thread sends itself a signal again
 	bool forbids_examining;        // what a descriptor is, and what a socket is connected to
 	bool forbids_shortcuts;        // the calls by which an agent gets along without the recorder, under a budget
 	const char *needed_to_connect; // only to start tracing a process, such as a child

@@ -39,27 +39,13 @@ static void *receive_all(void *unused)
 	return unused;
 }
 
-// A child that ends while its parent is in weft's agent can interrupt another thread, as docs/safety.md says.
-static void await_parents_wait(void)
-{
-	char path[32], place[32] = "";
-	snprintf(path, sizeof(path), "/proc/%d/wchan", getppid());
-	for (int tries = 0; tries < 200 && strcmp(place, "do_wait") != 0; tries++) {
-		usleep(100);
-		int fd = open(path, O_RDONLY);
-		memset(place, 0, sizeof(place));
-		if (fd < 0 || read(fd, place, sizeof(place) - 1) < 0 || close(fd))
-			return;
-	}
-}
-
 static void fork_and_wait(unsigned *seed)
 {
 	int status;
 	pid_t child = fork();
 	if (!child) {
 		compute(seed);
-		await_parents_wait();
+		usleep(1);
 		_exit(7);
 	}
 	check(waitpid(child, &status, 0) == child && WEXITSTATUS(status) == 7, "a child went wrong");

@@ -32,8 +32,10 @@
 #define PROBE_MAX_VALUES 15
 #define PROBE_CALL_BEGAN 328
 #define PROBE_VISIT_DUE 336
-#define PROBE_IN_SYSCALL 344
-#define PROBE_IS_HELD 348
+#define PROBE_HANDLERS 344
+#define PROBE_ON_SIGNAL_STACK 352
+#define PROBE_IN_SYSCALL 360
+#define PROBE_IS_HELD 364
 // The most that weft's own points capture.
 #define POINT_MAX_VALUES 4
 
@@ -59,9 +61,10 @@
 // A call that has not visited the agent has so many slots left in its block, which is enough for its end and a stack.
 #define SYSCALL_ROOM_SLOTS 256
 
-// The agent's stack grows down from here. Above it is one byte for each value of the stack pointer's low 16 bits:
-// a tail call sets its own, and only then does a silent exit at that depth write an event.
-#define PROBE_TAIL_FLAGS 16384
+// The agent's stack grows down from here, with room for the frame of a signal that it defers. Above it is one byte for
+// each value of the stack pointer's low 16 bits: a tail call sets its own, and only then does a silent exit at that
+// depth write an event.
+#define PROBE_TAIL_FLAGS 32768
 // Then come the addresses of its pages of counters, or 0.
 #define PROBE_COUNTER_PAGES (PROBE_TAIL_FLAGS + 65536)
 #define MAX_COUNTER_PAGES 8192
@@ -94,6 +97,8 @@ struct probe_state {
 	uint64_t values[PROBE_MAX_VALUES]; // what a point captured
 	uint64_t call_began;               // in ticks, while it is in a system call that the agent has not seen; else 0
 	uint64_t visit_due;                // until then, only rare and long system calls visit the agent
+	uint64_t handlers;                 // the table of its signal handlers: the process's, or its own
+	uint64_t on_signal_stack;          // it may be running a handler on its alternate stack
 	uint32_t in_syscall, is_held;      // see agent/guard.h
 };
 
@@ -136,4 +141,6 @@ PROBE_OFFSET_IS(call_began, PROBE_CALL_BEGAN);
 PROBE_OFFSET_IS(visit_due, PROBE_VISIT_DUE);
 PROBE_OFFSET_IS(in_syscall, PROBE_IN_SYSCALL);
 PROBE_OFFSET_IS(is_held, PROBE_IS_HELD);
+PROBE_OFFSET_IS(handlers, PROBE_HANDLERS);
+PROBE_OFFSET_IS(on_signal_stack, PROBE_ON_SIGNAL_STACK);
 #endif

@@ -45,12 +45,14 @@ static uint64_t prepare_child(struct agent_thread *thread, uint64_t clone_flags)
 	}
 	// The recorder counts on a thread that it holds to gain no child.
 	guard_enter(thread);
-	uint64_t self = child->probe.self;
+	uint64_t self = child->probe.self, handlers = child->probe.handlers;
 	child->probe = thread->probe;
 	child->probe.self = self;
+	child->probe.handlers = handlers;
 	child->probe.cursor = child->probe.block = 0;
 	child->probe.in_syscall = child->probe.is_held = false;
 	child->probe.muted_for[MUTED_TASK] = agent_state.settings.chooses_tasks;
+	child->probe.on_signal_stack &= !(clone_flags & CLONE_THREAD);
 	if (clone_flags & CLONE_THREAD)
 		probe_leave_root(&child->probe, agent_state.settings.rooted);
 	else

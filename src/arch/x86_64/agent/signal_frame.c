@@ -10,12 +10,20 @@
 #include "agent/handlers.h"
 #include "agent/hooks.h"
 #include "arch/x86_64/agent/areas.h"
+#include "arch/x86_64/agent/frame_offsets.h"
 
 struct signal_frame {
 	uint64_t restorer;
 	struct ucontext context;
 	siginfo_t info;
 };
+
+#define FRAME_OFFSET_IS(field, offset)                                                                                 \
+	_Static_assert(offsetof(struct signal_frame, context.field) == (offset), "gate.S reads " #field)
+FRAME_OFFSET_IS(uc_stack.ss_sp, FRAME_STACK_BASE);
+FRAME_OFFSET_IS(uc_stack.ss_size, FRAME_STACK_SIZE);
+FRAME_OFFSET_IS(uc_mcontext.rsp, FRAME_SP);
+FRAME_OFFSET_IS(uc_mcontext.rip, FRAME_PC);
 
 // Kept in the frame's reserved words, which the kernel neither writes nor reads.
 enum {
@@ -171,6 +179,13 @@ void gate_dispatch_signal(struct agent_thread *thread, int signal, uint64_t fram
 	probe->rax = 0;
 }
 
+void gate_defer_signal(int signal, uint64_t frame_address)
+{
+	struct signal_frame *frame = (struct signal_frame *)frame_address;
+	frame->context.uc_sigmask |= SIGNAL_BIT(signal);
+	handlers_defer(signal, &frame->info);
+}
+
 // The handler may have pushed the shown address, and sent the thread to a function that will return there.
 static void check_added_call(struct agent_thread *thread, struct sigcontext *context)
 {
@@ -202,6 +217,9 @@ void gate_restore_frame(struct agent_thread *thread, uint64_t sp)
 	if (!agent_can_read(sp, sizeof(struct ucontext)))
 		return;
 	struct sigcontext *context = &((struct ucontext *)sp)->uc_mcontext;
+	const stack_t *stack = &((struct ucontext *)sp)->uc_stack;
+	if (stack->ss_size)
+		thread->probe.on_signal_stack = context->rsp - (uint64_t)stack->ss_sp < stack->ss_size;
 	__u64 *kept = context->reserved1;
 	bool is_ours = kept[KEPT_COOKIE] == agent_state.cookie;
 	if (is_ours && kept[KEPT_MAY_CALL])
