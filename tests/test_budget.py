@@ -134,3 +134,19 @@ def test_bursts_let_a_long_wait_end(programs, tmp_path):
 def test_bursts_amid_threads_and_signals(programs, tmp_path):
     trace = record_unchanged(tmp_path, [programs("busy.c"), 150_000], "--budget", "50%", "-L", "*")
     assert trace.functions()["pick"]["estimated_calls"] and trace.json("info")["complete"]
+
+
+def test_sleeping_threads_are_not_stopped(programs, tmp_path):
+    trace = record_unchanged(tmp_path, [programs("resting.c"), 150_000_000, 20, 8], "--budget", "50%", "--sample", "0")
+    assert trace.recording.stdout.endswith(" 0 disturbed, 0 wrong\n")
+    assert trace.functions()["stir"]["estimated_calls"]
+
+
+def test_tiny_functions_of_a_large_file_start_out_counted(tmp_path):
+    command = ["lua5.4", "-e", "local x = math.abs(-1)"]
+    truth = record(tmp_path, command, "--count").calls("-F", "lua_gettop")["lua_gettop"]
+    rows = record(tmp_path, command, "--budget", "90%").functions()
+    assert [rows["lua_gettop"][field] for field in ("demoted", "calls", "timed_calls")] == ["counted", truth, 0]
+    assert not rows["lua_pcallk"]["demoted"] and all(row["calls"] != 0 for row in rows.values())
+    chosen = record(tmp_path, command, "--budget", "90%", "-F", "lua_gettop").functions()
+    assert chosen["lua_gettop"]["timed_calls"] == truth

@@ -1,4 +1,5 @@
 agent_sources += files(
+  'barrier.c',
   'blocks.c',
   'counters.c',
   'events.c',

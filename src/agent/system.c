@@ -70,6 +70,19 @@ void agent_wake(_Atomic uint32_t *word)
 	machine_syscall(__NR_futex, (uint64_t)word, FUTEX_WAKE, INT32_MAX, 0, 0, 0);
 }
 
+void agent_await_zero(uint32_t *flag)
+{
+	// The recorder cannot wake a futex in private memory.
+	const int64_t first_nap_ns = 20 * NS_PER_US, longest_nap_ns = 10 * NS_PER_MS;
+	struct __kernel_timespec nap = {.tv_nsec = first_nap_ns};
+	while (__atomic_load_n(flag, __ATOMIC_SEQ_CST) && agent_has_recorder()) {
+		machine_syscall(__NR_futex, (uint64_t)flag, FUTEX_WAIT, 1, (uint64_t)&nap, 0, 0);
+		nap.tv_nsec = MIN(nap.tv_nsec + nap.tv_nsec / 4, longest_nap_ns);
+	}
+	if (!agent_has_recorder())
+		*flag = 0;
+}
+
 uint32_t agent_tid(struct agent_thread *thread)
 {
 	if (!thread->tid)

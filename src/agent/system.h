@@ -28,6 +28,8 @@ bool agent_has_recorder(void);
 // Sleeps while `*word` is `value`, but never for long, so that the caller can check on the recorder.
 void agent_wait(_Atomic uint32_t *word, uint32_t value);
 void agent_wake(_Atomic uint32_t *word);
+// Returns once the recorder has cleared a flag in private memory, or has gone.
+void agent_await_zero(uint32_t *flag);
 
 // Whether the kernel may be asked about threads' names.
 bool agent_may_ask_names(void);

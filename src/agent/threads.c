@@ -116,6 +116,7 @@ static void begin_process(struct agent_thread *thread)
 			release(other);
 	handlers_move(thread, &agent_state.handlers);
 	thread->borrowed = thread->is_unseen = false;
+	thread->probe.is_barred = false;
 	atomic_store(&agent_state.mailbox_lock, 0);
 	for (size_t i = 0; i < ARRAY_SIZE(agent_state.touched); i++)
 		atomic_store_explicit(&agent_state.touched[i], 0, memory_order_relaxed);

@@ -40,6 +40,7 @@ enum function_trait {
 	TRAIT_TRACED = 1,
 	TRAIT_ROOT = 2,
 	TRAIT_MUST_STAY = 4, // it may not be demoted
+	TRAIT_TINY = 8,      // it is too short for the clock, so timing it again would tell nothing
 };
 
 struct skipped_function {

@@ -86,8 +86,8 @@ static struct error *give_thread_areas(struct process *process, struct borrowed_
 	VEC_EACH(thread, &freeze->threads) {
 		cpu_set_thread_area(&thread->cpu, area);
 		TRY(cpu_set(thread->tid, &thread->cpu));
-		if (process->session->needs.guards)
-			TRY(guarded_introduce(&process->remote, area, thread->tid, &thread->cpu));
+		if (process->session->needs.guards || process->session->budget)
+			TRY(thread_area_introduce(&process->remote, area, thread->tid, &thread->cpu));
 		area += PROBE_AREA_SIZE;
 	}
 	return NULL;

@@ -29,17 +29,23 @@ uint32_t ledger_id(const struct ledger *ledger, uint32_t function)
 	return known->module->table->first_id + known->index;
 }
 
-bool ledger_may_demote(const struct ledger *ledger, uint32_t function)
+static bool has_trait(const struct ledger *ledger, uint32_t function, uint8_t trait)
 {
 	const struct known_function *known = function_of(ledger, function);
-	return !(known->module->traits[known->index] & TRAIT_MUST_STAY);
+	return known->module->traits[known->index] & trait;
+}
+
+bool ledger_may_demote(const struct ledger *ledger, uint32_t function)
+{
+	return !has_trait(ledger, function, TRAIT_MUST_STAY);
 }
 
 bool ledger_may_promote(const struct ledger *ledger, uint32_t function)
 {
 	const struct function_account *account = &ledger->accounts.items[function];
 	uint64_t wait_ns = FIRST_WAIT_NS << MIN(2 * account->promotions, MOST_DOUBLINGS);
-	return clock_latest_ns(&ledger->sink->clock) >= account->changed_ns + wait_ns;
+	return !has_trait(ledger, function, TRAIT_TINY) &&
+	       clock_latest_ns(&ledger->sink->clock) >= account->changed_ns + wait_ns;
 }
 
 void ledger_decide(struct ledger *ledger, uint32_t function, enum demotion to)

@@ -35,7 +35,7 @@ void ledger_deinit(struct ledger *ledger);
 struct function_account *ledger_account(struct ledger *ledger, uint32_t function);
 uint32_t ledger_id(const struct ledger *ledger, uint32_t function);
 bool ledger_may_demote(const struct ledger *ledger, uint32_t function);
-// Whether it has been as it is for long enough to be promoted.
+// Whether it could be worth timing, and has been as it is for long enough.
 bool ledger_may_promote(const struct ledger *ledger, uint32_t function);
 void ledger_decide(struct ledger *ledger, uint32_t function, enum demotion to);
 // Takes in a demotion that needs no carrying out.

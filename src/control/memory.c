@@ -18,12 +18,26 @@ static struct cache_key key_of(const struct budget_memory *memory, const struct 
 	return key;
 }
 
+static struct cache_part guess_modes(const struct module *module)
+{
+	uint32_t count = module->table.function_count;
+	uint8_t *modes = NEW_ARRAY(uint8_t, count);
+	for (uint32_t i = 0; i < count; i++)
+		if (module->plan->functions[i].is_tiny)
+			modes[i] = PROBE_COUNTS;
+	return (struct cache_part){modes, count};
+}
+
 void memory_recall(const struct budget_memory *memory, struct module *module, probe_change_vec *changes)
 {
-	struct cache_part part;
-	if (!is_worth_keeping(module) || module->wanted_modes ||
-	    !cache_read(module->binary->cache, key_of(memory, module), &part, 1))
+	if (!cached_is_large(module->binary) || module->wanted_modes)
 		return;
+	struct cache_part part;
+	if (!is_worth_keeping(module) || !cache_read(module->binary->cache, key_of(memory, module), &part, 1)) {
+		if (!memory->may_count || memory->has_chosen_functions)
+			return;
+		part = guess_modes(module);
+	}
 	AUTO_FREE uint8_t *modes = part.bytes;
 	module->wanted_modes = NEW_ARRAY(uint8_t, module->table.function_count);
 	for (uint32_t i = 0; i < MIN(part.size, module->table.function_count); i++) {

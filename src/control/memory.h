@@ -1,7 +1,7 @@
 // What a budget has learnt of a large module, kept in the cache for the next recording of the same command.
 //
 // Finding the hot functions of a compiler or an interpreter costs as much as many seconds of a budget. With this, a
-// later recording starts where the last one ended.
+// later recording starts where the last one ended. The first starts from the plan: tiny functions are only counted.
 #pragma once
 
 #include "capture/epochs.h"
@@ -11,6 +11,7 @@ struct budget_memory {
 	const char *command;
 	double percent;
 	bool may_count;
+	bool has_chosen_functions; // the user has, and wants their calls if the budget allows
 };
 
 // The catalog's lock is held for these.

@@ -5,7 +5,6 @@
 #include "base/units.h"
 #include "control/mailbox.h"
 #include "control/revision.h"
-#include "target/sleepers.h"
 
 // After a failure. The wait doubles, and is far longer than the pause that the attempt cost the program.
 static const uint64_t FIRST_RETRY_NS = 100 * NS_PER_MS, LAST_RETRY_NS = 10 * NS_PER_S, WAITS_PER_PAUSE = 50;
@@ -219,7 +218,7 @@ static struct error *run_burst(struct process *process, const struct burst_order
 		prepare(&begin, &sets, false, order->times);
 		prepare(&end, &sets, true, order->times);
 	}
-	if (!begin.edits.count || sleepers_mind_pause(process->pid, process->pid_fd))
+	if (!begin.edits.count || revision_would_be_noticed(process))
 		return NULL;
 	// A burst that cannot begin, as under a debugger, is no loss.
 	bool has_begun = !error_discard(revision_apply(&begin));
@@ -252,7 +251,7 @@ static struct error *offer_burst(struct process *process)
 	if (!budget_take_burst(budget, process->pid, &order))
 		return NULL;
 	struct burst_outcome outcome = {0};
-	bool may_pause = !has_guest(process) && !sleepers_mind_pause(process->pid, process->pid_fd);
+	bool may_pause = !has_guest(process) && !revision_would_be_noticed(process);
 	struct error *error = may_pause ? run_burst(process, &order, &outcome) : NULL;
 	VEC_FREE(&order.ids);
 	budget_end_burst(budget, outcome);
@@ -269,7 +268,7 @@ struct error *reconcile(struct process *process)
 		return offer_burst(process);
 	// Only a demotion is worth a pause that the program might notice.
 	bool is_urgent = process->generation < budget->demoting_generation;
-	if (!is_urgent && sleepers_mind_pause(process->pid, process->pid_fd))
+	if (!is_urgent && revision_would_be_noticed(process))
 		return NULL;
 	struct error *error = has_guest(process) ? NULL : catch_up(process);
 	drain_nudge(&process->session->drain);

@@ -240,6 +240,7 @@ static struct error *record_into(struct session *session, int signal_fd, const s
 			.command = command,
 			.percent = session->options->budget_percent,
 			.may_count = !session_mutes(session), // counting cannot be muted
+			.has_chosen_functions = session->options->selection.only.count > 0,
 		};
 		budget_init(&budget, &session->drain.sink, terms);
 		session->budget = &budget;

@@ -1,8 +1,11 @@
 #include "control/revision.h"
 
-#include "probes/solve.h"
 #include <assert.h>
 #include <time.h>
+
+#include "probes/solve.h"
+#include "target/barriers.h"
+#include "target/sleepers.h"
 
 void revision_deinit(struct revision *revision)
 {
@@ -199,9 +202,22 @@ static struct error *apply(void *context, struct freeze *freeze)
 
 struct error *revision_apply(struct revision *revision)
 {
-	struct freeze freeze = {.pid = revision->process->pid, .context = revision};
+	struct process *process = revision->process;
+	struct barriers barriers;
+	barriers_init(&barriers, &process->remote, &process->agent);
+	uint64_t start_ns = monotonic_ns();
+	barriers_close(&barriers);
+	struct freeze freeze = {.pid = process->pid, .spared = &barriers.resting, .context = revision};
 	struct error *error = freeze_run(&freeze, apply);
-	revision->paused_ns = freeze.paused_ns;
-	revision->process->session->expenses.paused_ns += freeze.paused_ns;
+	barriers_deinit(&barriers);
+	revision->paused_ns = monotonic_ns() - start_ns;
+	process->session->expenses.paused_ns += revision->paused_ns;
 	return error;
+}
+
+bool revision_would_be_noticed(const struct process *process)
+{
+	AUTO(barriers_deinit) struct barriers barriers;
+	barriers_init(&barriers, &process->remote, &process->agent);
+	return sleepers_mind_pause(process->pid, process->pid_fd, &barriers.resting);
 }

@@ -33,5 +33,8 @@ void revision_add(struct revision *revision, const struct load *load, const stru
 // Appends the changes that the trace must be told of, for a load that goes from one set to another.
 void revision_list_changes(const struct load *load, const struct probe_set *from, const struct probe_set *to,
 			   probe_change_vec *changes);
-// Pauses the process, begins an epoch with the changes, and makes the edits. After a failure, some may have been made.
+// Whether the pause would break into a system call that minds, as of a moment ago.
+bool revision_would_be_noticed(const struct process *process);
+// Pauses the threads that are not at rest, begins an epoch with the changes, and makes the edits. After a failure, some
+// may have been made.
 struct error *revision_apply(struct revision *revision);

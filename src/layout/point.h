@@ -97,14 +97,15 @@ static inline void point_capture(struct point *point, struct capture value)
 
 // A guard keeps the recorder from interrupting a system call: see agent/guard.h. It is one such point before the
 // instruction and one after. They write no event, and on each side they come after any other.
-static inline struct point point_of_guard(enum point_place place, uint32_t offset)
-{
-	return (struct point){.word = WORD_SYSCALL, .offset = offset, .place = (uint8_t)place};
-}
-
 static inline bool point_is_guard(const struct point *point)
 {
 	return point->word == WORD_SYSCALL;
+}
+
+// Likewise for a barrier, behind which a thread need not be stopped: see agent/barrier.h.
+static inline bool point_is_barrier(const struct point *point)
+{
+	return point->word == WORD_BARRIER;
 }
 
 // Such a point is of no use unless its function is traced.

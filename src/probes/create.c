@@ -5,6 +5,7 @@
 #include "code/sequences.h"
 #include "code/symbols.h"
 #include "instructions/arch.h"
+#include "probes/blocking_sites.h"
 #include "probes/cached.h"
 #include "probes/chart.h"
 #include "probes/decode.h"
@@ -137,6 +138,8 @@ void plan_add_feature_points(struct plan *plan, struct selection *selection)
 {
 	FEATURES_WITH(i, probes, add_points)
 		FEATURES[i]->probes->add_points(plan, selection);
+	if (plan->purpose == PLAN_TO_DEMOTE)
+		blocking_sites_enclose(plan, WORD_BARRIER);
 }
 
 void plan_destroy(struct plan *plan)

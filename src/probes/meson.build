@@ -1,4 +1,5 @@
 sources += files(
+  'blocking_sites.c',
   'cached.c',
   'chart.c',
   'create.c',

@@ -89,6 +89,23 @@ struct layout_workspace *plan_workspace(struct plan *plan)
 	return *workspace;
 }
 
+// A few instructions, with no loop, call or system call.
+static bool is_tiny(const struct code *code, const uint8_t *bytes)
+{
+	const uint32_t most_instructions = 32;
+	if (!code->instruction_count || code->instruction_count > most_instructions || code->links.count)
+		return false;
+	for (uint32_t i = 0; i < code->instruction_count; i++) {
+		const struct instruction *instruction = &code->instructions[i];
+		bool is_plain = instruction->kind <= KIND_PADDING || instruction->kind == KIND_RETURN;
+		bool goes_forward = instruction_branches(instruction) &&
+				    instruction_target(instruction, bytes, 0) > instruction->offset;
+		if (!is_plain && !goes_forward)
+			return false;
+	}
+	return true;
+}
+
 void plan_store_code(struct plan *plan, uint32_t index)
 {
 	struct function_plan *function = &plan->functions[index];
@@ -110,6 +127,7 @@ void plan_store_code(struct plan *plan, uint32_t index)
 		function->instructions =
 			arena_put(&plan->store.transient, code.instructions,
 				  (size_t)code.instruction_count * sizeof(struct instruction), NULL, 0, true);
+	function->is_tiny = is_tiny(&code, binary_at(plan->binary, plan->binary->functions.items[index].address).at);
 	function->has_links = code.links.count > 0;
 	function->uses_thread_register = code.uses_thread_register;
 	function->has_indirect_tail = code.has_indirect_tail;

@@ -38,6 +38,7 @@
 // Like a value, but `ticks` holds as many bytes as `sp` says, of what was read through the event's values.
 #define WORD_BYTES 12
 // These are for thunks that ask the agent for a service, and never appear in a block.
+#define WORD_BARRIER 13
 #define WORD_SYSCALL 14
 #define WORD_LOADER 15
 

@@ -25,7 +25,7 @@ static struct error *seize_new_threads(struct freeze *freeze, pid_t pid, struct 
 	TRY(procfs_threads(pid, &tids));
 	*found = false;
 	VEC_EACH(tid, &tids) {
-		if (map_get(seen, *tid) != NO_INDEX)
+		if (map_get(seen, *tid) != NO_INDEX || (freeze->spared && map_get(freeze->spared, *tid) != NO_INDEX))
 			continue;
 		map_put(seen, *tid, 0);
 		// Even a thread that has just ended may have started another.
@@ -169,7 +169,8 @@ struct error *freeze_add(struct freeze *freeze, pid_t pid)
 		TRY(error_first(error, await_stops(freeze, pid, start_ns)));
 	}
 	errno = ESRCH;
-	return freeze->threads.count > count_before ? NULL : error_from_errno("process %d has ended", pid);
+	bool has_any = freeze->threads.count > count_before || (freeze->spared && freeze->spared->count);
+	return has_any ? NULL : error_from_errno("process %d has ended", pid);
 }
 
 void freeze_end(struct freeze *freeze)

@@ -1,6 +1,7 @@
 // Stops every thread of a process, for one piece of work.
 #pragma once
 
+#include "base/map.h"
 #include "base/units.h"
 #include "target/tracee.h"
 
@@ -14,7 +15,9 @@ struct freeze {
 	pid_t pid;
 	VEC(struct frozen_thread) threads; // the process's own come first
 
-	// The rest is optional. A thread is let run on while this holds.
+	// The rest is optional. These threads are left alone, and then none may have been stopped.
+	const struct map *spared;
+	// A thread is let run on while this holds.
 	bool (*is_busy)(void *context, const struct cpu *cpu);
 	// Called during any wait. Returns true if it has let a thread go on that must not be released before the work
 	// is done. The others then stay stopped for as long as that takes.

@@ -1,5 +1,6 @@
 recorder_sources += files(
   'agent_link.c',
+  'barriers.c',
   'census.c',
   'freeze.c',
   'generated.c',
@@ -13,6 +14,7 @@ recorder_sources += files(
   'seccomp.c',
   'sleepers.c',
   'text.c',
+  'thread_areas.c',
   'tracee.c',
   'withdraw.c',
 )

@@ -140,6 +140,13 @@ struct error *procfs_children(pid_t pid, index_vec *children)
 	return NULL;
 }
 
+bool procfs_has_own_pids(pid_t pid)
+{
+	AUTO_FREE char *path = must_format("/proc/%d/ns/pid", pid);
+	struct stat ours, theirs;
+	return stat("/proc/self/ns/pid", &ours) || stat(path, &theirs) || ours.st_ino != theirs.st_ino;
+}
+
 pid_t procfs_outer_tid(pid_t pid, uint32_t inner_tid)
 {
 	// The number comes from the process, so it is believed only if it names one of that process's threads.

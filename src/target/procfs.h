@@ -19,6 +19,8 @@ struct error *procfs_memory_sharers(pid_t pid, pid_t tid, index_vec *sharers);
 struct error *procfs_threads(pid_t pid, index_vec *tids);
 // Appends the children of all of its threads. The list is exact only while they are stopped.
 struct error *procfs_children(pid_t pid, index_vec *children);
+// Whether it is in another PID namespace than weft.
+bool procfs_has_own_pids(pid_t pid);
 // Our number for the thread that the process itself calls `inner_tid`, or 0.
 pid_t procfs_outer_tid(pid_t pid, uint32_t inner_tid);
 // The contents of a small file such as "comm" or "cmdline", with NULs and newlines as spaces. The caller frees it.

@@ -79,13 +79,13 @@ static bool thread_minds(pid_t tid, int pid_fd)
 	return call_minds(tid, pid_fd, number, arguments);
 }
 
-bool sleepers_mind_pause(pid_t pid, int pid_fd)
+bool sleepers_mind_pause(pid_t pid, int pid_fd, const struct map *spared)
 {
 	AUTO_VEC index_vec tids = {0};
 	if (error_discard(procfs_threads(pid, &tids)))
 		return true;
 	VEC_EACH(tid, &tids)
-		if (thread_minds((pid_t)*tid, pid_fd))
+		if (map_get(spared, *tid) == NO_INDEX && thread_minds((pid_t)*tid, pid_fd))
 			return true;
 	return false;
 }

@@ -5,8 +5,9 @@
 // ending.
 #pragma once
 
-#include <stdbool.h>
 #include <sys/types.h>
 
-// As of a moment ago.
-bool sleepers_mind_pause(pid_t pid, int pid_fd);
+#include "base/map.h"
+
+// As of a moment ago. The pause would leave the `spared` threads alone.
+bool sleepers_mind_pause(pid_t pid, int pid_fd, const struct map *spared);

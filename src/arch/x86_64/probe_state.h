@@ -36,6 +36,8 @@
 #define PROBE_ON_SIGNAL_STACK 352
 #define PROBE_IN_SYSCALL 360
 #define PROBE_IS_HELD 364
+#define PROBE_AT_REST 368
+#define PROBE_IS_BARRED 372
 // The most that weft's own points capture.
 #define POINT_MAX_VALUES 4
 
@@ -100,6 +102,7 @@ struct probe_state {
 	uint64_t handlers;                 // the table of its signal handlers: the process's, or its own
 	uint64_t on_signal_stack;          // it may be running a handler on its alternate stack
 	uint32_t in_syscall, is_held;      // see agent/guard.h
+	uint32_t at_rest, is_barred;       // see agent/barrier.h
 };
 
 static inline void probe_leave_root(struct probe_state *probe, _Bool muted)
@@ -141,6 +144,8 @@ PROBE_OFFSET_IS(call_began, PROBE_CALL_BEGAN);
 PROBE_OFFSET_IS(visit_due, PROBE_VISIT_DUE);
 PROBE_OFFSET_IS(in_syscall, PROBE_IN_SYSCALL);
 PROBE_OFFSET_IS(is_held, PROBE_IS_HELD);
+PROBE_OFFSET_IS(at_rest, PROBE_AT_REST);
+PROBE_OFFSET_IS(is_barred, PROBE_IS_BARRED);
 PROBE_OFFSET_IS(handlers, PROBE_HANDLERS);
 PROBE_OFFSET_IS(on_signal_stack, PROBE_ON_SIGNAL_STACK);
 #endif

@@ -1,19 +1,12 @@
 #include "features/samples/points.h"
 
 #include "features/samples/settings.h"
-#include "features/sched/points.h"
-#include "probes/requests.h"
+#include "probes/blocking_sites.h"
 
 static void add_points(struct plan *plan, struct selection *selection)
 {
-	if (!sample_settings(selection)->needs_guards)
-		return;
-	AUTO_VEC blocking_site_vec sites = {0};
-	blocking_sites_find(plan, &sites);
-	VEC_EACH(site, &sites) {
-		plan_add_point(plan, site->function, point_of_guard(POINT_AT_OFFSET, site->offset), false);
-		plan_add_point(plan, site->function, point_of_guard(POINT_AFTER_OFFSET, site->offset), false);
-	}
+	if (sample_settings(selection)->needs_guards)
+		blocking_sites_enclose(plan, WORD_SYSCALL);
 }
 
 const struct probe_hooks samples_probe_hooks = {

@@ -69,9 +69,9 @@ static void take_sample(void *context, const struct cpu *cpu)
 {
 	const struct look *look = context;
 	struct ptrace_sampler *ptrace = look->ptrace;
-	const struct guarded_process *process = &look->subject->process;
+	const struct thread_areas *process = &look->subject->process;
 	struct subject_thread *thread = &look->subject->threads.items[look->index];
-	const struct guarded_thread *guarded = &process->threads.items[look->index];
+	const struct thread_area *guarded = &process->all.items[look->index];
 	thread->owed_ns += look->weight_ns;
 	// Now, since once the thread goes on it may take the tracer's CPU.
 	guarded_release(process, guarded);
@@ -105,8 +105,8 @@ static void take_sample(void *context, const struct cpu *cpu)
 static bool sample_thread(struct glimpser *glimpser, struct look *look)
 {
 	struct ptrace_sampler *ptrace = look->ptrace;
-	const struct guarded_process *process = &look->subject->process;
-	const struct guarded_thread *guarded = &process->threads.items[look->index];
+	const struct thread_areas *process = &look->subject->process;
+	const struct thread_area *guarded = &process->all.items[look->index];
 	if (!glimpse_begin_turn())
 		return true;
 	if (guarded_hold(process, guarded)) {
@@ -200,8 +200,8 @@ static void *run_keeper(void *argument)
 		// A thread can be joined a moment before the kernel lets go of its tracees.
 		while (!procfs_has_ended(ptrace->tracer_tid))
 			sched_yield();
-		const struct guarded_process *process = &ptrace->abandoned->process;
-		guarded_release(process, &process->threads.items[ptrace->abandoned_index]);
+		const struct thread_areas *process = &ptrace->abandoned->process;
+		guarded_release(process, &process->all.items[ptrace->abandoned_index]);
 		ptrace->abandoned = NULL;
 		glimpse_end_turn();
 	}

@@ -32,9 +32,9 @@ void subject_destroy(struct subject *subject)
 
 bool subject_survey(struct subject *subject)
 {
-	if (!guarded_survey(&subject->process))
+	if (!thread_areas_survey(&subject->process))
 		return false;
-	while (subject->threads.count < subject->process.threads.count)
+	while (subject->threads.count < subject->process.all.count)
 		VEC_PUSH(&subject->threads, (struct subject_thread){0});
 	subject->idle_looks++;
 	return true;
@@ -59,7 +59,7 @@ static void update_share(struct subject_thread *thread, uint64_t now_ns)
 
 bool subject_chooses(struct subject *subject, size_t index, uint64_t now_ns)
 {
-	const struct guarded_thread *guarded = &subject->process.threads.items[index];
+	const struct thread_area *guarded = &subject->process.all.items[index];
 	struct subject_thread *thread = &subject->threads.items[index];
 	if (!guarded->inner_tid || guarded->in_syscall)
 		return false;
@@ -80,7 +80,7 @@ bool subject_chooses(struct subject *subject, size_t index, uint64_t now_ns)
 bool subject_may_get_child_signal(const struct subject *subject, size_t index)
 {
 	size_t living = 0;
-	VEC_EACH(thread, &subject->process.threads)
+	VEC_EACH(thread, &subject->process.all)
 		living += thread->inner_tid != 0;
 	if (living == 1)
 		return false;

@@ -16,7 +16,7 @@ struct subject_thread {
 };
 
 struct subject {
-	struct guarded_process process;
+	struct thread_areas process;
 	VEC(struct subject_thread) threads; // beside the process's
 	uint64_t due_ns, mean_ns;           // of the next look
 	uint32_t idle_looks;

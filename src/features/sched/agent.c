@@ -7,8 +7,8 @@
 #include "features/agent_table.h"
 #include "features/sched/agent_arch.h"
 #include "features/sched/agent_channels.h"
-#include "features/sched/blocking_calls.h"
 #include "features/sched/point_ids.h"
+#include "protocol/blocking_calls.h"
 #include <linux/resource.h>
 #include <linux/sched.h>
 #include <linux/time.h>

@@ -1,15 +1,12 @@
 #include "features/sched/points.h"
 
 #include "code/unwind_table.h"
-#include "features/sched/blocking_calls.h"
 #include "features/sched/point_ids.h"
 #include "features/sched/probes_arch.h"
 #include "features/sched/settings.h"
-#include "instructions/arch.h"
 #include "instructions/frames_arch.h"
-#include "probes/decode.h"
+#include "probes/blocking_sites.h"
 #include "probes/requests.h"
-#include "probes/store.h"
 #include "protocol/pool.h"
 
 static struct point syscall_point(uint32_t id, enum point_place place, uint32_t offset)
@@ -34,26 +31,6 @@ static void add_syscall(struct plan *plan, uint32_t function, uint32_t offset, u
 	point_capture(&before, capture_register(MACHINE_ARGUMENT_1));
 	plan_add_point(plan, function, before, false);
 	plan_add_point(plan, function, after, false);
-}
-
-void blocking_sites_find(struct plan *plan, blocking_site_vec *found)
-{
-	AUTO_VEC syscall_site_vec sites = {0};
-	// Every function that may hold a system call has been decoded, in the search for hooks.
-	for (uint32_t i = 0; !plan->untraceable && i < plan->binary->functions.count; i++) {
-		const struct function *function = &plan->binary->functions.items[i];
-		sites.count = 0;
-		if (!plan->functions[i].code || function->opaque || function->in_blob)
-			continue;
-		struct code code = plan_code(plan, i);
-		// Where code of no known bounds does not all decode, what looks like a system call may be data.
-		if (function->uncharted && code.irregular)
-			continue;
-		code_syscalls(plan->binary, i, &code, &sites);
-		VEC_EACH(site, &sites)
-			if (site->number < 0 || syscall_can_block((uint64_t)site->number))
-				VEC_PUSH(found, (struct blocking_site){.function = i, .offset = site->offset});
-	}
 }
 
 static void add_points(struct plan *plan, struct selection *selection)

@@ -4,8 +4,8 @@
 #include "features/locks/futexes.h"
 #include "features/locks/numbering.h"
 #include "features/sched/arch.h"
-#include "features/sched/blocking_calls.h"
 #include "features/sched/point_ids.h"
+#include "protocol/blocking_calls.h"
 #include <linux/futex.h>
 
 enum {

@@ -5,6 +5,7 @@
 #include <linux/errno.h>
 #include <linux/sched.h>
 
+#include "agent/barrier.h"
 #include "agent/counters.h"
 #include "agent/events.h"
 #include "agent/guard.h"
@@ -50,7 +51,7 @@ static uint64_t prepare_child(struct agent_thread *thread, uint64_t clone_flags)
 	child->probe.self = self;
 	child->probe.handlers = handlers;
 	child->probe.cursor = child->probe.block = 0;
-	child->probe.in_syscall = child->probe.is_held = false;
+	child->probe.in_syscall = child->probe.is_held = child->probe.is_barred = false;
 	child->probe.muted_for[MUTED_TASK] = agent_state.settings.chooses_tasks;
 	child->probe.on_signal_stack &= !(clone_flags & CLONE_THREAD);
 	if (clone_flags & CLONE_THREAD)
@@ -121,7 +122,12 @@ uint64_t gate_serve(struct agent_thread *thread)
 		return GATE_RESUME;
 	}
 	switch (WORD_KIND(word)) {
+	case WORD_BARRIER:
+		barrier_serve(thread);
+		break;
 	case WORD_SYSCALL:
+		// Such a call may lead elsewhere than to its barrier, or start a process in the same memory.
+		barrier_serve(thread);
 		if (probe->in_syscall)
 			guard_enter(thread);
 		return serve_syscall(thread);

@@ -5,6 +5,7 @@
 #include <asm/signal.h>
 #include <asm/ucontext.h>
 
+#include "agent/barrier.h"
 #include "agent/events.h"
 #include "agent/guard.h"
 #include "agent/handlers.h"
@@ -157,6 +158,7 @@ void gate_dispatch_signal(struct agent_thread *thread, int signal, uint64_t fram
 {
 	struct signal_frame *frame = (struct signal_frame *)frame_address, *first = frame;
 	int first_signal = signal;
+	barrier_pass(&thread->probe);
 	for (struct signal_frame *at = frame; at;
 	     at = finish_earlier_entry(thread, &at->context.uc_mcontext, &first_signal)) {
 		keep_place(&at->context.uc_mcontext, at->context.uc_mcontext.rip, at->context.uc_mcontext.rsp);

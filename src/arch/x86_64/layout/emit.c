@@ -232,18 +232,24 @@ static void emit_points(struct emitter *emitter, const struct move *move, bool a
 	const struct instruction *instruction = &move->instruction;
 	if (move->pointed)
 		VEC_EACH(point, emitter->layout->points)
-			if (point_is_at(point, instruction) && !point_is_guard(point) &&
+			if (point_is_at(point, instruction) && !point_is_guard(point) && !point_is_barrier(point) &&
 			    (point->place == POINT_AFTER_OFFSET) == after)
 				emit_point(emitter, point, after ? instruction_end(instruction) : instruction->offset);
 }
 
-static bool is_guarded(const struct emitter *emitter, const struct move *move)
+static bool has_point(const struct emitter *emitter, const struct move *move,
+		      bool (*is_wanted)(const struct point *point))
 {
 	if (move->pointed)
 		VEC_EACH(point, emitter->layout->points)
-			if (point_is_guard(point) && point_is_at(point, &move->instruction))
+			if (is_wanted(point) && point_is_at(point, &move->instruction))
 				return true;
 	return false;
+}
+
+static bool is_guarded(const struct emitter *emitter, const struct move *move)
+{
+	return has_point(emitter, move, point_is_guard);
 }
 
 // A thread that a signal sends back to the system call goes through this thunk again.
@@ -257,11 +263,23 @@ static void emit_before_syscall(struct emitter *emitter, const struct move *move
 }
 
 // It is one instruction, so a thread is never within it.
-static void emit_guard_end(struct emitter *emitter, const struct move *move)
+static void emit_flag(struct emitter *emitter, uint32_t offset, uint32_t flag, bool value)
 {
-	emit_run(emitter, RUN_COPY, instruction_end(&move->instruction));
-	assemble_store_thread_word(&emitter->out, PROBE_IN_SYSCALL, 0);
+	emit_run(emitter, RUN_COPY, offset);
+	assemble_store_thread_word(&emitter->out, flag, value);
 	emitter->run_end = NO_INDEX;
+}
+
+static void emit_after_syscall(struct emitter *emitter, const struct move *move)
+{
+	uint32_t end = instruction_end(&move->instruction);
+	if (has_point(emitter, move, point_is_barrier)) {
+		emit_run(emitter, RUN_PROBED, end);
+		emit_thunk(emitter, BODY_BARRIER, WORD_BARRIER, 0);
+		emitter->run_end = NO_INDEX;
+	}
+	if (is_guarded(emitter, move))
+		emit_flag(emitter, end, PROBE_IN_SYSCALL, false);
 }
 
 // Jumps are most of its cost, so the usual way comes last and runs into the function's own instructions.
@@ -312,6 +330,8 @@ static void emit_probes(struct emitter *emitter, const struct move *move)
 		emitter->entry_size = emitter->out.size - start;
 	}
 	emit_points(emitter, move, false);
+	if (has_point(emitter, move, point_is_barrier))
+		emit_flag(emitter, offset, PROBE_AT_REST, true);
 	if (move->instruction.kind == KIND_JUMP_INDIRECT)
 		emit_dispatch(emitter, &move->instruction);
 	if (move->site == SITE_SYSCALL || is_guarded(emitter, move)) {
@@ -411,8 +431,7 @@ static void emit_move(struct emitter *emitter, uint32_t index)
 	emit_probes(emitter, move);
 	emit_instruction(emitter, move);
 	emit_points(emitter, move, true);
-	if (is_guarded(emitter, move))
-		emit_guard_end(emitter, move);
+	emit_after_syscall(emitter, move);
 	uint32_t next = instruction_end(&move->instruction);
 	bool next_moved =
 		index + 1 < emitter->layout->move_count && move[1].instruction.offset == next && is_moved(&move[1]);

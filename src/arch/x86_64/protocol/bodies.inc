@@ -505,6 +505,7 @@
 	offsets \area, syscall
 	offsets \area, guard
 	offsets \area, guarded_syscall
+	offsets \area, barrier
 	offsets \area, service
 	offsets \area, return
 	offsets \area, silent
@@ -665,6 +666,23 @@
 	syscall_body \area, syscall, 0, 1
 	syscall_body \area, guard, 1, 0
 	syscall_body \area, guarded_syscall, 1, 1
+
+	// It comes after a system call: see agent/barrier.h.
+\area\()_barrier:
+	spill
+\area\()_barrier_spilled:
+	find_continuation \area
+	mov $0, %ecx
+	// The exchange is a fence, which pairs with that in barriers_close().
+	xchg %ecx, %gs:PROBE_AT_REST
+	mov %gs:PROBE_IS_BARRED, %ecx
+	jrcxz 1f
+	jmp *%gs:PROBE_GATE
+1:	reload
+	jmp *%gs:PROBE_RESUME
+\area\()_barrier_committed:
+\area\()_barrier_end:
+\area\()_barrier_limit:
 
 \area\()_service:
 	spill

@@ -54,6 +54,7 @@ enum body {
 	BODY_SYSCALL,
 	BODY_GUARD,
 	BODY_GUARDED_SYSCALL, // both of those
+	BODY_BARRIER,
 	BODY_SERVICE,
 	BODY_RETURN, // these two have no thunk, and end with the function's own return
 	BODY_SILENT_RETURN,

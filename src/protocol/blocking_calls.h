@@ -1,4 +1,4 @@
-// Which system calls `record --sched` follows. Nearly any can sleep, for a disk or a lock of the kernel's, and so can
+// Which system calls can sleep. Nearly any can, for a disk or a lock of the kernel's, and so can
 // one that is newer than weft. So it is the exceptions that are listed.
 #pragma once
 
