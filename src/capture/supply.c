@@ -91,6 +91,9 @@ void supply_refill(struct supply *supply, size_t emptied, size_t held, bool has_
 
 	// A program that waits gets room for several rounds at its present pace. One that cannot wait gets it all.
 	size_t backlog = has_budget && supply->may_wait ? BUDGET_BACKLOG_BLOCKS : BACKLOG_BLOCKS;
+	// Each new thread keeps a block, and where some have begun, more are likely to.
+	backlog += 2 * (held - MIN(supply->held, held));
+	supply->held = held;
 	size_t at_its_pace = ROUNDS_OF_ROOM * MAX(emptied, supply->newly_taken) + (hungry ? supply->allocated : 2);
 	size_t wanted = supply->may_wait ? MIN(at_its_pace, backlog) : backlog;
 	supply->newly_taken = 0;
@@ -99,7 +102,7 @@ void supply_refill(struct supply *supply, size_t emptied, size_t held, bool has_
 	bool grown = false;
 	if ((supply->free_count < wanted && has_room) || is_starved) {
 		size_t lacking = MAX(wanted, supply->free_count + 1) - supply->free_count;
-		grown = grow(supply, (uint32_t)MIN(lacking, GROWTH_STEP));
+		grown = grow(supply, (uint32_t)MIN(lacking, MAX(GROWTH_STEP, held)));
 	}
 	if (emptied || grown || hungry) {
 		atomic_store(&control->exhausted, !emptied && !grown && is_starved);

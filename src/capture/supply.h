@@ -10,6 +10,7 @@ struct supply {
 	uint32_t capacity, allocated, free_count; // in blocks
 	uint8_t lent[POOL_MAX_BLOCKS];            // free, or taken and not yet announced
 	uint32_t newly_taken;                     // since the last refill
+	size_t held;                              // as of then
 	uint32_t retained;                        // blocks that are meant to stay unread
 	bool may_wait;                            // the program's threads do, when there is no free block
 	unsigned starved_rounds;

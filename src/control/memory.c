@@ -54,8 +54,19 @@ void memory_recall(const struct budget_memory *memory, struct module *module, pr
 	}
 }
 
-void memory_keep(const struct budget_memory *memory, const struct catalog *catalog)
+// Each demotion takes a record in every later trace, which is not worth it for a function that did not run.
+static void forget_uncalled(struct catalog *catalog, const struct ledger *ledger)
 {
+	for (uint32_t i = 0; i < ledger->accounts.count; i++) {
+		const struct function_account *account = &ledger->accounts.items[i];
+		if (account->demoted == DEMOTED_TO_COUNTED && !account->patched_calls)
+			catalog_want(catalog, ledger_id(ledger, i), PROBE_TIMES);
+	}
+}
+
+void memory_keep(const struct budget_memory *memory, struct catalog *catalog, const struct ledger *ledger)
+{
+	forget_uncalled(catalog, ledger);
 	VEC_EACH(entry, &catalog->modules) {
 		const struct module *module = *entry;
 		struct cache_part part = {module->wanted_modes, module->table.function_count};

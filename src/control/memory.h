@@ -4,8 +4,8 @@
 // later recording starts where the last one ended. The first starts from the plan: tiny functions are only counted.
 #pragma once
 
-#include "capture/epochs.h"
 #include "control/catalog.h"
+#include "control/ledger.h"
 
 struct budget_memory {
 	const char *command;
@@ -17,4 +17,4 @@ struct budget_memory {
 // The catalog's lock is held for these.
 // For a module that has been solved, and that no process has had yet. Sets its wanted modes, and appends them.
 void memory_recall(const struct budget_memory *memory, struct module *module, probe_change_vec *changes);
-void memory_keep(const struct budget_memory *memory, const struct catalog *catalog);
+void memory_keep(const struct budget_memory *memory, struct catalog *catalog, const struct ledger *ledger);

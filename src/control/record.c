@@ -256,7 +256,7 @@ static struct error *record_into(struct session *session, int signal_fd, const s
 	if (!error)
 		finish_trace(session, result);
 	if (!error && session->budget)
-		memory_keep(&budget.memory, &session->catalog);
+		memory_keep(&budget.memory, &session->catalog, &budget.ledger);
 	capture_deinit(&session->drain, session->file);
 	budget_deinit(&budget);
 	session->budget = NULL;

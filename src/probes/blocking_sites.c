@@ -1,18 +1,19 @@
 #include "probes/blocking_sites.h"
 
+#include "code/cached.h"
 #include "instructions/arch.h"
 #include "probes/requests.h"
 #include "probes/store.h"
 #include "protocol/blocking_calls.h"
 
-void blocking_sites_find(struct plan *plan, blocking_site_vec *found)
+static void search(struct plan *plan, blocking_site_vec *found)
 {
 	AUTO_VEC syscall_site_vec sites = {0};
 	// Every function that may hold a system call has been decoded, in the search for hooks.
-	for (uint32_t i = 0; !plan->untraceable && i < plan->binary->functions.count; i++) {
+	for (uint32_t i = 0; i < plan->binary->functions.count; i++) {
 		const struct function *function = &plan->binary->functions.items[i];
 		sites.count = 0;
-		if (!plan->functions[i].code || function->opaque || function->in_blob)
+		if (!plan->functions[i].has_syscall || function->opaque || function->in_blob)
 			continue;
 		struct code code = plan_code(plan, i);
 		// Where code of no known bounds does not all decode, what looks like a system call may be data.
@@ -23,6 +24,25 @@ void blocking_sites_find(struct plan *plan, blocking_site_vec *found)
 			if (site->number < 0 || syscall_can_block((uint64_t)site->number))
 				VEC_PUSH(found, (struct blocking_site){.function = i, .offset = site->offset});
 	}
+}
+
+// To decode the C library's few hundred again would take a third of weft's time to start.
+void blocking_sites_find(struct plan *plan, blocking_site_vec *found)
+{
+	const struct binary *binary = plan->binary;
+	if (plan->untraceable)
+		return;
+	bool is_kept = binary->cache && cached_is_large(binary);
+	struct cache_key key = binary->key;
+	cache_key_add(&key, "blocking sites", strlen("blocking sites"));
+	struct cache_part part;
+	if (is_kept && cache_read(binary->cache, key, &part, 1)) {
+		VEC_ADOPT(found, part.bytes, part.size);
+		return;
+	}
+	search(plan, found);
+	if (is_kept)
+		cache_write(binary->cache, key, &(struct cache_part){found->items, VEC_BYTES(found)}, 1);
 }
 
 void blocking_sites_enclose(struct plan *plan, uint32_t word)

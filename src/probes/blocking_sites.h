@@ -9,6 +9,7 @@ struct blocking_site {
 
 typedef VEC(struct blocking_site) blocking_site_vec;
 
+// `found` starts empty.
 void blocking_sites_find(struct plan *plan, blocking_site_vec *found);
 // Puts a pair of points with this word around each. See point_is_guard() and point_is_barrier().
 void blocking_sites_enclose(struct plan *plan, uint32_t word);

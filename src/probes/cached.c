@@ -238,12 +238,13 @@ static void solve_alone(struct plan *plan)
 		save_solved(&alone, key);
 }
 
-// Features hear of the jumps of such functions, and no entry holds what they make of that.
-static bool has_points(const struct plan *plan)
+// Features hear of the jumps of functions with such points, and no entry holds what they make of that.
+static bool has_call_points(const struct plan *plan)
 {
-	for (size_t i = 0; i < plan->binary->functions.count; i++)
-		if (plan->functions[i].has_points)
-			return true;
+	VEC_EACH(extras, &plan->store.extras)
+		VEC_EACH(point, &(*extras)->points)
+			if (point->place == POINT_AT_ENTRY || point->place == POINT_AT_RETURNS)
+				return true;
 	return false;
 }
 
@@ -255,7 +256,7 @@ static bool can_cache_together(const struct plan_member *members, size_t count, 
 		if (!has_stages(members[i].plan->binary))
 			return false;
 	VEC_EACH(plan, open) {
-		if ((*plan)->is_solved || has_points(*plan))
+		if ((*plan)->is_solved || has_call_points(*plan))
 			return false;
 		some_is_large |= cached_is_large((*plan)->binary);
 		// A process can have one file twice.

@@ -51,8 +51,8 @@ struct probe_hooks {
 	// No more of the module's functions will match.
 	void (*end_matches)(struct plan *plan);
 
-	// While plans are solved, for functions that have points. Each returns whether it changed any.
-	// A call of `from` may end in `to`.
+	// While plans are solved, for functions that have points at their entries or returns. Each returns whether it
+	// changed any. A call of `from` may end in `to`.
 	bool (*follow_jump)(const struct plan *from_plan, uint32_t from, struct plan *to_plan, uint32_t to);
 	// The function's exits end other functions' calls too, so none of them may go unrecorded.
 	bool (*share_exits)(struct plan *plan, uint32_t function);

@@ -34,7 +34,7 @@ struct function_plan {
 	uint32_t points_lost : 1;  // there was no room for them
 	uint32_t filtered : 1;     // some of its calls write no event
 	uint32_t is_tiny : 1;      // it is too short for the clock to resolve, whatever it is given
-	uint32_t uses_thread_register : 1, has_indirect_tail : 1;
+	uint32_t uses_thread_register : 1, has_indirect_tail : 1, has_syscall : 1;
 };
 
 // What few functions have.

@@ -128,6 +128,8 @@ void plan_store_code(struct plan *plan, uint32_t index)
 			arena_put(&plan->store.transient, code.instructions,
 				  (size_t)code.instruction_count * sizeof(struct instruction), NULL, 0, true);
 	function->is_tiny = is_tiny(&code, binary_at(plan->binary, plan->binary->functions.items[index].address).at);
+	for (uint32_t i = 0; i < code.instruction_count; i++)
+		function->has_syscall |= code.instructions[i].kind == KIND_SYSCALL;
 	function->has_links = code.links.count > 0;
 	function->uses_thread_register = code.uses_thread_register;
 	function->has_indirect_tail = code.has_indirect_tail;
