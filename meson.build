@@ -31,6 +31,7 @@ dependencies = [
   dependency('libxxhash'),
   dependency('zlib'),
   dependency('threads'),
+  dependency('libmicrohttpd', version: '>=0.9.73'),
   dependency('ncursesw'),
   dependency('sqlite3', version: '>=3.38'),
   cc.find_library('m'),

@@ -2,7 +2,6 @@
 
 import csv
 import os
-import socket
 import statistics
 import subprocess
 import time
@@ -13,6 +12,7 @@ from typing import Any
 
 import shares
 from measure import BENCH, RECORD, WEFT, Score, read, run
+from servers import free_port
 from workloads import SCALABLE
 
 BUDGETED = (*RECORD, "--budget", "2%")
@@ -131,9 +131,7 @@ def long_runs(score: Score) -> None:
 
 def serve_redis(tool: Sequence[str]) -> tuple[float, float]:
     """Requests a second, and their p99 in milliseconds."""
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = str(probe.getsockname()[1])
+    port = str(free_port())
     address = ("-h", "127.0.0.1", "-p", port)
     server = (*tool, "redis-server", "--bind", "127.0.0.1", "--port", port, "--save", "")
     with subprocess.Popen(server, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL):

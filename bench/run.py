@@ -24,6 +24,7 @@ import golang
 import locks
 import scale
 import values
+import watching
 import workloads
 from measure import BENCH, CALLS, RECORD, UFTRACE, WEFT, Score, added_cost, clear_traces, medians, read, run
 from pairs import Build, Comparison
@@ -173,7 +174,8 @@ BENCHMARKS: dict[str, Callable[[Score], None]] = {
     "budget-brief": budget.brief_lives, "budget-turning": budget.turning_slow,
     "count": always_on.count, "narrowed": always_on.narrowed, "flight": always_on.flight,
     "trigger": always_on.trigger, "capture": values.capture, "sql": values.sql, "perfetto": exports.perfetto,
-    "view": exports.view,
+    "view": exports.view, "watch": watching.throughput, "watch-stalls": watching.stalls,
+    "watch-steady": watching.steady, "watch-soak": watching.soak,
 }
 
 

@@ -1,7 +1,6 @@
 """The programs that several benchmarks trace."""
 
 import re
-import socket
 import subprocess
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -10,6 +9,7 @@ from pathlib import Path
 
 from golang import GO
 from measure import BENCH, run
+from servers import free_port
 
 LUA = """for round = 1, {} do
     local t, words = {{}}, {{}}
@@ -76,9 +76,7 @@ def real_programs() -> dict[str, tuple[str, ...]]:
 @contextmanager
 def busy_redis() -> Iterator[tuple[int, subprocess.Popen[bytes]]]:
     """A server's process id, and the client that keeps it busy."""
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = str(probe.getsockname()[1])
+    port = str(free_port())
     server = ["redis-server", "--bind", "127.0.0.1", "--port", port, "--save", ""]
     client = ["redis-benchmark", "-h", "127.0.0.1", "-p", port, "-c", "8", "-n", "2000000000", "-q", "incr", "hits"]
     with subprocess.Popen(server, stdout=subprocess.DEVNULL) as redis:

@@ -68,7 +68,7 @@ bpf_bin = custom_target(
   'scheduler.bpf.o',
   input: 'kernel/scheduler.bpf.c',
   output: 'scheduler.bpf.o',
-  depend_files: files('kernel/switch_event.h'),
+  depend_files: files('kernel/switch_event.h', 'kernel/tasks.bpf.h'),
   command: [
     find_program('clang'),
     ['-target', 'bpf', '-O2', '-g', '-Wall', get_option('werror') ? '-Werror' : '-Wno-error'],

@@ -2,6 +2,7 @@
 
 import gzip
 import re
+import shutil
 
 import pytest
 from harness import ROOT, WEFT, Trace, one_line, run
@@ -57,6 +58,16 @@ def test_every_command_has_help_and_a_manual_page(prefix):
         if command:
             assert re.search(rf"EXAMPLE\n +weft {command}\b", page.stdout)
         assert set(page.stdout.split()) >= (options_of(command) if command else set(COMMANDS))
+
+
+def test_the_systemd_unit_runs_the_packaged_program(prefix, tmp_path):
+    unit = (prefix / "lib/systemd/system/weft-watch@.service").read_text()
+    program, command, *arguments = re.search("(?m)^ExecStart=(.*)", unit)[1].split()
+    assert (program, command) == ("/usr/bin/weft", "watch")
+    assert {word for word in arguments if word.startswith("--")} == {"--cgroup", "--dir"} <= options_of("watch")
+    if shutil.which("systemd-analyze"):
+        (tmp_path / "weft-watch@a.service").write_text(unit.replace("=/usr/", f"={prefix}/"))
+        assert "weft" not in run(["systemd-analyze", "verify", "--man=no", tmp_path / "weft-watch@a.service"]).stderr
 
 
 def test_mistakes_get_a_suggestion():

@@ -12,7 +12,8 @@ import pytest
 from harness import ROOT, SANITIZED_BUILD, Trace, run
 
 FOLDER = ROOT / "tests" / "released"
-VERSIONS = sorted(int(path.stem) for path in FOLDER.glob("*.trace"))
+NAMES = sorted(path.stem for path in FOLDER.glob("*.trace"))
+VERSIONS = sorted(int(name) for name in NAMES if name.isdigit())
 
 
 def expected_of(version):
@@ -27,7 +28,7 @@ def without_additions(found, expected):
     return found
 
 
-@pytest.mark.parametrize("version", VERSIONS)
+@pytest.mark.parametrize("version", NAMES)
 def test_an_old_trace_reads_the_same(version):
     for command, expected in expected_of(version).items():
         assert without_additions(Trace(FOLDER / f"{version}.trace").json(*shlex.split(command)), expected) == expected

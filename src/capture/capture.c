@@ -18,8 +18,9 @@ void capture_init(struct drain *drain, const struct capture_settings *settings)
 	bool flies = settings->flight_size > 0;
 	struct probe_cost cost = calibrate_probes(settings->timing_loop, kernel_clock);
 	epochs_init(&drain->epochs);
-	flight_init(&drain->flight, &sink->tallies, settings->flight_size);
-	drain->snapshots = (struct snapshots){.sink = sink, .path = settings->path, .report = settings->on_snapshot};
+	flight_init(&drain->flight, &sink->tallies, &sink->outline, settings->flight_size);
+	drain->snapshots = (struct snapshots){
+		.sink = sink, .path = settings->path, .report = settings->on_snapshot, .keeper = settings->keeper};
 	struct trace_writer *writer = flies ? trace_writer_create_in_memory(&drain->flight.open) : settings->file;
 	sink_init(sink, writer, settings->watcher, kernel_clock, cost);
 	sink->flight = flies ? &drain->flight : NULL;
@@ -38,7 +39,7 @@ void capture_init(struct drain *drain, const struct capture_settings *settings)
 	if (flies)
 		trace_write_records_of(settings->file, writer);
 
-	if (settings->shortest_trigger_ns)
+	if (settings->shortest_trigger_ns && !settings->keeper)
 		snapshots_watch_triggers(&drain->snapshots, settings->shortest_trigger_ns);
 	if (settings->watcher)
 		sink_add_walk(sink, &settings->watcher->visitor);
@@ -46,6 +47,8 @@ void capture_init(struct drain *drain, const struct capture_settings *settings)
 		sink_add_walk(sink, &settings->reviewer->visitor);
 		sink->sample_listener = settings->reviewer->listener;
 	}
+	FEATURES_WITH(i, capture, start)
+		FEATURES[i]->capture->start(sink);
 }
 
 void capture_deinit(struct drain *drain, struct trace_writer *file)
@@ -144,11 +147,22 @@ bool capture_samples_everything(struct drain *drain)
 	return source == SAMPLED_BY_PERF || source == SAMPLED_BY_PERF_USER;
 }
 
-void capture_ask_snapshot(struct drain *drain, char *cause)
+void capture_ask_snapshot(struct drain *drain, struct snapshot_request request)
 {
 	LOCK_SCOPE(&drain->lock);
-	snapshots_ask(&drain->snapshots, cause);
+	struct snapshot_keeper *keeper = drain->snapshots.keeper;
+	if (keeper)
+		keeper->hear(keeper, request);
+	else
+		snapshots_ask(&drain->snapshots, request.cause);
 	drain_nudge(drain);
+}
+
+void capture_copy_notices(struct drain *drain, size_t first, string_vec *notices)
+{
+	LOCK_SCOPE(&drain->lock);
+	for (size_t i = first; i < drain->sink.notices.count; i++)
+		VEC_PUSH(notices, must_strdup(drain->sink.notices.items[i]));
 }
 
 // `code` is NULL for a guest.

@@ -15,6 +15,7 @@ struct capture_settings {
 	struct reviewer *reviewer;
 	uint64_t flight_size, shortest_trigger_ns;
 	snapshot_callback *on_snapshot;
+	struct snapshot_keeper *keeper;
 	void *features[MAX_FEATURES]; // their states in the sink, which are taken over
 };
 
@@ -48,8 +49,10 @@ void capture_notice(struct drain *drain, const char *text);
 void capture_gap(struct drain *drain, const char *text);
 // Whether samples reach the processes and the code that have no probes.
 bool capture_samples_everything(struct drain *drain);
-// Takes over `cause`.
-void capture_ask_snapshot(struct drain *drain, char *cause);
+// Takes over the cause.
+void capture_ask_snapshot(struct drain *drain, struct snapshot_request request);
+// Appends the notices from the one with this index on.
+void capture_copy_notices(struct drain *drain, size_t first, string_vec *notices);
 
 // Begins to read a pool. `followed` says that the kernel has been watching the process since its birth.
 struct error *capture_add_process(struct drain *drain, struct pool_reader *pool, const struct trace_process *process,

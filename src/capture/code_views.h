@@ -4,6 +4,7 @@
 #include "base/bitmap.h"
 #include "capture/dictionary.h"
 #include "capture/hooks.h"
+#include "target/remote.h"
 
 // A module in the process.
 struct code_view {
@@ -24,6 +25,7 @@ enum {
 struct code_views {
 	code_view_vec views;
 	uint64_t agent_start, agent_size; // of its code
+	struct remote remote;             // control's, which lasts as long as the process has a reader
 	uint32_t trace_process;
 	struct map stack_by_hash;
 	uint64_t targets[TARGET_CACHE_SIZE]; // of tail calls, shifted left, and whether each will report its exit

@@ -6,7 +6,8 @@
 
 enum {
 	BUSY_BLOCKS = 64,
-	BUDGET_ACTIVE_BLOCKS = 2, // waking for fewer would spend the budget on rounds
+	BUDGET_ACTIVE_BLOCKS = 2,  // waking for fewer would spend the budget on rounds
+	KEEPER_ACTIVE_BLOCKS = 16, // there no thread waits for the drain, and the pools hold three times as many
 };
 
 // At most this much of a recording dies with the recorder.
@@ -89,7 +90,7 @@ static void take_snapshot(struct drain *drain)
 	VEC_EACH(reader, &drain->readers)
 		pool_reader_read_names(*reader, sink, 0);
 	sink_flush(sink);
-	snapshots_take(&drain->snapshots);
+	snapshots_take(&drain->snapshots, drain->readers.items, drain->readers.count);
 }
 
 // A thread that ends leaves its block behind, however little is in it. Read into a segment, that takes far less room.
@@ -196,6 +197,8 @@ static void consult_reviewer(struct drain *drain, uint64_t now_ns, bool must)
 // Under a budget events are few, so a flight recorder reads them all, as the reviewer needs.
 static void keep_newest(struct drain *drain, uint64_t now_ns)
 {
+	if (drain->snapshots.keeper)
+		drain->snapshots.keeper->review(drain->snapshots.keeper, false);
 	flight_make_room(drain->sink.flight, 0);
 	if (!snapshots_are_due(&drain->snapshots))
 		return;
@@ -247,7 +250,7 @@ static uint64_t choose_pause_ns(const struct drain *drain, size_t emptied, uint6
 		return emptied ? FLIGHT_PAUSE_NS : 4 * FLIGHT_PAUSE_NS;
 	if (emptied >= BUSY_BLOCKS)
 		return BUSY_PAUSE_NS;
-	if (emptied >= (drain->reviewer ? BUDGET_ACTIVE_BLOCKS : 1))
+	if (emptied >= (drain->snapshots.keeper ? KEEPER_ACTIVE_BLOCKS : drain->reviewer ? BUDGET_ACTIVE_BLOCKS : 1))
 		return ACTIVE_PAUSE_NS;
 	return MIN(last_ns + MAX(ACTIVE_PAUSE_NS / 2, last_ns / 8), drain->reviewer ? QUIET_PAUSE_NS : IDLE_PAUSE_NS);
 }
@@ -293,6 +296,10 @@ void drain_nudge(struct drain *drain)
 static void finish_snapshots(struct drain *drain)
 {
 	snapshot_queue_finish(&drain->snapshots.queue);
+	if (drain->snapshots.keeper) {
+		drain->snapshots.keeper->review(drain->snapshots.keeper, true);
+		drain->snapshots.allowed_ns = 0;
+	}
 	// The last events may have held a trigger.
 	if (snapshots_are_due(&drain->snapshots))
 		take_snapshot(drain);

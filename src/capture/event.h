@@ -9,6 +9,7 @@
 struct raw_point {
 	uint32_t id, argument;
 	uint32_t sp; // not yet shifted
+	uint64_t ticks;
 	const uint64_t *values;
 	size_t count;
 };

@@ -10,6 +10,7 @@
 
 struct code_views;
 struct sink;
+struct standing;
 struct trace_process;
 struct trace_writer;
 struct transcriber;
@@ -20,11 +21,15 @@ typedef size_t quick_path(const struct transcriber *at, const volatile struct sl
 
 // Any may be NULL.
 struct capture_hooks {
+	// The sink is ready, and has had no event.
+	void (*start)(struct sink *sink);
 	// Says what event one of the feature's points stands for. It is given an EVENT_PROBE at the stack pointer of
 	// the thread's last event, with nothing in `more`. Returns false if the point makes no sense.
 	bool (*translate)(const struct transcriber *at, struct raw_point point, struct point_event *event);
 	// Whether such a point may change which stack the thread is on, or what a checkpoint holds.
 	bool (*moves_stack)(uint32_t point_id);
+	// Whether such events only say more of a system call or a wait, and so can go where short ones do.
+	bool (*is_detail)(uint32_t kind, uint32_t detail);
 	// For a WORD_UNTIMED, which is no event by itself. Its values are in the thread's transcript.
 	void (*note_untimed)(const struct transcriber *at, struct slot slot);
 	// Makes an entry or exit one with a payload, from these values and the bytes in the thread's transcript.
@@ -46,6 +51,8 @@ struct capture_hooks {
 	void (*catch_up)(const struct transcriber *at, uint64_t until_ns);
 	// Adds the rest.
 	void (*end_thread)(const struct transcriber *at);
+	// Adds, for one snapshot alone, what the thread is in the middle of. It must leave its own state as it is.
+	void (*add_standing)(const struct transcriber *at, struct standing *standing);
 	// Whether so many are waiting that a flight recorder should read its events now.
 	bool (*is_crowded)(const struct sink *sink);
 

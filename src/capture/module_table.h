@@ -41,6 +41,7 @@ enum function_trait {
 	TRAIT_ROOT = 2,
 	TRAIT_MUST_STAY = 4, // it may not be demoted
 	TRAIT_TINY = 8,      // it is too short for the clock, so timing it again would tell nothing
+	TRAIT_KEPT = 16,     // the user has asked for every call
 };
 
 struct skipped_function {

@@ -29,25 +29,26 @@ struct stream {
 	uint32_t id, next_sequence;
 	uint32_t offset;                // how much of the current block has been read
 	VEC(struct queued_block) queue; // by sequence
+	slot_vec introduction;          // until it has been read
 	struct thread_transcript transcript;
 	VEC(struct queued_block) pages;    // of counters; the second number is the page's
 	struct thread_transcript *preview; // or NULL
 	uint32_t preview_sequence, preview_offset;
 	pid_t tid;
-	uint32_t inner_tid;
 	uint64_t served_ns; // when its process was last seen waiting for an answer from weft
 	bool is_guest;
 };
 
-struct error *pool_reader_create(int fd, uint64_t size, pid_t pid, bool may_wait, struct pool_reader **out)
+struct error *pool_reader_create(int fd, uint64_t size, pid_t pid, enum supply_terms terms, struct pool_reader **out)
 {
 	struct pool_reader *reader = NEW(struct pool_reader);
-	struct error *error = supply_init(&reader->supply, fd, size, may_wait);
+	struct error *error = supply_init(&reader->supply, fd, size, terms);
 	if (error) {
 		free(reader);
 		return error;
 	}
 	reader->control = (struct pool_control *)reader->supply.memory;
+	reader->newcomers_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 	reader->pid = pid;
 	reader->inner_pid = (uint32_t)procfs_status(pid, "NSpid", 10, (uint64_t)pid);
 	pool_reader_take_cpu_ns(reader);
@@ -65,6 +66,7 @@ static void stream_destroy(struct stream *stream)
 {
 	VEC_FREE(&stream->queue);
 	VEC_FREE(&stream->pages);
+	VEC_FREE(&stream->introduction);
 	transcript_deinit(&stream->transcript);
 	if (stream->preview)
 		transcript_deinit(stream->preview);
@@ -80,6 +82,9 @@ void pool_reader_destroy(struct pool_reader *reader)
 		stream_destroy(*stream);
 	VEC_FREE(&reader->streams);
 	VEC_FREE(&reader->guests);
+	VEC_EACH(newcomer, &reader->newcomers)
+		VEC_FREE(&newcomer->slots);
+	VEC_FREE(&reader->newcomers);
 	code_views_deinit(&reader->code);
 	supply_deinit(&reader->supply);
 	free(reader);
@@ -134,9 +139,9 @@ static struct stream *stream_for(struct pool_reader *reader, struct sink *sink,
 	struct stream *stream = NEW(struct stream);
 	*stream = (struct stream){.id = id,
 				  .offset = BLOCK_HEADER_SIZE,
-				  .inner_tid = inner_tid,
 				  .tid = guest ? guest->pid : procfs_outer_tid(reader->pid, inner_tid)};
 	stream->is_guest = guest != NULL;
+	stream->transcript.inner_tid = inner_tid;
 	stream->transcript.tid = stream->tid ? (uint32_t)stream->tid : tid_of_ended(reader, sink, inner_tid);
 	struct transcriber transcriber = transcriber_of(reader, sink, &stream->transcript);
 	number_thread(&transcriber, guest ? guest->trace_process : reader->code.trace_process,
@@ -146,6 +151,35 @@ static struct stream *stream_for(struct pool_reader *reader, struct sink *sink,
 		(reader->streams.count - 1 - at) * VEC_ITEM_SIZE(&reader->streams));
 	reader->streams.items[at] = stream;
 	return stream;
+}
+
+void pool_reader_introduce(struct pool_reader *reader, struct introduction introduction)
+{
+	LOCK_SCOPE(&reader->newcomers_lock);
+	VEC_PUSH(&reader->newcomers, introduction);
+}
+
+static void collect_newcomers(struct pool_reader *reader, struct sink *sink)
+{
+	pthread_mutex_lock(&reader->newcomers_lock);
+	AUTO_VEC typeof(reader->newcomers) newcomers = reader->newcomers;
+	reader->newcomers = (typeof(newcomers)){0};
+	pthread_mutex_unlock(&reader->newcomers_lock);
+	VEC_EACH(newcomer, &newcomers) {
+		struct block_header header = {.stream = newcomer->stream, .tid = newcomer->inner_tid};
+		stream_for(reader, sink, &header)->introduction = newcomer->slots;
+	}
+}
+
+static void read_introduction(struct pool_reader *reader, struct sink *sink, struct stream *stream,
+			      uint64_t until_ticks)
+{
+	slot_vec *slots = &stream->introduction;
+	if (!slots->count || VEC_LAST(slots).ticks > until_ticks)
+		return;
+	struct transcriber at = transcriber_of(reader, sink, &stream->transcript);
+	reader->senseless += transcribe(&at, slots->items, slots->count);
+	VEC_FREE(slots);
 }
 
 static void enqueue(struct pool_reader *reader, struct sink *sink, uint32_t index)
@@ -222,6 +256,7 @@ static void collect_and_drop_guests(struct pool_reader *reader, struct sink *sin
 
 void pool_reader_collect(struct pool_reader *reader, struct sink *sink, unread_vec *unread)
 {
+	collect_newcomers(reader, sink);
 	if (reader->guests.count > 2 * reader->guests_kept + SPARE_GUESTS)
 		collect_and_drop_guests(reader, sink);
 	else
@@ -372,6 +407,17 @@ void pool_reader_count(struct pool_reader *reader, struct sink *sink)
 		read_counters(reader, sink, *stream, MAX(sink->read_until_ns, 1));
 }
 
+struct thread_transcript *pool_reader_thread(const struct pool_reader *reader, size_t index)
+{
+	return &reader->streams.items[index]->transcript;
+}
+
+bool pool_reader_lacks_block(const struct pool_reader *reader, size_t index)
+{
+	const struct stream *stream = reader->streams.items[index];
+	return stream->next_sequence && !stream->queue.count;
+}
+
 uint64_t pool_reader_take_cpu_ns(struct pool_reader *reader)
 {
 	clockid_t clock;
@@ -444,6 +490,7 @@ size_t pool_reader_drain(struct pool_reader *reader, struct sink *sink, uint64_t
 	size_t emptied = 0, kept = 0;
 	VEC_EACH(entry, &reader->streams) {
 		struct stream *stream = *entry;
+		read_introduction(reader, sink, stream, until_ticks);
 		emptied += read_counters(reader, sink, stream, 0);
 		emptied += read_stream(reader, sink, stream, until_ticks);
 		write_lone_events(reader, sink, stream, clock_time_ns(&sink->clock, until_ticks));

@@ -6,6 +6,7 @@
 #include "capture/supply.h"
 
 struct stream;
+struct thread_transcript;
 
 // A process that shares the pool's memory without being one of its owner's threads.
 struct guest {
@@ -14,6 +15,14 @@ struct guest {
 	uint32_t trace_process;
 	bool gone;      // it has ended, or has memory of its own
 	bool unwatched; // it has set out on an exec whose outcome weft does not see
+};
+
+typedef VEC(struct slot) slot_vec;
+
+// What a thread was doing when weft attached, as if it had written that at the start of its stream.
+struct introduction {
+	uint32_t stream, inner_tid;
+	slot_vec slots; // the last has their time
 };
 
 struct pool_reader {
@@ -28,6 +37,9 @@ struct pool_reader {
 	// On the kernel's clock, when the process was seen to have ended; or 0. Needs no lock.
 	_Atomic uint64_t ended_ns;
 
+	pthread_mutex_t newcomers_lock; // taken after any other
+	VEC(struct introduction) newcomers;
+
 	VEC(struct stream *) streams; // oldest first
 	VEC(struct guest) guests;
 	size_t guests_kept; // by the last look for those that have gone
@@ -36,8 +48,11 @@ struct pool_reader {
 };
 
 // Takes over `fd`. Needs no lock.
-struct error *pool_reader_create(int fd, uint64_t size, pid_t pid, bool may_wait, struct pool_reader **out);
+struct error *pool_reader_create(int fd, uint64_t size, pid_t pid, enum supply_terms terms, struct pool_reader **out);
 void pool_reader_destroy(struct pool_reader *reader);
+// Takes over the slots. The thread is stopped, and has written none. Needs no lock.
+void pool_reader_introduce(struct pool_reader *reader, struct introduction introduction);
+
 // The part of a block that has not been read.
 struct unread {
 	uint64_t first_ticks, slots;
@@ -57,6 +72,10 @@ void pool_reader_preview(struct pool_reader *reader, struct sink *sink);
 void pool_reader_count(struct pool_reader *reader, struct sink *sink);
 // Asks the kernel what its threads are called now: all of them, or only the one with this id if that is not 0.
 void pool_reader_read_names(struct pool_reader *reader, struct sink *sink, pid_t tid);
+// Of one of its streams.
+struct thread_transcript *pool_reader_thread(const struct pool_reader *reader, size_t index);
+// Whether that thread has filled its last block and taken no other, as when it drops events.
+bool pool_reader_lacks_block(const struct pool_reader *reader, size_t index);
 // The CPU time that the process has used since the last call.
 uint64_t pool_reader_take_cpu_ns(struct pool_reader *reader);
 // After the last drain.

@@ -1,10 +1,13 @@
 #include "capture/sink.h"
 
+#include "capture/demotion_log.h"
+
 enum {
 	MAX_NOTICES = 100,
 	// A reader that seeks walks through at most about so many events that it does not need.
 	CHECKPOINT_INTERVAL = 4 << 20,
 	EVENTS_PER_CHECKPOINT_BYTE = 64,
+	SPARE_DEMOTIONS = 4096,
 };
 
 static void take_chunk(struct encoder *encoder, const struct column_data columns[COLUMN_COUNT])
@@ -97,11 +100,36 @@ static void write_checkpoint(struct sink *sink)
 		sink->tallies.events + MAX(CHECKPOINT_INTERVAL, EVENTS_PER_CHECKPOINT_BYTE * state.count);
 }
 
+// `process` is one whose number is being given to another, or NO_INDEX.
+static void compact_demotions(struct sink *sink, uint32_t process)
+{
+	AUTO_VEC VEC(struct live_walk *) walks = {0};
+	VEC_EACH(walk, &sink->walks)
+		VEC_PUSH(&walks, *walk);
+	VEC_PUSH(&walks, sink->tracker.walk);
+	if (sink->flight->preview.walk)
+		VEC_PUSH(&walks, sink->flight->preview.walk);
+	demotion_log_compact(&sink->outline, flight_from_ns(sink->flight), process, walks.items, walks.count);
+	sink->flight->compacted_demotions = sink->outline.demotions.count;
+}
+
+static void forget_ended(struct sink *sink)
+{
+	const struct roster *roster = &sink->flight->roster;
+	if (sink->walks.count)
+		encoder_flush(&sink->encoder);
+	VEC_EACH(walk, &sink->walks)
+		live_walk_forget(*walk, &roster->ended_threads, &roster->ended_processes);
+	flight_forget_ended(sink->flight, &sink->tracker, clock_latest_ns(&sink->clock));
+}
+
 void sink_begin_round(struct sink *sink, uint64_t until_ns)
 {
 	tracker_end_round(&sink->tracker);
-	if (sink->flight)
-		flight_forget_ended(sink->flight, &sink->tracker, clock_latest_ns(&sink->clock));
+	if (sink->flight && flight_needs_sweep(sink->flight, clock_latest_ns(&sink->clock)))
+		forget_ended(sink);
+	if (sink->flight && sink->outline.demotions.count > 2 * sink->flight->compacted_demotions + SPARE_DEMOTIONS)
+		compact_demotions(sink, NO_INDEX);
 	bool is_due = sink->flight ? flight_needs_segment(sink->flight) : sink->tallies.events >= sink->next_checkpoint;
 	if (is_due && !sink->skimming && !sink->watcher)
 		write_checkpoint(sink);
@@ -137,6 +165,10 @@ uint32_t sink_add_process(struct sink *sink, const struct trace_process *process
 	uint32_t number = sink->flight ? roster_add_process(&sink->flight->roster, process)
 				       : trace_write_process(sink->writer, process->pid, process->parent_pid,
 							     process->command, process->origin);
+	if (sink->flight && map_get(&sink->flight->demoted_processes, number) != NO_INDEX) {
+		map_remove(&sink->flight->demoted_processes, number);
+		compact_demotions(sink, number);
+	}
 	sink->outline.processes.count = MAX(sink->outline.processes.count, (size_t)number + 1);
 	return number;
 }
@@ -179,7 +211,12 @@ void sink_add_task(struct sink *sink, const struct trace_task *task)
 void sink_demote(struct sink *sink, struct trace_demotion demotion)
 {
 	VEC_PUSH(&sink->outline.demotions, demotion);
-	trace_write_demotion(sink->writer, &demotion);
+	if (sink->flight)
+		map_put(&sink->flight->demoted_processes, demotion.process, 0);
+	else
+		trace_write_demotion(sink->writer, &demotion);
+	if (sink->demotion_listener)
+		sink->demotion_listener->hear(sink->demotion_listener, &demotion);
 	if (sink->watcher)
 		sink->watcher->demote(sink->watcher, demotion.function, demotion.to);
 }

@@ -16,6 +16,10 @@ struct sample_listener {
 		     unsigned flags);
 };
 
+struct demotion_listener {
+	void (*hear)(struct demotion_listener *listener, const struct trace_demotion *demotion);
+};
+
 struct sink {
 	struct trace_writer *writer;
 	struct encoder encoder;
@@ -37,6 +41,7 @@ struct sink {
 	// Each of these may be NULL.
 	struct kernel_source *kernel;
 	struct sample_listener *sample_listener;
+	struct demotion_listener *demotion_listener;
 	struct watcher *watcher;
 	struct elider *elider;
 	struct flight *flight;

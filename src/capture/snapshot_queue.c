@@ -29,8 +29,11 @@ static void *run(void *argument)
 	struct snapshot *snapshot = &job->snapshot;
 	if (job->has_predecessor)
 		pthread_join(job->predecessor, NULL);
-	struct error *error = snapshot->error ? snapshot->error : write_file(snapshot);
-	snapshot->report(snapshot->path, snapshot->cause, error);
+	if (snapshot->deliver)
+		snapshot->deliver(snapshot, snapshot->context);
+	else
+		snapshot->report(snapshot->path, snapshot->cause,
+				 snapshot->error ? snapshot->error : write_file(snapshot));
 	free(snapshot->path);
 	free(snapshot->cause);
 	VEC_FREE(&snapshot->chunks);

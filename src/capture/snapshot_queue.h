@@ -7,8 +7,6 @@
 
 #include "base/bytes.h"
 #include "base/error.h"
-#include <pthread.h>
-#include <stdatomic.h>
 
 // Told the outcome of a snapshot. It takes over the error.
 typedef void snapshot_callback(const char *path, const char *cause, struct error *error);
@@ -18,6 +16,9 @@ struct snapshot {
 	struct error *error; // in making the chunks, or NULL
 	byte_vec chunks;     // all of the file but its header
 	snapshot_callback *report;
+	// In place of a path and a report: it gets the snapshot, and takes over its error and the context.
+	void (*deliver)(const struct snapshot *snapshot, void *context);
+	void *context;
 };
 
 struct snapshot_queue {

@@ -1,6 +1,7 @@
 #include "capture/snapshots.h"
 
 #include "base/units.h"
+#include "capture/standing.h"
 #include <inttypes.h>
 #include <string.h>
 
@@ -73,11 +74,22 @@ bool snapshots_are_due(const struct snapshots *snapshots)
 	return snapshots->cause && is_allowed && !snapshot_queue_is_full(&snapshots->queue);
 }
 
+static void note_condensed(const struct flight *flight, struct trace_writer *writer)
+{
+	AUTO_FREE char *text = must_format("to keep the beginning of a stall, calls of less than %s before %s are only "
+					   "counted, and such sleeps are missing; a larger --flight keeps more",
+					   label_duration(flight->least_ns).text,
+					   label_duration(flight->segments.items[flight->condensed].from_ns).text);
+	trace_write_notice(writer, text);
+}
+
 void snapshots_write(struct sink *sink, struct trace_writer *writer, const char *cause, struct trace_end *end)
 {
 	struct flight *flight = sink->flight;
 	roster_write(&flight->roster, writer);
 	trace_write_records_of(writer, sink->writer);
+	VEC_EACH(demotion, &sink->outline.demotions)
+		trace_write_demotion(writer, demotion);
 	FEATURES_WITH(i, capture, write_snapshot)
 		FEATURES[i]->capture->write_snapshot(sink, writer);
 	if (!flight->segments.count)
@@ -85,8 +97,12 @@ void snapshots_write(struct sink *sink, struct trace_writer *writer, const char 
 
 	const struct segment_of_flight *first = flight->segments.items;
 	trace_write_window(writer, first->from_ns, cause);
-	VEC_EACH(segment, &flight->segments)
+	if (flight->condensed)
+		note_condensed(flight, writer);
+	VEC_EACH(segment, &flight->segments) {
 		trace_write_chunks(writer, segment == &VEC_LAST(&flight->segments) ? &flight->open : &segment->chunks);
+		end->events -= segment->removed_events;
+	}
 	end->events -= first->before.events;
 	end->calls -= first->before.calls;
 	end->lost_events = MAX(end->lost_events, sink->tallies.noted_lost) - first->before.noted_lost;
@@ -126,7 +142,7 @@ static char *describe_cause(const struct snapshots *snapshots)
 			   snapshots->cause, held, estimate_needed_size(snapshots, from_ns) >> 20);
 }
 
-void snapshots_take(struct snapshots *snapshots)
+void snapshots_take(struct snapshots *snapshots, struct pool_reader *const *readers, size_t count)
 {
 	struct sink *sink = snapshots->sink;
 	snapshots->count++;
@@ -135,14 +151,20 @@ void snapshots_take(struct snapshots *snapshots)
 		.cause = describe_cause(snapshots),
 		.report = snapshots->report,
 	};
+	if (snapshots->keeper)
+		snapshots->keeper->address(snapshots->keeper, &snapshot);
 	snapshots_ask(snapshots, NULL);
 	snapshots->allowed_ns = clock_latest_ns(&sink->clock) + GAP_NS;
 
+	AUTO_VEC byte_vec standing = {0};
+	uint64_t standing_events = standing_write(sink, readers, count, &standing);
 	sink_write_names(sink);
 	struct trace_end end = sink_end(sink);
 	end.lost_events = 0;
 	struct trace_writer *writer = trace_writer_create_buffer(&snapshot.chunks);
 	snapshots_write(sink, writer, snapshot.cause, &end);
+	trace_write_chunks(writer, &standing);
+	end.events += standing_events;
 	trace_write_end(writer, &end);
 	snapshot.error = trace_writer_close(writer, NULL);
 	snapshot_queue_add(&snapshots->queue, snapshot);

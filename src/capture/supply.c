@@ -11,6 +11,9 @@ enum {
 	BACKLOG_BLOCKS = 512, // 32 MiB: how far threads may run ahead of the recorder
 	BUDGET_BACKLOG_BLOCKS =
 		12, // with more it runs on at a cost that a decision would spare it; with fewer, it stalls
+	// A backlog that is short is also soon read, so the budget acts sooner.
+	FRUGAL_BACKLOG_BLOCKS = 48,
+	FRUGAL_SPARE_BLOCKS = 16,
 	ROUNDS_OF_ROOM = 8,
 	GROWTH_STEP = 64,
 	STARVED_ROUNDS = 50,
@@ -46,8 +49,11 @@ static bool grow(struct supply *supply, uint32_t count)
 	return true;
 }
 
-struct error *supply_init(struct supply *supply, int fd, uint64_t size, bool may_wait)
+struct error *supply_init(struct supply *supply, int fd, uint64_t size, enum supply_terms terms)
 {
+	static const uint32_t first_blocks[] = {[SUPPLY_WAITS] = FIRST_BLOCKS,
+						[SUPPLY_AMPLE] = FIRST_BLOCKS_NO_WAIT,
+						[SUPPLY_FRUGAL] = FRUGAL_SPARE_BLOCKS};
 	void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_NORESERVE, fd, 0);
 	if (memory == MAP_FAILED) {
 		struct error *error = error_from_errno("cannot map shared memory for events");
@@ -60,9 +66,9 @@ struct error *supply_init(struct supply *supply, int fd, uint64_t size, bool may
 		.memory = memory,
 		.capacity = (uint32_t)(size / BLOCK_SIZE),
 		.allocated = 1,
-		.may_wait = may_wait,
+		.terms = terms,
 	};
-	grow(supply, may_wait ? FIRST_BLOCKS : FIRST_BLOCKS_NO_WAIT);
+	grow(supply, first_blocks[terms]);
 	return NULL;
 }
 
@@ -70,6 +76,11 @@ void supply_deinit(struct supply *supply)
 {
 	munmap(supply->memory, (size_t)supply->capacity * BLOCK_SIZE);
 	close(supply->fd);
+}
+
+void supply_expect_threads(struct supply *supply, size_t count)
+{
+	grow(supply, (uint32_t)MIN(count, POOL_MAX_BLOCKS));
 }
 
 bool supply_note_taken(struct supply *supply, uint32_t index)
@@ -90,12 +101,16 @@ void supply_refill(struct supply *supply, size_t emptied, size_t held, bool has_
 	bool is_starved = supply->starved_rounds > STARVED_ROUNDS;
 
 	// A program that waits gets room for several rounds at its present pace. One that cannot wait gets it all.
-	size_t backlog = has_budget && supply->may_wait ? BUDGET_BACKLOG_BLOCKS : BACKLOG_BLOCKS;
+	size_t backlog = has_budget && supply->terms == SUPPLY_WAITS ? BUDGET_BACKLOG_BLOCKS : BACKLOG_BLOCKS;
+	if (supply->terms == SUPPLY_FRUGAL)
+		backlog = FRUGAL_BACKLOG_BLOCKS + held;
 	// Each new thread keeps a block, and where some have begun, more are likely to.
 	backlog += 2 * (held - MIN(supply->held, held));
 	supply->held = held;
 	size_t at_its_pace = ROUNDS_OF_ROOM * MAX(emptied, supply->newly_taken) + (hungry ? supply->allocated : 2);
-	size_t wanted = supply->may_wait ? MIN(at_its_pace, backlog) : backlog;
+	if (supply->terms == SUPPLY_FRUGAL)
+		at_its_pace += FRUGAL_SPARE_BLOCKS + held / 2;
+	size_t wanted = supply->terms == SUPPLY_AMPLE ? backlog : MIN(at_its_pace, backlog);
 	supply->newly_taken = 0;
 
 	bool has_room = supply->allocated < held + supply->retained + backlog;

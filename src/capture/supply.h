@@ -4,6 +4,13 @@
 #include "base/error.h"
 #include "protocol/pool.h"
 
+// What happens when a thread finds no free block.
+enum supply_terms {
+	SUPPLY_WAITS,
+	SUPPLY_AMPLE,  // it drops events, so the pool has room for a long backlog
+	SUPPLY_FRUGAL, // likewise, but events are usually few, and there may be hundreds of pools for weeks
+};
+
 struct supply {
 	int fd;
 	uint8_t *memory;
@@ -12,12 +19,12 @@ struct supply {
 	uint32_t newly_taken;                     // since the last refill
 	size_t held;                              // as of then
 	uint32_t retained;                        // blocks that are meant to stay unread
-	bool may_wait;                            // the program's threads do, when there is no free block
+	enum supply_terms terms;
 	unsigned starved_rounds;
 };
 
 // Takes over `fd`, also if it fails.
-struct error *supply_init(struct supply *supply, int fd, uint64_t size, bool may_wait);
+struct error *supply_init(struct supply *supply, int fd, uint64_t size, enum supply_terms terms);
 void supply_deinit(struct supply *supply);
 
 static inline struct block_header *supply_block(const struct supply *supply, uint32_t index)
@@ -25,6 +32,8 @@ static inline struct block_header *supply_block(const struct supply *supply, uin
 	return (struct block_header *)(supply->memory + (size_t)index * BLOCK_SIZE);
 }
 
+// Adds blocks for so many threads that are about to begin.
+void supply_expect_threads(struct supply *supply, size_t count);
 // A thread says that it has taken this block. Returns false if it cannot have.
 bool supply_note_taken(struct supply *supply, uint32_t index);
 void supply_release(struct supply *supply, uint32_t index);

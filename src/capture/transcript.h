@@ -7,11 +7,13 @@
 
 // How far the thread's slots have been read.
 struct thread_transcript {
-	uint32_t thread; // the trace's number
-	uint32_t tid;    // as the kernel's events have it, or 0
+	uint32_t thread;    // the trace's number
+	uint32_t tid;       // as the kernel's events have it, or 0
+	uint32_t inner_tid; // as its process numbers it
 	struct thread_name name;
 	bool ended;
-	bool is_preview; // it only feeds a flight's preview. Another transcript of the same thread follows
+	bool has_news_of_loss; // until a listener has taken note
+	bool is_preview;       // it only feeds a flight's preview. Another transcript of the same thread follows
 
 	uint64_t time_ns, first_ns; // of its last and first events
 	uint64_t kept_ns;           // of the last that went to a tracker

@@ -54,6 +54,11 @@ static bool translate_note(const struct transcriber *at, uint32_t note, struct p
 		[NOTE_SPAWN] = EVENT_SPAWN, [NOTE_BORN] = EVENT_BORN, [NOTE_END] = EVENT_END};
 	struct sink *sink = at->sink;
 	struct thread_transcript *thread = at->thread;
+	if (note == NOTE_FOUND) {
+		event->kind = EVENT_FOUND;
+		event->detail = dictionary_function(&sink->dictionary, (uint32_t)thread->values[0]);
+		return event->detail != NO_INDEX;
+	}
 	if (note >= ARRAY_SIZE(kinds))
 		return false;
 	event->kind = kinds[note];
@@ -65,6 +70,7 @@ static bool translate_note(const struct transcriber *at, uint32_t note, struct p
 	}
 	if (note == NOTE_LOST && !thread->is_preview)
 		sink->tallies.noted_lost += MIN(event->value, UINT32_MAX);
+	thread->has_news_of_loss |= note == NOTE_LOST;
 	thread->ended |= note == NOTE_END;
 	return true;
 }
@@ -154,6 +160,7 @@ enum translation translate_slot(const struct transcriber *at, struct slot *slot,
 		.id = point_id(word),
 		.argument = point_argument(word),
 		.sp = slot->sp,
+		.ticks = slot->ticks,
 		.values = thread->values,
 		.count = thread->value_count,
 	};

@@ -1,7 +1,5 @@
 // The record and detach commands.
-#include <errno.h>
 #include <stdio.h>
-#include <sys/wait.h>
 
 #include "base/units.h"
 #include "cli/overhead.h"
@@ -11,27 +9,6 @@
 static const char DEFAULT_TRACE[] = "weft.trace";
 
 const char *const KERNEL_NAMES[] = {[KERNEL_NONE] = "none", [KERNEL_PERF] = "perf", [KERNEL_BPF] = "bpf", NULL};
-
-static struct error *option_flight(const char *value, void *target)
-{
-	const uint64_t least = 256 << 10;
-	TRY(parse_size(value, target));
-	return *(uint64_t *)target >= least ? NULL : error_create("the size must be at least 256K");
-}
-
-static struct error *option_trigger(const char *value, void *target)
-{
-	const char *sign = strrchr(value, '>');
-	struct trigger trigger = {0};
-	if (!sign || sign == value)
-		return error_create("'%s' is not a trigger; write GLOB>TIME in quotes, as in 'handle>20ms'", value);
-	TRY(option_limit(sign + 1 + strspn(sign + 1, " "), &trigger.limit_ns));
-	while (sign > value + 1 && sign[-1] == ' ')
-		sign--;
-	patterns_add(&trigger.glob, trigger.text = must_strndup(value, (size_t)(sign - value)));
-	VEC_PUSH((trigger_vec *)target, trigger);
-	return NULL;
-}
 
 static void say_snapshot(const char *path, const char *cause, struct error *error)
 {
@@ -123,19 +100,6 @@ static void say_summary(const struct record_options *options, const struct recor
 	suggest_budget(options, result);
 }
 
-static int exit_status(struct record_result *result, struct error *error)
-{
-	recording_say_notices(result);
-	if (error && result->exec_errno)
-		return conclude(error, result->exec_errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN);
-	if (error)
-		return conclude(error, EXIT_RECORD_FAILED);
-	if (!result->command_ended)
-		return 0;
-	return WIFSIGNALED(result->wait_status) ? 128 + WTERMSIG(result->wait_status)
-						: WEXITSTATUS(result->wait_status);
-}
-
 static void refuse_conflicts(const struct command *command, const struct record_options *options)
 {
 	const struct selection *selection = &options->selection;
@@ -186,7 +150,7 @@ static int run_record(const struct command *command, int argc, char **argv)
 	struct record_result result;
 	struct error *error = record_run(&options, &result);
 	bool failed = error;
-	int status = exit_status(&result, error);
+	int status = recording_exit_status(&result, error);
 	if (!failed)
 		say_summary(&options, &result);
 	recording_deinit(&options);

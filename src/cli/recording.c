@@ -1,6 +1,8 @@
 #include "cli/recording.h"
 
+#include <errno.h>
 #include <stdio.h>
+#include <sys/wait.h>
 
 #include "base/units.h"
 #include "present/escape.h"
@@ -39,6 +41,27 @@ static struct error *option_budget(const char *value, void *target)
 {
 	TRY(option_percent(value, target));
 	return *(double *)target > 0 ? NULL : error_create("the budget must be more than zero");
+}
+
+struct error *option_flight(const char *value, void *target)
+{
+	const uint64_t least = 256 << 10;
+	TRY(parse_size(value, target));
+	return *(uint64_t *)target >= least ? NULL : error_create("the size must be at least 256K");
+}
+
+struct error *option_trigger(const char *value, void *target)
+{
+	const char *sign = strrchr(value, '>');
+	struct trigger trigger = {0};
+	if (!sign || sign == value)
+		return error_create("'%s' is not a trigger; write GLOB>TIME in quotes, as in 'handle>20ms'", value);
+	TRY(option_limit(sign + 1 + strspn(sign + 1, " "), &trigger.limit_ns));
+	while (sign > value + 1 && sign[-1] == ' ')
+		sign--;
+	patterns_add(&trigger.glob, trigger.text = must_strndup(value, (size_t)(sign - value)));
+	VEC_PUSH((trigger_vec *)target, trigger);
+	return NULL;
 }
 
 void recording_parse(struct record_options *options, const struct command *command, int argc, char **argv,
@@ -83,12 +106,14 @@ void recording_parse(struct record_options *options, const struct command *comma
 		command_misuse(command, "give a command or -p, not both");
 	if (first < argc && options->children)
 		command_misuse(command, "--children goes with -p; a command's descendants are always traced");
-	if (first == argc && !options->pids.count)
+	if (options->subject && (first < argc || options->pids.count))
+		command_misuse(command, "give only one of a command, -p, --name and --cgroup");
+	if (first == argc && !options->pids.count && !options->subject)
 		command_misuse(command, "%s needs a command, as in 'weft %s -- ls', or -p PID", command->name,
 			       command->name);
 	if (selection->kept.count && !(options->budget_percent > 0))
 		command_misuse(command, "--keep needs --budget, as in --budget 2%%; without one, every call is timed");
-	options->command = options->pids.count ? NULL : argv + first;
+	options->command = first < argc ? argv + first : NULL;
 	options->clock = (enum clock_choice)clock;
 	selection->purpose = options->budget_percent > 0 ? PLAN_TO_DEMOTE : PLAN_TO_TIME;
 }
@@ -138,4 +163,17 @@ void recording_say_notices(struct record_result *result)
 	VEC_EACH(notice, &result->captured.notices)
 		say("%s", *notice);
 	strings_deinit(&result->captured.notices);
+}
+
+int recording_exit_status(struct record_result *result, struct error *error)
+{
+	recording_say_notices(result);
+	if (error && result->exec_errno)
+		return conclude(error, result->exec_errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN);
+	if (error)
+		return conclude(error, EXIT_RECORD_FAILED);
+	if (!result->command_ended)
+		return 0;
+	return WIFSIGNALED(result->wait_status) ? 128 + WTERMSIG(result->wait_status)
+						: WEXITSTATUS(result->wait_status);
 }

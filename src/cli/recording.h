@@ -13,7 +13,9 @@ void recording_settle(struct record_options *options, const struct command *comm
 void recording_say_notices(struct record_result *result);
 // A line on a terminal, for work that takes long.
 progress_callback recording_show_progress;
-option_parser option_pid, option_limit;
+option_parser option_pid, option_limit, option_flight, option_trigger;
+// Prints the notices and the error, if there is one, and destroys them.
+int recording_exit_status(struct record_result *result, struct error *error);
 void recording_deinit(struct record_options *options);
 // As in "process 42 and 3 others", for `count` in all. The caller frees it.
 char *recording_describe_pids(const struct record_options *options, size_t count);

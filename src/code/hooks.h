@@ -25,6 +25,8 @@ struct code_hooks {
 	int (*frame_size)(const struct binary *binary, const struct function *function, uint64_t address);
 	// Appends its rows for the unwind table.
 	void (*frame_rows)(const struct binary *binary, const struct function *function, unwind_row_vec *rows);
+	// Whether nothing ever calls it, since stacks start there.
+	bool (*begins_stack)(const struct binary *binary, const struct function *function);
 	// The offset at which the runtime may resume it, as it would at a landing pad; or 0.
 	uint32_t (*resumption)(const struct binary *binary, const struct function *function);
 	// The file where it begins, or NULL.

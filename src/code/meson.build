@@ -9,6 +9,7 @@ sources += files(
   'relocations.c',
   'sequences.c',
   'source.c',
+  'spots.c',
   'symbols.c',
   'unwind_table.c',
   'variables.c',

@@ -84,10 +84,11 @@ static Dwarf_Line *first_row_at(Dwarf_Die *unit, uint64_t address)
 	}
 	for (; low < count; low++) {
 		Dwarf_Line *row = dwarf_onesrcline(rows, low);
-		bool ends;
+		bool ends, is_statement;
 		if (dwarf_lineaddr(row, &found) || found != address || dwarf_lineendsequence(row, &ends))
 			break;
-		if (!ends)
+		// gcc may leave a row here that belongs to the function before, and begins no statement.
+		if (!ends && !dwarf_linebeginstatement(row, &is_statement) && is_statement)
 			return row;
 	}
 	return dwarf_getsrc_die(unit, address);

@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "control/injection.h"
+#include "control/introductions.h"
 #include "control/loads.h"
 #include "control/patching.h"
 #include "target/generated.h"
@@ -55,6 +56,7 @@ static struct error *map_memory(struct attaching *attaching, struct freeze *free
 	TRY(check_stopped(attaching->process, freeze));
 	if (attaching->may_share_memory)
 		TRY(check_memory_is_own(attaching->process, tid));
+	introductions_prepare(attaching->process, freeze);
 	return process_prepare(attaching->process, tid);
 }
 
@@ -66,7 +68,8 @@ static struct error *switch_code(struct attaching *attaching, struct freeze *fre
 	if (attaching->children)
 		TRY(procfs_children(process->pid, attaching->children));
 	TRY(loads_plan(process, freeze->threads.items[0].tid, false));
-	return process_activate(process, freeze);
+	TRY(process_activate(process, freeze));
+	return introductions_make(process, freeze);
 }
 
 static struct error *undo(struct attaching *attaching, struct freeze *freeze)
@@ -133,31 +136,14 @@ static struct error *attach(struct attaching *attaching, pid_t tid)
 	return NULL;
 }
 
-// A main thread that has exited has no memory to show.
-static struct error *find_live_thread(pid_t pid, pid_t *tid)
-{
-	uint64_t owner = procfs_status(pid, "Tgid", 10, 0);
-	if (!owner)
-		return error_create("there is no such process");
-	if (owner != (uint64_t)pid)
-		return error_create("that is a thread of process %d; give the process's id", (int)owner);
-	if (pid == getpid())
-		return error_create("that is weft itself");
-	AUTO_VEC index_vec tids = {0};
-	TRY(procfs_threads(pid, &tids));
-	VEC_EACH(candidate, &tids) {
-		*tid = (pid_t)*candidate;
-		if (!procfs_has_ended(*tid))
-			return NULL;
-	}
-	return error_create("it has ended");
-}
-
 static struct error *attach_one(struct session *session, pid_t pid, index_vec *children, struct attachment *attachment)
 {
 	pid_t tid = 0;
 	struct attaching attaching = {.children = children, .paused_ns = &attachment->paused_ns};
-	TRY(find_live_thread(pid, &tid));
+	TRY(procfs_find_live_thread(pid, &tid));
+	// It may be the successor of one that was killed. Any failure shows again below.
+	if (session->options->is_vigil)
+		error_discard(record_detach(pid, &(uint64_t){0}));
 	TRY(tracee_explain_refusal(pid, process_create(session, pid, tid, false, &attaching.process)));
 	attaching.process->attached = true;
 	TRY(process_hand_over(attaching.process, attach(&attaching, tid)));
@@ -170,8 +156,8 @@ struct error *attach_late(struct session *session, pid_t pid)
 	pid_t tid = 0;
 	uint64_t paused_ns = 0;
 	struct attaching attaching = {.paused_ns = &paused_ns};
-	bool may_wait = session->options->command != NULL;
-	TRY(find_live_thread(pid, &tid));
+	bool may_wait = session->options->command && !session->options->is_vigil;
+	TRY(procfs_find_live_thread(pid, &tid));
 	TRY(tracee_explain_refusal(pid, process_create(session, pid, tid, may_wait, &attaching.process)));
 	attaching.process->attached = attaching.process->is_latecomer = true;
 	return process_hand_over(attaching.process, attach(&attaching, tid));
@@ -183,7 +169,7 @@ struct error *attach_restore_orphan(pid_t pid, struct orphan_fate *fate)
 	AUTO(remote_deinit) struct remote remote = {pid, -1, -1, -1};
 	AUTO(maps_deinit) struct maps maps = {0};
 	struct agent_link agent;
-	TRY(find_live_thread(pid, &tid));
+	TRY(procfs_find_live_thread(pid, &tid));
 	TRY(tracee_explain_refusal(pid, remote_init(&remote, pid, tid)));
 	TRY(maps_read(&maps, remote.maps_fd));
 	TRY(agent_link_find(&agent, &remote, &maps));
@@ -193,7 +179,7 @@ struct error *attach_restore_orphan(pid_t pid, struct orphan_fate *fate)
 static bool is_running(pid_t pid)
 {
 	pid_t tid;
-	return !error_discard(find_live_thread(pid, &tid));
+	return !error_discard(procfs_find_live_thread(pid, &tid));
 }
 
 // A descendant that cannot be traced is named, and the others are traced all the same.
@@ -217,18 +203,18 @@ static void attach_descendant(struct session *session, pid_t pid, index_vec *chi
 	error_destroy(error);
 }
 
-struct error *attach_all(struct session *session, struct attachment *attachment)
+static struct error *attach_these(struct session *session, const index_vec *pids, bool children,
+				  struct attachment *attachment)
 {
-	const struct record_options *options = session->options;
 	AUTO(map_deinit) struct map seen = {0};
 	AUTO_VEC index_vec descendants = {0};
 	// A mistake in any of them is found before one is touched.
-	VEC_EACH(pid, &options->pids) {
-		TRY(error_wrap(find_live_thread((pid_t)*pid, &(pid_t){0}), "cannot trace process %u", *pid));
+	VEC_EACH(pid, pids) {
+		TRY(error_wrap(procfs_find_live_thread((pid_t)*pid, &(pid_t){0}), "cannot trace process %u", *pid));
 		map_put(&seen, *pid, 0);
 	}
-	VEC_EACH(pid, &options->pids)
-		TRY(error_wrap(attach_one(session, (pid_t)*pid, options->children ? &descendants : NULL, attachment),
+	VEC_EACH(pid, pids)
+		TRY(error_wrap(attach_one(session, (pid_t)*pid, children ? &descendants : NULL, attachment),
 			       "cannot trace process %u", *pid));
 	for (size_t i = 0; i < descendants.count; i++) {
 		uint32_t pid = descendants.items[i];
@@ -240,13 +226,24 @@ struct error *attach_all(struct session *session, struct attachment *attachment)
 	return NULL;
 }
 
+struct error *attach_all(struct session *session, struct attachment *attachment)
+{
+	return attach_these(session, &session->options->pids, session->options->children, attachment);
+}
+
+struct error *attach_with_descendants(struct session *session, pid_t pid)
+{
+	return attach_these(session, &(index_vec){.items = &(uint32_t){(uint32_t)pid}, .count = 1}, true,
+			    &(struct attachment){0});
+}
+
 struct error *record_detach(pid_t pid, uint64_t *paused_ns)
 {
 	pid_t tid = 0;
 	AUTO(remote_deinit) struct remote remote = {pid, -1, -1, -1};
 	AUTO(maps_deinit) struct maps maps = {0};
 	struct agent_link agent;
-	TRY(find_live_thread(pid, &tid));
+	TRY(procfs_find_live_thread(pid, &tid));
 	TRY(tracee_explain_refusal(pid, remote_init(&remote, pid, tid)));
 	TRY(maps_read(&maps, remote.maps_fd));
 	TRY(agent_link_find(&agent, &remote, &maps));

@@ -6,6 +6,8 @@
 
 // Those that the options name. After a failure, those that were attached to before it are still in the session.
 struct error *attach_all(struct session *session, struct attachment *attachment);
+// To one more, whatever the options name.
+struct error *attach_with_descendants(struct session *session, pid_t pid);
 
 // To a descendant that was left alone, and has no probes.
 struct error *attach_late(struct session *session, pid_t pid);

@@ -8,6 +8,10 @@ static const double PROBES_PART = 0.25, TRIALS_PART = 0.15;
 // A probe that runs seldom costs several times as much, in the caches, in branch prediction, and in the recorder's use
 // of a core.
 static const double HIDDEN_COST = 4;
+// Outermost calls may have a part of their own. Those that need it run so often that little of their cost is hidden.
+static const double OUTER_PART = 0.3, OUTER_HIDDEN_COST = 1.5;
+// A call that has lasted so long is taken for a loop, and those that it makes for outermost ones.
+static const uint64_t LOOP_NS = 10 * NS_PER_MS;
 // What a demoted function's count costs, in events. In a large program most miss the cache.
 static const double COUNT_COST = 0.3;
 // How much of the probes' part is left to timed and to counted calls by a decision, which leaves room for the program
@@ -24,6 +28,8 @@ static const uint64_t SHORTEST_INTERVAL_NS = 25 * NS_PER_MS, LONGEST_INTERVAL_NS
 static const uint64_t BURST_INTERVAL_NS = 100 * NS_PER_MS, PROMOTION_INTERVAL_NS = 250 * NS_PER_MS;
 // Between bursts that have little to add to the counts. A function that cools is still timed again within a second.
 static const uint64_t WATCHING_INTERVAL_NS = 400 * NS_PER_MS;
+// Where outermost calls are spared, a function that turns slow shows in those anyway.
+static const uint64_t VIGIL_INTERVAL_NS = 2 * NS_PER_S;
 // For a burst that no process has taken.
 static const uint64_t ORDER_PATIENCE_NS = 300 * NS_PER_MS;
 
@@ -43,9 +49,21 @@ static struct sink *sink_of(const struct budget *budget)
 	return budget->ledger.sink;
 }
 
+static bool is_outer(struct budget *budget, const struct call *call)
+{
+	if (!budget->memory.spares_outermost || !ledger_may_demote(&budget->ledger, call->function))
+		return false;
+	if (call->frame == call->outermost)
+		return true;
+	const struct open_call *caller = call->frame - 1;
+	return caller->start_ns + LOOP_NS < call->frame->start_ns ||
+	       !ledger_account(&budget->ledger, caller->function)->all_timed_calls;
+}
+
 static void add_call(struct call_visitor *visitor, const struct call *call)
 {
 	struct budget *budget = (struct budget *)visitor;
+	bool outer = is_outer(budget, call);
 	struct function_account *account = ledger_account(&budget->ledger, call->function);
 	account->all_timed_calls++;
 	account->all_self_ns += call->self_ns;
@@ -60,6 +78,11 @@ static void add_call(struct call_visitor *visitor, const struct call *call)
 	account->total_ns += call->duration_ns;
 	account->calls_in_mode++;
 	account->patched_calls++;
+	if (outer && !account->demoted) {
+		account->outer_calls++;
+		budget->outer_calls++;
+		budget->excused_events += 2;
+	}
 }
 
 static void add_count(struct call_visitor *visitor, uint32_t thread, const struct event *event)
@@ -94,6 +117,11 @@ static double event_ns(const struct budget *budget)
 	return HIDDEN_COST * (double)cost_meter_read(&sink_of(budget)->cost).typical_ps / 1000;
 }
 
+static double outer_call_ns(const struct budget *budget)
+{
+	return 2 * event_ns(budget) * OUTER_HIDDEN_COST / HIDDEN_COST;
+}
+
 static bool is_curious(const struct reviewer *reviewer)
 {
 	const struct budget *budget = (const struct budget *)reviewer;
@@ -120,9 +148,10 @@ static double most_debt_ns(const struct allowance *allowance)
 	return 2 * allowance->share * ADVANCE_NS;
 }
 
-static void demote_timed(struct budget *budget, double allowed_ns)
+static void demote_timed(struct budget *budget, double allowed_ns, double outer_allowed_ns)
 {
 	AUTO_VEC candidate_vec candidates = {0};
+	AUTO_VEC candidate_vec outer = {0};
 	double call_ns = 2 * event_ns(budget), kept_ns = 0;
 	bool is_deep_in_debt = budget->probes.credit_ns <= -most_debt_ns(&budget->probes);
 	uint64_t fewest_calls = is_deep_in_debt ? FEWEST_CALLS_IN_DEBT : FEWEST_CALLS;
@@ -144,9 +173,14 @@ static void demote_timed(struct budget *budget, double allowed_ns)
 			.cost_ns = calls * call_ns,
 			.function = i,
 		};
-		VEC_PUSH(&candidates, candidate);
+		bool is_mostly_outer = 2 * account->outer_calls > account->timed_calls;
+		if (is_mostly_outer)
+			candidate.cost_ns = calls * outer_call_ns(budget);
+		VEC_PUSH(is_mostly_outer ? &outer : &candidates, candidate);
 	}
-	cut(budget, &candidates, allowed_ns, budget->may_count ? DEMOTED_TO_COUNTED : DEMOTED_TO_UNPATCHED);
+	enum demotion to = budget->may_count ? DEMOTED_TO_COUNTED : DEMOTED_TO_UNPATCHED;
+	cut(budget, &candidates, allowed_ns, to);
+	cut(budget, &outer, outer_allowed_ns, to);
 	budget->kept_excess_ns =
 		MAX(budget->kept_excess_ns + kept_ns / HIDDEN_COST - allowed_ns / TIMED_PART / PROBES_PART, 0);
 }
@@ -169,7 +203,8 @@ static void demote(struct budget *budget)
 {
 	// A backlog may be read while the program gets no CPU time. Nothing would be allowed then, not even one call.
 	double allowed_ns = budget->probes.share * MAX(budget->own_ns, SHORTEST_WINDOW_NS);
-	demote_timed(budget, TIMED_PART * allowed_ns);
+	demote_timed(budget, TIMED_PART * allowed_ns,
+		     (TIMED_PART + COUNTED_PART) * allowed_ns * OUTER_PART / PROBES_PART);
 	demote_counted(budget, COUNTED_PART * allowed_ns);
 	if (budget->kept_excess_ns > budget->probes.share / PROBES_PART * ADVANCE_NS)
 		sink_notice(sink_of(budget), "the functions that may not be demoted cost more than the budget; name "
@@ -200,8 +235,8 @@ static void promote_counted(struct budget *budget, uint64_t elapsed_ns)
 static void forget_costs(struct budget *budget)
 {
 	VEC_EACH(account, &budget->ledger.accounts)
-		account->timed_calls = account->counted_calls = account->total_ns = 0;
-	budget->own_ns = budget->cost_ns = 0;
+		account->timed_calls = account->outer_calls = account->counted_calls = account->total_ns = 0;
+	budget->own_ns = budget->cost_ns = budget->outer_cost_ns = 0;
 }
 
 static void earn(struct allowance *allowance, double own_ns, double cost_ns)
@@ -220,8 +255,10 @@ static void account(struct budget *budget, struct usage usage)
 	double events =
 		(double)(written - MIN(budget->excused_events, written)) + (double)budget->counted_calls * COUNT_COST;
 	double probes_ns = events * event_ns(budget);
+	double outer_ns = (double)budget->outer_calls * outer_call_ns(budget);
 	// Where probes are nearly all of the time, what remains cannot be told from the error in their cost.
-	double own_ns = MAX((double)usage.cpu_ns - probes_ns / HIDDEN_COST, (double)usage.cpu_ns / 10);
+	double own_ns = MAX((double)usage.cpu_ns - probes_ns / HIDDEN_COST - outer_ns / OUTER_HIDDEN_COST,
+			    (double)usage.cpu_ns / 10);
 	double cost_ns = probes_ns + (double)(tallies->stalled_ns - budget->seen_stalled_ns);
 	budget->seen_stalled_ns = tallies->stalled_ns;
 	budget->seen_events = tallies->events;
@@ -230,6 +267,9 @@ static void account(struct budget *budget, struct usage usage)
 	budget->own_ns += own_ns;
 	budget->cost_ns += cost_ns;
 	earn(&budget->probes, own_ns, cost_ns);
+	budget->outer_calls = 0;
+	budget->outer_cost_ns += outer_ns;
+	earn(&budget->outer, own_ns, outer_ns);
 
 	// A function may turn slow by sleeping, so trials go on while the program does anything at all.
 	uint64_t now_ns = clock_latest_ns(&sink_of(budget)->clock);
@@ -268,6 +308,8 @@ static void follow_burst(struct budget *budget, uint64_t now_ns)
 	budget->trials.credit_ns -= bursts_end(&budget->bursts, &budget->ledger, exchange->outcome);
 	exchange->burst_state = BURST_NONE;
 	uint64_t interval_ns = budget->bursts.knows_enough ? WATCHING_INTERVAL_NS : BURST_INTERVAL_NS;
+	if (budget->memory.spares_outermost)
+		interval_ns = VIGIL_INTERVAL_NS;
 	budget->next_burst_ns =
 		now_ns + jitter(budget, exchange->outcome.paused_ns ? interval_ns : SHORTEST_INTERVAL_NS);
 }
@@ -277,7 +319,8 @@ static void try_more(struct budget *budget, struct usage usage, uint64_t now_ns)
 	struct budget_exchange *exchange = &budget->exchange;
 	if (!usage.counted || !usage.pid || budget->trials.credit_ns < 0 || exchange->burst_state != BURST_NONE)
 		return;
-	if (now_ns >= budget->promoted_ns + PROMOTION_INTERVAL_NS) {
+	uint64_t interval_ns = budget->memory.spares_outermost ? VIGIL_INTERVAL_NS : PROMOTION_INTERVAL_NS;
+	if (now_ns >= budget->promoted_ns + interval_ns) {
 		promote_counted(budget, now_ns - budget->promoted_ns);
 		budget->promoted_ns = now_ns;
 	}
@@ -300,14 +343,19 @@ static void hand_wishes_on(struct budget *budget)
 	budget->generation = generation;
 }
 
+static bool is_overspent(const struct allowance *allowance, double cost_ns, double own_ns)
+{
+	return allowance->credit_ns < 0 && cost_ns > MAX(TOLERATED_PART * allowance->share * own_ns, LEAST_EVIDENCE_NS);
+}
+
 static enum review_result review(struct reviewer *reviewer, struct usage usage)
 {
 	struct budget *budget = (struct budget *)reviewer;
 	struct budget_exchange *exchange = &budget->exchange;
 	uint64_t now_ns = clock_latest_ns(&sink_of(budget)->clock);
 	account(budget, usage);
-	double tolerated_ns = MAX(TOLERATED_PART * budget->probes.share * budget->own_ns, LEAST_EVIDENCE_NS);
-	bool too_dear = budget->probes.credit_ns < 0 && budget->cost_ns > tolerated_ns;
+	bool too_dear = is_overspent(&budget->probes, budget->cost_ns, budget->own_ns) ||
+			is_overspent(&budget->outer, budget->outer_cost_ns, budget->own_ns);
 	if (usage.counted)
 		budget->sampled_in_weft = 0;
 
@@ -384,6 +432,7 @@ void budget_init(struct budget *budget, struct sink *sink, struct budget_memory 
 		.may_count = terms.may_count,
 		.memory = terms,
 		.probes = {.share = PROBES_PART * share, .credit_ns = PROBES_PART * share * ADVANCE_NS},
+		.outer = {.share = OUTER_PART * share, .credit_ns = OUTER_PART * share * ADVANCE_NS},
 		.trials = {.share = TRIALS_PART * share},
 		.exchange = {.lock = PTHREAD_MUTEX_INITIALIZER},
 	};

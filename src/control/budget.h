@@ -42,6 +42,9 @@ struct budget {
 	struct bursts bursts;
 	bool may_count;
 	struct allowance probes, trials; // the second is for bursts and promotions
+	struct allowance outer;          // for outermost calls, if they are spared
+	uint64_t outer_calls;            // since the last review
+	double outer_cost_ns;            // since the last decision to demote
 	uint64_t seen_events, seen_stalled_ns, counted_calls, excused_events;
 	double own_ns, cost_ns;   // since the last decision to demote
 	double kept_excess_ns;    // by how much those that may not be demoted have overspent the whole budget

@@ -170,7 +170,7 @@ void catalog_report(struct module *module, struct module_report *report, string_
 		const struct function_plan *function = &plan->functions[i];
 		bool is_traced = function->selected && plan_traces(plan, i);
 		report->traits[i] = (is_traced ? TRAIT_TRACED : 0) | (function->root ? TRAIT_ROOT : 0) |
-				    (function->is_tiny ? TRAIT_TINY : 0) |
+				    (plan_keeps(plan, i) ? TRAIT_KEPT : 0) | (function->is_tiny ? TRAIT_TINY : 0) |
 				    (is_traced && must_stay(plan, i) ? TRAIT_MUST_STAY : 0);
 		if (function->points_lost)
 			VEC_PUSH(notices, describe_lost_points(module->binary, i));

@@ -9,6 +9,7 @@
 
 struct capture_settings;
 struct finding;
+struct found_sleeper;
 struct load;
 struct process;
 struct session;
@@ -49,6 +50,8 @@ struct control_hooks {
 
 	// Describes what a running process has already: once before its probes are live, and once after.
 	void (*survey)(struct process *process, bool traced);
+	// Makes up for the probes that such a thread has missed. It is stopped.
+	struct error *(*meet_sleeper)(const struct found_sleeper *sleeper);
 	// Adds notices about the recording as a whole, once every process has gone.
 	void (*finish)(struct session *session);
 };

@@ -20,10 +20,14 @@ static struct error *share_pool(struct process *process, struct borrowed_thread 
 // The agent can do without, so a filter that was taken on trust is not put to the test.
 static struct error *connect_as(struct process *process, pid_t tid, enum process_origin origin)
 {
-	TRY(pool_reader_create(take_fd(&process->pool_fd), process->agent.pool_size, process->pid, process->may_wait,
-			       &process->pool));
+	enum supply_terms terms = process->session->options->is_vigil ? SUPPLY_FRUGAL : SUPPLY_AMPLE;
+	TRY(pool_reader_create(take_fd(&process->pool_fd), process->agent.pool_size, process->pid,
+			       process->may_wait ? SUPPLY_WAITS : terms, &process->pool));
+	if (terms == SUPPLY_FRUGAL)
+		supply_expect_threads(&process->pool->supply, procfs_status(process->pid, "Threads", 10, 0));
 	if (process->session->kernel_clock)
 		TRY(time_namespace_lead(tid, &process->pool->control->clock_lead_ns));
+	process->pool->code.remote = process->remote;
 	process->pool->code.agent_start = process->agent.start;
 	process->pool->code.agent_size = process->agent.header.state;
 	process_allow_optional_calls(process);
@@ -239,7 +243,8 @@ struct error *process_follow_exec(struct session *session, pid_t pid, const stru
 	struct freeze freeze = {.pid = pid};
 	VEC_PUSH(&freeze.threads, (struct frozen_thread){.tid = pid, .stopped = true});
 	struct process *process = NULL;
-	struct error *error = process_create(session, pid, pid, before ? before->may_wait : true, &process);
+	struct error *error =
+		process_create(session, pid, pid, before ? before->may_wait : !session->options->is_vigil, &process);
 	if (process) {
 		process->seccomp = before ? before->seccomp : process->seccomp;
 		process->is_command = !before || (before->is_command && before->pid == pid);

@@ -11,6 +11,7 @@ struct function_account {
 
 	// Since the last decision to demote
 	uint64_t timed_calls, counted_calls, total_ns;
+	uint64_t outer_calls; // of the timed ones, if the budget spares those
 	// Since it was last changed, and since the last look for functions to promote
 	uint64_t calls_in_mode, recent_calls;
 

@@ -14,6 +14,7 @@ static struct cache_key key_of(const struct budget_memory *memory, const struct 
 	cache_key_add(&key, memory->command, strlen(memory->command) + 1);
 	cache_key_add(&key, &memory->percent, sizeof(memory->percent));
 	cache_key_add(&key, &memory->may_count, sizeof(memory->may_count));
+	cache_key_add(&key, &memory->spares_outermost, sizeof(memory->spares_outermost));
 	cache_key_add(&key, &module->traced_count, sizeof(module->traced_count));
 	return key;
 }

@@ -11,6 +11,7 @@ struct budget_memory {
 	const char *command;
 	double percent;
 	bool may_count;
+	bool spares_outermost;     // calls, such as a server's requests, which any stall lies within
 	bool has_chosen_functions; // the user has, and wants their calls if the budget allows
 };
 

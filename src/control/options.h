@@ -29,6 +29,17 @@ struct record_options {
 	double budget_percent; // each of these is 0 if it is not wanted
 	uint64_t min_duration_ns, flight_size;
 	struct watcher *watcher;
+
+	// For a service that is watched for long. No thread waits for weft, and outermost calls stay timed if they can.
+	bool is_vigil;
+	// If set, there need be no `pids`, and the recording goes on while it has no process. It is called now and then
+	// on the calling thread, and appends the processes that are to be traced. Their descendants are too.
+	void (*find_processes)(const struct record_options *options, index_vec *pids);
+	const char *subject; // what those are, in place of a command
+	// These may be NULL too, and are called on that thread. The first takes over the error, if there is one.
+	void (*on_found)(pid_t pid, struct error *error);
+	void (*on_notice)(const char *text); // in place of having them in the result
+
 	// Called on the calling thread once the program runs traced.
 	void (*on_started)(const struct record_options *options, struct attachment attachment);
 	progress_callback *on_progress; // or NULL. One thread at a time calls it

@@ -35,6 +35,7 @@ void process_destroy(struct process *process)
 	VEC_FREE(&process->loads);
 	link_graph_deinit(&process->links);
 	VEC_FREE(&process->sharers);
+	map_deinit(&process->syscall_by_tid);
 	quiet_loads_deinit(&process->quiet);
 	maps_deinit(&process->maps);
 	remote_deinit(&process->remote);

@@ -33,7 +33,8 @@ struct process {
 	uint64_t code_room;
 	uint64_t loader_state; // the address of r_debug.r_state, or 0
 	struct seccomp_verdict seccomp;
-	index_vec sharers; // the children that it has started to run alongside it, in its own memory
+	index_vec sharers;         // the children that it has started to run alongside it, in its own memory
+	struct map syscall_by_tid; // while weft attaches: what its threads slept in at the first pause
 	bool may_wait;
 	bool attached;     // it was running already, and was not followed from its parent
 	bool is_latecomer; // that was because of the budget, which had left it alone

@@ -22,6 +22,8 @@
 
 static char *describe_command(const struct record_options *options)
 {
+	if (options->subject)
+		return must_strdup(options->subject);
 	if (!options->command)
 		return procfs_text((pid_t)options->pids.items[0], "cmdline");
 	byte_vec text = {0};
@@ -172,11 +174,10 @@ static struct error *begin_capture(struct session *session, const char *command)
 		.shortest_trigger_ns = shortest_trigger_ns(&options->selection.triggers),
 		.on_snapshot = options->on_snapshot,
 	};
-	struct error *error = NULL;
+	struct error *error = open_kernel_source(session, &settings.kernel);
+	session->has_kernel_source = settings.kernel != NULL;
 	FEATURES_WITH(i, control, begin)
 		error = error_first(error, FEATURES[i]->control->begin(session, &settings));
-	error = error_first(error, open_kernel_source(session, &settings.kernel));
-	session->has_kernel_source = settings.kernel != NULL;
 	capture_init(&session->drain, &settings);
 	if (session->kernel_clock && options->clock == CLOCK_CHOICE_AUTO)
 		session_notice(session, "the kernel does not trust this machine's TSC, so probes ask the kernel for "
@@ -212,6 +213,11 @@ static void finish_trace(struct session *session, struct record_result *result)
 		.paused_ns = session->expenses.paused_ns,
 	};
 	capture_finish(&session->drain, session->file, &ending, &result->captured);
+	if (session->options->on_notice) {
+		for (size_t i = session->told_notices; i < result->captured.notices.count; i++)
+			session->options->on_notice(result->captured.notices.items[i]);
+		strings_deinit(&result->captured.notices);
+	}
 	VEC_EACH(module, &session->catalog.modules) {
 		result->functions_selected += (*module)->selected_count;
 		result->functions_traced += (*module)->traced_count;
@@ -240,6 +246,7 @@ static struct error *record_into(struct session *session, int signal_fd, const s
 			.command = command,
 			.percent = session->options->budget_percent,
 			.may_count = !session_mutes(session), // counting cannot be muted
+			.spares_outermost = session->options->is_vigil,
 			.has_chosen_functions = session->options->selection.only.count > 0,
 		};
 		budget_init(&budget, &session->drain.sink, terms);

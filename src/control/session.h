@@ -35,6 +35,7 @@ struct session {
 	_Atomic uint32_t tickets;
 	int wake_fd; // an eventfd: the list of processes, or one's state, has changed
 	atomic_bool failed;
+	size_t told_notices; // the main thread's
 
 	pthread_mutex_t lock; // for the rest
 	VEC(struct process *) processes;

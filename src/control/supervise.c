@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 
 #include "base/units.h"
+#include "control/newcomers.h"
 #include "control/process.h"
 #include "control/scout.h"
 #include "control/server.h"
@@ -16,6 +17,9 @@ static const uint64_t SHUTDOWN_GRACE_NS = 5 * NS_PER_S;
 
 // How often weft looks whether the processes that it has left alone have ended, once it waits only for those.
 static const int STRAGGLER_POLL_MS = 20;
+
+// How often it looks for notices to pass on, and for processes to attach to, if it is to.
+static const uint64_t TICK_NS = 250 * NS_PER_MS;
 
 enum {
 	POLL_WAKE,
@@ -37,6 +41,7 @@ struct supervisor {
 	bool leaves_command;   // without waiting for its end
 	bool awaits_stragglers;
 	struct scout scout;
+	struct newcomers newcomers;
 	VEC(struct process *) processes;
 	VEC(struct pollfd) polls;
 };
@@ -71,7 +76,8 @@ static void handle_signal(struct supervisor *supervisor, int signal_fd)
 		return;
 	}
 	if (signal == SIGUSR1) {
-		capture_ask_snapshot(&supervisor->session->drain, must_strdup("weft got SIGUSR1"));
+		capture_ask_snapshot(&supervisor->session->drain,
+				     (struct snapshot_request){.cause = must_strdup("weft got SIGUSR1")});
 		return;
 	}
 	bool command_runs = supervisor->command && !supervisor->result->command_ended;
@@ -97,17 +103,25 @@ static void reap_command(struct supervisor *supervisor)
 		supervisor->deadline_ns = MIN(supervisor->deadline_ns, monotonic_ns() + SHUTDOWN_GRACE_NS / 10);
 }
 
-// The last process's end is in the last snapshot anyway.
+// The last process's end is in the last snapshot anyway, if there is to be one.
 static void note_end(struct supervisor *supervisor, struct process *process)
 {
 	static const int crashes[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGTRAP, SIGSYS, SIGKILL};
-	bool matters = supervisor->session->options->flight_size && supervisor->processes.count > 1;
-	int status = matters ? procfs_wait_status(process->pid, process->pid_fd) : 0;
+	const struct record_options *options = supervisor->session->options;
+	bool matters = options->flight_size && (supervisor->processes.count > 1 || options->is_vigil);
+	bool is_reaped = process->pid == supervisor->command && supervisor->result->command_ended;
+	int status = 0;
+	if (matters)
+		status =
+			is_reaped ? supervisor->result->wait_status : procfs_wait_status(process->pid, process->pid_fd);
 	for (size_t i = 0; i < ARRAY_SIZE(crashes); i++) {
 		if (!WIFSIGNALED(status) || WTERMSIG(status) != crashes[i])
 			continue;
 		AUTO_FREE char *who = must_format("process %d", process->pid);
-		capture_ask_snapshot(&supervisor->session->drain, session_describe_death(who, status));
+		struct snapshot_request request = {.cause = session_describe_death(who, status),
+						   .pid = (uint32_t)process->pid,
+						   .signal = crashes[i]};
+		capture_ask_snapshot(&supervisor->session->drain, request);
 	}
 	if (process->pool)
 		atomic_store(&process->pool->ended_ns, monotonic_ns());
@@ -140,10 +154,13 @@ static int poll_timeout_ms(const struct supervisor *supervisor, bool nudging)
 		return 1;
 	if (supervisor->awaits_stragglers)
 		return STRAGGLER_POLL_MS;
-	if (supervisor->deadline_ns == UINT64_MAX || supervisor->leaves_command)
+	const struct record_options *options = supervisor->session->options;
+	uint64_t due_ns = supervisor->deadline_ns;
+	if (options->on_notice || options->find_processes)
+		due_ns = MIN(due_ns, now_ns + TICK_NS);
+	if (due_ns == UINT64_MAX || supervisor->leaves_command)
 		return -1;
-	return (int)MIN((supervisor->deadline_ns - MIN(now_ns, supervisor->deadline_ns) + NS_PER_MS - 1) / NS_PER_MS,
-			INT32_MAX);
+	return (int)MIN((due_ns - MIN(now_ns, due_ns) + NS_PER_MS - 1) / NS_PER_MS, INT32_MAX);
 }
 
 static void await_news(struct supervisor *supervisor, int signal_fd)
@@ -190,7 +207,8 @@ static bool is_over(struct supervisor *supervisor)
 	bool has_scout = supervisor->scout.is_running;
 	bool awaits_command =
 		supervisor->command_fd >= 0 && !supervisor->result->command_ended && !supervisor->leaves_command;
-	bool may_be_over = !supervisor->processes.count && !awaits_command;
+	bool awaits_others = supervisor->session->options->find_processes && !supervisor->stopping;
+	bool may_be_over = !supervisor->processes.count && !awaits_command && !awaits_others;
 	if (supervisor->stopping)
 		scout_stop(&supervisor->scout);
 	supervisor->awaits_stragglers =
@@ -205,6 +223,23 @@ static void start_scout(struct supervisor *supervisor)
 	struct session *session = supervisor->session;
 	session_report_gap(session, "the processes that the budget leaves alone stay untraced",
 			   scout_start(&supervisor->scout, session));
+}
+
+static void tell_notices(struct session *session)
+{
+	AUTO(strings_deinit) string_vec notices = {0};
+	capture_copy_notices(&session->drain, session->told_notices, &notices);
+	session->told_notices += notices.count;
+	VEC_EACH(notice, &notices)
+		session->options->on_notice(*notice);
+}
+
+static void look_for_newcomers(struct supervisor *supervisor)
+{
+	AUTO_VEC index_vec traced = {0};
+	VEC_EACH(process, &supervisor->processes)
+		VEC_PUSH(&traced, (uint32_t)(*process)->pid);
+	newcomers_attach(&supervisor->newcomers, supervisor->session, &traced);
 }
 
 void supervise(struct session *session, int signal_fd, pid_t command, uint64_t deadline_ns,
@@ -227,6 +262,10 @@ void supervise(struct session *session, int signal_fd, pid_t command, uint64_t d
 		supervisor.stopping = supervisor.leaves_command || atomic_load(&session->drain.write_failed);
 		if (is_over(&supervisor))
 			break;
+		if (session->options->find_processes && !supervisor.stopping)
+			look_for_newcomers(&supervisor);
+		if (session->options->on_notice)
+			tell_notices(session);
 		await_news(&supervisor, signal_fd);
 	}
 	if (session->family)
@@ -236,4 +275,5 @@ void supervise(struct session *session, int signal_fd, pid_t command, uint64_t d
 						command_fd < 0 && !supervisor.leaves_command ? 0 : WNOHANG) == command;
 	VEC_FREE(&supervisor.processes);
 	VEC_FREE(&supervisor.polls);
+	newcomers_deinit(&supervisor.newcomers);
 }

@@ -7,6 +7,7 @@ subdir('sched')
 subdir('go')
 subdir('samples')
 subdir('why')
+subdir('watch')
 
 agent_sources += files(
   'agent_table.c',

@@ -8,7 +8,8 @@
 
 // A feature may use those before it.
 #define FEATURE_TABLE(ROW)                                                                                             \
-	ROW(VALUES, values) ROW(LOCKS, locks) ROW(SCHED, sched) ROW(GO, go) ROW(SAMPLES, samples) ROW(WHY, why)
+	ROW(VALUES, values)                                                                                            \
+	ROW(LOCKS, locks) ROW(SCHED, sched) ROW(GO, go) ROW(SAMPLES, samples) ROW(WHY, why) ROW(WATCH, watch)
 
 // A feature's place in FEATURES, and in every array of features' states.
 enum feature_id {
@@ -23,6 +24,7 @@ enum feature_event_kind {
 	EVENT_LOCK = 33,      // the detail is an enum lock_step, and the value an OBJECT_AND_STACK
 	EVENT_ALLOCATED = 35, // the address of a block from the heap; the detail is its size in units
 	EVENT_CHANNEL = 36,   // what the system call that has just ended used; see features/sched/format.h
+	EVENT_HOLDER = 38,    // the tid of the thread that has the lock in the detail
 	// These carry more bytes after their value.
 	// A request to preempt. 0; then the functions that it interrupted, innermost first, each plus one.
 	EVENT_GO_SIGNAL = 66,
@@ -47,4 +49,5 @@ enum feature_recorded {
 	// Of locks, only futex calls. A system call that did not sleep may be left out, and any may lack its stack.
 	RECORDED_ONLY_WAITS = 512,
 	RECORDED_CHANNELS = 1024,
+	RECORDED_SOME_CHANNELS = 2048, // only of the system calls that have stacks
 };

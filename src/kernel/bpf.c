@@ -4,6 +4,7 @@
 #include <bpf/libbpf.h>
 #include <errno.h>
 #include <linux/perf_event.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
@@ -29,7 +30,8 @@ static int map_named(const struct kernel_source *source, const char *name)
 static struct error *watch(struct kernel_source *source, pid_t pid, bool inherited)
 {
 	(void)inherited;
-	if (bpf_map_update_elem(map_named(source, "watched"), &pid, &pid, BPF_ANY))
+	if (bpf_map_update_elem(map_named(source, "watched"), &pid, &pid, BPF_ANY) ||
+	    bpf_map_update_elem(map_named(source, "family"), &pid, &pid, BPF_ANY))
 		return error_from_errno("cannot have eBPF watch process %d", pid);
 	return NULL;
 }
@@ -37,6 +39,14 @@ static struct error *watch(struct kernel_source *source, pid_t pid, bool inherit
 static void forget(struct kernel_source *source, pid_t pid)
 {
 	bpf_map_delete_elem(map_named(source, "watched"), &pid);
+}
+
+static struct error *sift(struct kernel_source *source, int event_fd)
+{
+	struct bpf_object *object = ((struct bpf_source *)source)->object;
+	if (ioctl(event_fd, PERF_EVENT_IOC_SET_BPF, bpf_program__fd(bpf_object__find_program_by_name(object, "sift"))))
+		return error_from_errno("cannot have eBPF choose among samples");
+	return NULL;
 }
 
 static int take_event(void *context, void *event, size_t size)
@@ -89,7 +99,8 @@ static void attach_to_faults(struct bpf_source *bpf, const struct bpf_program *p
 static struct error *attach(struct bpf_source *bpf, const struct bpf_program *program)
 {
 	if (bpf_program__type(program) == BPF_PROG_TYPE_PERF_EVENT) {
-		attach_to_faults(bpf, program);
+		if (!strcmp(bpf_program__name(program), "on_fault"))
+			attach_to_faults(bpf, program);
 		return NULL;
 	}
 	bool is_optional = bpf_program__type(program) == BPF_PROG_TYPE_RAW_TRACEPOINT;
@@ -103,12 +114,14 @@ static struct error *load(struct bpf_source *bpf)
 {
 	const ino_t first_pid_namespace = 0xeffffffc;
 	struct stat namespace;
-	if (stat("/proc/self/ns/pid", &namespace) || namespace.st_ino != first_pid_namespace)
-		return error_create("eBPF numbers processes as the host does, and weft is in another PID namespace");
+	if (stat("/proc/self/ns/pid", &namespace))
+		return error_from_errno("cannot tell which PID namespace weft is in");
+	uint32_t inode = namespace.st_ino == first_pid_namespace ? 0 : (uint32_t) namespace.st_ino;
 	TRY(time_namespace_offset(getpid(), &bpf->source.clock_offset_ns));
 	libbpf_set_print(NULL);
 	bpf->object = bpf_object__open_mem(bpf_image, bpf_image_size, NULL);
-	if (!bpf->object || bpf_object__load(bpf->object))
+	struct bpf_map *constants = bpf->object ? bpf_object__find_map_by_name(bpf->object, ".rodata") : NULL;
+	if (!constants || bpf_map__set_initial_value(constants, &inode, sizeof(inode)) || bpf_object__load(bpf->object))
 		return error_advise(error_from_errno("cannot load weft's eBPF program"),
 				    "it needs root, or CAP_BPF and CAP_PERFMON, and a kernel with BTF");
 	for (struct bpf_program *program = bpf_object__next_program(bpf->object, NULL); program;
@@ -125,6 +138,7 @@ struct error *kernel_open_bpf(struct kernel_source **out)
 		.kind = KERNEL_BPF,
 		.watch = watch,
 		.forget = forget,
+		.sift = sift,
 		.poll = poll_ring,
 		.destroy = destroy,
 	};

@@ -76,14 +76,19 @@ struct error *perf_rings_init(struct perf_rings *rings, size_t size)
 	}
 }
 
-void perf_rings_deinit(struct perf_rings *rings)
+void perf_rings_close_events(struct perf_rings *rings)
 {
 	VEC_EACH(fd, &rings->events)
 		close(*fd);
+	VEC_FREE(&rings->events);
+}
+
+void perf_rings_deinit(struct perf_rings *rings)
+{
+	perf_rings_close_events(rings);
 	unmap(rings);
 	VEC_EACH(ring, &rings->rings)
 		auto_close(&ring->fd);
-	VEC_FREE(&rings->events);
 	VEC_FREE(&rings->rings);
 }
 
@@ -112,4 +117,9 @@ struct error *perf_rings_watch(struct perf_rings *rings, struct perf_event_attr 
 	VEC_EACH(tid, &tids)
 		TRY(watch_thread(rings, attributes, (pid_t)*tid));
 	return NULL;
+}
+
+struct error *perf_rings_watch_cores(struct perf_rings *rings, struct perf_event_attr attributes)
+{
+	return watch_thread(rings, attributes, -1);
 }

@@ -32,6 +32,9 @@ struct error *perf_rings_init(struct perf_rings *rings, size_t size);
 void perf_rings_deinit(struct perf_rings *rings);
 // Opens the event on every thread of the process, for its future threads and children too.
 struct error *perf_rings_watch(struct perf_rings *rings, struct perf_event_attr attributes, pid_t pid);
+// Opens it on every core, whatever runs there.
+struct error *perf_rings_watch_cores(struct perf_rings *rings, struct perf_event_attr attributes);
+void perf_rings_close_events(struct perf_rings *rings);
 
 static inline const uint8_t *perf_ring_bytes(const struct perf_ring *ring)
 {

@@ -1,36 +1,18 @@
-// Reports the switches and wake-ups of the traced processes' threads.
+// Reports the switches and wake-ups of the traced processes' threads, and keeps others out of a core's samples.
 #include <linux/bpf.h>
 
 #include <bpf/bpf_core_read.h>
 #include <bpf/bpf_helpers.h>
 
 #include "kernel/switch_event.h"
-
-// libbpf finds these fields in the running kernel, so the build needs none of its headers.
-struct cfs_rq {
-	int throttle_count;
-} __attribute__((preserve_access_index));
-
-struct sched_entity {
-	struct cfs_rq *cfs_rq;
-} __attribute__((preserve_access_index));
-
-struct task_struct {
-	int pid, tgid;
-	struct sched_entity se;
-	unsigned int __state;
-} __attribute__((preserve_access_index));
-
-struct task_struct___before_5_14 {
-	long state;
-} __attribute__((preserve_access_index));
+#include "kernel/tasks.bpf.h"
 
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
 	__uint(max_entries, 65536);
 	__type(key, __u32);
 	__type(value, __u32);
-} watched SEC(".maps");
+} watched SEC(".maps"), family SEC(".maps"); // the second also has their descendants
 
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
@@ -86,12 +68,15 @@ static __always_inline int is_throttled(const struct task_struct *task)
 	return BPF_CORE_READ(task, se.cfs_rq, throttle_count) > 0;
 }
 
+static __always_inline int is_watched(__u32 pid)
+{
+	return bpf_map_lookup_elem(&watched, &pid) != 0;
+}
+
 // `ready` is the thread if it is about to wait for a core, and otherwise NULL.
-static __always_inline void report(__u32 pid, __u32 tid, enum switch_kind kind, const struct task_struct *ready)
+static __always_inline void report(__u32 tid, enum switch_kind kind, const struct task_struct *ready)
 {
 	__u32 zero = 0;
-	if (!bpf_map_lookup_elem(&watched, &pid))
-		return;
 	struct switch_event event = {
 		.time_ns = bpf_ktime_get_ns(),
 		.kind = kind,
@@ -100,10 +85,9 @@ static __always_inline void report(__u32 pid, __u32 tid, enum switch_kind kind, 
 		.is_throttled = ready && is_throttled(ready),
 	};
 	const struct core *core = this_core();
-	__u32 current = (__u32)bpf_get_current_pid_tgid();
 	if (kind == SWITCH_WOKEN && core && works_for_thread(core))
-		event.waker_tid = current;
-	if (event.waker_tid || (kind == SWITCH_RAN && current))
+		event.waker_tid = current_thread_id() ?: UNNUMBERED_WAKER;
+	if (event.waker_tid || (kind == SWITCH_RAN && (__u32)bpf_get_current_pid_tgid()))
 		bpf_get_current_comm(event.other_name, sizeof(event.other_name));
 	if (!bpf_ringbuf_output(&events, &event, sizeof(event), BPF_RB_NO_WAKEUP))
 		return;
@@ -119,9 +103,10 @@ int on_switch(const __u64 *arguments)
 	long state = bpf_core_field_exists(previous->__state) ? previous->__state
 							      : ((struct task_struct___before_5_14 *)previous)->state;
 	int is_runnable = (__u8)arguments[0] || !state; // the first argument says whether it was preempted
-	report(previous->tgid, previous->pid, is_runnable ? SWITCH_PREEMPTED : SWITCH_SLEPT,
-	       is_runnable ? previous : 0);
-	report(next->tgid, next->pid, SWITCH_RAN, 0);
+	if (is_watched(PROCESS_ID(previous)))
+		report(THREAD_ID(previous), is_runnable ? SWITCH_PREEMPTED : SWITCH_SLEPT, is_runnable ? previous : 0);
+	if (is_watched(PROCESS_ID(next)))
+		report(THREAD_ID(next), SWITCH_RAN, 0);
 	struct core *core = this_core();
 	// What the thread raised and has not run is no longer its doing.
 	if (core)
@@ -133,7 +118,8 @@ SEC("tp_btf/sched_waking")
 int on_waking(const __u64 *arguments)
 {
 	const struct task_struct *task = (void *)arguments[0];
-	report(task->tgid, task->pid, SWITCH_WOKEN, task);
+	if (is_watched(PROCESS_ID(task)))
+		report(THREAD_ID(task), SWITCH_WOKEN, task);
 	return 0;
 }
 
@@ -141,9 +127,39 @@ SEC("perf_event")
 int on_fault(const void *context)
 {
 	(void)context;
-	__u64 ids = bpf_get_current_pid_tgid();
-	report(ids >> 32, (__u32)ids, SWITCH_FAULTED, 0);
+	if (is_watched(current_process_id()))
+		report(current_thread_id(), SWITCH_FAULTED, 0);
 	return 0;
+}
+
+SEC("tp_btf/sched_process_fork")
+int on_fork(const __u64 *arguments)
+{
+	const struct task_struct *child = (void *)arguments[1];
+	__u32 parent_id = current_process_id(), child_id = PROCESS_ID(child);
+	if (bpf_map_lookup_elem(&family, &parent_id))
+		bpf_map_update_elem(&family, &child_id, &child_id, BPF_NOEXIST);
+	return 0;
+}
+
+SEC("tp_btf/sched_process_exit")
+int on_exit(const __u64 *arguments)
+{
+	const struct task_struct *task = (void *)arguments[0];
+	__u32 pid = PROCESS_ID(task);
+	if (!task->signal->live.counter)
+		bpf_map_delete_elem(&family, &pid);
+	return 0;
+}
+
+// Returns whether the sample is to be taken. perf may have told of an exiting thread's end already.
+SEC("perf_event")
+int sift(const void *context)
+{
+	(void)context;
+	const struct task_struct *task = current_task();
+	__u32 pid = current_process_id();
+	return bpf_map_lookup_elem(&family, &pid) && !(BPF_CORE_READ(task, flags) & TASK_IS_EXITING);
 }
 
 SEC("tp_btf/softirq_raise")

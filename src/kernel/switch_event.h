@@ -14,6 +14,9 @@ enum switch_kind {
 	SWITCH_RELEASED,
 };
 
+// A waker that is outside weft's PID namespace.
+#define UNNUMBERED_WAKER 0xffffffffU
+
 struct switch_event {
 	__u64 time_ns; // CLOCK_MONOTONIC, outside any time namespace
 	__u32 kind, tid;

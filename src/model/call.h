@@ -58,6 +58,7 @@ struct open_call {
 	uint8_t within;        // the RULES_OF_PLACE of this call and its callers
 	bool shown, inherited, recursive;
 	bool spans_loss, has_payloads;
+	bool was_found;    // it is inherited from before weft attached, and not from a parent
 	uint16_t early_us; // by how much it began before the window, or UINT16_MAX if more
 };
 
@@ -67,7 +68,7 @@ struct call {
 	uint32_t depth;
 	uint32_t tag;        // the caller's on entry; afterwards what `enter` returned
 	uint32_t caller_tag; // NO_INDEX for an outermost call
-	bool inherited;      // a forked child is inside it, but did not make it
+	bool inherited;      // it began unseen: in the parent of a forked child, or before weft attached
 	bool recursive;      // it is inside another call of the same function
 	uint8_t outcome;
 	uint64_t time_ns; // when it began, or ended, on the trace's timeline

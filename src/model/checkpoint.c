@@ -8,6 +8,7 @@ enum call_flag {
 	CALL_INHERITED = 1,
 	CALL_JUMPED = 2,
 	CALL_SPANS_LOSS = 4,
+	CALL_FOUND = 8,
 };
 
 #define PUT(out, ...) put_numbers(out, (const uint64_t[]){__VA_ARGS__}, ARRAY_SIZE(((const uint64_t[]){__VA_ARGS__})))
@@ -27,6 +28,8 @@ static unsigned flags_of(const struct open_call *call)
 		flags |= CALL_JUMPED;
 	if (call->spans_loss)
 		flags |= CALL_SPANS_LOSS;
+	if (call->was_found)
+		flags |= CALL_FOUND;
 	return flags;
 }
 
@@ -95,6 +98,7 @@ static void restore_call(struct walk *walk, struct stack *stack, struct cursor *
 					.inherited = flags & CALL_INHERITED,
 					.recursive = walk->stacks.open_counts[function]++,
 					.spans_loss = flags & CALL_SPANS_LOSS,
+					.was_found = flags & CALL_FOUND,
 				});
 }
 

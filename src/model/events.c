@@ -207,6 +207,10 @@ static void handle_other(struct walk *walk, struct thread_state *thread, const s
 	case EVENT_LOST:
 		note_loss(walk, thread, event, before);
 		break;
+	case EVENT_FOUND:
+		if (!walk->visitor->ignores_calls)
+			frames_add_found(walk, thread, event);
+		break;
 	case EVENT_SUSPEND:
 		switches_suspend(thread, event);
 		break;

@@ -65,6 +65,24 @@ static void open_call(struct walk *walk, struct thread_state *thread, const stru
 	walk->summary.calls++;
 }
 
+void frames_add_found(struct walk *walk, struct thread_state *thread, const struct event *event)
+{
+	struct stack *stack = thread->stack;
+	if (!walk_reserve_calls(walk, stack, stack->calls.count + 1))
+		return;
+	struct open_call *call = &stack->calls.items[stack->calls.count++];
+	bool has_caller = stack->calls.count > 1;
+	struct event entry = {.detail = event->detail, .sp = event->sp, .position = event->position};
+	step_open(walk, thread, call, has_caller, &entry, pace_of(thread), false, NULL);
+	call->inherited = call->was_found = true;
+	if (!stack->announced) {
+		call->start_ns = MIN(call->start_ns, event->time_ns);
+		return;
+	}
+	call->shown = event->time_ns <= walk->to_ns && step_is_wanted(walk, thread, call->function, call->within);
+	step_show(walk, thread, call, has_caller, thread->last_ns, walk->visitor->enter);
+}
+
 static void close_call(struct walk *walk, struct thread_state *thread, enum outcome outcome, uint64_t end)
 {
 	struct pace pace = pace_of(thread);

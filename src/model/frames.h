@@ -6,6 +6,9 @@
 // Takes an entry, an exit or a tail call, once its time has passed. Its value is 0, or its payload's words.
 void frames_step(struct walk *walk, struct thread_state *thread, const struct event *event);
 
+// Takes an EVENT_FOUND likewise.
+void frames_add_found(struct walk *walk, struct thread_state *thread, const struct event *event);
+
 // Tells the visitor of calls that began before it was looking.
 void frames_announce(struct walk *walk, struct thread_state *thread);
 // Closes calls until `count` are left.

@@ -87,3 +87,39 @@ size_t live_walk_find_last_threads(struct live_walk *live, bool *threads)
 			threads[placed->stack->left.thread] = true;
 	return stacks.count;
 }
+
+void live_walk_renumber_demotions(struct live_walk *live, const uint32_t *new_counts)
+{
+	AUTO_VEC placed_stack_vec stacks = walk_list_stacks(&live->walk);
+	VEC_EACH(placed, &stacks)
+		placed->stack->demotions_seen = new_counts[placed->stack->demotions_seen];
+	demotions_deinit(&live->walk.demotions);
+	live->walk.demotions = (struct demotion_index){0};
+}
+
+static void add_view(live_stack_view_vec *views, const struct stack *stack, struct live_stack_view view)
+{
+	view.calls = stack->calls.items;
+	view.count = stack->calls.count;
+	if (view.count)
+		VEC_PUSH(views, view);
+}
+
+live_stack_view_vec live_walk_view_stacks(const struct live_walk *live)
+{
+	const struct walk *walk = &live->walk;
+	live_stack_view_vec views = {0};
+	for (const struct thread_state *thread = walk->threads; thread < walk->threads + walk->thread_count; thread++)
+		if (thread->stack)
+			add_view(&views, thread->stack,
+				 (struct live_stack_view){.thread = thread->index, .task = thread->task});
+	VEC_EACH(task, &walk->tasks.live) {
+		const struct stack *stack = (*task)->stack;
+		if (stack)
+			add_view(&views, stack,
+				 (struct live_stack_view){.thread = stack->left.thread,
+							  .task = *task,
+							  .parked_ns = stack->left.time_ns});
+	}
+	return views;
+}

@@ -21,3 +21,19 @@ void live_walk_save(struct live_walk *live, byte_vec *checkpoint, byte_vec *star
 void live_walk_forget(struct live_walk *live, const index_vec *threads, const index_vec *processes);
 // Flags the threads on which a stack that is now suspended last ran. Returns how many stacks there are.
 size_t live_walk_find_last_threads(struct live_walk *live, bool *threads);
+// The outline has lost some demotions. Of its first n, `new_counts[n]` are left.
+void live_walk_renumber_demotions(struct live_walk *live, const uint32_t *new_counts);
+
+// A stack that has open calls, and is a thread's or a runtime's task's.
+struct live_stack_view {
+	const struct open_call *calls; // outermost first
+	size_t count;
+	uint32_t thread;                 // that runs it, or last did
+	const struct runtime_task *task; // or NULL
+	uint64_t parked_ns;              // when its task left its thread, or 0
+};
+
+typedef VEC(struct live_stack_view) live_stack_view_vec;
+
+// They are good until the walk's next event.
+live_stack_view_vec live_walk_view_stacks(const struct live_walk *live);

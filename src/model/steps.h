@@ -125,7 +125,7 @@ ALWAYS_INLINE void step_open(struct walk *walk, const struct thread_state *threa
 	call->tail_call_at = 0;
 	call->within = within;
 	call->shown = shown;
-	call->inherited = call->spans_loss = false;
+	call->inherited = call->spans_loss = call->was_found = false;
 	call->recursive = recursive;
 	call->has_payloads = event->value;
 	call->early_us = 0;

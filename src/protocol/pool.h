@@ -85,7 +85,8 @@ enum note {
 	NOTE_SPAWN,        // a ticket, which the child's NOTE_BORN repeats
 	NOTE_BORN,
 	NOTE_END,
-	NOTE_NAME, // the thread's, in NAME_VALUES values
+	NOTE_NAME,  // the thread's, in NAME_VALUES values
+	NOTE_FOUND, // the id of a function, whose call at the slot's `sp` was open when weft attached
 };
 
 #define NAME_VALUES 2

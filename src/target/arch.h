@@ -6,6 +6,7 @@
 
 #include "base/bytes.h"
 #include "protocol/state.h"
+#include "unwind/frame.h"
 
 struct cpu {
 	struct user_regs_struct registers;
@@ -16,6 +17,7 @@ struct error *cpu_set(pid_t tid, const struct cpu *cpu);
 bool cpu_is_native(const struct cpu *cpu);
 uint64_t cpu_pc(const struct cpu *cpu);
 uint64_t cpu_sp(const struct cpu *cpu);
+void cpu_unwind_frame(const struct cpu *cpu, struct unwind_frame *frame);
 uint64_t cpu_thread_area(const struct cpu *cpu);
 void cpu_set_thread_area(struct cpu *cpu, uint64_t address);
 
@@ -37,6 +39,16 @@ void cpu_borrowed_code(const struct cpu *cpu, uint64_t signal_mask, byte_vec *co
 void cpu_change_syscall(struct cpu *cpu, long number);
 void cpu_change_first_argument(struct cpu *cpu, uint64_t value);
 void cpu_prepare_syscall(struct cpu *cpu, uint64_t code_address, long number, const uint64_t arguments[6]);
+
+enum stub_place {
+	STUB_PLACE_UNKNOWN,
+	STUB_PLACE_PROBE, // one that has left the stack as the program's next instruction will find it
+	STUB_PLACE_MOVED, // an instruction of the program's own
+};
+
+// What is at `offset` in a stub area and, unless that is unknown, where it belongs in its module's code. `area` reads
+// by offset.
+enum stub_place stub_area_find_original(const struct unwind_memory *area, uint64_t offset, uint64_t *code_offset);
 
 // A module's stubs, in the traced process and in a copy.
 struct stub_map {

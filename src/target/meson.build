@@ -7,6 +7,7 @@ recorder_sources += files(
   'glimpse.c',
   'guarded.c',
   'launch.c',
+  'live_stack.c',
   'maps.c',
   'pauses.c',
   'procfs.c',

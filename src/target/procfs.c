@@ -267,3 +267,22 @@ long procfs_ptrace_scope(void)
 	bool absent = error_discard(bytes_read_file(&text, "/proc/sys/kernel/yama/ptrace_scope"));
 	return absent ? 0 : strtol((char *)text.items, NULL, 10);
 }
+
+struct error *procfs_find_live_thread(pid_t pid, pid_t *tid)
+{
+	uint64_t owner = procfs_status(pid, "Tgid", 10, 0);
+	if (!owner)
+		return error_create("there is no such process");
+	if (owner != (uint64_t)pid)
+		return error_create("that is a thread of process %d; give the process's id", (int)owner);
+	if (pid == getpid())
+		return error_create("that is weft itself");
+	AUTO_VEC index_vec tids = {0};
+	TRY(procfs_threads(pid, &tids));
+	VEC_EACH(candidate, &tids) {
+		*tid = (pid_t)*candidate;
+		if (!procfs_has_ended(*tid))
+			return NULL;
+	}
+	return error_create("it has ended");
+}

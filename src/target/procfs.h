@@ -16,6 +16,8 @@ bool procfs_has_ended(pid_t tid);
 struct error *procfs_processes(index_vec *pids);
 // The other processes that run in the same memory, as after clone(CLONE_VM). `tid` is a live thread.
 struct error *procfs_memory_sharers(pid_t pid, pid_t tid, index_vec *sharers);
+// A main thread that has exited has no memory to show. This fails for a number that is no other process's.
+struct error *procfs_find_live_thread(pid_t pid, pid_t *tid);
 struct error *procfs_threads(pid_t pid, index_vec *tids);
 // Appends the children of all of its threads. The list is exact only while they are stopped.
 struct error *procfs_children(pid_t pid, index_vec *children);

@@ -6,7 +6,7 @@ struct shape event_chunk_read_shape(const struct event_chunk *chunk, struct curs
 	shape.detail = (uint32_t)cursor_uleb(bytes);
 	shape.sp_change = (uint32_t)cursor_sleb(bytes);
 	bool names_function = shape.kind == EVENT_ENTER || shape.kind == EVENT_ENTER_WITH ||
-			      shape.kind == EVENT_COUNT || shape.kind == EVENT_TOTALS;
+			      shape.kind == EVENT_FOUND || shape.kind == EVENT_COUNT || shape.kind == EVENT_TOTALS;
 	if (names_function && shape.detail >= chunk->function_count)
 		cursor_fail(bytes);
 	return bytes->failed ? (struct shape){EVENT_PROBE} : shape;

@@ -105,6 +105,7 @@ enum event_kind {
 	EVENT_SYSCALL = 31,     // one that may sleep. The detail is its name's text, and the value an OBJECT_AND_STACK
 	EVENT_SYSCALL_END = 32, // whether it slept
 	EVENT_COUNT = 34,       // calls of the function in the detail, which were not timed
+	EVENT_FOUND = 37,       // a call of the function in the detail was open already when weft attached
 
 	// The rest carry more bytes after their value.
 	EVENT_TASK_CREATE = 64, // the id; then the start and creating functions, each plus one, and the labels

@@ -36,11 +36,15 @@ bool trace_read_columns(const struct trace *trace, const struct chunk_place *pla
 		return false;
 	if (chunk_checksum(header, out->packed.items) != header->checksum)
 		return false;
+	return chunk_columns_unpack(cursor_over(out->packed.items, header->size), count, out);
+}
+
+bool chunk_columns_unpack(struct cursor payload, size_t count, struct chunk_columns *out)
+{
 	if (count && !out->decompressor)
 		out->decompressor = ZSTD_createDCtx();
 	if (count && !out->decompressor)
 		return false;
-	struct cursor payload = cursor_over(out->packed.items, header->size);
 	for (size_t i = 0; i < count; i++)
 		if (!unpack_column(&payload, out->decompressor, &out->columns[i]))
 			return false;

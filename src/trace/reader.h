@@ -22,4 +22,6 @@ struct chunk_columns {
 // Unpacks the chunk's first `count` columns. Returns false if it is damaged. Any thread may call this.
 bool trace_read_columns(const struct trace *trace, const struct chunk_place *place, size_t count,
 			struct chunk_columns *out);
+// The same for a chunk's payload that is in memory.
+bool chunk_columns_unpack(struct cursor payload, size_t count, struct chunk_columns *out);
 void chunk_columns_deinit(struct chunk_columns *columns);

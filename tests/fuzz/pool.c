@@ -182,7 +182,7 @@ static struct trace_end record(struct trace_writer *writer, struct cursor script
 	struct pool_reader *reader;
 	int fd = fuzz_file("", 0);
 	REQUIRE(!ftruncate(fd, POOL_BLOCKS * BLOCK_SIZE));
-	REQUIRE(!pool_reader_create(fd, POOL_BLOCKS * BLOCK_SIZE, getpid(), true, &reader));
+	REQUIRE(!pool_reader_create(fd, POOL_BLOCKS * BLOCK_SIZE, getpid(), SUPPLY_WAITS, &reader));
 	reader->code.trace_process = sink_add_process(&sink, &(struct trace_process){.pid = 1, .command = "owner"});
 	VEC_PUSH(&reader->guests,
 		 (struct guest){GUEST_TICKET, getpid(),

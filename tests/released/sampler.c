@@ -1,4 +1,5 @@
-// Writes a small trace with every kind of record and event, to the file that its argument names.
+// Writes a small trace with every kind of record and event, to the file that its argument names. With a second argument
+// it writes another, with the events that only an attach or a snapshot has.
 #include "features/go/format.h"
 #include "features/locks/format.h"
 #include "features/sched/format.h"
@@ -129,6 +130,18 @@ static const struct step {
 	{0, EVENT_END, 1, TOP, END_PROCESS},
 };
 
+// For a second trace: two threads that were found asleep, one of them waiting for the other's lock.
+static const struct step ATTACHED_STEPS[] = {
+	{0, EVENT_FOUND, MAIN, TOP},
+	{0, EVENT_FOUND, ADD, TOP - 16},
+	{1, EVENT_FOUND, WORKER, OTHER},
+	{1, EVENT_HOLDER, LOCK, OTHER, 100},
+	{1, EVENT_SYSCALL, FUTEX, OTHER, OBJECT_AND_STACK(LOCK, 2)},
+	{0, EVENT_EXIT, 0, TOP - 16},
+	{1, EVENT_END, 0, OTHER, END_RECORDING},
+	{0, EVENT_END, 0, TOP, END_RECORDING},
+};
+
 #define END_NS (BEGIN_NS + ARRAY_SIZE(STEPS) * STEP_NS)
 
 static void write_program(struct trace_writer *writer)
@@ -191,13 +204,13 @@ static void write_window(struct trace_writer *writer)
 	trace_write_checkpoint(writer, BEGIN_NS, &state, &starts);
 }
 
-static void write_events(struct trace_writer *writer)
+static void write_events(struct trace_writer *writer, const struct step *steps, size_t count)
 {
 	AUTO(encoder_deinit) struct encoder encoder;
 	uint64_t last_ns[4] = {BEGIN_NS, BEGIN_NS, BEGIN_NS, BEGIN_NS};
 	encoder_init(&encoder, writer);
-	for (size_t i = 0; i < ARRAY_SIZE(STEPS); i++) {
-		const struct step *step = &STEPS[i];
+	for (size_t i = 0; i < count; i++) {
+		const struct step *step = &steps[i];
 		uint64_t time_ns = BEGIN_NS + (i + 1) * STEP_NS;
 		// A large change of the stack pointer gets no symbol, and relative words need one.
 		bool is_relative = step->kind >= EVENT_ENTER_WITH && step->value >= WORDS_ARE_RELATIVE;
@@ -216,7 +229,7 @@ static void write_events(struct trace_writer *writer)
 int main(int argc, char **argv)
 {
 	struct trace_writer *writer;
-	if (argc != 2 || error_discard(trace_writer_create(argv[1], &writer)))
+	if (argc < 2 || error_discard(trace_writer_create(argv[1], &writer)))
 		return 2;
 	trace_writer_commit(writer);
 	trace_write_start(writer,
@@ -227,8 +240,12 @@ int main(int argc, char **argv)
 						KERNEL_BPF, .sample_source = SAMPLED_BY_PERF, .sample_hz = 1000000});
 	write_program(writer);
 	write_details(writer);
-	write_window(writer);
-	write_events(writer);
+	if (argc > 2) {
+		write_events(writer, ATTACHED_STEPS, ARRAY_SIZE(ATTACHED_STEPS));
+	} else {
+		write_window(writer);
+		write_events(writer, STEPS, ARRAY_SIZE(STEPS));
+	}
 	trace_write_end(writer, &(struct trace_end){END_NS, ARRAY_SIZE(STEPS), 1012, 6});
 	return error_discard(trace_writer_close(writer, NULL));
 }

@@ -50,7 +50,7 @@ TEST(dropped_spans_count_as_lost_events)
 		add(&listed, 2 * i + 1, SWITCH_RAN);
 	}
 	sched_capture_hooks.poll(&sink);
-	struct off_cpu_thread *thread = off_cpu_thread(sink.features[FEATURE_SCHED], TID);
+	struct off_cpu_thread *thread = off_cpu_thread(sched_off_cpu(&sink), TID);
 	struct off_cpu_span span = {0};
 	uint64_t kept = 0;
 	while (off_cpu_peek(thread))

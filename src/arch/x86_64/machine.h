@@ -35,6 +35,7 @@
 #define MACHINE_ARGUMENT_0 5
 #define MACHINE_ARGUMENT_1 4
 #define MACHINE_RESULT 0
+#define MACHINE_SYSCALL_SIZE 2
 #define MACHINE_SYSCALL_NUMBER 0
 #define MACHINE_CALL_FRAME_SIZE 8
 // No larger a value of C's is passed in registers.
@@ -81,6 +82,12 @@ static inline int64_t machine_distance(const uint8_t *bytes, unsigned length, un
 }
 
 // The counter that probes read, after all earlier instructions have finished.
+// Newer machines have only the forms of these that take a signal mask.
+static inline _Bool machine_syscall_is_old_poll(uint32_t number)
+{
+	return number == __NR_poll || number == __NR_select || number == __NR_epoll_wait;
+}
+
 static inline uint64_t machine_ticks(void)
 {
 	uint32_t low, high;

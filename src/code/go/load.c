@@ -166,6 +166,18 @@ static uint32_t recovery_of(const struct binary *binary, const struct function *
 	return go_function_of(binary, function).recovery;
 }
 
+static bool begins_stack(const struct binary *binary, const struct function *function)
+{
+	static const char *const names[] = {"runtime.goexit", "runtime.mstart", "runtime.rt0_go", "runtime.clone"};
+	const char *name = function->symbol == NO_INDEX ? "" : binary->symbols.items[function->symbol].name;
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+		size_t length = strlen(names[i]);
+		if (!strncmp(name, names[i], length) && (!name[length] || name[length] == '.'))
+			return true;
+	}
+	return false;
+}
+
 const struct code_hooks go_code_hooks = {
 	.load = load,
 	.is_false_symbol = is_false_symbol,
@@ -173,6 +185,7 @@ const struct code_hooks go_code_hooks = {
 	.destroy = destroy,
 	.frame_size = go_frame_size,
 	.frame_rows = go_frame_rows,
+	.begins_stack = begins_stack,
 	.resumption = recovery_of,
 	.source = go_source,
 };

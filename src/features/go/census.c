@@ -4,14 +4,7 @@
 #include "code/go/module.h"
 #include "features/go/describing.h"
 #include "features/go/plan.h"
-#include "instructions/references.h"
-#include "probes/decode.h"
-#include "probes/store.h"
-
-enum {
-	MAX_GOROUTINES = 1 << 24,
-	SAVED_SP_TO_TASK = 16, // in runtime.gobuf
-};
+#include "features/go/task_list.h"
 
 struct census {
 	struct go_memory memory;
@@ -32,35 +25,6 @@ static uint64_t word_in(const uint8_t *task, uint32_t offset)
 	uint64_t word;
 	memcpy(&word, task + offset, sizeof(word));
 	return word;
-}
-
-// runtime.allgs has no name in a stripped file. Of the variables that allgadd uses, it is the slice that begins
-// with a goroutine, whose saved context points back to it. In a library the first has ended, and may have a new id.
-static bool read_all_tasks(struct census *census, const struct load *load, address_vec *tasks)
-{
-	struct plan *plan = load->module->plan;
-	uint32_t adder = go_plan_find(plan, "runtime.allgadd");
-	AUTO_VEC address_vec variables = {0};
-	plan_want(plan, adder);
-	plan_decode(plan);
-	if (adder != NO_INDEX) {
-		struct code code = plan_code(plan, adder);
-		code_variables(plan->binary, adder, &code, &variables);
-	}
-	VEC_EACH(variable, &variables) {
-		uint64_t slice[3], first, self;
-		struct go_memory *memory = &census->memory;
-		if (!read_remote(memory, load->bias + *variable, slice, sizeof(slice)) || !slice[1] ||
-		    slice[1] > slice[2] || slice[2] > MAX_GOROUTINES ||
-		    !read_remote(memory, slice[0], &first, sizeof(first)) ||
-		    !read_remote(memory, first + census->tables->layout.saved_sp + SAVED_SP_TO_TASK, &self,
-				 sizeof(self)) ||
-		    self != first)
-			continue;
-		VEC_EXTEND_TO(tasks, slice[1]);
-		return read_remote(memory, slice[0], tasks->items, tasks->count * sizeof(uint64_t));
-	}
-	return false;
 }
 
 static void describe(struct census *census, const uint8_t *task)
@@ -111,7 +75,7 @@ static void count_runtime(struct process *process, const struct load *load, bool
 	};
 	const struct go_layout *layout = &census.tables->layout;
 	AUTO_VEC address_vec tasks = {0};
-	if (!read_all_tasks(&census, load, &tasks)) {
+	if (!go_list_tasks(load->module->plan, load->bias, &process->remote, &tasks)) {
 		session_notice(
 			process->session,
 			"the goroutines that were there before the recording cannot be found, so they have no names");

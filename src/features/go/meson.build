@@ -19,6 +19,7 @@ sources += files(
   'sql.c',
   'starts.c',
   'switch_points.c',
+  'task_list.c',
   'timeline.c',
   'values.c',
 )

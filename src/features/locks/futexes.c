@@ -119,3 +119,14 @@ void futex_translate_wake(const struct transcriber *at, uint64_t address, struct
 		lock_step_of_none(event, LOCK_WAKES, callers.stack);
 	lock_step(event, LOCK_WAKES, lock_of_wake(at, address, callers), callers.stack);
 }
+
+uint32_t futex_find_holder(const struct transcriber *at, uint64_t address)
+{
+	struct {
+		uint32_t futex, depth, owner;
+	} mutex;
+	const struct remote *remote = &at->code->remote;
+	if (error_discard(remote_read(remote, address, &mutex, sizeof(mutex))) || !mutex.futex || !mutex.owner)
+		return 0;
+	return (uint32_t)procfs_outer_tid(remote->pid, mutex.owner);
+}

@@ -17,6 +17,8 @@ bool callers_mention(struct callers callers, const char *const *words);
 
 // The lock that a thread waits for by sleeping on this futex.
 uint32_t futex_waited_for(const struct transcriber *at, uint64_t address, struct callers callers);
+// The thread that has the mutex with this futex, by our number; or 0. Only glibc says.
+uint32_t futex_find_holder(const struct transcriber *at, uint64_t address);
 // Makes the event say that it wakes those who wait for the futex's lock, if that is known.
 void futex_translate_wake(const struct transcriber *at, uint64_t address, struct callers callers,
 			  struct point_event *event);

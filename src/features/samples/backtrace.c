@@ -44,61 +44,6 @@ static struct place locate(const struct space *space, uint64_t pc)
 	return place;
 }
 
-// The return address is the word below the caller's stack pointer. Only the frame pointer is taken to be kept.
-static enum cfi_outcome step_to(uint64_t caller_sp, const struct unwind_memory *memory, struct unwind_frame *frame)
-{
-	uint64_t pc;
-	if (!memory->read(memory->context, caller_sp - MACHINE_CALL_FRAME_SIZE, sizeof(pc), &pc))
-		return CFI_STUCK;
-	frame->known &= UINT64_C(1) << MACHINE_DWARF_FP;
-	frame->interrupted = false;
-	unwind_frame_set(frame, MACHINE_DWARF_PC, pc);
-	unwind_frame_set(frame, MACHINE_DWARF_SP, caller_sp);
-	return CFI_STEPPED;
-}
-
-static enum cfi_outcome step_by_frame_pointer(const struct unwind_memory *memory, struct unwind_frame *frame)
-{
-	uint64_t fp, caller_fp;
-	if (!unwind_frame_get(frame, MACHINE_DWARF_FP, &fp) || fp < frame->registers[MACHINE_DWARF_SP] ||
-	    !memory->read(memory->context, fp, sizeof(caller_fp), &caller_fp))
-		return CFI_STUCK;
-	unwind_frame_set(frame, MACHINE_DWARF_FP, caller_fp);
-	return step_to(fp + sizeof(caller_fp) + MACHINE_CALL_FRAME_SIZE, memory, frame);
-}
-
-// After its pop, a register's rule may still point below the stack pointer, where the copy does not reach. The register
-// itself is right again by then.
-static enum cfi_outcome step_by_rules(const struct spot *spot, const struct unwind_memory *memory,
-				      struct unwind_frame *frame)
-{
-	struct cfi_rule rule = spot->row.registers[MACHINE_DWARF_FP];
-	uint64_t sp = frame->registers[MACHINE_DWARF_SP], fp;
-	bool knew_fp = unwind_frame_get(frame, MACHINE_DWARF_FP, &fp);
-	enum cfi_outcome outcome = cfi_step(&spot->cie, &spot->row, memory, frame);
-	bool was_popped = rule.kind == CFI_AT_OFFSET && frame->registers[MACHINE_DWARF_SP] + (uint64_t)rule.offset < sp;
-	if (outcome == CFI_STEPPED && knew_fp && was_popped)
-		unwind_frame_set(frame, MACHINE_DWARF_FP, fp);
-	return outcome;
-}
-
-// `spot` is NULL in unknown code.
-static enum cfi_outcome step(const struct spot *spot, const struct unwind_memory *memory, struct unwind_frame *frame)
-{
-	switch (spot ? spot->step : STEP_BY_FRAME_POINTER) {
-	case STEP_BY_RULES:
-		return step_by_rules(spot, memory, frame);
-	case STEP_BY_SIZE:
-		return step_to(frame->registers[MACHINE_DWARF_SP] + spot->frame_size, memory, frame);
-	case STEP_BY_FRAME_POINTER:
-		return step_by_frame_pointer(memory, frame);
-	case STEP_OUTERMOST:
-		return CFI_OUTERMOST;
-	default:
-		return CFI_STUCK;
-	}
-}
-
 static void add_frame(struct backtrace *backtrace, struct place place, const struct spot *spot)
 {
 	bool repeats_unknown = !spot && backtrace->count && !backtrace->frames[backtrace->count - 1].module;
@@ -144,13 +89,14 @@ void backtrace_take(struct backtrace *backtrace, struct spots *spots, const stru
 		if (place.region && place.region->file->state != FILE_READ)
 			backtrace->unread = place.region;
 		backtrace->is_in_weft = !depth && is_borrowed_room(place);
-		const struct spot *spot = place.module ? spots_find(spots, place.module, place.address) : NULL;
+		const struct spot *spot =
+			place.module ? spots_find(spots, place.module->table->binary, place.address) : NULL;
 		add_frame(backtrace, place, spot);
 		if (backtrace->unread || backtrace->is_in_weft || (stops_at_traced && is_traced(place, spot)))
 			break;
 
 		uint64_t sp = frame.registers[MACHINE_DWARF_SP], caller_sp;
-		enum cfi_outcome outcome = step(spot, &memory, &frame);
+		enum cfi_outcome outcome = spot_step(spot, &memory, &frame);
 		backtrace->is_whole = outcome == CFI_OUTERMOST;
 		if (outcome != CFI_STEPPED || !unwind_frame_get(&frame, MACHINE_DWARF_SP, &caller_sp) || caller_sp < sp)
 			break;

@@ -1,8 +1,8 @@
 // Turns a sample's registers and its copy of the stack into functions.
 #pragma once
 
+#include "code/spots.h"
 #include "features/samples/space.h"
-#include "features/samples/spots.h"
 
 #define MAX_BACKTRACE 128
 

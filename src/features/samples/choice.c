@@ -23,7 +23,10 @@ static struct error *open_perf(const struct sampler_wishes *wishes, struct sampl
 	struct perf_trial trial;
 	TRY(perf_sampler_try(wishes->stack_size, &trial));
 	struct sampler_settings settings = settings_for(wishes, trial.cost_ns);
-	return perf_sampler_open(&settings, &trial, wishes->shares_locked_memory, out);
+	TRY(perf_sampler_open(&settings, &trial, wishes->shares_locked_memory, out));
+	if (wishes->sieve && wishes->sieve->sift)
+		perf_sampler_take_cores(*out, wishes->sieve);
+	return NULL;
 }
 
 struct sampler *sampler_choose(const struct sampler_wishes *wishes)

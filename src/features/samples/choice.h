@@ -2,13 +2,15 @@
 #pragma once
 
 #include "features/samples/source.h"
+#include "kernel/scheduler.h"
 
 struct sampler_wishes {
 	uint32_t hz; // or 0, for as many as cost `share` of the CPU time that they sample
 	double share;
 	uint32_t stack_size;
 	bool may_use_perf;
-	bool shares_locked_memory; // with the scheduler's rings, which come later
+	bool shares_locked_memory;   // with the scheduler's rings
+	struct kernel_source *sieve; // for perf_sampler_take_cores(); or NULL
 };
 
 // Opens the best that is allowed.

@@ -13,8 +13,8 @@ enum {
 	LONG_COPY = 8 << 10,
 };
 
-// The part of a budget that samples may use.
-static const double BUDGET_SHARE = 0.55;
+// The part of a budget that samples may use, and where outermost calls and waits need theirs too.
+static const double BUDGET_SHARE = 0.55, VIGIL_SHARE = 0.2;
 
 static void add_needs(const struct selection *selection, struct recording_needs *needs)
 {
@@ -40,10 +40,11 @@ static struct error *begin(struct session *session, struct capture_settings *cap
 	bool is_filtered = selection->only.count || selection->never.count || selection->modules.count;
 	struct sampler_wishes wishes = {
 		.hz = asked->hz,
-		.share = BUDGET_SHARE * options->budget_percent / 100,
+		.share = (options->is_vigil ? VIGIL_SHARE : BUDGET_SHARE) * options->budget_percent / 100,
 		.stack_size = stops_at_traced && !is_filtered ? SHORT_COPY : LONG_COPY,
 		.may_use_perf = options->kernel != KERNEL_NONE,
 		.shares_locked_memory = session->needs.switches,
+		.sieve = session->budget ? capture->kernel : NULL,
 	};
 	struct sampler *sampler = sampler_choose(&wishes);
 	if (asked->optional_hz && sampler->source == SAMPLED_BY_PTRACE) {

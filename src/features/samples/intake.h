@@ -2,9 +2,9 @@
 // been read waits for it. The drain's lock is held.
 #pragma once
 
+#include "code/spots.h"
 #include "features/samples/loader.h"
 #include "features/samples/programs.h"
-#include "features/samples/spots.h"
 
 struct waiting_sample {
 	struct raw_sample sample; // whose stack and kernel addresses lie in `copy`

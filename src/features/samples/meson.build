@@ -13,7 +13,6 @@ sources += files(
   'programs.c',
   'registry.c',
   'space.c',
-  'spots.c',
   'stub_copy.c',
 )
 

@@ -1,6 +1,7 @@
 #include "features/samples/perf.h"
 
 #include <assert.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 
@@ -370,4 +371,27 @@ struct error *perf_sampler_open(const struct sampler_settings *settings, const s
 	attributes->sample_id_all = 1;
 	*out = &perf->sampler;
 	return NULL;
+}
+
+static struct error *open_on_cores(struct perf_sampler *perf, struct kernel_source *sieve)
+{
+	const struct perf_event_attr *own = &perf->attributes;
+	struct perf_event_attr timer = sampling_attributes(own->sample_period, own->sample_stack_user, true);
+	timer.sample_id_all = timer.exclude_idle = timer.disabled = 1;
+	TRY(perf_rings_watch_cores(&perf->rings, timer));
+	VEC_EACH(fd, &perf->rings.events) {
+		TRY(sieve->sift(sieve, *fd));
+		if (ioctl(*fd, PERF_EVENT_IOC_ENABLE, 0))
+			return error_from_errno("cannot start a perf event");
+	}
+	return NULL;
+}
+
+void perf_sampler_take_cores(struct sampler *sampler, struct kernel_source *sieve)
+{
+	struct perf_sampler *perf = (struct perf_sampler *)sampler;
+	if (sampler->source != SAMPLED_BY_PERF || error_discard(open_on_cores(perf, sieve)))
+		perf_rings_close_events(&perf->rings);
+	else
+		perf->attributes.config = PERF_COUNT_SW_DUMMY; // the threads' own events only tell of changes
 }

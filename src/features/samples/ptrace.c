@@ -90,7 +90,7 @@ static void take_sample(void *context, const struct cpu *cpu)
 		.frame = {.interrupted = true},
 		.stack_size = copy_stack(ptrace, &process->remote, thread->tid, cpu_sp(cpu)),
 	};
-	stopped_registers_read(cpu, &sample.frame);
+	cpu_unwind_frame(cpu, &sample.frame);
 	thread->owed_ns = 0;
 	LOCK_SCOPE(&ptrace->lock);
 	if (ptrace->queue.count > MOST_QUEUED) {

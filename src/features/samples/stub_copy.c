@@ -2,7 +2,7 @@
 
 #include <sys/uio.h>
 
-#include "features/samples/arch.h"
+#include "target/arch.h"
 
 enum {
 	MOST_PAGES = 1024
@@ -62,10 +62,10 @@ bool stub_copy_move_back(struct stub_copy *copy, pid_t tid, const struct patched
 	struct unwind_memory memory = {.read = read_area, .context = &area};
 	uint64_t *pc = &sample->frame.registers[MACHINE_DWARF_PC];
 	uint64_t offset = *pc - patched->stubs_start, code_offset;
-	bool is_own = stub_area_find_original(&memory, offset, &code_offset);
+	bool is_own = stub_area_find_original(&memory, offset, &code_offset) == STUB_PLACE_MOVED;
 	// In a system call, the program counter is past the instruction, where a probe may begin.
 	if (!is_own && sample->in_kernel)
-		is_own = stub_area_find_original(&memory, offset - 1, &code_offset);
+		is_own = stub_area_find_original(&memory, offset - 1, &code_offset) == STUB_PLACE_MOVED;
 	// A process that has just gone was most likely in the system call that ended it.
 	if (area.is_gone)
 		return sample->in_kernel;

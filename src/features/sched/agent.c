@@ -7,6 +7,7 @@
 #include "features/agent_table.h"
 #include "features/sched/agent_arch.h"
 #include "features/sched/agent_channels.h"
+#include "features/sched/agent_thread.h"
 #include "features/sched/point_ids.h"
 #include "protocol/blocking_calls.h"
 #include <linux/resource.h>
@@ -15,7 +16,6 @@
 
 enum {
 	END_SLOTS = 2,
-	NUMBER_BITS = 16,
 };
 
 // What a visit costs, in ticks. To measure that would leave out the gate, and take in any preemption.
@@ -34,14 +34,6 @@ enum {
 // have earned what they have spent. Threads that change it together may lose one change, which makes little odds.
 static _Atomic uint64_t debt, charged_at;
 static _Atomic uint32_t thrift; // 0 without a budget
-
-struct sched_thread {
-	// A handler's system calls nest in the one that it interrupted. Each has a bit, which says whether it is
-	// followed.
-	uint32_t open_syscalls;
-	uint64_t numbers;        // of the innermost few, with NUMBER_BITS for each
-	uint64_t sleeps, cpu_ns; // at its last visit, under a budget
-};
 
 DEFINE_THREAD_STATE(FEATURE_SCHED, sched_thread)
 

@@ -1,7 +1,9 @@
 #include "features/sched/capture.h"
 
 #include "base/units.h"
+#include "features/locks/format.h"
 #include "features/sched/channels.h"
+#include "features/sched/listener.h"
 #include "features/sched/off_cpu.h"
 #include "features/sched/point_ids.h"
 #include "features/sched/syscalls.h"
@@ -17,6 +19,7 @@ enum {
 static const uint64_t NOTABLE_QUEUE_NS = 50 * NS_PER_US;
 
 struct sched_sink {
+	struct sched_listening listening;
 	struct off_cpu off_cpu;
 	struct unix_peers peers;
 };
@@ -26,7 +29,12 @@ static struct sched_sink *state_of(struct sink *sink)
 	return FEATURE_STATE(sink, FEATURE_SCHED, sched_sink);
 }
 
-static struct off_cpu *off_cpu_of(struct sink *sink)
+void sched_set_listener(struct sink *sink, struct syscall_listener *listener)
+{
+	state_of(sink)->listening.listener = listener;
+}
+
+struct off_cpu *sched_off_cpu(struct sink *sink)
 {
 	return &state_of(sink)->off_cpu;
 }
@@ -41,15 +49,20 @@ static bool translate(const struct transcriber *at, struct raw_point point, stru
 	return true;
 }
 
+static bool is_detail(uint32_t kind, uint32_t detail)
+{
+	return kind == EVENT_CHANNEL || (kind == EVENT_LOCK && detail == LOCK_WAKES);
+}
+
 // Or NULL.
 static struct off_cpu_thread *switches_of(const struct transcriber *at)
 {
-	return off_cpu_thread(off_cpu_of(at->sink), at->thread->tid);
+	return off_cpu_thread(sched_off_cpu(at->sink), at->thread->tid);
 }
 
 static void poll_kernel(struct sink *sink)
 {
-	struct off_cpu *off_cpu = off_cpu_of(sink);
+	struct off_cpu *off_cpu = sched_off_cpu(sink);
 	off_cpu->source = sink->kernel;
 	sink->tallies.lost_events += off_cpu_poll(off_cpu, sink->clock.origin.ns, sink->clock.latest.ns);
 }
@@ -74,8 +87,9 @@ static void describe_span(const struct transcriber *at, const struct off_cpu_spa
 	event->more = &sink->more;
 	sink->more.count = 0;
 	bytes_uleb(&sink->more, span->woken_ns ? queued_ns + 1 : 0);
-	bytes_uleb(&sink->more, span->has_waker ? span->waker_tid + 1 : 0);
-	bytes_uleb(&sink->more, text_of_name(sink, span->has_waker && span->waker_tid ? span->waker_name : "") + 1);
+	bool knows_waker = span->has_waker && span->waker_tid != UNNUMBERED_WAKER;
+	bytes_uleb(&sink->more, knows_waker ? span->waker_tid + 1 : 0);
+	bytes_uleb(&sink->more, text_of_name(sink, knows_waker && span->waker_tid ? span->waker_name : "") + 1);
 	bytes_uleb(&sink->more, syscalls_late_stack(at));
 	bytes_uleb(&sink->more, span->left_core_plus_one);
 	bytes_uleb(&sink->more, span->core_plus_one);
@@ -172,7 +186,7 @@ static void catch_up(const struct transcriber *at, uint64_t until_ns)
 	while (off_cpu_peek(switches) && off_cpu_peek(switches)->in_ns <= until_ns &&
 	       off_cpu_take(switches, until_ns, false, &span))
 		add_span(at, &span, until_ns);
-	struct off_cpu *off_cpu = off_cpu_of(at->sink);
+	struct off_cpu *off_cpu = sched_off_cpu(at->sink);
 	off_cpu->written_ns = MAX(off_cpu->written_ns, until_ns);
 }
 
@@ -192,6 +206,29 @@ static void end_thread(const struct transcriber *at)
 	switches->seized = false;
 }
 
+static void add_standing_span(const struct transcriber *at, const struct off_cpu_span *span)
+{
+	if (span->by_weft || span->out_ns < at->thread->first_ns)
+		return;
+	struct point_event event = {.sp = at->thread->sp, .value = span->in_ns - span->out_ns};
+	describe_span(at, span, &event);
+	transcript_add_alone(at, &event, span->in_ns);
+}
+
+static void add_standing(const struct transcriber *at, struct standing *standing)
+{
+	syscalls_add_standing(at, standing);
+	const struct off_cpu_thread *switches = switches_of(at);
+	if (!switches || !at->sink->kernel || !(at->sink->outline.start.features & RECORDED_SCHED))
+		return;
+	for (size_t i = switches->taken; i < switches->spans.count; i++)
+		add_standing_span(at, &switches->spans.items[i]);
+	struct off_cpu_span open = switches->open;
+	open.in_ns = MAX(clock_latest_ns(&at->sink->clock), open.out_ns);
+	if (open.out_ns)
+		add_standing_span(at, &open);
+}
+
 static void deinit_sink(void *state)
 {
 	off_cpu_deinit(&((struct sched_sink *)state)->off_cpu);
@@ -200,11 +237,13 @@ static void deinit_sink(void *state)
 
 const struct capture_hooks sched_capture_hooks = {
 	.translate = translate,
+	.is_detail = is_detail,
 	.poll = poll_kernel,
 	.find_next = find_next,
 	.add_next = add_next,
 	.add_before = add_before,
 	.catch_up = catch_up,
 	.end_thread = end_thread,
+	.add_standing = add_standing,
 	.deinit_sink = deinit_sink,
 };

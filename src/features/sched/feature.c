@@ -1,6 +1,7 @@
 // The scheduler: system calls that sleep, and time off the CPU.
 #include "features/sched/capture.h"
 #include "features/sched/command.h"
+#include "features/sched/control.h"
 #include "features/sched/options.h"
 #include "features/sched/points.h"
 #include "features/sched/reading.h"

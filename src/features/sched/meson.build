@@ -2,6 +2,7 @@ sources += files(
   'capture.c',
   'channels.c',
   'command.c',
+  'control.c',
   'feature.c',
   'off_cpu.c',
   'options.c',

@@ -216,7 +216,7 @@ uint64_t off_cpu_poll(struct off_cpu *off_cpu, uint64_t origin_ns, uint64_t limi
 	VEC_EACH(event, &off_cpu->events) {
 		if (event->time_ns > limit_ns)
 			off_cpu->events.items[kept++] = *event;
-		else
+		else if (event->tid) // in a PID namespace, a thread that has been reaped has none
 			apply(off_cpu, obtain_thread(off_cpu, event->tid), event,
 			      event->time_ns - MIN(origin_ns, event->time_ns));
 	}

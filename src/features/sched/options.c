@@ -32,7 +32,7 @@ static void settle(const struct command *command, struct record_options *options
 	settings->enabled |= is_implied;
 	settings->is_budgeted = options->budget_percent > 0;
 	// Any write may turn out to have ended a long wait, so none can be left out.
-	if (settings->is_budgeted && !settings->follows_channels)
+	if (settings->is_budgeted && (!settings->follows_channels || settings->rations_channels))
 		settings->thrift = (uint32_t)MIN(100 / (options->budget_percent * SHARE_OF_BUDGET), MAX_THRIFT);
 }
 
@@ -47,15 +47,3 @@ const struct recording_hooks sched_recording_hooks = {
 	.settle = settle,
 	.reader = reader,
 };
-
-static void add_needs(const struct selection *selection, struct recording_needs *needs)
-{
-	if (!sched_settings(selection)->enabled)
-		return;
-	needs->recorded |= RECORDED_SCHED | (sched_settings(selection)->is_budgeted ? RECORDED_ONLY_WAITS : 0);
-	needs->stacks = needs->switches = needs->counts_sleeps = true;
-	needs->examines_files = sched_settings(selection)->follows_channels;
-	needs->recorded |= needs->examines_files ? RECORDED_CHANNELS : 0;
-}
-
-const struct control_hooks sched_control_hooks = {.add_needs = add_needs};

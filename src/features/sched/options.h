@@ -2,7 +2,5 @@
 #pragma once
 
 #include "cli/recording_hooks.h"
-#include "control/hooks.h"
 
 extern const struct recording_hooks sched_recording_hooks;
-extern const struct control_hooks sched_control_hooks;

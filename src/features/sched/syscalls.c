@@ -1,9 +1,11 @@
 #include "features/sched/syscalls.h"
 
 #include "capture/stacks.h"
+#include "capture/standing.h"
 #include "features/locks/futexes.h"
 #include "features/locks/numbering.h"
 #include "features/sched/arch.h"
+#include "features/sched/listener.h"
 #include "features/sched/point_ids.h"
 #include "protocol/blocking_calls.h"
 #include <linux/futex.h>
@@ -15,12 +17,14 @@ enum {
 	MAX_SYSCALL_NUMBER = 1024,
 	// Leaving the CPU and being woken takes longer.
 	SHORTEST_SLEEP_NS = 1000,
+	LIKELY_SLEEP_NS = 20000,
 };
 
 struct open_syscall {
 	uint32_t sp;
 	uint32_t name, stack; // as in its EVENT_SYSCALL
 	struct lock_handle lock;
+	uint64_t mutex;  // the futex of one that it waits for, or 0
 	uint64_t sleeps; // of the thread, as it began
 	bool recorded;
 	bool is_quick; // the agent has not seen it yet, so `sleeps` is not known
@@ -100,7 +104,7 @@ static bool futex_waits(uint64_t operation)
 struct call_start {
 	uint32_t sp, number;
 	uint64_t first_argument, second_argument;
-	uint64_t sleeps;
+	uint64_t sleeps, ticks;
 	struct callers callers; // none for a quick call
 };
 
@@ -110,10 +114,12 @@ static bool only_wakes(const struct call_start *start)
 }
 
 // `packed` is the `sp` of the value's slot.
-static struct call_start quick_start(const struct transcriber *at, uint32_t sp, uint64_t value, uint32_t packed)
+static struct call_start quick_start(const struct transcriber *at, uint32_t sp, uint64_t ticks, uint64_t value,
+				     uint32_t packed)
 {
 	return (struct call_start){
 		.sp = sp,
+		.ticks = ticks,
 		.number = (uint16_t)packed,
 		.first_argument = value,
 		.second_argument = packed >> 16,
@@ -135,6 +141,7 @@ static struct call_start followed_start(const struct transcriber *at, struct raw
 {
 	return (struct call_start){
 		.sp = point.sp,
+		.ticks = point.ticks,
 		.number = (uint32_t)point.values[SYSCALL_NUMBER],
 		.first_argument = point.values[SYSCALL_FIRST_ARGUMENT],
 		.second_argument = point.values[SYSCALL_SECOND_ARGUMENT],
@@ -148,6 +155,28 @@ static void describe_start(const struct open_syscall *open, struct point_event *
 	event->kind = EVENT_SYSCALL;
 	event->detail = open->name;
 	event->value = OBJECT_AND_STACK(open->lock.lock, open->stack);
+}
+
+static void tell_of_start(const struct transcriber *at, const struct call_start *start, uint32_t lock)
+{
+	struct syscall_listener *listener = sched_listener(at->sink);
+	if (!listener)
+		return;
+	struct heard_syscall heard = {
+		.number = start->number,
+		.sp = start->sp,
+		.time_ns = clock_time_ns(&at->sink->clock, start->ticks),
+		.lock = lock,
+		.callers = start->callers,
+	};
+	listener->begin(listener, at, &heard);
+}
+
+static void tell_of_end(const struct transcriber *at, uint64_t ticks, bool has_slept)
+{
+	struct syscall_listener *listener = sched_listener(at->sink);
+	if (listener)
+		listener->end(listener, at, clock_time_ns(&at->sink->clock, ticks), has_slept);
 }
 
 static void begin_syscall(const struct transcriber *at, struct call_start start, struct point_event *event)
@@ -173,7 +202,11 @@ static void begin_syscall(const struct transcriber *at, struct call_start start,
 	bool is_futex = start.number == __NR_futex;
 	open->name = text_of_syscall(at, start.number);
 	open->lock = locks_hold(at, is_futex ? futex_waited_for(at, start.first_argument, start.callers) : NO_INDEX);
-	thread->was_join = open->lock.lock != NO_INDEX && locks_kind(at, open->lock.lock) == LOCK_JOIN;
+	enum lock_kind kind = open->lock.lock == NO_INDEX ? LOCK_FUTEX : locks_kind(at, open->lock.lock);
+	thread->was_join = kind == LOCK_JOIN;
+	open->mutex = kind == LOCK_MUTEX ? start.first_argument : 0;
+	if (thread->syscall_count == 1)
+		tell_of_start(at, &start, open->lock.lock);
 	describe_start(open, event);
 }
 
@@ -238,6 +271,31 @@ uint32_t syscalls_late_stack(const struct transcriber *at)
 {
 	const struct open_syscall *open = innermost_syscall(thread_of(at));
 	return open && open->stack_is_late && !open->interrupted ? open->stack : 0;
+}
+
+uint32_t syscalls_find_holder(const struct transcriber *at)
+{
+	const struct open_syscall *open = innermost_syscall(thread_of(at));
+	return open && open->mutex && !open->interrupted ? futex_find_holder(at, open->mutex) : 0;
+}
+
+void syscalls_add_standing(const struct transcriber *at, struct standing *standing)
+{
+	const struct open_syscall *innermost = innermost_syscall(thread_of(at));
+	if (!innermost || !innermost->recorded || innermost->interrupted)
+		return;
+	struct open_syscall open = *innermost;
+	open.lock.lock = locks_recall(at, open.lock);
+	if (!open.stack)
+		open.stack = standing_stack(standing, at, open.sp);
+	struct point_event event = {.kind = EVENT_HOLDER,
+				    .detail = open.lock.lock,
+				    .sp = at->thread->sp,
+				    .value = syscalls_find_holder(at)};
+	if (event.value && open.lock.lock != NO_INDEX)
+		transcript_add_alone(at, &event, at->thread->time_ns);
+	describe_start(&open, &event);
+	transcript_add_alone(at, &event, at->thread->time_ns);
 }
 
 enum verdict {
@@ -306,7 +364,8 @@ static void end_syscall(const struct transcriber *at, struct raw_point point, st
 		break_off_followed(at, point.values[0], event);
 	else
 		break_off(at, judge_quick(at, open, point.id == POINT_LATE_END ? point.values : NULL), event);
-	thread->syscall_count--;
+	if (!--thread->syscall_count && open->recorded)
+		tell_of_end(at, point.ticks, event->value || event->detail == SYSCALL_UNCHECKED);
 }
 
 // From here the agent follows the call. The signal may also have come just before or after it.
@@ -367,7 +426,7 @@ static void add_unchecked(const struct transcriber *at, uint32_t number, uint64_
 static size_t transcribe_quick_call(const struct transcriber *at, const volatile struct slot *slots, size_t count)
 {
 	const struct clock *clock = &at->sink->clock;
-	struct call_start start = quick_start(at, slots[1].sp, slots[0].ticks, slots[0].sp);
+	struct call_start start = quick_start(at, slots[1].sp, slots[1].ticks, slots[0].ticks, slots[0].sp);
 	uint64_t start_ns = clock_time_ns(clock, slots[1].ticks);
 	if (only_wakes(&start)) {
 		size_t used = transcribe_late_wake(at, start.first_argument, start_ns, slots + 2, count - 2);
@@ -380,6 +439,10 @@ static size_t transcribe_quick_call(const struct transcriber *at, const volatile
 	uint64_t end_ns = clock_time_ns(clock, slots[2].ticks);
 	if (!at->sink->kernel && end_ns - start_ns >= SHORTEST_SLEEP_NS && syscall_can_block(start.number))
 		add_unchecked(at, start.number, start_ns, end_ns);
+	if (sched_listener(at->sink) && !syscalls_are_open(at)) {
+		tell_of_start(at, &start, NO_INDEX);
+		tell_of_end(at, slots[2].ticks, !at->sink->kernel && end_ns - start_ns >= LIKELY_SLEEP_NS);
+	}
 	return 3;
 }
 
@@ -419,7 +482,7 @@ bool syscalls_translate(const struct transcriber *at, struct raw_point point, st
 		begin_syscall(at, followed_start(at, point), event);
 		return true;
 	case POINT_QUICK_SYSCALL:
-		begin_syscall(at, quick_start(at, point.sp, point.values[0], at->thread->value_sp), event);
+		begin_syscall(at, quick_start(at, point.sp, point.ticks, point.values[0], at->thread->value_sp), event);
 		sink_use_quick_path(at->sink, transcribe_quick_calls);
 		return true;
 	case POINT_SYSCALL_END:

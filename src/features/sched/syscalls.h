@@ -17,3 +17,7 @@ void syscalls_foresee(const struct transcriber *at, uint32_t word, uint32_t sp);
 uint32_t syscalls_late_stack(const struct transcriber *at);
 // The kernel has counted a stop by weft among the thread's sleeps.
 void syscalls_discount_sleep(const struct transcriber *at);
+// The thread that has the mutex which this one waits for, by our number; or 0 if that cannot be told.
+uint32_t syscalls_find_holder(const struct transcriber *at);
+// Begins the thread's call again, with all that is known of it: its beginning may have left the window.
+void syscalls_add_standing(const struct transcriber *at, struct standing *standing);

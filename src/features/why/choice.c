@@ -27,7 +27,7 @@ static int compare_corrected(const void *left, const void *right)
 	return a->corrected_ns != b->corrected_ns ? COMPARE(b->corrected_ns, a->corrected_ns) : COMPARE(a->id, b->id);
 }
 
-static struct found_call describe(const struct choice *choice, const struct call *call)
+struct found_call found_call_of(const struct trace *trace, const struct call *call)
 {
 	struct found_call found = {
 		.id = call->id,
@@ -38,8 +38,9 @@ static struct found_call describe(const struct choice *choice, const struct call
 		.function = call->function,
 		.thread = call->thread,
 		.outcome = call->outcome,
+		.began_earlier = call->inherited,
 	};
-	uint64_t start_ns = cut_start_ns(choice->trace, call->id);
+	uint64_t start_ns = cut_start_ns(trace, call->id);
 	if (start_ns < found.start_ns) {
 		found.duration_ns += found.start_ns - start_ns;
 		found.corrected_ns += found.start_ns - start_ns;
@@ -76,18 +77,19 @@ static void add_with_care(struct call_visitor *visitor, const struct call *call)
 {
 	struct choice *choice = (struct choice *)visitor;
 	struct function_choice *function = &choice->functions[call->function];
-	struct found_call found = describe(choice, call);
-	if (choice->wants_id && call->id == choice->wanted_id && !call->inherited) {
+	struct found_call found = found_call_of(choice->trace, call);
+	bool is_parents = call->inherited && !call->frame->was_found;
+	if (choice->wants_id && call->id == choice->wanted_id && !is_parents) {
 		choice->by_id = found;
 		choice->has_found_id = true;
 	}
 	bool is_in_window = found.start_ns >= choice->from_ns && found.start_ns + found.duration_ns <= choice->to_ns;
-	if (call->inherited || !is_in_window || (choice->wanted && !choice->wanted[call->function]))
+	if (is_parents || !is_in_window || (choice->wanted && !choice->wanted[call->function]))
 		return;
-	bool has_ended = call->outcome != OUTCOME_UNFINISHED;
-	if (found.corrected_ns >= function->bar_ns && (has_ended || choice->takes_unfinished))
+	bool is_whole = call->outcome != OUTCOME_UNFINISHED && !call->inherited;
+	if (found.corrected_ns >= function->bar_ns && (is_whole || choice->takes_unfinished))
 		add_slow(choice, function, found);
-	if (!has_ended)
+	if (!is_whole)
 		return;
 	histogram_add(&function->durations, found.duration_ns, 1);
 	if (!(function->count++ & function->skip_mask))

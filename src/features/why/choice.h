@@ -12,6 +12,9 @@ struct found_call {
 	uint64_t task_id;      // a runtime's, or 0
 	uint32_t function, thread;
 	uint8_t outcome;
+	uint32_t stall;     // the one of the question's that it stands for
+	bool is_part;       // its times are that stall's, and the call is much longer
+	bool began_earlier; // than weft attached, which is when `start_ns` is
 };
 
 typedef VEC(struct found_call) found_call_vec;
@@ -20,6 +23,8 @@ static inline bool found_calls_overlap(const struct found_call *a, const struct 
 {
 	return a->start_ns < b->start_ns + b->duration_ns && b->start_ns < a->start_ns + a->duration_ns;
 }
+
+struct found_call found_call_of(const struct trace *trace, const struct call *call);
 
 struct function_choice {
 	uint64_t count;     // of calls that ended

@@ -76,6 +76,17 @@ void gather_lock_step(struct gatherer *gatherer, const struct event_context *now
 		gather_call_start(gatherer, now, NO_INDEX);
 }
 
+// A holder that has had no event in a snapshot's window is known only by its record.
+void gather_holder(struct gatherer *gatherer, const struct event *event)
+{
+	const struct trace *trace = gatherer->history->trace;
+	uint32_t holder = map_get(&gatherer->thread_by_tid, event->value);
+	for (uint32_t i = 0; holder == NO_INDEX && i < trace->threads.count; i++)
+		holder = trace->threads.items[i].tid == event->value ? i : NO_INDEX;
+	if (event->detail < gatherer->history->handoffs.count)
+		gatherer->locks[event->detail].owner_plus_one = holder + 1;
+}
+
 // Whoever still has a lock is taken to let it go when time ends.
 void gather_last_holders(struct gatherer *gatherer)
 {

@@ -227,6 +227,8 @@ static void on_event(struct call_visitor *visitor, const struct event_context *n
 		return gather_transfer(gatherer, now, actor);
 	case EVENT_LOCK:
 		return gather_lock_step(gatherer, now, actor);
+	case EVENT_HOLDER:
+		return gather_holder(gatherer, event);
 	case EVENT_GC:
 		return follow_collector(gatherer, now, actor);
 	case EVENT_STALL:

@@ -6,6 +6,7 @@
 #include "base/units.h"
 #include "features/why/echoes.h"
 #include "features/why/gathering.h"
+#include "features/why/stalls.h"
 
 enum {
 	// Of the calls that stand out, so many more are looked at, since one delay may have held up several.
@@ -84,7 +85,7 @@ static void add_call(struct inquiry *inquiry, const struct choice *choice, const
 {
 	struct explanation explanation = {
 		.call = *call,
-		.usual_ns = choice_usual_ns(choice, call->function),
+		.usual_ns = call->is_part ? UINT64_MAX : choice_usual_ns(choice, call->function),
 		.path = add_path(inquiry, call),
 	};
 	VEC_PUSH(&inquiry->calls, explanation);
@@ -143,7 +144,8 @@ static void compare_each(struct inquiry *inquiry, struct comparison empty, const
 		struct comparison comparison = empty;
 		comparison_add_slow(&comparison, explained->path, 1);
 		const struct baseline *baseline = find_baseline(baselines, explained->call.function);
-		add_baseline(&comparison, baseline, 1);
+		if (!explained->call.is_part)
+			add_baseline(&comparison, baseline, 1);
 		explained->usually_waits = usually_waits(&inquiry->paths, baseline);
 		explained->causes = comparison_finish(&comparison);
 	}
@@ -152,6 +154,8 @@ static void compare_each(struct inquiry *inquiry, struct comparison empty, const
 static found_call_vec choose(struct inquiry *inquiry, const struct choice *choice, const struct question *question)
 {
 	found_call_vec calls = {0};
+	if (question->stalls)
+		return stalls_find_calls(inquiry->trace, question);
 	if (question->is_about_tail)
 		return choice_tail(choice, &inquiry->tail.count);
 	if (question->has_id && choice->has_found_id)
@@ -210,7 +214,9 @@ struct error *inquiry_init(struct inquiry *inquiry, struct trace *trace, struct 
 		compare_tail(inquiry, empty, &baselines);
 	else
 		compare_each(inquiry, empty, &baselines);
-	if (!question->functions && !question->has_id)
+	if (question->stalls)
+		echoes_order(&inquiry->calls, &inquiry->history, &inquiry->paths);
+	else if (!question->functions && !question->has_id)
 		keep_one_for_each_delay(inquiry, question->most);
 	activity_sum_up(activity, &inquiry->paths);
 	activity_destroy(activity);

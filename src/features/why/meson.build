@@ -16,6 +16,7 @@ sources += files(
   'results.c',
   'sql.c',
   'stack_table.c',
+  'stalls.c',
   'stretch.c',
   'timeline.c',
   'wakes.c',

@@ -9,14 +9,18 @@ enum {
 	SAMPLE_HZ = 1000
 };
 
-static struct error *option_waits(const char *value, void *target)
+void why_record_waits(struct selection *selection)
 {
-	(void)value;
-	struct selection *selection = target;
 	struct lock_settings *locks = lock_settings(selection);
 	locks->enabled = locks->is_implied = true;
 	sched_settings(selection)->follows_channels = true;
 	sample_settings(selection)->optional_hz = SAMPLE_HZ;
+}
+
+static struct error *option_waits(const char *value, void *target)
+{
+	(void)value;
+	why_record_waits(target);
 	return NULL;
 }
 

@@ -4,3 +4,6 @@
 #include "cli/recording_hooks.h"
 
 extern const struct recording_hooks why_recording_hooks;
+
+// What --waits does.
+void why_record_waits(struct selection *selection);

@@ -216,7 +216,8 @@ static uint64_t follow_holders(struct tracer *tracer, struct leg leg, const stru
 	const handoff_vec *handoffs = &tracer->history->handoffs.items[spell->lock];
 	size_t end = COUNT_UP_TO(handoffs->items, handoffs->count, time_ns, wake.time_ns);
 	// Its time ran out, or a signal or its end came. Whoever let go next had the lock until then.
-	bool gave_up = spell->has_failed || !end || handoffs->items[end - 1].time_ns < spell->start_ns;
+	bool gave_up =
+		spell->has_failed || spell->is_cut_short || !end || handoffs->items[end - 1].time_ns < spell->start_ns;
 	gave_up &= wake.waker == NO_INDEX || (tracer->history->trace->start.features & RECORDED_CHANNELS);
 	end += gave_up && end < handoffs->count;
 

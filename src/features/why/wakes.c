@@ -303,3 +303,16 @@ bool wake_is_by_holders(const struct history *history, const struct spell *spell
 		return false;
 	}
 }
+
+enum state state_of_waiting_in(const char *reason)
+{
+	if (!reason)
+		return STATE_SLEEPING;
+	if (is_among(reason, DISK_CALLS))
+		return STATE_DISK;
+	if (is_among(reason, NETWORK_CALLS) || is_among(reason, SOCKET_CALLS) || !strcmp(reason, "IO wait"))
+		return STATE_NETWORK;
+	bool is_idle_worker =
+		strstr(reason, "idle") || !strcmp(reason, "GC sweep wait") || !strcmp(reason, "GC scavenge wait");
+	return is_collectors(reason) && !is_idle_worker ? STATE_GC : STATE_SLEEPING;
+}

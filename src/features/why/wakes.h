@@ -32,3 +32,5 @@ struct wake wake_of(const struct history *history, uint32_t actor, const struct 
 bool wake_is_by_holders(const struct history *history, const struct spell *spell);
 // Whether it waits for any of several descriptors.
 bool wake_is_by_poll(const struct spell *spell);
+// What can be said of a wait that has not ended, by its system call or the runtime's word for it. That may be NULL.
+enum state state_of_waiting_in(const char *reason);

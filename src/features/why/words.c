@@ -159,12 +159,18 @@ static void append_state(char **text, const struct history *history, enum state 
 		append(text, " (%s)", spell->reason);
 }
 
+char *words_for_state_and_place(const struct inquiry *inquiry, const struct cause *cause)
+{
+	char *text = NULL;
+	append_state(&text, &inquiry->history, cause->state, &inquiry->paths.pieces.items[cause->piece]);
+	append_place(&text, &inquiry->history, cause->stack, FRAMES_OF_CAUSE);
+	return text;
+}
+
 char *words_for_cause(const struct inquiry *inquiry, const struct cause *cause, uint32_t home)
 {
 	const struct piece *piece = &inquiry->paths.pieces.items[cause->piece];
-	char *text = NULL;
-	append_state(&text, &inquiry->history, cause->state, piece);
-	append_place(&text, &inquiry->history, cause->stack, FRAMES_OF_CAUSE);
+	char *text = words_for_state_and_place(inquiry, cause);
 	if (piece->hop == NO_INDEX)
 		return text;
 	AUTO_FREE char *who = words_for_actor(&inquiry->history, piece->actor, home);
@@ -256,8 +262,13 @@ char *words_for_call(const struct inquiry *inquiry, const struct explanation *ex
 	char *text = short_name(inquiry->trace, call->function);
 	uint64_t excess_ns = call->duration_ns;
 	bool has_ended = call->outcome != OUTCOME_UNFINISHED;
-	append(&text, " %s %s", has_ended ? "took" : "had not returned after", label_duration(call->duration_ns).text);
-	if (explained->usual_ns == UINT64_MAX) {
+	const char *verb = has_ended ? "took" : "had not returned after";
+	if (call->is_part)
+		verb = has_ended ? "was held up for" : "had been held up for";
+	append(&text, " %s %s%s", verb, call->began_earlier ? "at least " : "", label_duration(call->duration_ns).text);
+	if (call->is_part) {
+		append(&text, ".");
+	} else if (explained->usual_ns == UINT64_MAX) {
 		append(&text, ", and has no other call to be compared with.");
 	} else if (is_usual(call->duration_ns, explained->usual_ns)) {
 		append(&text, ", which is no longer than usual (%s).", label_duration(explained->usual_ns).text);
@@ -302,7 +313,7 @@ const char *words_for_lack(const struct inquiry *inquiry, const cause_vec *cause
 	const struct trace_start *start = &inquiry->trace->start;
 	if (!(start->features & RECORDED_SCHED))
 		return "this trace does not show what threads waited for; record with --waits to follow that";
-	if (!(start->features & RECORDED_CHANNELS))
+	if (!(start->features & (RECORDED_CHANNELS | RECORDED_SOME_CHANNELS)))
 		return "this trace may not show who held a lock, or who wrote to a pipe or a socket; record with "
 		       "--waits "
 		       "to follow those";

@@ -5,7 +5,9 @@
 
 // As in "thread 12 (worker)". It names the process too, unless that is `home`.
 char *words_for_actor(const struct history *history, uint32_t actor, uint32_t home);
-// As in "sleeping in flush (log.c:41) < commit, on thread 12".
+// As in "sleeping in flush (log.c:41) < commit".
+char *words_for_state_and_place(const struct inquiry *inquiry, const struct cause *cause);
+// The same, and ", on thread 12" if that is another.
 char *words_for_cause(const struct inquiry *inquiry, const struct cause *cause, uint32_t home);
 // As in "on queue_lock in push (queue.c:7)", for the wait of a hop.
 char *words_for_hop(const struct inquiry *inquiry, const struct hop *hop);

@@ -376,6 +376,9 @@
 	mov %eax, SLOT_SIZE+SLOT_TICKS(%rcx)
 	mov %edx, SLOT_SIZE+SLOT_TICKS+4(%rcx)
 	mov SLOT_SIZE+SLOT_TICKS(%rcx), %rax
+	// From these the recorder can unwind a thread that is still in the call at a snapshot.
+	mov %rsp, %gs:PROBE_SP
+	mov %rbp, %gs:PROBE_FP
 	mov %rax, %gs:PROBE_CALL_BEGAN
 	mov %gs:PROBE_VALUE, %rdx
 	mov %gs:PROBE_VISITS(%rdx), %ecx

@@ -1,4 +1,3 @@
 sources += files(
   'registers.c',
-  'stubs.c',
 )

@@ -2,7 +2,6 @@
 #include <asm/perf_regs.h>
 
 #include "features/samples/arch.h"
-#include "target/arch.h"
 
 // By DWARF number.
 static const uint8_t PERF_NUMBERS[MACHINE_DWARF_REGISTERS] = {
@@ -26,15 +25,4 @@ void perf_registers_read(struct cursor *record, struct unwind_frame *frame)
 		values[__builtin_ctzll(left)] = cursor_u64(record);
 	for (unsigned number = 0; number < MACHINE_DWARF_REGISTERS; number++)
 		unwind_frame_set(frame, number, values[PERF_NUMBERS[number]]);
-}
-
-void stopped_registers_read(const struct cpu *cpu, struct unwind_frame *frame)
-{
-	const struct user_regs_struct *r = &cpu->registers;
-	const uint64_t values[MACHINE_DWARF_REGISTERS] = {
-		r->rax, r->rdx, r->rcx, r->rbx, r->rsi, r->rdi, r->rbp, r->rsp, r->r8,
-		r->r9,  r->r10, r->r11, r->r12, r->r13, r->r14, r->r15, r->rip,
-	};
-	for (unsigned number = 0; number < MACHINE_DWARF_REGISTERS; number++)
-		unwind_frame_set(frame, number, values[number]);
 }

@@ -52,6 +52,17 @@ uint64_t cpu_sp(const struct cpu *cpu)
 	return cpu->registers.rsp;
 }
 
+void cpu_unwind_frame(const struct cpu *cpu, struct unwind_frame *frame)
+{
+	const struct user_regs_struct *r = &cpu->registers;
+	const uint64_t values[MACHINE_DWARF_REGISTERS] = {
+		r->rax, r->rdx, r->rcx, r->rbx, r->rsi, r->rdi, r->rbp, r->rsp, r->r8,
+		r->r9,  r->r10, r->r11, r->r12, r->r13, r->r14, r->r15, r->rip,
+	};
+	for (unsigned number = 0; number < MACHINE_DWARF_REGISTERS; number++)
+		unwind_frame_set(frame, number, values[number]);
+}
+
 uint64_t cpu_thread_area(const struct cpu *cpu)
 {
 	return cpu->registers.gs_base;

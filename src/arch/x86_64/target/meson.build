@@ -1,4 +1,5 @@
 sources += files(
   'borrowed_call.S',
   'cpu.c',
+  'stubs.c',
 )

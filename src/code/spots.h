@@ -1,8 +1,9 @@
-// What unwinding needs to know of the places that samples have been at. Few places come up again and again, and working
+// What unwinding needs to know of the places that stacks have been at. Few places come up again and again, and working
 // one out takes far longer than stepping by it. A zeroed cache is empty.
 #pragma once
 
-#include "capture/dictionary.h"
+#include "base/map.h"
+#include "code/binary.h"
 #include "unwind/cfi_step.h"
 
 enum step_kind {
@@ -14,7 +15,7 @@ enum step_kind {
 };
 
 struct spot {
-	const struct known_module *module;
+	const struct binary *binary;
 	uint64_t address;
 	uint32_t function; // in its module, or NO_INDEX
 	bool is_linkage;   // it only passes a call on to another module
@@ -31,4 +32,6 @@ struct spots {
 
 void spots_deinit(struct spots *spots);
 // `address` is the file's own. The result is good until the next call.
-const struct spot *spots_find(struct spots *spots, const struct known_module *module, uint64_t address);
+const struct spot *spots_find(struct spots *spots, const struct binary *binary, uint64_t address);
+// Makes the frame its caller's. `spot` is NULL in unknown code.
+enum cfi_outcome spot_step(const struct spot *spot, const struct unwind_memory *memory, struct unwind_frame *frame);

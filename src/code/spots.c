@@ -1,6 +1,5 @@
-#include "features/samples/spots.h"
+#include "code/spots.h"
 
-#include "code/binary.h"
 #include "code/hooks.h"
 
 enum {
@@ -25,18 +24,6 @@ static uint32_t owner_of(const struct binary *binary, uint32_t index)
 													  : index;
 }
 
-static bool is_first_of_its_stack(const struct binary *binary, const struct function *function)
-{
-	static const char *const names[] = {"runtime.goexit", "runtime.mstart", "runtime.rt0_go", "runtime.clone"};
-	const char *name = function->symbol == NO_INDEX ? "" : binary->symbols.items[function->symbol].name;
-	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
-		size_t length = strlen(names[i]);
-		if (!strncmp(name, names[i], length) && (!name[length] || name[length] == '.'))
-			return true;
-	}
-	return false;
-}
-
 static void take_language_row(struct spot *spot, const struct binary *binary, const struct function *function)
 {
 	AUTO_VEC unwind_row_vec rows = {0};
@@ -46,7 +33,7 @@ static void take_language_row(struct spot *spot, const struct binary *binary, co
 		spot->step = STEP_BY_SIZE;
 		spot->frame_size = rows.items[before - 1].offset;
 	} else {
-		spot->step = is_first_of_its_stack(binary, function) ? STEP_OUTERMOST : STEP_NOWHERE;
+		spot->step = binary->language->begins_stack(binary, function) ? STEP_OUTERMOST : STEP_NOWHERE;
 	}
 }
 
@@ -73,7 +60,7 @@ static bool take_rules(struct spot *spot, const struct binary *binary, const str
 
 static void describe(struct spot *spot)
 {
-	const struct binary *binary = spot->module->table->binary;
+	const struct binary *binary = spot->binary;
 	const struct code_range *range = binary_code_range(binary, spot->address);
 	uint32_t index = binary_function_at(binary, spot->address);
 	const struct function *function = index == NO_INDEX ? NULL : &binary->functions.items[index];
@@ -89,13 +76,13 @@ static void describe(struct spot *spot)
 	}
 }
 
-const struct spot *spots_find(struct spots *spots, const struct known_module *module, uint64_t address)
+const struct spot *spots_find(struct spots *spots, const struct binary *binary, uint64_t address)
 {
-	uint64_t key = hash_mix(hash_mix(0, (uintptr_t)module), address);
+	uint64_t key = hash_mix(hash_mix(0, (uintptr_t)binary), address);
 	uint32_t index = map_get(&spots->index_by_key, key);
 	if (index != NO_INDEX) {
 		const struct spot *known = &spots->spots.items[index];
-		if (known->module == module && known->address == address)
+		if (known->binary == binary && known->address == address)
 			return known;
 	}
 	if (spots->spots.count == MOST_SPOTS) {
@@ -103,7 +90,61 @@ const struct spot *spots_find(struct spots *spots, const struct known_module *mo
 		map_clear(&spots->index_by_key);
 	}
 	map_put(&spots->index_by_key, key, (uint32_t)spots->spots.count);
-	VEC_PUSH(&spots->spots, (struct spot){.module = module, .address = address});
+	VEC_PUSH(&spots->spots, (struct spot){.binary = binary, .address = address});
 	describe(&VEC_LAST(&spots->spots));
 	return &VEC_LAST(&spots->spots);
+}
+
+// The return address is the word below the caller's stack pointer. Only the frame pointer is taken to be kept.
+static enum cfi_outcome step_to(uint64_t caller_sp, const struct unwind_memory *memory, struct unwind_frame *frame)
+{
+	uint64_t pc;
+	if (!memory->read(memory->context, caller_sp - MACHINE_CALL_FRAME_SIZE, sizeof(pc), &pc))
+		return CFI_STUCK;
+	frame->known &= UINT64_C(1) << MACHINE_DWARF_FP;
+	frame->interrupted = false;
+	unwind_frame_set(frame, MACHINE_DWARF_PC, pc);
+	unwind_frame_set(frame, MACHINE_DWARF_SP, caller_sp);
+	return CFI_STEPPED;
+}
+
+static enum cfi_outcome step_by_frame_pointer(const struct unwind_memory *memory, struct unwind_frame *frame)
+{
+	uint64_t fp, caller_fp;
+	if (!unwind_frame_get(frame, MACHINE_DWARF_FP, &fp) || fp < frame->registers[MACHINE_DWARF_SP] ||
+	    !memory->read(memory->context, fp, sizeof(caller_fp), &caller_fp))
+		return CFI_STUCK;
+	unwind_frame_set(frame, MACHINE_DWARF_FP, caller_fp);
+	return step_to(fp + sizeof(caller_fp) + MACHINE_CALL_FRAME_SIZE, memory, frame);
+}
+
+// After its pop, a register's rule may still point below the stack pointer, where the copy does not reach. The register
+// itself is right again by then.
+static enum cfi_outcome step_by_rules(const struct spot *spot, const struct unwind_memory *memory,
+				      struct unwind_frame *frame)
+{
+	struct cfi_rule rule = spot->row.registers[MACHINE_DWARF_FP];
+	uint64_t sp = frame->registers[MACHINE_DWARF_SP], fp = 0;
+	bool knew_fp = unwind_frame_get(frame, MACHINE_DWARF_FP, &fp);
+	enum cfi_outcome outcome = cfi_step(&spot->cie, &spot->row, memory, frame);
+	bool was_popped = rule.kind == CFI_AT_OFFSET && frame->registers[MACHINE_DWARF_SP] + (uint64_t)rule.offset < sp;
+	if (outcome == CFI_STEPPED && knew_fp && was_popped)
+		unwind_frame_set(frame, MACHINE_DWARF_FP, fp);
+	return outcome;
+}
+
+enum cfi_outcome spot_step(const struct spot *spot, const struct unwind_memory *memory, struct unwind_frame *frame)
+{
+	switch (spot ? spot->step : STEP_BY_FRAME_POINTER) {
+	case STEP_BY_RULES:
+		return step_by_rules(spot, memory, frame);
+	case STEP_BY_SIZE:
+		return step_to(frame->registers[MACHINE_DWARF_SP] + spot->frame_size, memory, frame);
+	case STEP_BY_FRAME_POINTER:
+		return step_by_frame_pointer(memory, frame);
+	case STEP_OUTERMOST:
+		return CFI_OUTERMOST;
+	default:
+		return CFI_STUCK;
+	}
 }

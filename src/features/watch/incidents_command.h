@@ -1,0 +1,6 @@
+// The incidents command.
+#pragma once
+
+#include "cli/command.h"
+
+extern const struct command incidents_command;

@@ -1,0 +1,6 @@
+// The stacks command.
+#pragma once
+
+#include "cli/command.h"
+
+extern const struct command stacks_command;

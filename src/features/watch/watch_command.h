@@ -1,0 +1,6 @@
+// The watch command.
+#pragma once
+
+#include "cli/command.h"
+
+extern const struct command watch_command;
