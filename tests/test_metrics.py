@@ -8,7 +8,7 @@ import urllib.parse
 from contextlib import ExitStack
 
 import pytest
-from harness import may_attach, one_line, read, run, started, wait_until
+from harness import ROOT, may_attach, one_line, read, run, started, wait_until
 from watching import fetch, troubled, watching
 
 pytestmark = may_attach
@@ -38,9 +38,9 @@ def test_prometheus_counts_every_request_under_an_odd_name(programs, tmp_path):
     with troubled(program, tmp_path) as server, \
             watching(tmp_path, "-p", server.pid, "--listen", "0", "--keep", "take*") as weft:
         assert "http://127.0.0.1:" in weft.said()
-        (tmp_path / "prometheus.yml").write_text(json.dumps({"scrape_configs": [{
-            "job_name": "weft", "scrape_interval": "200ms", "static_configs": [{"targets": [f"127.0.0.1:{weft.port()}"]}],
-        }]}))
+        job = {"job_name": "weft", "scrape_interval": "1s",
+               "static_configs": [{"targets": [f"127.0.0.1:{weft.port()}"]}]}
+        (tmp_path / "prometheus.yml").write_text(json.dumps({"scrape_configs": [job]}))
         with started(["prometheus", "--config.file=prometheus.yml", "--storage.tsdb.path=data", "--log.level=error",
                       f"--web.listen-address=127.0.0.1:{port}"], cwd=tmp_path):
             server.show_habits()
@@ -58,6 +58,18 @@ def test_prometheus_counts_every_request_under_an_odd_name(programs, tmp_path):
     assert value_of(text, 'weft_function_cpu_seconds_total{function="handle_request"}') > 0
     assert value_of(text, 'weft_overhead_seconds_total{part="probes"}') > 0
     assert value_of(text, "weft_traced_processes") == 1
+
+
+@needs_prometheus
+def test_the_manuals_rules_and_query_work(tmp_path):
+    blocks = dict(re.findall(r"(?s)```(yaml|sql)\n(.*?)```", (ROOT / "docs" / "watch.md").read_text()))
+    (tmp_path / "rules.yml").write_text(blocks["yaml"])
+    assert "2 rules found" in run(["promtool", "check", "rules", tmp_path / "rules.yml"]).stdout
+    (tmp_path / "fleet").mkdir()
+    with watching(tmp_path / "fleet", "--", "sleep", "100") as weft:
+        weft.snapshot()
+        weft.snapshot()
+    assert run(["sqlite3"], input=blocks["sql"], cwd=tmp_path).stdout == "asked for by SIGUSR1|2|1\n"
 
 
 def status_for(port, request):

@@ -295,3 +295,11 @@ def test_doctor_says_how_samples_are_taken():
     checks = json.loads(run([WEFT, "doctor", "--json"]).stdout)["checks"]
     check, = (check for check in checks if check["name"] == "samples")
     assert "perf events sample the program" in check["detail"] and not check["required"]
+
+
+def test_timers_on_whole_cores_sample_the_descendants_and_nobody_else(sampled, tmp_path):
+    require("bpf")
+    with started(["sh", "-c", "while :; do :; done"]) as stranger:
+        trace = record(tmp_path, ["sh", "-c", f"{sampled} shares 400; true"], "--budget", "2%", "--sched", *RATE)
+    check_shares(trace)
+    assert trace.rows(f"select count(*) from threads where tid = {stranger.pid}") == [(0,)]

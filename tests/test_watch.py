@@ -10,7 +10,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from harness import WEFT, Trace, compile_program, may_attach, needs_root, one_line, read, run, started, wait_until
+from harness import (PROGRAMS, WEFT, Trace, compile_program, may_attach, needs_root, one_line, read, run, started,
+                     wait_until)
 from waiting import require
 from watching import Troubled, troubled, watching
 
@@ -44,6 +45,9 @@ def test_each_stall_is_one_incident_that_names_its_cause(program, tmp_path):
         weft.stop()
     incidents = real(weft.incidents())
     assert len(incidents) == len(troubles), weft.said()
+    # gcc gives this function's address a row that belongs to another.
+    line = (PROGRAMS / "troubled.c").read_text().splitlines().index("FN static void planted_child(void)") + 2
+    assert f"(troubled.c:{line})" in incidents[troubles.index("child")]["cause"]
     held = incidents[troubles.index("sleeping_holder")]
     assert held["reason"] == "slow" and held["duration_ns"] > 250e6 and "on table" in held["summary"]
     assert len(json.loads(held["trace"].with_suffix(".json").read_text())["calls"]) > 1
@@ -70,6 +74,15 @@ def test_a_call_that_never_returns_and_a_deadlock_are_told_once(program, tmp_pat
     assert sorted(row["reason"] for row in real(weft.incidents())) == ["deadlock", "stuck"], weft.said()
 
 
+def test_a_stall_in_many_parts_is_told_whole(program, tmp_path):
+    with watched(program, tmp_path) as (server, weft):
+        server.do("retries")
+        server.show_habits()
+        weft.stop()
+    incident, = real(weft.incidents())
+    assert incident["duration_ns"] > 1.6e9 and "planted_retries" in incident["cause"], weft.said()
+
+
 def test_a_crash_of_the_command_is_an_incident_and_its_status(program, tmp_path):
     with watching(tmp_path, "--", program, stdin=subprocess.PIPE) as weft:
         Troubled(weft.process).tell("crash")
@@ -88,7 +101,8 @@ def test_a_trigger_needs_no_habit_and_runs_the_users_program(program, tmp_path):
         server.do("sleep")
         trace = weft.await_incident(reason="trigger", name="planted_sleep")["trace"]
         wait_until((folder / "told").exists)
-    assert (folder / "told").read_text().splitlines() == [str(trace.with_suffix(s)) for s in (".trace", ".txt", ".json")]
+    paths = [str(trace.with_suffix(suffix)) for suffix in (".trace", ".txt", ".json")]
+    assert (folder / "told").read_text().splitlines() == paths
     assert not (folder / "bad").exists()
 
 

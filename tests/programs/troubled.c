@@ -133,6 +133,20 @@ FN static void planted_sleep(void)
 	NAP(STALL_NS);
 }
 
+FN static void pause_for(long ns)
+{
+	NAP(ns);
+}
+
+// It begins with a call that is slow itself.
+FN static void planted_retries(void)
+{
+	pause_for(STALL_NS / 2);
+	for (int i = 0; i < 30; i++)
+		pause_for(STALL_NS / 6);
+	__asm__ volatile("");
+}
+
 FN static void planted_loop(void)
 {
 	SPIN(STALL_NS);
@@ -238,7 +252,7 @@ FN static void *be_client(void *fd)
 {
 	for (;;) {
 		ask((int)(long)fd);
-		NAP(MS / 2);
+		pause_for(MS / 2);
 	}
 	return NULL;
 }
@@ -296,7 +310,7 @@ static void cause(const char *name)
 		MET(sleeping_holder), MET(busy_holder), MET(writer), MET(condition), MET(semaphore), MET(join),
 		MET(pipe), MET(full_pipe), MET(eventfd), MET(unix_socket), MET(tcp), MET(poll), MET(epoll),
 		MET(file_lock), MET(deadlock), OWN(sleep), OWN(loop), OWN(timeout), OWN(child), OWN(faults), OWN(sync),
-		OWN(forever), OWN(crash),
+		OWN(retries), OWN(forever), OWN(crash),
 	};
 	// clang-format on
 	size_t i = 0;

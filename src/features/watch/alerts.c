@@ -69,6 +69,14 @@ void alerts_add(struct alerts *alerts, struct alert alert, uint64_t now_ns)
 		*mildest = alert;
 }
 
+void alerts_await(struct alerts *alerts, struct stall open)
+{
+	VEC_EACH(alert, &alerts->pending)
+		if (alert->reason == REASON_SLOW &&
+		    are_one(alert, &(struct alert){.reason = REASON_STUCK, .stall = open}))
+			alerts->last_ns = open.to_ns;
+}
+
 // One that is far worse than any of a spate is not to be lost in it.
 static bool is_allowed(const struct alerts *alerts, uint64_t now_ns)
 {

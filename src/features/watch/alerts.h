@@ -43,6 +43,8 @@ static inline bool alert_is_stall(const struct alert *alert)
 
 // One that overlaps another of the same task is joined to that.
 void alerts_add(struct alerts *alerts, struct alert alert, uint64_t now_ns);
+// A task's slow call may be just the first part of this stall, which goes on. If so, its snapshot is put off a little.
+void alerts_await(struct alerts *alerts, struct stall open);
 // Whether it is time for a snapshot of them. If there have been too many, it drops them instead.
 bool alerts_are_ripe(struct alerts *alerts, uint64_t now_ns, bool is_last);
 alert_vec alerts_take(struct alerts *alerts, uint64_t now_ns);

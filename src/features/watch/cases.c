@@ -115,8 +115,8 @@ static bool coincide(const struct stall_case *a, const struct stall_case *b)
 	bool end_together = !go_on && are_near(a->to_ns, b->to_ns, length_ns);
 	if (is_unexplained(a) || is_unexplained(b))
 		return overlap(a, b) && (end_together || (go_on && begin_together));
-	// As when the whole machine is held up.
-	return begin_together && end_together &&
+	// As when the whole machine is held up, or several wait for something that has yet to wake them.
+	return begin_together && (end_together || go_on) &&
 	       a->calls.items[0].causes.items[0].state == b->calls.items[0].causes.items[0].state;
 }
 
@@ -188,7 +188,10 @@ enum novelty cases_compare(case_vec *known, struct stall_case *found)
 				  involves(found, earlier->victim) && found->from_ns < earlier->from_ns + NS_PER_S;
 		bool is_diagnosis = found->reason == REASON_DEADLOCK && earlier->reason == REASON_STUCK &&
 				    share_culprit(earlier, found);
-		if (is_its_end || is_diagnosis) {
+		bool was_its_beginning =
+			earlier->to_ns != UINT64_MAX && share_culprit(earlier, found) &&
+			found->calls.items[0].call.duration_ns > 2 * (earlier->to_ns - earlier->from_ns);
+		if (is_its_end || is_diagnosis || was_its_beginning) {
 			found->name = earlier->name;
 			earlier->name = NULL;
 			case_deinit(earlier);

@@ -295,7 +295,7 @@ static struct error *write_files(const struct folder *folder, const char *name, 
 		VEC_PUSH(&parts, part_path_of(folder, name, file));
 		error = write_part(VEC_LAST(&parts), contents[file]);
 	}
-	for (enum incident_file file = 0; file < parts.count; file++) {
+	for (enum incident_file file = 0; file < MIN(parts.count, INCIDENT_FILE_COUNT); file++) {
 		AUTO_FREE char *path = folder_path_of(folder->path, name, file);
 		if (!error && rename(parts.items[file], path))
 			error = error_from_errno("cannot write %s", path);

@@ -228,14 +228,17 @@ uint64_t suspects_judge_open(struct suspects *suspects, const struct live_walk *
 		struct suspicion suspicion = examine(suspects, view, now_ns);
 		if (suspicion.from_ns != UINT64_MAX && suspicion.from_ns + LONGEST_STALL_NS > now_ns)
 			earliest_ns = MIN(earliest_ns, suspicion.from_ns);
+		struct stall stall = {.thread = view->thread,
+				      .task_id = view->task ? view->task->id : 0,
+				      .from_ns = suspicion.from_ns,
+				      .to_ns = now_ns,
+				      .function = suspicion.function};
+		alerts_await(&suspects->alerts, stall);
 		if (suspicion.stuck_from_ns == UINT64_MAX)
 			continue;
 		// It may be a while before weft notices the end of a process.
 		if (!view->task && procfs_has_ended((pid_t)suspects->sink->outline.threads.items[view->thread].tid))
 			continue;
-		struct stall stall = {.thread = view->thread,
-				      .task_id = view->task ? view->task->id : 0,
-				      .function = suspicion.function};
 		uint64_t key = view->task ? ~runtime_task_key(view->task->process, view->task->id) : view->thread;
 		uint32_t alerted_s = map_get(&suspects->ongoing, key);
 		// An outer call may be found stuck later, and to have begun earlier.
