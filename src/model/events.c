@@ -23,10 +23,15 @@ static void pass_time(const struct walk *walk, struct thread_state *thread, uint
 static void note_loss(struct walk *walk, struct thread_state *thread, const struct event *event, uint64_t before)
 {
 	struct stack *stack = thread->stack;
-	// The callers of a call that spans an earlier loss span it too. Calls are cut off before one past the window.
-	size_t spanning = event->time_ns <= walk->to_ns ? stack->calls.count : 0;
-	for (size_t i = spanning; i > 0 && !stack->calls.items[i - 1].spans_loss; i--)
-		stack->calls.items[i - 1].spans_loss = true;
+	// Calls are cut off before a loss that is past the window.
+	for (size_t i = event->time_ns <= walk->to_ns ? stack->calls.count : 0; i-- > 0;) {
+		struct open_call *call = &stack->calls.items[i];
+		// The last loss has marked it and its callers. A demotion marks only the one call.
+		if (call->spans_loss && call->start_ns < stack->lost_ns)
+			break;
+		call->spans_loss = true;
+	}
+	stack->lost_ns = event->time_ns;
 	// Nobody knows whose time that was.
 	if (stack->calls.count)
 		VEC_LAST(&stack->calls).children += clock_to_ns(stack->now) - clock_to_ns(before);

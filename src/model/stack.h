@@ -42,6 +42,7 @@ struct stack {
 
 	struct carry *carry; // NULL unless a part began with it
 	uint32_t carried;    // its calls that have been open since then
+	uint64_t lost_ns;    // when its thread last lost events, or 0
 };
 
 // A zeroed one is empty, and needs stack_pool_grow().

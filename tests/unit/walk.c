@@ -72,6 +72,27 @@ TEST(a_deep_thread_keeps_losing_events)
 	assert_int_equal(profile.rows.items[0].outcomes[OUTCOME_ESTIMATED], DEPTH);
 }
 
+TEST(a_loss_reaches_the_callers_of_a_demoted_call)
+{
+	struct sample sample = {0};
+	sample_begin(&sample.encoder, 1, 2);
+	add(&sample, 0, EVENT_ENTER, 0, 0);
+	add(&sample, 0, EVENT_ENTER, 1, 1);
+	sample.time_ns += NS_PER_S;
+	add(&sample, 0, EVENT_PROBE, 0, 2);
+	trace_write_demotion(
+		sample.encoder.writer,
+		&(struct trace_demotion){.time_ns = ++sample.time_ns, .function = 1, .to = DEMOTED_TO_UNPATCHED});
+	add(&sample, 0, EVENT_PROBE, 0, 2);
+	add(&sample, 0, EVENT_LOST, 0, 2);
+	add(&sample, 0, EVENT_EXIT, 0, 0);
+	AUTO(profile_deinit) struct profile profile;
+	trace_destroy(finish(&sample, &profile));
+	assert_int_equal(profile.rows.count, 2);
+	VEC_EACH(row, &profile.rows)
+		assert_int_equal(row->outcomes[OUTCOME_ESTIMATED], 1);
+}
+
 TEST(a_deep_thread_keeps_forking)
 {
 	struct sample sample;
@@ -137,6 +158,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(deep_threads_take_turns),
 		cmocka_unit_test(a_deep_thread_keeps_losing_events),
+		cmocka_unit_test(a_loss_reaches_the_callers_of_a_demoted_call),
 		cmocka_unit_test(a_deep_thread_keeps_forking),
 		cmocka_unit_test(new_kinds_of_event_reach_visitors_in_order_of_time),
 	};
