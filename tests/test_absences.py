@@ -9,7 +9,8 @@ READERS = [["report"], ["tree"], ["replay"], ["info"], ["sql", "select count(*) 
 WAITING = """
 #include <unistd.h>
 __attribute__((noipa)) void serve(void) { for (char c; read(0, &c, 1) > 0;) write(1, &c, 1); }
-int main(void) { serve(); return 0; }
+__attribute__((noipa)) void part(void) { write(1, "bye", 3); close(1); }
+int main(void) { serve(); part(); return 0; }
 """
 
 
@@ -68,8 +69,8 @@ def test_a_function_that_was_traced_and_not_called(tmp_path):
             echo()
             weft.terminate()
             wait_until(lambda: weft.poll() is not None)
-    assert not Trace(tmp_path / "trace").calls()
-    one_line(read("report", "-F", "serve", tmp_path / "trace"), "-F 'serve' was traced, but no call of it began")
+    assert Trace(tmp_path / "trace").calls() == {"main": 0, "serve": 0}
+    one_line(read("report", "-F", "part", tmp_path / "trace"), "-F 'part' matches no function that ran")
 
 
 def test_stacks_need_no_traced_function(sleepy):

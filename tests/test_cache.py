@@ -86,7 +86,8 @@ def test_a_budget_starts_from_what_the_same_command_learnt(cache):
     def first_demotion_ns(arguments):
         trace = cache.record(arguments, "--budget", "2%")
         (began_ns,), = trace.rows("select min(start_ns) from calls where function = 'luaL_newstate'")
-        return min(row["time_ns"] for row in trace.json("info")["demotions"]) - began_ns
+        return min(row["time_ns"] for row in trace.json("info")["demotions"]
+                   if row["name"] == "lua_compare") - began_ns
 
     assert first_demotion_ns(work) > 0 > first_demotion_ns(work)
     assert first_demotion_ns([*work, "-e", ""]) > 0

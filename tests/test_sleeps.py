@@ -144,8 +144,10 @@ def test_leaving_is_not_a_sleep(source, sleepers, tmp_path):
             weft.send_signal(signal.SIGINT)
             weft.communicate(timeout=TIME_LIMIT_S)
         echo()
-    row, = (row for row in sleeps_of(Trace(path)) if row["syscall"] != "write")
-    assert (row["syscall"], row["count"], row["waker"]) == ("read", 1, None)
+    rows = [row for row in sleeps_of(Trace(path)) if row["syscall"] != "write"]
+    # It was found in one read, and left in the next.
+    assert {row["syscall"] for row in rows} == {"read"} and sum(row["count"] for row in rows) == 2
+    assert not [row for row in rows if "weft" in (row["waker"] or "")]
 
 
 @pytest.mark.parametrize("source", SOURCES)

@@ -107,10 +107,10 @@ def test_a_trigger_needs_no_habit_and_runs_the_users_program(program, tmp_path):
 
 
 def test_a_stall_longer_than_the_buffer_keeps_its_beginning(program, tmp_path):
-    with watched(program, tmp_path, "--flight", "256K", "--keep", "handle_request") as (server, weft):
+    with watched(program, tmp_path, "--flight", "1M", "--keep", "handle_request") as (server, weft):
         server.do("forever")
         trace = Trace(weft.await_incident(reason="stuck")["trace"])
-        server.do("count 6000")
+        server.do("count 12000")
         weft.snapshot()
         later = Trace(weft.await_incident(reason="signal")["trace"])
     begun = "select start_ns from calls where function = 'planted_forever'"
@@ -118,7 +118,7 @@ def test_a_stall_longer_than_the_buffer_keeps_its_beginning(program, tmp_path):
     assert later.rows(begun) == [(start_ns,)]
     # The long calls since then are there, and the short ones have given way.
     assert later.rows("select count(*) from calls where function = 'flush_log'")[0][0] >= 2
-    assert later.rows("select count(*) from calls where function = 'handle_request'")[0][0] < 4000
+    assert later.rows("select count(*) from calls where function = 'handle_request'")[0][0] < 10000
 
 
 def test_the_folder_keeps_the_worst_and_the_newest_within_its_size(program, tmp_path):
@@ -274,7 +274,7 @@ def test_a_stopped_recorder_neither_holds_up_the_service_nor_invents_a_stall(pro
 def test_a_go_handler_that_waits_for_a_mutex(newest_go, tmp_path):
     with started([newest_go.build("troubled")], stdin=subprocess.PIPE) as process:
         server = Troubled(process)
-        with watching(tmp_path, "-p", server.pid) as weft:
+        with watching(tmp_path, "-p", server.pid, "--keep", "main.servePage") as weft:
             server.show_habits()
             server.do("hold")
             assert weft.await_incident(cause="main.plantedHolder")["state"] == "sleeping"

@@ -122,21 +122,23 @@ static struct recording_needs find_needs(const struct record_options *options)
 	return needs;
 }
 
-// Leaves `*source` NULL if there is to be none.
-static struct error *open_kernel_source(const struct session *session, struct kernel_source **source)
+// These two leave `*source` as it is if there is to be none of that kind.
+static struct error *open_bpf(const struct session *session, struct kernel_source **source)
 {
-	switch (session->options->kernel) {
-	case KERNEL_NONE:
-		return NULL;
-	case KERNEL_PERF:
-		return kernel_open_perf(source);
-	case KERNEL_BPF:
+	if (session->options->kernel == KERNEL_BPF)
 		return kernel_open_bpf(source);
-	default:
-		if (session->needs.switches && error_discard(kernel_open_bpf(source)))
-			error_discard(kernel_open_perf(source));
-		return NULL;
-	}
+	if (session->options->kernel < 0 && session->needs.switches)
+		error_discard(kernel_open_bpf(source));
+	return NULL;
+}
+
+static struct error *open_perf(const struct session *session, struct kernel_source **source)
+{
+	if (session->options->kernel == KERNEL_PERF)
+		return kernel_open_perf(source);
+	if (session->options->kernel < 0 && session->needs.switches && !*source)
+		error_discard(kernel_open_perf(source));
+	return NULL;
 }
 
 static uint64_t shortest_trigger_ns(const trigger_vec *triggers)
@@ -174,10 +176,12 @@ static struct error *begin_capture(struct session *session, const char *command)
 		.shortest_trigger_ns = shortest_trigger_ns(&options->selection.triggers),
 		.on_snapshot = options->on_snapshot,
 	};
-	struct error *error = open_kernel_source(session, &settings.kernel);
-	session->has_kernel_source = settings.kernel != NULL;
+	// Samples may use eBPF, and have the first claim on the memory that perf's rings need.
+	struct error *error = open_bpf(session, &settings.kernel);
 	FEATURES_WITH(i, control, begin)
 		error = error_first(error, FEATURES[i]->control->begin(session, &settings));
+	error = error_first(error, open_perf(session, &settings.kernel));
+	session->has_kernel_source = settings.kernel != NULL;
 	capture_init(&session->drain, &settings);
 	if (session->kernel_clock && options->clock == CLOCK_CHOICE_AUTO)
 		session_notice(session, "the kernel does not trust this machine's TSC, so probes ask the kernel for "

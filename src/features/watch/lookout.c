@@ -151,7 +151,6 @@ static void hear_demotion(struct demotion_listener *listener, const struct trace
 
 static void look_at_threads(struct lookout *lookout, uint64_t now_ns)
 {
-	lookout->suspects.has_blind_runtime = false;
 	VEC_EACH(reader, &lookout->drain->readers) {
 		for (size_t i = 0; i < (*reader)->streams.count; i++) {
 			struct transcriber at = {.sink = &lookout->drain->sink,
@@ -159,7 +158,6 @@ static void look_at_threads(struct lookout *lookout, uint64_t now_ns)
 						 .thread = pool_reader_thread(*reader, i)};
 			struct watched_thread *thread = catch_up_with(lookout, at.thread, now_ns);
 			thread->is_blind = pool_reader_lacks_block(*reader, i);
-			lookout->suspects.has_blind_runtime |= thread->is_blind && thread->is_runtimes;
 			if (thread->mutex_since_ns && now_ns > thread->mutex_since_ns + DEADLOCK_NS &&
 			    !thread->is_deadlocked)
 				thread->holder_tid = syscalls_find_holder(&at);

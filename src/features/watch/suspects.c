@@ -243,9 +243,7 @@ uint64_t suspects_judge_open(struct suspects *suspects, const struct live_walk *
 		uint32_t alerted_s = map_get(&suspects->ongoing, key);
 		// An outer call may be found stuck later, and to have begun earlier.
 		bool is_known = alerted_s != NO_INDEX && suspicion.stuck_from_ns < (uint64_t)alerted_s * NS_PER_S;
-		bool is_blind =
-			view->task ? suspects->has_blind_runtime : suspects_thread(suspects, view->thread)->is_blind;
-		if (is_blind && !is_known)
+		if (suspects_thread(suspects, view->thread)->is_blind && !is_known)
 			continue;
 		map_put(&ongoing, key, is_known ? alerted_s : (uint32_t)(now_ns / NS_PER_S));
 		if (!is_known)

@@ -31,8 +31,7 @@ struct suspects {
 	VEC(struct watched_thread *) threads; // by the trace's numbers, as are the functions
 	VEC(struct watched_function) functions;
 	struct parks parks;
-	bool has_blind_runtime; // one of the threads that serve tasks is blind
-	struct map ongoing;     // by thread or task: the second in which its stall had an alert
+	struct map ongoing; // by thread or task: the second in which its stall had an alert
 	struct alerts alerts;
 };
 
