@@ -127,6 +127,8 @@ KEPT static void work(void)
 		cpu_set_t cores;
 		sched_getaffinity(0, sizeof(cores), &cores);
 		use_one_core();
+		// The earlier stages may not have got as far as their waits, and would then be held up themselves.
+		usleep(10000);
 		sem_post(&shared->hog_may_start);
 		while (!shared->hog_is_done)
 			sched_yield();
