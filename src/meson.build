@@ -22,9 +22,11 @@ subdir('target')
 subdir('kernel')
 subdir('model')
 subdir('analysis')
+subdir('index')
 subdir('capture')
 subdir('control')
 subdir('present')
+subdir('viewer')
 subdir('query')
 subdir('cli')
 subdir('features')
@@ -81,7 +83,7 @@ bpf_bin = custom_target(
 # One script, in which each file can use those before it.
 viewer_script = custom_target(
   'viewer.js',
-  input: viewer_sources + feature_scripts + files('present/viewer/main.js'),
+  input: viewer_sources + feature_scripts + files('viewer/page/main.js'),
   output: 'viewer.js',
   command: [find_program('cat'), '@INPUT@'],
   capture: true,
@@ -90,8 +92,8 @@ images = []
 foreach name, file : {
   'agent': agent_bin,
   'bpf': bpf_bin,
-  'page': files('present/viewer/page.html'),
-  'style': files('present/viewer/style.css'),
+  'page': files('viewer/page/page.html'),
+  'style': files('viewer/page/style.css'),
   'script': viewer_script,
 }
   images += custom_target(

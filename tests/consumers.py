@@ -4,15 +4,24 @@ import json
 import os
 import re
 import shutil
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import pytest
 from harness import ROOT, TIME_LIMIT_S, run
+from serving import serving
 
 PERFETTO = os.environ.get("WEFT_PERFETTO")
 DUCKDB = os.environ.get("WEFT_DUCKDB") or shutil.which("duckdb")
 CHROMIUM_FLAGS = ["--headless", "--no-sandbox", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync",
-                  "--disable-background-networking", "--disable-component-update", "--window-size=1280,860"]
+                  "--disable-background-networking", "--disable-component-update", "--window-size=1280,720"]
+
+# Until the page is there, or has failed to load, and has drawn all its answers.
+SETTLE = """const done = arguments[arguments.length - 1], began = performance.now();
+const isBusy = () => document.body.getAttribute("aria-busy") === "true" ||
+  (!document.querySelector("nav a") && performance.now() - began < 20000);
+(function wait(calm) {
+  if (calm > 2) done(); else requestAnimationFrame(() => wait(isBusy() ? 0 : calm + 1));
+})(0);"""
 
 needs_perfetto = pytest.mark.skipif(not PERFETTO, reason="WEFT_PERFETTO does not name a build of Perfetto's UI")
 needs_duckdb = pytest.mark.skipif(not DUCKDB, reason="needs duckdb on the PATH, or in WEFT_DUCKDB")
@@ -70,7 +79,25 @@ class Page:
         return self.all(selector)[0].text
 
     def settle(self):
-        self.driver.execute_async_script("requestAnimationFrame(() => requestAnimationFrame(arguments[0]))")
+        self.driver.execute_async_script(SETTLE)
+
+    def go(self, address):
+        self.driver.execute_script("location.hash = arguments[0]", address)
+        self.settle()
+
+    def load(self, url):
+        self.driver.get("about:blank")
+        self.driver.get(url)
+        self.settle()
+
+    def address(self):
+        """Once the page has had time to bring it up to date."""
+        self.driver.execute_async_script("setTimeout(arguments[0], 150)")
+        return self.driver.current_url
+
+    def click(self, selector, text=""):
+        next(node for node in self.all(selector) if text in node.text).click()
+        self.settle()
 
     def follow(self, text):
         self.driver.find_element("link text", text).click()
@@ -98,18 +125,22 @@ def browser():
     options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
     service = webdriver.chrome.service.Service(shutil.which("chromedriver"))
     with webdriver.Chrome(service=service, options=options) as driver:
+        driver.set_script_timeout(TIME_LIMIT_S)
         yield driver
 
 
 @contextmanager
-def viewing(driver, trace, *flags):
+def viewing(driver, trace, *flags, served=False):
     """Afterwards checks that the console has stayed empty."""
-    from selenium.webdriver.support.ui import WebDriverWait
-    path = trace.path.with_suffix(".html")
-    trace.text("view", "--no-open", *flags)
-    driver.get("about:blank")
-    driver.get(path.as_uri())
-    page = Page(driver)
-    WebDriverWait(driver, TIME_LIMIT_S, 0.02).until(lambda _: page.tabs() or driver.get_log("browser"))
-    yield page
-    assert driver.get_log("browser") == []
+    with ExitStack() as stack:
+        if served:
+            url = stack.enter_context(serving(trace, *flags)).url
+        else:
+            trace.text("view", "--no-open", *flags)
+            url = trace.path.with_suffix(".html").as_uri()
+        driver.get_log("browser")
+        page = Page(driver)
+        page.load(url)
+        yield page
+        assert driver.get_log("browser") == []
+        driver.get("about:blank")

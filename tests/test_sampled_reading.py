@@ -148,6 +148,8 @@ def test_the_viewer_leads_with_cpu_time(mode, driver, traces):
         assert ("Timed calls" in page.tabs()) == (mode == "budget")
         assert "hash uses the most CPU time" in page.text(".findings")
         page.follow("See its callers")
+        assert re.search(r"~.* ± ", page.text("tbody tr"))
+        page.follow("See it in the flame graph")
         assert re.match(r"hash.*\s~.* ± .* of CPU time", page.text(".details"), re.DOTALL)
         page.follow("Functions")
         assert page.all("tbody tr")[0].text.startswith("hash")

@@ -9,6 +9,7 @@ from harness import WEFT, one_line, read, record, run, wait_until
 
 ENTER, DOWN = "\ue007", "\ue015"
 SCALES = {"ns": 1, "µs": 1e3, "ms": 1e6, "s": 1e9}
+either_way = pytest.mark.parametrize("served", [False, True], ids=["file", "served"])
 
 
 def first_duration(text):
@@ -19,12 +20,13 @@ def first_duration(text):
 @pytest.fixture(scope="module")
 def requests(programs, tmp_path_factory):
     """It has too many calls for the timeline, and one slow request."""
-    return record(tmp_path_factory.mktemp("requests"), [programs("requests.c"), 150000, 70000, "long"])
+    return record(tmp_path_factory.mktemp("requests"), [programs("requests.c"), 400000, 70000, "long"])
 
 
-def test_the_summary_leads_to_the_slow_call(driver, requests):
+@either_way
+def test_the_summary_leads_to_the_slow_call(served, driver, requests):
     slowest = requests.functions("--raw")["handle"]["max_ns"]
-    with viewing(driver, requests) as page:
+    with viewing(driver, requests, served=served) as page:
         assert page.tabs() == ["Summary", "Flame graph", "Functions", "Timeline"]
         assert "handle usually takes" in page.text(".findings")
         assert f"{requests.json('info')['calls']:,}" in page.text(".facts")
@@ -78,6 +80,7 @@ def test_every_function_links_to_its_slowest_call(driver, real):
 
 def test_a_call_too_short_for_the_timeline_is_there_if_it_is_the_slowest(driver, requests):
     with viewing(driver, requests) as page:
+        assert f"weft view --serve {requests.path}" in page.text(".findings")
         page.follow("Functions")
         links = page.all("tbody tr")
         names = [row.find_element("css selector", "button").text for row in links]
@@ -87,7 +90,7 @@ def test_a_call_too_short_for_the_timeline_is_there_if_it_is_the_slowest(driver,
             page.settle()
             assert page.text(".details").startswith(name)
         page.press("\ue00c")
-        assert "are merged" in page.text(".details")
+        assert "are merged" in page.text(".details") and "weft view --serve" in page.text(".details")
 
 
 def test_locks_and_the_timelines_search(driver, contention):
@@ -96,7 +99,10 @@ def test_locks_and_the_timelines_search(driver, contention):
         page.follow("See who held it")
         assert page.text(".funnel").split() == "Taken 100 Contended 50 Futex waits 50 Really slept 50".split()
         assert "slow_holder" in page.text()
-        page.follow("Timeline")
+        holder = contention.json("locks")["locks"][0]["holders"][0]["longest"]
+        page.click("td a", f"by thread {holder['tid']}")
+        assert first_duration(page.text(".range")) == pytest.approx(1.3 * holder["ns"], rel=0.01)
+        page.press("0")
         light = page.picture()
         driver.find_element("id", "theme").click()
         page.settle()

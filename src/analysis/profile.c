@@ -3,49 +3,15 @@
 #include "model/cuts.h"
 #include "model/steps.h"
 
-ALWAYS_INLINE void add_call(struct function_totals *totals, const struct call *call)
-{
-	if (!call->recursive) {
-		totals->total_ns += call->duration_ns;
-		totals->elapsed_ns += call->elapsed_ns;
-		totals->events += call->events;
-		if (UNLIKELY(call->parked_ns | call->off_cpu_ns)) {
-			totals->parked_ns += call->parked_ns;
-			totals->off_cpu_ns += call->off_cpu_ns;
-		}
-	}
-	totals->self_ns += call->self_ns;
-	totals->self_events += call->self_events;
-	if (UNLIKELY(call->inherited)) {
-		totals->inherited = true;
-		return;
-	}
-	totals->outcomes[call->outcome]++;
-	if (UNLIKELY(call->duration_ns < totals->min_ns))
-		totals->min_ns = call->duration_ns;
-	if (UNLIKELY(call->duration_ns >= totals->max_ns)) {
-		totals->max_ns = call->duration_ns;
-		totals->slowest_end_ns = call->time_ns;
-	}
-	if (UNLIKELY(call->elapsed_ns > totals->max_elapsed_ns))
-		totals->max_elapsed_ns = call->elapsed_ns;
-	histogram_add(&totals->durations, call->duration_ns, 1);
-}
-
 ALWAYS_INLINE void add_by_function(struct call_visitor *visitor, const struct call *call)
 {
-	add_call(&((struct profile *)visitor)->rows.items[call->function], call);
+	totals_add_call(&((struct profile *)visitor)->rows.items[call->function], call);
 }
 
 static void run_by_function(struct walk *walk, struct thread_state *thread, const struct event_chunk *chunk,
 			    struct event_run *run)
 {
 	step_ordinary(walk, thread, chunk, run, NULL, add_by_function);
-}
-
-void totals_add_call(struct function_totals *totals, const struct call *call)
-{
-	add_call(totals, call);
 }
 
 static struct function_totals *row_for(struct profile *profile, uint32_t function, uint32_t thread)
@@ -64,7 +30,7 @@ static struct function_totals *row_for(struct profile *profile, uint32_t functio
 
 ALWAYS_INLINE void add_by_thread(struct call_visitor *visitor, const struct call *call)
 {
-	add_call(row_for((struct profile *)visitor, call->function, call->thread), call);
+	totals_add_call(row_for((struct profile *)visitor, call->function, call->thread), call);
 }
 
 static void run_by_thread(struct walk *walk, struct thread_state *thread, const struct event_chunk *chunk,
@@ -77,7 +43,7 @@ static void add_in_snapshot(struct call_visitor *visitor, const struct call *cal
 {
 	struct profile *profile = (struct profile *)visitor;
 	struct function_totals *totals = row_for(profile, call->function, call->thread);
-	add_call(totals, call);
+	totals_add_call(totals, call);
 	if (!cut_has_call(profile->trace, call))
 		return;
 	totals->cut++;
@@ -198,8 +164,10 @@ void totals_add(struct function_totals *sum, const struct function_totals *row)
 	sum->parked_ns += row->parked_ns;
 	sum->off_cpu_ns += row->off_cpu_ns;
 	sum->min_ns = MIN(sum->min_ns, row->min_ns);
-	if (row->slowest_end_ns && row->max_ns >= sum->max_ns)
+	if (row->slowest_end_ns && row->max_ns >= sum->max_ns) {
 		sum->slowest_end_ns = row->slowest_end_ns;
+		sum->slowest_id = row->slowest_id;
+	}
 	sum->max_ns = MAX(sum->max_ns, row->max_ns);
 	sum->elapsed_ns += row->elapsed_ns;
 	sum->max_elapsed_ns = MAX(sum->max_elapsed_ns, row->max_elapsed_ns);

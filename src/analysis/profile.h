@@ -11,6 +11,7 @@ struct function_totals {
 	uint64_t elapsed_ns, max_elapsed_ns; // as `total_ns` and `max_ns`, with weft's cost left in
 	uint64_t events, self_events;
 	uint64_t slowest_end_ns; // when the call of `max_ns` ended, unless that is known only from totals
+	int64_t slowest_id;
 	struct histogram durations;
 	struct function_cpu *cpu; // NULL unless the trace has samples
 	uint64_t outcomes[OUTCOME_COUNT];
@@ -51,10 +52,39 @@ bool profile_count_is_whole(const struct profile *profile, const struct function
 uint64_t totals_calls(const struct function_totals *totals);
 // Within 1/64 of the true value. There must be a call.
 uint64_t totals_percentile_ns(const struct function_totals *totals, unsigned percent);
-void totals_add_call(struct function_totals *totals, const struct call *call);
 void totals_add(struct function_totals *sum, const struct function_totals *row);
 // Appends what follows an EVENT_TOTALS.
 void totals_encode(const struct function_totals *totals, byte_vec *more);
+
+ALWAYS_INLINE void totals_add_call(struct function_totals *totals, const struct call *call)
+{
+	if (!call->recursive) {
+		totals->total_ns += call->duration_ns;
+		totals->elapsed_ns += call->elapsed_ns;
+		totals->events += call->events;
+		if (UNLIKELY(call->parked_ns | call->off_cpu_ns)) {
+			totals->parked_ns += call->parked_ns;
+			totals->off_cpu_ns += call->off_cpu_ns;
+		}
+	}
+	totals->self_ns += call->self_ns;
+	totals->self_events += call->self_events;
+	if (UNLIKELY(call->inherited)) {
+		totals->inherited = true;
+		return;
+	}
+	totals->outcomes[call->outcome]++;
+	if (UNLIKELY(call->duration_ns < totals->min_ns))
+		totals->min_ns = call->duration_ns;
+	if (UNLIKELY(call->duration_ns >= totals->max_ns)) {
+		totals->max_ns = call->duration_ns;
+		totals->slowest_end_ns = call->time_ns;
+		totals->slowest_id = call->id;
+	}
+	if (UNLIKELY(call->elapsed_ns > totals->max_elapsed_ns))
+		totals->max_elapsed_ns = call->elapsed_ns;
+	histogram_add(&totals->durations, call->duration_ns, 1);
+}
 
 #define TOTALS_OF_NOTHING(index, thread_index)                                                                         \
 	((struct function_totals){.min_ns = UINT64_MAX, .function = (index), .thread = (thread_index)})

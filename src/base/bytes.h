@@ -43,6 +43,17 @@ static inline uint8_t *put_sleb(uint8_t *at, int64_t value)
 	return at + last + 1;
 }
 
+// A vector as it is in memory, for this very build to read back. The second replaces the items.
+#define BYTES_APPEND_VEC(bytes, vec)                                                                                   \
+	(bytes_uleb(bytes, (vec)->count), bytes_append(bytes, (vec)->items, VEC_BYTES(vec)))
+#define CURSOR_READ_VEC(cursor, vec)                                                                                   \
+	do {                                                                                                           \
+		size_t read_count = cursor_uleb(cursor);                                                               \
+		VEC_RESERVE(vec, read_count);                                                                          \
+		(vec)->count = read_count;                                                                             \
+		cursor_copy(cursor, (vec)->items, VEC_BYTES(vec));                                                     \
+	} while (0)
+
 void bytes_sleb(byte_vec *bytes, int64_t value);
 // Includes the NUL.
 void bytes_string(byte_vec *bytes, const char *text);

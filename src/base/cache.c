@@ -14,6 +14,7 @@
 #include "base/vec.h"
 
 #define SUFFIX ".plan"
+#define FILE_SUFFIX ".index"
 #define DEFAULT_LIMIT (UINT64_C(2) << 30)
 
 enum {
@@ -136,9 +137,9 @@ static void make_folder(const char *path)
 		mkdir(path, S_IRWXU);
 }
 
-static char *name_of(struct cache_key key)
+static char *name_of(struct cache_key key, const char *suffix)
 {
-	return must_format("%016" PRIx64 "%016" PRIx64 SUFFIX, key.halves[0], key.halves[1]);
+	return must_format("%016" PRIx64 "%016" PRIx64 "%s", key.halves[0], key.halves[1], suffix);
 }
 
 static size_t header_size(size_t part_count)
@@ -237,7 +238,7 @@ bool cache_read(const struct cache *cache, struct cache_key key, struct cache_pa
 {
 	assert(count <= MAX_CACHE_PARTS);
 	AUTO_CLOSE int folder = open_folder(cache);
-	AUTO_FREE char *name = name_of(key);
+	AUTO_FREE char *name = name_of(key, SUFFIX);
 	AUTO(transfer_deinit) struct transfer transfer = {.fd = -1};
 	if (folder >= 0)
 		transfer.fd = openat(folder, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
@@ -268,7 +269,8 @@ static void shrink_to(const struct cache *cache, uint64_t room)
 	AUTO_VEC VEC(struct entry) entries = {0};
 	for (struct dirent *file = readdir(folder); file; file = readdir(folder)) {
 		struct stat status;
-		if (!strstr(file->d_name, SUFFIX) || fstatat(fd, file->d_name, &status, AT_SYMLINK_NOFOLLOW))
+		bool is_entry = strstr(file->d_name, SUFFIX) || strstr(file->d_name, FILE_SUFFIX);
+		if (!is_entry || fstatat(fd, file->d_name, &status, AT_SYMLINK_NOFOLLOW))
 			continue;
 		struct entry entry = {
 			.used_ns = (uint64_t)status.st_mtim.tv_sec * NS_PER_S + (uint64_t)status.st_mtim.tv_nsec,
@@ -329,11 +331,54 @@ void cache_write(const struct cache *cache, struct cache_key key, const struct c
 	if (folder < 0)
 		return;
 	shrink_to(cache, cache->limit - transfer.size);
-	AUTO_FREE char *name = name_of(key);
+	AUTO_FREE char *name = name_of(key, SUFFIX);
 	AUTO_FREE char *temporary = must_format("%s.%d", name, gettid());
 	transfer.fd = openat(folder, temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
 	if (transfer.fd < 0)
 		return;
 	if (!write_entry(&transfer, key, parts, count) || renameat(folder, temporary, folder, name))
 		unlinkat(folder, temporary, 0);
+}
+
+int cache_open_file(const struct cache *cache, struct cache_key key)
+{
+	AUTO_CLOSE int folder = open_folder(cache);
+	AUTO_FREE char *name = name_of(key, FILE_SUFFIX);
+	AUTO_CLOSE int fd = folder < 0 ? -1 : openat(folder, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+	struct stat status;
+	if (!is_private(fd, &status) || !S_ISREG(status.st_mode))
+		return -1;
+	futimens(fd, NULL);
+	return take_fd(&fd);
+}
+
+static char *draft_name_of(struct cache_key key)
+{
+	AUTO_FREE char *name = name_of(key, FILE_SUFFIX);
+	return must_format("%s.%d", name, getpid());
+}
+
+int cache_begin_file(const struct cache *cache, struct cache_key key)
+{
+	make_folder(cache->parent);
+	make_folder(cache->folder);
+	AUTO_CLOSE int folder = open_folder(cache);
+	AUTO_FREE char *draft = draft_name_of(key);
+	if (folder < 0)
+		return -1;
+	unlinkat(folder, draft, 0);
+	return openat(folder, draft, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
+}
+
+bool cache_end_file(const struct cache *cache, struct cache_key key, uint64_t size)
+{
+	AUTO_CLOSE int folder = open_folder(cache);
+	AUTO_FREE char *draft = draft_name_of(key);
+	AUTO_FREE char *name = name_of(key, FILE_SUFFIX);
+	bool is_kept = size && size <= cache->limit && !renameat(folder, draft, folder, name);
+	if (is_kept)
+		shrink_to(cache, cache->limit);
+	else
+		unlinkat(folder, draft, 0);
+	return is_kept;
 }

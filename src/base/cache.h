@@ -31,3 +31,9 @@ void cache_key_add_file(struct cache_key *key, int fd);
 bool cache_read(const struct cache *cache, struct cache_key key, struct cache_part *parts, size_t count);
 // Also removes the entries that were used longest ago, to stay within the limit.
 void cache_write(const struct cache *cache, struct cache_key key, const struct cache_part *parts, size_t count);
+
+// These are for an entry that is too large for memory, and checks itself. The first two return -1 on failure.
+int cache_open_file(const struct cache *cache, struct cache_key key);
+int cache_begin_file(const struct cache *cache, struct cache_key key);
+// Returns whether it has become an entry; a size of 0 drops it. Its descriptor stays good either way.
+bool cache_end_file(const struct cache *cache, struct cache_key key, uint64_t size);

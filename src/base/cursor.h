@@ -47,6 +47,16 @@ static inline struct cursor cursor_slice(struct cursor *cursor, uint64_t size)
 	return cursor_over(cursor_take(cursor, size), size);
 }
 
+// Gives zeros if there are not so many bytes.
+static inline void cursor_copy(struct cursor *cursor, void *out, size_t size)
+{
+	const uint8_t *bytes = cursor_take(cursor, size);
+	if (size && bytes)
+		__builtin_memcpy(out, bytes, size);
+	else if (size)
+		__builtin_memset(out, 0, size);
+}
+
 static inline uint64_t cursor_unsigned(struct cursor *cursor, size_t size)
 {
 	uint64_t value = 0;

@@ -6,6 +6,7 @@ sources += files(
   'demangle.c',
   'error.c',
   'histogram.c',
+  'listener.c',
   'map.c',
   'memory.c',
   'parallel.c',

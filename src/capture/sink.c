@@ -5,7 +5,7 @@
 enum {
 	MAX_NOTICES = 100,
 	// A reader that seeks walks through at most about so many events that it does not need.
-	CHECKPOINT_INTERVAL = 4 << 20,
+	CHECKPOINT_INTERVAL = 2 << 20,
 	EVENTS_PER_CHECKPOINT_BYTE = 64,
 	SPARE_DEMOTIONS = 4096,
 };

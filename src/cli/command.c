@@ -201,6 +201,14 @@ static void apply(const struct command *command, const spec_vec *specs, int foun
 	}
 }
 
+static int need_of_argument(const struct option_spec *spec)
+{
+	if (!spec->argument)
+		return no_argument;
+	bool is_in_brackets = *spec->argument == '[' && spec->argument[strlen(spec->argument) - 1] == ']';
+	return is_in_brackets ? optional_argument : required_argument;
+}
+
 int command_parse(const struct command *command, int argc, char **argv, const struct option_spec *const *groups,
 		  bool stop_at_operand)
 {
@@ -213,9 +221,8 @@ int command_parse(const struct command *command, int argc, char **argv, const st
 			if (spec->letter)
 				bytes_append(&letters, (char[]){spec->letter, ':'}, spec->argument ? 2 : 1);
 			if (spec->name)
-				VEC_PUSH(&names,
-					 (struct option){spec->name, spec->argument ? required_argument : no_argument,
-							 NULL, FIRST_LONG_OPTION + (int)specs.count});
+				VEC_PUSH(&names, (struct option){spec->name, need_of_argument(spec), NULL,
+								 FIRST_LONG_OPTION + (int)specs.count});
 			VEC_PUSH(&specs, spec);
 		}
 	}

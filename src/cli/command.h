@@ -17,7 +17,7 @@ typedef struct error *option_parser(const char *value, void *target);
 struct option_spec {
 	char letter;          // or 0
 	const char *name;     // or NULL
-	const char *argument; // its name in help; NULL for a flag
+	const char *argument; // its name in help, in brackets if it may be left out; NULL for a flag
 	const char *help;
 	option_parser *parse;
 	void *target;
@@ -40,7 +40,8 @@ struct command {
 };
 
 extern const struct command record_command, detach_command, doctor_command, list_command, info_command, report_command,
-	tree_command, replay_command, export_command, top_command, sql_command, diff_command, view_command;
+	tree_command, replay_command, export_command, top_command, sql_command, diff_command, view_command,
+	index_command;
 // By enum kernel_kind, with NULL after them.
 extern const char *const KERNEL_NAMES[];
 

@@ -1,4 +1,6 @@
 // The diff command.
+#include "cli/diff.h"
+
 #include <ctype.h>
 #include <math.h>
 
@@ -6,6 +8,7 @@
 #include "base/demangle.h"
 #include "base/units.h"
 #include "cli/reading.h"
+#include "index/index.h"
 #include "present/estimate.h"
 
 enum measure {
@@ -38,7 +41,8 @@ struct pair {
 };
 
 struct comparison {
-	struct reading readings[SIDE_COUNT]; // they share the first one's filter
+	struct reading readings[SIDE_COUNT];
+	struct filter *filter; // of both
 	struct walk_summary summaries[SIDE_COUNT];
 	uint64_t periods_ns[SIDE_COUNT]; // of their samples
 	VEC(struct pair) pairs;
@@ -56,6 +60,11 @@ static void comparison_deinit(struct comparison *comparison)
 	}
 	VEC_FREE(&comparison->pairs);
 	map_deinit(&comparison->pair_by_hash);
+}
+
+static void comparison_close(struct comparison *comparison)
+{
+	comparison_deinit(comparison);
 	reading_deinit(&comparison->readings[OLD]);
 	trace_destroy(comparison->readings[NEW].trace);
 }
@@ -92,7 +101,7 @@ static void add_side(struct comparison *comparison, enum side side)
 {
 	struct trace *trace = comparison->readings[side].trace;
 	AUTO(profile_deinit) struct profile profile;
-	profile_init(&profile, trace, &comparison->readings[OLD].filter, false);
+	index_find_profile(trace, comparison->filter, &profile);
 	comparison->summaries[side] = profile.summary;
 	comparison->periods_ns[side] = cpu_summary_period_ns(&profile.cpu, trace);
 	VEC_EACH(row, &profile.rows) {
@@ -337,18 +346,14 @@ static void print(struct comparison *comparison)
 }
 
 // `wanted` is an enum measure, or negative for the one that suits the traces.
-static struct error *open_sides(struct comparison *comparison, const struct command *command, char **paths, int wanted)
+static void compare(struct comparison *comparison, int wanted)
 {
-	bool needs_times = wanted >= 0 && wanted < BY_CALLS;
 	bool sampled = true;
 	comparison->timed = true;
 	for (enum side side = OLD; side < SIDE_COUNT; side++) {
-		struct reading *reading = &comparison->readings[side];
-		TRY(reading_open(reading, command, 1, paths + side, needs_times ? READ_STACKS : READ_SAMPLES));
-		if (wanted == BY_CPU)
-			TRY(trace_require_samples(reading->trace));
-		comparison->timed &= !(reading->trace->start.features & RECORDED_COUNTS);
-		sampled &= trace_has_samples(reading->trace);
+		const struct trace *trace = comparison->readings[side].trace;
+		comparison->timed &= !(trace->start.features & RECORDED_COUNTS);
+		sampled &= trace_has_samples(trace);
 	}
 	if (wanted >= 0)
 		comparison->measure = (enum measure)wanted;
@@ -356,6 +361,50 @@ static struct error *open_sides(struct comparison *comparison, const struct comm
 		comparison->measure = BY_CPU;
 	else
 		comparison->measure = comparison->timed ? BY_TOTAL : BY_CALLS;
+	for (enum side side = OLD; side < SIDE_COUNT; side++)
+		add_side(comparison, side);
+	for (enum side side = OLD; side < SIDE_COUNT; side++)
+		fill_in_cpu(comparison, side);
+}
+
+static struct error *open_sides(struct comparison *comparison, const struct command *command, char **paths, int wanted)
+{
+	bool needs_times = wanted >= 0 && wanted < BY_CALLS;
+	for (enum side side = OLD; side < SIDE_COUNT; side++) {
+		struct reading *reading = &comparison->readings[side];
+		TRY(reading_open(reading, command, 1, paths + side, needs_times ? READ_STACKS : READ_SAMPLES));
+		if (wanted == BY_CPU)
+			TRY(trace_require_samples(reading->trace));
+	}
+	return NULL;
+}
+
+struct error *diff_write_for_page(struct reading *reading, const char *old_path, struct json *json, string_vec *caveats)
+{
+	enum {
+		MOST_ROWS = 20000
+	};
+	AUTO(comparison_deinit)
+	struct comparison comparison = {.readings = {*reading, *reading}, .filter = &reading->filter};
+	struct reading *old = &comparison.readings[OLD];
+	TRY(trace_open(old_path, &old->trace));
+	compare(&comparison, -1);
+	judge(&comparison, INFINITY, 0);
+	VEC_SORT(&comparison.pairs, compare_pairs);
+
+	struct table table;
+	json_open(json, "comparison", '{');
+	json_string(json, "old", old_path);
+	json_string(json, "by", MEASURES[comparison.measure]);
+	table_begin(&table, OUTPUT_JSON, json, "functions", COLUMNS, ARRAY_SIZE(COLUMNS));
+	for (size_t i = 0; i < MIN(comparison.pairs.count, MOST_ROWS); i++)
+		add_row(&table, &comparison, &comparison.pairs.items[i]);
+	table_end(&table);
+	json_close(json, '}');
+	AUTO(strings_deinit) string_vec old_caveats = reading_caveats(old, &comparison.summaries[OLD]);
+	VEC_EACH(caveat, &old_caveats)
+		VEC_PUSH(caveats, must_format("in the earlier trace, %s", *caveat));
+	trace_destroy(old->trace);
 	return NULL;
 }
 
@@ -371,8 +420,9 @@ static int run(const struct command *command, int argc, char **argv)
 		 option_growth, &min_percent},
 		{0},
 	};
-	AUTO(comparison_deinit) struct comparison comparison = {0};
+	AUTO(comparison_close) struct comparison comparison = {0};
 	struct reading *readings = comparison.readings;
+	comparison.filter = &readings[OLD].filter;
 	int first =
 		reading_parse(&readings[OLD], command, argc, argv, options, READ_FILTERS | READ_TABLE | READ_SAMPLES);
 	if (argc - first != SIDE_COUNT)
@@ -381,10 +431,7 @@ static int run(const struct command *command, int argc, char **argv)
 	struct error *error = open_sides(&comparison, command, argv + first, measure);
 	if (error)
 		return conclude(error, EXIT_FAILURE);
-	for (enum side side = OLD; side < SIDE_COUNT; side++)
-		add_side(&comparison, side);
-	for (enum side side = OLD; side < SIDE_COUNT; side++)
-		fill_in_cpu(&comparison, side);
+	compare(&comparison, measure);
 	size_t regressions = judge(&comparison, limit, min_percent);
 	print(&comparison);
 	if (regressions)

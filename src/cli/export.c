@@ -4,6 +4,7 @@
 #include "present/folded.h"
 #include "present/formats.h"
 #include "present/jsonl.h"
+#include "present/parquet.h"
 #include "present/pprof.h"
 
 enum format {
@@ -12,15 +13,17 @@ enum format {
 	FORMAT_PPROF,
 	FORMAT_FOLDED,
 	FORMAT_JSONL,
+	FORMAT_PARQUET,
 };
 
 enum {
 	// Perfetto's viewer has about 2 GB, and a trace grows up to four times as it loads.
 	USUAL_SIZE = 256 << 20,
 	LEAST_SIZE = 16 << 10,
+	MANY_CALLS = 30000000,
 };
 
-static const char *const FORMATS[] = {"perfetto", "chrome", "pprof", "folded", "jsonl", NULL};
+static const char *const FORMATS[] = {"perfetto", "chrome", "pprof", "folded", "jsonl", "parquet", NULL};
 static const char *const VALUES[] = {[FOLDED_SELF_NS] = "self",
 				     [FOLDED_CALLS] = "calls",
 				     [FOLDED_CPU_NS] = "cpu",
@@ -77,7 +80,7 @@ static struct walk_summary write_timeline(struct reading *reading, FILE *out, st
 	if (size != UINT64_MAX)
 		scene_fit(scene, format->prices, size);
 	format->write(out, scene);
-	output_say_omissions(reading, scene, size, ", or raise --max-size");
+	output_say_omissions(reading, scene, size);
 	return scene->summary;
 }
 
@@ -91,6 +94,8 @@ static struct walk_summary write_export(struct reading *reading, FILE *out, stru
 		return pprof_write(out, reading->trace, &reading->filter);
 	case FORMAT_JSONL:
 		return jsonl_write(out, reading->trace, &reading->filter);
+	case FORMAT_PARQUET:
+		return parquet_write(out, reading->trace, &reading->filter);
 	default:
 		return write_timeline(reading, out, scene, request);
 	}
@@ -110,7 +115,8 @@ static void check_request(const struct command *command, const struct request *r
 	if (to_stdout && reading->format == OUTPUT_JSON && request->format != FORMAT_FOLDED)
 		command_misuse(command, "--json describes the export on stdout, so give the export a file with -o");
 	if (to_stdout && isatty(STDOUT_FILENO) &&
-	    (request->format == FORMAT_PERFETTO || request->format == FORMAT_PPROF))
+	    (request->format == FORMAT_PERFETTO || request->format == FORMAT_PPROF ||
+	     request->format == FORMAT_PARQUET))
 		command_misuse(command, "this format is not text; give it a file with -o");
 }
 
@@ -142,6 +148,8 @@ static int run(const struct command *command, int argc, char **argv)
 		error = output_open(request.path, reading.trace, &out);
 	if (error)
 		return conclude(error, EXIT_FAILURE);
+	if (reading.trace->end.calls >= MANY_CALLS && isatty(STDERR_FILENO))
+		say("reading %s calls; --from and --to make that quicker", label_count(reading.trace->end.calls).text);
 	reading_begin(&reading, request.format == FORMAT_FOLDED ? out : stdout);
 	struct walk_summary summary = write_export(&reading, out, &scene, &request);
 	reading_end(&reading, &summary);

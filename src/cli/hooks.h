@@ -37,4 +37,6 @@ struct command_hooks {
 	// NULL.
 	struct error *(*mark_paths)(struct reading *reading, const struct path_wish *wish, struct scene *scene,
 				    struct json *page);
+	// Adds the explanation of one call, with its path, to an open object for the viewer.
+	struct error *(*explain_call)(struct reading *reading, int64_t id, struct json *json);
 };

@@ -6,16 +6,10 @@
 
 #include "base/units.h"
 
-enum {
-	MANY_CALLS = 30000000
-};
-
 struct error *output_open(const char *path, const struct trace *trace, FILE **out)
 {
 	struct stat input, output;
 	*out = stdout;
-	if (trace->end.calls >= MANY_CALLS && isatty(STDERR_FILENO))
-		say("reading %s calls; --from and --to make that quicker", label_count(trace->end.calls).text);
 	if (!path || !strcmp(path, "-"))
 		return NULL;
 	if (!fstat(trace->fd, &input) && !stat(path, &output) && input.st_dev == output.st_dev &&
@@ -59,7 +53,7 @@ static struct label typed_duration(uint64_t ns)
 	return label;
 }
 
-void output_say_omissions(struct reading *reading, const struct scene *scene, uint64_t size, const char *other_way)
+void output_say_omissions(struct reading *reading, const struct scene *scene, uint64_t size)
 {
 	const struct omissions *omitted = &scene->omitted;
 	uint64_t length_ns = window_ns(scene->last_ns - scene->first_ns, scene->whole_size, size);
@@ -74,9 +68,9 @@ void output_say_omissions(struct reading *reading, const struct scene *scene, ui
 					 : must_strdup("");
 	if (omitted->calls || omitted->others)
 		say("to fit, the timeline leaves out %s%s under %s; for a window in full, add options such as "
-		    "--from %s --to %s%s",
+		    "--from %s --to %s, or raise --max-size",
 		    label_things(omitted->calls, "call").text, others, label_duration(scene->min_ns).text,
-		    typed_duration(from_ns).text, typed_duration(from_ns + length_ns).text, other_way);
+		    typed_duration(from_ns).text, typed_duration(from_ns + length_ns).text);
 	if (omitted->too_deep)
 		say("the timeline leaves out %s more than %d deep; -N can hide their callers",
 		    label_things(omitted->too_deep, "call").text, SCENE_MAX_DEPTH);

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "base/units.h"
-#include "cli/reading.h"
+#include "cli/indexing.h"
 #include "present/escape.h"
 #include "query/aggregates.h"
 #include "query/database.h"
@@ -243,10 +243,13 @@ static int run(const struct command *command, int argc, char **argv)
 	struct error *error = reading_open(&reading, command, argc - first - 1, argv + first + 1, READ_SAMPLES);
 	if (error)
 		return conclude(error, EXIT_FAILURE);
+	AUTO(index_source_deinit) struct index_source source = {reading.trace, &reading.filter, indexing_show_progress};
 	AUTO(database_deinit) struct database database;
-	error = database_init(&database, reading.trace, &reading.filter);
+	error = database_init(&database, &source);
 	if (!error)
 		error = run_query(&reading, &database, argv[first]);
+	if (!error)
+		error = index_source_check(&source);
 	if (!error)
 		reading_end(&reading, &database.summary);
 	return conclude(error, EXIT_FAILURE);

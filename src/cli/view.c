@@ -1,71 +1,61 @@
 // The view command.
-#include <fcntl.h>
-#include <spawn.h>
+#include <getopt.h>
 
-#include "cli/hooks.h"
+#include "base/units.h"
+#include "cli/browser.h"
+#include "cli/diff.h"
+#include "cli/indexing.h"
 #include "cli/output.h"
-#include "present/page.h"
+#include "cli/serving.h"
+#include "viewer/page.h"
 
-enum {
-	SECTION_ROWS = 100
+struct request {
+	int argc;
+	char **argv;
+	string_vec words; // as they were given
+	const char *path, *address, *against;
+	bool stays;
+	struct path_wish wish;
 };
 
-// What the page and the features need is gathered in one pass.
-static void fill_page(struct page *page, struct reading *reading, struct pass *pass)
+static bool looks_like_address(const char *word)
 {
-	void *sections[MAX_FEATURES] = {0};
-	FEATURES_WITH(i, commands, begin_section) {
-		sections[i] = FEATURES[i]->commands->begin_section(pass);
-	}
-	pass_run(pass);
-	page_fill(page);
+	const char *colon = strrchr(word, ':');
+	const char *port = colon ? colon + 1 : word;
+	return *port && !port[strspn(port, "0123456789")] && *word != '-' && access(word, F_OK) != 0;
+}
 
-	struct reading into = *reading;
-	into.format = OUTPUT_JSON;
-	into.limit = SECTION_ROWS;
-	into.json = page->json;
-	FEATURES_WITH(i, commands, write_section) {
-		if (sections[i])
-			FEATURES[i]->commands->write_section(&into, sections[i]);
-	}
+// getopt takes a value that may be left out only after an equals sign.
+static struct error *option_serve(const char *value, void *target)
+{
+	struct request *request = target;
+	if (!value && optind < request->argc && looks_like_address(request->argv[optind]))
+		value = request->argv[optind++];
+	request->address = value ? value : "0";
+	return NULL;
 }
 
 // Whoever is sent the page has not seen what weft said.
-static void add_caveats(struct page *page, const struct reading *reading, int argc, char **argv)
+static struct error *add_circumstances(struct reply *rest, struct reading *reading, const struct request *request)
 {
-	AUTO(strings_deinit) string_vec caveats = reading_caveats(reading, &page->scene.summary);
-	json_bool(&page->json, "complete", page->scene.summary.complete);
-	json_open(&page->json, "caveats", '[');
+	struct json *json = &rest->json;
+	const struct walk_summary *summary = &rest->viewer->index.facts.summary;
+	AUTO(strings_deinit) string_vec caveats = reading_caveats(reading, summary);
+	if (request->against)
+		TRY(diff_write_for_page(reading, request->against, json, &caveats));
+	json_bool(json, "served", request->address != NULL);
+	json_bool(json, "complete", summary->complete);
+	json_open(json, "caveats", '[');
 	VEC_EACH(caveat, &caveats)
-		json_string(&page->json, NULL, *caveat);
-	json_close(&page->json, ']');
-	json_open(&page->json, "made_with", '[');
-	for (int i = 0; i < argc; i++)
-		page_text(page, NULL, argv[i]);
-	json_close(&page->json, ']');
-}
-
-// Returns whether there is one. It is not waited for.
-static bool open_browser(const char *path)
-{
-	const char *chosen = getenv("BROWSER");
-	bool has_choice = chosen && *chosen;
-	AUTO_FREE char *whole_path = realpath(path, NULL);
-	AUTO_FREE char *program = has_choice ? must_strndup(chosen, strcspn(chosen, ": ")) : must_strdup("xdg-open");
-	if (!whole_path || (!has_choice && !getenv("DISPLAY") && !getenv("WAYLAND_DISPLAY")))
-		return false;
-	posix_spawn_file_actions_t actions;
-	posix_spawnattr_t attributes;
-	posix_spawn_file_actions_init(&actions);
-	posix_spawnattr_init(&attributes);
-	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
-	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
-		posix_spawn_file_actions_addopen(&actions, fd, "/dev/null", O_RDWR, 0);
-	pid_t pid;
-	int failed = posix_spawnp(&pid, program, &actions, &attributes, (char *[]){program, whole_path, NULL}, environ);
-	posix_spawn_file_actions_destroy(&actions);
-	posix_spawnattr_destroy(&attributes);
-	return !failed;
+		json_string(json, NULL, *caveat);
+	json_close(json, ']');
+	json_open(json, "made_with", '[');
+	VEC_EACH(word, &request->words)
+		reply_text(rest, NULL, *word);
+	json_close(json, ']');
+	AUTO_FREE char *trace = shell_quote(reading->trace->path);
+	json_string(json, "trace", trace);
+	return NULL;
 }
 
 static char *usual_path(const char *trace_path)
@@ -76,59 +66,104 @@ static char *usual_path(const char *trace_path)
 	return must_format("%.*s.html", (int)length, trace_path);
 }
 
+static void say_omissions(struct reading *reading, struct page_omissions omitted)
+{
+	if (reading->format == OUTPUT_JSON) {
+		json_number(&reading->json, "min_duration_ns", omitted.grain_ns);
+		json_number(&reading->json, "omitted_calls", omitted.calls);
+		json_number(&reading->json, "omitted_others", omitted.others);
+	}
+	if (!omitted.calls && !omitted.others)
+		return;
+	AUTO_FREE char *others = must_format(" and %s", label_things(omitted.others, "other span").text);
+	AUTO_FREE char *reason = omitted.grain_ns ? must_format("under %s", label_duration(omitted.grain_ns).text)
+						  : must_strdup("that lie too deep");
+	AUTO_FREE char *trace = shell_quote(reading->trace->path);
+	say("to fit in one file, the timeline merges or leaves out %s%s %s; 'weft view --serve %s' has them all",
+	    label_things(omitted.calls, "call").text, omitted.others ? others : "", reason, trace);
+}
+
+static struct error *write_file(struct reading *reading, struct reply *rest, const struct request *request)
+{
+	AUTO_FREE char *path = request->path ? must_strdup(request->path) : usual_path(reading->trace->path);
+	struct page_omissions omitted = page_add_detail(rest);
+	TRY(viewer_check(rest->viewer));
+	FILE *out;
+	TRY(output_open(path, reading->trace, &out));
+	page_write(out, rest);
+	bool has_file = out != stdout;
+	TRY(output_close(path, out));
+	reading_begin(reading, stdout);
+	if (reading->format == OUTPUT_JSON)
+		json_string(&reading->json, "file", path);
+	say_omissions(reading, omitted);
+	reading_end(reading, &rest->viewer->index.facts.summary);
+	if (has_file)
+		say("wrote %s%s", path,
+		    !request->stays && browser_open(path) ? ", and opened it in the browser"
+							  : "; open it in a browser");
+	return NULL;
+}
+
+static void auto_destroy_site(struct site **site)
+{
+	site_destroy(*site);
+}
+
+static struct error *view(struct reading *reading, const struct request *request)
+{
+	// What can be refused at once is not left until after the indexing.
+	AUTO(auto_destroy_site) struct site *site = NULL;
+	struct trace *other = NULL;
+	if (request->address)
+		TRY(site_create(request->address, &site));
+	if (request->against)
+		TRY(trace_open(request->against, &other));
+	trace_destroy(other);
+
+	AUTO(viewer_deinit) struct viewer viewer;
+	TRY(indexing_prepare_viewer(&viewer, reading, &request->wish));
+	AUTO(reply_deinit) struct reply rest;
+	reply_init(&rest, &viewer);
+	TRY(add_circumstances(&rest, reading, request));
+	if (!site)
+		return write_file(reading, &rest, request);
+	reading_end(reading, &viewer.index.facts.summary);
+	struct site *taken = site;
+	site = NULL;
+	return serving_run(taken, reading, &rest, !request->stays);
+}
+
 static int run(const struct command *command, int argc, char **argv)
 {
-	const char *path = NULL;
-	bool stay = false;
-	struct path_wish wish = {.command = command};
+	struct request request = {.argc = argc, .argv = argv, .wish = {.command = command}};
+	for (int i = 0; i < argc; i++)
+		VEC_PUSH(&request.words, shell_quote(argv[i]));
 	const struct option_spec options[] = {
-		{'o', "output", "FILE", "Where to write, instead of beside the trace", option_text, &path},
-		{0, "no-open", NULL, "Do not open a browser", option_flag, &stay},
-		PATH_WISH_OPTIONS(&wish),
+		{'o', "output", "FILE", "Where to write, instead of beside the trace", option_text, &request.path},
+		{0, "serve", "[[ADDR:]PORT]", "Serve the page with every call, on loopback, instead of writing it",
+		 option_serve, &request},
+		{0, "against", "TRACE", "Compare with this earlier trace", option_text, &request.against},
+		{0, "no-open", NULL, "Do not open a browser", option_flag, &request.stays},
+		PATH_WISH_OPTIONS(&request.wish),
 		{0},
 	};
 	AUTO(reading_deinit) struct reading reading;
 	struct error *error =
 		reading_init(&reading, command, argc, argv, options, READ_FILTERS | READ_STACKS | READ_SAMPLES);
-	if (path && !strcmp(path, "-") && reading.format == OUTPUT_JSON)
+	if (request.path && !strcmp(request.path, "-") && reading.format == OUTPUT_JSON)
 		command_misuse(command, "--json describes the page on stdout, so give the page a file");
-	if (error)
-		return conclude(error, EXIT_FAILURE);
-	AUTO_FREE char *beside = path ? NULL : usual_path(reading.trace->path);
-	path = path ? path : beside;
-	struct pass pass = {.trace = reading.trace, .filter = &reading.filter};
-	AUTO(page_deinit) struct page page;
-	page_init(&page, &pass);
-	FILE *out = NULL;
-	error = output_mark_paths(&reading, &wish, &page.scene, &page.json);
-	if (!error)
-		error = output_open(path, reading.trace, &out);
-	if (error) {
-		VEC_FREE(&pass.visitors);
-		return conclude(error, EXIT_FAILURE);
-	}
-	fill_page(&page, &reading, &pass);
-	add_caveats(&page, &reading, argc, argv);
-	page_write(&page, out);
-	bool has_file = out != stdout;
-	error = output_close(path, out);
-	if (error)
-		return conclude(error, EXIT_FAILURE);
-	reading_begin(&reading, stdout);
-	if (reading.format == OUTPUT_JSON)
-		json_string(&reading.json, "file", path);
-	output_say_omissions(&reading, &page.scene, PAGE_TIMELINE_SIZE, "");
-	reading_end(&reading, &page.scene.summary);
-	if (has_file)
-		say("wrote %s%s", path,
-		    !stay && open_browser(path) ? ", and opened it in the browser" : "; open it in a browser");
-	return conclude(NULL, EXIT_FAILURE);
+	if (request.address && (request.path || reading.format == OUTPUT_JSON))
+		command_misuse(command, "--serve writes no file, so it goes with neither -o nor --json");
+	int status = conclude(error ? error : view(&reading, &request), EXIT_FAILURE);
+	strings_deinit(&request.words);
+	return status;
 }
 
 const struct command view_command = {
 	.name = "view",
-	.summary = "Write one HTML file to explore the trace in, and open it",
+	.summary = "Explore the trace in a browser, as one HTML file or served",
 	.usage = "weft view [OPTION...] [TRACE]",
-	.example = "weft view -o slow-request.html --from 2s --to 3s",
+	.example = "weft view --serve",
 	.run = run,
 };

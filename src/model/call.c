@@ -26,3 +26,10 @@ struct payload call_exit_payload(const struct call_payloads *payloads)
 		return (struct payload){0};
 	return (struct payload){payloads->exit_words, cursor_over(payloads->bytes.items + payloads->entry_size, size)};
 }
+
+int64_t call_id_of_shown(const struct open_call *call, const struct open_call *outermost)
+{
+	while (call > outermost && !call->shown)
+		call--;
+	return call->shown ? call->id : 0;
+}

@@ -46,6 +46,18 @@ static inline uint64_t clock_span_ns(uint64_t from, uint64_t to)
 	return clock_to_ns(to - MIN(from, to));
 }
 
+// The id of the first call that could begin in a chunk of events, and the chunk in which a call with a positive id
+// began.
+static inline int64_t call_first_id_in(size_t chunk)
+{
+	return (int64_t)chunk * MAX_CHUNK_EVENTS + 1;
+}
+
+static inline size_t call_chunk_of(int64_t id)
+{
+	return (size_t)(id - 1) / MAX_CHUNK_EVENTS;
+}
+
 // A new field here or in struct call must also be set in steps.h.
 struct open_call {
 	uint32_t function, sp;
@@ -85,3 +97,6 @@ struct call {
 	const struct call_payloads *payloads;      // NULL unless it has some, and a visitor wants them
 	const struct open_call *frame, *outermost; // on its stack. Their tags are the walk's own
 };
+
+// The id of this call or, if the filters hide it, of its nearest caller that they do not. 0 if there is none.
+int64_t call_id_of_shown(const struct open_call *call, const struct open_call *outermost);

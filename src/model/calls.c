@@ -63,6 +63,20 @@ struct walk_summary calls_summary_of_end(const struct trace *trace)
 	return summary;
 }
 
+struct walk_summary calls_finish_walk(struct walk *walk)
+{
+	const struct trace *trace = walk->trace;
+	struct call_visitor *visitor = walk->visitor;
+	if (trace->snapshot_cause && !trace->damage)
+		walk->summary.duration_ns = MAX(walk->summary.duration_ns, trace->end.duration_ns);
+	walk->summary.stopped_early = visitor->done;
+	walk_finish(walk);
+	conclude(trace, &walk->summary);
+	if (visitor->finish)
+		visitor->finish(visitor, &walk->summary);
+	return walk->summary;
+}
+
 struct walk_summary calls_walk(struct trace *trace, struct filter *filter, struct call_visitor *visitor)
 {
 	struct walk walk;
@@ -75,14 +89,7 @@ struct walk_summary calls_walk(struct trace *trace, struct filter *filter, struc
 		parts_walk(&walk);
 	else
 		walk_chunks(&walk, first, trace->event_chunks.count, true);
-	if (trace->snapshot_cause && !trace->damage)
-		walk.summary.duration_ns = MAX(walk.summary.duration_ns, trace->end.duration_ns);
-	walk.summary.stopped_early = visitor->done;
-	walk_finish(&walk);
-	conclude(trace, &walk.summary);
-	if (visitor->finish)
-		visitor->finish(visitor, &walk.summary);
-	return walk.summary;
+	return calls_finish_walk(&walk);
 }
 
 bool calls_yield_to_samples(const struct trace *trace, const struct walk_summary *summary)

@@ -7,6 +7,8 @@
 
 // Damage ends the walk early, and is noted in the trace.
 struct walk_summary calls_walk(struct trace *trace, struct filter *filter, struct call_visitor *visitor);
+// Its last step, for a walk that has had its last chunk.
+struct walk_summary calls_finish_walk(struct walk *walk);
 // Whether probes say so little of where the time went that readers should lead with the samples.
 bool calls_yield_to_samples(const struct trace *trace, const struct walk_summary *summary);
 // What the trace's end says, which is all but the counts.

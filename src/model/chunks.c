@@ -137,14 +137,24 @@ static bool has_seen_enough(const struct walk *walk, const struct checkpoint_pla
 	return true;
 }
 
-static void end_chunk(struct walk *walk, size_t chunk)
+// Returns whether a checkpoint follows.
+static bool end_chunk(struct walk *walk, size_t chunk)
 {
 	const struct checkpoint_place *checkpoints = walk->trace->checkpoints.items;
 	size_t before = COUNT_UP_TO(checkpoints, walk->trace->checkpoints.count, next_events, chunk + 1);
 	if (!before || checkpoints[before - 1].next_events != chunk + 1)
-		return;
+		return false;
 	checkpoint_pass(walk);
 	walk->visitor->done |= has_seen_enough(walk, &checkpoints[before - 1]);
+	return true;
+}
+
+static void begin_stretch(struct walk *walk, size_t chunk)
+{
+	if (!walk->visitor->begin_stretch)
+		return;
+	walk->visitor->begin_stretch(walk->visitor, walk, chunk);
+	walk_tag_again(walk);
 }
 
 static bool wants_more(const struct walk *walk)
@@ -158,13 +168,17 @@ bool walk_chunks(struct walk *walk, size_t first, size_t end, bool read_ahead)
 	struct trace *trace = walk->trace;
 	struct load loads[2] = {{trace, .index = first}, {trace, .index = first}};
 	const char *problem = NULL;
+	bool has_passed_checkpoint = false;
+	begin_stretch(walk, first);
 	if (first < end)
 		load_chunk(&loads[first % 2]);
 	for (size_t i = first; i < end && !problem && wants_more(walk); i++) {
+		if (has_passed_checkpoint)
+			begin_stretch(walk, i);
 		struct load *current = &loads[i % 2];
 		struct load *next = &loads[(i + 1) % 2];
 		pthread_t helper;
-		walk->first_id = (int64_t)i * MAX_CHUNK_EVENTS + 1;
+		walk->first_id = call_first_id_in(i);
 		next->index = i + 1;
 		bool more = next->index < end;
 		bool helped = more && read_ahead && !error_discard(thread_start(&helper, load_chunk, next));
@@ -176,7 +190,7 @@ bool walk_chunks(struct walk *walk, size_t first, size_t end, bool read_ahead)
 			load_chunk(next);
 		if (problem && !walk->is_part)
 			trace_mark_damaged(trace, trace->event_chunks.items[i].offset, problem);
-		end_chunk(walk, i);
+		has_passed_checkpoint = end_chunk(walk, i);
 	}
 	event_chunk_deinit(&loads[0].chunk);
 	event_chunk_deinit(&loads[1].chunk);

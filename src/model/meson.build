@@ -1,4 +1,5 @@
 sources += files(
+  'bookmark.c',
   'call.c',
   'calls.c',
   'carry.c',

@@ -277,7 +277,12 @@ static bool conclude(struct walk *whole, struct part *part, bool wanted)
 	struct call_visitor *visitor = part->walk.visitor;
 	bool good = wanted && can_join(whole, part);
 	VEC_RESERVE(&part->ids, 1);
+	bool has_stretches = good && whole->visitor->begin_stretch;
+	if (has_stretches)
+		whole->visitor->begin_stretch(whole->visitor, whole, part->first);
 	whole->visitor->merge(whole->visitor, visitor, good ? part->ids.items : NULL);
+	if (has_stretches)
+		walk_tag_again(whole);
 	if (good)
 		join(whole, part);
 	walk_discard(&part->walk);

@@ -175,8 +175,48 @@ ALWAYS_INLINE void step_close(struct walk *walk, const struct thread_state *thre
 		leave(walk->visitor, &left);
 }
 
-// Nearly every event is an entry below the innermost call, or that call's exit. This takes such events, and stops
-// before any other. The stack has a call, no floor, and is announced.
+// What `leave` was given within step_ordinary(), from three of its fields. A callback that seldom needs more than a few
+// fields gets the rest this way, so that the loop need not keep them all at hand.
+static inline struct call step_recall(const struct thread_state *thread, const struct open_call *frame,
+				      uint64_t time_ns, uint64_t duration_ns, uint64_t events)
+{
+	struct call call = {
+		.depth = frame->depth - 1,
+		.caller_tag = frame[-1].tag,
+		.outcome = frame->spans_loss ? OUTCOME_ESTIMATED : OUTCOME_RETURNED,
+		.duration_ns = duration_ns,
+		.self_ns = duration_ns - frame->children,
+		.parked_ns = frame->parked_ns,
+		.elapsed_ns = time_ns - frame->start_ns,
+		.off_cpu_ns = frame->off_cpu_ns,
+		.events = events,
+		.self_events = events - frame->children_events,
+	};
+	step_describe(&call, thread, frame, time_ns);
+	return call;
+}
+
+// The first of the calls that share the innermost one's frame, or `bottom` if they reach that.
+ALWAYS_INLINE const struct open_call *step_chain_start(const struct open_call *top, const struct open_call *bottom)
+{
+	while (top > bottom && top[-1].sp == top->sp)
+		top--;
+	return top;
+}
+
+// Whether an entry at the innermost call's frame only adds to a chain of tail calls, and ends none of them.
+ALWAYS_INLINE bool step_extends_chain(const struct open_call *top, const struct open_call *bottom, uint32_t function)
+{
+	if (top->spans_loss)
+		return false;
+	for (; top > bottom && top->function != function; top--)
+		if (top[-1].sp != top->sp)
+			return true;
+	return false;
+}
+
+// Nearly every event is an entry below the innermost call, that call's exit, or its tail call. This takes such events,
+// and stops before any other. The stack has a call, no floor, and is announced.
 ALWAYS_INLINE void step_ordinary(struct walk *walk, struct thread_state *thread, const struct event_chunk *chunk,
 				 struct event_run *run, enter_callback *enter, leave_callback *leave)
 {
@@ -208,14 +248,25 @@ ALWAYS_INLINE void step_ordinary(struct walk *walk, struct thread_state *thread,
 		};
 		if (enter)
 			walk->visitor->position = at;
-		if (event.kind == EVENT_ENTER && LIKELY(is_above(top->sp, event.sp) && top < last)) {
+		bool same_frame = top->sp == event.sp;
+		if (event.kind == EVENT_ENTER) {
+			bool nests = same_frame ? step_extends_chain(top, bottom, event.detail)
+						: is_above(top->sp, event.sp);
+			if (UNLIKELY(!nests || top == last))
+				break;
 			step_time(&pace, pace.last_ns + delta, cost);
 			step_open(walk, thread, ++top, true, &event, pace, true, enter);
 			entries++;
-		} else if (event.kind == EVENT_EXIT &&
-			   LIKELY(top->sp == event.sp && top > bottom && top[-1].sp != event.sp)) {
+		} else if (LIKELY(event.kind == EVENT_EXIT && same_frame)) {
+			const struct open_call *first = step_chain_start(top, bottom);
+			if (UNLIKELY(first == bottom))
+				break;
 			step_time(&pace, pace.last_ns + delta, cost);
-			step_close(walk, thread, top--, true, OUTCOME_RETURNED, pace, leave);
+			while (top >= first)
+				step_close(walk, thread, top--, true, OUTCOME_RETURNED, pace, leave);
+		} else if (event.kind == EVENT_TAIL && same_frame) {
+			step_time(&pace, pace.last_ns + delta, cost);
+			top->tail_call_at = pace.now;
 		} else {
 			break;
 		}

@@ -68,6 +68,11 @@ struct call_visitor {
 	// Last of all, when every call has ended. A live walk never gets there.
 	void (*finish)(struct call_visitor *visitor, const struct walk_summary *summary);
 
+	// Before the walk's first chunk, and each that follows a checkpoint. The walk can then be saved, unless it is a
+	// part. Afterwards, and after each `merge`, the open calls' tags are dropped and `enter` sees those calls
+	// again.
+	void (*begin_stretch)(struct call_visitor *visitor, const struct walk *walk, size_t chunk);
+
 	// step_ordinary() with `enter` and `leave` compiled into it, where speed matters.
 	void (*run_ordinary)(struct walk *walk, struct thread_state *thread, const struct event_chunk *chunk,
 			     struct event_run *run);

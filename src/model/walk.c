@@ -4,6 +4,7 @@
 #include "model/demotions.h"
 #include "model/events.h"
 #include "model/graft.h"
+#include "model/steps.h"
 #include "model/switches.h"
 #include "model/tasks.h"
 
@@ -99,4 +100,15 @@ placed_stack_vec walk_list_stacks(const struct walk *walk)
 	VEC_EACH(stack, &walk->parked.stacks)
 		VEC_PUSH(&stacks, (struct placed_stack){PLACE_PARKED, (*stack)->key, *stack});
 	return stacks;
+}
+
+void walk_tag_again(struct walk *walk)
+{
+	AUTO_VEC placed_stack_vec stacks = walk_list_stacks(walk);
+	VEC_EACH(placed, &stacks) {
+		struct stack *stack = placed->stack;
+		struct thread_state nobody = {.stack = stack};
+		for (size_t i = 0; stack->announced && i < stack->calls.count; i++)
+			step_show(walk, &nobody, &stack->calls.items[i], i > 0, 0, walk->visitor->enter);
+	}
 }

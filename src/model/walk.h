@@ -13,4 +13,7 @@ void walk_finish(struct walk *walk);
 // The same, without the visitor's hearing of it.
 void walk_discard(struct walk *walk);
 
+// Has the visitor give each open call that it has heard of a new tag.
+void walk_tag_again(struct walk *walk);
+
 placed_stack_vec walk_list_stacks(const struct walk *walk);

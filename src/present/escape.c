@@ -1,7 +1,5 @@
 #include "present/escape.h"
 
-#include "base/bytes.h"
-
 // 0 for a byte with which no character starts.
 static size_t length_from(uint8_t first)
 {
@@ -77,6 +75,16 @@ void escape_print_json(FILE *out, const char *text)
 		at += MAX(length, 1);
 	}
 	putc_unlocked('"', out);
+}
+
+void escape_append_utf8(byte_vec *out, const char *text)
+{
+	static const char replacement[] = "\ufffd";
+	for (const uint8_t *at = (const uint8_t *)text; *at;) {
+		size_t length = decode(at, &(uint32_t){0});
+		bytes_append(out, length ? (const void *)at : replacement, length ? length : strlen(replacement));
+		at += MAX(length, 1);
+	}
 }
 
 void escape_print_csv(FILE *out, const char *text)

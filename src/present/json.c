@@ -86,6 +86,8 @@ void json_decimal(struct json *json, const char *key, double number)
 
 void json_signed(struct json *json, const char *key, int64_t number)
 {
+	if (number >= 0)
+		return json_number(json, key, (uint64_t)number);
 	begin_item(json, key);
 	fprintf(json->out, "%" PRId64, number);
 }

@@ -149,22 +149,27 @@ static void note_fields(const struct trace *trace, const struct call *call, enum
 	}
 }
 
-void scene_notes(struct scene *scene, const struct span *span, note_callback *note, void *context)
+void scene_call_notes(const struct trace *trace, const struct call *call, bool is_instant, note_callback *note,
+		      void *context)
 {
-	const struct call *call = span->call;
-	if (call && call->payloads) {
-		bool is_instant = span->kind == SPAN_INSTANT;
-		note_fields(scene->trace, call, is_instant ? PAYLOAD_OF_INSTANT : PAYLOAD_OF_ENTRY, note, context);
+	if (call->payloads) {
+		note_fields(trace, call, is_instant ? PAYLOAD_OF_INSTANT : PAYLOAD_OF_ENTRY, note, context);
 		if (!is_instant && call->outcome <= OUTCOME_ESTIMATED)
-			note_fields(scene->trace, call, PAYLOAD_OF_EXIT, note, context);
+			note_fields(trace, call, PAYLOAD_OF_EXIT, note, context);
 	}
-	if (call && call->outcome != OUTCOME_RETURNED)
+	if (call->outcome != OUTCOME_RETURNED)
 		note(context, "outcome", &(struct datum){.name = outcome_name(call->outcome)});
-	if (call && cut_has_call(scene->trace, call))
+	if (cut_has_call(trace, call))
 		note(context, "cut", &(struct datum){.name = "it began before the snapshot"});
-	uint64_t whole_ns = call ? cut_call_whole_ns(scene->trace, call) : UINT64_MAX;
+	uint64_t whole_ns = cut_call_whole_ns(trace, call);
 	if (whole_ns != UINT64_MAX)
 		note(context, "whole_ns", &(struct datum){.type = DATUM_UNSIGNED, .number = whole_ns});
+}
+
+void scene_notes(struct scene *scene, const struct span *span, note_callback *note, void *context)
+{
+	if (span->call)
+		scene_call_notes(scene->trace, span->call, span->kind == SPAN_INSTANT, note, context);
 	if (span->stack)
 		note(context, "stack", &(struct datum){.name = scene_name(scene, span->stack - 1)});
 	if (span->task_id)
@@ -177,8 +182,8 @@ bool scene_keeps(struct scene *scene, const struct span *span)
 	bool is_landmark = span->kind >= FIRST_LANDMARK && scene->keeps_landmarks;
 	if (is_long || is_landmark)
 		return true;
-	if (scene->sink->wants_short && scene->sink->wants_short(scene->sink, span))
-		return true;
+	if (scene->sink->too_short)
+		scene->sink->too_short(scene->sink, span);
 	scene->omitted.calls += span->kind == SPAN_CALL;
 	scene->omitted.others += span->kind != SPAN_CALL;
 	return false;

@@ -36,8 +36,8 @@ struct scene_sink {
 	// Optional. It gets only a span's kind, track, name and start, and never an instant.
 	void (*begin)(struct scene_sink *sink, const struct span *span);
 	void (*end)(struct scene_sink *sink, const struct span *span);
-	// Optional, for a span that is too short. Returns true to have it all the same.
-	bool (*wants_short)(struct scene_sink *sink, const struct span *span);
+	// Optional, for a span that is too short.
+	void (*too_short)(struct scene_sink *sink, const struct span *span);
 };
 
 struct omissions {
@@ -63,6 +63,7 @@ struct scene {
 	VEC(struct path_step) steps; // in order of time. They are added before the first play
 	uint64_t min_ns;             // shorter spans are left out
 	bool keeps_landmarks;
+	bool skips_calls; // then `summary` must be set before a play
 	// From scene_fit():
 	uint64_t whole_size;        // of the output with nothing left out
 	uint64_t first_ns, last_ns; // of all spans
@@ -83,6 +84,9 @@ const char *span_category(enum span_kind kind);
 typedef void note_callback(void *context, const char *key, const struct datum *value);
 // What else is known of a span: arguments, results, an outcome, a stack or a task.
 void scene_notes(struct scene *scene, const struct span *span, note_callback *note, void *context);
+// Those of them that come from a span's `call`.
+void scene_call_notes(const struct trace *trace, const struct call *call, bool is_instant, note_callback *note,
+		      void *context);
 
 static inline bool span_has_notes(const struct span *span)
 {

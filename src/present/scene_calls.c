@@ -159,5 +159,11 @@ struct call_visitor *scene_calls_init(struct scene_calls *calls, struct scene *s
 		.run_ordinary = run_ordinary,
 		.wants_payloads = true,
 	};
-	return &calls->visitor;
+	if (!scene->skips_calls)
+		return &calls->visitor;
+	calls->visitor.enter = NULL;
+	calls->visitor.leave = NULL;
+	calls->visitor.run_ordinary = NULL;
+	bool has_others = trace_has_samples(scene->trace) || calls->visitor.on_event || scene->summary.lost_events;
+	return has_others ? &calls->visitor : NULL;
 }

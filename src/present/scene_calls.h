@@ -8,5 +8,5 @@ struct scene_calls {
 	struct scene *scene;
 };
 
-// Returns the visitor that adds them. There is nothing to free.
+// Returns the visitor that adds them, or NULL if the scene wants none. There is nothing to free.
 struct call_visitor *scene_calls_init(struct scene_calls *calls, struct scene *scene);

@@ -52,7 +52,7 @@ static void lengthen(struct scene *scene, uint32_t track, uint64_t ns)
 }
 
 // Every span comes here, as too short.
-static bool bill_span(struct scene_sink *sink, const struct span *span)
+static void bill_span(struct scene_sink *sink, const struct span *span)
 {
 	struct bill *bill = (struct bill *)sink;
 	uint64_t ns = span->end_ns - span->start_ns;
@@ -73,7 +73,6 @@ static bool bill_span(struct scene_sink *sink, const struct span *span)
 	if (UNLIKELY(span_has_notes(span)))
 		scene_notes(sink->scene, span, bill_note, bill);
 	histogram_add(&bill->sizes[span->kind >= FIRST_LANDMARK], ns, bill->size);
-	return false;
 }
 
 // A name or a track is written once, if its longest span is.
@@ -100,7 +99,7 @@ static uint64_t sum_of(const struct histogram *histogram)
 
 void scene_fit(struct scene *scene, struct scene_prices prices, uint64_t size)
 {
-	struct bill bill = {.sink = {.wants_short = bill_span}, .prices = prices};
+	struct bill bill = {.sink = {.too_short = bill_span}, .prices = prices};
 	scene->min_ns = scene->first_ns = UINT64_MAX;
 	scene->keeps_landmarks = false;
 	scene_play(scene, &bill.sink);

@@ -62,7 +62,8 @@ static void play_sources(struct scene *scene)
 	struct scene_calls calls;
 	AUTO(scene_waits_deinit) struct scene_waits waits;
 	struct call_visitor *own[MAX_FEATURES] = {0};
-	pass_add(&pass, scene_calls_init(&calls, scene));
+	if (scene_calls_init(&calls, scene))
+		pass_add(&pass, &calls.visitor);
 	scene_waits_init(&waits, scene, &pass);
 	FEATURES_WITH(i, present, begin_spans) {
 		own[i] = FEATURES[i]->present->begin_spans(scene);

@@ -1,4 +1,4 @@
-// What a timeline is made of: spans, on tracks. The viewer's timeline.js knows these numbers.
+// What a timeline is made of: spans, on tracks. The viewer's tracks.js knows these numbers.
 #pragma once
 
 #include "model/call.h"

@@ -2,6 +2,8 @@
 
 #include <assert.h>
 
+#include "base/parallel.h"
+#include "index/slowest.h"
 #include "model/cuts.h"
 #include "model/steps.h"
 #include "query/hooks.h"
@@ -12,6 +14,9 @@ enum {
 	MAX_PART_SIZE = 4 << 20,
 	// SQLite says of no more than these whether a query uses them.
 	MAX_COLUMNS = 63,
+	// Each search for the slowest calls asks for so many times as many as the last, up to the second.
+	RANKING_GROWTH = 8,
+	LARGEST_RANKING = 1 << 19,
 };
 
 enum call_column {
@@ -88,13 +93,6 @@ struct gatherer {
 	bool hides_calls;        // so that a call's parent may lie further out
 };
 
-int64_t calls_id_of_shown(const struct open_call *call, const struct open_call *outermost)
-{
-	while (call > outermost && !call->shown)
-		call--;
-	return call->shown ? call->id : 0;
-}
-
 struct cursor row_payloads_pack(struct row_payloads *row, const struct call_payloads *payloads)
 {
 	if (!payloads)
@@ -133,9 +131,15 @@ static void add_call(struct gatherer *gatherer, const struct call *call)
 	const struct open_call *first = call->outermost;
 	if (call->inherited || gatherer->visitor.done || !scan_wants(gatherer->scan, call->thread, frame->start_ns))
 		return;
+	int64_t wanted_parent = gatherer->scan->test.parent_id;
+	int64_t parent_id =
+		scan_uses(gatherer->scan, CALL_PARENT) && frame > first ? call_id_of_shown(frame - 1, first) : 0;
+	// A part does not know the ids of the calls that it began with.
+	if (wanted_parent && parent_id >= 0 && parent_id != wanted_parent)
+		return;
 	struct call_row row = {
 		.head = {frame->id},
-		.parent_id = 0,
+		.parent_id = parent_id,
 		.task_id = task_runtime_id(call->task),
 		.start_ns = frame->start_ns,
 		.end_ns = call->time_ns,
@@ -150,8 +154,6 @@ static void add_call(struct gatherer *gatherer, const struct call *call)
 		.outcome = call->outcome,
 		.recursive = call->recursive,
 	};
-	if (scan_uses(gatherer->scan, CALL_PARENT) && frame > first)
-		row.parent_id = calls_id_of_shown(frame - 1, first);
 	if (gatherer->hides_calls && scan_uses(gatherer->scan, CALL_DEPTH))
 		for (const struct open_call *outer = first; outer < frame; outer++)
 			row.depth -= !outer->shown;
@@ -162,7 +164,11 @@ static void add_call(struct gatherer *gatherer, const struct call *call)
 ALWAYS_INLINE void leave(struct call_visitor *visitor, const struct call *call)
 {
 	struct gatherer *gatherer = (struct gatherer *)visitor;
-	if (!gatherer->scan->functions || UNLIKELY(gatherer->scan->functions[call->function])) {
+	const struct call_test *test = &gatherer->scan->test;
+	if (test->functions && LIKELY(!test->functions[call->function]))
+		return;
+	bool has_id = call->id >= test->least_id && call->id <= test->most_id;
+	if (has_id && call->duration_ns >= test->least_duration_ns && call->elapsed_ns >= test->least_elapsed_ns) {
 		// Only a copy's address escapes, so nothing is put together for the calls that are left out.
 		struct call wanted = *call;
 		add_call(gatherer, &wanted);
@@ -200,6 +206,100 @@ static void merge(struct call_visitor *visitor, struct call_visitor *other, cons
 	free(part);
 }
 
+// Returns false if no more rows are wanted.
+static bool add_kept_call(struct scan *scan, const struct call_list *list, const struct kept_call *call)
+{
+	if (call->inherited)
+		return true;
+	struct call_row row = {
+		.head = {call->id},
+		.parent_id = call->parent_id,
+		.task_id = call->task_id,
+		.start_ns = call->start_ns,
+		.end_ns = call->end_ns,
+		.duration_ns = call->duration_ns,
+		.elapsed_ns = call->elapsed_ns,
+		.self_ns = call->self_ns,
+		.parked_ns = call->parked_ns,
+		.off_cpu_ns = call->off_cpu_ns,
+		.function = call->function,
+		.thread = call->thread,
+		.depth = call->depth,
+		.outcome = call->outcome,
+		.recursive = call->recursive,
+	};
+	struct call_payloads payloads = payloads_unpack(kept_call_payloads(list, call));
+	row_batch_add(&scan->batch, &row, sizeof(row), row_payloads_pack(&row.payloads, &payloads));
+	return scan_continue(scan);
+}
+
+static bool is_in_list(const struct call_list *list, int64_t id)
+{
+	VEC_EACH(call, &list->calls)
+		if (call->id == id)
+			return true;
+	return false;
+}
+
+// The query most likely stops within the first search, which the index answers at once.
+static void produce_slowest(struct scan *scan)
+{
+	struct ranking ranking = {scan->test.functions, SLOWEST_KEPT, scan->order == ORDER_LONGEST_ELAPSED};
+	AUTO(call_list_deinit) struct call_list first = {0};
+	struct kept_call last;
+	for (bool is_first = true;; is_first = false) {
+		AUTO(call_list_deinit) struct call_list found = {0};
+		search_slowest(scan->index, &ranking, &found);
+		VEC_EACH(call, &found.calls) {
+			if (is_first)
+				call_list_copy(&first, &found, call);
+			if ((is_first || !is_in_list(&first, call->id)) && !add_kept_call(scan, &found, call))
+				return;
+		}
+		if (found.calls.count < ranking.count || !scan_pause(scan))
+			return;
+		last = VEC_LAST(&found.calls);
+		ranking.after = is_first ? NULL : &last;
+		ranking.count = MIN(ranking.count * RANKING_GROWTH, LARGEST_RANKING);
+	}
+}
+
+// Returns false, having done nothing, if a walk on all cores would be quicker.
+static bool produce_by_index(struct gatherer *gatherer)
+{
+	struct scan *scan = gatherer->scan;
+	AUTO(call_list_deinit) struct call_list found = {0};
+	AUTO_VEC index_vec replays = search_plan(scan->index, &scan->test, &found);
+	if (replays.count > 1 && replays.count * usable_cores() > scan->index->stretches.count)
+		return false;
+	VEC_EACH(call, &found.calls)
+		if (!add_kept_call(scan, &found, call))
+			return true;
+	for (size_t i = 0; i < replays.count && !gatherer->visitor.done; i++)
+		index_replay(scan->index, replays.items[i], &gatherer->visitor);
+	return true;
+}
+
+static bool uses_ids(const struct scan *scan)
+{
+	return scan_uses(scan, CALL_ID) || scan_uses(scan, CALL_PARENT) || scan->uses_row_ids;
+}
+
+static enum index_need need_of_index(const struct scan *scan)
+{
+	const struct call_test *test = &scan->test;
+	bool picks_ids = test->parent_id || test->least_id != INT64_MIN || test->most_id != INT64_MAX;
+	bool picks_calls = test->functions || test->tid >= 0 || test->least_duration_ns || test->least_elapsed_ns;
+	bool has_window = test->from_ns || test->to_ns != UINT64_MAX;
+	if (scan->order != ORDER_ANY || picks_ids)
+		return INDEX_WORTH_BUILDING;
+	if (!picks_calls && !has_window)
+		return INDEX_UNUSED;
+	// A walk can go straight to a window, unless it needs the ids of the calls that are open there.
+	bool is_quick_anyway = has_window ? !uses_ids(scan) : scan->is_limited;
+	return is_quick_anyway ? INDEX_IF_THERE : INDEX_WORTH_BUILDING;
+}
+
 static void produce_calls(struct scan *scan)
 {
 	const struct filter *filter = scan->filter;
@@ -215,12 +315,18 @@ static void produce_calls(struct scan *scan)
 	struct call_visitor *visitor = &gatherer.visitor;
 	for (int i = 0; i < table->payload_columns; i++)
 		visitor->wants_payloads |= scan_uses(scan, FIRST_PAYLOAD_COLUMN + i);
+	if (scan->order != ORDER_ANY) {
+		scan_note_index(scan);
+		return produce_slowest(scan);
+	}
+	if (scan->index && produce_by_index(&gatherer))
+		return scan_note_index(scan);
+
 	// A checkpoint does not say where the calls that are open there began.
-	bool uses_ids = scan_uses(scan, CALL_ID) || scan_uses(scan, CALL_PARENT) || scan->uses_row_ids;
-	visitor->wants_beginnings = uses_ids || visitor->wants_payloads;
+	visitor->wants_beginnings = uses_ids(scan) || visitor->wants_payloads;
 	if (!scan_uses(scan, CALL_PARENT)) {
-		visitor->starts_from_ns = scan->from_ns;
-		visitor->starts_to_ns = scan->to_ns == UINT64_MAX ? 0 : scan->to_ns;
+		visitor->starts_from_ns = scan->test.from_ns;
+		visitor->starts_to_ns = scan->test.to_ns == UINT64_MAX ? 0 : scan->test.to_ns;
 	}
 	scan_note_walk(scan, calls_walk(scan->trace, scan->filter, visitor));
 }
@@ -302,6 +408,11 @@ const struct sql_table *calls_table_build(void)
 				.function_column = "function",
 				.tid_column = "tid",
 				.time_column = "start_ns",
+				.id_column = "id",
+				.parent_column = "parent_id",
+				.duration_column = "duration_ns",
+				.elapsed_column = "elapsed_ns",
+				.need_of_index = need_of_index,
 				.produce = produce_calls,
 				.cell = any_cell,
 			},

@@ -7,9 +7,6 @@
 // Some of its columns come from a feature. Call this only once.
 const struct sql_table *calls_table_build(void);
 
-// The id of this call or, if the filters hide it, of its nearest caller that they do not. 0 if there is none.
-int64_t calls_id_of_shown(const struct open_call *call, const struct open_call *outermost);
-
 // A row keeps payloads as its extra bytes, and this.
 struct row_payloads {
 	uint32_t entry_size;

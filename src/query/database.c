@@ -3,29 +3,19 @@
 
 #include "base/parallel.h"
 #include "query/aggregates.h"
-#include "query/scan.h"
+#include "query/constraints.h"
 #include "query/schema.h"
-#include <ctype.h>
-#include <math.h>
-#include <string.h>
-
-// What each of a scan's arguments is for. A plan is these letters, after the columns that it uses.
-enum use {
-	USE_FUNCTION = 'f',
-	USE_FUNCTIONS = 'i',
-	USE_LIKE = 'l',
-	USE_GLOB = 'g',
-	USE_TID = 't',
-	USE_FROM = '>',
-	USE_TO = '<',
-	USE_TIME = '=',
-	USE_NOTHING = '-',
-};
 
 enum {
 	// A table that a join asks for one value after another is copied to disk and indexed, at this request.
 	COPYING_LOOKUP = 2,
+	// With the trace's index a lookup by id reads one stretch, and copying one takes about so many times as long.
+	LOOKUPS_PER_STRETCH = 32,
+	// A plan is the columns that it uses in hexadecimal, its order and whether it has a limit, and then each use.
 	PLAN_COLUMNS_SIZE = 16,
+	PLAN_ORDER = PLAN_COLUMNS_SIZE,
+	PLAN_LIMIT,
+	PLAN_USES,
 };
 
 struct virtual_table {
@@ -81,223 +71,80 @@ static int disconnect(sqlite3_vtab *table)
 	return SQLITE_OK;
 }
 
-static bool is_column(const struct sql_table *table, int column, const char *name)
-{
-	return name && column >= 0 && !strcmp(table->columns[column].name, name);
-}
-
 static bool holds_integers(const struct sql_table *table, int column)
 {
 	return !strcmp(table->columns[column].type, "INTEGER");
 }
 
-static enum use use_of_function(sqlite3_index_info *info, int index)
+// Returns whether the constraint is to be an argument. `looks_up` says that its value changes from one scan to the
+// next.
+static bool takes_constraint(const struct virtual_table *owner, sqlite3_index_info *info, int index, enum use *use,
+			     bool *looks_up)
 {
-	switch (info->aConstraint[index].op) {
-	case SQLITE_INDEX_CONSTRAINT_EQ:
-		return sqlite3_vtab_in(info, index, 1) ? USE_FUNCTIONS : USE_FUNCTION;
-	case SQLITE_INDEX_CONSTRAINT_LIKE:
-		return USE_LIKE;
-	case SQLITE_INDEX_CONSTRAINT_GLOB:
-		return USE_GLOB;
-	default:
-		return USE_NOTHING;
-	}
-}
-
-static enum use use_of_time(int op)
-{
-	switch (op) {
-	case SQLITE_INDEX_CONSTRAINT_GT:
-	case SQLITE_INDEX_CONSTRAINT_GE:
-		return USE_FROM;
-	case SQLITE_INDEX_CONSTRAINT_LT:
-	case SQLITE_INDEX_CONSTRAINT_LE:
-		return USE_TO;
-	case SQLITE_INDEX_CONSTRAINT_EQ:
-		return USE_TIME;
-	default:
-		return USE_NOTHING;
-	}
-}
-
-static enum use use_of(const struct sql_table *table, sqlite3_index_info *info, int index)
-{
-	int column = info->aConstraint[index].iColumn;
-	int op = info->aConstraint[index].op;
-	if (is_column(table, column, table->function_column))
-		return use_of_function(info, index);
+	const struct sqlite3_index_constraint *constraint = &info->aConstraint[index];
+	bool is_limit =
+		constraint->op == SQLITE_INDEX_CONSTRAINT_LIMIT || constraint->op == SQLITE_INDEX_CONSTRAINT_OFFSET;
+	if (!constraint->usable || constraint->iColumn < 0 || is_limit ||
+	    strcmp(sqlite3_vtab_collation(info, index), "BINARY") != 0)
+		return false;
+	sqlite3_value *constant;
 	bool is_list = sqlite3_vtab_in(info, index, -1);
-	if (is_list)
-		return USE_NOTHING;
-	if (is_column(table, column, table->tid_column) && op == SQLITE_INDEX_CONSTRAINT_EQ)
-		return USE_TID;
-	return is_column(table, column, table->time_column) ? use_of_time(op) : USE_NOTHING;
+	bool is_single_value = constraint->op == SQLITE_INDEX_CONSTRAINT_EQ && !is_list;
+	bool varies = is_single_value && sqlite3_vtab_rhs_value(info, index, &constant) != SQLITE_OK;
+	if (varies && owner->database->has_row_value_in && !holds_integers(owner->table, constraint->iColumn))
+		return false;
+	*use = constraint_use(owner->table, info, index);
+	// Each of a list's ids gets a scan of its own.
+	if (is_list && (*use == USE_ID || *use == USE_PARENT)) {
+		*looks_up = true;
+		return !info->idxNum && index_source_can_give(owner->database->source);
+	}
+	*looks_up = varies && !info->idxNum;
+	return *use != USE_NOTHING || *looks_up;
 }
 
-// SQLite tests every constraint again, so a scan may return too much. The plan's number says which argument a lookup is
-// by, and in which column.
+// The plan's number says which argument a lookup is by, and in which column.
 static int plan(sqlite3_vtab *base, sqlite3_index_info *info)
 {
-	const struct sql_table *table = ((struct virtual_table *)base)->table;
-	const struct database *database = ((struct virtual_table *)base)->database;
-	sqlite3_str *uses = sqlite3_str_new(NULL);
-	int count = 0;
-	sqlite3_str_appendf(uses, "%0*llx", PLAN_COLUMNS_SIZE, info->colUsed);
-	info->estimatedRows = table->is_large ? 10000000 : 1000;
-	info->estimatedCost = (double)info->estimatedRows;
+	const struct virtual_table *owner = (struct virtual_table *)base;
+	AUTO_VEC byte_vec uses = {0};
 	for (int i = 0; i < info->nConstraint; i++) {
-		sqlite3_value *constant;
-		if (!info->aConstraint[i].usable || info->aConstraint[i].iColumn < 0 ||
-		    strcmp(sqlite3_vtab_collation(info, i), "BINARY") != 0)
+		enum use use;
+		bool looks_up;
+		if (!takes_constraint(owner, info, i, &use, &looks_up))
 			continue;
-		bool is_single_value =
-			info->aConstraint[i].op == SQLITE_INDEX_CONSTRAINT_EQ && !sqlite3_vtab_in(info, i, -1);
-		bool varies = is_single_value && sqlite3_vtab_rhs_value(info, i, &constant) != SQLITE_OK;
-		if (varies && database->has_row_value_in && !holds_integers(table, info->aConstraint[i].iColumn))
-			continue;
-		bool looks_up = varies && !info->idxNum;
-		enum use use = use_of(table, info, i);
-		if (use == USE_NOTHING && !looks_up)
-			continue;
-		info->aConstraintUsage[i].argvIndex = ++count;
-		sqlite3_str_appendchar(uses, 1, (char)use);
+		VEC_PUSH(&uses, (uint8_t)use);
+		info->aConstraintUsage[i].argvIndex = (int)uses.count;
 		if (looks_up)
-			info->idxNum = count << 8 | info->aConstraint[i].iColumn;
+			info->idxNum = (int)uses.count << 8 | info->aConstraint[i].iColumn;
 	}
-	// A constrained scan reads nearly as much, so one for each side of an OR would not pay.
+	enum scan_order order = info->idxNum ? ORDER_ANY : constraints_order(owner->table, info);
+	info->orderByConsumed = order != ORDER_ANY && index_source_can_give(owner->database->source);
+
+	info->estimatedRows = owner->table->is_large ? 10000000 : 1000;
+	info->estimatedCost = (double)info->estimatedRows;
+	// A constrained scan may read nearly as much, so one for each side of an OR would not pay.
 	if (info->idxNum) {
 		info->estimatedCost *= 1e-6;
 		info->estimatedRows = 1;
-	} else if (count) {
+	} else if (uses.count) {
 		info->estimatedCost *= 0.8;
 		info->estimatedRows /= 100;
 	}
-	info->idxStr = sqlite3_str_finish(uses);
+	VEC_PUSH(&uses, 0);
+	info->idxStr =
+		sqlite3_mprintf("%0*llx%d%d%s", PLAN_COLUMNS_SIZE, info->colUsed,
+				info->orderByConsumed ? order : ORDER_ANY, constraints_have_limit(info), uses.items);
 	info->needToFreeIdxStr = true;
 	return SQLITE_OK;
-}
-
-// SQLite does not say which affinity a comparison has, nor its collation if that comes from a subquery. So texts are
-// matched in this form, which is the same for any two that some collation takes as equal. The caller frees it.
-static char *loosen_text(const char *text)
-{
-	size_t length = strlen(text);
-	while (length && text[length - 1] == ' ')
-		length--;
-	char *loose = must_strndup(text, length);
-	for (char *at = loose; *at; at++)
-		*at = (char)tolower((unsigned char)*at);
-	return loose;
-}
-
-static uint64_t hash_loosely(const char *text)
-{
-	AUTO_FREE char *loose = loosen_text(text);
-	return hash_string(loose);
-}
-
-// The SQL function loosen(X), which does the same for any value. Text that spells a number becomes that number.
-static void loosen_value(sqlite3_context *result, int count, sqlite3_value **arguments)
-{
-	(void)count;
-	sqlite3_value *value = sqlite3_value_dup(arguments[0]);
-	if (!value)
-		return sqlite3_result_error_nomem(result);
-	const char *text = NULL;
-	if (sqlite3_value_numeric_type(value) == SQLITE_TEXT)
-		text = (const char *)sqlite3_value_text(value);
-	if (text)
-		cell_new_text(result, loosen_text(text));
-	else
-		sqlite3_result_value(result, value);
-	sqlite3_value_free(value);
-}
-
-// Such a name may equal a number that is spelt otherwise, as 1e3 does 1000.
-static bool may_be_number(const char *name)
-{
-	return strspn(name, "0123456789+-. \t\n\v\f\r") > 0;
-}
-
-static void add_name(struct map *names, sqlite3_value *value)
-{
-	const char *text = (const char *)sqlite3_value_text(value);
-	if (text)
-		map_put(names, hash_loosely(text), 0);
-}
-
-static void keep_named_functions(struct scan *scan, enum use use, sqlite3_value *value)
-{
-	struct trace *trace = scan->trace;
-	AUTO(map_deinit) struct map names = {0};
-	if (use == USE_FUNCTIONS) {
-		sqlite3_value *member;
-		int status = sqlite3_vtab_in_first(value, &member);
-		for (; status == SQLITE_OK; status = sqlite3_vtab_in_next(value, &member))
-			add_name(&names, member);
-	} else {
-		add_name(&names, value);
-	}
-	for (uint32_t i = 0; i < trace->functions.count; i++) {
-		const char *name = trace_function_name(trace, i);
-		bool is_named = map_get(&names, hash_loosely(name)) != NO_INDEX;
-		scan->functions[i] &= is_named || may_be_number(name);
-	}
-}
-
-static void keep_matching_functions(struct scan *scan, enum use use, sqlite3_value *value)
-{
-	struct trace *trace = scan->trace;
-	const char *pattern = (const char *)sqlite3_value_text(value);
-	for (uint32_t i = 0; i < trace->functions.count; i++) {
-		const char *name = trace_function_name(trace, i);
-		if (!pattern)
-			scan->functions[i] = false;
-		else if (use == USE_LIKE)
-			scan->functions[i] &= !sqlite3_strlike(pattern, name, 0);
-		else
-			scan->functions[i] &= !sqlite3_strglob(pattern, name);
-	}
-}
-
-static void keep_functions(struct scan *scan, enum use use, sqlite3_value *value)
-{
-	size_t count = scan->trace->functions.count;
-	if (!scan->functions)
-		scan->functions = memset(NEW_ARRAY(bool, count), true, count);
-	if (use == USE_LIKE || use == USE_GLOB)
-		keep_matching_functions(scan, use, value);
-	else
-		keep_named_functions(scan, use, value);
-}
-
-static void constrain(struct scan *scan, enum use use, sqlite3_value *value)
-{
-	if (use == USE_FUNCTION || use == USE_FUNCTIONS || use == USE_LIKE || use == USE_GLOB) {
-		keep_functions(scan, use, value);
-		return;
-	}
-	// Past this, a double is not exact.
-	const double largest = 0x1p52;
-	int type = sqlite3_value_type(value);
-	double number = type == SQLITE_INTEGER || type == SQLITE_FLOAT ? sqlite3_value_double(value) : NAN;
-	if (!(number >= 0 && number < largest))
-		return;
-	if (use == USE_TID)
-		scan->tid = (int64_t)number;
-	if (use == USE_FROM || use == USE_TIME)
-		scan->from_ns = MAX(scan->from_ns, (uint64_t)number);
-	if (use == USE_TO || use == USE_TIME)
-		scan->to_ns = MIN(scan->to_ns, (uint64_t)number + 1);
 }
 
 static struct error *open_copies(struct database *database)
 {
 	database->copies = NEW(struct database);
-	TRY(database_init(database->copies, database->trace, database->filter));
+	TRY(database_init(database->copies, database->source));
 	sqlite3_create_function(database->copies->connection, "loosen", 1, SQLITE_UTF8 | SQLITE_DETERMINISTIC, NULL,
-				loosen_value, NULL, NULL);
+				constraint_loosen, NULL, NULL);
 	return NULL;
 }
 
@@ -358,40 +205,61 @@ static int next(sqlite3_vtab_cursor *base)
 	return SQLITE_OK;
 }
 
-static int begin_rows(sqlite3_vtab_cursor *base, int number, const char *uses, int count, sqlite3_value **arguments)
+static struct error *begin_scan(struct virtual_cursor *cursor, const char *plan_text, int count,
+				sqlite3_value **arguments)
+{
+	const struct virtual_table *owner = (struct virtual_table *)cursor->base.pVtab;
+	const struct database *database = owner->database;
+	AUTO_FREE char *columns = must_strndup(plan_text, PLAN_COLUMNS_SIZE);
+	struct scan *scan = &cursor->scan;
+	*scan = (struct scan){
+		.trace = database->source->trace,
+		.filter = database->source->filter,
+		.table = owner->table,
+		.columns = strtoull(columns, NULL, 16),
+		.uses_row_ids = database->uses_row_ids,
+		.test = ANY_CALL,
+		.is_limited = plan_text[PLAN_LIMIT] - '0',
+		.order = (enum scan_order)(plan_text[PLAN_ORDER] - '0'),
+	};
+	cursor->batch.rows.count = 0;
+	for (int i = 0; i < count; i++)
+		constraint_apply(scan, (enum use)plan_text[PLAN_USES + i], arguments[i]);
+	if (scan->table->need_of_index)
+		TRY(index_source_give(database->source, scan->table->need_of_index(scan), &scan->index));
+	return scan_start(scan);
+}
+
+static size_t lookups_before_copying(const struct virtual_table *owner, enum use use)
+{
+	struct index_source *source = owner->database->source;
+	bool is_indexed = (use == USE_ID || use == USE_PARENT) && index_source_can_give(source);
+	return COPYING_LOOKUP + (is_indexed ? LOOKUPS_PER_STRETCH * source->trace->checkpoints.count : 0);
+}
+
+static int begin_rows(sqlite3_vtab_cursor *base, int number, const char *plan_text, int count,
+		      sqlite3_value **arguments)
 {
 	struct virtual_cursor *cursor = (struct virtual_cursor *)base;
 	struct virtual_table *owner = (struct virtual_table *)base->pVtab;
-	const struct database *database = owner->database;
 	int column = number & UINT8_MAX;
+	int argument = (number >> 8) - 1;
 	end_scan(cursor);
 	if (!number || column != cursor->lookup_column) {
 		sqlite3_finalize(cursor->lookup);
 		cursor->lookup = NULL;
 	}
-	struct error *error = owner->table->needs_times ? trace_require_times(database->trace) : NULL;
-	if (!error && number && !cursor->lookup && ++owner->lookups >= COPYING_LOOKUP) {
+	struct error *error = owner->table->needs_times ? trace_require_times(owner->database->source->trace) : NULL;
+	if (!error && number && !cursor->lookup &&
+	    ++owner->lookups >= lookups_before_copying(owner, (enum use)plan_text[PLAN_USES + argument])) {
 		cursor->lookup_column = column;
 		error = prepare_lookup(owner, column, &cursor->lookup);
 	}
 	if (cursor->lookup) {
 		sqlite3_reset(cursor->lookup);
-		sqlite3_bind_value(cursor->lookup, 1, arguments[(number >> 8) - 1]);
+		sqlite3_bind_value(cursor->lookup, 1, arguments[argument]);
 	} else if (!error) {
-		AUTO_FREE char *columns = must_strndup(uses, PLAN_COLUMNS_SIZE);
-		cursor->scan = (struct scan){
-			.trace = database->trace,
-			.filter = database->filter,
-			.table = owner->table,
-			.columns = strtoull(columns, NULL, 16),
-			.uses_row_ids = owner->database->uses_row_ids,
-			.tid = -1,
-			.to_ns = UINT64_MAX,
-		};
-		cursor->batch.rows.count = 0;
-		for (int i = 0; i < count; i++)
-			constrain(&cursor->scan, (enum use)uses[PLAN_COLUMNS_SIZE + i], arguments[i]);
-		error = scan_start(&cursor->scan);
+		error = begin_scan(cursor, plan_text, count, arguments);
 	}
 	return error ? fail(owner, error) : next(base);
 }
@@ -452,7 +320,7 @@ static int watch_for_row_ids(void *database, int action, const char *table, cons
 	return SQLITE_OK;
 }
 
-struct error *database_init(struct database *database, struct trace *trace, struct filter *filter)
+struct error *database_init(struct database *database, struct index_source *source)
 {
 	static const sqlite3_module module = {.xConnect = connect,
 					      .xBestIndex = plan,
@@ -464,7 +332,8 @@ struct error *database_init(struct database *database, struct trace *trace, stru
 					      .xEof = has_ended,
 					      .xColumn = cell,
 					      .xRowid = row_id};
-	*database = (struct database){.trace = trace, .filter = filter, .summary = calls_summary_of_end(trace)};
+	struct trace *trace = source->trace;
+	*database = (struct database){.source = source, .summary = calls_summary_of_end(trace)};
 	// Scans use the names from several threads, which must not find them missing.
 	for (uint32_t i = 0; i < trace->functions.count; i++)
 		trace_function_name(trace, i);

@@ -3,18 +3,17 @@
 
 #include <sqlite3.h>
 
-#include "model/calls.h"
+#include "query/indexed.h"
 
 struct database {
 	sqlite3 *connection;
-	struct trace *trace;
-	struct filter *filter;
-	struct database *copies; // where tables are copied to be looked up, once there is any
-	bool uses_row_ids;       // some statement does
-	bool has_row_value_in;   // see row_values.c
+	struct index_source *source; // which has the trace and the filter
+	struct database *copies;     // where tables are copied to be looked up, once there is any
+	bool uses_row_ids;           // some statement does
+	bool has_row_value_in;       // see row_values.c
 	struct walk_summary summary;
 };
 
 // Deinitialise it even after a failure.
-struct error *database_init(struct database *database, struct trace *trace, struct filter *filter);
+struct error *database_init(struct database *database, struct index_source *source);
 void database_deinit(struct database *database);

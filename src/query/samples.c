@@ -76,8 +76,24 @@ static void produce(struct scan *scan)
 		.visitor = {.sample = add_row, .wants_beginnings = scan_uses(scan, SAMPLED_CALL)},
 		.scan = scan,
 	};
-	if (trace_has_samples(scan->trace))
-		scan_note_walk(scan, calls_walk(scan->trace, scan->filter, &gatherer.visitor));
+	if (!trace_has_samples(scan->trace))
+		return;
+	if (!scan->index)
+		return scan_note_walk(scan, calls_walk(scan->trace, scan->filter, &gatherer.visitor));
+	for (size_t i = 0; i < scan->index->stretches.count && !gatherer.visitor.done; i++) {
+		const struct stretch *stretch = &scan->index->stretches.items[i];
+		if (stretch->first_sample_ns <= scan->test.to_ns && stretch->last_sample_ns >= scan->test.from_ns)
+			index_replay(scan->index, i, &gatherer.visitor);
+	}
+	scan_note_index(scan);
+}
+
+// A row's id is its place among all samples.
+static enum index_need need_of_index(const struct scan *scan)
+{
+	bool has_window = scan->test.from_ns || scan->test.to_ns != UINT64_MAX;
+	return has_window && !scan->uses_row_ids && trace_has_samples(scan->trace) ? INDEX_WORTH_BUILDING
+										   : INDEX_UNUSED;
 }
 
 static void cell(const struct scan *scan, const void *bytes, struct cursor extra, int column, sqlite3_context *result)
@@ -120,6 +136,7 @@ const struct sql_table samples_table = {
 	.is_large = true,
 	.tid_column = "tid",
 	.time_column = "time_ns",
+	.need_of_index = need_of_index,
 	.produce = produce,
 	.cell = cell,
 };

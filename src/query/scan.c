@@ -12,6 +12,7 @@ struct row_queue {
 	pthread_cond_t changed;
 	struct row_batch waiting;
 	bool full, finished, stopped;
+	bool is_awaited; // the query has used up what it has
 };
 
 void row_batch_deinit(struct row_batch *batch)
@@ -55,12 +56,29 @@ bool scan_continue(struct scan *scan)
 	return scan->batch.rows.count + scan->batch.extra.count < BATCH_SIZE || hand_over(scan, false);
 }
 
+bool scan_pause(struct scan *scan)
+{
+	struct row_queue *queue = scan->queue;
+	hand_over(scan, false);
+	LOCK_SCOPE(&queue->lock);
+	while ((queue->full || !queue->is_awaited) && !queue->stopped)
+		pthread_cond_wait(&queue->changed, &queue->lock);
+	return !queue->stopped;
+}
+
 bool scan_add(struct scan *scan, void *row, struct cursor extra, uint32_t thread, uint64_t time_ns)
 {
 	((struct row_head *)row)->id = ++scan->serial;
 	if (thread == NO_INDEX || scan_wants(scan, thread, time_ns))
 		row_batch_add(&scan->batch, row, scan->table->row_size, extra);
 	return scan_continue(scan);
+}
+
+void scan_note_index(struct scan *scan)
+{
+	struct walk_summary summary = scan->index->facts.summary;
+	summary.unplaced_calls += scan->index->facts.counted_calls;
+	scan_note_walk(scan, summary);
 }
 
 void scan_note_walk(struct scan *scan, struct walk_summary summary)
@@ -93,8 +111,11 @@ bool scan_take(struct scan *scan, struct row_batch *batch)
 {
 	struct row_queue *queue = scan->queue;
 	LOCK_SCOPE(&queue->lock);
+	queue->is_awaited = true;
+	pthread_cond_broadcast(&queue->changed);
 	while (!queue->full && !queue->finished)
 		pthread_cond_wait(&queue->changed, &queue->lock);
+	queue->is_awaited = false;
 	if (!queue->full)
 		return false;
 	swap_batches(&queue->waiting, batch);

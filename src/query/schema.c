@@ -7,10 +7,11 @@
 #include "query/calls.h"
 #include "query/hooks.h"
 #include "query/samples.h"
+#include "query/stacks.h"
 #include "query/summaries.h"
 
 enum {
-	CORE_TABLES = 4,
+	CORE_TABLES = 5,
 };
 
 static const struct sql_table *tables[CORE_TABLES + MAX_FEATURES + 1];
@@ -30,8 +31,9 @@ static void list_tables(void)
 {
 	tables[0] = calls_table_build();
 	tables[1] = &functions_table;
-	tables[2] = &samples_table;
-	tables[3] = &threads_table;
+	tables[2] = &stacks_table;
+	tables[3] = &samples_table;
+	tables[4] = &threads_table;
 	FEATURES_WITH(i, query, table) {
 		insert_table(FEATURES[i]->query->table, FEATURES[i]->query->listed_after);
 	}

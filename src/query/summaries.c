@@ -96,7 +96,10 @@ static void fill_estimates(uint64_t *figures, const struct profile *profile, con
 static void produce_functions(struct scan *scan)
 {
 	AUTO(profile_deinit) struct profile profile;
-	profile_init(&profile, scan->trace, scan->filter, false);
+	if (scan->index)
+		index_read_profile(scan->index, &profile);
+	else
+		profile_init(&profile, scan->trace, scan->filter, false);
 	scan_note_walk(scan, profile.summary);
 	VEC_EACH(totals, &profile.rows) {
 		struct function_row row = {.function = totals->function};
@@ -142,6 +145,7 @@ const struct sql_table functions_table = {
 	.help = "The rows of 'weft report'",
 	.columns = FUNCTION_COLUMNS,
 	.row_size = sizeof(struct function_row),
+	.need_of_index = scan_needs_totals,
 	.produce = produce_functions,
 	.cell = function_cell,
 };

@@ -29,6 +29,13 @@ struct row_head {
 
 struct scan;
 
+// What a scan would do with the trace's index.
+enum index_need {
+	INDEX_UNUSED,
+	INDEX_IF_THERE,
+	INDEX_WORTH_BUILDING,
+};
+
 struct sql_table {
 	const char *name, *help;
 	const struct sql_column *columns; // the last has no name
@@ -37,6 +44,10 @@ struct sql_table {
 	bool has_calls; // so it lacks those that are known only as totals
 	// These name the columns whose constraints a scan can use, or are NULL.
 	const char *function_column, *tid_column, *time_column;
+	// Likewise, with the index. A table with these can give its rows in falling order of either length.
+	const char *id_column, *parent_column, *duration_column, *elapsed_column;
+	// Optional.
+	enum index_need (*need_of_index)(const struct scan *scan);
 	// On the scan's thread.
 	void (*produce)(struct scan *scan);
 	// Sets the result to a column's value.

@@ -9,12 +9,17 @@
 #include "features/locks/contention.h"
 #include "features/sched/sleeps.h"
 #include "features/why/results.h"
+#include "index/build.h"
+#include "index/search.h"
 #include "present/fields.h"
 #include "present/folded.h"
 #include "present/formats.h"
 #include "present/jsonl.h"
-#include "present/page.h"
+#include "present/parquet.h"
 #include "present/pprof.h"
+#include "viewer/draft.h"
+#include "viewer/functions.h"
+#include "viewer/page.h"
 
 void fuzz_fail(const char *file, int line, const char *condition)
 {
@@ -175,6 +180,27 @@ static void ask_why(struct trace *trace, struct filter *filter, bool is_about_ta
 	(question.is_about_tail ? results_print_tail : results_print_calls)(nowhere(), &inquiry);
 }
 
+static void make_page(struct trace *trace, struct filter *filter)
+{
+	// It has no cache, which would fill up.
+	setenv("WEFT_CACHE_SIZE", "0", true);
+	AUTO(viewer_deinit) struct viewer viewer;
+	REQUIRE(!viewer_init(&viewer, trace, filter, false) && !index_build(&viewer.index, NULL));
+	struct pass pass = {.trace = trace, .filter = filter};
+	AUTO(draft_deinit) struct draft draft;
+	draft_init(&draft, &viewer, &pass);
+	pass_run(&pass);
+	REQUIRE(!draft_finish(&draft));
+	AUTO(reply_deinit) struct reply rest;
+	reply_init(&rest, &viewer);
+	page_add_detail(&rest);
+	functions_write_range(&rest, 500, 1500);
+	page_write(nowhere(), &rest);
+	AUTO(call_list_deinit) struct call_list found = {0};
+	search_next(&viewer.index, ANY_CALL, &(struct kept_call){.start_ns = 500}, false, &found);
+	search_slowest(&viewer.index, &(struct ranking){.count = 3, .by_elapsed = true}, &found);
+}
+
 // Each takes several walks, so an input gets one of them.
 static void export_one(struct trace *trace, struct filter *filter)
 {
@@ -190,11 +216,9 @@ static void export_one(struct trace *trace, struct filter *filter)
 	} else if (choice < 4) {
 		(choice == 2 ? pprof_write : jsonl_write)(nowhere(), trace, filter);
 	} else if (choice == 4) {
-		AUTO(page_deinit) struct page page;
-		page_init(&page, &pass);
-		pass_run(&pass);
-		page_fill(&page);
-		page_write(&page, nowhere());
+		make_page(trace, filter);
+	} else if (choice == 5) {
+		parquet_write(nowhere(), trace, filter);
 	}
 }
 

@@ -225,6 +225,8 @@ static void write_suspect(struct reading *reading, const struct suspect *suspect
 	json_number(json, "signals", suspect->signals);
 	json_number(json, "assists", suspect->assists);
 	json_number(json, "assist_ns", suspect->assist_ns);
+	AUTO_FREE char *obstacles = describe_obstacles(reading, suspect);
+	json_string(json, "held_up_in", *obstacles ? obstacles : NULL);
 	print_lists(reading, suspect);
 	json_close(json, '}');
 }

@@ -23,7 +23,7 @@ function collectionsView() {
           ["Signals", (row) => count(row.signals)],
           timed("Stack scans", "scan_ns"),
           timed("Assisting", "assist_ns"),
-          ["Held up in", (row) => element("span.name", row.blocked_in[0]?.name), "text"],
+          ["Held up in", (row) => element("span.name", row.held_up_in), "text"],
         ],
         goroutines.slice(0, 10),
       ),
@@ -114,7 +114,7 @@ function suspensionFinding() {
       duration(worst.longest_suspend_ns),
       " to suspend ",
       goroutineName(worst),
-      worst.blocked_in.length > 0 && [", held up in ", element("span.name", worst.blocked_in[0].name)],
+      worst.held_up_in && [", held up in ", element("span.name", worst.held_up_in)],
       ". ",
       link("collections", "See the collections"),
     ]

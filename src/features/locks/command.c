@@ -3,6 +3,7 @@
 #include "base/units.h"
 #include "cli/reading.h"
 #include "features/locks/order.h"
+#include "model/hooks.h"
 #include "present/escape.h"
 #include "present/stacks.h"
 
@@ -56,6 +57,17 @@ static void write_stack(struct reading *reading, uint32_t stack)
 	json_string(&reading->json, "where", line);
 }
 
+static void write_longest(struct reading *reading, const struct lock_turn *turn)
+{
+	struct json *json = &reading->json;
+	json_open(json, "longest", '{');
+	json_number(json, "tid", reading->trace->threads.items[turn->thread].tid);
+	json_optional(json, task_terms()->noun, turn->task_id ? turn->task_id : JSON_NULL);
+	json_number(json, "start_ns", turn->start_ns);
+	json_number(json, "ns", turn->ns);
+	json_close(json, '}');
+}
+
 static void write_tallies(const struct page *page, const struct lock_totals *totals)
 {
 	struct json *json = &page->reading->json;
@@ -68,6 +80,7 @@ static void write_tallies(const struct page *page, const struct lock_totals *tot
 			write_stack(page->reading, tally->stack);
 			json_number(json, "count", tally->count);
 			json_number(json, "ns", tally->ns);
+			write_longest(page->reading, &tally->longest);
 			json_close(json, '}');
 		}
 		json_close(json, ']');

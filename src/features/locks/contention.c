@@ -30,7 +30,7 @@ struct locker {
 	VEC(struct held_lock) held;
 	struct lock_wait wait;
 	struct stack_tally holder; // of the lock that it has just released, if `count`; a wake will have a better stack
-	uint64_t last_ns, last_clock;
+	uint64_t last_ns, last_clock, task_id; // at its latest event
 };
 
 static void spread_add(struct spread *spread, uint64_t ns)
@@ -61,8 +61,19 @@ static void tally(struct locks *locks, struct stack_tally added)
 		VEC_PUSH(&locks->tallies, added);
 		return;
 	}
-	locks->tallies.items[index].count += added.count;
-	locks->tallies.items[index].ns += added.ns;
+	struct stack_tally *sum = &locks->tallies.items[index];
+	sum->count += added.count;
+	sum->ns += added.ns;
+	if (added.longest.ns > sum->longest.ns)
+		sum->longest = added.longest;
+}
+
+// One turn, of the task in hand, that ends now.
+static void tally_now(struct locks *locks, const struct event_context *now, struct stack_tally added)
+{
+	added.count = 1;
+	added.longest = (struct lock_turn){now->thread, task_runtime_id(now->task), now->time_ns - added.ns, added.ns};
+	tally(locks, added);
 }
 
 static bool is_chosen(const struct locks *locks, const struct event_context *now)
@@ -130,6 +141,7 @@ static void end_wait(struct locks *locks, struct lock_wait *wait)
 				     .stack = wait->stack,
 				     .count = 1,
 				     .ns = ns,
+				     .longest = {wait->thread, task_runtime_id(wait->task), wait->start_ns, ns},
 			     });
 		if (locks->listener)
 			tell_listener(locks, wait, ns);
@@ -196,8 +208,7 @@ static void acquire(struct locks *locks, struct locker *locker, const struct eve
 	totals->acquisitions += counts;
 	totals->contended += counts && (waited || was_held);
 	if (counts && was_held && !waited)
-		tally(locks,
-		      (struct stack_tally){.lock = lock, .role = ROLE_WAITER, .stack = stack, .count = 1, .ns = 0});
+		tally_now(locks, now, (struct stack_tally){.lock = lock, .role = ROLE_WAITER, .stack = stack});
 	if (again)
 		again->depth++;
 	if (again || trace_locks(locks->trace)->items[lock].kind == LOCK_SEMAPHORE)
@@ -244,6 +255,8 @@ static void count_hold(struct locks *locks, struct locker *locker, const struct 
 		.stack = held->stack,
 		.count = totals->waiting > 0,
 		.ns = totals->waiting ? locker->last_ns - wanted_ns : 0,
+		.longest = {(uint32_t)(locker - locks->lockers), locker->task_id, wanted_ns,
+			    locker->last_ns - wanted_ns},
 	};
 }
 
@@ -294,10 +307,10 @@ static void wake(struct locks *locks, struct locker *locker, const struct event_
 	// A lock that has been waited for wakes once more than it needs to.
 	if (!totals->waiting)
 		return;
-	tally(locks, (struct stack_tally){.lock = lock, .role = ROLE_WAKER, .stack = stack, .count = 1, .ns = ns});
+	tally_now(locks, now, (struct stack_tally){.lock = lock, .role = ROLE_WAKER, .stack = stack, .ns = ns});
 	if (implies_holder)
-		tally(locks,
-		      (struct stack_tally){.lock = lock, .role = ROLE_HOLDER, .stack = stack, .count = 1, .ns = ns});
+		tally_now(locks, now,
+			  (struct stack_tally){.lock = lock, .role = ROLE_HOLDER, .stack = stack, .ns = ns});
 	locks->totals.items[lock].wanted_since_ns = now->time_ns;
 }
 
@@ -419,6 +432,7 @@ static void on_event(struct call_visitor *visitor, const struct event_context *n
 	bool counts = now->in_window && is_chosen(locks, now) && is_under(locker, now, step, lock);
 	locker->last_ns = now->time_ns;
 	locker->last_clock = now->clock;
+	locker->task_id = task_runtime_id(now->task);
 	if (kind == EVENT_SYSCALL || kind == EVENT_SYSCALL_END)
 		follow_syscall(locks, locker, now, lock, stack, counts);
 	else if (step < LOCK_TASK_WAITS && lock != NO_INDEX)

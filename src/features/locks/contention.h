@@ -14,10 +14,18 @@ enum lock_role {
 	ROLE_COUNT
 };
 
+// One wait, or one hold while another waited.
+struct lock_turn {
+	uint32_t thread;
+	uint64_t task_id; // a runtime's, or 0
+	uint64_t start_ns, ns;
+};
+
 // Stacks are a trace's frames, plus one; or 0.
 struct stack_tally {
 	uint32_t lock, role, stack;
 	uint64_t count, ns;
+	struct lock_turn longest;
 };
 
 struct spread {

@@ -16,6 +16,13 @@ function funnel(lock) {
   );
 }
 
+// A goroutine goes by the start of its title in the timeline.
+function turnLink(turn) {
+  const who = turn.goroutine ? `goroutine ${turn.goroutine}` : `thread ${turn.tid}`;
+  const fields = turn.goroutine ? { task: `${who} ` } : { tid: turn.tid };
+  return link(windowAddress(turn.start_ns, turn.ns, fields), `${duration(turn.ns)}, by ${who}`);
+}
+
 function lockDetails(lock) {
   const roles = [["Waited", lock.waiters], lock.holders.length ? ["Held", lock.holders] : ["Woke", lock.wakers]];
   return [
@@ -26,6 +33,7 @@ function lockDetails(lock) {
         ["", (row) => row.role, "text"],
         ["Time", (row) => duration(row.ns)],
         ["Times", (row) => count(row.count)],
+        ["Longest", (row) => turnLink(row.longest)],
         ["Stack, innermost first", (row) => element("span.name", row.where), "text"],
       ],
       roles.flatMap(([role, tallies]) => tallies.slice(0, 3).map((tally) => ({ role, ...tally }))),
@@ -117,6 +125,11 @@ function contentionFinding() {
     lock?.wait_ns > (data.to_ns - data.from_ns) / 100 && [
       element("span.name", lock.name),
       ` was waited for ${duration(lock.wait_ns)} in all, and ${duration(lock.wait_max_ns)} at most. `,
+      lock.holders.length > 0 && [
+        "The longest hold that kept another waiting was ",
+        turnLink(largestBy(lock.holders, (holder) => holder.longest.ns).longest),
+        ". ",
+      ],
       link("locks", "See who held it"),
     ]
   );

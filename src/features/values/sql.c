@@ -122,7 +122,7 @@ static void add_hit(struct call_visitor *visitor, const struct event_context *no
 	const struct call *hit = &instant.call;
 	struct hit_row row = {
 		.task = hit->task,
-		.call_id = hit->frame ? calls_id_of_shown(hit->frame, hit->outermost) : 0,
+		.call_id = hit->frame ? call_id_of_shown(hit->frame, hit->outermost) : 0,
 		.time_ns = hit->time_ns,
 		.probe = hit->function,
 		.thread = hit->thread,

@@ -117,4 +117,5 @@ const struct command_hooks why_command_hooks = {
 	.commands = (const struct command *const[]){&WHY_COMMAND, NULL},
 	.listed_after = "replay",
 	.mark_paths = timeline_mark_paths,
+	.explain_call = timeline_explain_call,
 };

@@ -98,3 +98,12 @@ struct error *timeline_mark_paths(struct reading *reading, const struct path_wis
 	}
 	return NULL;
 }
+
+struct error *timeline_explain_call(struct reading *reading, int64_t id, struct json *json)
+{
+	AUTO(inquiry_deinit) struct inquiry inquiry;
+	TRY(inquiry_init(&inquiry, reading->trace, &reading->filter,
+			 &(struct question){.has_id = true, .id = id, .most = 1}));
+	results_calls_json(json, &inquiry, true);
+	return NULL;
+}

@@ -1,0 +1,18 @@
+sources += files(
+  'bars.c',
+  'borders.c',
+  'build.c',
+  'call_list.c',
+  'digest.c',
+  'index.c',
+  'pyramid.c',
+  'range.c',
+  'search.c',
+  'sketch.c',
+  'slowest.c',
+  'store.c',
+  'sums.c',
+  'tallies.c',
+  'trend.c',
+  'window.c',
+)
