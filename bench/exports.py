@@ -5,6 +5,7 @@ import statistics
 import subprocess
 import time
 from pathlib import Path
+from typing import Any
 
 from measure import RECORD, UFTRACE, WEFT, Score, clear_traces, run
 
@@ -45,14 +46,19 @@ def perfetto(score: Score) -> None:
     os.unlink("export")
 
 
-def load_seconds(path: Path) -> float:
+def chromium() -> Any:
     from selenium import webdriver
     from selenium.webdriver.chrome.options import Options
     from selenium.webdriver.chrome.service import Service
     options = Options()
     for flag in ("headless", "no-sandbox", "disable-gpu", "disable-background-networking", "disable-component-update"):
         options.add_argument(f"--{flag}")
-    with webdriver.Chrome(service=Service("/usr/bin/chromedriver"), options=options) as driver:
+    options.add_argument("--window-size=1280,720")
+    return webdriver.Chrome(service=Service("/usr/bin/chromedriver"), options=options)
+
+
+def load_seconds(path: Path) -> float:
+    with chromium() as driver:
         driver.get(path.resolve().as_uri())
         return float(driver.execute_async_script(USABLE)) / 1e3
 
@@ -65,5 +71,6 @@ def view(score: Score) -> None:
         making = run(WEFT, "view", "--no-open").wall_ns / 1e9
         page = Path("weft.html")
         size, seconds = page.stat().st_size / 1e6, statistics.median(load_seconds(page) for _ in range(3))
-        score.target(f"{name}, {calls} calls, made in {making:.0f} s", f"{size:.1f} MB, usable in {seconds:.2f} s",
-                     "under 20 MB and 2 s", size < 20 and seconds < 2)
+        score.target(f"{name}, {calls} calls, with its index", f"made in {making:.1f} s", "under 10 s", making < 10)
+        score.target("  the page", f"{size:.1f} MB, usable in {seconds:.2f} s", "under 20 MB and 2 s",
+                     size < 20 and seconds < 2)

@@ -21,6 +21,7 @@ import always_on
 import budget
 import exports
 import golang
+import indexed
 import locks
 import scale
 import values
@@ -174,7 +175,8 @@ BENCHMARKS: dict[str, Callable[[Score], None]] = {
     "budget-brief": budget.brief_lives, "budget-turning": budget.turning_slow,
     "count": always_on.count, "narrowed": always_on.narrowed, "flight": always_on.flight,
     "trigger": always_on.trigger, "capture": values.capture, "sql": values.sql, "perfetto": exports.perfetto,
-    "view": exports.view, "watch": watching.throughput, "watch-stalls": watching.stalls,
+    "view": exports.view, "billion": indexed.billion, "parquet": indexed.parquet, "spark": indexed.spark,
+    "watch": watching.throughput, "watch-stalls": watching.stalls,
     "watch-steady": watching.steady, "watch-soak": watching.soak,
 }
 

@@ -32,14 +32,14 @@ class Site:
         return call and {**call, "number": call["name"], "name": answer["names"][call["name"]]}
 
     def bars(self, start, end, pixels=800):
-        """Those of every group."""
+        """Those of the thousand busiest groups."""
         window = {"from": start, "to": end, "pixels": pixels}
         groups = ",".join(str(group["id"]) for group in self.ask("timeline", **window)["timeline"]["groups"])
         answer = self.ask("timeline", **window, groups=groups)
         names, timeline, bars = answer["names"], answer["timeline"], []
         for track in timeline["tracks"]:
             at = number = 0
-            for name, depth, step, length, cost, skip, kind, count, note in groups_of(9, track["bars"]):
+            for name, depth, step, length, cost, skip, kind, count, note in groups_of(9, track.get("bars", [])):
                 at, number = at + step, number + skip
                 shares = {}
                 for share, _, ns in groups_of(3, timeline["shares"][3 * note - 3:3 * note + 6] if count else []):

@@ -30,7 +30,7 @@ def trace(request, programs, tmp_path_factory):
     folder = tmp_path_factory.mktemp(request.param)
     made = record(folder, command, *flags)
     assert sum(kind == CHECKPOINT for kind, _ in chunks_of(made.path)) >= 2
-    read("index", made.path, reader=WEFT)
+    made.text("index")
     return made
 
 

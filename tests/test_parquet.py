@@ -16,7 +16,7 @@ COLUMNS = {
 
 def check_rows_are_those_of_jsonl(trace, *flags):
     (parquet, _), (lines, _) = (export(trace, form, *flags) for form in ("parquet", "jsonl"))
-    assert {row[0]: row[1] for row in ask_duckdb(f"describe from '{parquet}'")} == COLUMNS
+    assert {row[0]: row[1] for row in ask_duckdb(f"from (describe from '{parquet}')")} == COLUMNS
     theirs = f"select * replace (coalesce(stack, []) as stack) from read_json('{lines}', columns = {COLUMNS})"
     ours = f"select * from '{parquet}'"
     assert ask_duckdb(f"select (select count(*) from ({ours} except all {theirs})), count(*) from '{parquet}'") == [

@@ -78,10 +78,10 @@ def test_a_merged_bar_is_named_after_the_most_time(served, driver, server):
         for _ in range(8):
             page.press(RIGHT)
             text = page.text(".details")
-            if text.startswith("Mostly") and first_duration(text) > 5000:
-                stages = re.findall(r"(parse|lookup|reply) ([\d.]+ .?s)", text)
+            stages = re.findall(r"(parse|lookup|reply) ([\d.]+ .?s)", text)
+            if len(stages) == 3:
                 times = [first_duration(time) for _, time in stages]
-                assert len(stages) == 3 and times == sorted(times, reverse=True)
+                assert text.startswith("Mostly") and times == sorted(times, reverse=True)
                 assert page.text(".details .name") == stages[0][0]
                 return
         pytest.fail(f"no merged bar: {text}")

@@ -113,6 +113,7 @@ static void walk_stretch(const struct trace_index *index, size_t number, uint64_
 		return;
 	bookmark_restore(walk, bookmark);
 	walk->to_ns = MIN(walk->to_ns, MAX(to_ns, MAX(walk->from_ns, walk->summary.duration_ns)));
+	walk->reads_on = to_ns != UINT64_MAX;
 	walk_chunks(walk, stretch->first_chunk, stretch->end_chunk, true);
 }
 

@@ -69,11 +69,11 @@ static void read_pieces(void *context, size_t begin, size_t end)
 			index_replay(piece->index, piece->stretch, &piece->visitor);
 			continue;
 		}
-		uint64_t from_ns = piece->from_ns;
 		struct walk walk;
-		piece->from_ns = piece->subtracts ? UINT64_MAX : from_ns;
+		piece->from_ns = piece->subtracts ? UINT64_MAX : piece->from_ns;
 		index_replay_until(piece->index, piece->stretch, piece->to_ns, &piece->visitor, &walk);
-		piece->from_ns = from_ns;
+		// A suspended stack's calls end as of when it was last seen.
+		piece->from_ns = 0;
 		walk_finish(&walk);
 		if (piece->subtracts)
 			negate(&piece->sums);

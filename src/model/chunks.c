@@ -160,7 +160,7 @@ static void begin_stretch(struct walk *walk, size_t chunk)
 static bool wants_more(const struct walk *walk)
 {
 	// A thread that was preempted in a probe brings its event a round late.
-	return !walk->visitor->done && walk->rounds_past_window < 2;
+	return !walk->visitor->done && (walk->rounds_past_window < 2 || walk->reads_on);
 }
 
 bool walk_chunks(struct walk *walk, size_t first, size_t end, bool read_ahead)

@@ -311,7 +311,9 @@ static uint64_t stall_before(const struct walk *walk, const struct event *event)
 		return 0;
 	if (walk->rules.filter->raw)
 		return 0;
-	return event->kind == EVENT_STALL ? event->value : event->detail * NS_PER_US;
+	uint64_t stall_ns = event->kind == EVENT_STALL ? event->value : event->detail * NS_PER_US;
+	uint64_t past_window_ns = event->time_ns - MIN(event->time_ns, walk->to_ns);
+	return stall_ns - MIN(stall_ns, past_window_ns);
 }
 
 void events_handle(struct walk *walk, struct thread_state *thread, const struct event *event)
@@ -400,6 +402,9 @@ bool events_run(struct walk *walk, struct thread_state *thread, const struct eve
 		visitor->position = run->next - 1;
 		if (held->time_ns > walk->to_ns && !visitor->on_event) {
 			walk->past_window = true;
+			// It may have begun within the window.
+			if (held->kind == EVENT_STALL && thread->stack)
+				events_handle(walk, thread, held);
 			break;
 		}
 		// A thread's first event gives its stack a number.

@@ -80,6 +80,7 @@ struct walk {
 	uint64_t checkpoint_ns; // the time of that
 	bool past_window;       // some event has been
 	uint32_t rounds_past_window;
+	bool reads_on; // to its last chunk all the same, for the ends of stalls
 	struct walk_summary summary;
 };
 

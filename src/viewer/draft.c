@@ -30,6 +30,7 @@ static void add_facts(struct draft *draft)
 	json_number(json, "last_ns", viewer->facts.last_ns);
 	json_number(json, "events", viewer->index.facts.summary.events);
 	json_number(json, "threads", trace->threads.count);
+	json_string(json, "task_noun", task_terms()->noun);
 	json_number(json, task_terms()->plural, draft->scene.lives.lives.count);
 	json_decimal(json, "probe_cost_ns", (double)trace->start.probe_cost_ps / 500);
 	json_bool(json, "raw", filter->raw);

@@ -16,11 +16,8 @@ function funnel(lock) {
   );
 }
 
-// A goroutine goes by the start of its title in the timeline.
 function turnLink(turn) {
-  const who = turn.goroutine ? `goroutine ${turn.goroutine}` : `thread ${turn.tid}`;
-  const fields = turn.goroutine ? { task: `${who} ` } : { tid: turn.tid };
-  return link(windowAddress(turn.start_ns, turn.ns, fields), `${duration(turn.ns)}, by ${who}`);
+  return taskLink(turn, turn.ns, `${duration(turn.ns)}, by `);
 }
 
 function lockDetails(lock) {

@@ -35,12 +35,6 @@ function whyView() {
   };
 }
 
-function pieceLink(piece) {
-  const who = piece.goroutine ? `goroutine ${piece.goroutine}` : `thread ${piece.tid}`;
-  const fields = piece.goroutine ? { task: `${who} ` } : { tid: piece.tid };
-  return link(windowAddress(piece.start_ns, piece.duration_ns, fields), who);
-}
-
 function pathTable(call) {
   const longest = [...call.path].sort((a, b) => b.duration_ns - a.duration_ns).slice(0, MOST_PIECES);
   return [
@@ -53,7 +47,7 @@ function pathTable(call) {
       [
         ["Time", (piece) => duration(piece.duration_ns)],
         ["", (piece) => meter(piece.duration_ns, call.duration_ns, piece.start_ns - call.start_ns)],
-        ["Who", pieceLink],
+        ["Who", (piece) => taskLink(piece, piece.duration_ns)],
         ["State", (piece) => piece.state, "text"],
         [
           "Stack, innermost first",

@@ -98,8 +98,9 @@ class Chart {
   }
 
   show(from, to) {
-    const length = Math.min(Math.max(to - from, 10), this.source.to - this.source.from);
-    this.from = clamp((from + to - length) / 2, this.source.from, this.source.to - length);
+    // Whole numbers, so that the address can keep them exactly.
+    const length = Math.round(Math.min(Math.max(to - from, 10), this.source.to - this.source.from));
+    this.from = clamp(Math.round((from + to - length) / 2), this.source.from, this.source.to - length);
     this.to = this.from + length;
     this.source.moved?.();
     this.draw();

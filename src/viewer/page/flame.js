@@ -99,7 +99,7 @@ function flameChart(byCpu) {
   };
   // Its zoom and its choice, as fields of the address.
   chart.fields = () => ({
-    zoom: chart.to - chart.from < chart.source.to && [chart.from, chart.to].map(Math.round).join(),
+    zoom: chart.to - chart.from < chart.source.to && [chart.from, chart.to].join(),
     bar: chart.choice?.index >= 0 && [chart.rows.indexOf(chart.choice.row), chart.choice.index].join(),
   });
   chart.open = (address) => {

@@ -80,7 +80,7 @@ function spreadOf(row) {
     "div",
     histogram(row, true, 1),
     element("div.scale", marks),
-    element("div.faint", "Calls by duration, on logarithmic scales. Click a bar to see such a call."),
+    element("div.faint", "Calls by duration, on logarithmic scales. Each bar leads to one."),
   );
 }
 

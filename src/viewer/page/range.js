@@ -58,7 +58,8 @@ function sumUpBars(from, to) {
 }
 
 function rangeRemark() {
-  if (data.served) return "Calls are cut to the range, as with --from and --to.";
+  if (data.served)
+    return `Calls are cut to the range, as with --from and --to${data.raw ? "" : ", and the probes' cost is taken out"}.`;
   return [
     "These are the timeline's times, with the probes' cost and any time parked. ",
     data.omitted > 0 && ["Short calls are missing. ", serveAdvice()],

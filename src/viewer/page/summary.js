@@ -1,8 +1,15 @@
 // The first view: what stands out, and then the rest in brief. A finding is the content of a list item, or false.
 
-// Such as an interpreter's call of the whole script.
-function isAroundTheRun(call) {
-  return call.events > data.events / 2 && call.end - call.start > (data.last_ns - data.first_ns) / 2;
+const MOST_OUTLIERS = 10;
+
+// A function's slowest call is none if it lies around the whole run, as an interpreter's call of the script does; if it is only the outermost of
+// a recursion; or if many others were about as slow.
+function isOutlier([call, ...others]) {
+  const isAroundTheRun = call.events > data.events / 2 && call.end - call.start > (data.last_ns - data.first_ns) / 2;
+  const isInside = (other) => other.track === call.track && other.start >= call.start && other.end <= call.end;
+  return (
+    !isAroundTheRun && !others.slice(0, 1).some(isInside) && !(others[MOST_OUTLIERS]?.corrected > call.corrected / 2)
+  );
 }
 
 // One slow call makes its callers slow too, so a call that lies around or inside one that is listed is not.
@@ -14,7 +21,7 @@ function outlierFindings() {
       row.slowest.length > 0 &&
       !row.parked_ns &&
       row.max_ns >= Math.max(20 * row.p99_ns, 1e6) &&
-      !isAroundTheRun(row.slowest[0]),
+      isOutlier(row.slowest),
   );
   for (const row of candidates.sort((a, b) => b.max_ns - a.max_ns)) {
     const [{ start, end }] = row.slowest;

@@ -178,7 +178,7 @@ class TimelineView {
   question() {
     if (!data.served) return null;
     const { chart, timeline, chosen } = this;
-    const [from, to] = [Math.floor(chart.from), Math.ceil(chart.to)];
+    const [from, to] = [chart.from, chart.to];
     const depth = chosen?.depth >= MOST_DEPTHS ? chosen.depth : 0;
     const groups = new Set(chart.rowsInSight(OPEN_ROWS / 4)[1].flatMap((row) => row.group ?? []));
     const hasDepth = depth ? timeline.rowAt(chosen.track, depth) || timeline.depth === depth : !timeline.firstDepth;
@@ -204,7 +204,7 @@ class TimelineView {
   }
 
   refresh() {
-    this.rangeLink.href = `#${addressOf("range", { from: Math.floor(this.chart.from), to: Math.ceil(this.chart.to) })}`;
+    this.rangeLink.href = `#${addressOf("range", { from: this.chart.from, to: this.chart.to })}`;
     this.layOut();
     this.fetch();
     remember();
@@ -316,8 +316,8 @@ class TimelineView {
     return [
       null,
       {
-        from: !isWhole && Math.floor(chart.from),
-        to: !isWhole && Math.ceil(chart.to),
+        from: !isWhole && chart.from,
+        to: !isWhole && chart.to,
         call: isCall && chosen.id,
         span: chosen && !isCall && !chosen.count && [chosen.track, chosen.depth, chosen.start, chosen.end].join(),
         q: this.box.value,

@@ -66,6 +66,13 @@ function windowLink(startNs, lengthNs, ...children) {
   return link(windowAddress(startNs, lengthNs), children);
 }
 
+// To a thread or a runtime's task in the timeline, from a JSON object that names one and has a `start_ns`.
+function taskLink(object, lengthNs, prefix = "") {
+  const task = object[data.task_noun];
+  const who = task ? `${data.task_noun} ${task}` : `thread ${object.tid}`;
+  return link(windowAddress(object.start_ns, lengthNs, task ? { task: `${who} ` } : { tid: object.tid }), prefix, who);
+}
+
 // A bar from `before`, as parts of `whole`.
 function meter(part, whole, before = 0) {
   const bar = element("i");
