@@ -55,7 +55,7 @@ def test_example(page, examples, user):
     user.options["env"]["PATH"] += f":{user.folder}"
     for command, shown in commands_of(page):
         names_a_process = re.search(r" (-p|detach) \d", command)
-        if command.startswith("weft ") and not names_a_process:
+        if command.startswith("weft ") and not names_a_process and "--serve" not in command:
             check_example(command, shown, cwd=user.folder, **user.options)
 
 

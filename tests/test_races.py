@@ -3,10 +3,12 @@
 import os
 import signal
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from harness import TIME_LIMIT_S, Trace, chunks_of, may_attach, record, run, started, wait_until
 from live import busy_process
+from serving import serving
 
 RACES = os.environ.get("WEFT_RACES")
 CHECKPOINT = 3
@@ -77,5 +79,11 @@ def test_readers(programs, tmp_path):
     join = "select count(*) from calls a join calls b on b.parent_id = a.id where a.function = 'slow_path'"
     for command in (["report"], ["tree"], ["sql", "select count(*) from calls where function = 'fetch'"],
                     ["sql", f"{join} and b.function = 'fetch'"], ["view", "-o", tmp_path / "page.html"],
-                    ["why"], ["why", "--all", "handle"]):
+                    ["why"], ["why", "--all", "handle"], ["export", "--format", "parquet"],
+                    ["sql", "select * from calls order by duration_ns desc limit 40"]):
         run([RACES, *command, trace.path], stdout=subprocess.DEVNULL)
+    (slow,), = trace.rows("select id from calls where function = 'slow_path'")
+    questions = [("timeline", {"from": 10**7, "to": 10**7 + 999}), ("timeline", {}), ("range", {"from": 10**7}),
+                 ("trend", {"names": 0}), ("slowest", {"rank": 20}), ("path", {"id": slow}), ("call", {"id": slow})]
+    with serving(trace, weft=RACES) as site, ThreadPoolExecutor(len(questions)) as pool:
+        assert all(pool.map(lambda question: site.ask(question[0], **question[1]), 2 * questions))

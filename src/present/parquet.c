@@ -67,18 +67,27 @@ static const struct parquet_column COLUMNS[COLUMNS_IN_ALL] = {
 	[COLUMN_OF_STACK] = {"stack", PARQUET_TEXTS},
 };
 
+// Rows that have yet to be written.
+struct group {
+	struct parquet_column columns[COLUMNS_IN_ALL];
+	uint64_t *cells; // of them all
+	size_t rows, items;
+	struct string_table values;
+};
+
+// The walk fills one group while another thread writes the other.
 struct writer {
 	struct row_sink sink;
 	struct trace *trace;
+	struct group filling, writing;
+	index_vec functions;
+	pthread_t thread;
+	bool has_thread;
+	// These are that thread's:
 	FILE *out;
 	uint64_t offset, rows;
 	byte_vec groups; // their descriptions
 	size_t group_count;
-	// Of the group in hand:
-	struct parquet_column columns[COLUMNS_IN_ALL];
-	size_t filled, items;
-	struct string_table values;
-	index_vec functions;
 };
 
 static void put_bytes(struct writer *writer, const void *bytes, size_t size)
@@ -89,32 +98,55 @@ static void put_bytes(struct writer *writer, const void *bytes, size_t size)
 
 static void encode_columns(void *context, size_t begin, size_t end)
 {
-	struct writer *writer = context;
+	struct group *group = context;
 	for (size_t i = begin; i < end; i++)
-		parquet_column_encode(&writer->columns[i], writer->filled);
+		parquet_column_encode(&group->columns[i], group->rows);
 }
 
-static void end_group(struct writer *writer)
+static void *write_group(void *argument)
 {
-	parallel_for(COLUMNS_IN_ALL, 1, encode_columns, writer);
-	struct thrift group = {.out = &writer->groups};
+	struct writer *writer = argument;
+	struct group *group = &writer->writing;
+	parallel_for(COLUMNS_IN_ALL, COLUMNS_IN_ALL / MAX(usable_cores() - 1, 1) + 1, encode_columns, group);
+	struct thrift description = {.out = &writer->groups};
 	uint64_t plain_size = 0;
-	thrift_open(&group, 0);
-	thrift_list(&group, 1, THRIFT_STRUCT, COLUMNS_IN_ALL);
-	for (const struct parquet_column *column = writer->columns; column < writer->columns + COLUMNS_IN_ALL;
-	     column++) {
-		parquet_column_describe(column, writer->offset, &group);
+	thrift_open(&description, 0);
+	thrift_list(&description, 1, THRIFT_STRUCT, COLUMNS_IN_ALL);
+	for (const struct parquet_column *column = group->columns; column < group->columns + COLUMNS_IN_ALL; column++) {
+		parquet_column_describe(column, writer->offset, &description);
 		put_bytes(writer, column->pages.items, column->pages.count);
 		plain_size += column->plain_size;
 	}
-	thrift_i64(&group, 2, (int64_t)plain_size);
-	thrift_i64(&group, 3, (int64_t)writer->filled);
-	thrift_close(&group);
+	thrift_i64(&description, 2, (int64_t)plain_size);
+	thrift_i64(&description, 3, (int64_t)group->rows);
+	thrift_close(&description);
 	writer->group_count++;
-	writer->rows += writer->filled;
-	writer->filled = writer->items = 0;
-	string_table_deinit(&writer->values);
-	writer->values = (struct string_table){0};
+	writer->rows += group->rows;
+	group->rows = group->items = 0;
+	string_table_deinit(&group->values);
+	group->values = (struct string_table){0};
+	return NULL;
+}
+
+static void await_writing(struct writer *writer)
+{
+	if (writer->has_thread)
+		pthread_join(writer->thread, NULL);
+	writer->has_thread = false;
+}
+
+// Returns false if the file has failed.
+static bool end_group(struct writer *writer)
+{
+	await_writing(writer);
+	bool is_sound = !ferror(writer->out);
+	struct group empty = writer->writing;
+	writer->writing = writer->filling;
+	writer->filling = empty;
+	writer->has_thread = !error_discard(thread_start(&writer->thread, write_group, writer));
+	if (!writer->has_thread)
+		write_group(writer);
+	return is_sound;
 }
 
 static uint64_t cell_of_text(const char *text)
@@ -128,11 +160,11 @@ static uint64_t add_fields(struct writer *writer, enum export_column column, str
 {
 	for (size_t i = 0; i < fields.count; i++) {
 		char *text = row_field_text(&fields, i);
-		uint32_t number = text ? string_table_take(&writer->values, text) : NO_INDEX;
-		VEC_PUSH(&writer->columns[column].items,
-			 cell_of_text(number == NO_INDEX ? NULL : writer->values.texts.items[number]));
+		uint32_t number = text ? string_table_take(&writer->filling.values, text) : NO_INDEX;
+		VEC_PUSH(&writer->filling.columns[column].items,
+			 cell_of_text(number == NO_INDEX ? NULL : writer->filling.values.texts.items[number]));
 	}
-	writer->items += fields.count;
+	writer->filling.items += fields.count;
 	return fields.count;
 }
 
@@ -140,9 +172,9 @@ static uint64_t add_stack(struct writer *writer, const struct export_row *row)
 {
 	row_list_stack(row, &writer->functions);
 	for (size_t i = writer->functions.count; i-- > 0;)
-		VEC_PUSH(&writer->columns[COLUMN_OF_STACK].items,
+		VEC_PUSH(&writer->filling.columns[COLUMN_OF_STACK].items,
 			 cell_of_text(trace_function_name(writer->trace, writer->functions.items[i])));
-	writer->items += writer->functions.count;
+	writer->filling.items += writer->functions.count;
 	return writer->functions.count;
 }
 
@@ -171,39 +203,41 @@ static bool add_row(struct row_sink *sink, const struct export_row *row)
 		[COLUMN_OF_OUTCOME] = cell_of_text(row->is_call ? outcome_name(call->outcome) : NULL),
 		[COLUMN_OF_CUT] = cut_has_call(trace, call),
 		[COLUMN_OF_WHOLE] = cut_call_whole_ns(trace, call),
-		[COLUMN_OF_ARGUMENTS] = add_fields(writer, COLUMN_OF_ARGUMENTS, row_arguments(trace, row)),
-		[COLUMN_OF_RESULTS] = add_fields(writer, COLUMN_OF_RESULTS, row_results(trace, row)),
+		[COLUMN_OF_ARGUMENTS] =
+			row->has_fields ? add_fields(writer, COLUMN_OF_ARGUMENTS, row_arguments(trace, row)) : 0,
+		[COLUMN_OF_RESULTS] =
+			row->has_fields ? add_fields(writer, COLUMN_OF_RESULTS, row_results(trace, row)) : 0,
 		[COLUMN_OF_CPU] = row->sample ? row->sample->ns : PARQUET_NULL,
 		[COLUMN_OF_STACK] = row->sample ? add_stack(writer, row) : 0,
 	};
-	size_t at = writer->filled++;
+	size_t at = writer->filling.rows++;
 	for (size_t i = 0; i < COLUMNS_IN_ALL; i++)
-		writer->columns[i].cells[at] = cells[i];
-	if (writer->filled < ROWS_IN_GROUP && writer->items < ITEMS_IN_GROUP)
+		writer->filling.columns[i].cells[at] = cells[i];
+	if (writer->filling.rows < ROWS_IN_GROUP && writer->filling.items < ITEMS_IN_GROUP)
 		return true;
-	end_group(writer);
-	return !ferror(writer->out);
+	return end_group(writer);
 }
 
 static void declare_schema(const struct writer *writer, struct thrift *file)
 {
 	size_t elements = 1;
 	for (size_t i = 0; i < COLUMNS_IN_ALL; i++)
-		elements += parquet_column_elements(&writer->columns[i]);
+		elements += parquet_column_elements(&writer->filling.columns[i]);
 	thrift_list(file, 2, THRIFT_STRUCT, elements);
 	thrift_open(file, 0);
 	thrift_string(file, 4, "weft");
 	thrift_i32(file, 5, COLUMNS_IN_ALL);
 	thrift_close(file);
 	for (size_t i = 0; i < COLUMNS_IN_ALL; i++)
-		parquet_column_declare(&writer->columns[i], file);
+		parquet_column_declare(&writer->filling.columns[i], file);
 }
 
 static void finish(struct row_sink *sink)
 {
 	struct writer *writer = (struct writer *)sink;
-	if (writer->filled)
+	if (writer->filling.rows)
 		end_group(writer);
+	await_writing(writer);
 	AUTO_VEC byte_vec footer = {0};
 	struct thrift file = {.out = &footer};
 	thrift_open(&file, 0);
@@ -227,20 +261,36 @@ static void finish(struct row_sink *sink)
 	put_bytes(writer, MAGIC, strlen(MAGIC));
 }
 
+static void group_init(struct group *group)
+{
+	// At the same place in their pages, the cells of a row would evict each other from the processor's cache.
+	size_t stride = ROWS_IN_GROUP + 8;
+	group->cells = must_realloc(NULL, COLUMNS_IN_ALL * stride, sizeof(uint64_t));
+	for (size_t i = 0; i < COLUMNS_IN_ALL; i++) {
+		group->columns[i] = COLUMNS[i];
+		group->columns[i].cells = group->cells + i * stride;
+	}
+	group->columns[COLUMN_OF_TASK].name = task_terms()->noun;
+}
+
+static void group_deinit(struct group *group)
+{
+	for (size_t i = 0; i < COLUMNS_IN_ALL; i++)
+		parquet_column_deinit(&group->columns[i]);
+	free(group->cells);
+	string_table_deinit(&group->values);
+}
+
 struct walk_summary parquet_write(FILE *out, struct trace *trace, struct filter *filter)
 {
 	struct writer writer = {.sink = {.add = add_row, .finish = finish}, .trace = trace, .out = out};
-	for (size_t i = 0; i < COLUMNS_IN_ALL; i++) {
-		writer.columns[i] = COLUMNS[i];
-		writer.columns[i].cells = must_realloc(NULL, ROWS_IN_GROUP, sizeof(uint64_t));
-	}
-	writer.columns[COLUMN_OF_TASK].name = task_terms()->noun;
+	group_init(&writer.filling);
+	group_init(&writer.writing);
 	put_bytes(&writer, MAGIC, strlen(MAGIC));
 	struct walk_summary summary = rows_walk(trace, filter, &writer.sink);
-	for (size_t i = 0; i < COLUMNS_IN_ALL; i++)
-		parquet_column_deinit(&writer.columns[i]);
+	group_deinit(&writer.filling);
+	group_deinit(&writer.writing);
 	VEC_FREE(&writer.groups);
 	VEC_FREE(&writer.functions);
-	string_table_deinit(&writer.values);
 	return summary;
 }

@@ -46,7 +46,6 @@ static const char *const LIST_PATH[] = {"list", "element"};
 
 void parquet_column_deinit(struct parquet_column *column)
 {
-	free(column->cells);
 	VEC_FREE(&column->items);
 	VEC_FREE(&column->pages);
 	VEC_FREE(&column->present);

@@ -17,7 +17,7 @@ enum parquet_type {
 struct parquet_column {
 	const char *name;
 	enum parquet_type type;
-	uint64_t *cells;
+	uint64_t *cells;   // the caller's
 	address_vec items; // of its lists, one after another
 
 	// Once it is encoded:

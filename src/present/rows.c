@@ -12,6 +12,7 @@ struct row_walker {
 	struct trace *trace;
 	struct row_sink *sink;
 	string_vec programs; // by process
+	bool *has_fields;    // by function
 };
 
 static void add_row(struct row_walker *walker, struct export_row *row)
@@ -37,6 +38,7 @@ static void leave(struct call_visitor *visitor, const struct call *call)
 		.call = call,
 		.start_ns = call->frame->start_ns,
 		.is_call = true,
+		.has_fields = walker->has_fields[call->function],
 	};
 	add_row(walker, &row);
 }
@@ -75,6 +77,7 @@ static void on_event(struct call_visitor *visitor, const struct event_context *n
 		.call = &instant.call,
 		.start_ns = now->time_ns,
 		.is_instant = true,
+		.has_fields = true,
 	};
 	add_row(walker, &row);
 }
@@ -96,6 +99,10 @@ struct walk_summary rows_walk(struct trace *trace, struct filter *filter, struct
 	};
 	for (uint32_t i = 0; i < trace->processes.count; i++)
 		VEC_PUSH(&walker.programs, trace_program_name(trace, i));
+	AUTO_FREE bool *has_fields = walker.has_fields = NEW_ARRAY(bool, trace->functions.count);
+	for (uint32_t i = 0; i < trace->functions.count; i++)
+		has_fields[i] = fields_of(trace, PAYLOAD_OF_ENTRY, i, NULL).count ||
+				fields_of(trace, PAYLOAD_OF_EXIT, i, NULL).count;
 	struct walk_summary summary = calls_walk(trace, filter, &walker.visitor);
 	if (sink->finish)
 		sink->finish(sink);

@@ -10,6 +10,7 @@ struct export_row {
 	const struct call *call;
 	uint64_t start_ns;
 	bool is_call, is_instant;
+	bool has_fields;                 // or else it has no arguments and no results
 	const struct cpu_sample *sample; // or NULL
 };
 
