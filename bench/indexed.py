@@ -77,8 +77,8 @@ def browse(score: Score, duration_ns: int) -> None:
             score.target("from the command until the timeline is drawn", f"{seconds:.2f} s", "within 1 s", seconds <= 1)
             times = move_about(driver, duration_ns)
             p95 = statistics.quantiles(times, n=20)[-1]
-            score.target(f"{len(times)} zooms and pans: median and p95", f"{statistics.median(times):.0f} and {p95:.0f} ms",
-                         "p95 within 100 ms", p95 <= 100)
+            score.target(f"{len(times)} zooms and pans: median and p95",
+                         f"{statistics.median(times):.0f} and {p95:.0f} ms", "p95 within 100 ms", p95 <= 100)
             began, ended = driver.execute_async_script(MOVE, f"range?from={duration_ns // 9}&to={duration_ns}", None)
             score.note("the flame graph and table of most of it", f"{ended - began:.0f} ms")
             peak = int(Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
@@ -119,7 +119,8 @@ def billion(score: Score) -> None:
 def reported_totals(host: str, *trace: str) -> Counter[tuple[str, str, str]]:
     totals: Counter[tuple[str, str, str]] = Counter()
     for row in read("report", *trace)["functions"]:
-        totals.update({(host, row["name"], "calls"): row["calls"] or 0, (host, row["name"], "self"): row["self_ns"] or 0})
+        totals.update({(host, row["name"], "calls"): row["calls"] or 0,
+                       (host, row["name"], "self"): row["self_ns"] or 0})
     return totals
 
 
@@ -136,8 +137,9 @@ def parquet(score: Score) -> None:
     grouping = (duckdb, "-csv", "-noheader", "-c", TOTALS.format("'calls.parquet'"))
     ns = medians({"export": lambda: run(WEFT, "export", "--format", "parquet", "-o", "calls.parquet").wall_ns,
                   "group": lambda: run(*grouping).wall_ns}, 3)
+    megabytes = os.path.getsize("calls.parquet") / 1e6
     score.target(f"{calls:,} calls to Parquet, and grouped in DuckDB",
-                 f"{ns['export'] / 1e9:.2f} + {ns['group'] / 1e9:.2f} s, {os.path.getsize('calls.parquet') / 1e6:.0f} MB",
+                 f"{ns['export'] / 1e9:.2f} + {ns['group'] / 1e9:.2f} s, {megabytes:.0f} MB",
                  "under 4 s", ns["export"] + ns["group"] < 4e9)
     totals = totals_in(csv.reader(run(*grouping).stdout.splitlines()))
     score.target("its calls and self times", f"{len(totals) // 2} functions", "those of report",
@@ -150,8 +152,10 @@ def spark(score: Score) -> None:
         return score.note("skipped", "needs spark-sql on the PATH; docs/development.md has the command")
     expected: Counter[tuple[str, str, str]] = Counter()
     os.mkdir("fleet")
-    for rows, host, flags in (2000, "alpha", ()), (5000, "beta", ("--sample", "999")), (9000, "gamma", ("--args", "malloc(size)")):
-        run("unshare", "--uts", *(["--map-root-user"] if os.geteuid() else []), "sh", "-c", 'hostname "$0" && exec "$@"',
+    hosts = {"alpha": (2000, ()), "beta": (5000, ("--sample", "999")), "gamma": (9000, ("--args", "malloc(size)"))}
+    as_root = ["--map-root-user"] if os.geteuid() else []
+    for host, (rows, flags) in hosts.items():
+        run("unshare", "--uts", *as_root, "sh", "-c", 'hostname "$0" && exec "$@"',
             host, *RECORD, "-o", f"{host}.trace", *flags, "sqlite3", ":memory:", QUERY.format(rows))
         run(WEFT, "export", "--format", "parquet", "-o", f"fleet/{host}.parquet", f"{host}.trace")
         expected.update(reported_totals(host, f"{host}.trace"))

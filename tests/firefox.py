@@ -79,7 +79,8 @@ class Firefox:
         """How many the chart has."""
         return self.run("""const canvas = document.querySelector("main > section:not([hidden]) canvas");
             const { data } = canvas.getContext("2d").getImageData(300, 0, 1, canvas.height);
-            return new Set(Array.from({ length: data.length / 4 }, (_, at) => data[4 * at] + 256 * data[4 * at + 1])).size""")
+            const colour = (_, at) => data[4 * at] + 256 * data[4 * at + 1];
+            return new Set(Array.from({ length: data.length / 4 }, colour)).size""")
 
 
 @contextmanager

@@ -83,10 +83,10 @@ def test_the_slowest_calls_in_sql(trace, picks):
 
 def test_a_walk_up_the_callers_in_sql(trace, picks):
     query = (f"with recursive up(id) as (values({picks[0]['id']}) union all "
-             "select parent_id from calls join up using (id)) select count(*) from up")
+             "select parent_id from calls join up using (id) limit 20) select count(*) from up")
     (depth,), = trace.rows(f"select depth from calls where id = {picks[0]['id']}")
     # The callers of an inherited call are no rows.
-    assert 2 <= trace.rows(query)[0][0] <= depth + 2
+    assert min(depth + 1, 3) <= trace.rows(query)[0][0] <= depth + 2
 
 
 def test_a_narrow_window_has_every_call(trace, picks):
@@ -118,8 +118,9 @@ def test_merged_bars_account_for_every_callee(trace):
                     checked[pixels, outer["id"], outer["name"]] = sum(bar["count"] or 1 for bar in inside)
     parents = ", ".join(str(parent) for _, parent, _ in checked)
     # A child process's calls have the same parents.
-    callees = dict(scan(trace, f"select parent_id, count(*) from calls where +parent_id in ({parents}) and "
-                               "pid = (select min(pid) from threads) group by 1"))
+    pids = dict(scan(trace, f"select id, pid from calls where +id in ({parents})"))
+    counts = scan(trace, f"select parent_id, pid, count(*) from calls where +parent_id in ({parents}) group by 1, 2")
+    callees = {parent: count for parent, pid, count in counts if pid == pids[parent]}
     assert checked and checked == {key: callees[key[1]] for key in checked}
 
 

@@ -88,4 +88,4 @@ def test_completion(shell, prefix):
 
     assert offers("weft re") == {"record", "report", "replay"}
     assert offers("weft record --") - {"--help"} == options_of("record")
-    assert offers("weft export --format p") == {"perfetto", "pprof"}
+    assert offers("weft export --format p") == {"parquet", "perfetto", "pprof"}

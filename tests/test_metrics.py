@@ -1,6 +1,7 @@
 """What weft watch serves to Prometheus."""
 
 import json
+import os
 import re
 import shutil
 import socket
@@ -8,7 +9,8 @@ import urllib.parse
 from contextlib import ExitStack
 
 import pytest
-from harness import ROOT, may_attach, one_line, read, run, started, wait_until
+from consumers import ask_duckdb, needs_duckdb
+from harness import ROOT, WEFT, may_attach, one_line, read, run, started, wait_until
 from watching import fetch, troubled, watching
 
 pytestmark = may_attach
@@ -60,16 +62,34 @@ def test_prometheus_counts_every_request_under_an_odd_name(programs, tmp_path):
     assert value_of(text, "weft_traced_processes") == 1
 
 
+def manuals_block(language, word):
+    blocks = re.findall(rf"(?s)```{language}\n(.*?)```", (ROOT / "docs" / "watch.md").read_text())
+    return next(block for block in blocks if word in block)
+
+
 @needs_prometheus
-def test_the_manuals_rules_and_query_work(tmp_path):
-    blocks = dict(re.findall(r"(?s)```(yaml|sql)\n(.*?)```", (ROOT / "docs" / "watch.md").read_text()))
-    (tmp_path / "rules.yml").write_text(blocks["yaml"])
+def test_the_manuals_rules_work(tmp_path):
+    (tmp_path / "rules.yml").write_text(manuals_block("yaml", "alert"))
     assert "2 rules found" in run(["promtool", "check", "rules", tmp_path / "rules.yml"]).stdout
-    (tmp_path / "fleet").mkdir()
-    with watching(tmp_path / "fleet", "--", "sleep", "100") as weft:
+
+
+@needs_duckdb
+def test_the_manuals_script_and_queries_for_a_fleet_work(tmp_path):
+    """The collector is this machine."""
+    host = tmp_path / "fleet" / os.uname().nodename
+    host.mkdir(parents=True)
+    script = manuals_block("sh", "parquet").replace("rsync", "cp").replace("collector:", f"{tmp_path}/")
+    script = script.replace("weft ", f"{WEFT} ").replace("/var/tmp", str(tmp_path))
+    (tmp_path / "send").write_text(f"{script}echo >> sent")
+    spinner = ["sh", "-c", "while :; do :; done"]
+    with watching(tmp_path, "--on-incident", "sh send", "--listen", "0", "--", *spinner) as weft:
+        wait_until(lambda: "weft_function_cpu_seconds_total{" in weft.metrics())
         weft.snapshot()
         weft.snapshot()
-    assert run(["sqlite3"], input=blocks["sql"], cwd=tmp_path).stdout == "asked for by SIGUSR1|2|1\n"
+        wait_until(lambda: (tmp_path / "sent").exists() and len((tmp_path / "sent").read_text()) >= 2)
+    causes, profile = (ask_duckdb(query.replace("'fleet", f"'{tmp_path}/fleet"))
+                       for query in manuals_block("sql", "fleet").strip().splitlines())
+    assert ("asked for by SIGUSR1", 2, 1) in causes and int(profile[0][1]) > 0 and profile[0][2] == 1
 
 
 def status_for(port, request):

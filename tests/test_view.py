@@ -132,6 +132,14 @@ def test_goroutines_and_collections(driver, pipeline):
         assert "main.consumer, role=consumer" in page.text(".details")
 
 
+def test_collections_say_where_a_goroutine_was_held_up_as_gc_does(driver, newest_go, tmp_path):
+    trace = record(tmp_path, [newest_go.build("slow_suspend")], "--goroutine", "main.f")
+    worst = next(row["held_up_in"] for row in trace.json("gc")["goroutines"] if row["held_up_in"])
+    with viewing(driver, trace) as page:
+        page.follow("Collections")
+        assert worst in page.text("table") and worst in trace.text("gc", "--limit", "100")
+
+
 def test_cgo(driver, newest_go, tmp_path):
     with viewing(driver, record(tmp_path, [newest_go.build("crossing")], "--cgo")) as page:
         page.follow("cgo")

@@ -205,8 +205,9 @@ def look(page):
 def test_reload_back_and_a_shared_link_give_the_same_view(served, driver, contention):
     steps = {
         "summary": [], "locks": [], "flame": ["/", "holder", ENTER, DOWN, DOWN, "w"], "compare": ["/", "l", ENTER],
-        "timeline": ["w", "d", "/", "slow_holder", ENTER, "s"], "timeline?q=hot_lock": ["n"], "range?from=0": [DOWN, "w"],
-        "functions": ["/", "e", ENTER], "timeline?all=closed": [DOWN, DOWN, ENTER, ESCAPE],
+        "timeline": ["w", "d", "/", "slow_holder", ENTER, "s"], "timeline?q=hot_lock": ["n"],
+        "range?from=0": [DOWN, "w"], "functions": ["/", "e", ENTER],
+        "timeline?all=closed": [DOWN, DOWN, ENTER, ESCAPE],
     }
     with viewing(driver, contention, "--against", contention.path, served=served) as page:
         for address, keys in steps.items():
@@ -227,7 +228,8 @@ def test_reload_back_and_a_shared_link_give_the_same_view(served, driver, conten
             assert look(page) == before, address
             page.load(url)
             assert look(page) == before and page.address() == url, address
-        for address in "timeline/x?from=9&to=1&call=z&span=1,2&open=7", "flame/99999?zoom=5&bar=9,9", "callers/-1", "?/":
+        for address in ["timeline/x?from=9&to=1&call=z&span=1,2&open=7", "flame/99999?zoom=5&bar=9,9", "callers/-1",
+                        "?/"]:
             page.go(address)
 
 

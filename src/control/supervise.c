@@ -1,5 +1,6 @@
 #include "control/supervise.h"
 
+#include <malloc.h>
 #include <poll.h>
 #include <sys/eventfd.h>
 #include <sys/signalfd.h>
@@ -21,6 +22,9 @@ static const int STRAGGLER_POLL_MS = 20;
 // How often it looks for notices to pass on, and for processes to attach to, if it is to.
 static const uint64_t TICK_NS = 250 * NS_PER_MS;
 
+// The C library keeps the memory that ended processes leave free, in a heap for each of several threads.
+static const uint64_t TRIM_INTERVAL_NS = 10 * NS_PER_S;
+
 enum {
 	POLL_WAKE,
 	POLL_SIGNAL,
@@ -35,6 +39,7 @@ struct supervisor {
 	pid_t command;
 	int command_fd;
 	uint64_t deadline_ns;
+	uint64_t trim_ns; // when to give free memory back, or 0
 	bool interrupted;
 	bool may_have_orphans; // that have ended
 	bool stopping;         // processes are being restored
@@ -62,6 +67,12 @@ static void destroy_finished(struct supervisor *supervisor)
 			continue;
 		process_destroy(process);
 		supervisor->processes.items[i] = VEC_POP(&supervisor->processes);
+		if (!supervisor->trim_ns)
+			supervisor->trim_ns = monotonic_ns() + TRIM_INTERVAL_NS;
+	}
+	if (supervisor->trim_ns && monotonic_ns() > supervisor->trim_ns) {
+		supervisor->trim_ns = 0;
+		malloc_trim(0);
 	}
 }
 

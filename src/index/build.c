@@ -20,6 +20,7 @@ struct builder {
 	struct slowest slowest;
 	struct pyramid pyramid;
 	VEC(struct strand) strands;
+	struct map strand_by_stack;
 };
 
 // The visitor of the whole walk, or of a part.
@@ -56,15 +57,21 @@ static void pack_digests(void *context, size_t begin, size_t end)
 static void add_strands(struct builder *builder, const struct digest *digest)
 {
 	VEC_EACH(seen, &digest->sightings) {
-		while (builder->strands.count <= seen->stack)
-			VEC_PUSH(&builder->strands, (struct strand){.thread = NO_INDEX});
-		struct strand *strand = &builder->strands.items[seen->stack];
-		if (strand->thread == NO_INDEX)
-			*strand = (struct strand){.task_id = seen->task_id, .thread = seen->thread};
+		if (map_get(&builder->strand_by_stack, seen->stack) != NO_INDEX)
+			continue;
+		map_put(&builder->strand_by_stack, seen->stack, (uint32_t)builder->strands.count);
+		VEC_PUSH(&builder->strands,
+			 (struct strand){.task_id = seen->task_id, .stack = seen->stack, .thread = seen->thread});
 	}
 	VEC_EACH(bar, &digest->bars.all)
 		if (!bar->depth)
-			builder->strands.items[bar->strand].outer_ns += bar->duration_ns;
+			builder->strands.items[map_get(&builder->strand_by_stack, bar->strand)].outer_ns +=
+				bar->duration_ns;
+}
+
+static int compare_strands(const void *a, const void *b)
+{
+	return COMPARE(((const struct strand *)a)->stack, ((const struct strand *)b)->stack);
 }
 
 static void absorb(struct builder *builder, struct digest *digest)
@@ -190,6 +197,7 @@ static void write_totals(struct builder *builder)
 	sums_encode(&builder->sums, &bytes);
 	facts->sums = STORE_PUT_VEC(index->store, &bytes);
 	facts->edges = STORE_PUT_VEC(index->store, &builder->edges.all);
+	VEC_SORT(&builder->strands, compare_strands);
 	facts->strands = STORE_PUT_VEC(index->store, &builder->strands);
 }
 
@@ -202,6 +210,7 @@ static void builder_deinit(struct builder *builder)
 	slowest_deinit(&builder->slowest);
 	pyramid_deinit(&builder->pyramid);
 	VEC_FREE(&builder->strands);
+	map_deinit(&builder->strand_by_stack);
 }
 
 struct error *index_build(struct trace_index *index, progress_callback *progress)

@@ -53,6 +53,8 @@ struct error *index_seal(struct trace_index *index)
 
 size_t index_stretch_of_id(const struct trace_index *index, int64_t id)
 {
+	if (id <= 0)
+		return 0;
 	size_t count = COUNT_UP_TO(index->stretches.items, index->stretches.count, first_chunk, call_chunk_of(id));
 	return MAX(count, 1) - 1;
 }

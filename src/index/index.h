@@ -28,7 +28,8 @@ struct stretch {
 struct strand {
 	uint64_t task_id;  // of a runtime's task, or 0
 	uint64_t outer_ns; // the time of its outermost calls
-	uint32_t thread;   // one that ran it; NO_INDEX if none did
+	uint32_t stack;    // a snapshot's may be few and large
+	uint32_t thread;   // one that ran it
 };
 
 struct index_facts {
@@ -37,7 +38,7 @@ struct index_facts {
 	uint64_t counted_calls;                 // that do, and are known only as totals
 	uint64_t first_ns;                      // when the first call began; UINT64_MAX if none did
 	bool has_all_stacks;                    // none has given way in the sums
-	uint32_t profile, sums, edges, strands; // blobs
+	uint32_t profile, sums, edges, strands; // blobs; the last is in order of stack
 };
 
 struct trace_index {
@@ -58,7 +59,8 @@ bool index_is_ready(const struct trace_index *index);
 // The last step of that.
 struct error *index_seal(struct trace_index *index);
 
-// The stretch in which a call with this positive id began, and the one that has the events at that time.
+// The stretch in which a call with this id began, or the first if it began before that; and the one that has the events
+// at that time.
 size_t index_stretch_of_id(const struct trace_index *index, int64_t id);
 size_t index_stretch_at(const struct trace_index *index, uint64_t time_ns);
 void index_read_borders(const struct trace_index *index, size_t stretch, struct borders *borders);

@@ -224,8 +224,10 @@ void constraint_apply(struct scan *scan, enum use use, sqlite3_value *value)
 	const double largest = 0x1p52;
 	int type = sqlite3_value_type(value);
 	double number = type == SQLITE_INTEGER || type == SQLITE_FLOAT ? sqlite3_value_double(value) : NAN;
-	if (number >= 0 && number < largest)
-		apply_number(&scan->test, use, (int64_t)number);
+	// A call that began before a snapshot has a negative id.
+	bool is_of_id = use == USE_ID || use == USE_LEAST_ID || use == USE_MOST_ID || use == USE_PARENT;
+	if (number >= (is_of_id ? -largest : 0) && number < largest)
+		apply_number(&scan->test, use, (int64_t)floor(number));
 	// Nothing equals it. A walk up a stack ends with such a parent.
 	if (type == SQLITE_NULL && (use == USE_ID || use == USE_PARENT))
 		apply_number(&scan->test, USE_ID, 0);

@@ -45,8 +45,8 @@ void call_write(struct reply *reply, const char *key, const struct call_list *li
 	AUTO_FREE char *note = call_note_of_bar(viewer->index.trace, &bar, kept_call_payloads(list, call));
 	json_open(&reply->json, key, '[');
 	reply_name(reply, NULL, call->function);
-	REPLY_NUMBERS(reply, call->id, call->parent_id, bar.kind, viewer->track_by_stack.items[call->stack],
-		      call->depth, (int64_t)call->start_ns, (int64_t)call->elapsed_ns, (int64_t)call->duration_ns,
+	REPLY_NUMBERS(reply, call->id, call->parent_id, bar.kind, viewer_track_of(viewer, call->stack), call->depth,
+		      (int64_t)call->start_ns, (int64_t)call->elapsed_ns, (int64_t)call->duration_ns,
 		      (int64_t)call->self_ns, (int64_t)call->events);
 	reply_text(reply, NULL, note);
 	json_close(&reply->json, ']');

@@ -18,7 +18,7 @@ void timeline_init(struct timeline *timeline, const struct viewer *viewer, const
 	struct bars *bars = &timeline->bars;
 	window_add_calls(&viewer->index, window, bars);
 	VEC_EACH(bar, &bars->all)
-		bar->strand = viewer->track_by_stack.items[bar->strand];
+		bar->strand = viewer_track_of(viewer, bar->strand);
 
 	uint64_t grain_ns = window->grain_ns;
 	AUTO_VEC index_vec chosen = tiles_choose(&viewer->tiles, window->from_ns, window->to_ns, grain_ns);
@@ -61,7 +61,7 @@ struct painter {
 	struct map place_by_group;
 	struct string_table notes;
 	VEC(struct name_share) shares; // each merged bar's longest, and then one with no name
-	address_vec arrows;       // fours of the waker's track and time, and the woken one's
+	address_vec arrows;            // fours of the waker's track and time, and the woken one's
 };
 
 static uint32_t place_of_group(struct painter *painter, uint32_t number)

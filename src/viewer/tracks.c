@@ -2,7 +2,7 @@
 
 // A thread's first stack is its own, and the others are coroutines. But a runtime has stacks of its own for each
 // thread.
-static uint32_t track_of_stack(struct scene *scene, uint32_t stack, const struct strand *strand, const bool *has_tasks,
+static uint32_t track_of_stack(struct scene *scene, const struct strand *strand, const bool *has_tasks,
 			       bool *has_own_stack)
 {
 	uint32_t process = trace_process_of(scene->trace, strand->thread);
@@ -11,7 +11,7 @@ static uint32_t track_of_stack(struct scene *scene, uint32_t stack, const struct
 	if (who && !who->is_borrower)
 		return scene_task_track(scene, process, task, LANE_CALLS);
 	if (has_own_stack[strand->thread] && !has_tasks[process])
-		return scene_task_track(scene, process, (struct task){TASK_KIND_COROUTINE, stack}, LANE_CALLS);
+		return scene_task_track(scene, process, (struct task){TASK_KIND_COROUTINE, strand->stack}, LANE_CALLS);
 	has_own_stack[strand->thread] = true;
 	return scene_thread_track(scene, strand->thread, LANE_CALLS);
 }
@@ -24,12 +24,10 @@ static void place_stacks(struct viewer *viewer, struct scene *scene, address_vec
 	AUTO_FREE bool *has_tasks = NEW_ARRAY(bool, scene->trace->processes.count);
 	VEC_EACH(life, &scene->lives.lives)
 		has_tasks[life->who.process] = true;
-	for (uint32_t i = 0; i < strands.count; i++) {
-		const struct strand *strand = &strands.items[i];
-		uint32_t track =
-			strand->thread == NO_INDEX ? 0 : track_of_stack(scene, i, strand, has_tasks, has_own_stack);
-		VEC_PUSH(&viewer->track_by_stack, track);
-		VEC_EXTEND_TO(work_ns, scene->tracks.count + 1);
+	VEC_EACH(strand, &strands) {
+		uint32_t track = track_of_stack(scene, strand, has_tasks, has_own_stack);
+		VEC_PUSH(&viewer->strands, (struct placed_strand){strand->stack, track});
+		VEC_EXTEND_TO(work_ns, scene->tracks.count);
 		// A task's calls go on while it is parked.
 		if (!strand->task_id)
 			work_ns->items[track] += strand->outer_ns;

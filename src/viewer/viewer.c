@@ -11,7 +11,7 @@ struct error *viewer_init(struct viewer *viewer, struct trace *trace, struct fil
 	struct cursor in = store_get(viewer->store, store_last(viewer->store), &buffer);
 	cursor_copy(&in, &viewer->facts, sizeof(viewer->facts));
 	CURSOR_READ_VEC(&in, &viewer->tracks);
-	CURSOR_READ_VEC(&in, &viewer->track_by_stack);
+	CURSOR_READ_VEC(&in, &viewer->strands);
 	CURSOR_READ_VEC(&in, &viewer->tiles);
 	CURSOR_READ_VEC(&in, &viewer->texts);
 	CURSOR_READ_VEC(&in, &viewer->text_offsets);
@@ -24,7 +24,7 @@ void viewer_deinit(struct viewer *viewer)
 	index_deinit(&viewer->index);
 	store_destroy(viewer->store);
 	VEC_FREE(&viewer->tracks);
-	VEC_FREE(&viewer->track_by_stack);
+	VEC_FREE(&viewer->strands);
 	VEC_FREE(&viewer->tiles);
 	VEC_FREE(&viewer->texts);
 	VEC_FREE(&viewer->text_offsets);
@@ -41,7 +41,7 @@ struct error *viewer_seal(struct viewer *viewer)
 	AUTO_VEC byte_vec out = {0};
 	bytes_append(&out, &viewer->facts, sizeof(viewer->facts));
 	BYTES_APPEND_VEC(&out, &viewer->tracks);
-	BYTES_APPEND_VEC(&out, &viewer->track_by_stack);
+	BYTES_APPEND_VEC(&out, &viewer->strands);
 	BYTES_APPEND_VEC(&out, &viewer->tiles);
 	BYTES_APPEND_VEC(&out, &viewer->texts);
 	BYTES_APPEND_VEC(&out, &viewer->text_offsets);
@@ -54,6 +54,12 @@ struct error *viewer_check(const struct viewer *viewer)
 {
 	TRY(store_check(viewer->index.store));
 	return store_check(viewer->store);
+}
+
+uint32_t viewer_track_of(const struct viewer *viewer, uint32_t stack)
+{
+	size_t count = COUNT_UP_TO(viewer->strands.items, viewer->strands.count, stack, stack);
+	return count ? viewer->strands.items[count - 1].track : 0;
 }
 
 uint32_t viewer_add_text(struct viewer *viewer, const char *text)

@@ -15,6 +15,10 @@ struct viewer_track {
 	bool is_on_path; // it is a group with a part in a critical path
 };
 
+struct placed_strand {
+	uint32_t stack, track;
+};
+
 struct viewer_facts {
 	uint64_t first_ns, last_ns; // of the timeline
 	uint64_t spans;             // other than calls
@@ -26,8 +30,8 @@ struct viewer {
 	struct store *store;
 	struct viewer_facts facts;
 	VEC(struct viewer_track) tracks;
-	index_vec track_by_stack;
-	tile_vec tiles; // of the other spans, whose strands are tracks
+	VEC(struct placed_strand) strands; // in order of stack
+	tile_vec tiles;                    // of the other spans, whose strands are tracks
 	// As in a scene, the names after the trace's functions are texts.
 	byte_vec texts;
 	address_vec text_offsets;
@@ -45,5 +49,7 @@ struct error *viewer_seal(struct viewer *viewer);
 // Fails if something could not be read from either index.
 struct error *viewer_check(const struct viewer *viewer);
 
+// For a stack on which some call has ended.
+uint32_t viewer_track_of(const struct viewer *viewer, uint32_t stack);
 uint32_t viewer_add_text(struct viewer *viewer, const char *text);
 const char *viewer_text(const struct viewer *viewer, uint32_t text);

@@ -9,6 +9,7 @@
 #include <sched.h>
 #include <semaphore.h>
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -92,14 +93,21 @@ KEPT static void planted(void)
 	} else if (is(cause, "network")) {
 		CHECK(write(cause_fd, &byte, 1) == 1 && read(cause_fd, &byte, 1) == 1);
 	} else if (is(cause, "faults")) {
-		size_t size = (size_t)4 << 20;
-		// Shared pages take longer. Entering and leaving the kernel, which samples take for running, is then
-		// less.
-		char *memory = mmap(NULL, size * 64, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-		madvise(memory, size * 64, MADV_NOHUGEPAGE);
+		// Samples take entering and leaving the kernel for running, so each fault is to take long: that of a
+		// huge page where there are any, and else that of a shared one.
+		char mode[64] = "";
+		int fd = open("/sys/kernel/mm/transparent_hugepage/enabled", O_RDONLY);
+		bool is_huge = fd >= 0 && read(fd, mode, sizeof(mode) - 1) > 0 && !strstr(mode, "[never]");
+		size_t size = (size_t)256 << 20, step = is_huge ? 2 << 20 : PAGE;
+		char *memory = mmap(NULL, size, PROT_READ | PROT_WRITE,
+				    (is_huge ? MAP_PRIVATE : MAP_SHARED) | MAP_ANONYMOUS, -1, 0);
+		madvise(memory, size, is_huge ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
 		double end = now_ms() + STALL_MS;
-		for (size_t at = 0; at < size * 64 && (at % size || now_ms() < end); at += PAGE)
-			memory[at] = 1;
+		for (size_t at = 0; at % (4 << 20) || now_ms() < end; at += step) {
+			if (at && at % size == 0)
+				madvise(memory, size, is_huge ? MADV_DONTNEED : MADV_REMOVE);
+			memory[at % size] = 1;
+		}
 	} else {
 		spin(STALL_MS);
 	}

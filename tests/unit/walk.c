@@ -72,6 +72,28 @@ TEST(a_deep_thread_keeps_losing_events)
 	assert_int_equal(profile.rows.items[0].outcomes[OUTCOME_ESTIMATED], DEPTH);
 }
 
+TEST(a_window_that_ends_in_a_stall_leaves_its_part_out)
+{
+	struct sample sample = {0};
+	sample_begin(&sample.encoder, 1, 1);
+	add(&sample, 0, EVENT_ENTER, 0, 0);
+	struct event entry = sample.last[0];
+	encoder_begin_run(&sample.encoder);
+	sample_add(&sample.encoder, &sample.last[0], (struct event){EVENT_STALL, 0, 0, 1001, 900});
+	sample_add(&sample.encoder, &sample.last[0], (struct event){EVENT_EXIT, 0, 0, 1101});
+	encoder_end_run(&sample.encoder, 0, entry.time_ns, entry.sp);
+	struct trace *trace = sample_finish(&sample.encoder);
+	// The stall lasts from 101 to 1001.
+	const uint64_t ends_ns[] = {51, 501, 1051};
+	const uint64_t totals_ns[] = {50, 100, 150};
+	for (size_t i = 0; i < ARRAY_SIZE(ends_ns); i++) {
+		AUTO(profile_deinit) struct profile profile;
+		profile_init(&profile, trace, &(struct filter){.to_ns = ends_ns[i]}, false);
+		assert_int_equal(profile.rows.items[0].total_ns, totals_ns[i]);
+	}
+	trace_destroy(trace);
+}
+
 TEST(a_loss_reaches_the_callers_of_a_demoted_call)
 {
 	struct sample sample = {0};
@@ -158,6 +180,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(deep_threads_take_turns),
 		cmocka_unit_test(a_deep_thread_keeps_losing_events),
+		cmocka_unit_test(a_window_that_ends_in_a_stall_leaves_its_part_out),
 		cmocka_unit_test(a_loss_reaches_the_callers_of_a_demoted_call),
 		cmocka_unit_test(a_deep_thread_keeps_forking),
 		cmocka_unit_test(new_kinds_of_event_reach_visitors_in_order_of_time),

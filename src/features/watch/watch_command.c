@@ -1,5 +1,7 @@
 #include "features/watch/watch_command.h"
 
+#include <malloc.h>
+
 #include "base/units.h"
 #include "cli/recording.h"
 #include "features/sched/settings.h"
@@ -196,6 +198,10 @@ static int run(const struct command *command, int argc, char **argv)
 	if (error)
 		return conclude(error, EXIT_RECORD_FAILED);
 
+	// Left to itself, the C library raises both limits after one large block, and each thread's heap then keeps
+	// tens of megabytes.
+	mallopt(M_MMAP_THRESHOLD, 1 << 20);
+	mallopt(M_TRIM_THRESHOLD, 2 << 20);
 	struct record_result result;
 	error = record_run(&watch.options, &result);
 	clerk_finish(&watch.clerk);
