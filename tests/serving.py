@@ -48,7 +48,7 @@ class Site:
                     shares[names[share]] = ns
                 bars.append({"name": names[name], "track": track["id"], "depth": depth, "start": at, "elapsed": length,
                              "duration": length - cost, "id": number, "kind": kind % 16, "count": count,
-                             "shares": shares})
+                             "shares": shares, "note": note and not count and timeline["notes"][note - 1]})
         return bars
 
 

@@ -114,7 +114,8 @@ def test_merged_bars_account_for_every_callee(trace):
                                 key=lambda bar: -bar["elapsed"])[3:60:8]:
                 inside = [bar for bar in bars if (bar["track"], bar["depth"]) == (outer["track"], outer["depth"] + 1)
                           and outer["start"] <= bar["start"] <= outer["start"] + outer["elapsed"] - bar["elapsed"]]
-                if inside and outer["elapsed"] > duration / pixels:
+                # One that returned unseen after a tail call has only a guess for its end.
+                if inside and outer["elapsed"] > duration / pixels and "estimated" not in (outer["note"] or ""):
                     checked[pixels, outer["id"], outer["name"]] = sum(bar["count"] or 1 for bar in inside)
     parents = ", ".join(str(parent) for _, parent, _ in checked)
     # A child process's calls have the same parents.

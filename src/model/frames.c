@@ -93,6 +93,7 @@ static void close_call(struct walk *walk, struct thread_state *thread, enum outc
 		outcome = OUTCOME_UNFINISHED;
 		pace.now = thread->stack->now;
 	}
+	pace.is_behind = pace.now != thread->stack->now;
 	if (thread->stack->calls.count < thread->stack->carried)
 		carry_note_end(walk, thread, call, outcome, pace);
 	else

@@ -14,6 +14,7 @@ enum {
 
 struct pace {
 	uint64_t now, events, debt, last_ns;
+	bool is_behind; // `now` is an earlier moment than `last_ns`
 };
 
 static inline struct pace pace_of(const struct thread_state *thread)
@@ -132,14 +133,6 @@ ALWAYS_INLINE void step_open(struct walk *walk, const struct thread_state *threa
 	step_show(walk, thread, call, has_caller, pace.last_ns, enter);
 }
 
-static inline uint64_t elapsed_without_return(const struct walk *walk, const struct call *left,
-					      const struct open_call *call, enum outcome outcome, uint64_t events)
-{
-	uint64_t span_ns = left->time_ns - MIN(call->start_ns, left->time_ns);
-	uint64_t with_cost_ns = left->duration_ns + clock_to_ns(events * walk->cost);
-	return outcome == OUTCOME_ESTIMATED ? MIN(span_ns, with_cost_ns) : span_ns;
-}
-
 ALWAYS_INLINE void step_close(struct walk *walk, const struct thread_state *thread, struct open_call *call,
 			      bool has_caller, enum outcome outcome, struct pace pace, leave_callback *leave)
 {
@@ -153,9 +146,11 @@ ALWAYS_INLINE void step_close(struct walk *walk, const struct thread_state *thre
 	left.outcome = (uint8_t)(call->spans_loss ? OUTCOME_ESTIMATED : outcome);
 	left.duration_ns = duration_ns;
 	left.elapsed_ns = pace.last_ns - call->start_ns;
-	// It may be taken to have ended before the event that shows it.
 	if (UNLIKELY(outcome != OUTCOME_RETURNED))
-		left.elapsed_ns = elapsed_without_return(walk, &left, call, outcome, events);
+		left.elapsed_ns = pace.last_ns - MIN(call->start_ns, pace.last_ns);
+	// It is taken to have ended before the event that shows it.
+	if (UNLIKELY(pace.is_behind))
+		left.elapsed_ns = MIN(left.elapsed_ns, duration_ns + clock_to_ns(events * walk->cost));
 	left.self_ns = duration_ns - call->children;
 	left.parked_ns = call->parked_ns;
 	left.off_cpu_ns = call->off_cpu_ns;

@@ -94,6 +94,22 @@ TEST(a_window_that_ends_in_a_stall_leaves_its_part_out)
 	trace_destroy(trace);
 }
 
+TEST(a_call_that_leaves_for_untraced_code_has_its_stalls_in_its_elapsed_time)
+{
+	struct sample sample = {0};
+	sample_begin(&sample.encoder, 1, 1);
+	add(&sample, 0, EVENT_ENTER, 0, 0);
+	struct event entry = sample.last[0];
+	encoder_begin_run(&sample.encoder);
+	sample_add(&sample.encoder, &sample.last[0], (struct event){EVENT_STALL, 0, 0, 1001, 900});
+	sample_add(&sample.encoder, &sample.last[0], (struct event){EVENT_TAIL_BLIND, 0, 0, 1101});
+	encoder_end_run(&sample.encoder, 0, entry.time_ns, entry.sp);
+	AUTO(profile_deinit) struct profile profile;
+	trace_destroy(finish(&sample, &profile));
+	assert_int_equal(profile.rows.items[0].total_ns, 200);
+	assert_int_equal(profile.rows.items[0].elapsed_ns, 1100);
+}
+
 TEST(a_loss_reaches_the_callers_of_a_demoted_call)
 {
 	struct sample sample = {0};
@@ -181,6 +197,7 @@ int main(void)
 		cmocka_unit_test(deep_threads_take_turns),
 		cmocka_unit_test(a_deep_thread_keeps_losing_events),
 		cmocka_unit_test(a_window_that_ends_in_a_stall_leaves_its_part_out),
+		cmocka_unit_test(a_call_that_leaves_for_untraced_code_has_its_stalls_in_its_elapsed_time),
 		cmocka_unit_test(a_loss_reaches_the_callers_of_a_demoted_call),
 		cmocka_unit_test(a_deep_thread_keeps_forking),
 		cmocka_unit_test(new_kinds_of_event_reach_visitors_in_order_of_time),
