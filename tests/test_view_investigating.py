@@ -95,6 +95,7 @@ def test_search_counts_every_call_and_gives_the_keys_back(served, driver, server
         page.press("/", "handle", ENTER)
         assert page.text(".found").startswith("1 of 300,000") and ("this file holds" in page.text(".found")) != served
         assert chosen(page)[1] == slowest[0][0]
+        assert ("Next call" if served else "Next in this file") in page.text(".details")
         page.press("n")
         assert chosen(page)[1] == slowest[1][0]
         width = first_duration(page.text(".range"))

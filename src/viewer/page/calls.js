@@ -63,6 +63,12 @@ function heldCalls(matches) {
   return held.concat(others).sort((a, b) => b.corrected - a.corrected || a.id - b.id);
 }
 
+function hasEveryCall(name) {
+  const row = functionsByName.get(name);
+  if (!data.omitted || !row) return !data.omitted;
+  return (row.isWhole ??= heldCalls((each) => each === name).length >= row.timed_calls);
+}
+
 // This and the next give null for none.
 async function findCall(id) {
   if (data.served) return knownCalls.get(id) ?? askForCall("call", { id });

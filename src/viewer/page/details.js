@@ -56,9 +56,10 @@ function stepToCall(call, backwards) {
 function callActions(call, timeline) {
   const action = (label, key, onclick) => Object.assign(button("button.link", label, onclick), { title: `Key ${key}` });
   const caller = call.parent || timeline.callerOf(call)?.id;
+  const which = hasEveryCall(call.name) ? "call" : "in this file";
   return [
-    action("Previous call", "[", () => stepToCall(call, true)),
-    action("Next call", "]", () => stepToCall(call, false)),
+    action(`Previous ${which}`, "[", () => stepToCall(call, true)),
+    action(`Next ${which}`, "]", () => stepToCall(call, false)),
     Boolean(caller) && link(callAddress(caller), "Its caller"),
     fromFeatures("callLinks").map((make) => make(call)),
   ];
