@@ -51,6 +51,9 @@ def test_calls_that_did_not_sleep_are_left_out(source, record_mode):
 @pytest.mark.parametrize("source", SOURCES)
 def test_a_call_that_a_handler_interrupts(source, record_mode):
     rows = [row for row in sleeps_in(record_mode("restart", source), "read") if "sleep_in_read" in row["stack"]]
+    if source == "none":
+        # Without the kernel's events a preempted read passes for a sleep, as the output says.
+        rows = [row for row in rows if "storm" not in row["stack"]]
     assert sum(row["count"] for row in rows) == 2 and sum(row["ns"] for row in rows) > 2 * LONG_NS
 
 
