@@ -125,22 +125,36 @@ def test_merged_bars_account_for_every_callee(trace):
     assert checked and checked == {key: callees[key[1]] for key in checked}
 
 
+def check_range(trace, site, window):
+    answer = site.ask("range", **dict(zip(("from", "to"), window)))
+    mine, theirs = Counter(), Counter()
+    for row in answer["functions"]:
+        mine.update({(answer["names"][row["name"]], key): row[key] for key in ("calls", "self_ns")})
+    for row in trace.json("report", "--from", f"{window[0]}ns", "--to", f"{window[1]}ns")["functions"]:
+        if not row["demoted"]:
+            theirs.update({(row["name"], key): row[key] or 0 for key in ("calls", "self_ns")})
+    assert theirs
+    for (name, key), value in theirs.items():
+        # A probe's cost, and a call that ended unseen, may fall on either side of an end.
+        assert mine[name, key] == pytest.approx(value, abs=2 if key == "calls" else 2000 + value / 200), name
+
+
 def test_a_range_is_the_report_of_that_window(trace):
     start, end = trace.rows("select min(start_ns), max(end_ns) from calls where elapsed_ns > 1e6")[0]
     with serving(trace) as site:
-        for first, last in (0.1, 0.9), (0.5, 0.51):
-            window = [start + int(share * (end - start)) for share in (first, last)]
-            answer = site.ask("range", **dict(zip(("from", "to"), window)))
-            mine, theirs = Counter(), Counter()
-            for row in answer["functions"]:
-                mine.update({(answer["names"][row["name"]], key): row[key] for key in ("calls", "self_ns")})
-            for row in trace.json("report", "--from", f"{window[0]}ns", "--to", f"{window[1]}ns")["functions"]:
-                if not row["demoted"]:
-                    theirs.update({(row["name"], key): row[key] or 0 for key in ("calls", "self_ns")})
-            assert theirs
-            for (name, key), value in theirs.items():
-                # A probe's cost, and a call that ended unseen, may fall on either side of an end.
-                assert mine[name, key] == pytest.approx(value, abs=2 if key == "calls" else 2000 + value / 200), name
+        for shares in (0.1, 0.9), (0.5, 0.51):
+            check_range(trace, site, [start + int(share * (end - start)) for share in shares])
+
+
+def test_a_range_that_ends_while_threads_wait_for_weft(programs, tmp_path):
+    """On one core they wait for the recorder, which is then what writes the checkpoints."""
+    core = {min(os.sched_getaffinity(0))}
+    trace = record(tmp_path, [programs("busy.c"), 1500], preexec_fn=lambda: os.sched_setaffinity(0, core))
+    trace.text("index")
+    start, end = trace.rows("select min(start_ns), max(end_ns) from calls where elapsed_ns > 1e6")[0]
+    with serving(trace) as site:
+        for step in range(1, 40):
+            check_range(trace, site, [start, start + step * (end - start) // 40])
 
 
 def test_the_next_and_the_previous_call(trace, picks):

@@ -133,6 +133,7 @@ void index_replay_until(const struct trace_index *index, size_t stretch, uint64_
 			struct walk *walk)
 {
 	walk_stretch(index, stretch, to_ns, visitor, walk);
+	walk_stall_ends(walk, index->stretches.items[stretch].end_chunk);
 	walk->summary.duration_ns = MAX(walk->summary.duration_ns, MIN(walk->to_ns, index->facts.summary.duration_ns));
 }
 

@@ -163,6 +163,27 @@ static bool wants_more(const struct walk *walk)
 	return !walk->visitor->done && (walk->rounds_past_window < 2 || walk->reads_on);
 }
 
+void walk_stall_ends(struct walk *walk, size_t first)
+{
+	const struct trace *trace = walk->trace;
+	const struct checkpoint_place *checkpoints = trace->checkpoints.items;
+	size_t last = 1 + (first ? COUNT_UP_TO(checkpoints, trace->checkpoints.count, next_events, first - 1) : 0);
+	size_t end = last < trace->checkpoints.count ? checkpoints[last].next_events : trace->event_chunks.count;
+	struct event_chunk chunk = {0};
+	for (size_t i = first; i < end && event_chunk_load(&chunk, trace, i); i++) {
+		VEC_EACH(run, &chunk.runs) {
+			struct thread_state *thread = &walk->threads[run->thread];
+			if (!thread->stack || run->next == run->end)
+				continue;
+			struct event event;
+			event_run_read(&chunk, run, &event);
+			if (event.kind == EVENT_STALL)
+				events_handle(walk, thread, &event);
+		}
+	}
+	event_chunk_deinit(&chunk);
+}
+
 bool walk_chunks(struct walk *walk, size_t first, size_t end, bool read_ahead)
 {
 	struct trace *trace = walk->trace;
@@ -172,7 +193,8 @@ bool walk_chunks(struct walk *walk, size_t first, size_t end, bool read_ahead)
 	begin_stretch(walk, first);
 	if (first < end)
 		load_chunk(&loads[first % 2]);
-	for (size_t i = first; i < end && !problem && wants_more(walk); i++) {
+	size_t i = first;
+	for (; i < end && !problem && wants_more(walk); i++) {
 		if (has_passed_checkpoint)
 			begin_stretch(walk, i);
 		struct load *current = &loads[i % 2];
@@ -194,5 +216,7 @@ bool walk_chunks(struct walk *walk, size_t first, size_t end, bool read_ahead)
 	}
 	event_chunk_deinit(&loads[0].chunk);
 	event_chunk_deinit(&loads[1].chunk);
+	if (i < end && !problem && !walk->visitor->done && !walk->visitor->on_event)
+		walk_stall_ends(walk, i);
 	return !problem;
 }

@@ -8,3 +8,6 @@
 bool walk_chunk(struct walk *walk, struct event_chunk *chunk);
 // Takes the trace's chunks from `first` up to `end`. Returns false if it has met damage or a limit.
 bool walk_chunks(struct walk *walk, size_t first, size_t end, bool read_ahead);
+// A stall is recorded when it ends, so one that began within the window may come well after it. This takes only stalls,
+// from chunk `first` to the end of the first whole stretch from there.
+void walk_stall_ends(struct walk *walk, size_t first);
