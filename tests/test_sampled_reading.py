@@ -28,7 +28,11 @@ def traces(programs, tmp_path_factory):
 
 
 def own_samples(trace, *flags):
-    return {name: row["samples"] for name, row in trace.functions(*flags).items() if row["samples"]}
+    """Two modules may have a function of one name, as libc and the vDSO have clock_gettime."""
+    samples = Counter()
+    for row in trace.json("report", *flags)["functions"]:
+        samples[row["name"]] += row["samples"] or 0
+    return +samples
 
 
 @pytest.mark.parametrize("mode", MODES)
@@ -59,7 +63,7 @@ def test_the_readers_agree(mode, flags, traces):
         folded[line["stack"][-1]] += line["value"]
     assert +in_tree == folded == expected
     assert dict(trace.rows("select function, count(*) from samples where not in_weft group by 1", *flags)) == expected
-    assert dict(trace.rows("select name, samples from functions where samples", *flags)) == expected
+    assert dict(trace.rows("select name, sum(samples) from functions where samples group by 1", *flags)) == expected
 
 
 def test_the_exports_have_every_sample(traces, go_tools):

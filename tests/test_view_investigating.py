@@ -155,8 +155,9 @@ def test_callers_are_those_of_tree(driver, real):
 
 @either_way
 def test_a_range_has_its_own_table_and_flame_graph(served, driver, real):
-    (start, end), = real.rows("select min(start_ns), max(end_ns) from calls where function = 'sqlite3BtreeInsert'")
-    start, end = (3 * start + end) // 4, (start + end) // 2
+    # By calls and not by time, all of which the program may have spent preempted.
+    calls = real.rows("select start_ns, end_ns from calls where function = 'sqlite3BtreeInsert' order by 1")
+    start, end = ((calls[at][1] + calls[at + 1][0]) // 2 for at in (len(calls) // 4, len(calls) // 2))
     rows = real.functions("--from", f"{start}ns", "--to", f"{end}ns", *[] if served else ["--raw"])
     with viewing(driver, real, served=served) as page:
         page.go(f"timeline?from={start}&to={end}")
