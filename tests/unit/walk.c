@@ -72,18 +72,23 @@ TEST(a_deep_thread_keeps_losing_events)
 	assert_int_equal(profile.rows.items[0].outcomes[OUTCOME_ESTIMATED], DEPTH);
 }
 
+// One call from 1 to 1101, with a stall from 101 to 1001.
+static void begin_stalled_call(struct sample *sample, enum event_kind ending)
+{
+	sample_begin(&sample->encoder, 1, 1);
+	add(sample, 0, EVENT_ENTER, 0, 0);
+	struct event entry = sample->last[0];
+	encoder_begin_run(&sample->encoder);
+	sample_add(&sample->encoder, &sample->last[0], (struct event){EVENT_STALL, 0, 0, 1001, 900});
+	sample_add(&sample->encoder, &sample->last[0], (struct event){ending, 0, 0, 1101});
+	encoder_end_run(&sample->encoder, 0, entry.time_ns, entry.sp);
+}
+
 TEST(a_window_that_ends_in_a_stall_leaves_its_part_out)
 {
 	struct sample sample = {0};
-	sample_begin(&sample.encoder, 1, 1);
-	add(&sample, 0, EVENT_ENTER, 0, 0);
-	struct event entry = sample.last[0];
-	encoder_begin_run(&sample.encoder);
-	sample_add(&sample.encoder, &sample.last[0], (struct event){EVENT_STALL, 0, 0, 1001, 900});
-	sample_add(&sample.encoder, &sample.last[0], (struct event){EVENT_EXIT, 0, 0, 1101});
-	encoder_end_run(&sample.encoder, 0, entry.time_ns, entry.sp);
+	begin_stalled_call(&sample, EVENT_EXIT);
 	struct trace *trace = sample_finish(&sample.encoder);
-	// The stall lasts from 101 to 1001.
 	const uint64_t ends_ns[] = {51, 501, 1051};
 	const uint64_t totals_ns[] = {50, 100, 150};
 	for (size_t i = 0; i < ARRAY_SIZE(ends_ns); i++) {
@@ -97,13 +102,7 @@ TEST(a_window_that_ends_in_a_stall_leaves_its_part_out)
 TEST(a_call_that_leaves_for_untraced_code_has_its_stalls_in_its_elapsed_time)
 {
 	struct sample sample = {0};
-	sample_begin(&sample.encoder, 1, 1);
-	add(&sample, 0, EVENT_ENTER, 0, 0);
-	struct event entry = sample.last[0];
-	encoder_begin_run(&sample.encoder);
-	sample_add(&sample.encoder, &sample.last[0], (struct event){EVENT_STALL, 0, 0, 1001, 900});
-	sample_add(&sample.encoder, &sample.last[0], (struct event){EVENT_TAIL_BLIND, 0, 0, 1101});
-	encoder_end_run(&sample.encoder, 0, entry.time_ns, entry.sp);
+	begin_stalled_call(&sample, EVENT_TAIL_BLIND);
 	AUTO(profile_deinit) struct profile profile;
 	trace_destroy(finish(&sample, &profile));
 	assert_int_equal(profile.rows.items[0].total_ns, 200);
