@@ -32,7 +32,8 @@ void bars_add_all(struct bars *bars, const struct bars *more)
 struct name_share share_read(struct cursor *extra)
 {
 	uint64_t key = cursor_uleb(extra);
-	return (struct name_share){.ns = cursor_uleb(extra), .name = (uint32_t)(key / BAR_KINDS), .kind = key % BAR_KINDS};
+	return (struct name_share){
+		.ns = cursor_uleb(extra), .name = (uint32_t)(key / BAR_KINDS), .kind = key % BAR_KINDS};
 }
 
 void merging_deinit(struct merging *merging)
