@@ -2,6 +2,7 @@ sources += files(
   'binary.c',
   'cached.c',
   'debug_file.c',
+  'dwarf_file.c',
   'eh_frame.c',
   'file.c',
   'functions.c',
@@ -11,6 +12,7 @@ sources += files(
   'source.c',
   'spots.c',
   'symbols.c',
+  'units.c',
   'unwind_table.c',
   'variables.c',
 )

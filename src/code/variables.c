@@ -6,7 +6,7 @@
 #include "base/demangle.h"
 #include "code/debug_file.h"
 #include "code/dwarf.h"
-#include "code/source.h"
+#include "code/dwarf_file.h"
 #include "code/symbols.h"
 
 enum {
@@ -184,13 +184,13 @@ void variables_name(struct binary *binary, struct variable_query *queries, size_
 		debug_file_load(binary);
 	name_by_symbols(binary->elf, &search);
 	name_by_symbols(binary->debug_elf, &search);
-	Dwarf *dwarf = binary_open_dwarf(binary);
+	AUTO(dwarf_file_deinit) struct dwarf_file file = binary_open_dwarf(binary);
+	Dwarf *dwarf = file.dwarf;
 	Dwarf_Die unit;
 	uint8_t type;
 	for (Dwarf_CU *at = NULL; dwarf && !dwarf_get_units(dwarf, at, &at, NULL, &type, &unit, NULL);)
 		if (type)
 			visit(&search, &unit, 0);
-	dwarf_end(dwarf);
 	for (size_t i = 0; i < count; i++)
 		if (starts[i] && starts[i] != queries[i].address)
 			extend(&queries[i].name, must_format("+0x%" PRIx64, queries[i].address - starts[i]));
