@@ -16,6 +16,7 @@ subdir('code')
 subdir('code/go')
 subdir('arch/x86_64')
 subdir('instructions')
+subdir('naming')
 subdir('layout')
 subdir('probes')
 subdir('target')
@@ -66,20 +67,23 @@ agent_bin = custom_target(
   output: 'agent.bin',
   command: [find_program('objcopy'), '-O', 'binary', '-j', '.image', '@INPUT@', '@OUTPUT@'],
 )
-bpf_bin = custom_target(
-  'scheduler.bpf.o',
-  input: 'kernel/scheduler.bpf.c',
-  output: 'scheduler.bpf.o',
-  depend_files: files('kernel/switch_event.h', 'kernel/tasks.bpf.h'),
-  command: [
-    find_program('clang'),
-    ['-target', 'bpf', '-O2', '-g', '-Wall', get_option('werror') ? '-Werror' : '-Wno-error'],
-    # Debian keeps the kernel's <asm> headers in a folder for each architecture.
-    ['-idirafter', '/usr/include' / host_machine.cpu_family() + '-linux-gnu'],
-    ['-ffile-prefix-map=' + meson.project_source_root() + '=.', '-fdebug-compilation-dir=.'],
-    ['-I', meson.current_source_dir(), '-c', '@INPUT@', '-o', '@OUTPUT@'],
-  ],
-)
+bpf_bins = {}
+foreach name, source : {'bpf': 'kernel/scheduler.bpf.c', 'python_bpf': 'features/samples/python.bpf.c'}
+  bpf_bins += {name: custom_target(
+    input: source,
+    output: name + '.o',
+    depfile: name + '.d',
+    command: [
+      find_program('clang'),
+      ['-target', 'bpf', '-O2', '-g', '-Wall', get_option('werror') ? '-Werror' : '-Wno-error'],
+      # Debian keeps the kernel's <asm> headers in a folder for each architecture.
+      ['-idirafter', '/usr/include' / host_machine.cpu_family() + '-linux-gnu'],
+      ['-ffile-prefix-map=' + meson.project_source_root() + '=.', '-fdebug-compilation-dir=.'],
+      ['-I', meson.current_source_dir(), '-include', 'arch/x86_64/samples/thread_pointer.bpf.h'],
+      ['-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@'],
+    ],
+  )}
+endforeach
 # One script, in which each file can use those before it.
 viewer_script = custom_target(
   'viewer.js',
@@ -89,9 +93,8 @@ viewer_script = custom_target(
   capture: true,
 )
 images = []
-foreach name, file : {
+foreach name, file : bpf_bins + {
   'agent': agent_bin,
-  'bpf': bpf_bin,
   'page': files('viewer/page/page.html'),
   'style': files('viewer/page/style.css'),
   'script': viewer_script,

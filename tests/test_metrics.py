@@ -79,7 +79,7 @@ def test_the_manuals_script_and_queries_for_a_fleet_work(tmp_path):
     host = tmp_path / "fleet" / os.uname().nodename
     host.mkdir(parents=True)
     script = manuals_block("sh", "parquet").replace("rsync", "cp").replace("collector:", f"{tmp_path}/")
-    script = script.replace("weft ", f"{WEFT} ").replace("/var/tmp", str(tmp_path))
+    script = script.replace("/var/tmp/$", f"{tmp_path}/$").replace("weft ", f"{WEFT} ")
     (tmp_path / "send").write_text(f"{script}echo >> sent")
     spinner = ["sh", "-c", "while :; do :; done"]
     with watching(tmp_path, "--on-incident", "sh send", "--listen", "0", "--", *spinner) as weft:

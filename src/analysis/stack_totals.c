@@ -29,7 +29,7 @@ static uint32_t enter(struct call_visitor *visitor, const struct call *call)
 {
 	struct samples *samples = (struct samples *)visitor;
 	uint32_t parent = call->tag == NO_INDEX ? NO_INDEX : samples->rows.items[call->tag].node;
-	uint32_t node = tree_child(&samples->stacks, parent, call->function, call->recursive);
+	uint32_t node = tree_call(&samples->stacks, parent, call);
 	uint32_t labels = call->task.kind == TASK_KIND_RUNTIME ? samples->labels_by_thread[call->thread] : 0;
 	return row_for(samples, node, labels);
 }
@@ -112,6 +112,7 @@ void samples_init(struct samples *samples, struct trace *trace, struct filter *f
 			    .sample = add_cpu_sample,
 			    .on_event = trace->has_tasks ? on_event : NULL,
 			    .finish = finish},
+		.stacks = {.trace = trace},
 		.labels_by_thread = NEW_ARRAY(uint32_t, trace->threads.count),
 	};
 	string_table_add(&samples->label_sets, "");

@@ -15,6 +15,32 @@ uint32_t tree_child(struct tree *tree, uint32_t parent, uint32_t function, bool 
 	return node;
 }
 
+static uint32_t add_frame(struct tree *tree, uint32_t parent, uint32_t function)
+{
+	size_t known = tree->nodes.count;
+	uint32_t node = tree_child(tree, parent, function, false);
+	if (node >= known)
+		tree->nodes.items[node].recursive = tree_is_on_path(tree, parent, function);
+	return node;
+}
+
+uint32_t tree_call(struct tree *tree, uint32_t caller, const struct call *call)
+{
+	uint64_t key = (uint64_t)caller << 32 | call->function;
+	uint32_t node = map_get(&tree->node_by_key, key);
+	if (node != NO_INDEX)
+		return node;
+	uint32_t inlined[MAX_INLINE_DEPTH];
+	size_t count = caller == NO_INDEX ? 0
+					  : places_between(tree->trace, tree->nodes.items[caller].function,
+							   call->function, inlined);
+	for (size_t i = 0; i < count; i++)
+		caller = add_frame(tree, caller, inlined[i]);
+	node = tree_child(tree, caller, call->function, call->recursive);
+	map_put(&tree->node_by_key, key, node);
+	return node;
+}
+
 bool tree_is_on_path(const struct tree *tree, uint32_t node, uint32_t function)
 {
 	while (node != NO_INDEX && tree->nodes.items[node].function != function)
@@ -24,13 +50,8 @@ bool tree_is_on_path(const struct tree *tree, uint32_t node, uint32_t function)
 
 uint32_t tree_add_frames(struct tree *tree, uint32_t parent, const struct cpu_sample *sample)
 {
-	for (size_t i = 0; i < sample->frame_count; i++) {
-		size_t known = tree->nodes.count;
-		uint32_t node = tree_child(tree, parent, sample->frames[i], false);
-		if (node >= known)
-			tree->nodes.items[node].recursive = tree_is_on_path(tree, parent, sample->frames[i]);
-		parent = node;
-	}
+	for (size_t i = 0; i < sample->frame_count; i++)
+		parent = add_frame(tree, parent, sample->frames[i]);
 	return parent;
 }
 
@@ -57,7 +78,7 @@ static void add_sample(struct call_visitor *visitor, const struct cpu_sample *sa
 
 ALWAYS_INLINE uint32_t enter(struct call_visitor *visitor, const struct call *call)
 {
-	return tree_child((struct tree *)visitor, call->tag, call->function, call->recursive);
+	return tree_call((struct tree *)visitor, call->tag, call);
 }
 
 ALWAYS_INLINE void leave(struct call_visitor *visitor, const struct call *call)

@@ -22,7 +22,7 @@ struct node_cpu {
 
 struct tree {
 	struct call_visitor visitor;
-	const struct trace *trace; // NULL in one that is built by hand
+	const struct trace *trace; // may be NULL in one that is built by hand
 	VEC(struct tree_node) nodes;
 	VEC(struct node_cpu) cpu; // for each node, if the trace has samples; otherwise empty
 	struct cpu_summary cpu_summary;
@@ -39,6 +39,8 @@ void tree_init(struct tree *tree, struct trace *trace, struct filter *filter);
 void tree_init_callers(struct tree *callers, const struct tree *tree, const bool *functions, size_t max_depth);
 // For a tree that is being built by hand, from a zeroed one. Adds the node if it is new.
 uint32_t tree_child(struct tree *tree, uint32_t parent, uint32_t function, bool recursive);
+// Likewise for a call, below any inlined functions that it was made from. It needs the trace.
+uint32_t tree_call(struct tree *tree, uint32_t caller, const struct call *call);
 // Likewise for each of a sample's frames in turn. Returns the last node, or `parent` if there is no frame.
 uint32_t tree_add_frames(struct tree *tree, uint32_t parent, const struct cpu_sample *sample);
 bool tree_is_on_path(const struct tree *tree, uint32_t node, uint32_t function);

@@ -96,12 +96,29 @@ static struct trace_overhead measure_overhead(const struct sink *sink, const str
 	return overhead;
 }
 
+// The trace is whole before this begins, since large debug files take long.
+static void add_names(struct sink *sink, struct trace_writer *file, const struct capture_ending *ending)
+{
+	AUTO_VEC module_files_vec files = dictionary_list_files(&sink->dictionary);
+	VEC_EACH(module, &files)
+		if (module->binary && ending->fetch_debug_file)
+			module->debug_fd = ending->fetch_debug_file(ending->context, module->binary);
+	struct naming_result result;
+	naming_run_on_records(trace_writer_records(file), &files, file, &result);
+	VEC_EACH(notice, &result.notices)
+		VEC_PUSH(&sink->notices, *notice);
+	VEC_FREE(&result.notices);
+	VEC_EACH(module, &files)
+		auto_close(&module->debug_fd);
+}
+
 void capture_finish(struct drain *drain, struct trace_writer *file, const struct capture_ending *ending,
 		    struct capture_result *result)
 {
 	struct sink *sink = &drain->sink;
 	FEATURES_WITH(i, capture, finish)
 		FEATURES[i]->capture->finish(sink);
+	jit_finish(sink);
 	sink_flush(sink);
 	if (drain->reviewer)
 		drain->reviewer->finish(drain->reviewer, drain->usage);
@@ -114,6 +131,8 @@ void capture_finish(struct drain *drain, struct trace_writer *file, const struct
 	if (sink->flight)
 		snapshots_write(sink, file, ending->cause, &end);
 	trace_write_end(file, &end);
+	if (!sink->watcher)
+		add_names(sink, file, ending);
 
 	*result = (struct capture_result){
 		.end = end,
@@ -193,6 +212,7 @@ void capture_end_process(struct drain *drain, struct pool_reader *pool, enum end
 {
 	LOCK_SCOPE(&drain->lock);
 	drain_remove(drain, pool, reason);
+	jit_end_process(&drain->sink, (uint32_t)pool->pid);
 	struct kernel_source *kernel = drain->sink.kernel;
 	// After an exec, the same number belongs to its successor.
 	if (kernel && procfs_has_ended(pool->pid))

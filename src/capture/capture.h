@@ -20,11 +20,16 @@ struct capture_settings {
 };
 
 // What only control knows of the recording's end.
+// Returns a descriptor of a debug file that the binary lacks, or -1. It may take long.
+typedef int debug_file_finder(void *context, const struct binary *binary);
+
 struct capture_ending {
 	const char *cause; // for a flight recorder
 	bool failed;
-	uint64_t cpu_ns;             // all of the program's, with its probes
-	uint64_t held_ns, paused_ns; // waits for weft that no agent has seen, and pauses of whole processes
+	uint64_t cpu_ns;                     // all of the program's, with its probes
+	uint64_t held_ns, paused_ns;         // waits for weft that no agent has seen, and pauses of whole processes
+	debug_file_finder *fetch_debug_file; // or NULL
+	void *context;
 };
 
 struct capture_result {

@@ -2,6 +2,7 @@
 
 #include "base/demangle.h"
 #include "capture/hooks.h"
+#include "code/positions.h"
 #include <assert.h>
 
 void dictionary_deinit(struct dictionary *dictionary)
@@ -50,6 +51,7 @@ void dictionary_take_report(struct dictionary *dictionary, struct module_report 
 	free(module->traits);
 	module->traits = report->traits;
 	report->traits = NULL;
+	module->in_scope |= report->in_scope;
 
 	if (report->in_scope || report->table->has_runtime)
 		write_module(dictionary, module);
@@ -71,14 +73,16 @@ void dictionary_note_unpatched(struct dictionary *dictionary, struct known_modul
 	trace_write_unpatched_module(dictionary->writer, module->number);
 }
 
-static uint32_t add_function(struct dictionary *dictionary, const struct known_module *module, uint32_t index)
+uint32_t dictionary_add_function(struct dictionary *dictionary, struct known_module *module, uint32_t index,
+				 unsigned flags)
 {
+	write_module(dictionary, module);
 	const struct module_table *table = module->table;
 	AUTO(strings_deinit) string_vec names = {0};
 	table->lookups->names_of(table, index, &names);
 	bool is_root = known_module_traits(module, index) & TRAIT_ROOT;
 	bool is_traced = known_module_traits(module, index) & TRAIT_TRACED;
-	unsigned flags = (is_root ? FUNCTION_IS_ROOT : 0) | (is_traced ? FUNCTION_IS_TRACED : FUNCTION_IS_UNTRACED);
+	flags |= (is_root ? FUNCTION_IS_ROOT : 0) | (is_traced ? FUNCTION_IS_TRACED : FUNCTION_IS_UNTRACED);
 	uint64_t address = table->lookups->address_of(table, index);
 	uint32_t number = trace_write_function(dictionary->writer, module->number, address, flags, &names);
 	assert(number == dictionary->functions.count);
@@ -97,12 +101,10 @@ static uint32_t add_function(struct dictionary *dictionary, const struct known_m
 uint32_t dictionary_function_in(struct dictionary *dictionary, struct known_module *module, uint32_t index)
 {
 	assert(index < module->table->function_count);
-	if (!module->numbers) {
-		write_module(dictionary, module);
+	if (!module->numbers)
 		module->numbers = NEW_ARRAY(uint32_t, module->table->function_count);
-	}
 	if (!module->numbers[index])
-		module->numbers[index] = add_function(dictionary, module, index) + 1;
+		module->numbers[index] = dictionary_add_function(dictionary, module, index, 0) + 1;
 	return module->numbers[index] - 1;
 }
 
@@ -125,41 +127,27 @@ char *dictionary_function_name(const struct dictionary *dictionary, uint32_t num
 	return demangle_name(names.items[0]);
 }
 
-struct source_writer {
-	struct trace_writer *writer;
-	const struct known_module *module;
-};
-
-static void write_source(void *context, uint32_t index, const char *file, uint32_t line)
-{
-	const struct source_writer *to = context;
-	trace_write_source(to->writer, to->module->numbers[index] - 1, file, line);
-}
-
-static void write_module_sources(struct dictionary *dictionary, const struct known_module *module)
-{
-	AUTO_VEC index_vec indexes = {0};
-	for (size_t i = dictionary->sourced_functions; i < dictionary->functions.count; i++)
-		if (dictionary->functions.items[i].module == module)
-			VEC_PUSH(&indexes, dictionary->functions.items[i].index);
-	struct source_writer to = {.writer = dictionary->writer, .module = module};
-	if (indexes.count)
-		module->table->lookups->find_sources(module->table, &indexes, write_source, &to);
-}
-
 // Unpacking the C library's debug file alone can take more than a short run's whole budget.
-static bool is_worth_sources(const struct dictionary *dictionary, const struct known_module *module)
+static struct module_files files_of(const struct dictionary *dictionary, const struct known_module *module)
 {
-	bool was_passed_over = module->traits && !module->traced;
-	return !was_passed_over || !(dictionary->outline->start.features & RECORDED_BUDGET);
+	const struct binary *binary = module->table->binary;
+	bool is_budgeted = dictionary->outline->start.features & RECORDED_BUDGET;
+	bool is_slow = binary && !module->in_scope && positions_are_packed(binary);
+	bool is_wanted = binary && module->numbers && !(is_slow && is_budgeted);
+	return (struct module_files){.binary = is_wanted ? binary : NULL, .debug_fd = -1, .only_beginnings = is_slow};
 }
 
-void dictionary_write_sources(struct dictionary *dictionary)
+module_files_vec dictionary_list_files(const struct dictionary *dictionary)
 {
-	VEC_EACH(first, &dictionary->first_ids)
-		if (first->module->numbers && is_worth_sources(dictionary, first->module))
-			write_module_sources(dictionary, first->module);
-	dictionary->sourced_functions = dictionary->functions.count;
+	module_files_vec files = {0};
+	VEC_EACH(module, &dictionary->modules) {
+		if ((*module)->number == NO_INDEX)
+			continue;
+		while (files.count <= (*module)->number)
+			VEC_PUSH(&files, (struct module_files){.debug_fd = -1});
+		files.items[(*module)->number] = files_of(dictionary, *module);
+	}
+	return files;
 }
 
 uint32_t dictionary_find_text(const struct dictionary *dictionary, const char *text)

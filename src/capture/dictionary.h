@@ -4,6 +4,7 @@
 #include "base/map.h"
 #include "capture/module_table.h"
 #include "capture/watcher.h"
+#include "naming/naming.h"
 #include "trace/writer.h"
 
 struct known_module {
@@ -12,7 +13,7 @@ struct known_module {
 	uint32_t number;   // the trace's, or NO_INDEX until it has a record
 	uint32_t *numbers; // for each function, the trace's number plus one, or 0
 	uint64_t selected, traced;
-	bool ran_unpatched;
+	bool in_scope, ran_unpatched;
 };
 
 static inline uint8_t known_module_traits(const struct known_module *module, uint32_t index)
@@ -38,7 +39,6 @@ struct dictionary {
 	VEC(struct known_module *) modules;
 	VEC(struct first_id) first_ids;       // of the modules that have a record and functions, in order
 	VEC(struct known_function) functions; // as the trace numbers them
-	size_t sourced_functions;             // those whose source positions have been written
 	struct map text_by_hash;
 };
 
@@ -55,10 +55,13 @@ void dictionary_note_unpatched(struct dictionary *dictionary, struct known_modul
 uint32_t dictionary_function(struct dictionary *dictionary, uint32_t id);
 // The same for a function of any module, traced or not.
 uint32_t dictionary_function_in(struct dictionary *dictionary, struct known_module *module, uint32_t index);
+// For a module whose functions come as they are met. The function has no number yet.
+uint32_t dictionary_add_function(struct dictionary *dictionary, struct known_module *module, uint32_t index,
+				 unsigned flags);
 // Takes the trace's number. The caller frees the name.
 char *dictionary_function_name(const struct dictionary *dictionary, uint32_t number);
-// Looks up the source positions of the functions that have been numbered since the last time.
-void dictionary_write_sources(struct dictionary *dictionary);
+// What naming can go by. The binaries last as long as the recording.
+module_files_vec dictionary_list_files(const struct dictionary *dictionary);
 
 // The trace's number for a text.
 uint32_t dictionary_text(struct dictionary *dictionary, const char *text);

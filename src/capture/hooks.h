@@ -65,7 +65,7 @@ struct capture_hooks {
 	// It has that number. `inherited` is as for a kernel source.
 	void (*watch_process)(struct sink *sink, const struct code_views *code, bool inherited);
 	// Its views have been replaced.
-	void (*change_code)(struct sink *sink, const struct code_views *code);
+	void (*change_code)(struct sink *sink, struct code_views *code);
 	// Its streams have ended.
 	void (*end_process)(struct sink *sink, const struct code_views *code, enum end_reason reason);
 	// A stream begins. Returns whether it has set the transcript's number, to one that the thread has already.

@@ -11,6 +11,8 @@ sources += files(
   'elide.c',
   'epochs.c',
   'flight.c',
+  'jit.c',
+  'places.c',
   'pool_reader.c',
   'roster.c',
   'sink.c',
@@ -24,4 +26,5 @@ sources += files(
   'transcribe.c',
   'transcript.c',
   'translate.c',
+  'unfiled.c',
 )

@@ -6,9 +6,6 @@
 
 struct module_table;
 
-// Takes a function's index in its module. `file` is good only during the call.
-typedef void source_callback(void *context, uint32_t index, const char *file, uint32_t line);
-
 // A module may have millions of functions and few of them run, so they are looked up as they are needed.
 struct module_lookups {
 	// The index of the function at an address in the file, or NO_INDEX.
@@ -20,9 +17,6 @@ struct module_lookups {
 	void (*names_of)(const struct module_table *table, uint32_t index, string_vec *names);
 	// A longer call asks for a snapshot; or 0.
 	uint64_t (*trigger_ns_of)(const struct module_table *table, uint32_t index);
-	// Reports those of the functions whose source is known. This reads debug files.
-	void (*find_sources)(const struct module_table *table, const index_vec *indexes, source_callback *report,
-			     void *context);
 };
 
 struct module_table {

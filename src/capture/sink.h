@@ -7,6 +7,8 @@
 #include "capture/elide.h"
 #include "capture/flight.h"
 #include "capture/hooks.h"
+#include "capture/jit.h"
+#include "capture/unfiled.h"
 #include "kernel/scheduler.h"
 #include "trace/encoder.h"
 
@@ -25,7 +27,10 @@ struct sink {
 	struct encoder encoder;
 	struct clock clock;
 	struct dictionary dictionary;
-	struct map frame_by_key; // stacks.c keeps it
+	struct map frame_by_key, place_by_key; // stacks.c and places.c keep these
+	uint32_t place_count;
+	struct unfiled unfiled;
+	struct jit jit;
 	struct cost_meter cost;
 	struct tallies tallies;
 	uint64_t spent_events, waiting_ns; // of the threads that have ended; counts are in the first, by their cost
@@ -71,7 +76,7 @@ void sink_use_quick_path(struct sink *sink, quick_path *path);
 void sink_begin_round(struct sink *sink, uint64_t until_ns);
 // Writes everything that has been read, or for a flight recorder puts it in its segments.
 void sink_flush(struct sink *sink);
-// Looks up source positions, and whatever else takes long, for what has been numbered since the last time.
+// Has features look up the names that take long, for what has been numbered since the last time.
 void sink_write_names(struct sink *sink);
 struct trace_end sink_end(const struct sink *sink);
 

@@ -23,12 +23,24 @@ static struct error *write_file(const struct snapshot *snapshot)
 	return trace_writer_close(writer, NULL);
 }
 
+static void add_names(struct snapshot *snapshot)
+{
+	struct trace_writer *writer = trace_writer_create_buffer(&snapshot->chunks);
+	struct naming_result result;
+	naming_run_on_records(&snapshot->records, &snapshot->files, writer, &result);
+	strings_deinit(&result.notices);
+	snapshot->error = error_first(snapshot->error, trace_writer_close(writer, NULL));
+	VEC_FREE(&snapshot->records);
+	VEC_FREE(&snapshot->files);
+}
+
 static void *run(void *argument)
 {
 	AUTO_FREE struct job *job = argument;
 	struct snapshot *snapshot = &job->snapshot;
 	if (job->has_predecessor)
 		pthread_join(job->predecessor, NULL);
+	add_names(snapshot);
 	if (snapshot->deliver)
 		snapshot->deliver(snapshot, snapshot->context);
 	else

@@ -166,6 +166,9 @@ void snapshots_take(struct snapshots *snapshots, struct pool_reader *const *read
 	trace_write_chunks(writer, &standing);
 	end.events += standing_events;
 	trace_write_end(writer, &end);
+	const byte_vec *records = trace_writer_records(writer);
+	bytes_append(&snapshot.records, records->items, records->count);
+	snapshot.files = dictionary_list_files(&sink->dictionary);
 	snapshot.error = trace_writer_close(writer, NULL);
 	snapshot_queue_add(&snapshots->queue, snapshot);
 }

@@ -1,6 +1,5 @@
 #include "capture/standing.h"
 
-#include "capture/stacks.h"
 #include "target/live_stack.h"
 #include "target/thread_areas.h"
 
@@ -39,7 +38,8 @@ static void prepare(struct standing *standing, const struct code_views *code)
 	}
 }
 
-uint32_t standing_stack(struct standing *standing, const struct transcriber *at, uint32_t sp)
+size_t standing_stack(struct standing *standing, const struct transcriber *at, uint32_t sp, stack_extender *extend,
+		      uint64_t values[MAX_EVENT_VALUES])
 {
 	if (!standing->is_prepared)
 		prepare(standing, at->code);
@@ -58,14 +58,14 @@ uint32_t standing_stack(struct standing *standing, const struct transcriber *at,
 	unwind_frame_set(&frame, MACHINE_DWARF_FP, before.fp);
 	struct live_stack stack;
 	live_stack_take(&stack, &standing->unwinder, frame);
+	for (size_t i = 0; i < stack.count; i++)
+		values[i] = stack.frames[i].address + 1;
+	size_t count = extend(at->code, area, values, stack.count);
 	// Nothing has kept it from going on.
 	if (error_discard(remote_read(&at->code->remote, area, &after, sizeof(after))) ||
 	    after.call_began != before.call_began)
 		return 0;
-	uint64_t pcs[MAX_LIVE_FRAMES];
-	for (size_t i = 0; i < stack.count; i++)
-		pcs[i] = stack.frames[i].address + 1;
-	return stacks_number(at->sink, at->code, pcs, stack.count);
+	return count;
 }
 
 static void end_thread(const struct transcriber *at, struct standing *standing)

@@ -71,7 +71,9 @@ void cpu_report_add_cells(struct table *table, const struct reading *reading, co
 	table_text(table, label_calls(profile, totals).text);
 	add_durations(table, reading->trace, totals);
 	table_text(table, name);
-	table_text(table, trace_module_name_of(reading->trace, totals->function));
+	AUTO_FREE char *source = trace_function_source(reading->trace, totals->function);
+	bool is_script = source && trace_is_interpreted(reading->trace, totals->function);
+	table_text(table, is_script ? basename(source) : trace_module_name_of(reading->trace, totals->function));
 }
 
 void cpu_report_print_legend(const struct profile *profile)

@@ -35,6 +35,7 @@ struct pair {
 	struct function_totals totals[SIDE_COUNT];
 	uint8_t demoted[SIDE_COUNT];
 	bool is_present[SIDE_COUNT], lacks_count[SIDE_COUNT];
+	bool is_inlined;                 // some of them are, in either trace
 	struct cpu_time cpu[SIDE_COUNT]; // its own; CELL_NULL for a trace without samples
 	uint64_t values[SIDE_COUNT];     // by the chosen measure
 	bool is_within_error, regressed;
@@ -128,6 +129,7 @@ static void add_side(struct comparison *comparison, enum side side)
 		totals_add(&pair->totals[side], row);
 		pair->demoted[side] = MAX(pair->demoted[side], function->demoted);
 		pair->is_present[side] = true;
+		pair->is_inlined |= trace_is_inlined(trace, row->function);
 		pair->lacks_count[side] |= !profile_count_is_whole(&profile, row);
 		if (row->cpu)
 			add_cpu(&pair->cpu[side], row->cpu->best_self);
@@ -267,6 +269,7 @@ static const struct column_spec COLUMNS[] = {
 	{"old_cpu_error_ns", NULL, CELL_ID},
 	{"new_cpu_error_ns", NULL, CELL_ID},
 	{"significant", NULL, CELL_BOOL},
+	{"inlined", NULL, CELL_BOOL},
 	{NULL, "Function", CELL_TEXT},
 	{NULL, "Note", CELL_TEXT},
 };
@@ -298,7 +301,8 @@ static const char *note_on(const struct comparison *comparison, const struct pai
 static void add_row(struct table *table, const struct comparison *comparison, const struct pair *pair)
 {
 	bool is_by_cpu = comparison->measure == BY_CPU;
-	AUTO_FREE char *short_name = demangle_shorten(pair->name);
+	AUTO_FREE char *brief = demangle_shorten(pair->name);
+	AUTO_FREE char *short_name = must_format("%s%s", brief, pair->is_inlined ? INLINED_MARK : "");
 	table_text(table, pair->name);
 	table_text(table, status_of(pair));
 	for (enum measure measure = 0; measure <= BY_CALLS; measure++)
@@ -318,6 +322,7 @@ static void add_row(struct table *table, const struct comparison *comparison, co
 	table_number(table, pair->cpu[OLD].error_ns);
 	table_number(table, pair->cpu[NEW].error_ns);
 	table_number(table, is_by_cpu ? !pair->is_within_error : CELL_NULL);
+	table_number(table, pair->is_inlined);
 	table_text(table, short_name);
 	table_text(table, note_on(comparison, pair));
 }
@@ -387,7 +392,7 @@ struct error *diff_write_for_page(struct reading *reading, const char *old_path,
 	AUTO(comparison_deinit)
 	struct comparison comparison = {.readings = {*reading, *reading}, .filter = &reading->filter};
 	struct reading *old = &comparison.readings[OLD];
-	TRY(trace_open(old_path, &old->trace));
+	TRY(reading_open_trace(old, old_path));
 	compare(&comparison, -1);
 	judge(&comparison, INFINITY, 0);
 	VEC_SORT(&comparison.pairs, compare_pairs);

@@ -1,10 +1,10 @@
 #include "cli/reading.h"
 
-#include "base/demangle.h"
 #include "base/units.h"
 #include "cli/absence.h"
 #include "cli/hooks.h"
 #include "model/hooks.h"
+#include "present/stacks.h"
 
 enum output_format choose_format(const struct command *command, bool json, bool csv)
 {
@@ -61,6 +61,8 @@ int reading_parse(struct reading *reading, const struct command *command, int ar
 		 &filter->from_ns},
 		{0, "to", "TIME", "Only what happened before this time", option_duration, &filter->to_ns},
 		{0, "raw", NULL, "Leave the probes' own cost in the times", option_flag, &filter->raw},
+		{0, "no-inline", NULL, "Give the time of inlined and interpreted functions to the native ones",
+		 option_flag, &reading->is_native_only},
 		{0},
 	};
 	const struct option_spec limits[] = {{0, "limit", "N", "At most this many rows", option_count, &reading->limit},
@@ -86,13 +88,26 @@ int reading_parse(struct reading *reading, const struct command *command, int ar
 	return first;
 }
 
+struct error *reading_open_trace(struct reading *reading, const char *path)
+{
+	TRY(trace_open(path, &reading->trace));
+	struct trace *trace = reading->trace;
+	trace->is_native_only = reading->is_native_only;
+	if (trace->is_native_only)
+		places_make_frames(trace);
+	// A call might then be shown under a function that did not make it.
+	if (reading->filter.only.count || reading->filter.never.count)
+		map_clear(&trace->position_by_call);
+	return NULL;
+}
+
 struct error *reading_open(struct reading *reading, const struct command *command, int count, char **operands,
 			   unsigned flags)
 {
 	if (count > 1)
 		command_misuse(command, "%s reads one trace, but was given both %s and %s", command->name, operands[0],
 			       operands[1]);
-	TRY(trace_open(count ? operands[0] : "weft.trace", &reading->trace));
+	TRY(reading_open_trace(reading, count ? operands[0] : "weft.trace"));
 	bool needs_stacks = (flags & READ_STACKS) || reading->filter.under.count;
 	bool samples_will_do = (flags & READ_SAMPLES) && trace_has_samples(reading->trace);
 	return needs_stacks && !samples_will_do ? trace_require_times(reading->trace) : NULL;
@@ -341,7 +356,7 @@ void reading_print_elapsed_legend(const struct reading *reading)
 
 char *reading_short_name(const struct reading *reading, uint32_t function)
 {
-	return demangle_shorten(trace_function_name(reading->trace, function));
+	return stack_short_name(reading->trace, function);
 }
 
 void reading_say_none(const struct reading *reading, const char *what, bool any_before_filters)

@@ -28,7 +28,7 @@ struct reading {
 	struct json json; // the result's object is open, for OUTPUT_JSON
 	uint64_t limit;   // UINT64_MAX if none was asked for
 	unsigned flags;
-	bool shows_elapsed;
+	bool is_native_only, shows_elapsed;
 };
 
 // Parses the command line and opens the trace. Call reading_deinit() whatever happens.
@@ -39,6 +39,8 @@ int reading_parse(struct reading *reading, const struct command *command, int ar
 		  const struct option_spec *own, unsigned flags);
 struct error *reading_open(struct reading *reading, const struct command *command, int count, char **operands,
 			   unsigned flags);
+// Only opens a trace, as the options ask.
+struct error *reading_open_trace(struct reading *reading, const char *path);
 void reading_deinit(struct reading *reading);
 // Starts the JSON result, if that is the format.
 void reading_begin(struct reading *reading, FILE *out);

@@ -195,7 +195,7 @@ static void add_estimates(struct table *table, const struct profile *profile, co
 	table_number(table, cpu ? cpu->best_total.error_ns : CELL_NULL);
 	table_number(table, estimate ? estimate->calls : CELL_NULL);
 	table_number(table, estimate ? estimate->error : CELL_NULL);
-	table_number(table, false);
+	table_number(table, trace_is_inlined(profile->trace, totals->function));
 	table_number(table, module_ran_unpatched(profile->trace, totals->function));
 	table_text(table, cpu ? label_about_duration(cpu->best_self.ns).text : NULL);
 }
@@ -203,25 +203,25 @@ static void add_estimates(struct table *table, const struct profile *profile, co
 static void add_function_cells(struct table *table, const struct reading *reading, const struct profile *profile,
 			       const struct function_totals *totals)
 {
-	bool has_code = !trace_is_stand_in(reading->trace, totals->function);
+	bool has_code = trace_has_address(reading->trace, totals->function);
 	const struct trace_function *function = &reading->trace->functions.items[totals->function];
 	const char *module = reading->trace->modules.items[function->module].name;
 	AUTO_FREE char *signature = demangle_signature(function->symbols);
 	AUTO_FREE char *short_name = reading_short_name(reading, totals->function);
-	AUTO_FREE char *source = function->file ? must_format("%s:%u", basename(function->file), function->line) : NULL;
+	AUTO_FREE char *source = trace_function_source(reading->trace, totals->function);
 	AUTO_FREE char *note = describe_outcomes(reading->trace, totals);
 	table_text(table, function->symbols);
 	table_text(table, signature);
 	table_number(table, has_code ? function->address : CELL_NULL);
 	table_text(table, function->file);
-	table_number(table, function->file ? function->line : CELL_NULL);
+	table_number(table, function->line ? function->line : CELL_NULL);
 	table_number(table, totals->cut);
 	table_number(table, totals->whole_max_ns ? totals->whole_max_ns : CELL_NULL);
 	table_number(table, has_times(reading->trace, totals) ? totals->elapsed_ns : CELL_NULL);
 	table_number(table, totals_calls(totals) ? totals->max_elapsed_ns : CELL_NULL);
 	add_estimates(table, profile, totals);
 	table_text(table, short_name);
-	table_text(table, source ? source : module);
+	table_text(table, source ? basename(source) : module);
 	table_text(table, note);
 }
 

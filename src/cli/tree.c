@@ -45,6 +45,7 @@ static const struct column_spec COLUMNS[] = {
 	{"cpu_total_ns", NULL, CELL_DURATION},
 	{"cpu_error_ns", NULL, CELL_DURATION},
 	{"cpu_total_error_ns", NULL, CELL_DURATION},
+	{"inlined", NULL, CELL_BOOL},
 };
 
 struct pruning {
@@ -126,10 +127,18 @@ static void add_cpu_text(struct table *table, const struct tree *tree, const str
 	table_text(table, is_shown && cpu->samples ? label_about_duration(cpu->self.ns).text : NULL);
 }
 
+// An inlined function may be there only as the way to a call.
+static bool has_times(const struct trace *trace, const struct tree *tree, uint32_t index)
+{
+	const struct tree_node *node = &tree->nodes.items[index];
+	bool is_only_way = trace_is_inlined(trace, node->function) && !node->calls && !node->total_ns;
+	return !is_only_way && !tree_is_only_sampled(tree, index);
+}
+
 static void add_times(struct table *table, struct reading *reading, const struct tree *tree, uint32_t index)
 {
 	const struct tree_node *node = &tree->nodes.items[index];
-	bool is_timed = !tree_is_only_sampled(tree, index);
+	bool is_timed = has_times(reading->trace, tree, index);
 	bool is_demoted = reading->trace->functions.items[node->function].demoted;
 	uint64_t error_ns = calls_error_ns(reading->trace, &reading->filter, node->events);
 	table_number(table, is_timed && !is_demoted ? node->calls : CELL_NULL);
@@ -167,19 +176,35 @@ static void add_row(struct table *table, struct reading *reading, const struct t
 	table_text(table, leads_with_cpu(tree) ? NULL : demoted);
 	table_number(table, node->cut);
 	table_number(table, node->cut ? node->cut : CELL_NULL);
-	table_number(table, is_only_sampled ? CELL_NULL : node->elapsed_ns);
+	table_number(table, has_times(trace, tree, visit.node) ? node->elapsed_ns : CELL_NULL);
 	table_number(table, is_only_sampled);
 	table_number(table, cpu.samples);
 	table_number(table, cpu.self.ns);
 	table_number(table, cpu.total.ns);
 	table_number(table, cpu.self.error_ns);
 	table_number(table, cpu.total.error_ns);
+	table_number(table, trace_is_inlined(trace, node->function));
+}
+
+// A node without calls weighs what those below it do. The caller frees the result.
+static uint64_t *weigh_nodes(const struct tree *tree)
+{
+	uint64_t *totals_ns = NEW_ARRAY(uint64_t, tree->nodes.count);
+	for (size_t i = tree->nodes.count; i-- > 0;) {
+		const struct tree_node *node = &tree->nodes.items[i];
+		if (node->calls || node->total_ns)
+			totals_ns[i] = node->total_ns;
+		if (node->parent != NO_INDEX)
+			totals_ns[node->parent] += totals_ns[i];
+	}
+	return totals_ns;
 }
 
 // The nodes with that share of the time, or of the CPU time, in order.
 static sibling_vec choose_nodes(const struct tree *tree, double percent)
 {
 	sibling_vec all = {0};
+	AUTO_FREE uint64_t *totals_ns = weigh_nodes(tree);
 	double all_ns = 0;
 	double all_cpu_ns = 0;
 	for (uint32_t i = 0; i < tree->nodes.count; i++) {
@@ -187,7 +212,7 @@ static sibling_vec choose_nodes(const struct tree *tree, double percent)
 			.parent_plus_one = tree->nodes.items[i].parent + 1,
 			.node = i,
 			.cpu_ns = tree->cpu.count ? tree->cpu.items[i].total.ns : 0,
-			.total_ns = tree->nodes.items[i].total_ns,
+			.total_ns = totals_ns[i],
 		};
 		all_ns += sibling.parent_plus_one ? 0 : (double)sibling.total_ns;
 		all_cpu_ns += sibling.parent_plus_one ? 0 : (double)sibling.cpu_ns;

@@ -64,6 +64,15 @@ uint32_t binary_function_at(const struct binary *binary, uint64_t address)
 	return function && address - function->address < function->reach ? (uint32_t)(before - 1) : NO_INDEX;
 }
 
+const struct function *binary_cold_part(const struct binary *binary, const struct function *function)
+{
+	if (function->frame == NO_INDEX || function->frame + 1 == binary->frames.count)
+		return NULL;
+	uint32_t index = binary_function_at(binary, binary->frames.items[function->frame + 1].address);
+	const struct function *part = index == NO_INDEX ? NULL : &binary->functions.items[index];
+	return part && part->fragment && function_may_be_cold_part_of(part, function) ? part : NULL;
+}
+
 const struct import *binary_import_at(const struct binary *binary, uint64_t slot)
 {
 	size_t before = COUNT_UP_TO(binary->imports.items, binary->imports.count, slot, slot);

@@ -149,6 +149,8 @@ const struct code_range *binary_code_range(const struct binary *binary, uint64_t
 bool binary_is_between_sections(const struct binary *binary, uint64_t address);
 // The function whose reach includes `address`, or NO_INDEX.
 uint32_t binary_function_at(const struct binary *binary, uint64_t address);
+// Or NULL.
+const struct function *binary_cold_part(const struct binary *binary, const struct function *function);
 const struct import *binary_import_at(const struct binary *binary, uint64_t slot);
 // The number of names that a function has, starting at symbols.items[function->symbol].
 size_t binary_alias_count(const struct binary *binary, const struct function *function);

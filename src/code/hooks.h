@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #include "base/feature.h"
+#include "code/source_frame.h"
 #include "code/unwind_rows.h"
 
 struct binary;
@@ -31,4 +32,7 @@ struct code_hooks {
 	uint32_t (*resumption)(const struct binary *binary, const struct function *function);
 	// The file where it begins, or NULL.
 	const char *(*source)(const struct binary *binary, const struct function *function, uint32_t *line);
+	// Appends those of one of its instructions.
+	void (*source_frames)(const struct binary *binary, const struct function *function, uint64_t address,
+			      source_frame_vec *frames);
 };

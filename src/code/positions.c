@@ -29,10 +29,14 @@ static bool has_compressed_section(Elf *elf)
 	return false;
 }
 
+bool positions_are_packed(const struct binary *binary)
+{
+	return has_compressed_section(binary->debug_elf);
+}
+
 static bool is_worth_keeping(const struct binary *binary)
 {
-	bool is_compressed = has_compressed_section(binary->debug_elf);
-	return binary->cache && is_compressed && binary->functions.count <= MOST_FUNCTIONS_KEPT;
+	return binary->cache && positions_are_packed(binary) && binary->functions.count <= MOST_FUNCTIONS_KEPT;
 }
 
 static void look_up_all(const struct binary *binary, struct cache_part parts[PART_COUNT])

@@ -112,6 +112,7 @@ static struct error *introduce(struct process *process, const struct frozen_thre
 		.process = process,
 		.tid = thread->tid,
 		.area = cpu_thread_area(&thread->cpu),
+		.thread_pointer = cpu_thread_pointer(&thread->cpu),
 		.ticks = process->session->kernel_clock ? monotonic_ns() : machine_ticks(),
 		.syscall = syscall_of(process, thread),
 		.registers = {.interrupted = !is_asleep},

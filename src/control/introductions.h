@@ -9,7 +9,7 @@
 struct found_sleeper {
 	const struct process *process;
 	pid_t tid;
-	uint64_t area, ticks;
+	uint64_t area, thread_pointer, ticks;
 	uint32_t syscall;
 	struct unwind_frame registers;
 	const struct live_stack *stack;

@@ -1,6 +1,5 @@
 #include "control/tables.h"
 
-#include "code/positions.h"
 #include "control/hooks.h"
 #include "probes/names.h"
 #include "probes/store.h"
@@ -32,19 +31,12 @@ static uint64_t trigger_ns_of(const struct module_table *table, uint32_t index)
 	return extras ? extras->trigger_ns : 0;
 }
 
-static void find_sources(const struct module_table *table, const index_vec *indexes, source_callback *report,
-			 void *context)
-{
-	positions_find(table->binary, indexes, report, context);
-}
-
 static const struct module_lookups LOOKUPS = {
 	.function_at = function_at,
 	.address_of = address_of,
 	.symbol_of = symbol_of,
 	.names_of = names_of,
 	.trigger_ns_of = trigger_ns_of,
-	.find_sources = find_sources,
 };
 
 struct module_table module_table_of(struct binary *binary, const struct plan *plan, uint32_t first_id)

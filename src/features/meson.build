@@ -2,6 +2,7 @@ sources += files(
   'table.c',
 )
 subdir('values')
+subdir('python')
 subdir('locks')
 subdir('sched')
 subdir('go')

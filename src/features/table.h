@@ -9,6 +9,7 @@
 // A feature may use those before it.
 #define FEATURE_TABLE(ROW)                                                                                             \
 	ROW(VALUES, values)                                                                                            \
+	ROW(PYTHON, python)                                                                                            \
 	ROW(LOCKS, locks) ROW(SCHED, sched) ROW(GO, go) ROW(SAMPLES, samples) ROW(WHY, why) ROW(WATCH, watch)
 
 // A feature's place in FEATURES, and in every array of features' states.

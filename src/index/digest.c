@@ -53,7 +53,7 @@ ALWAYS_INLINE uint32_t enter_ordinary(struct call_visitor *visitor, const struct
 {
 	struct digest *digest = (struct digest *)visitor;
 	sketch_enter(&digest->sketch, call);
-	return sums_enter(&digest->sums, call);
+	return sums_enter(&digest->sums, digest->profile->trace, call);
 }
 
 static void keep_call(struct digest *digest, const struct call *call)

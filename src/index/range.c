@@ -23,7 +23,8 @@ struct piece {
 
 ALWAYS_INLINE uint32_t enter(struct call_visitor *visitor, const struct call *call)
 {
-	return sums_enter(&((struct piece *)visitor)->sums, call);
+	struct piece *piece = (struct piece *)visitor;
+	return sums_enter(&piece->sums, piece->index->trace, call);
 }
 
 ALWAYS_INLINE void leave(struct call_visitor *visitor, const struct call *call)

@@ -90,6 +90,7 @@ struct error *store_open(const struct trace *trace, const struct filter *filter,
 	store->key = cache_key_for(cache, kind);
 	cache_key_add_file(&store->key, trace->fd);
 	cache_key_add(&store->key, &trace->size, sizeof(trace->size));
+	cache_key_add(&store->key, &trace->is_native_only, sizeof(trace->is_native_only));
 	store->fd = cache_open_file(cache, store->key);
 	store->is_sealed = store->fd >= 0 && read_cached(store);
 	if (store->is_sealed)

@@ -38,16 +38,31 @@ static bool is_on_path(const struct sums *sums, uint32_t node, uint32_t function
 	return node != 0;
 }
 
-uint32_t sums_add_sample(struct sums *sums, const struct cpu_sample *sample)
+static uint32_t add_frames(struct sums *sums, uint32_t node, const uint32_t *functions, size_t count)
 {
-	uint32_t node = sample->tag + 1;
-	for (size_t i = 0; i < sample->frame_count; i++) {
+	for (size_t i = 0; i < count; i++) {
 		size_t known = sums->nodes.count;
 		uint32_t parent = node;
-		node = sums_child(sums, parent, sample->frames[i], false);
+		node = sums_child(sums, parent, functions[i], false);
 		if (node >= known)
-			sums->details.items[node].recursive = is_on_path(sums, parent, sample->frames[i]);
+			sums->details.items[node].recursive = is_on_path(sums, parent, functions[i]);
 	}
+	return node;
+}
+
+uint32_t sums_add_call(struct sums *sums, const struct trace *trace, const struct call *call)
+{
+	uint32_t caller = call->tag + 1;
+	uint32_t inlined[MAX_INLINE_DEPTH];
+	size_t count = places_between(trace, sums->nodes.items[caller].function, call->function, inlined);
+	uint32_t node = sums_child(sums, add_frames(sums, caller, inlined, count), call->function, call->recursive);
+	map_put(&sums->node_by_key, (uint64_t)caller << 32 | call->function, node);
+	return node;
+}
+
+uint32_t sums_add_sample(struct sums *sums, const struct cpu_sample *sample)
+{
+	uint32_t node = add_frames(sums, sample->tag + 1, sample->frames, sample->frame_count);
 	if (sample->function != NO_INDEX)
 		sums->details.items[node].cpu_ns += sample->ns;
 	return node;

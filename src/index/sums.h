@@ -46,6 +46,8 @@ struct edges {
 void sums_init(struct sums *sums);
 void sums_deinit(struct sums *sums);
 uint32_t sums_add_node(struct sums *sums, uint32_t parent, uint32_t function, bool recursive);
+// Its node lies below any inlined functions that it was made from.
+uint32_t sums_add_call(struct sums *sums, const struct trace *trace, const struct call *call);
 // Returns the sample's node.
 uint32_t sums_add_sample(struct sums *sums, const struct cpu_sample *sample);
 void sums_add_all(struct sums *sums, const struct sums *more);
@@ -68,9 +70,11 @@ ALWAYS_INLINE uint32_t sums_child(struct sums *sums, uint32_t parent, uint32_t f
 	return LIKELY(node_plus_one) ? node_plus_one - 1 : sums_add_node(sums, parent, function, recursive);
 }
 
-ALWAYS_INLINE uint32_t sums_enter(struct sums *sums, const struct call *call)
+ALWAYS_INLINE uint32_t sums_enter(struct sums *sums, const struct trace *trace, const struct call *call)
 {
-	return sums_child(sums, call->tag + 1, call->function, call->recursive) - 1;
+	uint64_t key = (uint64_t)(call->tag + 1) << 32 | call->function;
+	uint32_t node_plus_one = map_probe(&sums->node_by_key, key)->value_plus_one;
+	return LIKELY(node_plus_one) ? node_plus_one - 2 : sums_add_call(sums, trace, call) - 1;
 }
 
 ALWAYS_INLINE void sums_leave(struct sums *sums, const struct call *call)

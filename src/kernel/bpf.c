@@ -4,10 +4,9 @@
 #include <bpf/libbpf.h>
 #include <errno.h>
 #include <linux/perf_event.h>
-#include <sys/ioctl.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include "kernel/bpf_object.h"
 #include "kernel/time_namespace.h"
 
 extern const uint8_t bpf_image[];
@@ -41,12 +40,9 @@ static void forget(struct kernel_source *source, pid_t pid)
 	bpf_map_delete_elem(map_named(source, "watched"), &pid);
 }
 
-static struct error *sift(struct kernel_source *source, int event_fd)
+static int sieve(struct kernel_source *source)
 {
-	struct bpf_object *object = ((struct bpf_source *)source)->object;
-	if (ioctl(event_fd, PERF_EVENT_IOC_SET_BPF, bpf_program__fd(bpf_object__find_program_by_name(object, "sift"))))
-		return error_from_errno("cannot have eBPF choose among samples");
-	return NULL;
+	return bpf_program__fd(bpf_object__find_program_by_name(((struct bpf_source *)source)->object, "sift"));
 }
 
 static int take_event(void *context, void *event, size_t size)
@@ -112,18 +108,9 @@ static struct error *attach(struct bpf_source *bpf, const struct bpf_program *pr
 
 static struct error *load(struct bpf_source *bpf)
 {
-	const ino_t first_pid_namespace = 0xeffffffc;
-	struct stat namespace;
-	if (stat("/proc/self/ns/pid", &namespace))
-		return error_from_errno("cannot tell which PID namespace weft is in");
-	uint32_t inode = namespace.st_ino == first_pid_namespace ? 0 : (uint32_t) namespace.st_ino;
 	TRY(time_namespace_offset(getpid(), &bpf->source.clock_offset_ns));
-	libbpf_set_print(NULL);
-	bpf->object = bpf_object__open_mem(bpf_image, bpf_image_size, NULL);
-	struct bpf_map *constants = bpf->object ? bpf_object__find_map_by_name(bpf->object, ".rodata") : NULL;
-	if (!constants || bpf_map__set_initial_value(constants, &inode, sizeof(inode)) || bpf_object__load(bpf->object))
-		return error_advise(error_from_errno("cannot load weft's eBPF program"),
-				    "it needs root, or CAP_BPF and CAP_PERFMON, and a kernel with BTF");
+	TRY(bpf_object_open_image(bpf_image, bpf_image_size, &bpf->object));
+	TRY(bpf_object_load_image(bpf->object));
 	for (struct bpf_program *program = bpf_object__next_program(bpf->object, NULL); program;
 	     program = bpf_object__next_program(bpf->object, program))
 		TRY(attach(bpf, program));
@@ -138,7 +125,7 @@ struct error *kernel_open_bpf(struct kernel_source **out)
 		.kind = KERNEL_BPF,
 		.watch = watch,
 		.forget = forget,
-		.sift = sift,
+		.sieve = sieve,
 		.poll = poll_ring,
 		.destroy = destroy,
 	};

@@ -1,5 +1,6 @@
 recorder_sources += files(
   'bpf.c',
+  'bpf_object.c',
   'perf.c',
   'perf_rings.c',
   'time_namespace.c',

@@ -15,8 +15,9 @@ struct kernel_source {
 	// From now on it reports this process's threads. `inherited` says that its parent is watched already.
 	struct error *(*watch)(struct kernel_source *source, pid_t pid, bool inherited);
 	void (*forget)(struct kernel_source *source, pid_t pid);
-	// Makes a perf event on a whole core sample only the watched processes and their descendants. It may be NULL.
-	struct error *(*sift)(struct kernel_source *source, int event_fd);
+	// The eBPF program that makes a perf event on a whole core sample only the watched processes and their
+	// descendants. It may be NULL.
+	int (*sieve)(struct kernel_source *source);
 	// Appends what has happened, in any order. Returns how many events were lost.
 	uint64_t (*poll)(struct kernel_source *source, switch_event_vec *events);
 	void (*destroy)(struct kernel_source *source);

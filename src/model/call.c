@@ -33,3 +33,10 @@ int64_t call_id_of_shown(const struct open_call *call, const struct open_call *o
 		call--;
 	return call->shown ? call->id : 0;
 }
+
+size_t call_list_inlined(const struct trace *trace, const struct open_call *calls, size_t index,
+			 uint32_t functions[MAX_INLINE_DEPTH])
+{
+	bool has_caller = index && calls[index - 1].shown;
+	return has_caller ? places_between(trace, calls[index - 1].function, calls[index].function, functions) : 0;
+}

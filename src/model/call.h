@@ -3,6 +3,7 @@
 
 #include "model/task.h"
 #include "trace/format.h"
+#include "trace/places.h"
 
 enum outcome {
 	OUTCOME_RETURNED,
@@ -100,3 +101,6 @@ struct call {
 
 // The id of this call or, if the filters hide it, of its nearest caller that they do not. 0 if there is none.
 int64_t call_id_of_shown(const struct open_call *call, const struct open_call *outermost);
+// Lists the inlined functions between one of the open calls and the one before it, outermost first.
+size_t call_list_inlined(const struct trace *trace, const struct open_call *calls, size_t index,
+			 uint32_t functions[MAX_INLINE_DEPTH]);

@@ -4,6 +4,7 @@
 #include <xxhash.h>
 
 #include "present/escape.h"
+#include "present/stacks.h"
 
 enum {
 	MAX_FRAMES = 256
@@ -46,7 +47,7 @@ static line_vec merge_lines(struct trace *trace, const struct tree *tree, enum f
 	AUTO(map_deinit) struct map line_by_hash = {0};
 	AUTO_FREE uint64_t *name_hashes = NEW_ARRAY(uint64_t, trace->functions.count);
 	for (uint32_t i = 0; i < trace->functions.count; i++)
-		name_hashes[i] = hash_string(trace_function_name(trace, i));
+		name_hashes[i] = hash_string(trace_function_name(trace, i)) + trace_is_inlined(trace, i);
 	for (uint32_t node = 0; node < tree->nodes.count; node++) {
 		uint64_t amount = amount_of(tree, node, value);
 		uint64_t names[MAX_FRAMES];
@@ -72,8 +73,11 @@ void folded_write(FILE *out, struct trace *trace, const struct tree *tree, enum 
 {
 	AUTO_VEC line_vec lines = merge_lines(trace, tree, value);
 	AUTO(strings_deinit) string_vec names = {0};
-	for (uint32_t i = 0; i < trace->functions.count; i++)
-		VEC_PUSH(&names, escape_text(trace_function_name(trace, i), ";"));
+	for (uint32_t i = 0; i < trace->functions.count; i++) {
+		AUTO_FREE char *name = escape_text(trace_function_name(trace, i), ";");
+		// The makers of flame graphs know this mark.
+		VEC_PUSH(&names, must_format("%s%s", name, trace_is_inlined(trace, i) ? "_[i]" : ""));
+	}
 	VEC_EACH(line, &lines) {
 		uint32_t frames[MAX_FRAMES];
 		for (const uint32_t *frame = frames_of(tree, line->node, frames); frame < frames + MAX_FRAMES;
@@ -91,10 +95,8 @@ void folded_write_json(struct json *json, struct trace *trace, const struct tree
 	VEC_EACH(line, &lines) {
 		uint32_t frames[MAX_FRAMES];
 		json_open(json, NULL, '{');
-		json_open(json, "stack", '[');
-		for (const uint32_t *frame = frames_of(tree, line->node, frames); frame < frames + MAX_FRAMES; frame++)
-			json_string(json, NULL, trace_function_name(trace, *frame));
-		json_close(json, ']');
+		const uint32_t *first = frames_of(tree, line->node, frames);
+		stack_json_of(json, trace, "stack", first, (size_t)(frames + MAX_FRAMES - first));
 		json_number(json, "value", line->value);
 		json_close(json, '}');
 	}

@@ -30,8 +30,8 @@ struct present_hooks {
 	struct field (*read_field)(const struct trace *trace, struct payload_origin origin, struct payload payload,
 				   size_t index);
 
-	// Whether a function of this name is the language's, and so of little interest in a stack.
-	bool (*is_library)(const char *name);
+	// Whether a function is the language's, and so of little interest in a stack.
+	bool (*is_library)(struct trace *trace, uint32_t function);
 
 	// For spans of its own in a timeline. The first returns a visitor, or NULL if the trace has none. The second
 	// follows the walk, and frees the visitor. Either it or the visitor adds the spans.

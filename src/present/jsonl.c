@@ -24,12 +24,13 @@ static void write_fields(struct json *json, const char *key, struct fields field
 static void write_sample_fields(struct json *json, struct trace *trace, const struct export_row *row)
 {
 	AUTO_VEC index_vec functions = {0};
-	row_list_stack(row, &functions);
+	row_list_stack(trace, row, &functions);
 	json_optional(json, "cpu_ns", row->sample ? row->sample->ns : JSON_NULL);
 	json_open(json, "stack", '[');
 	while (functions.count)
 		json_string(json, NULL, trace_function_name(trace, VEC_POP(&functions)));
 	json_close(json, ']');
+	json_bool(json, "inlined", row->is_inlined);
 }
 
 static bool write_row(struct row_sink *sink, const struct export_row *row)

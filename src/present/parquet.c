@@ -38,6 +38,7 @@ enum export_column {
 	COLUMN_OF_RESULTS,
 	COLUMN_OF_CPU,
 	COLUMN_OF_STACK,
+	COLUMN_OF_INLINED,
 	COLUMNS_IN_ALL,
 };
 
@@ -65,6 +66,7 @@ static const struct parquet_column COLUMNS[COLUMNS_IN_ALL] = {
 	[COLUMN_OF_RESULTS] = {"results", PARQUET_TEXTS},
 	[COLUMN_OF_CPU] = {"cpu_ns", PARQUET_INTEGER},
 	[COLUMN_OF_STACK] = {"stack", PARQUET_TEXTS},
+	[COLUMN_OF_INLINED] = {"inlined", PARQUET_FLAG},
 };
 
 // Rows that have yet to be written.
@@ -170,7 +172,7 @@ static uint64_t add_fields(struct writer *writer, enum export_column column, str
 
 static uint64_t add_stack(struct writer *writer, const struct export_row *row)
 {
-	row_list_stack(row, &writer->functions);
+	row_list_stack(writer->trace, row, &writer->functions);
 	for (size_t i = writer->functions.count; i-- > 0;)
 		VEC_PUSH(&writer->filling.columns[COLUMN_OF_STACK].items,
 			 cell_of_text(trace_function_name(writer->trace, writer->functions.items[i])));
@@ -209,6 +211,7 @@ static bool add_row(struct row_sink *sink, const struct export_row *row)
 			row->has_fields ? add_fields(writer, COLUMN_OF_RESULTS, row_results(trace, row)) : 0,
 		[COLUMN_OF_CPU] = row->sample ? row->sample->ns : PARQUET_NULL,
 		[COLUMN_OF_STACK] = row->sample ? add_stack(writer, row) : 0,
+		[COLUMN_OF_INLINED] = row->is_inlined,
 	};
 	size_t at = writer->filling.rows++;
 	for (size_t i = 0; i < COLUMNS_IN_ALL; i++)

@@ -1,4 +1,5 @@
-// The profile.proto of pprof. A function is one location, whose id is its number plus one.
+// The profile.proto of pprof. A function is one location, whose id is its number plus one. Inlined ones
+// share a location with the function that holds them.
 #include "present/pprof.h"
 
 #include "analysis/stack_totals.h"
@@ -52,6 +53,8 @@ struct writer {
 	struct string_table texts;
 	index_vec types;
 	uint32_t *first_calls; // for each node, the nearest one at or above it that is not recursive
+	struct map location_by_key;
+	byte_vec locations; // the shared ones
 };
 
 // A type and its unit, or a label's key and its value.
@@ -88,6 +91,42 @@ static void write_types(struct writer *writer)
 	proto_number(&writer->bytes, PROFILE_DEFAULT_TYPE, string_table_add(&writer->texts, usual));
 }
 
+static void write_line(byte_vec *out, uint64_t function_id, uint32_t number)
+{
+	size_t line = proto_open(out, LOCATION_LINE);
+	proto_number(out, LINE_FUNCTION, function_id);
+	proto_number(out, LINE_NUMBER, number);
+	proto_close(out, line);
+}
+
+// For an inlined function's node. Leaves `*node` at the function that holds it.
+static uint64_t share_location(struct writer *writer, uint32_t *node)
+{
+	const struct tree_node *nodes = writer->samples.stacks.nodes.items;
+	AUTO_VEC index_vec functions = {0};
+	VEC_PUSH(&functions, nodes[*node].function);
+	uint64_t key = hash_mix(0, VEC_LAST(&functions));
+	while (trace_is_inlined(writer->trace, VEC_LAST(&functions)) && nodes[*node].parent != NO_INDEX &&
+	       nodes[nodes[*node].parent].function != NO_INDEX && functions.count < MAX_INLINE_DEPTH) {
+		*node = nodes[*node].parent;
+		VEC_PUSH(&functions, nodes[*node].function);
+		key = hash_mix(key, VEC_LAST(&functions));
+	}
+	uint32_t id = map_get(&writer->location_by_key, key);
+	if (id != NO_INDEX)
+		return id;
+	id = (uint32_t)(writer->trace->functions.count + 1 + PLACE_COUNT + writer->location_by_key.count);
+	map_put(&writer->location_by_key, key, id);
+	size_t item = proto_open(&writer->locations, PROFILE_LOCATION);
+	proto_number(&writer->locations, ITEM_ID, id);
+	proto_number(&writer->locations, LOCATION_MAPPING,
+		     writer->trace->functions.items[functions.items[0]].module + 1);
+	VEC_EACH(function, &functions)
+		write_line(&writer->locations, *function + 1, writer->trace->functions.items[*function].line);
+	proto_close(&writer->locations, item);
+	return id;
+}
+
 static void write_stack(struct writer *writer, uint32_t node, bool away)
 {
 	const struct tree_node *nodes = writer->samples.stacks.nodes.items;
@@ -96,8 +135,10 @@ static void write_stack(struct writer *writer, uint32_t node, bool away)
 	if (away || node == NO_INDEX)
 		bytes_uleb(&writer->bytes, places + (away ? PLACE_AWAY : PLACE_UNKNOWN));
 	for (size_t count = 1; node != NO_INDEX; count++) {
+		uint32_t function = nodes[node].function;
+		uint64_t own = function == NO_INDEX ? places + PLACE_UNKNOWN : function + 1;
 		bytes_uleb(&writer->bytes,
-			   nodes[node].function == NO_INDEX ? places + PLACE_UNKNOWN : nodes[node].function + 1);
+			   trace_is_inlined(writer->trace, function) ? share_location(writer, &node) : own);
 		node = nodes[node].parent;
 		if (count >= WHOLE_FRAMES && node != NO_INDEX)
 			node = writer->first_calls[node];
@@ -161,10 +202,7 @@ static void write_place(struct writer *writer, uint64_t id, const char *name, co
 		proto_number(out, LOCATION_MAPPING, function->module + 1);
 		proto_number(out, LOCATION_ADDRESS, function->address);
 	}
-	size_t line = proto_open(out, LOCATION_LINE);
-	proto_number(out, LINE_FUNCTION, id);
-	proto_number(out, LINE_NUMBER, function ? function->line : 0);
-	proto_close(out, line);
+	write_line(out, id, function ? function->line : 0);
 	proto_close(out, item);
 }
 
@@ -206,6 +244,7 @@ struct walk_summary pprof_write(FILE *out, struct trace *trace, struct filter *f
 	write_types(&writer);
 	write_samples(&writer);
 	write_places(&writer);
+	bytes_append(&writer.bytes, writer.locations.items, writer.locations.count);
 	proto_number(&writer.bytes, PROFILE_TIME, trace->start.wall_ns + from_ns);
 	proto_number(&writer.bytes, PROFILE_DURATION, to_ns - from_ns);
 	VEC_EACH(text, &writer.texts.texts)
@@ -215,6 +254,8 @@ struct walk_summary pprof_write(FILE *out, struct trace *trace, struct filter *f
 	fwrite(packed.items, 1, packed.count, out);
 	VEC_FREE(&writer.bytes);
 	VEC_FREE(&writer.types);
+	VEC_FREE(&writer.locations);
+	map_deinit(&writer.location_by_key);
 	string_table_deinit(&writer.texts);
 	samples_deinit(&writer.samples);
 	return summary;

@@ -38,6 +38,7 @@ static void leave(struct call_visitor *visitor, const struct call *call)
 		.call = call,
 		.start_ns = call->frame->start_ns,
 		.is_call = true,
+		.is_inlined = trace_is_inlined(walker->trace, call->function),
 		.has_fields = walker->has_fields[call->function],
 	};
 	add_row(walker, &row);
@@ -60,6 +61,7 @@ static void add_sample(struct call_visitor *visitor, const struct cpu_sample *sa
 	struct export_row row = {.type = "sample", .call = &place, .start_ns = sample->time_ns, .sample = sample};
 	if (sample->function != NO_INDEX) {
 		row.name = trace_function_name(walker->trace, sample->function);
+		row.is_inlined = trace_is_inlined(walker->trace, sample->function);
 		row.module = trace_module_name_or_null(walker->trace, sample->function);
 	}
 	add_row(walker, &row);
@@ -130,9 +132,9 @@ char *row_field_text(const struct fields *fields, size_t index)
 	return datum.type != DATUM_UNKNOWN && datum.type != DATUM_STRING ? datum_describe(&datum) : NULL;
 }
 
-void row_list_stack(const struct export_row *row, index_vec *functions)
+void row_list_stack(const struct trace *trace, const struct export_row *row, index_vec *functions)
 {
 	functions->count = 0;
 	if (row->sample)
-		cpu_sample_list_stack(row->sample, MOST_FRAMES, functions);
+		cpu_sample_list_stack(trace, row->sample, MOST_FRAMES, functions);
 }

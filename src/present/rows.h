@@ -9,7 +9,7 @@ struct export_row {
 	const char *type, *name, *module, *process; // these last as long as the walk
 	const struct call *call;
 	uint64_t start_ns;
-	bool is_call, is_instant;
+	bool is_call, is_instant, is_inlined;
 	bool has_fields;                 // or else it has no arguments and no results
 	const struct cpu_sample *sample; // or NULL
 };
@@ -27,4 +27,4 @@ struct fields row_results(const struct trace *trace, const struct export_row *ro
 // All are strings, so that a column has one type. NULL if it is unknown. The caller frees it.
 char *row_field_text(const struct fields *fields, size_t index);
 // Replaces the list by a sample's functions, innermost first.
-void row_list_stack(const struct export_row *row, index_vec *functions);
+void row_list_stack(const struct trace *trace, const struct export_row *row, index_vec *functions);

@@ -34,7 +34,9 @@ uint32_t scene_text(struct scene *scene, const char *text)
 const char *scene_name(struct scene *scene, uint32_t name)
 {
 	size_t functions = scene->trace->functions.count;
-	return name < functions ? trace_function_name(scene->trace, name) : scene->texts.texts.items[name - functions];
+	if (name >= functions)
+		return scene->texts.texts.items[name - functions];
+	return trace_function_marked_name(scene->trace, name);
 }
 
 uint32_t scene_track(struct scene *scene, enum owner owner, uint32_t number, uint32_t process, enum lane lane)

@@ -10,21 +10,47 @@ enum {
 	MAX_LINE_FRAMES = 12
 };
 
-static const char *frame_name(struct trace *trace, const struct trace_frame *frame)
+static const char *name_of(struct trace *trace, uint32_t function)
 {
-	return frame->function == NO_INDEX ? "(unknown)" : trace_function_name(trace, frame->function);
+	return function == NO_INDEX ? "(unknown)" : trace_function_name(trace, function);
+}
+
+char *stack_short_name(struct trace *trace, uint32_t function)
+{
+	if (function == NO_INDEX)
+		return must_strdup("(unknown)");
+	AUTO_FREE char *name = demangle_shorten(trace_function_name(trace, function));
+	return must_format("%s%s", name, trace_function_mark(trace, function));
+}
+
+void stack_json_of(struct json *json, struct trace *trace, const char *key, const uint32_t *functions, size_t count)
+{
+	bool has_inlined = false;
+	json_open(json, key, '[');
+	for (size_t i = 0; i < count; i++) {
+		json_string(json, NULL, name_of(trace, functions[i]));
+		has_inlined |= trace_is_inlined(trace, functions[i]);
+	}
+	json_close(json, ']');
+	if (!has_inlined)
+		return;
+	AUTO_FREE char *marks_key = must_format("%s_inlined", key);
+	json_open(json, marks_key, '[');
+	for (size_t i = 0; i < count; i++)
+		json_bool(json, NULL, trace_is_inlined(trace, functions[i]));
+	json_close(json, ']');
 }
 
 void stack_json(struct json *json, struct trace *trace, const char *key, const struct trace_frame *frames,
 		uint32_t stack)
 {
-	AUTO_VEC index_vec path = {0};
-	for (; stack; stack = frames[stack - 1].caller)
-		VEC_PUSH(&path, stack - 1);
-	json_open(json, key, '[');
-	while (path.count)
-		json_string(json, NULL, frame_name(trace, &frames[VEC_POP(&path)]));
-	json_close(json, ']');
+	size_t count = 0;
+	for (uint32_t at = stack; at; at = frames[at - 1].caller)
+		count++;
+	AUTO_FREE uint32_t *functions = NEW_ARRAY(uint32_t, count);
+	for (size_t i = count; stack; stack = frames[stack - 1].caller)
+		functions[--i] = frames[stack - 1].function;
+	stack_json_of(json, trace, key, functions, count);
 }
 
 static bool starts_with_any(const char *text, const char *const *prefixes, size_t count)
@@ -35,17 +61,22 @@ static bool starts_with_any(const char *text, const char *const *prefixes, size_
 	return false;
 }
 
+static bool is_interpreters(const struct trace *trace, uint32_t function)
+{
+	return function != NO_INDEX && trace->modules.items[trace->functions.items[function].module].interprets;
+}
+
 bool stack_function_is_library(struct trace *trace, uint32_t function)
 {
 	static const char *const modules[] = {"libc.so",   "libpthread", "ld-musl", "libc.musl",
 					      "libstdc++", "libc++",     "[vdso]"};
 	static const char *const names[] = {"std::",      "__gthread", "__lll_",  "__futex",     "pthread_",
 					    "__pthread_", "core::",    "alloc::", "parking_lot", "absl::"};
-	if (function == NO_INDEX)
+	if (function == NO_INDEX || is_interpreters(trace, function))
 		return true;
 	const char *name = trace_function_name(trace, function);
 	FEATURES_WITH(i, present, is_library) {
-		if (FEATURES[i]->present->is_library(name))
+		if (FEATURES[i]->present->is_library(trace, function))
 			return true;
 	}
 	// Rust puts a method's type in brackets, as in <std::sync::Mutex>::lock.
@@ -91,13 +122,7 @@ static char *take_frames(struct trace *trace, const struct trace_frame *frames, 
 			break;
 		count++;
 	}
-	AUTO_FREE char *name = NULL;
-	if (function == NO_INDEX)
-		name = must_strdup("(unknown)");
-	else if (module && count > 1)
-		name = must_strdup(module);
-	else
-		name = demangle_shorten(trace_function_name(trace, function));
+	AUTO_FREE char *name = module && count > 1 ? must_strdup(module) : stack_short_name(trace, function);
 	return count > 1 ? must_format("%s (%u frames)", name, count) : must_strdup(name);
 }
 
@@ -115,6 +140,13 @@ bool stack_has_own_function(struct trace *trace, const struct trace_frame *frame
 	return false;
 }
 
+static bool has_interpreted(const struct trace *trace, const struct trace_frame *frames, uint32_t stack)
+{
+	while (stack && !trace_is_interpreted(trace, frames[stack - 1].function))
+		stack = frames[stack - 1].caller;
+	return stack;
+}
+
 char *stack_line(struct trace *trace, const struct trace_frame *frames, uint32_t stack)
 {
 	AUTO_FREE char *line = must_strdup(stack ? "" : "(no stack)");
@@ -122,6 +154,10 @@ char *stack_line(struct trace *trace, const struct trace_frame *frames, uint32_t
 	for (unsigned shown = 0; stack && shown <= MAX_LINE_FRAMES; shown++) {
 		bool is_own = !is_library(trace, &frames[stack - 1]);
 		AUTO_FREE char *name = take_frames(trace, frames, &stack);
+		// An interpreter's own functions would crowd out the ones that it runs.
+		while (stack && is_interpreters(trace, frames[stack - 1].function) &&
+		       has_interpreted(trace, frames, stack))
+			stack = frames[stack - 1].caller;
 		AUTO_FREE char *before = line;
 		line = must_format("%s%s%s", before, shown ? " < " : "", shown == MAX_LINE_FRAMES ? "..." : name);
 		// What started the thread is the same for all.
@@ -147,20 +183,22 @@ const char *stack_own_function(struct trace *trace, uint32_t stack)
 	const struct trace_frame *frame = &frames[stack - 1];
 	if (is_library(trace, frame) && frame->caller)
 		frame = &frames[frame->caller - 1];
-	while (frame->caller && is_rusts_waiting(frame_name(trace, frame)))
+	while (frame->caller && is_rusts_waiting(name_of(trace, frame->function)))
 		frame = &frames[frame->caller - 1];
-	return frame_name(trace, frame);
+	return name_of(trace, frame->function);
 }
 
 char *stack_line_of_sample(struct trace *trace, const struct cpu_sample *sample, size_t most)
 {
 	AUTO_VEC index_vec functions = {0};
-	cpu_sample_list_stack(sample, most + 1, &functions);
+	cpu_sample_list_stack(trace, sample, most + 1, &functions);
 	byte_vec line = {0};
 	for (size_t i = 0; i < functions.count; i++) {
 		const char *name = i < most ? trace_function_name(trace, functions.items[i]) : "...";
 		const char *separator = i + 1 < functions.count ? " < " : "";
+		const char *mark = i < most ? trace_function_mark(trace, functions.items[i]) : "";
 		bytes_append(&line, name, strlen(name));
+		bytes_append(&line, mark, strlen(mark));
 		bytes_append(&line, separator, *separator ? strlen(separator) : 1);
 	}
 	return (char *)line.items;

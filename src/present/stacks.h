@@ -10,7 +10,10 @@ bool stack_function_is_library(struct trace *trace, uint32_t function);
 // Whether it is neither that nor the program's entry point.
 bool stack_function_is_own(struct trace *trace, uint32_t function);
 bool stack_has_own_function(struct trace *trace, const struct trace_frame *frames, uint32_t stack);
-// An array of names, outermost first.
+// For people, with its mark if it is inlined. It takes NO_INDEX too. The caller frees it.
+char *stack_short_name(struct trace *trace, uint32_t function);
+// An array of names, outermost first. If any is inlined, KEY_inlined follows, which says that of each.
+void stack_json_of(struct json *json, struct trace *trace, const char *key, const uint32_t *functions, size_t count);
 void stack_json(struct json *json, struct trace *trace, const char *key, const struct trace_frame *frames,
 		uint32_t stack);
 // One escaped line, innermost first, as in "lock < step < main". The caller frees it.

@@ -18,7 +18,7 @@
 #define SLOT_WORD 8
 #define SLOT_SP 12
 
-#define MAX_EVENT_VALUES 136
+#define MAX_EVENT_VALUES 232
 #define MAX_STACK_FRAMES 128
 
 // A slot's word is a kind in the low bits and a function id, or other detail, above.

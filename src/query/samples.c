@@ -21,6 +21,9 @@ enum sample_column {
 	SAMPLED_CALL,
 	SAMPLED_IN_KERNEL,
 	SAMPLED_IN_WEFT,
+	SAMPLED_INLINED,
+	SAMPLED_FILE,
+	SAMPLED_LINE,
 	SAMPLED_COLUMN_COUNT,
 };
 
@@ -36,6 +39,9 @@ static const struct sql_column COLUMNS[SAMPLED_COLUMN_COUNT + 1] = {
 	[SAMPLED_CALL] = {"call_id", "INTEGER", "the innermost timed call that it fell in"},
 	[SAMPLED_IN_KERNEL] = {"in_kernel", "INTEGER"},
 	[SAMPLED_IN_WEFT] = {"in_weft", "INTEGER"},
+	[SAMPLED_INLINED] = {"inlined", "INTEGER", "whether its function is"},
+	[SAMPLED_FILE] = {"file", "TEXT"},
+	[SAMPLED_LINE] = {"line", "INTEGER", "that its function was at"},
 };
 
 // Its extra bytes are its stack, as text.
@@ -45,6 +51,7 @@ struct sample_row {
 	uint64_t time_ns, ns;
 	int64_t call_id; // or 0
 	uint32_t thread, function, flags;
+	struct source_line source;
 };
 
 struct gatherer {
@@ -61,11 +68,13 @@ static void add_row(struct call_visitor *visitor, const struct cpu_sample *sampl
 		.task = sample->task,
 		.time_ns = sample->time_ns,
 		.ns = sample->ns,
-		.call_id = sample->call_count ? sample->calls[sample->call_count - 1].id : 0,
+		.call_id = sample->call_id,
 		.thread = sample->thread,
 		.function = sample->function,
 		.flags = sample->flags,
 	};
+	if (scan_uses(scan, SAMPLED_FILE) || scan_uses(scan, SAMPLED_LINE))
+		row.source = cpu_sample_line(scan->trace, sample);
 	struct cursor extra = cursor_over(line, line ? strlen(line) + 1 : 0);
 	visitor->done |= !scan_add(scan, &row, extra, sample->thread, sample->time_ns);
 }
@@ -120,6 +129,12 @@ static void cell(const struct scan *scan, const void *bytes, struct cursor extra
 		return cell_new_text(result, cursor_left(&extra) ? must_strdup(cursor_string(&extra)) : NULL);
 	case SAMPLED_CALL:
 		return cell_id(result, row->call_id);
+	case SAMPLED_INLINED:
+		return cell_number(result, trace_is_inlined(trace, row->function));
+	case SAMPLED_FILE:
+		return cell_text(result, row->source.file);
+	case SAMPLED_LINE:
+		return cell_number(result, row->source.line ? row->source.line : UINT64_MAX);
 	case SAMPLED_IN_KERNEL:
 		return cell_number(result, (row->flags & SAMPLE_IN_KERNEL) != 0);
 	default:

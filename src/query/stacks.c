@@ -20,6 +20,7 @@ enum stack_column {
 	STACK_RECURSIVE,
 	STACK_CPU_SELF,
 	STACK_CPU_TOTAL,
+	STACK_INLINED,
 	STACK_COLUMN_COUNT,
 };
 
@@ -36,6 +37,7 @@ static const struct sql_column COLUMNS[STACK_COLUMN_COUNT + 1] = {
 	[STACK_RECURSIVE] = {"recursive", "INTEGER", "its function is further out in it too"},
 	[STACK_CPU_SELF] = {"cpu_self_ns", "INTEGER", "an estimate, from samples"},
 	[STACK_CPU_TOTAL] = {"cpu_total_ns", "INTEGER"},
+	[STACK_INLINED] = {"inlined", "INTEGER"},
 };
 
 // Its extra bytes are its stack, as text.
@@ -68,9 +70,12 @@ static void gather_sums(struct scan *scan, struct sums *sums)
 static void spell_stack(const struct trace *trace, const struct sums *sums, uint32_t node, byte_vec *text)
 {
 	for (size_t i = 0; node && i < MOST_FRAMES; i++, node = sums->nodes.items[node].parent) {
-		const char *name = trace->functions.items[sums->nodes.items[node].function].name;
+		uint32_t function = sums->nodes.items[node].function;
+		const char *name = trace->functions.items[function].name;
+		const char *mark = trace_function_mark(trace, function);
 		bytes_append(text, " < ", i ? strlen(" < ") : 0);
 		bytes_append(text, name, strlen(name));
+		bytes_append(text, mark, strlen(mark));
 	}
 	bytes_string(text, node ? " < ..." : "");
 }
@@ -85,7 +90,8 @@ static void produce(struct scan *scan)
 	bool has_samples = trace_has_samples(scan->trace);
 	for (uint32_t i = 1; i < sums.nodes.count; i++) {
 		const struct sum *node = &sums.nodes.items[i];
-		bool is_timed = node->calls || node->total_ns || node->self_ns || !weights[i].cpu_ns;
+		bool is_inlined = trace_is_inlined(scan->trace, node->function);
+		bool is_timed = node->calls || node->total_ns || node->self_ns || !(weights[i].cpu_ns || is_inlined);
 		lengths[i] = lengths[node->parent] + 1;
 		struct stack_row row = {
 			.figures =
@@ -99,6 +105,7 @@ static void produce(struct scan *scan)
 					[STACK_RECURSIVE] = sums.details.items[i].recursive,
 					[STACK_CPU_SELF] = has_samples ? sums.details.items[i].cpu_ns : UINT64_MAX,
 					[STACK_CPU_TOTAL] = has_samples ? weights[i].cpu_ns : UINT64_MAX,
+					[STACK_INLINED] = is_inlined,
 				},
 			.function = node->function,
 		};

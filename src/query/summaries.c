@@ -105,7 +105,7 @@ static void produce_functions(struct scan *scan)
 		struct function_row row = {.function = totals->function};
 		for (size_t i = 0; i < FUNCTION_COLUMN_COUNT; i++)
 			row.figures[i] = UINT64_MAX;
-		row.figures[FUNCTION_INLINED] = false;
+		row.figures[FUNCTION_INLINED] = trace_is_inlined(scan->trace, totals->function);
 		if (profile_count_is_whole(&profile, totals))
 			row.figures[FUNCTION_CALLS] = totals_calls(totals) + totals->counted;
 		fill_times(row.figures, scan->trace, totals);
@@ -121,7 +121,7 @@ static void function_cell(const struct scan *scan, const void *bytes, struct cur
 	(void)extra;
 	const struct function_row *row = bytes;
 	const struct trace_function *function = &scan->trace->functions.items[row->function];
-	bool has_code = !trace_is_stand_in(scan->trace, row->function);
+	bool has_code = trace_has_address(scan->trace, row->function);
 	switch (column) {
 	case FUNCTION_NAME:
 		return cell_text(result, function->name);
@@ -134,7 +134,7 @@ static void function_cell(const struct scan *scan, const void *bytes, struct cur
 	case FUNCTION_FILE:
 		return cell_text(result, function->file);
 	case FUNCTION_LINE:
-		return cell_number(result, function->file ? function->line : UINT64_MAX);
+		return cell_number(result, function->line ? function->line : UINT64_MAX);
 	default:
 		cell_number(result, row->figures[column]);
 	}

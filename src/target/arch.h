@@ -18,6 +18,8 @@ bool cpu_is_native(const struct cpu *cpu);
 uint64_t cpu_pc(const struct cpu *cpu);
 uint64_t cpu_sp(const struct cpu *cpu);
 void cpu_unwind_frame(const struct cpu *cpu, struct unwind_frame *frame);
+// The base of the storage that the C library keeps for the thread.
+uint64_t cpu_thread_pointer(const struct cpu *cpu);
 uint64_t cpu_thread_area(const struct cpu *cpu);
 void cpu_set_thread_area(struct cpu *cpu, uint64_t address);
 

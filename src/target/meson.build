@@ -6,6 +6,7 @@ recorder_sources += files(
   'generated.c',
   'glimpse.c',
   'guarded.c',
+  'jit_files.c',
   'launch.c',
   'live_stack.c',
   'maps.c',

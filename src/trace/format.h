@@ -28,6 +28,7 @@ struct chunk_header {
 #define MAX_CHUNK_EVENTS (2U << 20)
 #define MAX_NAME_LENGTH 16384
 #define MAX_ALIASES 64
+#define MAX_INLINE_DEPTH 256
 
 #define MAX_RECORD_TYPES 64
 
@@ -50,6 +51,11 @@ enum record_type {
 	RECORD_WINDOW = 18,
 	RECORD_ESTIMATE = 22,
 	RECORD_UNPATCHED_MODULE = 23,
+	RECORD_PLACE = 24,
+	RECORD_POSITION = 25,
+	RECORD_PLACE_POSITION = 26,
+	RECORD_CALL_POSITION = 27,
+	RECORD_NAME = 28,
 };
 
 enum process_origin {
@@ -123,7 +129,7 @@ enum event_kind {
 	EVENT_ENTER_WITH = 70,
 	EVENT_EXIT_WITH = 71,
 	// The thread was on the CPU, and this stands for so many nanoseconds of that. The detail is sample flags. Then
-	// its stack: a frame plus one, or 0. No probe ran for it.
+	// its stack: a frame, and a place in that frame's function, each plus one. No probe ran for it.
 	EVENT_SAMPLE = 73,
 };
 
@@ -253,11 +259,21 @@ struct trace_task {
 	uint64_t time_ns;       // when it was seen
 };
 
-// Neither of the last two means that it is not known.
 enum function_flag {
 	FUNCTION_IS_ROOT = 1,
 	FUNCTION_IS_TRACED = 2,
-	FUNCTION_IS_UNTRACED = 4,
+	FUNCTION_IS_UNTRACED = 4, // with neither, it is not known
+	FUNCTION_IS_INLINED = 8,  // it stands for all the copies of a function within others
+	FUNCTION_IS_INTERPRETED = 16,
+	FUNCTION_IS_GENERATED = 32, // at run time
+};
+
+// A line of source, and the function that it is part of. If that was inlined, the caller is where.
+struct trace_position {
+	uint32_t caller;   // an earlier position, plus one; or 0
+	uint32_t function; // NO_INDEX for the one that holds the code
+	uint32_t file;     // a text, or NO_INDEX
+	uint32_t line;     // or 0
 };
 
 enum demotion {

@@ -1,6 +1,7 @@
 sources += files(
   'decoder.c',
   'encoder.c',
+  'places.c',
   'reader.c',
   'records.c',
   'trace.c',

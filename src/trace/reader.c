@@ -59,6 +59,15 @@ void chunk_columns_deinit(struct chunk_columns *columns)
 	ZSTD_freeDCtx(columns->decompressor);
 }
 
+// The trace takes over the column's memory.
+static bool keep_records(struct trace *trace, byte_vec *column)
+{
+	struct cursor records = cursor_over(column->items, column->count);
+	VEC_PUSH(&trace->record_bytes, column->items);
+	*column = (byte_vec){0};
+	return records_read(trace, records);
+}
+
 // `allowance` is how many more bytes of records the trace may have.
 static bool read_records(struct trace *trace, const struct chunk_place *place, struct chunk_columns *buffers,
 			 uint64_t *allowance)
@@ -67,10 +76,7 @@ static bool read_records(struct trace *trace, const struct chunk_place *place, s
 	if (!trace_read_columns(trace, place, 1, buffers) || column->count > *allowance)
 		return false;
 	*allowance -= column->count;
-	struct cursor records = cursor_over(column->items, column->count);
-	VEC_PUSH(&trace->record_bytes, column->items);
-	*column = (byte_vec){0};
-	return records_read(trace, records);
+	return keep_records(trace, column);
 }
 
 static void read_cut_starts(struct trace *trace, const struct chunk_place *place, struct chunk_columns *buffers)
@@ -190,6 +196,22 @@ struct error *trace_open(const char *path, struct trace **out)
 	else
 		*out = trace;
 	return error;
+}
+
+struct trace *trace_open_records(const byte_vec *chunks)
+{
+	struct trace *trace = NEW(struct trace);
+	trace->fd = -1;
+	records_init(trace);
+	AUTO(chunk_columns_deinit) struct chunk_columns buffers = {0};
+	for (struct cursor rest = cursor_over(chunks->items, chunks->count); cursor_left(&rest);) {
+		struct chunk_header header;
+		cursor_copy(&rest, &header, sizeof(header));
+		if (!chunk_columns_unpack(cursor_slice(&rest, header.size), 1, &buffers) ||
+		    !keep_records(trace, &buffers.columns[0]))
+			break;
+	}
+	return trace;
 }
 
 struct error *trace_require_times(const struct trace *trace)

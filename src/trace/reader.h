@@ -6,6 +6,8 @@
 
 // A file that is cut short or damaged opens, up to its last whole chunk.
 struct error *trace_open(const char *path, struct trace **out);
+// Only its records, from their chunks in memory, and with nothing concluded from them.
+struct trace *trace_open_records(const byte_vec *chunks);
 void trace_destroy(struct trace *trace);
 // Fails for a trace that has only counts.
 struct error *trace_require_times(const struct trace *trace);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "trace/hooks.h"
+#include "trace/places.h"
 
 // Traces were made only there before they named their architecture.
 static const char FIRST_ARCHITECTURE[] = "x86-64";
@@ -124,20 +125,30 @@ static bool read_skipped(struct trace *trace, const struct record *record)
 	return true;
 }
 
+static bool take_symbols(struct trace_function *function, struct cursor symbols)
+{
+	const char *first = (const char *)symbols.at;
+	uint16_t count = 0;
+	for (; cursor_left(&symbols) && count < MAX_ALIASES; count++)
+		cursor_string(&symbols);
+	if (!count || symbols.failed)
+		return false;
+	function->symbols = first;
+	function->symbol_count = count;
+	return true;
+}
+
 static bool read_function(struct trace *trace, const struct record *record)
 {
 	const uint64_t *n = record->numbers;
 	uint64_t flags = n[2];
-	struct cursor symbols = record->strings;
 	struct trace_function function = {
 		.module = (uint32_t)n[0],
 		.address = n[1],
-		.symbols = (const char *)symbols.at,
 		.untraced = flags & FUNCTION_IS_UNTRACED,
+		.flags = (uint8_t)flags,
 	};
-	for (; cursor_left(&symbols) && function.symbol_count < MAX_ALIASES; function.symbol_count++)
-		cursor_string(&symbols);
-	if (n[0] >= trace->modules.count || !function.symbol_count || symbols.failed)
+	if (n[0] >= trace->modules.count || !take_symbols(&function, record->strings))
 		return false;
 	if (flags & (FUNCTION_IS_TRACED | FUNCTION_IS_UNTRACED))
 		trace->flags_untraced = true;
@@ -145,6 +156,12 @@ static bool read_function(struct trace *trace, const struct record *record)
 		VEC_PUSH(&trace->roots, (uint32_t)trace->functions.count);
 	VEC_PUSH(&trace->functions, function);
 	return true;
+}
+
+static bool read_name(struct trace *trace, const struct record *record)
+{
+	uint64_t function = record->numbers[0];
+	return function < trace->functions.count && take_symbols(&trace->functions.items[function], record->strings);
 }
 
 static bool read_source(struct trace *trace, const struct record *record)
@@ -198,9 +215,63 @@ static bool read_task(struct trace *trace, const struct record *record)
 static bool read_frame(struct trace *trace, const struct record *record)
 {
 	const uint64_t *n = record->numbers;
-	if (n[0] > trace->frames.count || n[1] > trace->functions.count)
+	if (n[0] > trace->unwound.count || n[1] > trace->functions.count || n[2] > trace->places.count)
 		return false;
-	VEC_PUSH(&trace->frames, (struct trace_frame){.caller = (uint32_t)n[0], .function = (uint32_t)n[1] - 1});
+	struct unwound_frame frame = {
+		.caller = (uint32_t)n[0], .function = (uint32_t)n[1] - 1, .place = (uint32_t)n[2]};
+	VEC_PUSH(&trace->unwound, frame);
+	return true;
+}
+
+static bool read_place(struct trace *trace, const struct record *record)
+{
+	const uint64_t *n = record->numbers;
+	if (n[0] > trace->functions.count)
+		return false;
+	VEC_PUSH(&trace->places, (struct trace_place){.function = (uint32_t)n[0] - 1, .address = n[1]});
+	return true;
+}
+
+static bool is_too_deep(const struct trace *trace, uint32_t caller)
+{
+	size_t depth = 1;
+	for (; caller; caller = trace->positions.items[caller - 1].caller)
+		depth++;
+	return depth > MAX_INLINE_DEPTH;
+}
+
+static bool read_position(struct trace *trace, const struct record *record)
+{
+	const uint64_t *n = record->numbers;
+	if (n[0] > trace->positions.count || n[1] > trace->functions.count || n[2] > trace->texts.count)
+		return false;
+	if ((n[0] && !n[1]) || is_too_deep(trace, (uint32_t)n[0]))
+		return false;
+	struct trace_position position = {
+		.caller = (uint32_t)n[0],
+		.function = (uint32_t)n[1] - 1,
+		.file = (uint32_t)n[2] - 1,
+		.line = (uint32_t)n[3],
+	};
+	VEC_PUSH(&trace->positions, position);
+	return true;
+}
+
+static bool read_place_position(struct trace *trace, const struct record *record)
+{
+	const uint64_t *n = record->numbers;
+	if (n[0] >= trace->places.count || n[1] >= trace->positions.count)
+		return false;
+	trace->places.items[n[0]].position = (uint32_t)n[1] + 1;
+	return true;
+}
+
+static bool read_call_position(struct trace *trace, const struct record *record)
+{
+	const uint64_t *n = record->numbers;
+	if (n[0] >= trace->functions.count || n[1] >= trace->functions.count || n[2] >= trace->positions.count)
+		return false;
+	map_put(&trace->position_by_call, places_call_key((uint32_t)n[0], (uint32_t)n[1]), (uint32_t)n[2]);
 	return true;
 }
 
@@ -272,6 +343,11 @@ static bool (*const READERS[])(struct trace *trace, const struct record *record)
 	[RECORD_WINDOW] = read_window,
 	[RECORD_ESTIMATE] = read_estimate,
 	[RECORD_UNPATCHED_MODULE] = read_unpatched_module,
+	[RECORD_PLACE] = read_place,
+	[RECORD_POSITION] = read_position,
+	[RECORD_PLACE_POSITION] = read_place_position,
+	[RECORD_CALL_POSITION] = read_call_position,
+	[RECORD_NAME] = read_name,
 };
 
 static bool read_record(struct trace *trace, const struct record *record)
@@ -323,6 +399,7 @@ static void add_stand_ins(struct trace *trace)
 						    .untraced = true,
 					    });
 	VEC_PUSH(&trace->modules, (struct trace_module){.path = "", .name = "", .build_id = ""});
+	trace->has_stand_ins = true;
 }
 
 void records_conclude(struct trace *trace)
@@ -332,6 +409,7 @@ void records_conclude(struct trace *trace)
 			function->demoted = DEMOTED_TO_UNPATCHED;
 	if (trace_has_samples(trace))
 		add_stand_ins(trace);
+	places_make_frames(trace);
 }
 
 void records_init(struct trace *trace)
@@ -348,8 +426,10 @@ void records_deinit(struct trace *trace)
 	}
 	for (size_t i = 0; i < FEATURE_COUNT; i++)
 		free(trace->features[i]);
-	VEC_EACH(function, &trace->functions)
+	VEC_EACH(function, &trace->functions) {
 		free(function->name);
+		free(function->marked_name);
+	}
 	VEC_FREE(&trace->processes);
 	VEC_FREE(&trace->threads);
 	VEC_FREE(&trace->tasks);
@@ -360,7 +440,11 @@ void records_deinit(struct trace *trace)
 	VEC_FREE(&trace->demotions);
 	VEC_FREE(&trace->estimates);
 	map_deinit(&trace->estimate_by_function);
+	VEC_FREE(&trace->unwound);
 	VEC_FREE(&trace->frames);
+	VEC_FREE(&trace->places);
+	VEC_FREE(&trace->positions);
+	map_deinit(&trace->position_by_call);
 	VEC_FREE(&trace->texts);
 	VEC_FREE(&trace->notices);
 	VEC_FREE(&trace->gaps);

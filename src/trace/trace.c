@@ -12,6 +12,16 @@ const char *trace_function_name(struct trace *trace, uint32_t index)
 	return function->name;
 }
 
+const char *trace_function_marked_name(struct trace *trace, uint32_t index)
+{
+	struct trace_function *function = &trace->functions.items[index];
+	if (!trace_is_inlined(trace, index))
+		return trace_function_name(trace, index);
+	if (!function->marked_name)
+		function->marked_name = must_format("%s" INLINED_MARK, trace_function_name(trace, index));
+	return function->marked_name;
+}
+
 const struct trace_estimate *trace_find_estimate(const struct trace *trace, uint32_t function)
 {
 	uint32_t index = map_get(&trace->estimate_by_function, function);
@@ -24,6 +34,14 @@ bool trace_function_is_nameless(const struct trace *trace, uint32_t function)
 	const char *module = trace_module_name_of(trace, function);
 	size_t length = strlen(module);
 	return !strncmp(symbol, module, length) && symbol[length] == '+';
+}
+
+char *trace_function_source(const struct trace *trace, uint32_t index)
+{
+	const struct trace_function *function = &trace->functions.items[index];
+	if (!function->file)
+		return NULL;
+	return function->line ? must_format("%s:%u", function->file, function->line) : must_strdup(function->file);
 }
 
 uint64_t trace_count_processes(const struct trace *trace)

@@ -22,6 +22,7 @@ struct trace_module {
 	const char *path, *name, *build_id;
 	uint64_t selected, traced;
 	bool ran_unpatched; // in some process
+	bool interprets;    // some stack has an interpreted function within one of its own
 };
 
 // Only functions that ran, or that some event names, are in a trace.
@@ -30,10 +31,11 @@ struct trace_function {
 	uint64_t address;
 	const char *symbols; // raw names, one after another, the one to show first
 	uint16_t symbol_count;
-	uint8_t demoted;  // the furthest enum demotion, in any process
-	bool untraced;    // it is here only because a stack or a task names it
-	const char *file; // or NULL
-	char *name;       // cached by trace_function_name()
+	uint8_t demoted;          // the furthest enum demotion, in any process
+	bool untraced;            // it is here only because a stack or a task names it
+	uint8_t flags;            // enum function_flag
+	const char *file;         // or NULL
+	char *name, *marked_name; // cached by the functions below
 };
 
 // What a sample's frames are called where no function is known.
@@ -52,6 +54,20 @@ struct trace_skipped {
 struct trace_frame {
 	uint32_t caller;   // an earlier frame, plus one; or 0
 	uint32_t function; // NO_INDEX outside any
+};
+
+// A frame as it was recorded, which may stand for several functions or for none. See places.h.
+struct unwound_frame {
+	uint32_t caller, function; // as above
+	uint32_t place;            // plus one; or 0
+	uint32_t stack;            // the trace_frame that it comes to, plus one; or 0
+};
+
+// Where in a function some stack has been.
+struct trace_place {
+	uint32_t function; // NO_INDEX in code that was made at run time
+	uint32_t position; // plus one; or 0
+	uint64_t address;  // in its module's file, and within an instruction. In an interpreted function, a line
 };
 
 struct chunk_place {
@@ -77,7 +93,7 @@ struct trace {
 
 	struct trace_start start;
 	struct trace_end end; // valid if `has_end`
-	bool has_start, has_end;
+	bool has_start, has_end, has_stand_ins;
 	bool has_tasks;      // some module has a runtime that schedules tasks
 	bool flags_untraced; // so a function without that flag was traced
 
@@ -91,7 +107,12 @@ struct trace {
 	VEC(struct trace_demotion) demotions; // by time
 	VEC(struct trace_estimate) estimates;
 	struct map estimate_by_function;
-	VEC(struct trace_frame) frames;
+	VEC(struct unwound_frame) unwound; // what events refer to
+	VEC(struct trace_frame) frames;    // the same stacks, by function alone and with what was inlined
+	VEC(struct trace_place) places;
+	VEC(struct trace_position) positions;
+	struct map position_by_call; // by caller and callee, if all such calls are made from one inlined function
+	bool is_native_only;         // inlined and interpreted functions are left out of stacks
 	VEC(const char *) texts;
 	VEC(const char *) notices;
 	VEC(const char *) gaps; // those of the notices that name something that ran unseen
@@ -117,15 +138,45 @@ static inline uint32_t trace_stand_in(const struct trace *trace, enum stand_in w
 
 static inline bool trace_is_stand_in(const struct trace *trace, uint32_t function)
 {
-	return trace_has_samples(trace) && function >= trace_stand_in(trace, 0);
+	return trace->has_stand_ins && function >= trace_stand_in(trace, 0);
+}
+
+static inline bool trace_is_inlined(const struct trace *trace, uint32_t function)
+{
+	return function != NO_INDEX && (trace->functions.items[function].flags & FUNCTION_IS_INLINED);
+}
+
+static inline bool trace_is_interpreted(const struct trace *trace, uint32_t function)
+{
+	return function != NO_INDEX && (trace->functions.items[function].flags & FUNCTION_IS_INTERPRETED);
+}
+
+// Whether it has code of its own in its module's file.
+static inline bool trace_has_address(const struct trace *trace, uint32_t function)
+{
+	unsigned others = FUNCTION_IS_INLINED | FUNCTION_IS_INTERPRETED | FUNCTION_IS_GENERATED;
+	return function != NO_INDEX && !(trace->functions.items[function].flags & others) &&
+	       !trace_is_stand_in(trace, function);
+}
+
+// What follows the name of an inlined function, wherever nothing else can say that it is one.
+#define INLINED_MARK " [inlined]"
+
+static inline const char *trace_function_mark(const struct trace *trace, uint32_t function)
+{
+	return trace_is_inlined(trace, function) ? INLINED_MARK : "";
 }
 
 // NULL if the recorder made none.
 const struct trace_estimate *trace_find_estimate(const struct trace *trace, uint32_t function);
 // Demangled, without parameters.
 const char *trace_function_name(struct trace *trace, uint32_t function);
+// The same, with its mark if it is inlined.
+const char *trace_function_marked_name(struct trace *trace, uint32_t function);
 // Whether it is known only as MODULE+0xOFFSET.
 bool trace_function_is_nameless(const struct trace *trace, uint32_t function);
+// As in "step.c:12", or NULL. The caller frees it.
+char *trace_function_source(const struct trace *trace, uint32_t function);
 // A process that execs has a record for each program, and counts once.
 uint64_t trace_count_processes(const struct trace *trace);
 // The file name in a process's command. The caller frees it.
@@ -159,9 +210,14 @@ static inline uint32_t trace_function_in(const struct trace *trace, uint64_t num
 	return number <= trace->functions.count ? (uint32_t)number - 1 : NO_INDEX;
 }
 
-// The stack of an OBJECT_AND_STACK, or 0 if the trace does not have it.
+// From an event's number for a frame, which is one more. Returns one of `frames`, plus one; or 0.
+static inline uint32_t trace_stack_of(const struct trace *trace, uint64_t number)
+{
+	return number - 1 < trace->unwound.count ? trace->unwound.items[number - 1].stack : 0;
+}
+
+// The same from an OBJECT_AND_STACK.
 static inline uint32_t trace_stack_in(const struct trace *trace, uint64_t value)
 {
-	uint32_t stack = (uint32_t)(value >> 32);
-	return stack <= trace->frames.count ? stack : 0;
+	return trace_stack_of(trace, value >> 32);
 }

@@ -24,8 +24,9 @@ struct trace_writer {
 	uint64_t size;
 	ZSTD_CCtx *compressor, *entropy_coder, *skimmer;
 	byte_vec records, fields, chunk;
-	byte_vec held_records, *held_events; // for one in memory
-	byte_vec *buffer;                    // in place of the file, or NULL
+	byte_vec held_records; // every chunk of them
+	byte_vec *held_events; // for one in memory
+	byte_vec *buffer;      // in place of the file, or NULL
 	uint32_t record_counts[MAX_RECORD_TYPES];
 };
 
@@ -105,6 +106,13 @@ void trace_write_records_of(struct trace_writer *writer, struct trace_writer *in
 {
 	trace_writer_flush(in_memory);
 	trace_write_chunks(writer, &in_memory->held_records);
+	bytes_append(&writer->held_records, in_memory->held_records.items, in_memory->held_records.count);
+}
+
+const byte_vec *trace_writer_records(struct trace_writer *writer)
+{
+	trace_writer_flush(writer);
+	return &writer->held_records;
 }
 
 struct error *trace_writer_create(const char *path, struct trace_writer **out)
@@ -207,10 +215,11 @@ static void write_chunk(struct trace_writer *writer, enum chunk_type type, const
 	header.size = (uint32_t)(writer->chunk.count - sizeof(header));
 	header.checksum = chunk_checksum(&header, writer->chunk.items + sizeof(header));
 	memcpy(writer->chunk.items, &header, sizeof(header));
-	if (writer->held_events)
-		bytes_append(type == CHUNK_RECORDS ? &writer->held_records : writer->held_events, writer->chunk.items,
-			     writer->chunk.count);
-	else
+	if (type == CHUNK_RECORDS)
+		bytes_append(&writer->held_records, writer->chunk.items, writer->chunk.count);
+	else if (writer->held_events)
+		bytes_append(writer->held_events, writer->chunk.items, writer->chunk.count);
+	if (!writer->held_events)
 		write_bytes(writer, writer->chunk.items, writer->chunk.count);
 }
 
@@ -324,9 +333,39 @@ uint32_t trace_write_text(struct trace_writer *writer, const char *text)
 	return trace_write_record(writer, RECORD_TEXT, NO_FIELDS, RECORD_STRINGS(text));
 }
 
-uint32_t trace_write_frame(struct trace_writer *writer, uint32_t caller, uint32_t function)
+uint32_t trace_write_frame(struct trace_writer *writer, uint32_t caller, uint32_t function, uint32_t place)
 {
-	return trace_write_record(writer, RECORD_FRAME, RECORD_NUMBERS(caller, function), NO_FIELDS);
+	return trace_write_record(writer, RECORD_FRAME, (const uint64_t[]){caller, function, place}, place ? 3 : 2,
+				  NO_FIELDS);
+}
+
+uint32_t trace_write_place(struct trace_writer *writer, uint32_t function, uint64_t address)
+{
+	return trace_write_record(writer, RECORD_PLACE, RECORD_NUMBERS(function + 1, address), NO_FIELDS);
+}
+
+uint32_t trace_write_position(struct trace_writer *writer, const struct trace_position *position)
+{
+	return trace_write_record(
+		writer, RECORD_POSITION,
+		RECORD_NUMBERS(position->caller, position->function + 1, position->file + 1, position->line),
+		NO_FIELDS);
+}
+
+void trace_write_place_position(struct trace_writer *writer, uint32_t place, uint32_t position)
+{
+	trace_write_record(writer, RECORD_PLACE_POSITION, RECORD_NUMBERS(place, position), NO_FIELDS);
+}
+
+void trace_write_call_position(struct trace_writer *writer, uint32_t caller, uint32_t callee, uint32_t position)
+{
+	trace_write_record(writer, RECORD_CALL_POSITION, RECORD_NUMBERS(caller, callee, position), NO_FIELDS);
+}
+
+void trace_write_name(struct trace_writer *writer, uint32_t function, const string_vec *symbols)
+{
+	trace_write_record(writer, RECORD_NAME, RECORD_NUMBERS(function), (const char *const *)symbols->items,
+			   MIN(symbols->count, MAX_ALIASES));
 }
 
 void trace_write_task(struct trace_writer *writer, const struct trace_task *task)

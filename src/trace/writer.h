@@ -14,6 +14,8 @@ struct trace_writer *trace_writer_create_in_memory(byte_vec *events);
 struct trace_writer *trace_writer_create_buffer(byte_vec *chunks);
 // Appends the records that one in memory has had so far.
 void trace_write_records_of(struct trace_writer *writer, struct trace_writer *in_memory);
+// The chunks of all the records that it has been given, for trace_open_records().
+const byte_vec *trace_writer_records(struct trace_writer *writer);
 // Appends chunks that one in memory has made.
 void trace_write_chunks(struct trace_writer *writer, const byte_vec *chunks);
 // Gives the file its name, and keeps any previous one as PATH.old.
@@ -41,8 +43,16 @@ uint32_t trace_write_module(struct trace_writer *writer, const char *path, const
 uint32_t trace_write_function(struct trace_writer *writer, uint32_t module, uint64_t address, unsigned flags,
 			      const string_vec *symbols);
 uint32_t trace_write_text(struct trace_writer *writer, const char *text);
-// `caller` and `function` are each a number plus one, or 0.
-uint32_t trace_write_frame(struct trace_writer *writer, uint32_t caller, uint32_t function);
+// Each of the three is a number plus one, or 0.
+uint32_t trace_write_frame(struct trace_writer *writer, uint32_t caller, uint32_t function, uint32_t place);
+// The function is NO_INDEX for code that was made at run time, and may get a name later.
+uint32_t trace_write_place(struct trace_writer *writer, uint32_t function, uint64_t address);
+uint32_t trace_write_position(struct trace_writer *writer, const struct trace_position *position);
+void trace_write_place_position(struct trace_writer *writer, uint32_t place, uint32_t position);
+// Every call that `caller` makes of `callee` is within the inlined function of that position.
+void trace_write_call_position(struct trace_writer *writer, uint32_t caller, uint32_t callee, uint32_t position);
+// Replaces the function's symbols.
+void trace_write_name(struct trace_writer *writer, uint32_t function, const string_vec *symbols);
 void trace_write_task(struct trace_writer *writer, const struct trace_task *task);
 void trace_write_thread_name(struct trace_writer *writer, uint32_t thread, const char *name);
 void trace_write_module_counts(struct trace_writer *writer, uint32_t module, uint64_t selected, uint64_t traced);

@@ -5,8 +5,13 @@
 
 enum {
 	WORD_SIZE = sizeof(uint64_t),
-	BUCKET_SIZE = 1 << UNWIND_BUCKET_SHIFT
+	BUCKET_SIZE = 1 << UNWIND_BUCKET_SHIFT,
+	// Where no table vouches for the frame pointer, it may be any number.
+	LARGEST_GUESSED_FRAME = 16 << 10,
 };
+
+// Compilers that work at run time keep one.
+static const struct unwind_row BY_FRAME_POINTER = UNWIND_ROW_BY_FRAME_POINTER;
 
 struct caller {
 	uint64_t pc, sp, fp;
@@ -120,9 +125,12 @@ size_t unwind_callers(struct unwind_walk *walk, uint64_t *pcs, size_t capacity)
 		// A return address may lie just past the end of its function.
 		uint64_t pc = walk->pc - !walk->exact;
 		bool is_in_module = pc - module->code_start < module->code_size;
-		if (!is_in_module && !walk->find_module(pc, module))
+		bool has_table = is_in_module || walk->find_module(pc, module);
+		const struct unwind_row *row =
+			has_table ? row_at(module->table, (uint32_t)(pc - module->code_start)) : &BY_FRAME_POINTER;
+		if (!has_table && walk->fp - walk->sp > LARGEST_GUESSED_FRAME)
 			return count;
-		if (!step(walk, row_at(module->table, (uint32_t)(pc - module->code_start))))
+		if (!step(walk, row))
 			return count;
 		pcs[count++] = walk->pc;
 	}

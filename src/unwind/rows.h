@@ -32,6 +32,11 @@ struct unwind_row {
 	uint32_t offset : 22;
 };
 
+#define UNWIND_ROW_BY_FRAME_POINTER                                                                                    \
+	{                                                                                                              \
+		.kind = UNWIND_FP, .fp_slot = 2, .offset = 2 * sizeof(uint64_t)                                        \
+	}
+
 // For each bucket of code there follows a copy of the row that covers most of it, which spares most steps a load.
 // Then come the rows, which end with one that starts at UINT32_MAX, and then the index of each bucket's first row.
 struct unwind_table {

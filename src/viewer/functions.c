@@ -133,7 +133,7 @@ static void add_function(struct reply *reply, const struct table_sources *source
 	struct json *json = &reply->json;
 	const struct trace *trace = reply->viewer->index.trace;
 	const struct trace_function *function = &trace->functions.items[totals->function];
-	AUTO_FREE char *source = function->file ? must_format("%s:%u", function->file, function->line) : NULL;
+	AUTO_FREE char *source = trace_function_source(trace, totals->function);
 	json_open(json, NULL, '{');
 	reply_name(reply, "name", totals->function);
 	reply_text(reply, "where", source ? basename(source) : trace->modules.items[function->module].name);
@@ -180,7 +180,7 @@ static index_vec add_table(struct reply *reply, const struct table_sources *sour
 }
 
 // Sixes of a node's name, its parent, its calls, the self and the CPU time at and below it, and whether those are too
-// low. A stack that only samples saw has -1 calls.
+// low. One that no call stands for has -1 calls.
 static void add_flame(struct reply *reply, struct sums *sums)
 {
 	struct json *json = &reply->json;
@@ -196,9 +196,11 @@ static void add_flame(struct reply *reply, struct sums *sums)
 	json_open(json, "nodes", '[');
 	for (size_t i = 1; i < sums->nodes.count; i++) {
 		const struct sum *node = &sums->nodes.items[i];
-		bool is_only_sampled = weights[i].cpu_ns && !node->calls && !node->total_ns && !node->self_ns;
+		bool is_inlined = trace_is_inlined(reply->viewer->index.trace, node->function);
+		bool is_untimed =
+			(weights[i].cpu_ns || is_inlined) && !node->calls && !node->total_ns && !node->self_ns;
 		reply_name(reply, NULL, node->function);
-		REPLY_NUMBERS(reply, node->parent, is_only_sampled ? -1 : (int64_t)node->calls, (int64_t)weights[i].ns,
+		REPLY_NUMBERS(reply, node->parent, is_untimed ? -1 : (int64_t)node->calls, (int64_t)weights[i].ns,
 			      (int64_t)weights[i].cpu_ns, weights[i].is_partial);
 	}
 	json_close(json, ']');

@@ -24,7 +24,8 @@ static char *spell_name(const struct viewer *viewer, uint32_t name)
 	if (name >= trace->functions.count)
 		return must_strdup(viewer_text(viewer, name - (uint32_t)trace->functions.count));
 	AUTO_FREE char *whole = demangle_name(trace->functions.items[name].symbols);
-	return demangle_shorten(whole);
+	AUTO_FREE char *brief = demangle_shorten(whole);
+	return must_format("%s%s", brief, trace_function_mark(trace, name));
 }
 
 void reply_finish(struct reply *reply)

@@ -42,6 +42,10 @@
 #define MACHINE_REGISTER_VALUE_SIZE 16
 #define MACHINE_LONG_DOUBLE_SIZE 16
 
+// From a thread's pointer to the value of its first key in glibc, and to the address of all of those in musl.
+#define MACHINE_GLIBC_KEYS_OFFSET 792
+#define MACHINE_MUSL_KEYS_OFFSET 128
+
 // What the search for a layout counts on. A short jump's reach is measured from its end.
 #define MACHINE_JUMP_SIZE 5
 #define MACHINE_SHORT_JUMP_SIZE 2

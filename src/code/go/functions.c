@@ -20,9 +20,21 @@ enum {
 	VALUES_INLINED = 2,
 	DATA_INLINED = 3,
 	DATA_WRAPPED = 7,
-	INLINED_NAME = 4,
-	INLINED_CALLER = 8,
-	INLINED_CALL_SIZE = 16,
+	MOST_INLINED = 250,
+};
+
+// Offsets in runtime.inlinedCall.
+struct inlined_form {
+	unsigned size, name, caller, start_line;
+};
+
+static const struct inlined_form INLINED_1_16 = {.size = 20, .name = 12, .caller = 16};
+static const struct inlined_form INLINED_1_20 = {.size = 16, .name = 4, .caller = 8, .start_line = 12};
+
+struct inlined_call {
+	const char *name;
+	uint32_t caller;     // the offset of an instruction that has the call's position
+	uint32_t start_line; // or 0
 };
 
 static struct cursor skip(struct cursor bytes, uint64_t count)
@@ -185,19 +197,28 @@ static uint32_t trailing_word(const struct go_module *go, uint32_t record, uint6
 	return word_in(go->records, record + go->record_size + 4 * index);
 }
 
+// Until Go 1.18, data were whole addresses.
 static struct cursor data_of(const struct binary *binary, uint32_t record, unsigned index)
 {
 	const struct go_module *go = go_module(binary);
-	uint32_t offset = trailing_word(go, record, (uint64_t)field_of(go, record, RECORD_VALUE_COUNT) + index);
-	if (!go->function_data || last_word_of(go, record) >> 24 <= index || offset == UINT32_MAX)
+	uint64_t tables = field_of(go, record, RECORD_VALUE_COUNT);
+	if (last_word_of(go, record) >> 24 <= index)
 		return (struct cursor){0};
-	return binary_at(binary, go->function_data + offset);
+	if (go->entry_size == 8) {
+		uint64_t first = align_up(go->records_address + record + go->record_size + 4 * tables, 8);
+		uint64_t address = binary_pointer_at(binary, first + 8 * index);
+		return address ? binary_at(binary, address) : (struct cursor){0};
+	}
+	uint32_t offset = trailing_word(go, record, tables + index);
+	return go->function_data && offset != UINT32_MAX ? binary_at(binary, go->function_data + offset)
+							 : (struct cursor){0};
 }
 
 static uint64_t find_wrapped(const struct binary *binary, uint32_t record)
 {
 	struct cursor data = data_of(binary, record, DATA_WRAPPED);
-	return cursor_left(&data) ? go_module(binary)->text + cursor_u32(&data) : 0;
+	return cursor_left(&data) && go_module(binary)->entry_size == 4 ? go_module(binary)->text + cursor_u32(&data)
+									: 0;
 }
 
 static struct steps inlining_of(const struct go_module *go, uint32_t record)
@@ -206,9 +227,15 @@ static struct steps inlining_of(const struct go_module *go, uint32_t record)
 	return steps_of(go, has_table ? trailing_word(go, record, VALUES_INLINED) : 0);
 }
 
-static const char *inlined_name(const struct go_module *go, struct cursor calls, uint32_t index)
+static struct inlined_call inlined_call_in(const struct go_module *go, struct cursor calls, uint32_t index)
 {
-	return string_in(go->names, word_in(calls, (uint64_t)index * INLINED_CALL_SIZE + INLINED_NAME));
+	const struct inlined_form *form = go->has_start_lines ? &INLINED_1_20 : &INLINED_1_16;
+	struct cursor call = skip(calls, (uint64_t)index * form->size);
+	return (struct inlined_call){
+		.name = string_in(go->names, word_in(call, form->name)),
+		.caller = word_in(call, form->caller),
+		.start_line = form->start_line ? word_in(call, form->start_line) : 0,
+	};
 }
 
 void go_inlined_names(const struct binary *binary, const struct function *function, name_vec *names)
@@ -217,20 +244,28 @@ void go_inlined_names(const struct binary *binary, const struct function *functi
 	for (struct steps steps = inlining_of(go_module(binary), function->language_record);
 	     steps.end < function->size && step(&steps);)
 		if (steps.value != UINT32_MAX)
-			VEC_PUSH(names, inlined_name(go_module(binary), calls, steps.value));
+			VEC_PUSH(names, inlined_call_in(go_module(binary), calls, steps.value).name);
+}
+
+// Its name is NULL if none is inlined there.
+static struct inlined_call find_inlined(const struct binary *binary, const struct function *function, uint32_t offset)
+{
+	struct cursor calls = data_of(binary, function->language_record, DATA_INLINED);
+	struct steps steps = inlining_of(go_module(binary), function->language_record);
+	while (offset >= steps.end)
+		if (!step(&steps))
+			return (struct inlined_call){0};
+	if (steps.value == UINT32_MAX || !cursor_left(&calls))
+		return (struct inlined_call){0};
+	return inlined_call_in(go_module(binary), calls, steps.value);
 }
 
 const char *go_inlined_at(const struct binary *binary, const struct function *function, uint32_t *offset)
 {
-	struct cursor calls = data_of(binary, function->language_record, DATA_INLINED);
-	struct steps steps = inlining_of(go_module(binary), function->language_record);
-	while (*offset >= steps.end)
-		if (!step(&steps))
-			return NULL;
-	if (steps.value == UINT32_MAX)
-		return NULL;
-	*offset = word_in(calls, (uint64_t)steps.value * INLINED_CALL_SIZE + INLINED_CALLER);
-	return inlined_name(go_module(binary), calls, steps.value);
+	struct inlined_call call = find_inlined(binary, function, *offset);
+	if (call.name)
+		*offset = call.caller;
+	return call.name;
 }
 
 struct go_function go_function_of(const struct binary *binary, const struct function *function)
@@ -283,13 +318,34 @@ void go_frame_rows(const struct binary *binary, const struct function *function,
 	VEC_PUSH(rows, (struct unwind_row){.start = start + MIN(at, size), .kind = UNWIND_END});
 }
 
-const char *go_source(const struct binary *binary, const struct function *function, uint32_t *line)
+static const char *position_at(const struct go_module *go, uint32_t record, uint32_t offset, uint32_t *line)
 {
-	const struct go_module *go = go_module(binary);
 	uint64_t end;
-	int32_t file = value_at(go, function->language_record, RECORD_FILES, 0, &end);
-	*line = (uint32_t)MAX(value_at(go, function->language_record, RECORD_LINES, 0, &end), 0);
-	uint64_t unit = field_of(go, function->language_record, RECORD_UNIT);
+	int32_t file = value_at(go, record, RECORD_FILES, offset, &end);
+	*line = (uint32_t)MAX(value_at(go, record, RECORD_LINES, offset, &end), 0);
+	uint64_t unit = field_of(go, record, RECORD_UNIT);
 	const char *name = file < 0 ? "" : string_in(go->files, word_in(go->units, 4 * (unit + (uint32_t)file)));
 	return *name ? name : NULL;
+}
+
+const char *go_source(const struct binary *binary, const struct function *function, uint32_t *line)
+{
+	return position_at(go_module(binary), function->language_record, 0, line);
+}
+
+void go_source_frames(const struct binary *binary, const struct function *function, uint64_t address,
+		      source_frame_vec *frames)
+{
+	uint32_t offset = (uint32_t)(address - function->address);
+	for (unsigned depth = 0;; depth++) {
+		struct inlined_call call = find_inlined(binary, function, offset);
+		struct source_frame frame = {.symbol = depth < MOST_INLINED ? call.name : NULL};
+		frame.file = position_at(go_module(binary), function->language_record, offset, &frame.line);
+		frame.first_file = frame.file;
+		frame.first_line = call.start_line;
+		VEC_PUSH(frames, frame);
+		if (!frame.symbol)
+			return;
+		offset = call.caller;
+	}
 }

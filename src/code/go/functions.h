@@ -2,6 +2,7 @@
 #pragma once
 
 #include "code/go/module.h"
+#include "code/source_frame.h"
 #include "code/unwind_rows.h"
 
 struct go_function {
@@ -25,10 +26,12 @@ int go_frame_size(const struct binary *binary, const struct function *function, 
 void go_frame_rows(const struct binary *binary, const struct function *function, unwind_row_vec *rows);
 // The file where it begins, or NULL.
 const char *go_source(const struct binary *binary, const struct function *function, uint32_t *line);
+void go_source_frames(const struct binary *binary, const struct function *function, uint64_t address,
+		      source_frame_vec *frames);
 
 typedef VEC(const char *) name_vec;
 
-// These two need Go 1.20. Appends the functions that are inlined in it, with repeats.
+// Appends the functions that are inlined in it, with repeats.
 void go_inlined_names(const struct binary *binary, const struct function *function, name_vec *names);
 // The innermost function that is inlined at `*offset`, or NULL. Moves `*offset` to where that was called.
 const char *go_inlined_at(const struct binary *binary, const struct function *function, uint32_t *offset);

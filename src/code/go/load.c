@@ -98,6 +98,8 @@ static void read_module(const struct binary *binary, uint64_t module, int32_t ma
 	go->files = binary_slice_at(binary, module + 8 * MODULE_FILES, 1);
 	go->values = binary_slice_at(binary, module + 8 * MODULE_VALUES, 1);
 	go->records = binary_slice_at(binary, module + 8 * MODULE_RECORDS, 1);
+	go->records_address = binary_pointer_at(binary, module + 8 * MODULE_RECORDS);
+	go->has_start_lines = magic == MAGIC_1_20;
 	go->table = binary_pointer_at(binary, module + 8 * MODULE_TABLE);
 	struct cursor table = binary_slice_at(binary, module + 8 * MODULE_TABLE, 2 * (size_t)go->entry_size);
 	// The last entry only ends the one before.
@@ -188,4 +190,5 @@ const struct code_hooks go_code_hooks = {
 	.begins_stack = begins_stack,
 	.resumption = recovery_of,
 	.source = go_source,
+	.source_frames = go_source_frames,
 };

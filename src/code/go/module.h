@@ -24,6 +24,8 @@ struct go_module {
 	unsigned record_size; // without the arrays that follow it
 	uint8_t wrapper_id;
 	struct cursor names, units, files, values, records;
+	uint64_t records_address;
+	bool has_start_lines; // which came with a shorter form for inlined calls
 
 	bool has_adapters;
 	bool has_main; // a plugin has none: its copy of the runtime works on its host's goroutines

@@ -28,8 +28,9 @@ const struct model_hooks go_model_hooks = {
 	.waits = &task_wait_source,
 };
 
-static bool is_library(const char *name)
+static bool is_library(struct trace *trace, uint32_t function)
 {
+	const char *name = trace_function_name(trace, function);
 	// A name without a package may be C's.
 	bool is_runtime = strchr(name, '.') && go_name_is_runtime(name);
 	return is_runtime || !strncmp(name, "sync.", strlen("sync."));

@@ -163,7 +163,7 @@ static void print_locks(struct page *page, bool idle)
 	AUTO_VEC VEC(const struct lock_totals *) chosen = {0};
 	VEC_EACH(totals, &page->locks->totals) {
 		AUTO_FREE char *name = page->names.count ? lock_name(reading->trace, totals->lock) : NULL;
-		if ((trace_locks(reading->trace)->items[totals->lock].kind >= FIRST_IDLE_LOCK) == idle &&
+		if (trace_lock_is_idle(reading->trace, totals->lock) == idle &&
 		    (!name || patterns_match(&page->names, name)))
 			VEC_PUSH(&chosen, totals);
 	}

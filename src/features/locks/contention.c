@@ -18,6 +18,7 @@ struct lock_wait {
 	uint32_t tag; // the listener's
 	struct task task;
 	uint64_t start_ns, end_ns;
+	uint64_t asleep_since_ns;
 	bool asleep; // in a futex call now
 	bool slept;  // its task has left its thread
 	bool on_channel;
@@ -300,7 +301,8 @@ static void wake(struct locks *locks, struct locker *locker, const struct event_
 	const struct lock_totals *totals = &locks->totals.items[lock];
 	enum lock_kind kind = trace_locks(locks->trace)->items[lock].kind;
 	uint64_t ns = totals->waiting ? now->time_ns - MIN(totals->wanted_since_ns, now->time_ns) : 0;
-	bool implies_holder = kind == LOCK_LIBC || kind == LOCK_TASK_MUTEX || kind == LOCK_TASK_RWLOCK ||
+	bool implies_holder = kind == LOCK_LIBC || kind == LOCK_GIL || kind == LOCK_TASK_MUTEX ||
+			      kind == LOCK_TASK_RWLOCK ||
 			      (kind <= LOCK_RWLOCK && !locks_see_taking(locks->trace, kind));
 	if (locker->holder.lock == lock)
 		locker->holder.stack = stack;
@@ -377,6 +379,13 @@ static void add_late_stack(struct locks *locks, struct lock_wait *wait, const st
 	locks->totals.items[wait->lock - 1].futex_waits += counts;
 }
 
+// A thread that waits for the GIL wakes every few milliseconds, only to ask for it. It goes on until someone lets go.
+static bool will_sleep_again(const struct locks *locks, const struct lock_wait *wait)
+{
+	bool is_for_gil = wait->lock && trace_lock_kind(locks->trace, wait->lock - 1) == LOCK_GIL;
+	return is_for_gil && locks->totals.items[wait->lock - 1].wanted_since_ns <= wait->asleep_since_ns;
+}
+
 static void follow_syscall(struct locks *locks, struct locker *locker, const struct event_context *now, uint32_t lock,
 			   uint32_t stack, bool counts)
 {
@@ -391,6 +400,7 @@ static void follow_syscall(struct locks *locks, struct locker *locker, const str
 		if (!wait->lock)
 			begin_wait(locks, wait, lock, stack, now, counts);
 		wait->asleep = true;
+		wait->asleep_since_ns = now->time_ns;
 		locks->totals.items[lock].futex_waits += counts;
 	} else if (wait->asleep) {
 		wait->asleep = false;
@@ -400,7 +410,8 @@ static void follow_syscall(struct locks *locks, struct locker *locker, const str
 		struct lock_totals *totals = &locks->totals.items[wait->lock - 1];
 		totals->slept += counts && now->event->value;
 		totals->unchecked += counts && now->event->detail == SYSCALL_UNCHECKED;
-		if (!locks_see_taking(locks->trace, trace_lock_kind(locks->trace, wait->lock - 1)))
+		if (!locks_see_taking(locks->trace, trace_lock_kind(locks->trace, wait->lock - 1)) &&
+		    !will_sleep_again(locks, wait))
 			end_wait(locks, wait);
 	}
 }
@@ -417,7 +428,7 @@ static void follow_lock(struct locks *locks, struct locker *locker, const struct
 	else if (step == LOCK_RELEASED)
 		release(locks, locker, now, lock, counts);
 	locks->totals.items[lock].failed += step == LOCK_FAILED && counts;
-	if (step != LOCK_WAKES)
+	if (step != LOCK_WAKES && !will_sleep_again(locks, &locker->wait))
 		end_wait(locks, &locker->wait);
 }
 

@@ -23,10 +23,15 @@ enum lock_kind {
 	LOCK_BARRIER = 11,
 	LOCK_SELECT = 12,
 	LOCK_IDLE = 13,
+	LOCK_GIL = 14, // whoever wakes its waiters has held it
 	LOCK_KIND_COUNT,
 };
 
-#define FIRST_IDLE_LOCK LOCK_CONDITION
+// Whether threads wait on it for work, and not for a holder.
+static inline bool lock_kind_is_idle(enum lock_kind kind)
+{
+	return kind >= LOCK_CONDITION && kind <= LOCK_IDLE;
+}
 
 enum lock_step {
 	LOCK_ACQUIRED = 0,

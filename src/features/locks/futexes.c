@@ -1,6 +1,7 @@
 #include "features/locks/futexes.h"
 
 #include "features/locks/calls.h"
+#include "features/python/interpreter.h"
 
 enum {
 	// No lock of a C library is larger, so its futexes lie within this many bytes of its address.
@@ -76,6 +77,9 @@ static bool call_owns_futex(const struct lock_call *call, uint64_t address, stru
 
 uint32_t futex_waited_for(const struct transcriber *at, uint64_t address, struct callers callers)
 {
+	uint64_t gil = interpreter_gil_of_futex(at->code, address);
+	if (gil)
+		return locks_obtain(at, gil, LOCK_GIL, callers.stack);
 	const struct lock_call *call = innermost_call(lock_thread_of(at));
 	if (call && call->mutex && address - call->mutex < MUTEX_FUTEX_REACH)
 		return locks_obtain(at, call->mutex, LOCK_MUTEX, callers.stack);
@@ -95,6 +99,9 @@ uint32_t futex_waited_for(const struct transcriber *at, uint64_t address, struct
 // The waker's events may be read before those of the thread that it wakes.
 static uint32_t lock_of_wake(const struct transcriber *at, uint64_t address, struct callers callers)
 {
+	uint64_t gil = interpreter_gil_of_futex(at->code, address);
+	if (gil)
+		return locks_obtain(at, gil, LOCK_GIL, callers.stack);
 	const struct lock_thread *thread = lock_thread_of(at);
 	uint32_t lock = obtain_unprobed(at, address, callers);
 	if (lock == NO_INDEX)

@@ -195,7 +195,7 @@ uint32_t locks_obtain(const struct transcriber *at, uint64_t address, enum lock_
 		.address = address,
 		.process = at->code->trace_process,
 		.stack = stack,
-		.variable = variable_at(table, at->code, address),
+		.variable = kind == LOCK_GIL ? NO_INDEX : variable_at(table, at->code, address),
 		.sweeps = table->sweeps,
 		.kind = (uint8_t)kind,
 	};

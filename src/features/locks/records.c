@@ -21,6 +21,7 @@ const char *lock_kind_name(enum lock_kind kind)
 		[LOCK_BARRIER] = "barrier",
 		[LOCK_SELECT] = "select",
 		[LOCK_IDLE] = "idle",
+		[LOCK_GIL] = "gil",
 	};
 	return names[kind];
 }
@@ -30,7 +31,7 @@ char *lock_name(struct trace *trace, uint32_t index)
 	const struct trace_lock *lock = &trace_locks(trace)->items[index];
 	if (lock->name)
 		return must_strdup(lock->name);
-	const char *function = stack_own_function(trace, lock->stack);
+	const char *function = stack_own_function(trace, trace_stack_of(trace, lock->frame));
 	if (!function)
 		return must_format("0x%" PRIx64, lock->address);
 	return must_format("0x%" PRIx64 " in %s", lock->address, function);
@@ -39,14 +40,15 @@ char *lock_name(struct trace *trace, uint32_t index)
 static bool read_lock(const struct trace *trace, trace_lock_vec *locks, const struct record *record)
 {
 	const uint64_t *n = record->numbers;
-	if (n[0] >= trace->processes.count || n[3] > trace->frames.count)
+	if (n[0] >= trace->processes.count || n[3] > trace->unwound.count)
 		return false;
 	struct trace_lock lock = {
 		.process = (uint32_t)n[0],
 		.address = n[1],
 		.kind = n[2] < LOCK_KIND_COUNT ? (uint32_t)n[2] : LOCK_FUTEX,
-		.stack = (uint32_t)n[3],
+		.frame = (uint32_t)n[3],
 	};
+	lock.name = lock.kind == LOCK_GIL ? "the GIL" : NULL;
 	VEC_PUSH(locks, lock);
 	return true;
 }

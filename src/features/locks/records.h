@@ -7,7 +7,7 @@
 struct trace_lock {
 	uint64_t address;
 	uint32_t process, kind;
-	uint32_t stack;   // where it was first used: a frame, plus one; or 0
+	uint32_t frame;   // where it was first used, as events number those
 	const char *name; // or NULL
 };
 
@@ -35,7 +35,7 @@ static inline enum lock_kind trace_lock_kind(const struct trace *trace, uint32_t
 // Whether a wait on it is a wait for work, and so no contention.
 static inline bool trace_lock_is_idle(const struct trace *trace, uint32_t lock)
 {
-	return trace_lock_kind(trace, lock) >= FIRST_IDLE_LOCK;
+	return lock_kind_is_idle(trace_lock_kind(trace, lock));
 }
 
 const char *lock_kind_name(enum lock_kind kind);

@@ -9,7 +9,7 @@ struct stack_copy {
 
 struct place {
 	struct known_module *module;      // or NULL
-	uint64_t address;                 // in its file
+	uint64_t address;                 // in its file, or else in the process
 	const struct file_region *region; // NULL if the module is a patched one
 };
 
@@ -31,7 +31,7 @@ static struct place locate(const struct space *space, uint64_t pc)
 		return (struct place){.module = patched->module, .address = pc - patched->bias};
 
 	const struct file_region *region = space_find_region(space, pc);
-	struct place place = {.region = region};
+	struct place place = {.address = pc, .region = region};
 	if (!region || !region->file->module)
 		return place;
 	uint64_t file_offset = pc - region->start + region->file_offset;
@@ -46,13 +46,13 @@ static struct place locate(const struct space *space, uint64_t pc)
 
 static void add_frame(struct backtrace *backtrace, struct place place, const struct spot *spot)
 {
-	bool repeats_unknown = !spot && backtrace->count && !backtrace->frames[backtrace->count - 1].module;
 	// A jump through the linkage table is part of its call.
-	if (repeats_unknown || (spot && spot->is_linkage))
+	if (spot && spot->is_linkage)
 		return;
 	backtrace->frames[backtrace->count++] = (struct backtrace_frame){
 		.module = place.module,
 		.function = spot ? spot->function : NO_INDEX,
+		.address = place.address,
 		.is_patched = spot && !place.region,
 		.is_unpatched = spot && place.region && !mapped_file_is_vdso(place.region->file),
 	};
@@ -101,7 +101,4 @@ void backtrace_take(struct backtrace *backtrace, struct spots *spots, const stru
 		if (outcome != CFI_STEPPED || !unwind_frame_get(&frame, MACHINE_DWARF_SP, &caller_sp) || caller_sp < sp)
 			break;
 	}
-	// An unknown caller that leads to no known one may be no caller at all.
-	if (backtrace->count > 1 && !backtrace->frames[backtrace->count - 1].module)
-		backtrace->count--;
 }

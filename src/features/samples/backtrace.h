@@ -9,6 +9,7 @@
 struct backtrace_frame {
 	struct known_module *module;   // NULL for code of unknown origin
 	uint32_t function;             // in that module, or NO_INDEX
+	uint64_t address;              // in its file, or else in the process
 	bool is_patched, is_unpatched; // its module is, in this process. The vDSO is neither
 };
 

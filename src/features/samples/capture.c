@@ -4,6 +4,7 @@
 
 #include "base/units.h"
 #include "capture/transcribe.h"
+#include "features/python/interpreter.h"
 #include "features/samples/intake.h"
 #include "features/table.h"
 
@@ -67,7 +68,9 @@ static void write_next(const struct transcriber *at, struct sampled_thread *thre
 		return;
 	bool is_late = at->thread->ended || sample.time_ns < at->thread->time_ns;
 	sink->more.count = 0;
-	bytes_uleb(&sink->more, sample.stack);
+	bytes_uleb(&sink->more, sample.stack.frame);
+	if (sample.stack.place)
+		bytes_uleb(&sink->more, sample.stack.place);
 	struct point_event event = {
 		.kind = EVENT_SAMPLE,
 		.detail = sample.flags | (is_late ? SAMPLE_LATE : 0),
@@ -269,15 +272,35 @@ static struct program *program_of(const struct sink *sink, const struct code_vie
 	return intake_of(sink) ? registry_find(&intake_of(sink)->programs.by_number, code->trace_process) : NULL;
 }
 
+static void tell_of_python(struct sink *sink, struct program *program)
+{
+	const struct interpreter *interpreter = program->code ? interpreter_of(program->code) : NULL;
+	const struct python_layout *layout = interpreter ? interpreter->python->layout : NULL;
+	if (layout == program->python)
+		return;
+	program->python = layout;
+	struct sampler *sampler = intake_of(sink)->sampler;
+	struct error *error =
+		sampler->follow_python(sampler, (pid_t)program->pid, layout ? program->code->agent_start : 0, layout);
+	if (!error)
+		return;
+	AUTO_FREE char *text = must_format(
+		"samples lack Python's functions; '--kernel perf' reads those in another way: %s", error->message);
+	sink_notice(sink, text);
+	error_destroy(error);
+}
+
 static void watch_process(struct sink *sink, const struct code_views *code, bool inherited)
 {
-	const struct program *program = program_of(sink, code);
+	struct program *program = program_of(sink, code);
 	if (!program)
 		return;
 	intake_prepare(intake_of(sink), program);
 	struct sampler *sampler = intake_of(sink)->sampler;
 	struct error *error =
 		sampler->watch(sampler, (pid_t)program->pid, code->agent_start, inherited || program->is_inherited);
+	program->code = code;
+	tell_of_python(sink, program);
 	if (!error)
 		return;
 	AUTO_FREE char *text = must_format("process %u lacks samples: %s", program->pid, error->message);
@@ -285,7 +308,7 @@ static void watch_process(struct sink *sink, const struct code_views *code, bool
 	error_destroy(error);
 }
 
-static void change_code(struct sink *sink, const struct code_views *code)
+static void change_code(struct sink *sink, struct code_views *code)
 {
 	struct program *program = program_of(sink, code);
 	if (!program)
@@ -294,6 +317,7 @@ static void change_code(struct sink *sink, const struct code_views *code)
 	intake_poll(intake_of(sink));
 	space_set_patched(&program->space, code);
 	stub_copy_clear(&program->stubs);
+	tell_of_python(sink, program);
 	if (program->has_pool)
 		program->probes = PROBES_LIVE;
 }
@@ -303,6 +327,8 @@ static void end_process(struct sink *sink, const struct code_views *code, enum e
 	struct program *program = program_of(sink, code);
 	if (!program)
 		return;
+	program->code = NULL;
+	tell_of_python(sink, program);
 	program->has_pool = false;
 	program->probes = PROBES_GONE;
 	program->is_left = reason == END_RECORDING;
@@ -344,6 +370,9 @@ static void note_misses(struct sink *sink, const struct sampler *sampler)
 			    label_things(sampler->put_off, "sample").text);
 	if (sampler->refused >= notable)
 		sink_notice(sink, refused);
+	if (sampler->left_native >= notable)
+		sink_notice(sink, "ptrace could not stop some threads, so their samples lack Python's functions; as "
+				  "root, weft reads those with eBPF");
 	if (sampler->put_off >= notable)
 		sink_notice(sink, put_off);
 }

@@ -1,5 +1,6 @@
 #include "features/samples/choice.h"
 
+#include "features/samples/pair.h"
 #include "features/samples/perf.h"
 #include "features/samples/ptrace.h"
 #include "features/samples/settings.h"
@@ -24,8 +25,13 @@ static struct error *open_perf(const struct sampler_wishes *wishes, struct sampl
 	TRY(perf_sampler_try(wishes->stack_size, &trial));
 	struct sampler_settings settings = settings_for(wishes, trial.cost_ns);
 	TRY(perf_sampler_open(&settings, &trial, wishes->shares_locked_memory, out));
-	if (wishes->sieve && wishes->sieve->sift)
-		perf_sampler_take_cores(*out, wishes->sieve);
+	if (wishes->may_use_bpf && perf_sampler_use_bpf(*out, wishes->sieve))
+		return NULL;
+	// A Python process then pays for both.
+	struct sampler_wishes lesser = *wishes;
+	lesser.share /= 2;
+	settings = settings_for(&lesser, PTRACE_PAUSE_NS + PTRACE_WORK_NS);
+	*out = pair_create(*out, ptrace_sampler_open(&settings));
 	return NULL;
 }
 

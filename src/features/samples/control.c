@@ -43,6 +43,7 @@ static struct error *begin(struct session *session, struct capture_settings *cap
 		.share = (options->is_vigil ? VIGIL_SHARE : BUDGET_SHARE) * options->budget_percent / 100,
 		.stack_size = stops_at_traced && !is_filtered ? SHORT_COPY : LONG_COPY,
 		.may_use_perf = options->kernel != KERNEL_NONE,
+		.may_use_bpf = options->kernel != KERNEL_PERF,
 		.shares_locked_memory = session->needs.switches,
 		.sieve = session->budget ? capture->kernel : NULL,
 	};
@@ -51,7 +52,7 @@ static struct error *begin(struct session *session, struct capture_settings *cap
 		sampler->destroy(sampler);
 		return NULL;
 	}
-	asked->needs_guards = session->needs.guards = sampler->source == SAMPLED_BY_PTRACE;
+	asked->needs_guards = session->needs.guards = sampler->needs_guards;
 	capture->start.sample_source = sampler->source;
 	capture->start.sample_hz = sampler->hz;
 	capture->features[FEATURE_SAMPLES] =

@@ -1,5 +1,6 @@
 // Stack samples: where each thread was on the CPU, with or without probes.
 #include "features/samples/capture.h"
+#include "features/samples/commands.h"
 #include "features/samples/control.h"
 #include "features/samples/options.h"
 #include "features/samples/points.h"
@@ -11,4 +12,5 @@ const struct feature samples_feature = {
 	.capture = &samples_capture_hooks,
 	.control = &samples_control_hooks,
 	.recording = &samples_recording_hooks,
+	.commands = &samples_command_hooks,
 };

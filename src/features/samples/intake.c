@@ -13,6 +13,8 @@ enum {
 	SAMPLES_PER_BIRTH = 4,
 };
 
+_Static_assert(MAX_KERNEL_DEPTH + MAX_BACKTRACE + PYTHON_FRAMES_OF_SAMPLE <= MAX_STACK_ENTRIES, "they must fit");
+
 static void queue(struct intake *intake, struct sampled_thread *thread, struct ready_sample sample)
 {
 	VEC_PUSH(&thread->ready, sample);
@@ -23,35 +25,45 @@ static void queue(struct intake *intake, struct sampled_thread *thread, struct r
 	intake->ready_count++;
 }
 
-// `functions` are the trace's numbers or NO_INDEX, innermost first.
+static void tell_listeners(struct sink *sink, const struct stack_entry *entries, size_t count,
+			   const struct ready_sample *sample)
+{
+	uint32_t functions[MAX_STACK_ENTRIES];
+	for (size_t i = 0; i < count; i++)
+		functions[i] = entries[i].function;
+	if (sink->sample_listener)
+		sink->sample_listener->hear(sink->sample_listener, functions, count, sample->weight_ns, sample->flags);
+	if (sink->watcher)
+		sink->watcher->sample(sink->watcher, count ? functions[0] : NO_INDEX, sample->weight_ns, sample->flags);
+}
+
+// The entries are innermost first.
 static void make_ready(struct intake *intake, struct sampled_thread *thread, const struct raw_sample *sample,
-		       const uint32_t *functions, size_t count, uint32_t flags)
+		       const struct stack_entry *entries, size_t count, uint32_t flags)
 {
 	struct sink *sink = intake->programs.sink;
 	struct ready_sample ready = {
 		.time_ns = programs_time_ns(&intake->programs, sample->time_ns),
 		.weight_ns = sample->weight_ns,
-		.stack = stacks_number_functions(sink, functions, count),
+		.stack = stacks_number_sample(sink, entries, count),
 		.flags = flags | (sample->in_kernel ? SAMPLE_IN_KERNEL : 0),
 	};
 	queue(intake, thread, ready);
-	if (sink->sample_listener)
-		sink->sample_listener->hear(sink->sample_listener, functions, count, ready.weight_ns, ready.flags);
-	if (sink->watcher)
-		sink->watcher->sample(sink->watcher, count ? functions[0] : NO_INDEX, ready.weight_ns, ready.flags);
+	tell_listeners(sink, entries, count, &ready);
 }
 
-static size_t number_kernel_frames(struct intake *intake, const struct raw_sample *sample, uint32_t *functions)
+static size_t number_kernel_frames(struct intake *intake, const struct raw_sample *sample, struct stack_entry *entries)
 {
 	struct known_module *kernel = intake->kernel;
+	struct dictionary *dictionary = &intake->programs.sink->dictionary;
 	size_t count = kernel ? MIN(sample->kernel_count, MAX_KERNEL_DEPTH) : 0;
 	for (size_t i = 0; i < count; i++) {
 		bool is_return_address = i > 0;
 		uint32_t index =
 			kernel->table->lookups->function_at(kernel->table, sample->kernel_pcs[i] - is_return_address);
-		functions[i] = index == NO_INDEX
-				       ? NO_INDEX
-				       : dictionary_function_in(&intake->programs.sink->dictionary, kernel, index);
+		entries[i] = (struct stack_entry){
+			.function = index == NO_INDEX ? NO_INDEX : dictionary_function_in(dictionary, kernel, index),
+		};
 	}
 	return count;
 }
@@ -78,6 +90,20 @@ static void note_unpatched(struct sink *sink, const struct waiting_sample *taken
 		dictionary_note_unpatched(&sink->dictionary, frame->module);
 }
 
+static struct stack_entry entry_of(struct sink *sink, const struct raw_sample *sample,
+				   const struct backtrace_frame *frame, bool is_innermost)
+{
+	if (!frame->module)
+		return jit_entry(sink, sample->pid, frame->address, sample->time_ns,
+				 is_innermost && !sample->in_kernel);
+	if (frame->function == NO_INDEX)
+		return (struct stack_entry){.function = NO_INDEX};
+	return (struct stack_entry){
+		.function = dictionary_function_in(&sink->dictionary, frame->module, frame->function),
+		.address = frame->address,
+	};
+}
+
 static void accept_sample(struct intake *intake, const struct waiting_sample *taken, const struct backtrace *backtrace)
 {
 	if (backtrace->is_in_weft) {
@@ -85,16 +111,16 @@ static void accept_sample(struct intake *intake, const struct waiting_sample *ta
 		return;
 	}
 	struct sink *sink = intake->programs.sink;
-	uint32_t functions[MAX_KERNEL_DEPTH + MAX_BACKTRACE];
-	size_t count = number_kernel_frames(intake, &taken->sample, functions);
+	struct stack_entry entries[MAX_STACK_ENTRIES];
+	size_t count = number_kernel_frames(intake, &taken->sample, entries);
 	for (const struct backtrace_frame *frame = backtrace->frames; frame < backtrace->frames + backtrace->count;
 	     frame++) {
-		bool is_known = frame->function != NO_INDEX;
-		functions[count++] =
-			is_known ? dictionary_function_in(&sink->dictionary, frame->module, frame->function) : NO_INDEX;
+		entries[count++] = entry_of(sink, &taken->sample, frame, frame == backtrace->frames);
 		note_unpatched(sink, taken, frame);
 	}
-	make_ready(intake, taken->thread, &taken->sample, functions, count, backtrace->is_whole ? SAMPLE_WHOLE : 0);
+	if (taken->python)
+		count = python_stack_weave(taken->python, sink, entries, count);
+	make_ready(intake, taken->thread, &taken->sample, entries, count, backtrace->is_whole ? SAMPLE_WHOLE : 0);
 }
 
 static void ask_for_file(struct intake *intake, const struct file_region *region, uint32_t tid)
@@ -146,6 +172,8 @@ static void keep_waiting(struct intake *intake, struct waiting_sample taken)
 	sample->kernel_pcs = (const uint64_t *)copy;
 	sample->stack = copy + kernel_size;
 	taken.copy = copy;
+	if (taken.python)
+		taken.python = memcpy(NEW(struct python_stack), taken.python, sizeof(*taken.python));
 	space_share(taken.space);
 	taken.thread->waiting++;
 	intake->waiting_size += size_of(sample);
@@ -158,6 +186,7 @@ static void release_waiting(struct intake *intake, struct waiting_sample *waitin
 	intake->waiting_size -= size_of(&waiting->sample);
 	space_release(waiting->space);
 	free(waiting->copy);
+	free(waiting->python);
 }
 
 // These may come too late for their threads' open calls, so they get all the stack that they have.
@@ -203,6 +232,12 @@ static bool is_in_weft(const struct intake *intake, struct program *program, str
 	return !stub_copy_move_back(&holder->stubs, tid, patched, sample);
 }
 
+static bool is_in_guarded_call(const struct space *space, const struct raw_sample *sample)
+{
+	uint64_t pc = sample->frame.registers[MACHINE_DWARF_PC];
+	return sample->in_kernel && (space_find_stubs(space, pc) || pc - space->agent_start < space->agent_size);
+}
+
 static void take_sample(struct sample_consumer *consumer, const struct raw_sample *sample)
 {
 	struct intake *intake = (struct intake *)consumer;
@@ -210,9 +245,12 @@ static void take_sample(struct sample_consumer *consumer, const struct raw_sampl
 	struct program *program = thread ? thread->program : NULL;
 	if (!program || program->is_left || program->probes == PROBES_COMING)
 		return;
+	struct sink *sink = intake->programs.sink;
+	sink->tallies.sampling_ns += sample->cost_ns;
+	if (sample->is_spare && !is_in_guarded_call(program->space, sample))
+		return;
 	program->has_samples = true;
-	intake->programs.sink->tallies.samples++;
-	intake->programs.sink->tallies.sampling_ns += intake->sampler->cost_ns;
+	sink->tallies.samples++;
 
 	struct waiting_sample taken = {
 		.sample = *sample,
@@ -224,8 +262,12 @@ static void take_sample(struct sample_consumer *consumer, const struct raw_sampl
 		make_ready(intake, thread, sample, NULL, 0, SAMPLE_IN_WEFT);
 		return;
 	}
+	struct python_stack python;
+	python_stack_read(&python, sink, program->code, sample->python_words, sample->python_word_count);
+	taken.python = python.count ? &python : NULL;
 	struct backtrace backtrace;
-	bool is_complete = unwind(intake, &taken, intake->stops_at_traced && thread->has_stream, &backtrace);
+	bool stops_at_traced = intake->stops_at_traced && thread->has_stream && !taken.python;
+	bool is_complete = unwind(intake, &taken, stops_at_traced, &backtrace);
 	if (is_complete || intake->waiting_size >= MOST_WAITING)
 		accept_sample(intake, &taken, &backtrace);
 	else

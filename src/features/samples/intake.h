@@ -3,12 +3,14 @@
 #pragma once
 
 #include "code/spots.h"
+#include "features/python/stack.h"
 #include "features/samples/loader.h"
 #include "features/samples/programs.h"
 
 struct waiting_sample {
 	struct raw_sample sample; // whose stack and kernel addresses lie in `copy`
 	void *copy;
+	struct python_stack *python; // or NULL. A sample that waits owns it
 	struct sampled_thread *thread;
 	struct space *space;
 	bool had_probes;

@@ -59,19 +59,12 @@ static uint64_t trigger_ns_of(const struct module_table *table, uint32_t index)
 	return 0;
 }
 
-static void find_sources(const struct module_table *table, const index_vec *indexes, source_callback *report,
-			 void *context)
-{
-	(void)table, (void)indexes, (void)report, (void)context;
-}
-
 static const struct module_lookups LOOKUPS = {
 	.function_at = function_at,
 	.address_of = address_of,
 	.symbol_of = symbol_of,
 	.names_of = names_of,
 	.trigger_ns_of = trigger_ns_of,
-	.find_sources = find_sources,
 };
 
 // A line is "ADDRESS TYPE NAME", and then perhaps a tab and a module.

@@ -9,6 +9,7 @@
 #include "base/map.h"
 #include "base/units.h"
 #include "features/samples/arch.h"
+#include "features/samples/relay.h"
 #include "kernel/perf_rings.h"
 #include "kernel/time_namespace.h"
 
@@ -43,6 +44,7 @@ struct perf_sampler {
 	VEC(struct ring_reader) readers;
 	int64_t clock_offset_ns;
 	byte_vec unwrapped;
+	struct relay *relay; // or NULL
 };
 
 static struct perf_event_attr sampling_attributes(uint64_t period_ns, uint32_t stack_size, bool sees_kernel)
@@ -102,11 +104,29 @@ struct error *perf_sampler_try(uint32_t stack_size, struct perf_trial *trial)
 	return NULL;
 }
 
+// To the events from that one on.
+static struct error *attach_relay(const struct perf_sampler *perf, size_t first)
+{
+	for (size_t i = first; i < perf->rings.events.count; i++)
+		TRY(relay_attach(perf->relay, perf->rings.events.items[i]));
+	return NULL;
+}
+
 static struct error *watch(struct sampler *sampler, pid_t pid, uint64_t agent_start, bool inherited)
 {
 	(void)agent_start;
 	struct perf_sampler *perf = (struct perf_sampler *)sampler;
-	return inherited ? NULL : perf_rings_watch(&perf->rings, perf->attributes, pid);
+	size_t first = perf->rings.events.count;
+	if (!inherited)
+		TRY(perf_rings_watch(&perf->rings, perf->attributes, pid));
+	return perf->relay && perf->attributes.config != PERF_COUNT_SW_DUMMY ? attach_relay(perf, first) : NULL;
+}
+
+static struct error *follow_python(struct sampler *sampler, pid_t pid, uint64_t agent_start,
+				   const struct python_layout *layout)
+{
+	(void)agent_start;
+	return relay_follow_python(((struct perf_sampler *)sampler)->relay, pid, layout);
 }
 
 static void look_at_next(const struct perf_sampler *perf, struct ring_reader *reader)
@@ -160,6 +180,7 @@ static void pass_sample(const struct perf_sampler *perf, const struct ring_reade
 		.in_kernel = (reader->header.misc & PERF_RECORD_MISC_CPUMODE_MASK) != PERF_RECORD_MISC_USER,
 		.frame = {.interrupted = true},
 		.kernel_pcs = kernel_pcs,
+		.cost_ns = perf->sampler.cost_ns,
 	};
 	sample.pid = cursor_u32(&record);
 	sample.tid = cursor_u32(&record);
@@ -176,6 +197,8 @@ static void pass_sample(const struct perf_sampler *perf, const struct ring_reade
 	uint64_t copied = room ? cursor_u64(&record) : 0;
 	sample.stack_size = MIN(copied, room);
 
+	if (perf->relay)
+		relay_add_frames(perf->relay, &sample, sample.time_ns - (uint64_t)perf->clock_offset_ns);
 	// A thread that has been reaped, and is still on its way out, has no number.
 	if (!record.failed && (pid_t)sample.pid > 0 && (pid_t)sample.tid > 0)
 		consumer->take_sample(consumer, &sample);
@@ -288,6 +311,7 @@ static void destroy(struct sampler *sampler)
 {
 	struct perf_sampler *perf = (struct perf_sampler *)sampler;
 	perf_rings_deinit(&perf->rings);
+	relay_destroy(perf->relay);
 	VEC_FREE(&perf->readers);
 	VEC_FREE(&perf->unwrapped);
 	free(perf);
@@ -378,20 +402,28 @@ static struct error *open_on_cores(struct perf_sampler *perf, struct kernel_sour
 	const struct perf_event_attr *own = &perf->attributes;
 	struct perf_event_attr timer = sampling_attributes(own->sample_period, own->sample_stack_user, true);
 	timer.sample_id_all = timer.exclude_idle = timer.disabled = 1;
+	TRY(relay_set_sieve(perf->relay, sieve->sieve(sieve)));
 	TRY(perf_rings_watch_cores(&perf->rings, timer));
-	VEC_EACH(fd, &perf->rings.events) {
-		TRY(sieve->sift(sieve, *fd));
+	TRY(attach_relay(perf, 0));
+	VEC_EACH(fd, &perf->rings.events)
 		if (ioctl(*fd, PERF_EVENT_IOC_ENABLE, 0))
 			return error_from_errno("cannot start a perf event");
-	}
 	return NULL;
 }
 
-void perf_sampler_take_cores(struct sampler *sampler, struct kernel_source *sieve)
+bool perf_sampler_use_bpf(struct sampler *sampler, struct kernel_source *sieve)
 {
 	struct perf_sampler *perf = (struct perf_sampler *)sampler;
-	if (sampler->source != SAMPLED_BY_PERF || error_discard(open_on_cores(perf, sieve)))
+	if (error_discard(relay_create(&perf->relay)))
+		return false;
+	sampler->follow_python = follow_python;
+	if (!sieve || !sieve->sieve || sampler->source != SAMPLED_BY_PERF)
+		return true;
+	if (error_discard(open_on_cores(perf, sieve))) {
 		perf_rings_close_events(&perf->rings);
-	else
+		error_discard(relay_set_sieve(perf->relay, -1));
+	} else {
 		perf->attributes.config = PERF_COUNT_SW_DUMMY; // the threads' own events only tell of changes
+	}
+	return true;
 }

@@ -15,6 +15,8 @@ struct error *perf_sampler_try(uint32_t stack_size, struct perf_trial *trial);
 // With `shares_locked_memory`, it leaves enough of that for a second set of rings.
 struct error *perf_sampler_open(const struct sampler_settings *settings, const struct perf_trial *trial,
 				bool shares_locked_memory, struct sampler **out);
-// Gives each core a timer, in place of each thread, if that is allowed. A thread's timer is set and cancelled at every
-// switch, which in a virtual machine can cost a server a tenth of its throughput. Nothing may have been watched yet.
-void perf_sampler_take_cores(struct sampler *sampler, struct kernel_source *sieve);
+// Returns false if eBPF is not allowed, and the sampler then has no `follow_python`. Nothing may have been watched yet.
+//
+// With a sieve, each core gets a timer in place of each thread. A thread's timer is set and cancelled at every switch,
+// which in a virtual machine can cost a server a tenth of its throughput.
+bool perf_sampler_use_bpf(struct sampler *sampler, struct kernel_source *sieve);

@@ -430,6 +430,8 @@ static void retire(struct programs *programs, struct program *program)
 	if (program->probes == PROBES_NONE)
 		VEC_EACH(module, &program->suspects)
 			dictionary_note_unpatched(&programs->sink->dictionary, *module);
+	if (registry_find(&programs->by_pid, program->pid) == program)
+		jit_end_process(programs->sink, program->pid);
 	if (program->number != NO_INDEX)
 		sink_end_process(programs->sink, program->number);
 	destroy_program(programs, program);

@@ -2,13 +2,14 @@
 // exec to its next exec or its end, which is what a trace's process record stands for. The drain's lock is held.
 #pragma once
 
+#include "capture/stacks.h"
 #include "capture/transcript.h"
 #include "features/samples/stub_copy.h"
 
 // A sample that has been unwound, and waits for its turn among its thread's events.
 struct ready_sample {
 	uint64_t time_ns, weight_ns;
-	uint32_t stack; // a frame plus one, or 0
+	struct numbered_sample stack;
 	uint32_t flags;
 };
 
@@ -46,8 +47,10 @@ struct program {
 	struct space *space;
 	struct stub_copy stubs;
 	enum probe_stage probes;
-	bool has_pool; // of its own, which the drain still reads
-	bool is_left;  // the recording is over for it
+	const struct code_views *code;      // from when the sampler watches it, for as long as it has a pool; or NULL
+	const struct python_layout *python; // that the sampler has been told of; or NULL
+	bool has_pool;                      // of its own, which the drain still reads
+	bool is_left;                       // the recording is over for it
 	bool has_ended;
 	VEC(struct sampled_thread *) threads;
 	uint32_t living;                     // of those

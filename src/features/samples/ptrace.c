@@ -22,6 +22,11 @@ struct misses {
 
 typedef VEC(struct subject *) subject_vec;
 
+struct python_news {
+	pid_t pid;
+	const struct python_layout *layout;
+};
+
 struct ptrace_sampler {
 	struct sampler sampler;
 	uint64_t period_ns;
@@ -31,9 +36,11 @@ struct ptrace_sampler {
 	bool has_keeper;
 	_Atomic uint32_t must_stop, news; // the second changes to wake the tracer
 
-	pthread_mutex_t lock; // for these three
+	pthread_mutex_t lock; // for these four
 	subject_vec arrivals;
-	byte_vec queue; // of raw samples, each followed by its stack
+	VEC(struct python_news) pythons;
+	// Of raw samples, each followed by its Python words and its stack. One without a weight stands for a refusal.
+	byte_vec queue;
 	struct misses misses;
 
 	byte_vec fetched; // the drain's
@@ -88,9 +95,15 @@ static void take_sample(void *context, const struct cpu *cpu)
 		.time_ns = monotonic_ns(),
 		.weight_ns = thread->owed_ns,
 		.frame = {.interrupted = true},
+		.cost_ns = PTRACE_PAUSE_NS,
 		.stack_size = copy_stack(ptrace, &process->remote, thread->tid, cpu_sp(cpu)),
 	};
 	cpu_unwind_frame(cpu, &sample.frame);
+	uint64_t words[PYTHON_FRAMES_OF_SAMPLE * PYTHON_FRAME_WORDS];
+	sample.python_word_count = python_walk_remote(&look->subject->python, &process->remote, cpu_thread_pointer(cpu),
+						      words, PYTHON_FRAMES_OF_SAMPLE);
+	if (sample.python_word_count)
+		sample.cost_ns += monotonic_ns() - sample.time_ns;
 	thread->owed_ns = 0;
 	LOCK_SCOPE(&ptrace->lock);
 	if (ptrace->queue.count > MOST_QUEUED) {
@@ -98,6 +111,7 @@ static void take_sample(void *context, const struct cpu *cpu)
 		return;
 	}
 	bytes_append(&ptrace->queue, &sample, sizeof(sample));
+	bytes_append(&ptrace->queue, words, sample.python_word_count * sizeof(*words));
 	bytes_append(&ptrace->queue, ptrace->stack, sample.stack_size);
 }
 
@@ -123,6 +137,9 @@ static bool sample_thread(struct glimpser *glimpser, struct look *look)
 			guarded_release(process, guarded);
 		LOCK_SCOPE(&ptrace->lock);
 		ptrace->misses.refused += outcome == GLIMPSE_REFUSED;
+		if (outcome == GLIMPSE_REFUSED && ptrace->queue.count <= MOST_QUEUED)
+			bytes_append(&ptrace->queue, &(struct raw_sample){.tid = (uint32_t)tid},
+				     sizeof(struct raw_sample));
 	}
 	glimpse_end_turn();
 	return true;
@@ -147,6 +164,11 @@ static void admit_arrivals(struct ptrace_sampler *ptrace)
 	VEC_EACH(subject, &ptrace->arrivals)
 		VEC_PUSH(&ptrace->subjects, *subject);
 	ptrace->arrivals.count = 0;
+	VEC_EACH(news, &ptrace->pythons)
+		VEC_EACH(subject, &ptrace->subjects)
+			if ((*subject)->process.remote.pid == news->pid)
+				(*subject)->python = (struct python_walker){.layout = news->layout};
+	ptrace->pythons.count = 0;
 }
 
 // Returns when the next look is due, or 0 if the tracer must end.
@@ -239,6 +261,16 @@ static struct error *watch(struct sampler *sampler, pid_t pid, uint64_t agent_st
 	return NULL;
 }
 
+static struct error *follow_python(struct sampler *sampler, pid_t pid, uint64_t agent_start,
+				   const struct python_layout *layout)
+{
+	(void)agent_start;
+	struct ptrace_sampler *ptrace = (struct ptrace_sampler *)sampler;
+	LOCK_SCOPE(&ptrace->lock);
+	VEC_PUSH(&ptrace->pythons, (struct python_news){.pid = pid, .layout = layout});
+	return NULL;
+}
+
 // Returns how many samples have been lost since the last time.
 static uint64_t fetch(struct ptrace_sampler *ptrace)
 {
@@ -261,9 +293,15 @@ static uint64_t poll_queue(struct sampler *sampler, struct sample_consumer *cons
 	for (size_t at = 0; at < ptrace->fetched.count;) {
 		struct raw_sample sample;
 		memcpy(&sample, ptrace->fetched.items + at, sizeof(sample));
-		sample.stack = ptrace->fetched.items + at + sizeof(sample);
-		at += sizeof(sample) + sample.stack_size;
-		consumer->take_sample(consumer, &sample);
+		uint64_t words[PYTHON_FRAMES_OF_SAMPLE * PYTHON_FRAME_WORDS];
+		size_t words_size = sample.python_word_count * sizeof(*words);
+		sample.python_words = memcpy(words, ptrace->fetched.items + at + sizeof(sample), words_size);
+		sample.stack = ptrace->fetched.items + at + sizeof(sample) + words_size;
+		at += sizeof(sample) + words_size + sample.stack_size;
+		if (sample.weight_ns)
+			consumer->take_sample(consumer, &sample);
+		else if (consumer->take_refusal)
+			consumer->take_refusal(consumer, sample.tid);
 	}
 	return lost;
 }
@@ -280,6 +318,7 @@ static void destroy(struct sampler *sampler)
 		subject_destroy(*subject);
 	VEC_FREE(&ptrace->subjects);
 	VEC_FREE(&ptrace->arrivals);
+	VEC_FREE(&ptrace->pythons);
 	VEC_FREE(&ptrace->queue);
 	VEC_FREE(&ptrace->fetched);
 	free(ptrace->stack);
@@ -293,7 +332,9 @@ struct sampler *ptrace_sampler_open(const struct sampler_settings *settings)
 		.sampler = {.source = SAMPLED_BY_PTRACE,
 			    .hz = settings->hz,
 			    .cost_ns = PTRACE_PAUSE_NS,
+			    .needs_guards = true,
 			    .watch = watch,
+			    .follow_python = follow_python,
 			    .poll = poll_queue,
 			    .destroy = destroy},
 		.period_ns = NS_PER_S / settings->hz,

@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include "base/error.h"
+#include "features/python/layout.h"
 #include "trace/format.h"
 #include "unwind/frame.h"
 
@@ -19,6 +20,11 @@ struct raw_sample {
 	size_t stack_size;
 	const uint64_t *kernel_pcs; // innermost first
 	size_t kernel_count;
+	const uint64_t *python_words; // as features/python/layout.h describes them
+	size_t python_word_count;
+
+	uint64_t cost_ns; // to its thread
+	bool is_spare;    // another sample stands for this time, unless it is in a system call that has a guard
 };
 
 // Part of a file that can be executed, or memory that belongs to no file.
@@ -49,6 +55,8 @@ struct raw_change {
 struct sample_consumer {
 	void (*take_sample)(struct sample_consumer *consumer, const struct raw_sample *sample);
 	void (*take_change)(struct sample_consumer *consumer, const struct raw_change *change);
+	// Optional: a sample of this thread was due, and ptrace could not take it.
+	void (*take_refusal)(struct sample_consumer *consumer, uint32_t tid);
 };
 
 struct sampler_settings {
@@ -62,14 +70,19 @@ struct sampler {
 	uint64_t cost_ns; // of one sample, to its thread
 	// If not, the consumer looks a process up in /proc when its samples come.
 	bool reports_changes;
+	bool needs_guards; // it may stop threads
 
 	// Samples that were due and not taken: ptrace could not be used, or the thread reached a system call first.
 	uint64_t refused, put_off;
+	uint64_t left_native; // those that it refused, and that perf took without their Python frames
 
 	// From now on it samples this process and the threads that it gains, and its descendants if it reports changes.
 	// It may have been watched already, before an exec. `inherited` says that it descends from one that was watched
 	// at its birth.
 	struct error *(*watch)(struct sampler *sampler, pid_t pid, uint64_t agent_start, bool inherited);
+	// From now on, the samples of a process that it watches have Python's frames. With no layout, they have none.
+	struct error *(*follow_python)(struct sampler *sampler, pid_t pid, uint64_t agent_start,
+				       const struct python_layout *layout);
 	// Hands over what has happened since the last time, in order of time within each process. Returns how many
 	// samples were lost.
 	uint64_t (*poll)(struct sampler *sampler, struct sample_consumer *consumer);

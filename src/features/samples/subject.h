@@ -4,6 +4,7 @@
 // while the process is idle, and no share is biased by that.
 #pragma once
 
+#include "features/python/remote_walk.h"
 #include "target/guarded.h"
 
 struct subject_thread {
@@ -19,6 +20,7 @@ struct subject {
 	struct thread_areas process;
 	VEC(struct subject_thread) threads; // beside the process's
 	uint64_t due_ns, mean_ns;           // of the next look
+	struct python_walker python;
 	uint32_t idle_looks;
 	unsigned short random[3];
 };

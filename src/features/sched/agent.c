@@ -1,5 +1,6 @@
 // Agent code: notes where each system call that may sleep is made, and how often the thread has slept around it.
 
+#include "features/python/agent.h"
 #include "agent/arch.h"
 #include "agent/events.h"
 #include "agent/guard.h"
@@ -16,7 +17,10 @@
 
 enum {
 	END_SLOTS = 2,
+	MOST_STACK_VALUES = MAX_STACK_FRAMES + PYTHON_WORDS_OF_WAIT,
 };
+
+_Static_assert(SYSCALL_VALUE_COUNT + LATE_VALUE_COUNT + MOST_STACK_VALUES <= MAX_EVENT_VALUES, "they must fit");
 
 // What a visit costs, in ticks. To measure that would leave out the gate, and take in any preemption.
 enum {
@@ -85,11 +89,12 @@ static void write_syscall(struct agent_thread *thread, uint64_t number, uint64_t
 	guard_enter(thread);
 	uint64_t start = agent_now();
 	uint32_t sp = (uint32_t)thread->probe.sp;
-	uint64_t values[SYSCALL_VALUE_COUNT + MAX_STACK_FRAMES];
+	uint64_t values[SYSCALL_VALUE_COUNT + MOST_STACK_VALUES];
 	values[SYSCALL_NUMBER] = number;
 	values[SYSCALL_FIRST_ARGUMENT] = first;
 	values[SYSCALL_SECOND_ARGUMENT] = second;
-	size_t count = SYSCALL_VALUE_COUNT + stack_capture(thread, values + SYSCALL_VALUE_COUNT);
+	uint64_t *pcs = values + SYSCALL_VALUE_COUNT;
+	size_t count = SYSCALL_VALUE_COUNT + python_extend_stack(thread, pcs, stack_capture(thread, pcs));
 	// Waiting for the recorder is a sleep too, so it must be over before they are counted.
 	events_reserve(thread, sp, count + STALL_SLOTS + END_SLOTS);
 	values[SYSCALL_SLEEPS] = count_sleeps();
@@ -118,12 +123,13 @@ static void write_late(struct agent_thread *thread, uint32_t id, uint64_t pc, ui
 	uint64_t ticks = agent_now() - thread->probe.call_began;
 	uint64_t sleeps = count_sleeps();
 	uint64_t cpu_ns = read_cpu_ns();
-	uint64_t values[LATE_VALUE_COUNT + MAX_STACK_FRAMES];
+	uint64_t values[LATE_VALUE_COUNT + MOST_STACK_VALUES];
 	values[LATE_SLEEPS] = sleeps;
 	values[LATE_TICKS] = ticks;
 	values[LATE_NEW_SLEEPS] = sleeps - state->sleeps;
 	values[LATE_CPU_NS] = cpu_ns - state->cpu_ns;
-	size_t frames = stack_capture_at(thread, pc, sp, fp, values + LATE_VALUE_COUNT);
+	uint64_t *pcs = values + LATE_VALUE_COUNT;
+	size_t frames = python_extend_stack(thread, pcs, stack_capture_at(thread, pc, sp, fp, pcs));
 	events_write_values(thread, POINT_WORD(id, 0), (uint32_t)sp, values, LATE_VALUE_COUNT + frames);
 
 	state->sleeps = sleeps;

@@ -1,6 +1,8 @@
 #include "features/sched/control.h"
 
 #include "control/introductions.h"
+#include "features/python/remote_walk.h"
+#include "features/python/versions.h"
 #include "features/sched/agent_thread.h"
 #include "features/sched/point_ids.h"
 #include "features/sched/settings.h"
@@ -22,6 +24,21 @@ static void add_value(slot_vec *slots, uint64_t value)
 	VEC_PUSH(slots, (struct slot){.ticks = value, .word = WORD_VALUE});
 }
 
+static void add_python_frames(const struct found_sleeper *sleeper)
+{
+	struct python_walker walker = {0};
+	VEC_EACH(load, &sleeper->process->loads) {
+		const struct python_module *python = python_module((*load)->module->plan);
+		if (python && !walker.layout)
+			walker.layout = python->layout;
+	}
+	uint64_t words[PYTHON_FRAMES_OF_WAIT * PYTHON_FRAME_WORDS];
+	size_t count = python_walk_remote(&walker, &sleeper->process->remote, sleeper->thread_pointer, words,
+					  PYTHON_FRAMES_OF_WAIT);
+	for (size_t i = 0; i < count; i++)
+		add_value(sleeper->slots, words[i]);
+}
+
 // Does what the agent would have done before the call.
 static struct error *meet_sleeper(const struct found_sleeper *sleeper)
 {
@@ -39,6 +56,7 @@ static struct error *meet_sleeper(const struct found_sleeper *sleeper)
 		add_value(sleeper->slots, values[i]);
 	for (size_t i = 0; i < sleeper->stack->count; i++)
 		add_value(sleeper->slots, sleeper->stack->frames[i].address + 1);
+	add_python_frames(sleeper);
 	struct slot event = {.ticks = sleeper->ticks,
 			     .word = POINT_WORD(POINT_SYSCALL, 0),
 			     .sp = (uint32_t)registers[MACHINE_DWARF_SP]};

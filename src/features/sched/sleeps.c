@@ -258,8 +258,7 @@ uint32_t sleeps_late_stack(const struct trace *trace, const struct event *event)
 	struct cursor more = event->more;
 	for (unsigned i = 0; i < FIELDS_BEFORE_STACK; i++)
 		cursor_uleb(&more);
-	uint64_t stack = cursor_uleb(&more);
-	return stack <= trace->frames.count ? (uint32_t)stack : 0;
+	return trace_stack_of(trace, cursor_uleb(&more));
 }
 
 static void note_recent_call(struct sleeps *sleeps, const struct event_context *now)

@@ -4,6 +4,7 @@
 #include "capture/standing.h"
 #include "features/locks/futexes.h"
 #include "features/locks/numbering.h"
+#include "features/python/stack.h"
 #include "features/sched/arch.h"
 #include "features/sched/listener.h"
 #include "features/sched/point_ids.h"
@@ -127,13 +128,14 @@ static struct call_start quick_start(const struct transcriber *at, uint32_t sp, 
 	};
 }
 
-static struct callers number_callers(const struct transcriber *at, const uint64_t *pcs, size_t count)
+static struct callers number_callers(const struct transcriber *at, const uint64_t *values, size_t count)
 {
+	struct raw_stack raw = python_split_values(values, count);
 	return (struct callers){
 		.code = at->code,
-		.pcs = pcs,
-		.count = count,
-		.stack = stacks_number(at->sink, at->code, pcs, count),
+		.pcs = raw.pcs,
+		.count = raw.count,
+		.stack = stacks_number_woven(at->sink, at->code, &raw),
 	};
 }
 
@@ -262,8 +264,8 @@ void syscalls_foresee(const struct transcriber *at, uint32_t word, uint32_t sp)
 	bool is_late = word == POINT_WORD(POINT_LATE_END, 0) || word == POINT_WORD(POINT_LATE_SIGNAL, 0);
 	if (!open || !is_late || open->stack || thread->value_count <= LATE_VALUE_COUNT)
 		return;
-	open->stack = stacks_number(at->sink, at->code, thread->values + LATE_VALUE_COUNT,
-				    thread->value_count - LATE_VALUE_COUNT);
+	open->stack =
+		number_callers(at, thread->values + LATE_VALUE_COUNT, thread->value_count - LATE_VALUE_COUNT).stack;
 	open->stack_is_late = true;
 }
 
@@ -279,6 +281,13 @@ uint32_t syscalls_find_holder(const struct transcriber *at)
 	return open && open->mutex && !open->interrupted ? futex_find_holder(at, open->mutex) : 0;
 }
 
+static uint32_t number_standing(const struct transcriber *at, struct standing *standing, uint32_t sp)
+{
+	uint64_t values[MAX_EVENT_VALUES];
+	size_t count = standing_stack(standing, at, sp, python_extend_standing, values);
+	return number_callers(at, values, count).stack;
+}
+
 void syscalls_add_standing(const struct transcriber *at, struct standing *standing)
 {
 	const struct open_syscall *innermost = innermost_syscall(thread_of(at));
@@ -287,7 +296,7 @@ void syscalls_add_standing(const struct transcriber *at, struct standing *standi
 	struct open_syscall open = *innermost;
 	open.lock.lock = locks_recall(at, open.lock);
 	if (!open.stack)
-		open.stack = standing_stack(standing, at, open.sp);
+		open.stack = number_standing(at, standing, open.sp);
 	struct point_event event = {.kind = EVENT_HOLDER,
 				    .detail = open.lock.lock,
 				    .sp = at->thread->sp,

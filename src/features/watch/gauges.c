@@ -76,7 +76,7 @@ static struct series *series_of_lock(struct gauges *gauges, const struct transcr
 				     const struct heard_syscall *call)
 {
 	enum lock_kind kind = call->lock == NO_INDEX ? LOCK_IDLE : locks_kind(at, call->lock);
-	if (kind >= FIRST_IDLE_LOCK)
+	if (lock_kind_is_idle(kind))
 		return NULL;
 	VEC_EXTEND_TO(&gauges->locks, (size_t)call->lock + 1);
 	struct series **series = &gauges->locks.items[call->lock];

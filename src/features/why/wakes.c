@@ -294,6 +294,7 @@ bool wake_is_by_holders(const struct history *history, const struct spell *spell
 	case LOCK_MUTEX:
 	case LOCK_RWLOCK:
 	case LOCK_LIBC:
+	case LOCK_GIL:
 	case LOCK_TASK_MUTEX:
 	case LOCK_TASK_RWLOCK:
 		return true;

@@ -29,11 +29,6 @@ static void append(char **text, const char *format, ...)
 	*text = must_format("%s%s", before ? before : "", more);
 }
 
-static char *short_name(struct trace *trace, uint32_t function)
-{
-	return function == NO_INDEX ? must_strdup("(unknown)") : demangle_shorten(trace_function_name(trace, function));
-}
-
 char *words_for_actor(const struct history *history, uint32_t index, uint32_t home)
 {
 	struct trace *trace = history->trace;
@@ -87,14 +82,14 @@ static void append_place(char **text, const struct history *history, uint32_t st
 			continue;
 		last = index;
 		const struct trace_function *function = &trace->functions.items[index];
-		AUTO_FREE char *name = short_name(trace, index);
+		AUTO_FREE char *name = stack_short_name(trace, index);
 		append(text, "%s%s", shown ? " < " : " in ", name);
 		if (!shown++ && function->file && function->line)
 			append(text, " (%s:%u)", basename(function->file), function->line);
 	}
 	if (shown || !stack)
 		return;
-	AUTO_FREE char *name = short_name(
+	AUTO_FREE char *name = stack_short_name(
 		trace, second_best != NO_INDEX ? second_best : stack_table_top(&history->stacks, stack)->function);
 	append(text, " in %s", name);
 }
@@ -259,7 +254,7 @@ static bool is_usual(uint64_t duration_ns, uint64_t usual_ns)
 char *words_for_call(const struct inquiry *inquiry, const struct explanation *explained)
 {
 	const struct found_call *call = &explained->call;
-	char *text = short_name(inquiry->trace, call->function);
+	char *text = stack_short_name(inquiry->trace, call->function);
 	uint64_t excess_ns = call->duration_ns;
 	bool has_ended = call->outcome != OUTCOME_UNFINISHED;
 	const char *verb = has_ended ? "took" : "had not returned after";
@@ -291,7 +286,7 @@ char *words_for_tail(const struct inquiry *inquiry)
 	VEC_EACH(explained, &inquiry->calls)
 		is_one_function &= explained->call.function == worst->function;
 	AUTO_FREE char *name =
-		is_one_function ? short_name(inquiry->trace, worst->function) : must_strdup("those functions");
+		is_one_function ? stack_short_name(inquiry->trace, worst->function) : must_strdup("those functions");
 	char *text = must_strdup("The ");
 	if (inquiry->calls.count < tail->count)
 		append(&text, "slowest %s of the ", label_count(inquiry->calls.count).text);

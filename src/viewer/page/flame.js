@@ -48,6 +48,7 @@ function sampledTime(ns) {
 function flameCalls({ name, calls, parent }) {
   if (name < 0) return "";
   const from = parent.name >= 0 ? ` from ${names[parent.name]}` : "";
+  if (calls === null && names[name].endsWith(" [inlined]")) return `, within ${names[parent.name] ?? "its caller"}`;
   if (calls === null) return `, seen only by samples${from}`;
   return `, in ${counted(calls, functionsByName.get(name)?.demoted ? "timed call" : "call")}${from} with this stack`;
 }

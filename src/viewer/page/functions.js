@@ -22,6 +22,7 @@ function functionLinks(name) {
       link(`functions/${name}`, "Its figures"),
       link(`callers/${name}`, "Its callers"),
       slowestLink(name, "Its slowest call"),
+      fromFeatures("functionLinks").map((make) => make(name)),
     ]
   );
 }
@@ -95,6 +96,7 @@ function functionDetails(row) {
       timeDetails(row),
       row.slowest.length > 0 && [slowestLink(row.name, "See its slowest call"), " · "],
       link(`callers/${row.name}`, "See its callers"),
+      fromFeatures("functionLinks").map((make) => make(row.name) && [" · ", make(row.name)]),
     ),
     row.plots,
     slowest.length > 1 && element("p.slowest", "Its slowest calls:", slowest),

@@ -1,3 +1,4 @@
 sources += files(
+  'disassembly.c',
   'registers.c',
 )

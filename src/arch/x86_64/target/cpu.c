@@ -63,6 +63,11 @@ void cpu_unwind_frame(const struct cpu *cpu, struct unwind_frame *frame)
 		unwind_frame_set(frame, number, values[number]);
 }
 
+uint64_t cpu_thread_pointer(const struct cpu *cpu)
+{
+	return cpu->registers.fs_base;
+}
+
 uint64_t cpu_thread_area(const struct cpu *cpu)
 {
 	return cpu->registers.gs_base;

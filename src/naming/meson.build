@@ -1,0 +1,6 @@
+sources += files(
+  'late_symbols.c',
+  'namer.c',
+  'naming.c',
+  'ways.c',
+)
