@@ -28,6 +28,7 @@ dependencies = [
   dependency('libelf'),
   dependency('libdw'),
   dependency('libzstd'),
+  dependency('liblzma'),
   dependency('libxxhash'),
   dependency('zlib'),
   dependency('threads'),

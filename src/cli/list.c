@@ -80,6 +80,9 @@ static void print_functions(const struct plan *plan, enum output_format format, 
 			add_row(&table, plan, i, sources);
 	}
 	table_end(&table);
+	const char *problem = shown && !plan->binary->language ? sources_units(sources)->file.problem : NULL;
+	if (problem)
+		say("%s", problem);
 	sources_destroy(sources);
 	FEATURES_WITH(i, recording, list)
 		if (format != OUTPUT_CSV)

@@ -119,13 +119,17 @@ struct cursor elf_section_named(Elf *elf, const char *name, uint64_t *address)
 	return (struct cursor){.failed = true};
 }
 
+char *build_id_text(const uint8_t *id, size_t size)
+{
+	char *hex = must_calloc(2 * size + 1, 1);
+	for (size_t i = 0; i < size; i++)
+		snprintf(hex + 2 * i, 3, "%02x", id[i]);
+	return hex;
+}
+
 char *elf_build_id(Elf *elf)
 {
 	const void *id;
 	ssize_t size = dwelf_elf_gnu_build_id(elf, &id);
-	size_t length = size > 0 && size <= 64 ? (size_t)size : 0;
-	char *hex = must_calloc(2 * length + 1, 1);
-	for (size_t i = 0; i < length; i++)
-		snprintf(hex + 2 * i, 3, "%02x", ((const uint8_t *)id)[i]);
-	return hex;
+	return size > 0 && (size_t)size <= MAX_BUILD_ID_SIZE ? build_id_text(id, (size_t)size) : must_strdup("");
 }

@@ -18,6 +18,8 @@
 // Less code is read and planned about as fast as the cache could return it.
 #define WORTHWHILE_SIZE (128 << 10)
 
+#define MAX_BUILD_ID_SIZE ((size_t)64)
+
 struct segment {
 	uint64_t address, file_offset, file_size, memory_size;
 	bool executable, writable;
@@ -97,8 +99,9 @@ struct sequence {
 struct code_hooks;
 
 struct binary {
-	char *path;
+	char *path;       // for a program that was started through a symlink, the symlink's
 	const char *name; // the last part of `path`
+	char *real_path;  // the file's own
 	char *root;       // where the file's mount namespace can be reached; "" for ours
 	int fd;
 	Elf *elf;
@@ -106,6 +109,7 @@ struct binary {
 	size_t size;
 	Elf *debug_elf; // a separate debug file, or NULL
 	int debug_fd;
+	int dwz_fd;                // the file with the DWARF that it shares with others, or -1
 	const struct cache *cache; // may be set before binary_load_functions(), which clears it if it is of no use
 	struct cache_key key;      // of this file, if there is one
 
@@ -158,3 +162,5 @@ char *binary_function_symbol(const struct binary *binary, const struct function 
 struct cursor elf_section_named(Elf *elf, const char *name, uint64_t *address);
 // Hex, or "". The caller frees it.
 char *elf_build_id(Elf *elf);
+// Hex. The caller frees it.
+char *build_id_text(const uint8_t *id, size_t size);

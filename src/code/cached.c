@@ -44,6 +44,7 @@ static void identify(struct binary *binary)
 	binary->key = cache_key_for(binary->cache, "binary");
 	cache_key_add_file(&binary->key, binary->fd);
 	cache_key_add_file(&binary->key, binary->debug_fd);
+	cache_key_add_file(&binary->key, binary->dwz_fd);
 	cache_key_add(&binary->key, binary->build_id, strlen(binary->build_id));
 }
 

@@ -213,7 +213,14 @@ static struct error *read_file(struct binary *binary)
 struct error *binary_open(int fd, const char *path, const char *root, struct binary **out)
 {
 	struct binary *binary = NEW(struct binary);
-	*binary = (struct binary){.path = must_strdup(path), .root = must_strdup(root), .fd = fd, .debug_fd = -1};
+	*binary = (struct binary){
+		.path = must_strdup(path),
+		.real_path = must_strdup(path),
+		.root = must_strdup(root),
+		.fd = fd,
+		.debug_fd = -1,
+		.dwz_fd = -1,
+	};
 	binary->name = basename(binary->path);
 	struct error *error = read_file(binary);
 	if (error)
@@ -221,6 +228,13 @@ struct error *binary_open(int fd, const char *path, const char *root, struct bin
 	else
 		*out = binary;
 	return error;
+}
+
+void binary_rename(struct binary *binary, const char *path)
+{
+	free(binary->path);
+	binary->path = must_strdup(path);
+	binary->name = basename(binary->path);
 }
 
 void binary_destroy(struct binary *binary)
@@ -231,6 +245,7 @@ void binary_destroy(struct binary *binary)
 	elf_end(binary->debug_elf);
 	auto_close(&binary->fd);
 	auto_close(&binary->debug_fd);
+	auto_close(&binary->dwz_fd);
 	VEC_FREE(&binary->segments);
 	VEC_FREE(&binary->code);
 	VEC_FREE(&binary->symbols);
@@ -247,6 +262,7 @@ void binary_destroy(struct binary *binary)
 		binary->language->destroy(binary->language_tables);
 	free(binary->build_id);
 	free(binary->root);
+	free(binary->real_path);
 	free(binary->path);
 	free(binary);
 }

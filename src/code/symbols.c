@@ -5,6 +5,7 @@
 
 #include "base/sort.h"
 #include "code/hooks.h"
+#include "code/mini_debug.h"
 
 static int kind_of(const GElf_Sym *symbol)
 {
@@ -81,6 +82,19 @@ static void read_static_table(struct binary *binary, Elf *elf)
 		// ELF allows one such table. A damaged file could name the same one thousands of times.
 		return;
 	}
+}
+
+static void read_mini_debug_table(struct binary *binary)
+{
+	size_t size;
+	char *bytes = mini_debug_inflate(binary->elf, &size);
+	if (!bytes)
+		return;
+	// The names point into it.
+	VEC_PUSH(&binary->owned_names, bytes);
+	Elf *elf = elf_memory(bytes, size);
+	read_static_table(binary, elf);
+	elf_end(elf);
 }
 
 static uint64_t count_by_gnu_hash(struct cursor hash)
@@ -199,6 +213,8 @@ void symbols_load(struct binary *binary)
 	read_static_table(binary, binary->elf);
 	if (binary->debug_elf)
 		read_static_table(binary, binary->debug_elf);
+	else
+		read_mini_debug_table(binary);
 	VEC_SORT_BY_KEY(&binary->symbols, compare_symbols);
 	size_t kept = 0;
 	VEC_EACH(symbol, &binary->symbols)

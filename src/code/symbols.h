@@ -1,4 +1,4 @@
-// Symbols in code, from the file's own tables and its debug file's.
+// Symbols in code, from the file's own tables, and from its debug file or its MiniDebugInfo.
 #pragma once
 
 #include <gelf.h>

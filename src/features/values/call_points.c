@@ -119,9 +119,12 @@ static void say_left_out(struct plan *plan, uint32_t function, const char *reaso
 
 static void say_untyped(struct plan *plan, const struct value_request *request)
 {
-	plan_notice_limited(
-		plan, must_format("%s has no debug information for %s; give the types, as in --args '%s(int,str)->int'",
-				  plan->binary->name, request->text, request->text));
+	const char *problem = placer_problem(&value_plan(plan)->placer);
+	AUTO_FREE char *cause =
+		problem ? must_format("%s; or", problem)
+			: must_format("%s has no debug information for %s;", plan->binary->name, request->text);
+	plan_notice_limited(plan,
+			    must_format("%s give the types, as in --args '%s(int,str)->int'", cause, request->text));
 }
 
 bool call_points_add(struct plan *plan, uint32_t function, const void *option)

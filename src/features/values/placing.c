@@ -154,6 +154,11 @@ static void place_as_given(const struct binary *binary, const struct function *f
 	abi_place(signature);
 }
 
+const char *placer_problem(const struct placer *placer)
+{
+	return placer->reader.sources ? sources_units(placer->reader.sources)->file.problem : NULL;
+}
+
 bool placer_describe(struct placer *placer, uint32_t index, const struct value_request *request,
 		     struct signature *signature)
 {
@@ -168,6 +173,9 @@ bool placer_describe(struct placer *placer, uint32_t index, const struct value_r
 		placer->reader = (struct signature_reader){.sources = sources_create(binary),
 							   .enumerations = placer->enumerations,
 							   .languages = placer->languages};
+	// One parameter of an unknown type would put those after it in the wrong places.
+	if (sources_units(placer->reader.sources)->file.lacks_dwz)
+		return false;
 	AUTO_FREE char *symbol = binary_function_symbol(binary, function);
 	bool is_clone = !language && strchr(symbol, '.');
 	if (!signature_read(&placer->reader, function->address, is_clone, signature))

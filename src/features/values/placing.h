@@ -18,6 +18,8 @@ struct placer {
 
 // Frees and forgets what it has learnt.
 void placer_reset(struct placer *placer);
+// Why the DWARF that it has looked at cannot all be read, or NULL.
+const char *placer_problem(const struct placer *placer);
 // Returns false if nothing gives the function's types. Otherwise only places that can be relied on are set.
 bool placer_describe(struct placer *placer, uint32_t function, const struct value_request *request,
 		     struct signature *signature);
