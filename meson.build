@@ -35,6 +35,9 @@ dependencies = [
   dependency('libmicrohttpd', version: '>=0.9.73'),
   dependency('ncursesw'),
   dependency('sqlite3', version: '>=3.38'),
+  # Only its header: the library is loaded when a server is to be asked.
+  dependency('libdebuginfod').partial_dependency(compile_args: true, includes: true),
+  cc.find_library('dl', required: false),
   cc.find_library('m'),
   cc.find_library('Zydis', has_headers: 'Zydis/Zydis.h'),
   cc.find_library('iberty', has_headers: 'libiberty/demangle.h'),

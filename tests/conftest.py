@@ -2,9 +2,11 @@ import os
 import shutil
 import signal
 import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 
 import consumers
+import debuginfod
 import golang
 import pytest
 from harness import ROOT, SQLITE_WORK, WEFT, compile_program, record, run
@@ -74,6 +76,12 @@ def pipeline(newest_go, tmp_path_factory):
 def driver():
     with consumers.browser() as started:
         yield started
+
+
+@pytest.fixture
+def debug_servers(programs, tmp_path, monkeypatch):
+    with ExitStack() as stack:
+        yield debuginfod.Servers(programs("loopback_only.c", "-shared", "-fPIC"), tmp_path, monkeypatch, stack)
 
 
 class OrdinaryUser:

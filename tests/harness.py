@@ -29,6 +29,10 @@ LUA_WORK = """local n = 0 for round = 1, {} do
 end print(n)"""
 YAMA = Path("/proc/sys/kernel/yama/ptrace_scope")
 
+# Only the tests that start a server of their own may reach one.
+for variable in [name for name in os.environ if name.startswith("DEBUGINFOD_")]:
+    del os.environ[variable]
+
 
 @contextmanager
 def started(command, **options):

@@ -134,7 +134,7 @@ def test_attaching_and_leaving(caller):
                 weft.send_signal(signal.SIGINT)
                 assert weft.wait(TIME_LIMIT_S) == 0
             modules = {row["module"] for row in Trace(caller.path).functions().values()}
-            assert {Path("/bin/sh").resolve().name, "echo"} <= modules
+            assert {"sh", "echo"} <= modules
         else:
             caller.check_refusal("-p", shell.pid)
             one_line(run([*caller.prefix, WEFT, "detach", shell.pid], 1), "kernel.yama.ptrace_scope", "weft doctor")

@@ -148,7 +148,7 @@ def test_script_traces_its_interpreter(first_line, tmp_path):
     script.chmod(0o755)
     trace = record(tmp_path, [script, "there"], status=3)
     assert trace.recording.stdout == "hello there\n"
-    assert any(row["module"] in ("dash", "bash") for row in trace.functions().values())
+    assert any(row["module"] == "sh" for row in trace.functions().values())
 
 
 @pytest.mark.parametrize("content, mode, status, words", [

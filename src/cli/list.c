@@ -3,6 +3,7 @@
 
 #include "base/demangle.h"
 #include "base/units.h"
+#include "cli/fetching.h"
 #include "cli/reading.h"
 #include "cli/recording_hooks.h"
 #include "code/file.h"
@@ -15,6 +16,7 @@
 #include "probes/solve.h"
 #include "probes/store.h"
 #include "target/launch.h"
+#include "target/program_name.h"
 
 static const struct column_spec COLUMNS[] = {
 	{"name", NULL, CELL_TEXT},     {"address", "Address", CELL_ADDRESS},
@@ -23,6 +25,15 @@ static const struct column_spec COLUMNS[] = {
 	{"symbol", NULL, CELL_TEXT},   {"file", NULL, CELL_TEXT},
 	{"line", NULL, CELL_ID},       {NULL, "Source", CELL_TEXT},
 };
+
+// A program goes by the name that was typed, and a library by that of its file.
+static void name_as_in_a_recording(struct binary *binary, const char *typed)
+{
+	bool is_pie = binary_dynamic_value(binary, DT_FLAGS_1, 0) & DF_1_PIE;
+	bool is_program = is_pie || binary->fixed_address || (binary->interpreter && !binary->soname);
+	if (is_program && !program_name_is_magic(typed))
+		binary_rename(binary, typed);
+}
 
 static struct error *open_binary(const char *name, struct binary **binary)
 {
@@ -35,6 +46,8 @@ static struct error *open_binary(const char *name, struct binary **binary)
 	if (fd < 0)
 		return error_advise(error_from_errno("cannot open %s", name), "give the path of a program or library");
 	TRY(binary_open(fd, path, "", binary));
+	name_as_in_a_recording(*binary, found ? found : name);
+	fetching_prepare_file((*binary)->path);
 	binary_load_functions(*binary, true);
 	return NULL;
 }

@@ -6,6 +6,7 @@ recorder_sources += files(
   'diff.c',
   'doctor.c',
   'export.c',
+  'fetching.c',
   'index.c',
   'indexing.c',
   'info.c',

@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "base/units.h"
+#include "cli/fetching.h"
 #include "cli/overhead.h"
 #include "cli/recording.h"
 #include "control/attach.h"
@@ -147,6 +148,7 @@ static int run_record(const struct command *command, int argc, char **argv)
 	options.on_started = options.command ? NULL : say_attached;
 	options.on_progress = isatty(STDERR_FILENO) ? recording_show_progress : NULL;
 
+	fetching_prepare_recording(&options);
 	struct record_result result;
 	struct error *error = record_run(&options, &result);
 	bool failed = error;

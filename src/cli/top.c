@@ -3,6 +3,7 @@
 
 #include "base/parallel.h"
 #include "base/units.h"
+#include "cli/fetching.h"
 #include "cli/recording.h"
 #include "cli/top_view.h"
 
@@ -172,6 +173,7 @@ static int run(const struct command *command, int argc, char **argv)
 						: recording_describe_pids(&options, options.pids.count);
 	top.view.title = title;
 	top.view.format = json ? OUTPUT_JSON : OUTPUT_TEXT;
+	fetching_prepare_recording(&options);
 	struct record_result result;
 	struct error *error = record_run(&options, &result);
 	end_showing(&top, &result);

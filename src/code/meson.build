@@ -20,3 +20,7 @@ sources += files(
   'unwind_table.c',
   'variables.c',
 )
+recorder_sources += files(
+  'debug_client.c',
+  'debug_server.c',
+)

@@ -29,12 +29,26 @@ static bool same_file(const struct stat *a, const struct stat *b)
 	       a->st_mtim.tv_sec == b->st_mtim.tv_sec && a->st_mtim.tv_nsec == b->st_mtim.tv_nsec;
 }
 
+static bool goes_by(const struct catalog *catalog, const struct module *module, const char *started_as)
+{
+	// A sample tells only which file it fell in, and must land in the module that has the calls.
+	if (!started_as || catalog->names_all)
+		return true;
+	return !strcmp(module->binary->name, basename(started_as));
+}
+
 struct error *catalog_add(struct catalog *catalog, int fd, const char *path, const char *root, struct module **out)
+{
+	return catalog_add_as(catalog, fd, path, NULL, root, out);
+}
+
+struct error *catalog_add_as(struct catalog *catalog, int fd, const char *path, const char *started_as,
+			     const char *root, struct module **out)
 {
 	struct stat identity = {0};
 	fstat(fd, &identity);
 	VEC_EACH(module, &catalog->modules) {
-		if (same_file(&(*module)->identity, &identity)) {
+		if (same_file(&(*module)->identity, &identity) && goes_by(catalog, *module, started_as)) {
 			close(fd);
 			*out = *module;
 			return NULL;
@@ -42,6 +56,8 @@ struct error *catalog_add(struct catalog *catalog, int fd, const char *path, con
 	}
 	struct binary *binary;
 	TRY(binary_open(fd, path, root, &binary));
+	if (started_as)
+		binary_rename(binary, started_as);
 	bool in_scope = selection_has_module(catalog->selection, binary);
 	binary->cache = catalog->cache;
 	binary_load_functions(binary, in_scope || catalog->names_all);

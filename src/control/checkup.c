@@ -7,6 +7,8 @@
 #include <sys/wait.h>
 
 #include "capture/arch.h"
+#include "code/debug_client.h"
+#include "code/debug_server.h"
 #include "control/hooks.h"
 #include "kernel/bpf.h"
 #include "kernel/perf.h"
@@ -130,6 +132,9 @@ void checkup_run(finding_vec *findings)
 	check_clock(findings);
 	check_kernel(findings, "bpf", kernel_open_bpf, "--sched sees switches, wakers and time in the run queue");
 	check_kernel(findings, "perf", kernel_open_perf, "--sched sees switches");
+	if (debug_server_is_set())
+		add_trial(findings, "debuginfod", false, debug_client_check_library(),
+			  "debug files can be fetched from DEBUGINFOD_URLS", DEBUG_CLIENT_ADVICE);
 	FEATURES_WITH(i, control, check)
 		VEC_PUSH(findings, FEATURES[i]->control->check());
 }

@@ -10,6 +10,7 @@
 #include "code/symbols.h"
 #include "probes/cached.h"
 #include "probes/requests.h"
+#include "target/program_name.h"
 
 // A program may also map a library as plain data, or be halfway through loading one.
 static bool is_loaded_at(const struct process *process, const struct binary *binary, uint64_t bias, uint64_t inode)
@@ -117,7 +118,8 @@ static struct error *open_module(struct process *process, pid_t tid, const struc
 		close(fd);
 		return NULL;
 	}
-	return catalog_add(&process->session->catalog, fd, path, root, module);
+	AUTO_FREE char *started_as = program_name_find(tid, fd, path);
+	return catalog_add_as(&process->session->catalog, fd, path, started_as, root, module);
 }
 
 static struct load describe_load(struct module *module, uint64_t bias, uint64_t inode)
@@ -248,7 +250,7 @@ bool loads_lack(const struct process *process, const struct module *module)
 	VEC_EACH(mapping, &process->maps.mappings) {
 		// Stacked file systems show another inode in the map.
 		bool is_its_file =
-			mapping->inode == module->identity.st_ino || !strcmp(mapping->path, module->binary->path);
+			mapping->inode == module->identity.st_ino || !strcmp(mapping->path, module->binary->real_path);
 		if (mapping->executable && is_its_file && !is_known(process, mapping))
 			return true;
 	}

@@ -40,7 +40,7 @@ static bool is_toolchain_runtime(const struct binary *binary)
 					    "librt.so*",   "libstdc++.so*", "libc++.so*",     "libc++abi.so*",
 					    "libgcc_s.so*"};
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
-		if (!fnmatch(names[i], binary->soname ? binary->soname : binary->name, 0))
+		if (!fnmatch(names[i], binary->soname ? binary->soname : basename(binary->real_path), 0))
 			return true;
 	return false;
 }
@@ -78,7 +78,8 @@ bool selection_has_module(struct selection *selection, const struct binary *bina
 		pattern_consider(pattern, binary->name);
 	// libz.so.1 is the name that people know for the file libz.so.1.2.13.
 	bool by_soname = binary->soname && patterns_match(&selection->modules, binary->soname);
-	return patterns_match(&selection->modules, binary->name) || by_soname;
+	bool by_real_name = patterns_match(&selection->modules, basename(binary->real_path));
+	return patterns_match(&selection->modules, binary->name) || by_soname || by_real_name;
 }
 
 // What the options say of one function.

@@ -11,6 +11,7 @@ recorder_sources += files(
   'maps.c',
   'pauses.c',
   'procfs.c',
+  'program_name.c',
   'remote.c',
   'seccomp.c',
   'sleepers.c',

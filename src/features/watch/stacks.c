@@ -11,6 +11,7 @@
 #include "probes/selection.h"
 #include "target/agent_link.h"
 #include "target/freeze.h"
+#include "target/program_name.h"
 
 enum {
 	// In a goroutine's saved context, after its stack pointer.
@@ -53,6 +54,9 @@ static struct error *add_module(struct process_stacks *stacks, pid_t tid, const 
 	if (!binary_is_elf(fd))
 		return NULL;
 	TRY(binary_open(take_fd(&fd), mapping->path, root, &binary));
+	AUTO_FREE char *started_as = program_name_find(tid, binary->fd, mapping->path);
+	if (started_as)
+		binary_rename(binary, started_as);
 	VEC_EACH(segment, &binary->segments) {
 		uint64_t first_page = align_down(segment->file_offset, MACHINE_PAGE_SIZE);
 		if (!segment->executable ||

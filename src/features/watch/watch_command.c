@@ -3,6 +3,7 @@
 #include <malloc.h>
 
 #include "base/units.h"
+#include "cli/fetching.h"
 #include "cli/recording.h"
 #include "features/sched/settings.h"
 #include "features/watch/clerk.h"
@@ -197,6 +198,7 @@ static int run(const struct command *command, int argc, char **argv)
 	struct error *error = prepare(&watch);
 	if (error)
 		return conclude(error, EXIT_RECORD_FAILED);
+	fetching_prepare_recording(&watch.options);
 
 	// Left to itself, the C library raises both limits after one large block, and each thread's heap then keeps
 	// tens of megabytes.
