@@ -206,7 +206,8 @@ def test_debuginfod_gives_names_and_types_the_first_time(debug_servers, tmp_path
 
 
 @pytest.mark.parametrize("variable, folder", [
-    ("XDG_CACHE_HOME", "debuginfod_client"), ("HOME", ".cache/debuginfod_client"), ("HOME", ".debuginfod_client_cache")])
+    ("XDG_CACHE_HOME", "debuginfod_client"), ("HOME", ".cache/debuginfod_client"),
+    ("HOME", ".debuginfod_client_cache")])
 def test_debuginfods_usual_caches(variable, folder, stripped, debug_servers, tmp_path, monkeypatch):
     program, debug = stripped
     monkeypatch.delenv("DEBUGINFOD_CACHE_PATH")
@@ -286,7 +287,7 @@ def test_progress_on_a_terminal_and_ctrl_c(stripped, debug_servers):
 
 @may_attach
 @pytest.mark.parametrize("server", ["sending", "silent"])
-def test_attaching_asks_for_the_libraries_too_unless_the_server_has_failed(server, debug_servers, tmp_path, monkeypatch):
+def test_attaching_asks_for_the_libraries_unless_the_server_has_failed(server, debug_servers, tmp_path, monkeypatch):
     library = build(tmp_path, "-shared", "-fPIC", "-Dmain=unused", name="libpackaged.so")
     split(library, tmp_path / "elsewhere/library")
     program = compile_program("busy.c", tmp_path, "-g", "-Wl,--no-as-needed", library)

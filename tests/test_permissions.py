@@ -7,7 +7,6 @@ WEFT_SOURCES names the sources of the scheduler's events that must be allowed.
 import json
 import os
 import signal
-from pathlib import Path
 
 import pytest
 from harness import ROOT, TIME_LIMIT_S, WEFT, YAMA, Trace, one_line, run, started, wait_until
