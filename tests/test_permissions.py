@@ -7,7 +7,6 @@ WEFT_SOURCES names the sources of the scheduler's events that must be allowed.
 import json
 import os
 import signal
-from pathlib import Path
 
 import pytest
 from harness import ROOT, TIME_LIMIT_S, WEFT, YAMA, Trace, one_line, run, started, wait_until
@@ -134,7 +133,7 @@ def test_attaching_and_leaving(caller):
                 weft.send_signal(signal.SIGINT)
                 assert weft.wait(TIME_LIMIT_S) == 0
             modules = {row["module"] for row in Trace(caller.path).functions().values()}
-            assert {Path("/bin/sh").resolve().name, "echo"} <= modules
+            assert {"sh", "echo"} <= modules
         else:
             caller.check_refusal("-p", shell.pid)
             one_line(run([*caller.prefix, WEFT, "detach", shell.pid], 1), "kernel.yama.ptrace_scope", "weft doctor")

@@ -1,20 +1,28 @@
 sources += files(
   'binary.c',
   'cached.c',
+  'debug_cache.c',
   'debug_file.c',
   'dwarf_file.c',
+  'dwarf_sections.c',
   'eh_frame.c',
   'file.c',
   'functions.c',
   'jit_file.c',
+  'mini_debug.c',
   'positions.c',
   'relocations.c',
   'scopes.c',
   'sequences.c',
   'source.c',
+  'split_dwarf.c',
   'spots.c',
   'symbols.c',
   'units.c',
   'unwind_table.c',
   'variables.c',
+)
+recorder_sources += files(
+  'debug_client.c',
+  'debug_server.c',
 )

@@ -12,6 +12,7 @@ recorder_sources += files(
   'maps.c',
   'pauses.c',
   'procfs.c',
+  'program_name.c',
   'remote.c',
   'seccomp.c',
   'sleepers.c',
