@@ -205,7 +205,8 @@ static bool find_probed_time(const struct profile *profile, const struct functio
 			     struct probed_time *probed)
 {
 	const struct trace *trace = profile->trace;
-	if (trace->functions.items[totals->function].demoted || totals->counted || !totals_calls(totals))
+	bool has_gaps = trace->functions.items[totals->function].demoted || trace_is_inlined(trace, totals->function);
+	if (has_gaps || totals->counted || !totals_calls(totals))
 		return false;
 	uint64_t cost_ns = totals->self_events * trace->start.probe_cost_ps / 1000;
 	*probed = (struct probed_time){
@@ -286,9 +287,13 @@ void profile_deinit(struct profile *profile)
 	VEC_FREE(&profile->rows);
 }
 
-const struct trace_estimate *profile_find_estimate(const struct profile *profile, uint32_t function)
+bool profile_estimate_calls(const struct profile *profile, const struct function_totals *totals,
+			    struct trace_estimate *estimate)
 {
-	return profile->has_estimates ? trace_find_estimate(profile->trace, function) : NULL;
+	const struct trace_estimate *known =
+		profile->has_estimates ? trace_find_estimate(profile->trace, totals->function) : NULL;
+	*estimate = known ? *known : (struct trace_estimate){.calls = totals_calls(totals), .error = UINT64_MAX};
+	return known || (trace_is_inlined(profile->trace, totals->function) && estimate->calls);
 }
 
 uint64_t profile_cpu_ns(const struct profile *profile)
@@ -318,7 +323,8 @@ bool profile_count_is_whole(const struct profile *profile, const struct function
 	bool had_no_probes = function->untraced && totals_are_only_sampled(totals);
 	bool was_counted = function->demoted || (trace->start.features & RECORDED_COUNTS);
 	bool counts_are_unplaced = was_counted && profile->summary.unplaced_calls;
-	return function->demoted != DEMOTED_TO_UNPATCHED && !had_no_probes && !counts_are_unplaced;
+	bool is_inlined = trace_is_inlined(trace, totals->function);
+	return function->demoted != DEMOTED_TO_UNPATCHED && !is_inlined && !had_no_probes && !counts_are_unplaced;
 }
 
 uint64_t totals_calls(const struct function_totals *totals)

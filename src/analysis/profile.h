@@ -39,8 +39,10 @@ struct call_visitor *profile_begin(struct profile *profile, const struct trace *
 // The same, with a walk of its own.
 void profile_init(struct profile *profile, struct trace *trace, struct filter *filter, bool by_thread);
 void profile_deinit(struct profile *profile);
-// NULL if there is none, or the filters hide calls that it covers.
-const struct trace_estimate *profile_find_estimate(const struct profile *profile, uint32_t function);
+// Returns false if there is no estimate, or the filters hide calls that it covers. The error of an inlined function's
+// is not known, and is UINT64_MAX.
+bool profile_estimate_calls(const struct profile *profile, const struct function_totals *totals,
+			    struct trace_estimate *estimate);
 // The sum of all functions' own CPU time.
 uint64_t profile_cpu_ns(const struct profile *profile);
 

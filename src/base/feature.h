@@ -5,7 +5,7 @@
 #include <stddef.h>
 
 // Where a layer lets features keep state, it has an array of so many pointers, in the order of FEATURES.
-#define MAX_FEATURES 8
+#define MAX_FEATURES 10
 
 // Any of the hooks may be NULL.
 struct feature {

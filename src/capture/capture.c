@@ -96,13 +96,21 @@ static struct trace_overhead measure_overhead(const struct sink *sink, const str
 	return overhead;
 }
 
+static bool has_functions(const struct sink *sink, const struct binary *binary)
+{
+	VEC_EACH(module, &sink->dictionary.modules)
+		if ((*module)->table->binary == binary && (*module)->numbers)
+			return true;
+	return false;
+}
+
 // The trace is whole before this begins, since large debug files take long.
 static void add_names(struct sink *sink, struct trace_writer *file, const struct capture_ending *ending)
 {
 	AUTO_VEC module_files_vec files = dictionary_list_files(&sink->dictionary);
 	VEC_EACH(module, &files)
-		if (module->binary && ending->fetch_debug_file)
-			module->debug_fd = ending->fetch_debug_file(ending->context, module->binary);
+		if (module->binary && has_functions(sink, module->binary) && ending->fetch_debug_file)
+			module->debug_fd = ending->fetch_debug_file(module->binary);
 	struct naming_result result;
 	naming_run_on_records(trace_writer_records(file), &files, file, &result);
 	VEC_EACH(notice, &result.notices)

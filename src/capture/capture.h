@@ -21,7 +21,7 @@ struct capture_settings {
 
 // What only control knows of the recording's end.
 // Returns a descriptor of a debug file that the binary lacks, or -1. It may take long.
-typedef int debug_file_finder(void *context, const struct binary *binary);
+typedef int debug_file_finder(const struct binary *binary);
 
 struct capture_ending {
 	const char *cause; // for a flight recorder
@@ -29,7 +29,6 @@ struct capture_ending {
 	uint64_t cpu_ns;                     // all of the program's, with its probes
 	uint64_t held_ns, paused_ns;         // waits for weft that no agent has seen, and pauses of whole processes
 	debug_file_finder *fetch_debug_file; // or NULL
-	void *context;
 };
 
 struct capture_result {

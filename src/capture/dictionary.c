@@ -74,27 +74,33 @@ void dictionary_note_unpatched(struct dictionary *dictionary, struct known_modul
 }
 
 uint32_t dictionary_add_function(struct dictionary *dictionary, struct known_module *module, uint32_t index,
-				 unsigned flags)
+				 unsigned flags, const string_vec *names)
 {
+	const struct module_table *table = module->table;
 	write_module(dictionary, module);
+	uint64_t address = table->lookups->address_of(table, index);
+	uint32_t number = trace_write_function(dictionary->writer, module->number, address, flags, names);
+	assert(number == dictionary->functions.count);
+	VEC_PUSH(&dictionary->functions, (struct known_function){.module = module, .index = index});
+	dictionary->outline->functions.count++;
+	if (flags & FUNCTION_IS_ROOT)
+		VEC_PUSH(&dictionary->outline->roots, number);
+	if (dictionary->watcher)
+		dictionary->watcher->introduce(dictionary->watcher, names->items[0], table->name);
+	return number;
+}
+
+static uint32_t add_function(struct dictionary *dictionary, struct known_module *module, uint32_t index)
+{
 	const struct module_table *table = module->table;
 	AUTO(strings_deinit) string_vec names = {0};
 	table->lookups->names_of(table, index, &names);
 	bool is_root = known_module_traits(module, index) & TRAIT_ROOT;
 	bool is_traced = known_module_traits(module, index) & TRAIT_TRACED;
-	flags |= (is_root ? FUNCTION_IS_ROOT : 0) | (is_traced ? FUNCTION_IS_TRACED : FUNCTION_IS_UNTRACED);
-	uint64_t address = table->lookups->address_of(table, index);
-	uint32_t number = trace_write_function(dictionary->writer, module->number, address, flags, &names);
-	assert(number == dictionary->functions.count);
+	unsigned flags = (is_root ? FUNCTION_IS_ROOT : 0) | (is_traced ? FUNCTION_IS_TRACED : FUNCTION_IS_UNTRACED);
+	uint32_t number = dictionary_add_function(dictionary, module, index, flags, &names);
 	FEATURES_WITH(i, capture, describe_function)
 		FEATURES[i]->capture->describe_function(dictionary->sink, table, index, number);
-
-	VEC_PUSH(&dictionary->functions, (struct known_function){.module = module, .index = index});
-	dictionary->outline->functions.count++;
-	if (is_root)
-		VEC_PUSH(&dictionary->outline->roots, number);
-	if (dictionary->watcher)
-		dictionary->watcher->introduce(dictionary->watcher, names.items[0], table->name);
 	return number;
 }
 
@@ -104,7 +110,7 @@ uint32_t dictionary_function_in(struct dictionary *dictionary, struct known_modu
 	if (!module->numbers)
 		module->numbers = NEW_ARRAY(uint32_t, module->table->function_count);
 	if (!module->numbers[index])
-		module->numbers[index] = dictionary_add_function(dictionary, module, index, 0) + 1;
+		module->numbers[index] = add_function(dictionary, module, index) + 1;
 	return module->numbers[index] - 1;
 }
 
@@ -133,7 +139,7 @@ static struct module_files files_of(const struct dictionary *dictionary, const s
 	const struct binary *binary = module->table->binary;
 	bool is_budgeted = dictionary->outline->start.features & RECORDED_BUDGET;
 	bool is_slow = binary && !module->in_scope && positions_are_packed(binary);
-	bool is_wanted = binary && module->numbers && !(is_slow && is_budgeted);
+	bool is_wanted = binary && !(is_slow && is_budgeted);
 	return (struct module_files){.binary = is_wanted ? binary : NULL, .debug_fd = -1, .only_beginnings = is_slow};
 }
 

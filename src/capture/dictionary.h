@@ -55,9 +55,9 @@ void dictionary_note_unpatched(struct dictionary *dictionary, struct known_modul
 uint32_t dictionary_function(struct dictionary *dictionary, uint32_t id);
 // The same for a function of any module, traced or not.
 uint32_t dictionary_function_in(struct dictionary *dictionary, struct known_module *module, uint32_t index);
-// For a module whose functions come as they are met. The function has no number yet.
+// A new number, for a function that the module's table does not count, or that is inlined in the one with that index.
 uint32_t dictionary_add_function(struct dictionary *dictionary, struct known_module *module, uint32_t index,
-				 unsigned flags);
+				 unsigned flags, const string_vec *names);
 // Takes the trace's number. The caller frees the name.
 char *dictionary_function_name(const struct dictionary *dictionary, uint32_t number);
 // What naming can go by. The binaries last as long as the recording.

@@ -61,10 +61,12 @@ static void add_translated(const struct transcriber *at, uint32_t word, const st
 		thread->preceding.sp = thread->sp;
 		transcript_add(at, &thread->preceding, thread->time_ns);
 	}
-	if (WORD_KIND(word) <= WORD_TAIL_BLIND)
+	if (WORD_KIND(word) <= WORD_TAIL_BLIND) {
 		transcript_add_call(at, word, event, time_ns);
-	else
-		transcript_add(at, event, time_ns);
+		return;
+	}
+	transcript_add(at, event, time_ns);
+	at->sink->tallies.calls += event->kind == EVENT_ENTER;
 }
 
 // Handles any slot.

@@ -70,7 +70,8 @@ uint32_t unfiled_number(struct sink *sink, const struct unfiled_function *functi
 	struct unfiled_module *module = obtain_module(unfiled, function->module);
 	VEC_PUSH(&module->names, must_strdup(function->name));
 	number = dictionary_add_function(&sink->dictionary, dictionary_module(&sink->dictionary, &module->table),
-					 (uint32_t)module->names.count - 1, function->flags);
+					 (uint32_t)module->names.count - 1, function->flags | FUNCTION_IS_UNTRACED,
+					 &(string_vec){.items = &VEC_LAST(&module->names), .count = 1});
 	if (function->file)
 		trace_write_source(sink->writer, number, function->file, function->line);
 	map_put(&unfiled->number_by_key, key, number);

@@ -158,6 +158,8 @@ static char *explain_matches(struct trace *trace, const struct pattern *pattern,
 	if (skipped)
 		return skipped;
 	AUTO_FREE char *subject = describe_matches(option, pattern, trace_function_name(trace, first), count);
+	if (trace_is_interpreted(trace, first))
+		return must_format("%s is interpreted, so only samples and waits can show it", subject);
 	return must_format("%s %s", subject, describe_reason(trace, untraced, count));
 }
 

@@ -41,7 +41,7 @@ struct command {
 
 extern const struct command record_command, detach_command, doctor_command, list_command, info_command, report_command,
 	tree_command, replay_command, export_command, top_command, sql_command, diff_command, view_command,
-	index_command;
+	index_command, symbolize_command;
 // By enum kernel_kind, with NULL after them.
 extern const char *const KERNEL_NAMES[];
 

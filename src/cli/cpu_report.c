@@ -32,12 +32,15 @@ void cpu_report_begin(struct table *table, const struct profile *profile)
 static struct label label_calls(const struct profile *profile, const struct function_totals *totals)
 {
 	const struct trace_function *function = &profile->trace->functions.items[totals->function];
-	const struct trace_estimate *estimate = profile_find_estimate(profile, totals->function);
+	struct trace_estimate estimate;
+	bool has_estimate = profile_estimate_calls(profile, totals, &estimate);
 	uint64_t seen = totals_calls(totals) + totals->counted;
 	if (profile_count_is_whole(profile, totals))
 		return label_count(seen);
-	if (estimate)
-		return label_about_count(estimate->calls, estimate->error);
+	if (has_estimate && estimate.error == UINT64_MAX)
+		return label_about(label_count(estimate.calls));
+	if (has_estimate)
+		return label_about_count(estimate.calls, estimate.error);
 	return function->untraced || !seen ? (struct label){""} : label_at_least(label_count(seen));
 }
 

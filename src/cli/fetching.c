@@ -51,8 +51,12 @@ struct debug_fetcher *fetching_create_fetcher(void)
 	return debug_fetcher_create(isatty(STDERR_FILENO) ? show_progress : NULL);
 }
 
+// A server that has failed before the recording is not asked after it.
+static bool server_has_failed;
+
 static void fetching_finish(struct fetching *fetching)
 {
+	server_has_failed |= fetching->notice && !debug_server_lacks_file(fetching->notice);
 	debug_fetcher_destroy(fetching->fetcher);
 	strings_deinit(&fetching->build_ids);
 	if (fetching->notice)
@@ -126,10 +130,36 @@ static void fetch_for_process(struct fetching *fetching, pid_t pid)
 	}
 }
 
+// For the libraries and the children's programs, which could not be known beforehand.
+static struct debug_fetcher *late_fetcher;
+
+static int fetch_late(const struct binary *binary)
+{
+	bool is_lacking = !binary->debug_elf && !debug_file_has_dwarf(binary->elf) && *binary->path == '/';
+	if (server_has_failed || !is_lacking || binary->language || !debug_file_is_build_id(binary->build_id))
+		return -1;
+	if (!late_fetcher)
+		late_fetcher = fetching_create_fetcher();
+	int fd;
+	struct error *error = debug_fetcher_get(late_fetcher, binary->build_id, binary->name, &fd);
+	server_has_failed = error && !debug_server_lacks_file(error);
+	if (server_has_failed)
+		say("%s", error->message);
+	return error_discard(error) ? -1 : fd;
+}
+
+void fetching_end_recording(void)
+{
+	if (late_fetcher)
+		debug_fetcher_destroy(late_fetcher);
+	late_fetcher = NULL;
+}
+
 void fetching_prepare_recording(struct record_options *options)
 {
 	if (!debug_server_is_set())
 		return;
+	options->fetch_debug_file = options->is_vigil ? NULL : fetch_late;
 	AUTO(fetching_finish)
 	struct fetching fetching = {.fetcher = fetching_create_fetcher(), .selection = &options->selection};
 	AUTO_FREE char *path = NULL;

@@ -7,8 +7,10 @@
 // Its progress goes to stderr, if that is a terminal.
 struct debug_fetcher *fetching_create_fetcher(void);
 
-// These two do nothing unless a server is set. They cannot fail, but may say one line.
+// These do nothing unless a server is set. They cannot fail, but may say one line.
 
-// For the command's program; or for the processes' programs, and their libraries that the options select.
+// For the command's program; or for the processes' programs, and their libraries that the options select. The
+// recording asks for the rest as it ends.
 void fetching_prepare_recording(struct record_options *options);
+void fetching_end_recording(void);
 void fetching_prepare_file(const char *path);

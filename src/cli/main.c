@@ -10,8 +10,8 @@
 
 static const struct command *const CORE_COMMANDS[] = {
 	&record_command, &report_command, &view_command,   &tree_command,   &replay_command,
-	&sql_command,    &diff_command,   &export_command, &index_command,  &info_command,
-	&top_command,    &list_command,   &doctor_command, &detach_command,
+	&sql_command,    &diff_command,   &export_command, &index_command,  &symbolize_command,
+	&info_command,   &top_command,    &list_command,   &doctor_command, &detach_command,
 };
 
 // In the order of help.

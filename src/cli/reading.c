@@ -1,5 +1,6 @@
 #include "cli/reading.h"
 
+#include "base/demangle.h"
 #include "base/units.h"
 #include "cli/absence.h"
 #include "cli/hooks.h"
@@ -124,6 +125,7 @@ void reading_deinit(struct reading *reading)
 {
 	trace_destroy(reading->trace);
 	filter_deinit(&reading->filter);
+	free(reading->hints);
 }
 
 void reading_begin(struct reading *reading, FILE *out)
@@ -356,7 +358,11 @@ void reading_print_elapsed_legend(const struct reading *reading)
 
 char *reading_short_name(const struct reading *reading, uint32_t function)
 {
-	return stack_short_name(reading->trace, function);
+	AUTO_FREE char *name = stack_short_name(reading->trace, function);
+	if (!reading->hints || reading->hints[function] == NO_INDEX)
+		return must_strdup(name);
+	AUTO_FREE char *caller = demangle_shorten(trace_function_name(reading->trace, reading->hints[function]));
+	return must_format("%s (under %s)", name, caller);
 }
 
 void reading_say_none(const struct reading *reading, const char *what, bool any_before_filters)

@@ -28,6 +28,7 @@ struct reading {
 	struct json json; // the result's object is open, for OUTPUT_JSON
 	uint64_t limit;   // UINT64_MAX if none was asked for
 	unsigned flags;
+	uint32_t *hints; // from hints_find(), or NULL
 	bool is_native_only, shows_elapsed;
 };
 

@@ -151,6 +151,7 @@ static int run_record(const struct command *command, int argc, char **argv)
 	fetching_prepare_recording(&options);
 	struct record_result result;
 	struct error *error = record_run(&options, &result);
+	fetching_end_recording();
 	bool failed = error;
 	int status = recording_exit_status(&result, error);
 	if (!failed)

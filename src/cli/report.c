@@ -3,6 +3,7 @@
 #include "base/demangle.h"
 #include "base/units.h"
 #include "cli/cpu_report.h"
+#include "cli/hints.h"
 #include "cli/latency.h"
 #include "present/escape.h"
 #include "present/estimate.h"
@@ -33,7 +34,8 @@ static const struct column_spec COLUMNS[] = {
 	// The report by function starts here.
 	{"name", NULL, CELL_TEXT},
 	{"module", NULL, CELL_TEXT},
-	{"calls", "Calls", CELL_COUNT},
+	{"calls", NULL, CELL_COUNT},
+	{NULL, "Calls", CELL_COUNT},
 	{"timed_calls", NULL, CELL_COUNT},
 	{"seen_calls", NULL, CELL_COUNT},
 	{"demoted", NULL, CELL_TEXT},
@@ -97,9 +99,10 @@ static uint64_t percentile_or_null(const struct function_totals *totals, unsigne
 
 static uint64_t best_count(const struct profile *profile, const struct function_totals *totals)
 {
-	const struct trace_estimate *estimate = profile_find_estimate(profile, totals->function);
-	bool is_estimated = estimate && !profile_count_is_whole(profile, totals);
-	return is_estimated ? estimate->calls : totals_calls(totals) + totals->counted;
+	struct trace_estimate estimate;
+	bool has_estimate = profile_estimate_calls(profile, totals, &estimate);
+	bool is_estimated = has_estimate && !profile_count_is_whole(profile, totals);
+	return is_estimated ? estimate.calls : totals_calls(totals) + totals->counted;
 }
 
 static uint64_t rank_of(const struct profile *profile, const struct function_totals *totals, enum sort_key key)
@@ -187,14 +190,15 @@ static bool has_times(const struct trace *trace, const struct function_totals *t
 static void add_estimates(struct table *table, const struct profile *profile, const struct function_totals *totals)
 {
 	const struct function_cpu *cpu = totals->cpu;
-	const struct trace_estimate *estimate = profile_find_estimate(profile, totals->function);
+	struct trace_estimate estimate;
+	bool has_estimate = profile_estimate_calls(profile, totals, &estimate);
 	table_number(table, cpu ? cpu->own.count : CELL_NULL);
 	table_number(table, cpu ? cpu->best_self.ns : CELL_NULL);
 	table_number(table, cpu ? cpu->best_total.ns : CELL_NULL);
 	table_number(table, cpu ? cpu->best_self.error_ns : CELL_NULL);
 	table_number(table, cpu ? cpu->best_total.error_ns : CELL_NULL);
-	table_number(table, estimate ? estimate->calls : CELL_NULL);
-	table_number(table, estimate ? estimate->error : CELL_NULL);
+	table_number(table, has_estimate ? estimate.calls : CELL_NULL);
+	table_number(table, has_estimate ? estimate.error : CELL_NULL);
 	table_number(table, trace_is_inlined(profile->trace, totals->function));
 	table_number(table, module_ran_unpatched(profile->trace, totals->function));
 	table_text(table, cpu ? label_about_duration(cpu->best_self.ns).text : NULL);
@@ -233,6 +237,15 @@ static void add_thread_cells(struct table *table, const struct trace *trace, uin
 	table_text(table, *thread->name ? thread->name : NULL);
 }
 
+static void add_calls_text(struct table *table, const struct profile *profile, const struct function_totals *totals)
+{
+	uint64_t seen = totals_calls(totals) + totals->counted;
+	if (trace_is_inlined(profile->trace, totals->function) && seen)
+		table_text(table, label_about(label_count(seen)).text);
+	else
+		table_number(table, profile_count_is_whole(profile, totals) ? seen : CELL_NULL);
+}
+
 static void add_cells(struct table *table, struct reading *reading, const struct profile *profile,
 		      const struct row *row)
 {
@@ -243,6 +256,7 @@ static void add_cells(struct table *table, struct reading *reading, const struct
 	enum demotion demoted = trace->functions.items[totals->function].demoted;
 	uint64_t seen = totals_calls(totals) + totals->counted;
 	table_number(table, profile_count_is_whole(profile, totals) ? seen : CELL_NULL);
+	add_calls_text(table, profile, totals);
 	table_number(table, totals_calls(totals));
 	table_number(table, seen);
 	table_text(table, demotion_name(demoted));
@@ -272,14 +286,24 @@ static void add_cells(struct table *table, struct reading *reading, const struct
 }
 
 enum {
-	LEADING_ROWS = 10
+	LEADING_ROWS = 10,
+	HINTED_ROWS = 30,
 };
+
+static void find_hints(struct reading *reading, const struct row *rows, size_t count)
+{
+	struct trace *trace = reading->trace;
+	AUTO_FREE bool *wanted = NEW_ARRAY(bool, trace->functions.count);
+	for (size_t i = 0; i < count; i++)
+		wanted[rows[i].totals->function] = trace_function_is_nameless(trace, rows[i].totals->function);
+	reading->hints = hints_find(trace, wanted);
+}
 
 static void say_nameless(const struct trace *trace, uint32_t function)
 {
 	AUTO_FREE char *module = escape_text(trace_module_name_of(trace, function), "");
-	printf("%s is stripped. For names, install its debug symbols (a -dbgsym package, on Debian) and record "
-	       "again.\n",
+	printf("%s is stripped. For names, install its debug symbols (a -dbgsym package, on Debian) or set "
+	       "DEBUGINFOD_URLS, and run 'weft symbolize'.\n",
 	       module);
 }
 
@@ -296,6 +320,8 @@ static void print_functions(struct reading *reading, const struct profile *profi
 					     rank_of(profile, totals, key)});
 	VEC_SORT(&rows, compare_rows);
 	uint64_t limit = reading_row_limit(reading);
+	if (reading->format == OUTPUT_TEXT)
+		find_hints(reading, rows.items, MIN(rows.count, MIN(limit, HINTED_ROWS)));
 	uint64_t shown = 0;
 	uint64_t in_thread = 0;
 	uint32_t nameless = NO_INDEX;

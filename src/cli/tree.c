@@ -25,7 +25,8 @@ static const struct column_spec COLUMNS[] = {
 	{NULL, "Total CPU", CELL_DURATION},
 	{NULL, "±", CELL_DURATION},
 	{NULL, "Self CPU", CELL_DURATION},
-	{"calls", "Calls", CELL_COUNT},
+	{"calls", NULL, CELL_COUNT},
+	{NULL, "Calls", CELL_COUNT},
 	{"total_ns", NULL, CELL_DURATION},
 	{"error_ns", NULL, CELL_DURATION},
 	{"self_ns", NULL, CELL_DURATION},
@@ -141,7 +142,12 @@ static void add_times(struct table *table, struct reading *reading, const struct
 	bool is_timed = has_times(reading->trace, tree, index);
 	bool is_demoted = reading->trace->functions.items[node->function].demoted;
 	uint64_t error_ns = calls_error_ns(reading->trace, &reading->filter, node->events);
-	table_number(table, is_timed && !is_demoted ? node->calls : CELL_NULL);
+	uint64_t calls = is_timed && !is_demoted ? node->calls : CELL_NULL;
+	table_number(table, calls);
+	if (calls != CELL_NULL && trace_is_inlined(reading->trace, node->function))
+		table_text(table, label_about(label_count(calls)).text);
+	else
+		table_number(table, calls);
 	table_number(table, is_timed ? node->total_ns : CELL_NULL);
 	table_number(table, is_timed ? error_ns : CELL_NULL);
 	table_number(table, is_timed ? node->self_ns : CELL_NULL);

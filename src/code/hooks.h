@@ -35,4 +35,6 @@ struct code_hooks {
 	// Appends those of one of its instructions.
 	void (*source_frames)(const struct binary *binary, const struct function *function, uint64_t address,
 			      source_frame_vec *frames);
+	// Appends the functions that are inlined in it, with repeats.
+	void (*inlined_names)(const struct binary *binary, const struct function *function, name_vec *names);
 };

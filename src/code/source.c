@@ -4,6 +4,7 @@
 #include "base/string_table.h"
 #include "code/dwarf.h"
 #include "code/hooks.h"
+#include "code/scopes.h"
 
 struct function_range {
 	uint64_t start, end;
@@ -162,7 +163,7 @@ const char *sources_find(struct sources *sources, uint64_t address, uint32_t *li
 	return dwarf_linesrc(row, NULL, NULL);
 }
 
-const struct scopes *sources_find_scopes(struct sources *sources, uint64_t address)
+static const struct scopes *find_scopes(struct sources *sources, uint64_t address)
 {
 	static const struct scopes none;
 	Dwarf_Die *found = units_find(sources_units(sources), address);
@@ -178,9 +179,22 @@ const struct scopes *sources_find_scopes(struct sources *sources, uint64_t addre
 	return &sources->scopes;
 }
 
+void sources_list_inlined(struct sources *sources, uint64_t address, name_vec *symbols)
+{
+	symbols->count = 0;
+	const struct function *function = find_in_language(sources, address);
+	if (function)
+		return sources->binary->language->inlined_names(sources->binary, function, symbols);
+	VEC_EACH(scope, &find_scopes(sources, address)->all) {
+		const char *symbol = die_symbol(&scope->die);
+		if (symbol)
+			VEC_PUSH(symbols, symbol);
+	}
+}
+
 bool sources_may_inline(struct sources *sources, uint64_t address)
 {
-	return find_in_language(sources, address) || sources_find_scopes(sources, address)->ranges.count;
+	return find_in_language(sources, address) || find_scopes(sources, address)->ranges.count;
 }
 
 // A unit's paths may count from the folder that it was compiled in. `path` may be NULL.
@@ -211,13 +225,17 @@ static const char *file_of(struct sources *sources, Dwarf_Die *die, unsigned nam
 	return whole_path(sources, &unit, dwarf_filesrc(files, number, NULL, NULL));
 }
 
-struct source_frame sources_describe(struct sources *sources, Dwarf_Die *copy)
+static struct source_frame describe_copy(struct sources *sources, Dwarf_Die *copy)
 {
 	const char *symbol = die_symbol(copy);
+	Dwarf_Attribute attribute;
+	Dwarf_Addr entry;
 	return (struct source_frame){
 		.symbol = symbol ? symbol : "(unnamed)",
 		.first_file = file_of(sources, copy, DW_AT_decl_file),
 		.first_line = (uint32_t)die_number(copy, DW_AT_decl_line, 0),
+		.copy = (uintptr_t)copy->addr,
+		.entry = dwarf_formaddr(dwarf_attr(copy, DW_AT_entry_pc, &attribute), &entry) ? 0 : entry,
 	};
 }
 
@@ -230,10 +248,10 @@ static void find_dwarf_frames(struct sources *sources, uint64_t address, source_
 	const char *file = row ? whole_path(sources, unit, dwarf_linesrc(row, NULL, NULL)) : NULL;
 	uint32_t line = (uint32_t)MAX(number, 0);
 
-	const struct scopes *scopes = sources_find_scopes(sources, address);
+	const struct scopes *scopes = find_scopes(sources, address);
 	for (uint32_t at = scopes_find(scopes, address); at != NO_INDEX; at = scopes->all.items[at].parent) {
 		Dwarf_Die copy = scopes->all.items[at].die;
-		struct source_frame frame = sources_describe(sources, &copy);
+		struct source_frame frame = describe_copy(sources, &copy);
 		frame.file = file;
 		frame.line = line;
 		VEC_PUSH(frames, frame);

@@ -2,7 +2,6 @@
 // the strings that it returns last as long as it does.
 #pragma once
 
-#include "code/scopes.h"
 #include "code/source_frame.h"
 #include "code/units.h"
 
@@ -26,7 +25,5 @@ bool sources_find_function(struct sources *sources, uint64_t address, Dwarf_Die 
 void sources_find_frames(struct sources *sources, uint64_t address, source_frame_vec *frames);
 // Whether the function at the address may have others inlined in it.
 bool sources_may_inline(struct sources *sources, uint64_t address);
-// The inlined functions of that one, by DWARF alone. They are good until the next call.
-const struct scopes *sources_find_scopes(struct sources *sources, uint64_t address);
-// Gives the symbol and the beginning of an inlined copy's function.
-struct source_frame sources_describe(struct sources *sources, Dwarf_Die *copy);
+// Replaces the list by their symbols, with repeats.
+void sources_list_inlined(struct sources *sources, uint64_t address, name_vec *symbols);

@@ -42,7 +42,8 @@ struct record_options {
 
 	// Called on the calling thread once the program runs traced.
 	void (*on_started)(const struct record_options *options, struct attachment attachment);
-	progress_callback *on_progress; // or NULL. One thread at a time calls it
+	progress_callback *on_progress;      // or NULL. One thread at a time calls it
+	debug_file_finder *fetch_debug_file; // or NULL. Called on the calling thread, once the program has been left
 	// Called on a thread of the drain's.
 	snapshot_callback *on_snapshot;
 };

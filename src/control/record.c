@@ -211,6 +211,7 @@ static void finish_trace(struct session *session, struct record_result *result)
 					: must_strdup("the recording ended");
 	struct capture_ending ending = {
 		.cause = cause,
+		.fetch_debug_file = session->options->fetch_debug_file,
 		.failed = atomic_load(&session->failed),
 		.cpu_ns = expenses_cpu_ns(&session->expenses, reaped_cpu_ns() - session->reaped_before_ns),
 		.held_ns = session->expenses.held_ns,

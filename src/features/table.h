@@ -10,7 +10,8 @@
 #define FEATURE_TABLE(ROW)                                                                                             \
 	ROW(VALUES, values)                                                                                            \
 	ROW(PYTHON, python)                                                                                            \
-	ROW(LOCKS, locks) ROW(SCHED, sched) ROW(GO, go) ROW(SAMPLES, samples) ROW(WHY, why) ROW(WATCH, watch)
+	ROW(LOCKS, locks)                                                                                              \
+	ROW(SCHED, sched) ROW(GO, go) ROW(INLINED, inlined) ROW(SAMPLES, samples) ROW(WHY, why) ROW(WATCH, watch)
 
 // A feature's place in FEATURES, and in every array of features' states.
 enum feature_id {

@@ -103,7 +103,9 @@ static void note_problem(struct namer *namer, struct naming_result *result)
 static bool has_timed_calls(const struct namer *namer)
 {
 	const struct trace *trace = namer->trace;
-	return trace->modules.items[namer->module].traced && !(trace->start.features & RECORDED_COUNTS);
+	// The oldest traces do not say which of their functions were traced.
+	return trace->flags_untraced && trace->modules.items[namer->module].traced &&
+	       !(trace->start.features & RECORDED_COUNTS);
 }
 
 static void name_module(struct namer *namer, const struct module_files *files, struct module_work *work,

@@ -10,9 +10,14 @@ static struct label label_marked(const char *mark, struct label figure)
 	return label;
 }
 
+struct label label_about(struct label figure)
+{
+	return label_marked("~", figure);
+}
+
 struct label label_about_duration(uint64_t ns)
 {
-	return label_marked("~", label_duration(ns));
+	return label_about(label_duration(ns));
 }
 
 struct label label_about_count(uint64_t count, uint64_t error)

@@ -3,6 +3,7 @@
 
 #include "base/units.h"
 
+struct label label_about(struct label figure);
 // As in ~1.20 ms.
 struct label label_about_duration(uint64_t ns);
 // As in ~1.20M ±3%.

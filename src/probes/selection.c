@@ -82,6 +82,11 @@ bool selection_has_module(struct selection *selection, const struct binary *bina
 	return patterns_match(&selection->modules, binary->name) || by_soname || by_real_name;
 }
 
+bool selection_is_usual_module(const struct selection *selection, const struct binary *binary)
+{
+	return selection->whole || selection->modules.count || !is_toolchain_runtime(binary);
+}
+
 // What the options say of one function.
 struct verdict {
 	char **asked_for; // the name by which
@@ -205,7 +210,7 @@ static bool looks_at_names(const struct selection *selection)
 static void visit_module(struct selection *selection, struct plan *plan, enum pattern_pass pass)
 {
 	bool by_name = looks_at_names(selection);
-	bool usual_module = selection->whole || selection->modules.count || !is_toolchain_runtime(plan->binary);
+	bool usual_module = selection_is_usual_module(selection, plan->binary);
 	bool any_may_be_named = reach_into_runtime(selection) != REACH_NONE;
 	const struct probe_hooks *runtime = find_hidden_runtime(selection, plan);
 	for (uint32_t index = 0; index < plan->binary->functions.count; index++) {

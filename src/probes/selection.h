@@ -26,5 +26,7 @@ void selection_init(struct selection *selection);
 void selection_deinit(struct selection *selection);
 // Whether any of the module's functions can be selected.
 bool selection_has_module(struct selection *selection, const struct binary *binary);
+// Whether they are traced without being named.
+bool selection_is_usual_module(const struct selection *selection, const struct binary *binary);
 // Selects functions in a group of modules, among which an exact name wins over a glob.
 void selection_apply(struct selection *selection, struct plan *const *plans, size_t count);

@@ -7,7 +7,7 @@
 
 // A point's detail is its id, which names its feature, and above that an argument that is the feature's to use.
 #define POINT_NUMBER_BITS 6
-#define POINT_ID_BITS 9
+#define POINT_ID_BITS 10
 #define POINT_ARGUMENT_BITS (32 - WORD_KIND_BITS - POINT_ID_BITS)
 
 #define FIRST_POINT_OF(feature) ((feature) << POINT_NUMBER_BITS)

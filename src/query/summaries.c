@@ -80,10 +80,11 @@ static void fill_times(uint64_t *figures, const struct trace *trace, const struc
 
 static void fill_estimates(uint64_t *figures, const struct profile *profile, const struct function_totals *totals)
 {
-	const struct trace_estimate *estimate = profile_find_estimate(profile, totals->function);
-	if (estimate) {
-		figures[FUNCTION_ESTIMATE] = estimate->calls;
-		figures[FUNCTION_ESTIMATE_ERROR] = estimate->error;
+	struct trace_estimate estimate;
+	bool has_estimate = profile_estimate_calls(profile, totals, &estimate);
+	if (has_estimate) {
+		figures[FUNCTION_ESTIMATE] = estimate.calls;
+		figures[FUNCTION_ESTIMATE_ERROR] = estimate.error;
 	}
 	if (!totals->cpu)
 		return;

@@ -146,6 +146,7 @@ static void read_chunks(struct trace *trace)
 	uint64_t allowance = (4 << 20) + trace->size * MAX_RECORDS_EXPANSION;
 	struct chunk_place place = {.offset = sizeof(struct file_header)};
 	for (; place.offset < trace->size; place.offset += sizeof(place.header) + place.header.size) {
+		trace->chunks_end = place.offset;
 		if (!read_chunk_header(trace, &place)) {
 			trace_mark_damaged(trace, place.offset, "it is cut short");
 			return;
@@ -155,6 +156,7 @@ static void read_chunks(struct trace *trace)
 			return;
 		}
 	}
+	trace->chunks_end = place.offset;
 }
 
 static struct error *read_file(struct trace *trace)

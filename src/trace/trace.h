@@ -85,6 +85,7 @@ struct trace {
 	char *path;
 	int fd;
 	uint64_t size;
+	uint64_t chunks_end; // of those that could be read
 	uint32_t version;
 	char *damage; // why reading stops early, or NULL
 	VEC(struct chunk_place) event_chunks;

@@ -51,11 +51,12 @@ static void add_histogram(struct json *json, const struct histogram *durations)
 
 static void add_estimates(struct json *json, const struct profile *profile, const struct function_totals *totals)
 {
-	const struct trace_estimate *estimate = profile_find_estimate(profile, totals->function);
+	struct trace_estimate estimate;
+	bool has_estimate = profile_estimate_calls(profile, totals, &estimate);
 	json_bool(json, "count_is_whole", profile_count_is_whole(profile, totals));
-	if (estimate) {
-		json_number(json, "estimated_calls", estimate->calls);
-		json_number(json, "estimated_calls_error", estimate->error);
+	if (has_estimate) {
+		json_number(json, "estimated_calls", estimate.calls);
+		json_optional(json, "estimated_calls_error", estimate.error);
 	}
 	if (!totals->cpu)
 		return;

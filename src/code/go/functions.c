@@ -35,6 +35,7 @@ struct inlined_call {
 	const char *name;
 	uint32_t caller;     // the offset of an instruction that has the call's position
 	uint32_t start_line; // or 0
+	uint32_t index;
 };
 
 static struct cursor skip(struct cursor bytes, uint64_t count)
@@ -235,6 +236,7 @@ static struct inlined_call inlined_call_in(const struct go_module *go, struct cu
 		.name = string_in(go->names, word_in(call, form->name)),
 		.caller = word_in(call, form->caller),
 		.start_line = form->start_line ? word_in(call, form->start_line) : 0,
+		.index = index,
 	};
 }
 
@@ -339,7 +341,7 @@ void go_source_frames(const struct binary *binary, const struct function *functi
 	uint32_t offset = (uint32_t)(address - function->address);
 	for (unsigned depth = 0;; depth++) {
 		struct inlined_call call = find_inlined(binary, function, offset);
-		struct source_frame frame = {.symbol = depth < MOST_INLINED ? call.name : NULL};
+		struct source_frame frame = {.symbol = depth < MOST_INLINED ? call.name : NULL, .copy = call.index};
 		frame.file = position_at(go_module(binary), function->language_record, offset, &frame.line);
 		frame.first_file = frame.file;
 		frame.first_line = call.start_line;

@@ -29,8 +29,6 @@ const char *go_source(const struct binary *binary, const struct function *functi
 void go_source_frames(const struct binary *binary, const struct function *function, uint64_t address,
 		      source_frame_vec *frames);
 
-typedef VEC(const char *) name_vec;
-
 // Appends the functions that are inlined in it, with repeats.
 void go_inlined_names(const struct binary *binary, const struct function *function, name_vec *names);
 // The innermost function that is inlined at `*offset`, or NULL. Moves `*offset` to where that was called.

@@ -190,5 +190,6 @@ const struct code_hooks go_code_hooks = {
 	.begins_stack = begins_stack,
 	.resumption = recovery_of,
 	.source = go_source,
+	.inlined_names = go_inlined_names,
 	.source_frames = go_source_frames,
 };

@@ -223,7 +223,7 @@ static struct error *annotate(struct annotator *annotator, const char *glob)
 		return error_create("no sample%s found '%s' running; record for longer, or with a higher --sample",
 				    filter_hides_calls(&reading->filter) ? " that passes the filters" : "", glob);
 	VEC_SORT(&annotation->lines, compare_line_heat);
-	AUTO(code_files_deinit) struct code_files files = {.trace = reading->trace};
+	AUTO(originals_deinit) struct originals files = {.trace = reading->trace};
 	if (annotator->shows_instructions && !annotation->instructions.count)
 		return error_create("no sample was in machine code of '%s' that lies in a file; leave out --asm", glob);
 	if (annotator->shows_instructions)

@@ -55,7 +55,7 @@ static void write_lines(struct json *json, struct source_texts *texts, const str
 	json_string(json, "lines_problem", problem);
 }
 
-static void write_instructions(struct json *json, struct code_files *files, const struct annotation *annotation,
+static void write_instructions(struct json *json, struct originals *files, const struct annotation *annotation,
 			       uint32_t function)
 {
 	const struct instruction_totals *all = annotation->instructions.items;
@@ -95,7 +95,7 @@ static void write_section(struct reading *reading, void *state)
 
 	struct json *json = &reading->json;
 	AUTO(source_texts_deinit) struct source_texts texts = {.trace = reading->trace};
-	AUTO(code_files_deinit) struct code_files files = {.trace = reading->trace};
+	AUTO(originals_deinit) struct originals files = {.trace = reading->trace};
 	json_open(json, "annotations", '[');
 	for (size_t i = 0; i < MIN(shares.count, MOST_FUNCTIONS); i++) {
 		const struct share *share = &shares.items[i];

@@ -1,11 +1,6 @@
 #include "features/samples/listing.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
-
 #include "base/demangle.h"
-#include "code/file.h"
-#include "code/functions.h"
 #include "features/samples/arch.h"
 #include "instructions/read.h"
 
@@ -70,49 +65,6 @@ listed_line_vec listing_of_lines(struct source_texts *texts, const struct line_t
 		}
 	}
 	return listed;
-}
-
-static struct error *open_module(struct code_files *files, const struct trace_module *module, struct binary **out)
-{
-	int fd = open(module->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-	if (fd < 0)
-		return error_advise(error_from_errno("cannot read the instructions in %s", module->path),
-				    "put the file that ran there");
-	struct binary *binary;
-	TRY(binary_open(fd, module->path, "", &binary));
-	struct stat status;
-	bool is_newer = fstat(fd, &status) || (uint64_t)status.st_mtime > files->trace->start.wall_ns / NS_PER_S;
-	if (*module->build_id ? strcmp(binary->build_id, module->build_id) != 0 : is_newer) {
-		binary_destroy(binary);
-		return error_create(
-			"%s has changed since the recording, so its instructions are not those that ran; put "
-			"the file that ran there",
-			module->path);
-	}
-	if (!files->cache)
-		error_discard(cache_create(&files->cache));
-	binary->cache = files->cache;
-	binary_load_functions(binary, true);
-	*out = binary;
-	return NULL;
-}
-
-static struct error *find_binary(struct code_files *files, uint32_t module, const struct binary **out)
-{
-	if (!files->binaries)
-		files->binaries = NEW_ARRAY(struct binary *, files->trace->modules.count);
-	if (!files->binaries[module])
-		TRY(open_module(files, &files->trace->modules.items[module], &files->binaries[module]));
-	*out = files->binaries[module];
-	return NULL;
-}
-
-void code_files_deinit(struct code_files *files)
-{
-	for (size_t i = 0; files->binaries && i < files->trace->modules.count; i++)
-		binary_destroy(files->binaries[i]);
-	free(files->binaries);
-	cache_destroy(files->cache);
 }
 
 // An instruction that samples were at.
@@ -192,7 +144,7 @@ static size_t list_function(const struct binary *binary, const struct hit *hits,
 	return taken;
 }
 
-struct error *listing_of_instructions(struct code_files *files, const struct instruction_totals *instructions,
+struct error *listing_of_instructions(struct originals *files, const struct instruction_totals *instructions,
 				      size_t count, listed_instruction_vec *out)
 {
 	const struct trace *trace = files->trace;
@@ -213,7 +165,7 @@ struct error *listing_of_instructions(struct code_files *files, const struct ins
 	VEC_SORT(&hits, compare_hits);
 	for (size_t at = 0; at < hits.count;) {
 		const struct binary *binary;
-		TRY(find_binary(files, hits.items[at].module, &binary));
+		TRY(originals_find(files, hits.items[at].module, &binary));
 		at += list_function(binary, hits.items + at, hits.count - at, out);
 	}
 	return NULL;

@@ -1,9 +1,9 @@
 // Puts a function's sampled lines and instructions in their order, with some of what lies around them.
 #pragma once
 
-#include "code/binary.h"
 #include "features/samples/annotation.h"
 #include "features/samples/source_text.h"
+#include "naming/originals.h"
 
 struct listed_line {
 	const char *file, *text; // the second is NULL if the file cannot be read
@@ -23,16 +23,8 @@ struct listed_instruction {
 typedef VEC(struct listed_line) listed_line_vec;
 typedef VEC(struct listed_instruction) listed_instruction_vec;
 
-// The programs and libraries of a trace, as they are on this machine now. It starts with its first field.
-struct code_files {
-	struct trace *trace;
-	struct binary **binaries; // by module; NULL until they are needed
-	struct cache *cache;
-};
-
 listed_line_vec listing_of_lines(struct source_texts *texts, const struct line_totals *lines, size_t count);
 // Call listed_instructions_deinit() whatever this returns.
-struct error *listing_of_instructions(struct code_files *files, const struct instruction_totals *instructions,
+struct error *listing_of_instructions(struct originals *files, const struct instruction_totals *instructions,
 				      size_t count, listed_instruction_vec *out);
 void listed_instructions_deinit(listed_instruction_vec *listed);
-void code_files_deinit(struct code_files *files);

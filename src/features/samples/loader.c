@@ -12,6 +12,7 @@
 #include "features/samples/kernel_symbols.h"
 #include "probes/names.h"
 #include "target/procfs.h"
+#include "target/program_name.h"
 
 struct loader {
 	struct catalog *catalog;
@@ -30,12 +31,12 @@ struct loader {
 };
 
 // Takes over `fd`. The module is neither selected nor solved, which is left until some process is to have its probes.
-static struct error *add_to_catalog(struct loader *loader, int fd, const char *path, const char *root,
-				    const struct module_table **table)
+static struct error *add_to_catalog(struct loader *loader, int fd, const char *path, const char *started_as,
+				    const char *root, const struct module_table **table)
 {
 	LOCK_SCOPE(&loader->catalog->lock);
 	struct module *module;
-	TRY(catalog_add(loader->catalog, fd, path, root, &module));
+	TRY(catalog_add_as(loader->catalog, fd, path, started_as, root, &module));
 	if (!module->selected)
 		plan_name_ifuncs(module->plan);
 	*table = &module->table;
@@ -52,7 +53,7 @@ static struct error *read_vdso(struct loader *loader)
 	AUTO_CLOSE int fd = memfd_create("vdso", MFD_CLOEXEC);
 	if (fd < 0 || write(fd, header, size) != (ssize_t)size)
 		return error_from_errno("cannot copy the vDSO");
-	return add_to_catalog(loader, take_fd(&fd), "[vdso]", "", &loader->vdso);
+	return add_to_catalog(loader, take_fd(&fd), "[vdso]", NULL, "", &loader->vdso);
 }
 
 static bool has_changed_since(const struct stat *status, uint64_t seen_ns)
@@ -110,7 +111,10 @@ static struct error *read_file(struct loader *loader, struct loader_job *job)
 	if (fd < 0)
 		return error_create("%s was deleted or replaced, or is not readable", path);
 	// Code generators keep their output in files too.
-	return binary_is_elf(fd) ? add_to_catalog(loader, take_fd(&fd), path, root, &job->table) : NULL;
+	if (!binary_is_elf(fd))
+		return NULL;
+	AUTO_FREE char *started_as = program_name_find(job->tid, fd, path);
+	return add_to_catalog(loader, take_fd(&fd), path, started_as, root, &job->table);
 }
 
 static void do_job(struct loader *loader, struct loader_job *job)

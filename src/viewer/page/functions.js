@@ -3,6 +3,7 @@
 function callsOf(row) {
   if (row.count_is_whole) return count(row.calls);
   if (row.estimated_calls === undefined) return row.calls ? `≥ ${count(row.calls)}` : "–";
+  if (row.estimated_calls_error === null) return `~${count(row.estimated_calls)}`;
   const error = Math.ceil((100 * row.estimated_calls_error) / Math.max(row.estimated_calls, 1));
   return `~${count(Number(row.estimated_calls.toPrecision(3)))} ± ${error}%`;
 }
