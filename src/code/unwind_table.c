@@ -62,6 +62,15 @@ static void write_table(const unwind_row_vec *rows, uint64_t code_size, byte_vec
 	bytes_append(out, first_rows, table.bucket_count * sizeof(*first_rows));
 }
 
+// A JIT's built-in code has no unwind entries, and keeps frame pointers as the code that it generates does.
+static void add_generated_rows(const struct binary *binary, const struct function *function, unwind_row_vec *rows)
+{
+	struct unwind_row row = UNWIND_ROW_BY_FRAME_POINTER;
+	row.start = (uint32_t)(function->address - binary->code_start);
+	VEC_PUSH(rows, row);
+	VEC_PUSH(rows, (struct unwind_row){.start = row.start + (uint32_t)function->size});
+}
+
 void unwind_table_write(const struct binary *binary, byte_vec *out)
 {
 	unwind_table_write_with(binary, &(unwind_row_vec){0}, out);
@@ -79,6 +88,8 @@ void unwind_table_write_with(const struct binary *binary, const unwind_row_vec *
 			binary->language->frame_rows(binary, function, &own);
 		else if (function->frame != NO_INDEX && function->frame != last_frame)
 			eh_frame_rows(binary, &binary->frames.items[last_frame = function->frame], &own);
+		else if (function->in_blob && function->frame == NO_INDEX)
+			add_generated_rows(binary, function, &own);
 		VEC_EACH(row, &own)
 			add_row(&rows, *row);
 		uint64_t end = function->address + function->reach - binary->code_start;

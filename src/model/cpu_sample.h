@@ -23,7 +23,8 @@ struct cpu_sample {
 
 	uint32_t traced;   // the function of the innermost open call that is shown; or NO_INDEX
 	int64_t call_id;   // of that call, or 0
-	uint32_t tag;      // of the last of `calls`, or NO_INDEX. Only for a visitor with `enter`
+	uint32_t call_tag; // of that call, or NO_INDEX. Tags are only for a visitor with `enter`
+	uint32_t tag;      // of the last of `calls`, which lies further out if interpreted functions are between
 	uint32_t function; // the stack's innermost. NO_INDEX with SAMPLE_IN_WEFT, which has no frames and involves none
 
 	// Each shown function that is in the stack, or anywhere in what was unwound, once.

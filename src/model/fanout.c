@@ -137,8 +137,10 @@ static void tell_sample(struct call_visitor *visitor, const struct cpu_sample *s
 	struct cpu_sample own = *sample;
 	size_t tagger = 0;
 	VEC_EACH(member, &fanout->members) {
-		if (fanout->tagger_count > 1 && (*member)->enter)
+		if (fanout->tagger_count > 1 && (*member)->enter) {
+			own.call_tag = tag_in_slot(fanout, sample->call_tag, tagger);
 			own.tag = tag_in_slot(fanout, sample->tag, tagger++);
+		}
 		if ((*member)->sample)
 			(*member)->sample(*member, &own);
 		take_over_stop(fanout, *member);

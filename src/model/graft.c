@@ -209,6 +209,7 @@ void graft_sample(struct walk *walk, const struct thread_state *thread, const st
 	struct joint joint = find_joint(room, calls, call_count, event->detail & SAMPLE_WHOLE);
 	sample.traced = joint.call_count ? calls[joint.call_count - 1].function : NO_INDEX;
 	sample.call_id = joint.call_count ? calls[joint.call_count - 1].id : 0;
+	sample.call_tag = joint.call_count ? calls[joint.call_count - 1].tag : NO_INDEX;
 	joint = keep_interpreted(walk, calls, joint);
 	sample.call_count = joint.call_count;
 	sample.tag = joint.call_count ? calls[joint.call_count - 1].tag : NO_INDEX;

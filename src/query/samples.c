@@ -1,6 +1,7 @@
 #include "query/samples.h"
 
 #include <assert.h>
+#include <inttypes.h>
 
 #include "present/stacks.h"
 #include "query/scan.h"
@@ -24,6 +25,7 @@ enum sample_column {
 	SAMPLED_INLINED,
 	SAMPLED_FILE,
 	SAMPLED_LINE,
+	SAMPLED_ADDRESS,
 	SAMPLED_COLUMN_COUNT,
 };
 
@@ -42,6 +44,7 @@ static const struct sql_column COLUMNS[SAMPLED_COLUMN_COUNT + 1] = {
 	[SAMPLED_INLINED] = {"inlined", "INTEGER", "whether its function is"},
 	[SAMPLED_FILE] = {"file", "TEXT"},
 	[SAMPLED_LINE] = {"line", "INTEGER", "that its function was at"},
+	[SAMPLED_ADDRESS] = {"address", "TEXT", "of its instruction, in the module's file"},
 };
 
 // Its extra bytes are its stack, as text.
@@ -49,7 +52,8 @@ struct sample_row {
 	struct row_head head;
 	struct task task;
 	uint64_t time_ns, ns;
-	int64_t call_id; // or 0
+	uint64_t address; // or 0
+	int64_t call_id;  // or 0
 	uint32_t thread, function, flags;
 	struct source_line source;
 };
@@ -58,6 +62,17 @@ struct gatherer {
 	struct call_visitor visitor;
 	struct scan *scan;
 };
+
+// A filter may have left out the function that the instruction is in.
+static uint64_t address_of(const struct trace *trace, const struct cpu_sample *sample)
+{
+	const struct trace_place *place = sample->place ? &trace->places.items[sample->place - 1] : NULL;
+	if (!place || place->function == NO_INDEX || sample->function == NO_INDEX)
+		return 0;
+	bool is_in_module =
+		trace->functions.items[place->function].module == trace->functions.items[sample->function].module;
+	return is_in_module && trace_has_address(trace, place->function) ? place->address : 0;
+}
 
 static void add_row(struct call_visitor *visitor, const struct cpu_sample *sample)
 {
@@ -68,6 +83,7 @@ static void add_row(struct call_visitor *visitor, const struct cpu_sample *sampl
 		.task = sample->task,
 		.time_ns = sample->time_ns,
 		.ns = sample->ns,
+		.address = address_of(scan->trace, sample),
 		.call_id = sample->call_id,
 		.thread = sample->thread,
 		.function = sample->function,
@@ -135,6 +151,8 @@ static void cell(const struct scan *scan, const void *bytes, struct cursor extra
 		return cell_text(result, row->source.file);
 	case SAMPLED_LINE:
 		return cell_number(result, row->source.line ? row->source.line : UINT64_MAX);
+	case SAMPLED_ADDRESS:
+		return cell_new_text(result, row->address ? must_format("0x%" PRIx64, row->address) : NULL);
 	case SAMPLED_IN_KERNEL:
 		return cell_number(result, (row->flags & SAMPLE_IN_KERNEL) != 0);
 	default:

@@ -1,5 +1,5 @@
-// Writes a small trace with every kind of record and event, to the file that its argument names. With a second argument
-// it writes another, with the events that only an attach or a snapshot has.
+// Writes a small trace with every kind of record and event, to the file that its argument names. A second argument
+// asks for another: "attached" has the events that only an attach or a snapshot has, and "source" has places.
 #include "features/go/format.h"
 #include "features/locks/format.h"
 #include "features/sched/format.h"
@@ -16,14 +16,25 @@ enum function {
 	FIBER,
 	SHORT,
 	SERVE,
-	COPY
+	COPY,
+	INLINED,
+	SCRIPT,
+	GENERATED,
+};
+
+enum place {
+	AT_INLINED,
+	AT_SCRIPT,
+	AT_GENERATED,
 };
 
 enum frame {
 	IN_MAIN,
 	IN_WORKER,
 	IN_ADD,
-	IN_COPY
+	IN_COPY,
+	IN_SCRIPT,
+	IN_GENERATED,
 };
 
 enum text {
@@ -142,6 +153,18 @@ static const struct step ATTACHED_STEPS[] = {
 	{0, EVENT_END, 0, TOP, END_RECORDING},
 };
 
+static const struct step SOURCE_STEPS[] = {
+	{0, EVENT_ENTER, MAIN, TOP},
+	{0, EVENT_SAMPLE, SAMPLE_WHOLE, TOP, 1000, MORE(IN_SCRIPT + 1)},
+	{0, EVENT_SAMPLE, SAMPLE_WHOLE, TOP, 1000, MORE(IN_GENERATED + 1)},
+	{0, EVENT_ENTER, ADD, TOP - 16},
+	{0, EVENT_SAMPLE, SAMPLE_WHOLE, TOP - 16, 1000, MORE(IN_ADD + 1, AT_INLINED + 1)},
+	{0, EVENT_ENTER, HELPER, TOP - 32},
+	{0, EVENT_EXIT, 0, TOP - 32},
+	{0, EVENT_EXIT, 0, TOP - 16},
+	{0, EVENT_END, 0, TOP, END_PROCESS},
+};
+
 #define END_NS (BEGIN_NS + ARRAY_SIZE(STEPS) * STEP_NS)
 
 static void write_program(struct trace_writer *writer)
@@ -175,10 +198,10 @@ static void write_details(struct trace_writer *writer)
 	trace_write_text(writer, "chan receive");
 	trace_write_task(writer,
 			 &(struct trace_task){1, 2, SERVE, NO_INDEX, TASK_RUNNABLE, NO_INDEX, .time_ns = BEGIN_NS});
-	trace_write_frame(writer, 0, MAIN + 1);
-	trace_write_frame(writer, 0, WORKER + 1);
-	trace_write_frame(writer, IN_MAIN + 1, ADD + 1);
-	trace_write_frame(writer, IN_ADD + 1, COPY + 1);
+	trace_write_frame(writer, 0, MAIN + 1, 0);
+	trace_write_frame(writer, 0, WORKER + 1, 0);
+	trace_write_frame(writer, IN_MAIN + 1, ADD + 1, 0);
+	trace_write_frame(writer, IN_ADD + 1, COPY + 1, 0);
 	trace_write_lock_name(writer, trace_write_lock(writer, 0, 0x4000, LOCK_MUTEX, 1), "till.lock");
 	trace_write_demotion(writer, &(struct trace_demotion){BEGIN_NS, 0, HOT, DEMOTED_TO_COUNTED});
 	trace_write_demotion(writer, &(struct trace_demotion){END_NS, 0, HOT, DEMOTED_NOT});
@@ -189,6 +212,30 @@ static void write_details(struct trace_writer *writer)
 	trace_write_parameter(writer, ROLE_RESULT, ADD, &(struct trace_parameter){"", 0, VALUE_UNSIGNED, 8, 0});
 	trace_write_parameter(writer, ROLE_PROBE_ARGUMENT, trace_write_static_probe(writer, "shop:sale"),
 			      &(struct trace_parameter){"", 0, VALUE_SIGNED, 4, 0});
+}
+
+static void write_places(struct trace_writer *writer)
+{
+	trace_write_function(writer, 0, 0, FUNCTION_IS_INLINED, &(string_vec){(char *[]){"price"}, 1});
+	trace_write_function(writer, trace_write_module(writer, "[python]", "", false), 0, FUNCTION_IS_INTERPRETED,
+			     &(string_vec){(char *[]){"Till.open"}, 1});
+	trace_write_source(writer, SCRIPT, "till.py", 3);
+	trace_write_function(writer, trace_write_module(writer, "[jit]", "", false), 0, FUNCTION_IS_GENERATED,
+			     &(string_vec){(char *[]){"render"}, 1});
+	trace_write_place(writer, ADD, 0x1014);
+	trace_write_place(writer, SCRIPT, 5);
+	trace_write_place(writer, NO_INDEX, 0x7f0000001000);
+	trace_write_frame(writer, IN_MAIN + 1, SCRIPT + 1, AT_SCRIPT + 1);
+	trace_write_frame(writer, IN_MAIN + 1, 0, AT_GENERATED + 1);
+
+	uint32_t file = trace_write_text(writer, "cart.cc");
+	uint32_t outer = trace_write_position(writer, &(struct trace_position){0, NO_INDEX, file, 14});
+	uint32_t inner = trace_write_position(writer, &(struct trace_position){outer + 1, INLINED, file, 4});
+	trace_write_place_position(writer, AT_INLINED, inner);
+	trace_write_call_position(writer, ADD, HELPER, inner);
+	trace_write_place_position(writer, AT_GENERATED,
+				   trace_write_position(writer, &(struct trace_position){0, GENERATED, NO_INDEX, 0}));
+	trace_write_name(writer, HELPER, &(string_vec){(char *[]){"round_up"}, 1});
 }
 
 // The first thread is inside main.
@@ -240,7 +287,10 @@ int main(int argc, char **argv)
 						KERNEL_BPF, .sample_source = SAMPLED_BY_PERF, .sample_hz = 1000000});
 	write_program(writer);
 	write_details(writer);
-	if (argc > 2) {
+	if (argc > 2 && !strcmp(argv[2], "source")) {
+		write_places(writer);
+		write_events(writer, SOURCE_STEPS, ARRAY_SIZE(SOURCE_STEPS));
+	} else if (argc > 2) {
 		write_events(writer, ATTACHED_STEPS, ARRAY_SIZE(ATTACHED_STEPS));
 	} else {
 		write_window(writer);

@@ -76,7 +76,7 @@ static void sample(struct story *story, const char *stack, unsigned flags)
 {
 	uint32_t frame = 0;
 	for (; *stack; stack++)
-		frame = trace_write_frame(story->encoder.writer, frame, *stack == '?' ? 0 : *stack - 'a' + 1) + 1;
+		frame = trace_write_frame(story->encoder.writer, frame, *stack == '?' ? 0 : *stack - 'a' + 1, 0) + 1;
 	AUTO_VEC byte_vec more = {0};
 	bytes_uleb(&more, frame);
 	add(story, (struct event){

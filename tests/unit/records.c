@@ -157,7 +157,7 @@ static void pass_frame(struct pass *pass)
 	uint32_t caller = below(pass, number + 1);
 	uint32_t function_plus_one = below(pass, pass->functions + 1);
 	if (pass->writer) {
-		assert_int_equal(trace_write_frame(pass->writer, caller, function_plus_one), number);
+		assert_int_equal(trace_write_frame(pass->writer, caller, function_plus_one, 0), number);
 		return;
 	}
 	assert_int_equal(pass->trace->frames.items[number].caller, caller);
@@ -181,7 +181,7 @@ static void pass_lock(struct pass *pass)
 	assert_int_equal(lock->process, process);
 	assert_int_equal(lock->address, address);
 	assert_int_equal(lock->kind, kind);
-	assert_int_equal(lock->stack, stack);
+	assert_int_equal(lock->frame, stack);
 	assert_string_equal(lock->name, name.bytes);
 }
 

@@ -7,6 +7,11 @@
 #include "features/samples/python_record.h"
 #include "kernel/tasks.bpf.h"
 
+struct draft {
+	struct python_layout layout;
+	struct python_record record;
+};
+
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
 	__uint(max_entries, 4096);
@@ -18,7 +23,7 @@ struct {
 	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
 	__uint(max_entries, 1);
 	__type(key, __u32);
-	__type(value, struct python_record);
+	__type(value, struct draft);
 } drafts SEC(".maps");
 
 struct {
@@ -48,27 +53,38 @@ static __always_inline __u64 python_read(struct python_reader *reader, __u64 add
 
 #include "features/python/walk.h"
 
-static __always_inline void report_frames(struct python_process *process)
+// The kernel checks a global function once, and not for each turn of its caller's loop, while the program waits.
+__noinline __u64 add_frame(__u64 frame, __u64 index)
 {
-	struct python_record *record = bpf_map_lookup_elem(&drafts, &(__u32){0});
-	if (!record)
-		return;
-	record->time_ns = bpf_ktime_get_ns();
-	record->tid = current_thread_id();
-	__u64 count = python_walk(0, &process->layout, THREAD_POINTER(current_task()), &process->known_key,
-				  record->words, PYTHON_FRAMES_OF_SAMPLE);
-	if (count && count <= PYTHON_FRAMES_OF_SAMPLE * PYTHON_FRAME_WORDS)
-		bpf_ringbuf_output(&records, record, __builtin_offsetof(struct python_record, words[count]),
-				   BPF_RB_NO_WAKEUP);
+	struct draft *draft = bpf_map_lookup_elem(&drafts, &(__u32){0});
+	if (!draft || index >= PYTHON_FRAMES_OF_SAMPLE)
+		return 0;
+	return python_step(0, &draft->layout, frame, &draft->record.words[PYTHON_FRAME_WORDS * index]);
+}
+
+__noinline __u64 find_first_frame(void)
+{
+	struct draft *draft = bpf_map_lookup_elem(&drafts, &(__u32){0});
+	struct python_process *process = bpf_map_lookup_elem(&processes, &(__u32){current_process_id()});
+	if (!draft || !process)
+		return 0;
+	draft->layout = process->layout;
+	draft->record.time_ns = bpf_ktime_get_ns();
+	draft->record.tid = current_thread_id();
+	return python_begin(0, &draft->layout, THREAD_POINTER(current_task()), &process->known_key);
 }
 
 SEC("perf_event")
 int on_sample(void *context)
 {
-	__u32 pid = current_process_id();
-	struct python_process *process = bpf_map_lookup_elem(&processes, &pid);
-	if (process)
-		report_frames(process);
+	__u64 count = 0;
+	for (__u64 frame = find_first_frame(); frame && count < PYTHON_FRAMES_OF_SAMPLE; count++)
+		frame = add_frame(frame, count);
+	struct draft *draft = count ? bpf_map_lookup_elem(&drafts, &(__u32){0}) : 0;
+	if (draft)
+		bpf_ringbuf_output(&records, &draft->record,
+				   __builtin_offsetof(struct python_record, words[PYTHON_FRAME_WORDS * count]),
+				   BPF_RB_NO_WAKEUP);
 	bpf_tail_call(context, &relay, RELAY_SIEVE);
 	return 1;
 }

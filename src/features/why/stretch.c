@@ -144,7 +144,7 @@ static void see_sample(struct call_visitor *visitor, const struct cpu_sample *sa
 	if (slot == actor->end_slot || stretch->slots[slot].start_ns > sample->time_ns)
 		return;
 	uint32_t stack = stack_of_tag(sample->tag);
-	struct slot_tally *tally = tally_of(reader, slot, stack);
+	struct slot_tally *tally = tally_of(reader, slot, stack_of_tag(sample->call_tag));
 	for (size_t i = 0; i < sample->frame_count; i++)
 		stack = push(reader, stack, sample->frames[i]);
 	tally->samples++;

@@ -64,13 +64,16 @@ static bool is_gos_plumbing(const char *name)
 }
 
 // Appends " in" and the innermost of the program's own functions that have names, the first with its place in the
-// source. With none of those, it is the innermost that there is.
+// source, and then the innermost interpreted one if it is not among them. With none of those, it is the innermost that
+// there is.
 static void append_place(char **text, const struct history *history, uint32_t stack, unsigned most)
 {
 	struct trace *trace = history->trace;
 	uint32_t second_best = NO_INDEX, last = NO_INDEX;
 	unsigned shown = 0;
-	for (uint32_t at = stack; at && shown < most; at = stack_table_top(&history->stacks, at)->caller) {
+	bool has_script = false, has_gap = false;
+	for (uint32_t at = stack; at && (shown < most || !has_script);
+	     at = stack_table_top(&history->stacks, at)->caller) {
 		uint32_t index = stack_table_top(&history->stacks, at)->function;
 		if (!stack_function_is_own(trace, index))
 			continue;
@@ -81,10 +84,16 @@ static void append_place(char **text, const struct history *history, uint32_t st
 		if (index == last)
 			continue;
 		last = index;
+		bool is_first_script = !has_script && trace_is_interpreted(trace, index);
+		has_script |= is_first_script;
+		if (shown >= most && !is_first_script) {
+			has_gap = true;
+			continue;
+		}
 		const struct trace_function *function = &trace->functions.items[index];
 		AUTO_FREE char *name = stack_short_name(trace, index);
-		append(text, "%s%s", shown ? " < " : " in ", name);
-		if (!shown++ && function->file && function->line)
+		append(text, "%s%s", has_gap ? " < ... < " : shown ? " < " : " in ", name);
+		if ((!shown++ || is_first_script) && function->file && function->line)
 			append(text, " (%s:%u)", basename(function->file), function->line);
 	}
 	if (shown || !stack)

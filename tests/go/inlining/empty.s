@@ -1,0 +1,1 @@
+// With this file, a function may be declared without a body.
