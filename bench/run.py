@@ -23,6 +23,7 @@ import exports
 import golang
 import indexed
 import locks
+import naming
 import scale
 import values
 import watching
@@ -176,6 +177,7 @@ BENCHMARKS: dict[str, Callable[[Score], None]] = {
     "count": always_on.count, "narrowed": always_on.narrowed, "flight": always_on.flight,
     "trigger": always_on.trigger, "capture": values.capture, "sql": values.sql, "perfetto": exports.perfetto,
     "view": exports.view, "billion": indexed.billion, "parquet": indexed.parquet, "spark": indexed.spark,
+    "naming": naming.clang, "naming-jvm": naming.hotspot,
     "watch": watching.throughput, "watch-stalls": watching.stalls,
     "watch-steady": watching.steady, "watch-soak": watching.soak,
 }

@@ -61,7 +61,7 @@ def by_weft() -> Shares:
     """Of the last trace. An ordinary user's perf sees nothing of the kernel, so that is left out of both."""
     files = {module["name"]: Path(module["path"]).resolve().name for module in read("info")["modules"]}
     times: Counter[Function] = Counter()
-    for row in read("report")["functions"]:
+    for row in read("report", "--no-inline")["functions"]:
         if row["cpu_self_ns"] and row["module"] != "[kernel]":
             times[files.get(row["module"], row["module"]), int(row["address"] or "0", 16)] += row["cpu_self_ns"]
     return normalised(times)

@@ -27,6 +27,7 @@ def examples(newest_go, programs, tmp_path_factory):
     for name in ("requests.c", "shares.c"):
         shutil.copy(programs(name), folder)
     shutil.copy(programs("stalls.c", "-g"), folder)
+    shutil.copy(programs("inlining.cc", "-g", "-std=c++17"), folder)
     shutil.copy(ROOT / "tests" / "programs" / "keys.sh", folder)
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)

@@ -125,6 +125,9 @@ def test_pprof_has_the_reports_figures(name, go_tools, request):
     path, rows = export(trace, "pprof")[0], trace.functions()
     top = pprof(go_tools, path)
     top.pop("(parked)", None)
+    # An inlined function that is only the way to a call has no row in the report.
+    ways = {node["name"] for node in trace.json("tree")["nodes"] if node["inlined"]} - set(rows)
+    assert all(top.pop(name, (0, 0))[0] == 0 for name in ways)
     assert top == {name: (row["self_ns"], row["total_ns"]) for name, row in rows.items() if row["total_ns"]}
     calls = pprof(go_tools, path, "-sample_index=calls")
     assert {name: flat for name, (flat, _) in calls.items() if flat} == trace.calls()

@@ -70,7 +70,7 @@ def test_csv(trace):
 
 
 def test_folded(trace):
-    lines = output(trace, "export", "--format", "folded", "--value", "calls").splitlines()
+    lines = output(trace, "export", "--format", "folded", "--value", "calls", "--no-inline").splitlines()
     stacks = [line.rpartition(" ") for line in lines]
     assert sum(int(count) for _, _, count in stacks) == sum(trace.calls().values())
     assert len({frame for stack, _, _ in stacks for frame in stack.split(";")}) == len(trace.calls())

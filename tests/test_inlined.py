@@ -5,6 +5,7 @@ import re
 import shutil
 
 import pytest
+from consumers import viewing
 from harness import PROGRAMS, ROOT, WEFT, compile_program, one_line, read, record, record_unchanged, run
 from waiting import require
 
@@ -157,6 +158,17 @@ def test_every_reader_marks_them(whole):
     assert whole.rows("select distinct inlined from samples where function = 'stir'") == [(1,)]
     assert whole.rows(f"select count(*) from waits where stack like '%usleep < doze{MARK} < main%'") == [(1,)]
     assert f"take_turn{MARK} < rival" in whole.text("locks")
+
+
+@pytest.mark.parametrize("served", [False, True], ids=["file", "served"])
+def test_the_viewer_shows_the_source(served, driver, built, tmp_path):
+    trace = record(tmp_path, [built("g++")], "--budget", "3%")
+    with viewing(driver, trace, served=served) as page:
+        page.go("functions")
+        page.click("button.name", f"stir{MARK}")
+        page.follow("Its source")
+        assert page.text("h2") == f"The source of stir{MARK}"
+        assert page.text("b.code").endswith("// hot") and "div " in page.text()
 
 
 def test_no_inline_gives_their_time_to_the_functions_that_hold_them(whole):

@@ -10,7 +10,7 @@ COLUMNS = {
     "time": "TIMESTAMP", "start_ns": "BIGINT", "name": "VARCHAR", "module": "VARCHAR", "duration_ns": "BIGINT",
     "self_ns": "BIGINT", "elapsed_ns": "BIGINT", "depth": "BIGINT", "recursive": "BOOLEAN", "outcome": "VARCHAR",
     "cut": "BOOLEAN", "whole_ns": "BIGINT", "args": "VARCHAR[]", "results": "VARCHAR[]", "cpu_ns": "BIGINT",
-    "stack": "VARCHAR[]",
+    "stack": "VARCHAR[]", "inlined": "BOOLEAN",
 }
 
 

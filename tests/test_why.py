@@ -239,7 +239,7 @@ def test_the_text_leads_with_the_difference(stalled):
     assert "weft why" in stalled.recording.stderr
     lead = " ".join(stalled.text("why", "handle_request").split("\n\n")[0].split())
     for words in ("handle_request took", "more than its usual", "went to sleeping in planted (stalls.c:",
-                  "the call waited on mutex", "which waited on a pipe in ask", "for process"):
+                  "the call waited on mutex", "which waited on a pipe in pass_token [inlined]", "for process"):
         assert words in lead
 
 

@@ -1,6 +1,8 @@
 #include "capture/capture.h"
 
 #include "base/units.h"
+#include "capture/jit.h"
+#include "capture/unfiled.h"
 #include "target/procfs.h"
 #include <linux/kcmp.h>
 #include <sys/syscall.h>
@@ -57,6 +59,8 @@ void capture_deinit(struct drain *drain, struct trace_writer *file)
 	snapshots_deinit(&drain->snapshots);
 	flight_deinit(&drain->flight);
 	epochs_deinit(&drain->epochs);
+	unfiled_deinit(&sink->unfiled);
+	jit_deinit(&sink->jit);
 	sink_deinit(sink);
 	if (sink->kernel)
 		sink->kernel->destroy(sink->kernel);
@@ -132,7 +136,8 @@ void capture_finish(struct drain *drain, struct trace_writer *file, const struct
 		drain->reviewer->finish(drain->reviewer, drain->usage);
 	note_missed_triggers(drain);
 	if (!sink->watcher)
-		sink_write_names(sink);
+		jit_catch_up(sink);
+	sink_write_names(sink);
 	struct trace_end end = sink_end(sink);
 	end.failed = ending->failed;
 	end.overhead = measure_overhead(sink, ending, end.duration_ns);

@@ -4,6 +4,7 @@
 
 #include "base/units.h"
 #include "capture/places.h"
+#include "capture/unfiled.h"
 #include "code/jit_file.h"
 #include "target/jit_files.h"
 

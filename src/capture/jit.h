@@ -2,15 +2,8 @@
 // at the process's end. So an address that has none yet becomes a place, which gets its function later.
 #pragma once
 
+#include "capture/sink.h"
 #include "capture/stack_entry.h"
-
-struct sink;
-
-// A zeroed one is empty.
-struct jit {
-	VEC(struct jit_process *) processes;
-	uint64_t unnamed_samples;
-};
 
 // `time_ns` is on CLOCK_MONOTONIC. `is_sampled` says that a sample was right there.
 struct stack_entry jit_entry(struct sink *sink, uint32_t pid, uint64_t address, uint64_t time_ns, bool is_sampled);

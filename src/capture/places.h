@@ -2,6 +2,7 @@
 #pragma once
 
 #include "capture/sink.h"
+#include "capture/stack_entry.h"
 
 // Both return the trace's number plus one, or 0 if there is no room or no use for it.
 uint32_t places_number(struct sink *sink, struct stack_entry entry);

@@ -41,8 +41,6 @@ void sink_deinit(struct sink *sink)
 	dictionary_deinit(&sink->dictionary);
 	map_deinit(&sink->frame_by_key);
 	map_deinit(&sink->place_by_key);
-	unfiled_deinit(&sink->unfiled);
-	jit_deinit(&sink->jit);
 	cost_meter_deinit(&sink->cost);
 	strings_deinit(&sink->notices);
 	tracker_deinit(&sink->tracker);
@@ -253,7 +251,6 @@ void sink_gap(struct sink *sink, const char *text)
 
 void sink_write_names(struct sink *sink)
 {
-	jit_catch_up(sink);
 	FEATURES_WITH(i, capture, write_names)
 		FEATURES[i]->capture->write_names(sink);
 }

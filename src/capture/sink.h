@@ -7,10 +7,20 @@
 #include "capture/elide.h"
 #include "capture/flight.h"
 #include "capture/hooks.h"
-#include "capture/jit.h"
-#include "capture/unfiled.h"
 #include "kernel/scheduler.h"
 #include "trace/encoder.h"
+
+// What jit.c keeps.
+struct jit {
+	VEC(struct jit_process *) processes;
+	uint64_t unnamed_samples;
+};
+
+// What unfiled.c keeps.
+struct unfiled {
+	VEC(struct unfiled_module *) modules;
+	struct map number_by_key;
+};
 
 // Hears of each sample as it is written. `functions` are the trace's numbers or NO_INDEX, innermost first.
 struct sample_listener {

@@ -1,6 +1,7 @@
 #include "capture/snapshots.h"
 
 #include "base/units.h"
+#include "capture/jit.h"
 #include "capture/standing.h"
 #include <inttypes.h>
 #include <string.h>
@@ -158,6 +159,7 @@ void snapshots_take(struct snapshots *snapshots, struct pool_reader *const *read
 
 	AUTO_VEC byte_vec standing = {0};
 	uint64_t standing_events = standing_write(sink, readers, count, &standing);
+	jit_catch_up(sink);
 	sink_write_names(sink);
 	struct trace_end end = sink_end(sink);
 	end.lost_events = 0;

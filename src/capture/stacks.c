@@ -1,5 +1,6 @@
 #include "capture/stacks.h"
 
+#include "capture/jit.h"
 #include "capture/places.h"
 #include "protocol/pool.h"
 

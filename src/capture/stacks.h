@@ -3,6 +3,7 @@
 
 #include "capture/code_views.h"
 #include "capture/sink.h"
+#include "capture/stack_entry.h"
 
 // Return addresses, innermost first, and right after them a feature's words for the frames that it knows of.
 struct raw_stack {

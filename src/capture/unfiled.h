@@ -1,7 +1,7 @@
 // Numbers functions that lie in no file: those that an interpreter runs, and those that are compiled at run time.
 #pragma once
 
-#include "capture/dictionary.h"
+#include "capture/sink.h"
 
 struct unfiled_function {
 	const char *module; // the name to list it under, which must last
@@ -10,14 +10,6 @@ struct unfiled_function {
 	uint32_t line;
 	unsigned flags; // enum function_flag
 };
-
-// A zeroed one is empty.
-struct unfiled {
-	VEC(struct unfiled_module *) modules;
-	struct map number_by_key;
-};
-
-struct sink;
 
 // Returns the trace's number, or NO_INDEX if there are too many.
 uint32_t unfiled_number(struct sink *sink, const struct unfiled_function *function);

@@ -93,10 +93,10 @@ static void note_problem(struct namer *namer, struct naming_result *result)
 	const char *problem = sources_problem(namer->sources);
 	if (!problem)
 		return;
-	VEC_PUSH(&result->notices, must_strdup(problem));
 	VEC_EACH(notice, &namer->trace->notices)
-		if (!strcmp(*notice, problem))
+		if (strstr(*notice, problem))
 			return;
+	VEC_PUSH(&result->notices, must_strdup(problem));
 	trace_write_notice(namer->writer, problem);
 }
 

@@ -30,7 +30,6 @@ static void write_sample_fields(struct json *json, struct trace *trace, const st
 	while (functions.count)
 		json_string(json, NULL, trace_function_name(trace, VEC_POP(&functions)));
 	json_close(json, ']');
-	json_bool(json, "inlined", row->is_inlined);
 }
 
 static bool write_row(struct row_sink *sink, const struct export_row *row)
@@ -65,6 +64,7 @@ static bool write_row(struct row_sink *sink, const struct export_row *row)
 	write_fields(json, "results", row_results(trace, row));
 	if (trace_has_samples(trace))
 		write_sample_fields(json, trace, row);
+	json_bool(json, "inlined", row->is_inlined);
 	json_close(json, '}');
 	putc_unlocked('\n', writer->out);
 	return !ferror_unlocked(writer->out);

@@ -160,8 +160,8 @@ static void pass_frame(struct pass *pass)
 		assert_int_equal(trace_write_frame(pass->writer, caller, function_plus_one, 0), number);
 		return;
 	}
-	assert_int_equal(pass->trace->frames.items[number].caller, caller);
-	assert_int_equal(pass->trace->frames.items[number].function, function_plus_one - 1);
+	assert_int_equal(pass->trace->unwound.items[number].caller, caller);
+	assert_int_equal(pass->trace->unwound.items[number].function, function_plus_one - 1);
 }
 
 static void pass_lock(struct pass *pass)

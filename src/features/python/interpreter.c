@@ -1,5 +1,6 @@
 #include "features/python/interpreter.h"
 
+#include "capture/unfiled.h"
 #include "features/table.h"
 
 enum {

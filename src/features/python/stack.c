@@ -1,5 +1,6 @@
 #include "features/python/stack.h"
 
+#include "capture/unfiled.h"
 #include "features/python/agent_thread.h"
 #include "features/python/interpreter.h"
 #include "features/python/remote_walk.h"

@@ -2,6 +2,7 @@
 
 #include <assert.h>
 
+#include "capture/jit.h"
 #include "capture/stacks.h"
 #include "features/samples/backtrace.h"
 

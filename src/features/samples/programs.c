@@ -1,5 +1,7 @@
 #include "features/samples/programs.h"
 
+#include "capture/jit.h"
+
 #include <assert.h>
 #include <errno.h>
 #include <signal.h>
