@@ -46,6 +46,38 @@ dependencies = [
 subdir('src')
 weft = executable('weft', 'src/cli/main.c', dependencies: weft_core, install: true)
 
+# A sanitizer would add to what the library depends on.
+if get_option('b_sanitize') == 'none'
+  unwinder = shared_library(
+    'weft-unwind',
+    unwinder_sources,
+    include_directories: includes,
+    gnu_symbol_visibility: 'hidden',
+    c_args: ['-fcf-protection=none', '-fno-plt', '-fasynchronous-unwind-tables'],
+    # Lazy binding is not safe in a signal handler.
+    link_args: ['-Wl,-z,now,-z,nodelete,--version-script=' + meson.current_source_dir() / 'src/unwinder/versions.map'],
+    link_depends: 'src/unwinder/versions.map',
+    soversion: 1,
+    install: true,
+  )
+  # As one object, so that a program gets all of it or none, and its private names stay private.
+  custom_target(
+    input: unwinder.extract_all_objects(recursive: false),
+    output: 'libweft-unwind.a',
+    command: [find_program('packaging/make-archive'), '@OUTPUT@', '@INPUT@'],
+    install: true,
+    install_dir: get_option('libdir'),
+  )
+  install_headers('src/unwinder/weft-unwind.h')
+  install_man('packaging/weft-unwind.3')
+  import('pkgconfig').generate(
+    name: 'weft-unwind',
+    description: 'A stack unwinder that takes no locks',
+    # Most programs name none of its symbols themselves, so the linker would leave it out.
+    libraries: ['-L${libdir}', '-Wl,-u,_Unwind_RaiseException,--push-state,--no-as-needed,-lweft-unwind,--pop-state'],
+  )
+endif
+
 subdir('packaging')
 
 if get_option('checks')

@@ -25,6 +25,7 @@ import indexed
 import locks
 import naming
 import scale
+import unwinding
 import values
 import watching
 import workloads
@@ -170,7 +171,7 @@ BENCHMARKS: dict[str, Callable[[Score], None]] = {
     "calls": call_cost, "threads": threads, "programs": real_programs, "report": report, "why": why, "startup": startup,
     "accuracy": accuracy, "attach": attach, "go": golang.calls, "cgo": golang.stages,
     "locks": locks.pair, "hidden-lock": locks.hidden_lock, "unwinder": locks.unwinder,
-    "other-costs": locks.other_costs, "churn": always_on.churn,
+    "throws": unwinding.library, "other-costs": locks.other_costs, "churn": always_on.churn,
     "million": scale.million, "ten-million": scale.ten_million, "clang": scale.clang, "seek": scale.seek,
     "budget": budget.long_runs, "budget-short": budget.short_runs, "budget-redis": budget.redis,
     "budget-brief": budget.brief_lives, "budget-turning": budget.turning_slow,

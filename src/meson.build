@@ -5,10 +5,12 @@ sources = []  # of weft itself
 recorder_sources = []  # the same, but they need a process or a terminal, so no fuzzer explores them
 agent_sources = []  # of the code that runs inside the traced program
 shared_sources = []  # of both
+unwinder_sources = []  # of libweft-unwind
 feature_scripts = []  # of the viewer
 
 subdir('base')
 subdir('unwind')
+subdir('unwinder')
 subdir('protocol')
 subdir('agent')
 subdir('trace')

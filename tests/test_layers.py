@@ -7,8 +7,9 @@ from pathlib import PurePath
 import pytest
 from harness import ROOT
 
-CORE = ["base", "machine", "unwind", "protocol", "trace", "agent", "code", "instructions", "naming", "layout", "probes",
-        "target", "kernel", "model", "analysis", "index", "capture", "control", "present", "viewer", "query", "cli"]
+CORE = ["base", "machine", "unwind", "unwinder", "protocol", "trace", "agent", "code", "instructions", "naming",
+        "layout", "probes", "target", "kernel", "model", "analysis", "index", "capture", "control", "present", "viewer",
+        "query", "cli"]
 FEATURES = re.findall(r"ROW\(\w+, (\w+)\)", (ROOT / "src/features/table.h").read_text())
 LAYERS = [*CORE, "features", *(f"features/{name}" for name in FEATURES)]
 # The words by which the core would give away that it knows a feature.

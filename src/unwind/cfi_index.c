@@ -66,11 +66,9 @@ static bool find_without_table(uint64_t address, struct cfi_fde *fde)
 	return false;
 }
 
-bool cfi_index_find(const struct cfi_index *index, uint64_t address, struct cfi_fde *fde)
+// It is the last that starts at or before the address.
+uint64_t cfi_index_search(const struct cfi_index *index, uint64_t address)
 {
-	if (!index->count)
-		return find_without_table(address, fde);
-	// Only the last entry that starts at or before the address can cover it.
 	uint64_t low = 0, high = index->count;
 	while (high - low > 1) {
 		uint64_t middle = low + (high - low) / 2;
@@ -79,6 +77,18 @@ bool cfi_index_find(const struct cfi_index *index, uint64_t address, struct cfi_
 		else
 			high = middle;
 	}
-	uint64_t offset = read_field(index, low, FIELD_FDE) - fde->section->address;
+	return low;
+}
+
+uint64_t cfi_index_fde_address(const struct cfi_index *index, uint64_t number)
+{
+	return read_field(index, number, FIELD_FDE);
+}
+
+bool cfi_index_find(const struct cfi_index *index, uint64_t address, struct cfi_fde *fde)
+{
+	if (!index->count)
+		return find_without_table(address, fde);
+	uint64_t offset = cfi_index_fde_address(index, cfi_index_search(index, address)) - fde->section->address;
 	return cfi_fde_read(fde, offset) && cfi_fde_covers(fde, address);
 }

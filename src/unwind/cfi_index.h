@@ -12,5 +12,8 @@ struct cfi_index {
 
 // `header` starts with .eh_frame_hdr. Returns false if it does not even say where .eh_frame is.
 bool cfi_index_read(struct cfi_index *index, struct cfi_section header);
+// These two need a table. The first gives the number of the only FDE that may cover the address.
+uint64_t cfi_index_search(const struct cfi_index *index, uint64_t address);
+uint64_t cfi_index_fde_address(const struct cfi_index *index, uint64_t number);
 // Reads the FDE that covers `address`, if there is one. Without a table, it goes through all of `fde`'s section.
 bool cfi_index_find(const struct cfi_index *index, uint64_t address, struct cfi_fde *fde);

@@ -31,7 +31,9 @@
 #define MACHINE_DWARF_SP 7
 #define MACHINE_DWARF_FP 6
 #define MACHINE_DWARF_PC 16
-#define MACHINE_DWARF_REGISTERS 17 // those that unwinding follows have numbers below this
+#define MACHINE_DWARF_REGISTERS 17                       // those that unwinding follows have numbers below this
+#define MACHINE_PRESERVED_REGISTERS 3, 6, 12, 13, 14, 15 // by a callee
+#define MACHINE_CONTEXT_COLUMNS 18                       // the registers that libgcc's unwinder has room for
 #define MACHINE_ARGUMENT_0 5
 #define MACHINE_ARGUMENT_1 4
 #define MACHINE_RESULT 0

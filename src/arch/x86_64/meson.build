@@ -1,6 +1,7 @@
 shared_sources += files(
   'unwind/context.c',
 )
+subdir('unwinder')
 subdir('protocol')
 subdir('agent')
 subdir('instructions')

@@ -1,4 +1,5 @@
 #include "features/locks/command.h"
+#include "features/locks/unwinders.h"
 
 #include "base/units.h"
 #include "cli/reading.h"
@@ -266,12 +267,19 @@ static void print_result(struct reading *reading, struct locks *locks, pattern_v
 	if (reading->format != OUTPUT_CSV)
 		print_locks(&page, true);
 	bool only_waits = !locks_see_taking(reading->trace, LOCK_MUTEX);
+	uint64_t unwinder_ns = unwinders_wait_ns(locks, reading->trace);
 	if (reading->format == OUTPUT_JSON) {
 		json_bool(&reading->json, "only_waits", only_waits);
+		json_number(&reading->json, "unwinder_wait_ns", unwinder_ns);
 		write_order(reading, locks);
 	} else if (reading->format == OUTPUT_TEXT) {
 		print_cycles(reading, &locks->order_cycles, false);
 		print_cycles(reading, &locks->deadlocks, true);
+		if (unwinder_ns)
+			printf("\nThreads waited %s for locks inside a stack unwinder. libweft-unwind takes none: link "
+			       "it, "
+			       "or run the program with LD_PRELOAD=libweft-unwind.so.1. See 'man weft-unwind'.\n",
+			       label_duration(unwinder_ns).text);
 		if (only_waits)
 			puts("\nUnder --budget only waits are recorded: acquisitions were not counted, and cycles and "
 			     "deadlocks cannot be found. Record without it for those.");

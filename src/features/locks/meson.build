@@ -9,6 +9,7 @@ sources += files(
   'numbering.c',
   'options.c',
   'order.c',
+  'unwinders.c',
   'points.c',
   'reading.c',
   'records.c',

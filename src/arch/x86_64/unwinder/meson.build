@@ -1,0 +1,5 @@
+unwinder_sources += files(
+  '../unwind/context.c',
+  'entries.S',
+  'signal_return.c',
+)

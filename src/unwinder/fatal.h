@@ -1,0 +1,4 @@
+// For what no caller could be told.
+#pragma once
+
+_Noreturn void fatal(const char *cause);

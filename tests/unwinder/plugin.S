@@ -1,0 +1,15 @@
+// Calls its argument. Builds with different values of FRAME differ in two bytes, and in nothing else.
+	.text
+	.globl call_back
+	.type call_back, @function
+call_back:
+	.cfi_startproc
+	sub $FRAME, %rsp
+	.cfi_adjust_cfa_offset FRAME
+	// Where a stale row would look for the return address.
+	movq $0, 8(%rsp)
+	call *%rdi
+	ud2
+	.cfi_endproc
+	.size call_back, . - call_back
+	.section .note.GNU-stack, "", @progbits
