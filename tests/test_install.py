@@ -70,6 +70,20 @@ def test_the_systemd_unit_runs_the_packaged_program(prefix, tmp_path):
         assert "weft" not in run(["systemd-analyze", "verify", "--man=no", tmp_path / "weft-watch@a.service"]).stderr
 
 
+@pytest.mark.parametrize("flags", [[], ["-static"]], ids=["shared", "static"])
+def test_a_program_gets_the_unwinder_from_pkg_config(flags, prefix, tmp_path):
+    description, = prefix.rglob("weft-unwind.pc")
+    assert description.read_text().startswith("prefix=/usr\n")
+    found = run(["pkg-config", f"--define-variable=prefix={prefix}", "--cflags", "--libs", description]).stdout.split()
+    (tmp_path / "a.cc").write_text("#include <weft-unwind.h>\n#pragma weak weft_backtrace\n"
+                                   "int main() { try { throw 1; } catch (int) { return !weft_backtrace; } }")
+    run(["g++", "-Wl,--as-needed", *flags, "a.cc", *found], cwd=tmp_path)
+    run([tmp_path / "a.out"], env={"LD_LIBRARY_PATH": str(description.parent.parent)})
+    source = gzip.decompress((prefix / "share/man/man3/weft-unwind.3.gz").read_bytes()).decode()
+    page = run(["groff", "-man", "-ww", "-Tascii", "-P-cbou"], input=source)
+    assert page.stderr == "" and "weft_longjmp" in page.stdout
+
+
 def test_mistakes_get_a_suggestion():
     one_line(run([WEFT, "reprot"], 2), "did you mean 'report'")
     one_line(run([WEFT, "record", "--buget", "5"], 2), "did you mean --budget")

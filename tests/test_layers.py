@@ -63,7 +63,7 @@ def test_no_circle_of_folders():
 
 def test_a_header_declares_only_what_its_own_source_defines():
     """Or a header that several sources share could hide a circle. But arch/ defines what an arch.h
-    declares, and the table of features what a hooks.h does."""
+    declares, and the table of features what a hooks.h does. The unwinder's public header is only for programs."""
     def functions(path, ending):
         return re.findall(rf"^(?!static|typedef)\w[^=;(){{}}\n]*?\b(\w+)\([^;{{}}]*\){ending}", TEXTS[path], re.M)
 
@@ -72,7 +72,8 @@ def test_a_header_declares_only_what_its_own_source_defines():
         for name in functions(path, r"\n\{") if path.suffix == ".c" else []:
             homes.setdefault(name, []).append(path.with_suffix(".h"))
     assert len(homes) > 500
-    assert [f"{path}: {name}" for path in TEXTS if path.suffix == ".h" and not path.stem.endswith(("arch", "hooks"))
+    assert [f"{path}: {name}" for path in TEXTS if path.suffix == ".h"
+            and not path.stem.endswith(("arch", "hooks", "weft-unwind"))
             for name in functions(path, ";") if path not in homes.get(name, [path])] == []
 
 

@@ -31,7 +31,7 @@ handler: ~fail/1 ~descend/1 caught error
 alternate stack: ~fail/1 ~descend/1 caught error
 pthread_exit: pop C clean C ~descend/0 ~descend/0 result 5
 pthread_cancel: pop C clean C ~descend/0 ~descend/0 result -1
-noexcept: ~fail/1 ~descend/1 terminated
+noexcept: terminated
 uncaught: terminated
 generated: ~descend/0 ~descend/0 result 3 ~fail/1 caught error
 """
@@ -42,6 +42,11 @@ C: pop C clean C -7 ~target
 rethrown: ~leave seen 1 ~target
 handler: ~leave ~interrupted 1 ~target
 pthread_once: ~leave ~once 1 ~target"""
+
+
+def check_behaviour(output):
+    """C++ leaves it open whether the stack is unwound up to a noexcept function."""
+    assert output.replace("noexcept: ~fail/1 ~descend/1", "noexcept:") == BEHAVIOUR
 
 
 def compile_objects(folder, compiler, source, *flags):
@@ -78,16 +83,17 @@ def test_programs_behave_as_with_libgcc(way, linker):
     flags = {"preloaded": [], "linked": LINKED, "archive": STATIC, "static": ["-static", *STATIC]}[way]
     ours = run([linker(*flags)], env=PRELOADED if way == "preloaded" else None)
     assert (usual.stderr, ours.stderr) == ("other\n", "weft\n")
-    assert ours.stdout == usual.stdout == BEHAVIOUR
+    assert ours.stdout == usual.stdout
+    check_behaviour(ours.stdout)
 
 
 def test_beside_a_private_copy_of_libgcc(tmp_path):
-    """The program's cleanups hand each exception to that copy."""
+    """The library's cleanups hand each exception to that copy."""
     objects = compile_objects(tmp_path, "g++", "behaviour.cc")
     run(["gcc", "-shared", "-fPIC", "-O2", "-fexceptions", "-static-libgcc", SOURCES / "between.c", "-o", "between.so"],
         cwd=tmp_path)
     run(["g++", "-pthread", objects[0], tmp_path / "between.so", "-o", tmp_path / "program"])
-    assert run([tmp_path / "program"], env=PRELOADED).stdout == BEHAVIOUR
+    check_behaviour(run([tmp_path / "program"], env=PRELOADED).stdout)
 
 
 @pytest.mark.parametrize("compiler, flags", [("g++", LINKED), ("clang++", LINKED), ("g++", ["-static", ARCHIVE])],
@@ -107,7 +113,7 @@ def test_rust_panics(tmp_path):
 
 def test_libraries_that_come_and_go_while_threads_throw_and_fork(tmp_path):
     plugins = [tmp_path / "a.so", tmp_path / "b.so"]
-    for plugin, frame in zip(plugins, (8, 40)):
+    for plugin, frame in zip(plugins, (24, 56)):
         run(["gcc", "-shared", f"-DFRAME={frame}", "-Wl,--build-id=none", SOURCES / "plugin.S", "-o", plugin])
     run(["g++", "-O2", "-pthread", SOURCES / "reloading.cc", *LINKED, "-ldl", "-o", tmp_path / "program"])
     assert int(run([tmp_path / "program", *plugins]).stdout) >= 15

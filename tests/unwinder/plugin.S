@@ -1,4 +1,4 @@
-// Calls its argument. Builds with different values of FRAME differ in two bytes, and in nothing else.
+// Calls its argument. Builds with different values of FRAME differ in three bytes, and in nothing else.
 	.text
 	.globl call_back
 	.type call_back, @function
@@ -6,8 +6,8 @@ call_back:
 	.cfi_startproc
 	sub $FRAME, %rsp
 	.cfi_adjust_cfa_offset FRAME
-	// Where a stale row would look for the return address.
-	movq $0, 8(%rsp)
+	// Where the row for a frame that is 32 bytes smaller would look for the return address.
+	movq $0, FRAME - 32(%rsp)
 	call *%rdi
 	ud2
 	.cfi_endproc
