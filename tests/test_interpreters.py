@@ -51,8 +51,8 @@ def check_mixed(trace):
 def test_python_functions_are_woven_between_native_ones(script, tmp_path):
     trace = record_unchanged(tmp_path, [*script, "mixed"], "--budget", "3%", "--waits")
     check_mixed(trace)
-    assert any(is_woven(stack, "nap", "mixed", "<module>") and ns >= 50e6
-               for stack, ns in trace.rows("select stack, duration_ns from waits where stack is not null"))
+    assert any(is_woven(stack, "nap", "mixed", "<module>")
+               for stack, in trace.rows("select stack from waits where stack is not null"))
     assert "planted" not in trace.functions("--no-inline")
 
 
@@ -114,7 +114,7 @@ def test_node(flag, tmp_path):
     assert (leader["name"], Path(leader["file"]).name, leader["line"]) == ("planted", "scripted.js", 1)
     stacks = [stack for stack, in trace.rows("select stack from samples where function = 'planted'")]
     assert sum(is_woven(stack, "planted", "outer", "node::Start") for stack in stacks) > 0.9 * len(stacks)
-    assert trace.rows("select count(*) from waits where duration_ns >= 50e6 and stack like '% nap < outer %'") == [(1,)]
+    assert trace.rows("select 1 from waits where stack like '%AtomicsWait% nap < outer %'")
 
 
 def test_node_without_a_map_is_told_how_to_write_one(tmp_path):

@@ -151,7 +151,8 @@ uint64_t binary_dynamic_symbol(const struct binary *binary, const char *name)
 	uint64_t count = dynamic_symbol_count(binary);
 	size_t size = strlen(name) + 1;
 	// Most files lack the name, and one pass over the names is far quicker than a visit to each.
-	if (!cursor_left(&table.names) || !memmem(table.names.at, cursor_left(&table.names), name, size))
+	size_t names_size = MIN(cursor_left(&table.names), binary_dynamic_value(binary, DT_STRSZ, UINT64_MAX));
+	if (!names_size || !memmem(table.names.at, names_size, name, size))
 		return 0;
 	for (uint64_t i = 0; i < count; i++) {
 		Elf64_Sym symbol;

@@ -111,6 +111,8 @@ static void scan_module(struct finder *finder)
 	const struct binary *binary = namer->binary;
 	finder->has_scanned = true;
 	code_scan_calls(binary, &finder->calls);
+	if (binary->language)
+		return;
 	AUTO(bitmap_deinit) struct bitmap known;
 	bitmap_init(&known, binary->code_start, binary->code_end - binary->code_start);
 	bitmap_init(&finder->taken, binary->code_start, binary->code_end - binary->code_start);
@@ -234,8 +236,9 @@ void ways_write(struct namer *namer)
 		if (function->module != namer->module && is_always_traced(trace, i))
 			map_put(&finder.traced_by_symbol, hash_string(function->symbols), i);
 	}
+	// A budget demotes most functions, and what those call is mostly known from samples.
 	VEC_EACH(function, &namer->functions)
-		if (!trace->functions.items[*function].untraced)
+		if (is_always_traced(trace, *function))
 			write_ways_of(&finder, *function);
 	map_deinit(&finder.traced_by_symbol);
 	VEC_FREE(&finder.calls);

@@ -280,14 +280,8 @@ static void tell_of_python(struct sink *sink, struct program *program)
 		return;
 	program->python = layout;
 	struct sampler *sampler = intake_of(sink)->sampler;
-	struct error *error =
-		sampler->follow_python(sampler, (pid_t)program->pid, layout ? program->code->agent_start : 0, layout);
-	if (!error)
-		return;
-	AUTO_FREE char *text = must_format(
-		"samples lack Python's functions; '--kernel perf' reads those in another way: %s", error->message);
-	sink_notice(sink, text);
-	error_destroy(error);
+	uint64_t agent_start = layout ? program->code->agent_start : 0;
+	intake_report_python(sink, sampler->follow_python(sampler, (pid_t)program->pid, agent_start, layout));
 }
 
 static void watch_process(struct sink *sink, const struct code_views *code, bool inherited)

@@ -344,6 +344,16 @@ void intake_prepare(struct intake *intake, const struct program *program)
 	loader_ask(intake->loader, (struct loader_job){.only_cached = true});
 }
 
+void intake_report_python(struct sink *sink, struct error *error)
+{
+	if (!error)
+		return;
+	AUTO_FREE char *text = must_format(
+		"samples lack Python's functions; '--kernel perf' reads those in another way: %s", error->message);
+	sink_notice(sink, text);
+	error_destroy(error);
+}
+
 void intake_poll(struct intake *intake)
 {
 	bool has_news = false;
@@ -353,6 +363,7 @@ void intake_poll(struct intake *intake)
 		retry_waiting(intake);
 	intake->programs.polls++;
 	intake->lost += intake->sampler->poll(intake->sampler, &intake->consumer);
+	intake_report_python(intake->programs.sink, intake->sampler->python_failure);
 }
 
 void intake_finish(struct intake *intake)

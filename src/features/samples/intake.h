@@ -38,6 +38,8 @@ struct intake *intake_create(struct sampler *sampler, struct sink *sink, struct 
 void intake_deinit(struct intake *intake);
 // Reads ahead what costs little, so that the first samples of a program with probes need not wait and come late.
 void intake_prepare(struct intake *intake, const struct program *program);
+// Makes a notice of a sampler's failure to follow Python, if there is one, and destroys the error.
+void intake_report_python(struct sink *sink, struct error *error);
 void intake_poll(struct intake *intake);
 // Waits until every sample is ready. No other thread uses the catalog or the sink any more.
 void intake_finish(struct intake *intake);

@@ -293,6 +293,7 @@ static uint64_t poll_rings(struct sampler *sampler, struct sample_consumer *cons
 	struct perf_sampler *perf = (struct perf_sampler *)sampler;
 	// A later record might depend on one that reaches another ring just after that ring's head has been read.
 	uint64_t until_ns = monotonic_ns(), lost = 0;
+	sampler->python_failure = perf->relay ? relay_take_failure(perf->relay) : NULL;
 	VEC_EACH(reader, &perf->readers) {
 		reader->head = perf_ring_head(reader->ring);
 		lost += begins_loss(perf, reader);

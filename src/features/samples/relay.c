@@ -4,6 +4,7 @@
 #include <linux/perf_event.h>
 #include <sys/ioctl.h>
 
+#include "base/parallel.h"
 #include "base/vec.h"
 #include "features/samples/python_record.h"
 #include "kernel/bpf_object.h"
@@ -21,8 +22,23 @@ struct fetched_record {
 	size_t first_word;
 };
 
+struct wish {
+	pid_t pid;
+	const struct python_layout *layout;
+};
+
 struct relay {
 	int slots_fd, program_fd;
+
+	// Loading takes some 20 ms, for which the program need not wait.
+	pthread_t loader;
+	bool has_loader;
+	pthread_mutex_t lock; // of the next three
+	VEC(struct wish) wishes;
+	struct error *failure;
+	bool has_tried;
+	_Atomic bool is_loaded; // what follows is the loader's until then
+
 	struct bpf_object *python; // or NULL
 	struct ring_buffer *ring;
 	VEC(struct fetched_record) records;
@@ -66,7 +82,8 @@ struct error *relay_create(struct relay **out)
 		return error_from_errno("cannot load weft's eBPF program");
 	}
 	*out = NEW(struct relay);
-	**out = (struct relay){.slots_fd = take_fd(&slots_fd), .program_fd = program_fd};
+	**out = (struct relay){
+		.slots_fd = take_fd(&slots_fd), .program_fd = program_fd, .lock = PTHREAD_MUTEX_INITIALIZER};
 	return NULL;
 }
 
@@ -74,6 +91,10 @@ void relay_destroy(struct relay *relay)
 {
 	if (!relay)
 		return;
+	if (relay->has_loader)
+		pthread_join(relay->loader, NULL);
+	error_discard(relay->failure);
+	VEC_FREE(&relay->wishes);
 	ring_buffer__free(relay->ring);
 	bpf_object__close(relay->python);
 	close(relay->program_fd);
@@ -134,19 +155,48 @@ static struct error *load_python(struct relay *relay)
 	return fill_slot(relay, RELAY_PYTHON, bpf_program__fd(bpf_object__next_program(relay->python, NULL)));
 }
 
+static struct error *grant(const struct relay *relay, struct wish wish)
+{
+	int processes_fd = bpf_object__find_map_fd_by_name(relay->python, "processes");
+	if (!wish.layout)
+		bpf_map_delete_elem(processes_fd, &wish.pid);
+	else if (bpf_map_update_elem(processes_fd, &wish.pid, &(struct python_process){.layout = *wish.layout},
+				     BPF_ANY))
+		return error_from_errno("cannot have eBPF watch process %d", wish.pid);
+	return NULL;
+}
+
+static void *run_loader(void *argument)
+{
+	struct relay *relay = argument;
+	struct error *error = load_python(relay);
+	LOCK_SCOPE(&relay->lock);
+	relay->has_tried = true;
+	relay->is_loaded = !error;
+	for (size_t i = 0; relay->is_loaded && i < relay->wishes.count; i++)
+		error = error_first(error, grant(relay, relay->wishes.items[i]));
+	relay->failure = error;
+	return NULL;
+}
+
 struct error *relay_follow_python(struct relay *relay, pid_t pid, const struct python_layout *layout)
 {
-	if (layout && !relay->python)
-		TRY(load_python(relay));
-	// A failure has been told once.
-	if (!relay->ring)
-		return NULL;
-	int processes_fd = bpf_object__find_map_fd_by_name(relay->python, "processes");
-	if (!layout)
-		bpf_map_delete_elem(processes_fd, &pid);
-	else if (bpf_map_update_elem(processes_fd, &pid, &(struct python_process){.layout = *layout}, BPF_ANY))
-		return error_from_errno("cannot have eBPF watch process %d", pid);
+	LOCK_SCOPE(&relay->lock);
+	if (relay->has_tried)
+		return relay->is_loaded ? grant(relay, (struct wish){pid, layout}) : NULL;
+	VEC_PUSH(&relay->wishes, (struct wish){pid, layout});
+	if (!relay->has_loader)
+		TRY(thread_start(&relay->loader, run_loader, relay));
+	relay->has_loader = true;
 	return NULL;
+}
+
+struct error *relay_take_failure(struct relay *relay)
+{
+	LOCK_SCOPE(&relay->lock);
+	struct error *failure = relay->failure;
+	relay->failure = NULL;
+	return failure;
 }
 
 static void drop_old_records(struct relay *relay, uint64_t time_ns)
@@ -169,7 +219,7 @@ static void drop_old_records(struct relay *relay, uint64_t time_ns)
 
 void relay_add_frames(struct relay *relay, struct raw_sample *sample, uint64_t time_ns)
 {
-	if (!relay->ring)
+	if (!relay->is_loaded)
 		return;
 	drop_old_records(relay, time_ns);
 	ring_buffer__consume(relay->ring);

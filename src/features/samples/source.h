@@ -74,7 +74,8 @@ struct sampler {
 
 	// Samples that were due and not taken: ptrace could not be used, or the thread reached a system call first.
 	uint64_t refused, put_off;
-	uint64_t left_native; // those that it refused, and that perf took without their Python frames
+	uint64_t left_native;         // those that it refused, and that perf took without their Python frames
+	struct error *python_failure; // a late one of follow_python's, for whoever polls to take
 
 	// From now on it samples this process and the threads that it gains, and its descendants if it reports changes.
 	// It may have been watched already, before an exec. `inherited` says that it descends from one that was watched
