@@ -72,7 +72,7 @@ def test_why_names_the_function_that_held_the_gil(script, tmp_path):
                    "PyEval_RestoreThread")
     slowest = trace.json("why", "PyEval_RestoreThread")["calls"][0]
     cause = slowest["causes"][0]
-    assert is_woven(" < ".join(cause["stack"]), "contend", "hog", "enter", "crunch")
+    assert is_woven(" < ".join(cause["stack"]), "contend", "hog")
     assert f"hog (scripted.py:{line_of('def hog')})" in slowest["summary"] and "the GIL" in slowest["summary"]
     gil = next(lock for lock in trace.json("locks")["locks"] if lock["kind"] == "gil")
     assert gil["name"] == "the GIL"

@@ -71,7 +71,8 @@ def linker(request, tmp_path_factory):
         libcxx = [LIBCXX / "lib/libc++.a"] if uses_libcxx and is_static else [
             "-Wl,--no-as-needed", "-lgcc_s", "-l:libc++.so.1", "-l:libc++abi.so.1"]
         driver = "gcc" if compiler == "g++" else "clang"
-        run([driver, "-pthread", *objects, *flags, *(libcxx if uses_libcxx else ["-lstdc++"]), "-o", folder / "program"])
+        libraries = libcxx if uses_libcxx else ["-lstdc++"]
+        run([driver, "-pthread", *objects, *flags, *libraries, "-o", folder / "program"])
         return folder / "program"
 
     return link
@@ -104,6 +105,16 @@ def test_jumps_and_backtraces(compiler, flags, tmp_path):
     assert "swallowed a weft_longjmp" in run([tmp_path / "program", "swallow"], 134, cwd=tmp_path).stderr
 
 
+def test_with_musl(tmp_path):
+    """It has no _dl_find_object either."""
+    sources = [*(ROOT / "src").glob("unwinder/*.c"), *(ROOT / "src").glob("unwind/cfi_*.c"),
+               *(ROOT / "src/arch/x86_64").glob("unwind*/*.[cS]"), SOURCES / "interrupted.c"]
+    headers = [f"-I{ROOT}/src", f"-I{ROOT}/src/unwinder", "-idirafter/usr/include",
+               "-idirafter/usr/include/x86_64-linux-gnu"]
+    run(["musl-gcc", "-O1", "-fexceptions", "-D_GNU_SOURCE", "-Wl,--eh-frame-hdr", *headers, *sources], cwd=tmp_path)
+    assert run([tmp_path / "a.out"]).stdout == "clean 7\nlanded\n"
+
+
 def test_rust_panics(tmp_path):
     run(["rustc", "-O", SOURCES / "panics.rs", "-o", tmp_path / "panics"])
     expected = "3 ~0/true ~1/true ~2/true 2 ~0/true ~1/true Some(7) true\n"
@@ -125,8 +136,8 @@ def test_real_stacks_have_libgccs_registers_in_every_frame(program, tmp_path):
     if program == "rust":
         run(["rustc", "-O", PROGRAMS / "inlining.rs"], cwd=tmp_path)
     command = {"clang": ["clang++", "-O2", "-c", "-std=c++17", SOURCES / "behaviour.cc"],
-               "python": ["/usr/bin/python3", "-c", "import ast, decimal, typing\n"
-                          "for _ in range(10): compile(ast.unparse(ast.parse(open(typing.__file__).read())), '', 'exec')"],
+               "python": ["/usr/bin/python3", "-c", "import ast, decimal, typing\nfor _ in range(10): "
+                          "compile(ast.unparse(ast.parse(open(typing.__file__).read())), '', 'exec')"],
                "rust": ["./inlining", "broad", "5000"]}[program]
     env = {**os.environ, "LD_PRELOAD": str(tmp_path / "twins.so"), "UNWINDER": str(LIBRARY)}
     frames, addresses = map(int, run(command, cwd=tmp_path, env=env).stderr.split())

@@ -87,7 +87,7 @@ static void decode_pairs(struct code_object *code, struct cursor table, bool has
 	add_line(&code->lines, 0, line);
 	while (cursor_left(&table) >= 2) {
 		uint32_t distance = cursor_u8(&table);
-		int change = (int8_t)cursor_u8(&table);
+		int change = (int)extend_bytes(cursor_u8(&table), 1, true);
 		bool has_no_line = has_lengths && change == INT8_MIN;
 		line += has_no_line ? 0 : (uint32_t)change;
 		add_line(&code->lines, has_lengths ? offset : offset + distance, has_no_line ? 0 : line);

@@ -150,7 +150,8 @@ static void add_share(share_vec *shares, struct share share, uint64_t ns)
 }
 
 // Samples divide the time that the traced calls measured.
-static void list_tally(const struct read_stretch *read, const struct slot_tally *tally, uint64_t ns, share_vec *shares)
+static void list_tally(const struct read_stretch *read, const struct time_slot *slot, const struct slot_tally *tally,
+		       uint64_t ns, share_vec *shares)
 {
 	const struct sampled_stack *sightings = read->stretch.sightings.items;
 	uint64_t divided_ns = tally->samples >= TELLING_SAMPLES ? ns : MIN(ns, tally->sampled_ns);
@@ -159,7 +160,8 @@ static void list_tally(const struct read_stretch *read, const struct slot_tally 
 		add_share(shares, read->shares[sightings[at - 1].stack], part_ns);
 		ns -= part_ns;
 	}
-	add_share(shares, read->shares[tally->stack], ns);
+	bool is_in_script = slot->latest_script && slot->latest_calls == tally->stack;
+	add_share(shares, read->shares[is_in_script ? slot->latest_script : tally->stack], ns);
 }
 
 static void list_slot(const struct read_stretch *read, const struct time_slot *slot, share_vec *shares)
@@ -172,9 +174,9 @@ static void list_slot(const struct read_stretch *read, const struct time_slot *s
 		uint64_t ns = tally->stack ? MIN(tally->ns, left_ns) : 0;
 		outside = tally->stack ? outside : tally;
 		left_ns -= ns;
-		list_tally(read, tally, ns, shares);
+		list_tally(read, slot, tally, ns, shares);
 	}
-	list_tally(read, outside, left_ns, shares);
+	list_tally(read, slot, outside, left_ns, shares);
 }
 
 static void list_stretch(const struct read_stretch *read, const struct piece *piece, share_vec *shares)

@@ -145,8 +145,15 @@ static void see_sample(struct call_visitor *visitor, const struct cpu_sample *sa
 		return;
 	uint32_t stack = stack_of_tag(sample->tag);
 	struct slot_tally *tally = tally_of(reader, slot, stack_of_tag(sample->call_tag));
-	for (size_t i = 0; i < sample->frame_count; i++)
+	bool has_script = false;
+	for (size_t i = 0; i < sample->frame_count; i++) {
 		stack = push(reader, stack, sample->frames[i]);
+		has_script |= trace_is_interpreted(stretch->history->trace, sample->frames[i]);
+	}
+	if (has_script && !(sample->flags & SAMPLE_IN_KERNEL)) {
+		stretch->slots[slot].latest_calls = tally->stack;
+		stretch->slots[slot].latest_script = stack;
+	}
 	tally->samples++;
 	tally->sampled_ns += sample->ns;
 	uint64_t key = (uint64_t)(tally - stretch->tallies.items) << 32 | stack;
@@ -180,6 +187,13 @@ void stretch_read(struct stretch *stretch)
 	}
 	VEC_EXTEND_TO(&reader.shortcuts, 1);
 	calls_walk(stretch->history->trace, &filter, &reader.visitor);
+	for (size_t i = 1; i < stretch->slot_count; i++) {
+		struct time_slot *slot = &stretch->slots[i];
+		if (!slot->latest_script && slot->actor == slot[-1].actor && slot->start_ns == slot[-1].end_ns) {
+			slot->latest_calls = slot[-1].latest_calls;
+			slot->latest_script = slot[-1].latest_script;
+		}
+	}
 	VEC_FREE(&reader.watched);
 	VEC_FREE(&reader.shortcuts);
 	map_deinit(&reader.watched_by_actor);

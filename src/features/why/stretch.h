@@ -9,6 +9,9 @@ struct time_slot {
 	uint32_t actor;
 	uint32_t stretch;    // the number of checkpoints before it
 	uint32_t last_tally; // of the stretch's, plus one
+	// No call shows an interpreted function. So time without samples, as in the run queue, goes by the latest
+	// sample that had one, if the same calls are open. These are stacks, or 0.
+	uint32_t latest_calls, latest_script;
 };
 
 // Time in a slot with some traced calls open.
