@@ -73,8 +73,12 @@ if get_option('b_sanitize') == 'none'
   import('pkgconfig').generate(
     name: 'weft-unwind',
     description: 'A stack unwinder that takes no locks',
-    # Most programs name none of its symbols themselves, so the linker would leave it out.
-    libraries: ['-L${libdir}', '-Wl,-u,_Unwind_RaiseException,--push-state,--no-as-needed,-lweft-unwind,--pop-state'],
+    # Most programs name none of its symbols themselves, so the linker would leave it out. With -static, gcc would leave
+    # out the index of unwind entries, and the program would register each of them as it starts.
+    libraries: [
+      '-L${libdir}',
+      '-Wl,--eh-frame-hdr,-u,_Unwind_RaiseException,--push-state,--no-as-needed,-lweft-unwind,--pop-state',
+    ],
   )
 endif
 

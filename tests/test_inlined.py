@@ -208,3 +208,25 @@ def test_inlined_copies_in_go(go, tmp_path):
 def test_copies_that_are_not_traced_are_located(built, tmp_path):
     said = run([WEFT, "record", "--count", "-F", "stir", built("g++"), "1"], cwd=tmp_path).stderr
     assert "is inlined in work; its copies are not traced with --count" in said
+
+
+def test_diff_compares_the_copies(built, tmp_path):
+    for rounds in "2", "8":
+        run([WEFT, "record", "-o", rounds, "-F", "stir", built("g++"), rounds], cwd=tmp_path)
+    table = read("diff", "--by", "calls", "2", "8", cwd=tmp_path).stdout
+    row, = (line for line in table.splitlines() if "stir" in line)
+    assert "2,000" in row and "8,000" in row and "estimated" in row
+
+
+def test_a_copy_that_begins_with_a_call_and_a_function_that_is_also_inlined(tmp_path):
+    (tmp_path / "a.c").write_text("""#include <unistd.h>
+        volatile int sum;
+        static inline void nap(int us) { usleep(us); sum++; }
+        static void both(int n) { sum += n * sum; }
+        void (*volatile pointer)(int) = both;
+        __attribute__((noipa)) void work(int i) { both(i); nap(i == sum ? 20 : 10); }
+        int main(void) { for (int i = 0; i < 5; i++) work(i); pointer(1); }""")
+    run(["gcc", "-O2", "-g", "a.c"], cwd=tmp_path)
+    trace = record(tmp_path, ["./a.out"], "-F", "nap", "-F", "work", "-F", "both")
+    assert trace.stacks() == {"work": 5, "work;nap_[i]": 5, "both": 1}
+    assert re.findall(r"also have inlined (\w+)", trace.recording.stderr) == ["both"]

@@ -1,6 +1,7 @@
 """Python's frames, and code that was made at run time. WEFT_PYTHON lists further Pythons, separated by colons."""
 
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -78,6 +79,18 @@ def test_why_names_the_function_that_held_the_gil(script, tmp_path):
     assert gil["name"] == "the GIL"
 
 
+def test_short_lived_functions_do_not_take_each_others_names(script, tmp_path):
+    trace = record(tmp_path, [*script, "churn"], "--waits", "-N", "*")
+    stacks = trace.rows("select stack from waits where duration_ns > 25e6 and stack like '%job_%' order by start_ns")
+    names = [re.search(r"job_\d+", stack)[0] for stack, in stacks]
+    assert names and names == sorted(set(names))
+
+
+def test_python_ends_while_its_daemon_threads_wait(tmp_path):
+    command = [*prepare(PYTHONS[0], tmp_path), "abandon"]
+    record(tmp_path, ["sh", "-ec", 'for i in 1 2 3 4 5 6 7 8; do "$@"; done', "sh", *command], "--waits", "-N", "*")
+
+
 @may_attach
 def test_attaching_to_python(tmp_path):
     with started([*prepare(PYTHONS[0], tmp_path), "linger"]) as process:
@@ -132,3 +145,10 @@ def test_perf_map(text, inner, programs, tmp_path):
     (stack, count), *_ = trace.rows("select stack, count(*) from samples group by 1 order by 2 desc")
     assert stack.startswith(f"{inner} < outer < main") and count > 10
     assert trace.rows("select count(*) from waits where stack like '%usleep < outer < main%'") == [(1,)]
+
+
+def test_a_perf_map_that_is_written_anew_and_longer(programs, tmp_path):
+    maps = "@2 b first\n", "@2 b second\n@1 10 outer\n"
+    trace = record(tmp_path, [programs("generator.c"), *maps], "--sample", "1000")
+    Path(trace.recording.stdout.strip()).unlink()
+    assert trace.functions()["second"]["samples"] > 10

@@ -94,7 +94,9 @@ def test_beside_a_private_copy_of_libgcc(tmp_path):
     run(["gcc", "-shared", "-fPIC", "-O2", "-fexceptions", "-static-libgcc", SOURCES / "between.c", "-o", "between.so"],
         cwd=tmp_path)
     run(["g++", "-pthread", objects[0], tmp_path / "between.so", "-o", tmp_path / "program"])
-    check_behaviour(run([tmp_path / "program"], env=PRELOADED).stdout)
+    result = run([tmp_path / "program"], env=PRELOADED)
+    assert result.stderr == "weft\n"
+    check_behaviour(result.stdout)
 
 
 @pytest.mark.parametrize("compiler, flags", [("g++", LINKED), ("clang++", LINKED), ("g++", ["-static", ARCHIVE])],
@@ -103,6 +105,12 @@ def test_jumps_and_backtraces(compiler, flags, tmp_path):
     run([compiler, "-pthread", *compile_objects(tmp_path, compiler, "jumping.cc"), *flags, "-o", tmp_path / "program"])
     assert run([tmp_path / "program"]).stdout == JUMPS
     assert "swallowed a weft_longjmp" in run([tmp_path / "program", "swallow"], 134, cwd=tmp_path).stderr
+
+
+@pytest.mark.parametrize("compiler", ["g++", "clang++"])
+def test_a_backtrace_at_every_instruction(compiler, tmp_path):
+    run([compiler, "-O2", SOURCES / "stepping.cc", *LINKED, "-o", tmp_path / "program"])
+    assert int(run([tmp_path / "program"]).stdout) > 1000
 
 
 def test_with_musl(tmp_path):
@@ -185,8 +193,9 @@ def test_locks_names_it_as_the_cure_and_then_finds_none(contention, tmp_path):
 
 
 def test_once_an_address_has_been_seen_a_step_makes_no_system_call_and_writes_nothing_shared(tmp_path):
-    run(["g++", "-O2", SOURCES / "sealed.cc", *LINKED, "-o", tmp_path / "program"])
-    assert run([tmp_path / "program"]).stdout == "sealed\n"
+    run(["gcc", "-shared", "-DFRAME=24", SOURCES / "plugin.S", "-o", tmp_path / "plugin.so"])
+    run(["g++", "-O2", SOURCES / "sealed.cc", *LINKED, "-ldl", "-o", tmp_path / "program"])
+    assert run([tmp_path / "program", tmp_path / "plugin.so"]).stdout == "sealed\n"
 
 
 def test_it_has_libgccs_symbols_and_needs_only_libc():

@@ -130,7 +130,8 @@ static void add_side(struct comparison *comparison, enum side side)
 		pair->demoted[side] = MAX(pair->demoted[side], function->demoted);
 		pair->is_present[side] = true;
 		pair->is_inlined |= trace_is_inlined(trace, row->function);
-		pair->lacks_count[side] |= !profile_count_is_whole(&profile, row);
+		bool has_timed_copies = trace_is_inlined(trace, row->function) && totals_calls(row);
+		pair->lacks_count[side] |= !has_timed_copies && !profile_count_is_whole(&profile, row);
 		if (row->cpu)
 			add_cpu(&pair->cpu[side], row->cpu->best_self);
 	}
@@ -295,6 +296,8 @@ static const char *note_on(const struct comparison *comparison, const struct pai
 		return "within the error";
 	if (comparison->measure != BY_CPU && (pair->demoted[OLD] || pair->demoted[NEW]))
 		return "demoted";
+	if (comparison->measure != BY_CPU && pair->is_inlined && ran_in(pair, OLD) && ran_in(pair, NEW))
+		return "estimated";
 	return ran_in(pair, OLD) && ran_in(pair, NEW) ? "" : status_of(pair);
 }
 

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <sys/stat.h>
+#include <xxhash.h>
 
 #include "base/cursor.h"
 
@@ -138,13 +139,22 @@ static uint64_t read_records(struct jit_file *file, const char *bytes, size_t si
 	return done;
 }
 
+static uint64_t digest_ending(const struct jit_file *file)
+{
+	char bytes[256];
+	size_t size = MIN(file->offset, sizeof(bytes));
+	if (!size || pread(file->fd, bytes, size, (off_t)(file->offset - size)) != (ssize_t)size)
+		return 0;
+	return XXH3_64bits(bytes, size);
+}
+
 bool jit_file_catch_up(struct jit_file *file)
 {
 	struct stat status;
 	if (file->is_damaged || fstat(file->fd, &status))
 		return false;
 	// Some compilers write the whole map anew each time that they are asked for it.
-	if (!file->is_dump && (uint64_t)status.st_size < file->offset)
+	if (!file->is_dump && digest_ending(file) != file->ending)
 		file->offset = 0;
 	uint64_t before = file->offset;
 	while (file->offset < (uint64_t)status.st_size && !file->is_damaged) {
@@ -159,6 +169,8 @@ bool jit_file_catch_up(struct jit_file *file)
 			break;
 		file->offset += done;
 	}
+	if (file->offset != before || !before)
+		file->ending = digest_ending(file);
 	return file->offset != before;
 }
 

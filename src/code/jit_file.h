@@ -1,4 +1,5 @@
-// Reads the files in which compilers that work at run time name their code: perf maps, and jitdumps. Both only grow.
+// Reads the files in which compilers that work at run time name their code: perf maps, and jitdumps. Both grow, and a
+// map may be written anew.
 #pragma once
 
 #include "base/bytes.h"
@@ -21,6 +22,7 @@ struct jit_file {
 	bool has_times, is_damaged;
 	bool has_forgotten; // the older symbols, for want of room
 	uint64_t offset;    // up to which it has been read
+	uint64_t ending;    // a digest of the last bytes of that
 	uint64_t latest_ns; // of a dump's records
 
 	VEC(struct jit_symbol) symbols;

@@ -271,3 +271,13 @@ void sources_find_frames(struct sources *sources, uint64_t address, source_frame
 	else
 		find_dwarf_frames(sources, address, frames);
 }
+
+bool sources_is_also_inlined(struct sources *sources, uint64_t address)
+{
+	Dwarf_Die function, unit;
+	Dwarf_Attribute attribute;
+	Dwarf_Word kind;
+	return sources_find_function(sources, address, &function, &unit) &&
+	       !dwarf_formudata(dwarf_attr_integrate(&function, DW_AT_inline, &attribute), &kind) &&
+	       (kind == DW_INL_inlined || kind == DW_INL_declared_inlined);
+}

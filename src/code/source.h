@@ -19,6 +19,8 @@ const char *sources_problem(const struct sources *sources);
 const char *sources_find(struct sources *sources, uint64_t address, uint32_t *line);
 // The entry of the function that starts at `address`, and its unit's. Returns false if there is none.
 bool sources_find_function(struct sources *sources, uint64_t address, Dwarf_Die *function, Dwarf_Die *unit);
+// Whether that function's entry says that it has inlined copies too.
+bool sources_is_also_inlined(struct sources *sources, uint64_t address);
 
 // The next three are fastest when an address is in the same function as the one before.
 // Replaces the frames by those of any instruction. There are none if nothing is known of it.

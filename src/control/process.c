@@ -70,6 +70,7 @@ void process_allow_optional_calls(const struct process *process)
 	bool wants_files = process->session->needs.examines_files;
 	atomic_store(&control->may_ask_names, knows_filters && !verdict->forbids_names);
 	atomic_store(&control->may_defer_signals, knows_filters && !verdict->forbids_deferring);
+	atomic_store(&control->may_copy_memory, knows_filters && !verdict->needed_for_values);
 	atomic_store(&control->may_examine_files, wants_files && knows_filters && !verdict->forbids_examining);
 }
 

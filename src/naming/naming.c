@@ -1,9 +1,14 @@
 #include "naming/naming.h"
 
+#include "base/demangle.h"
 #include "code/positions.h"
 #include "naming/late_symbols.h"
 #include "naming/ways.h"
 #include "trace/reader.h"
+
+enum {
+	MOST_PICKED = 8
+};
 
 // A function or a place.
 struct item {
@@ -88,16 +93,32 @@ static uint64_t write_places(struct namer *namer, item_vec *places)
 	return found;
 }
 
-static void note_problem(struct namer *namer, struct naming_result *result)
+static void add_notice(struct namer *namer, struct naming_result *result, const char *text)
 {
-	const char *problem = sources_problem(namer->sources);
-	if (!problem)
-		return;
 	VEC_EACH(notice, &namer->trace->notices)
-		if (strstr(*notice, problem))
+		if (strstr(*notice, text))
 			return;
-	VEC_PUSH(&result->notices, must_strdup(problem));
-	trace_write_notice(namer->writer, problem);
+	VEC_PUSH(&result->notices, must_strdup(text));
+	trace_write_notice(namer->writer, text);
+}
+
+// Whoever has picked a few functions by name expects all their calls.
+static void note_inlined_calls(struct namer *namer, struct naming_result *result)
+{
+	const struct trace_module *module = &namer->trace->modules.items[namer->module];
+	if (!namer->binary || module->selected > MOST_PICKED || 2 * module->selected > namer->binary->functions.count)
+		return;
+	VEC_EACH(number, &namer->functions) {
+		const struct trace_function *function = &namer->trace->functions.items[*number];
+		if (function->untraced || !sources_is_also_inlined(namer->sources, function->address))
+			continue;
+		AUTO_FREE char *name = demangle_name(function->symbols);
+		AUTO_FREE char *text =
+			must_format("the compiler may also have inlined %s, and such calls are not counted; "
+				    "--sample HZ gives their CPU time",
+				    name);
+		add_notice(namer, result, text);
+	}
 }
 
 static bool has_timed_calls(const struct namer *namer)
@@ -129,9 +150,12 @@ static void name_module(struct namer *namer, const struct module_files *files, s
 	write_beginnings(namer);
 	result->places += write_places(namer, &work->places);
 	bool has_inlining = files->binary && (files->binary->language || sources_units(namer->sources)->ranges.count);
-	if (has_inlining && has_timed_calls(namer))
+	if (has_inlining && has_timed_calls(namer)) {
 		ways_write(namer);
-	note_problem(namer, result);
+		note_inlined_calls(namer, result);
+	}
+	if (sources_problem(namer->sources))
+		add_notice(namer, result, sources_problem(namer->sources));
 	sources_destroy(namer->sources);
 }
 

@@ -161,6 +161,7 @@ struct pool_control {
 	_Atomic uint64_t lost;
 	_Atomic uint32_t may_ask_names;     // no seccomp filter forbids it
 	_Atomic uint32_t may_defer_signals; // likewise
+	_Atomic uint32_t may_copy_memory;   // likewise
 	_Atomic uint32_t may_examine_files; // likewise, and it is wanted
 	int64_t clock_lead_ns; // of the process's CLOCK_MONOTONIC over the recorder's, in another time namespace
 	// While the budget has nothing to spare, the agent does not ask about new processes. It only counts them.

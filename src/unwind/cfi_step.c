@@ -10,14 +10,14 @@ struct step {
 	uint64_t cfa;
 };
 
-static bool find_cfa(struct step *step)
+bool cfi_find_cfa(const struct cfi_cie *cie, const struct cfi_row *row, const struct unwind_memory *memory,
+		  const struct unwind_frame *frame, uint64_t *cfa)
 {
-	struct cfi_rule rule = step->row->cfa;
-	if (rule.kind == CFI_IS_EXPRESSION)
-		return cfi_evaluate(cfi_rule_expression(step->cie, rule), step->callee, step->memory, NULL, &step->cfa);
-	if (rule.kind != CFI_IN_REGISTER || !unwind_frame_get(step->callee, rule.source_register, &step->cfa))
+	if (row->cfa.kind == CFI_IS_EXPRESSION)
+		return cfi_evaluate(cfi_rule_expression(cie, row->cfa), frame, memory, NULL, cfa);
+	if (row->cfa.kind != CFI_IN_REGISTER || !unwind_frame_get(frame, row->cfa.source_register, cfa))
 		return false;
-	step->cfa += (uint64_t)step->row->cfa_offset;
+	*cfa += (uint64_t)row->cfa_offset;
 	return true;
 }
 
@@ -64,7 +64,7 @@ enum cfi_outcome cfi_step(const struct cfi_cie *cie, const struct cfi_row *row, 
 	if (cfi_row_is_outermost(cie, row))
 		return CFI_OUTERMOST;
 	struct step step = {.cie = cie, .row = row, .memory = memory, .callee = frame};
-	if (!find_cfa(&step))
+	if (!cfi_find_cfa(cie, row, memory, frame, &step.cfa))
 		return CFI_STUCK;
 
 	// Every rule reads the callee's registers, so those must last until all have been applied.

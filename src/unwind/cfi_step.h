@@ -11,6 +11,9 @@ enum cfi_outcome {
 	CFI_STUCK,     // the rules are invalid, or the CFA or the return address needs something that cannot be read
 };
 
+bool cfi_find_cfa(const struct cfi_cie *cie, const struct cfi_row *row, const struct unwind_memory *memory,
+		  const struct unwind_frame *frame, uint64_t *cfa);
+
 // `row` is the one for unwind_frame_address(), from an FDE with this CIE. The frame changes only with CFI_STEPPED. Any
 // other register that cannot be recovered becomes unknown, so a partial copy of a stack is of use as far as it goes.
 //

@@ -15,7 +15,16 @@ struct jump {
 	struct exception exception;
 	uint64_t registers[MACHINE_DWARF_REGISTERS];
 	uint64_t cfa; // of the function that set it, or 0
+	unsigned uncaught;
 };
+
+// The C++ ABI's own record of a thread's exceptions.
+struct exception_counts {
+	void *caught;
+	unsigned uncaught;
+};
+
+EXPORT struct exception_counts *__cxa_get_globals(void) __attribute__((weak));
 
 _Static_assert(sizeof(struct jump) <= sizeof(weft_jmp_buf), "a jump fits in its buffer");
 
@@ -69,9 +78,12 @@ static enum reason stop_at_target(int version, int actions, uint64_t kind, struc
 {
 	(void)version, (void)kind, (void)exception;
 	const struct jump *jump = argument;
-	if ((actions & ACTION_END_OF_STACK) || has_arrived(jump, context))
-		unwinder_install(jump->registers);
-	return REASON_NONE;
+	if (!(actions & ACTION_END_OF_STACK) && !has_arrived(jump, context))
+		return REASON_NONE;
+	// Each `throw;` on the way has counted an exception, which no catch will take off again.
+	if (__cxa_get_globals)
+		__cxa_get_globals()->uncaught = jump->uncaught;
+	unwinder_install(jump->registers);
 }
 
 static void refuse_catch(enum reason reason, struct exception *exception)
@@ -85,6 +97,7 @@ void weft_longjmp(weft_jmp_buf target, int value)
 	struct jump *jump = (struct jump *)target;
 	jump->exception = (struct exception){.kind = JUMP_KIND, .destroy = refuse_catch};
 	jump->registers[MACHINE_RESULT] = (uint64_t)(value ? value : 1);
+	jump->uncaught = __cxa_get_globals ? __cxa_get_globals()->uncaught : 0;
 	jump->cfa = find_cfa(jump->registers, false);
 	_Unwind_ForcedUnwind(&jump->exception, stop_at_target, jump);
 	fatal("weft_longjmp cannot unwind: the stack or its unwind entries are damaged");

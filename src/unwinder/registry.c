@@ -75,7 +75,7 @@ static void add(const union registration *registration)
 	}
 }
 
-// A static program registers all its own entries, which its index has already.
+// A static program registers all its own entries, which its index has already, if it has one.
 static bool is_indexed(const struct cfi_fde *fde, uint64_t table)
 {
 	struct loaded_module module;

@@ -1,6 +1,9 @@
 #include "unwinder/walk.h"
 
+#include <dwarf.h>
+
 #include "unwind/arch.h"
+#include "unwind/cfi_expression.h"
 #include "unwind/cfi_step.h"
 #include "unwinder/arch.h"
 
@@ -26,12 +29,37 @@ static enum reason look_without_entry(struct stack_walk *walk)
 	return REASON_NONE;
 }
 
-static enum reason find_caller(struct stack_walk *walk, const struct cfi_cie *cie, const struct cfi_row *row)
+static const struct unwind_memory MEMORY = {.read = read_memory};
+
+static bool is_by_frame_pointer(const struct cfi_cie *cie, struct cfi_rule rule)
+{
+	struct cursor expression = cfi_rule_expression(cie, rule);
+	return cursor_u8(&expression) == DW_OP_breg0 + MACHINE_DWARF_FP;
+}
+
+// In a function that realigns its stack, gcc leaves such rules in force after the registers and the frame pointer have
+// been restored. They then lead outside the frame, and may lead anywhere.
+static void drop_spent_rules(const struct cfi_cie *cie, struct cfi_row *row, const struct unwind_frame *frame)
+{
+	uint64_t cfa, address;
+	if (!cfi_find_cfa(cie, row, &MEMORY, frame, &cfa))
+		return;
+	uint64_t lowest = frame->registers[MACHINE_DWARF_SP] - MACHINE_RED_ZONE_SIZE;
+	for (struct cfi_rule *rule = row->registers; rule < row->registers + MACHINE_DWARF_REGISTERS; rule++)
+		if (rule->kind == CFI_AT_EXPRESSION && is_by_frame_pointer(cie, *rule) &&
+		    cfi_evaluate(cfi_rule_expression(cie, *rule), frame, &MEMORY, &cfa, &address) &&
+		    (address < lowest || address >= cfa))
+			rule->kind = CFI_SAME;
+}
+
+static enum reason find_caller(struct stack_walk *walk, const struct cfi_cie *cie, struct cfi_row *row)
 {
 	struct unwind_frame *caller = &walk->caller;
 	*caller = (struct unwind_frame){.known = UNWIND_ALL_KNOWN};
 	__builtin_memcpy(caller->registers, walk->context.registers, sizeof(caller->registers));
-	enum cfi_outcome outcome = cfi_step(cie, row, &(struct unwind_memory){.read = read_memory}, caller);
+	if (walk_is_interrupted(walk) && !cie->is_signal_frame)
+		drop_spent_rules(cie, row, caller);
+	enum cfi_outcome outcome = cfi_step(cie, row, &MEMORY, caller);
 	if (outcome == CFI_OUTERMOST)
 		caller->registers[MACHINE_DWARF_PC] = 0;
 	return outcome == CFI_STUCK ? REASON_SEARCH_FAILED : REASON_NONE;

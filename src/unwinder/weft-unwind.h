@@ -14,7 +14,7 @@ typedef struct weft_jump_target {
 int weft_setjmp(weft_jmp_buf target) __attribute__((__returns_twice__));
 
 /* Runs the destructors and cleanups of the functions between the caller and the target, which must not have returned.
- * A value of 0 becomes 1. */
+ * A function that was inlined into the target counts as part of it. A value of 0 becomes 1. */
 void weft_longjmp(weft_jmp_buf target, int value) __attribute__((__noreturn__));
 
 /* Stores return addresses, the first of which is in the caller, and returns how many. A signal handler may call it. */

@@ -1,5 +1,5 @@
-// Makes two functions at run time, one of which calls the other, and runs them. Its argument is the text of its perf
-// map, in which @1 and @2 stand for their addresses.
+// Makes two functions at run time, one of which calls the other, and runs them. It does that for each argument,
+// which is the text of its perf map, with @1 and @2 for their addresses.
 #include <sys/mman.h>
 
 #include "common.h"
@@ -26,14 +26,16 @@ int main(int argc, char **argv)
 	memcpy(code + 0x40, inner, sizeof(inner));
 	char path[64];
 	snprintf(path, sizeof(path), "/tmp/perf-%d.map", getpid());
-	FILE *map = fopen(path, "w");
-	for (const char *at = argv[1]; *at; at++)
-		if (*at == '@')
-			fprintf(map, "%lx", (long)code + 0x40 * (*++at - '1'));
-		else
-			fputc(*at, map);
-	fclose(map);
-	((void (*)(long, void (*)(void)))code)(300000000, pause_briefly);
+	for (int i = 1; i < argc; i++) {
+		FILE *map = fopen(path, "w");
+		for (const char *at = argv[i]; *at; at++)
+			if (*at == '@')
+				fprintf(map, "%lx", (long)code + 0x40 * (*++at - '1'));
+			else
+				fputc(*at, map);
+		fclose(map);
+		((void (*)(long, void (*)(void)))code)(300000000, pause_briefly);
+	}
 	puts(path);
 	return 0;
 }

@@ -1,5 +1,6 @@
 """Runs the function that its argument names. It needs crunch.c as a module."""
 
+import gc
 import sys
 import threading
 import time
@@ -48,6 +49,24 @@ def contend():
     time.sleep(0.2)
     done.set()
     server.join()
+
+
+def churn():
+    """Each code object, and each of its strings, is likely to have the address of the one before."""
+    for number in range(12):
+        exec(f"def job_{number:02}():\n time.sleep(0.03)\njob_{number:02}()", {"time": time, "__builtins__": {}})
+        gc.collect()
+    time.sleep(0.2)
+
+
+def abandon():
+    def spin(depth):
+        while True:
+            spin(depth - 1) if depth else time.sleep(0.00001)
+
+    for _ in range(4):
+        threading.Thread(target=spin, args=[40], daemon=True).start()
+    time.sleep(0.01)
 
 
 def linger():

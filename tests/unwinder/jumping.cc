@@ -3,6 +3,8 @@
 #include <execinfo.h>
 #include <weft-unwind.h>
 
+#include <exception>
+
 #include "../programs/common.h"
 
 extern "C" void through_c(void (*function)());
@@ -59,6 +61,7 @@ FN void attempt(const char *name, void (*function)(), size_t size)
 		KEEP(moved);
 		function();
 	}
+	check(!std::uncaught_exceptions(), "the count of exceptions");
 	printf(" %d", value);
 }
 

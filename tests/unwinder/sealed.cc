@@ -1,4 +1,6 @@
-// Unwinds once. Then it makes the library's data read-only, forbids system calls and malloc, and does the same again.
+// Unwinds once, through a plugin. Then it makes the library's data read-only, forbids system calls and malloc, and does
+// the same again.
+#include <dlfcn.h>
 #include <link.h>
 #include <linux/seccomp.h>
 #include <sys/mman.h>
@@ -9,6 +11,7 @@
 
 static bool is_sealed;
 static weft_jmp_buf target;
+static void (*call_back)(void (*)());
 
 extern "C" void *__libc_malloc(size_t);
 
@@ -38,9 +41,11 @@ FN void leave(int *destroyed)
 			++*count;
 		}
 	} guard{destroyed};
-	void *addresses[16];
-	check(weft_backtrace(addresses, 16) >= 4, "a backtrace");
-	weft_longjmp(target, 1);
+	call_back([] {
+		void *addresses[16];
+		check(weft_backtrace(addresses, 16) >= 6, "a backtrace");
+		weft_longjmp(target, 1);
+	});
 }
 
 FN void unwind(int *destroyed)
@@ -49,8 +54,9 @@ FN void unwind(int *destroyed)
 		leave(destroyed);
 }
 
-int main()
+int main(int, char **argv)
 {
+	call_back = (void (*)(void (*)()))dlsym(dlopen(argv[1], RTLD_NOW), "call_back");
 	int destroyed = 0, segments = 0;
 	for (;;) {
 		unwind(&destroyed);

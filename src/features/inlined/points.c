@@ -121,6 +121,17 @@ static bool find_frame(struct search *search, uint64_t address, struct border *b
 	       (border->base == MACHINE_DWARF_SP || border->base == MACHINE_DWARF_FP);
 }
 
+// No probe fits at a call, so the instruction before it must do. Returns NO_INDEX if there are other ways to it.
+static uint32_t avoid_call(const struct flow_graph *graph, uint32_t index)
+{
+	uint8_t kind = graph->instructions[index].kind;
+	if (kind != KIND_CALL && kind != KIND_CALL_INDIRECT)
+		return index;
+	const index_vec *before = &graph->predecessors[index];
+	bool has_one_way = before->count == 1 && before->items[0] + 1 == index;
+	return has_one_way && graph->instructions[index - 1].kind <= KIND_PADDING ? index - 1 : NO_INDEX;
+}
+
 // Returns false, and adds none, if the copy cannot be timed.
 static bool add_borders(struct search *search, uint32_t holder, const struct flow_graph *graph, const struct copy *copy,
 			border_vec *borders)
@@ -132,7 +143,11 @@ static bool add_borders(struct search *search, uint32_t holder, const struct flo
 	AUTO_VEC index_vec exits = region.exits;
 	size_t before = borders->count;
 	for (size_t i = 0; is_possible && i <= exits.count; i++) {
-		const struct instruction *at = &graph->instructions[i ? exits.items[i - 1] : region.entry];
+		uint32_t wanted = i ? exits.items[i - 1] : region.entry, index = avoid_call(graph, wanted);
+		is_possible = index != NO_INDEX && (!i || index == wanted || index != region.entry);
+		if (!is_possible)
+			break;
+		const struct instruction *at = &graph->instructions[index];
 		struct border border = {
 			.id = i ? POINT_COPY_ENDS : POINT_COPY_BEGINS,
 			.offset = at->offset,
@@ -290,7 +305,7 @@ static void report(struct search *search)
 			asked->matched = true;
 			VEC_PUSH(&settings->patterns, pattern->text);
 			AUTO_FREE char *before = subject;
-			subject = must_format("%s%s-F '%s'", before, *before ? " and " : "", pattern->text);
+			subject = must_format("%s%s-F '%s'", before, *before ? " or " : "", pattern->text);
 		}
 	}
 	AUTO_FREE char *holders = list_holders(search);

@@ -17,9 +17,10 @@ static bool is_in_unwinder(struct trace *trace, uint32_t stack)
 		const char *module = trace_module_name_of(trace, function);
 		if (starts_with(module, "libweft-unwind"))
 			return false;
-		if (starts_with(module, "libunwind") || starts_with(trace_function_name(trace, function), "_Unwind_"))
+		if (starts_with(trace_function_name(trace, function), "_Unwind_"))
 			return true;
-		if (stack_function_is_own(trace, function) && !starts_with(module, "libgcc_s"))
+		bool is_unwinders = starts_with(module, "libunwind") || starts_with(module, "libgcc_s");
+		if (stack_function_is_own(trace, function) && !is_unwinders)
 			return false;
 	}
 	return false;

@@ -3,11 +3,20 @@
 #include "features/agent_table.h"
 #include "features/python/agent_thread.h"
 
-// The pages that this walk has found readable. All that it reads is the thread's own, or is kept alive by its frames.
-struct python_reader {
-	uint64_t pages[16];
+enum {
+	BLOCK_SIZE_OF_FRAMES = 1024,
+	// Earlier ones keep frames in the heap, and never free those of a thread that is still there.
+	FIRST_MINOR_TO_UNMAP = 11,
 };
 
+struct python_reader {
+	uint64_t pages[16]; // that this walk has found readable
+	uint32_t tid;       // 0 if nothing needs copying
+	uint64_t block_start;
+	uint64_t block[BLOCK_SIZE_OF_FRAMES / sizeof(uint64_t)];
+};
+
+// For what is the thread's own, or is kept alive by its frames.
 static __u64 python_read(struct python_reader *reader, __u64 address)
 {
 	uint64_t page = address / MACHINE_PAGE_SIZE;
@@ -18,6 +27,23 @@ static __u64 python_read(struct python_reader *reader, __u64 address)
 	return *(const volatile uint64_t *)address;
 }
 
+// The kernel copies, so another thread may unmap the memory meanwhile.
+static __u64 copy_word(struct python_reader *reader, __u64 address)
+{
+	if (!reader->tid)
+		return python_read(reader, address);
+	uint64_t start = align_down(address, sizeof(reader->block));
+	if (start != reader->block_start) {
+		const uint64_t local[] = {(uint64_t)reader->block, sizeof(reader->block)};
+		const uint64_t remote[] = {start, sizeof(reader->block)};
+		long size =
+			machine_syscall(__NR_process_vm_readv, reader->tid, (uint64_t)local, 1, (uint64_t)remote, 1, 0);
+		reader->block_start = size == sizeof(reader->block) ? start : 0;
+	}
+	return reader->block_start ? reader->block[(address - start) / sizeof(uint64_t)] : 0;
+}
+
+#define PYTHON_READ_LOOSE copy_word
 #include "features/python/walk.h"
 
 DEFINE_THREAD_STATE(FEATURE_PYTHON, python_thread)
@@ -40,12 +66,13 @@ static const struct python_layout *find_layout(const uint64_t *pcs, size_t count
 size_t python_extend_stack(struct agent_thread *thread, uint64_t *pcs, size_t count)
 {
 	const struct python_layout *layout = find_layout(pcs, count);
-	if (!layout)
+	bool needs_copies = layout && layout->minor >= FIRST_MINOR_TO_UNMAP;
+	if (!layout || (needs_copies && !atomic_load_explicit(&agent_control()->may_copy_memory, memory_order_relaxed)))
 		return count;
 	struct python_thread *state = state_of(thread);
 	if (!state->pointer)
 		state->pointer = machine_thread_pointer();
-	struct python_reader reader = {0};
+	struct python_reader reader = {.tid = needs_copies ? agent_tid(thread) : 0};
 	__u32 key = atomic_load_explicit(&known_key, memory_order_relaxed), old_key = key;
 	__u64 words[PYTHON_WORDS_OF_WAIT];
 	size_t word_count = python_walk(&reader, layout, state->pointer, &key, words, PYTHON_FRAMES_OF_WAIT);

@@ -3,10 +3,10 @@
 #include <iconv.h>
 
 #include "base/cursor.h"
+#include "features/python/remote_walk.h"
 
 // These have been the same in every version.
 enum {
-	OBJECT_LENGTH = 16,
 	STRING_STATE = 32,
 	STRING_KIND_SHIFT = 2,
 	STRING_KIND_MASK = 7,
@@ -58,7 +58,7 @@ static char *read_string(const struct remote *remote, const struct python_layout
 	uint8_t head[STRING_STATE + 1];
 	if (error_discard(remote_read(remote, address, head, sizeof(head))))
 		return NULL;
-	uint64_t length = word_in(head, OBJECT_LENGTH);
+	uint64_t length = word_in(head, PYTHON_OBJECT_LENGTH);
 	uint8_t state = head[STRING_STATE];
 	unsigned width = state >> STRING_KIND_SHIFT & STRING_KIND_MASK;
 	if (!(state & STRING_IS_COMPACT) || length > LONGEST_TEXT || (width != 1 && width != 2 && width != 4))
@@ -129,7 +129,8 @@ static void read_lines(struct code_object *code, const struct remote *remote, co
 		       uint64_t address)
 {
 	uint64_t size;
-	if (error_discard(remote_read(remote, address + OBJECT_LENGTH, &size, sizeof(size))) || size > LONGEST_TABLE)
+	if (error_discard(remote_read(remote, address + PYTHON_OBJECT_LENGTH, &size, sizeof(size))) ||
+	    size > LONGEST_TABLE)
 		return;
 	AUTO_FREE uint8_t *table = must_calloc(size + 1, 1);
 	if (error_discard(remote_read(remote, address + BYTES_CONTENT, table, size)))
@@ -140,28 +141,20 @@ static void read_lines(struct code_object *code, const struct remote *remote, co
 		decode_locations(code, cursor_over(table, size));
 }
 
-// Reading it again afterwards shows that it has kept its strings alive meanwhile.
-static bool read_head(const struct remote *remote, const struct python_layout *layout, uint64_t address, uint32_t hash,
-		      uint8_t head[CODE_HEAD_SIZE])
-{
-	if (error_discard(remote_read(remote, address, head, CODE_HEAD_SIZE)))
-		return false;
-	return hash == python_code_hash(word_in(head, layout->code_name), word_in(head, layout->code_file),
-					(uint32_t)word_in(head, layout->code_first_line));
-}
-
 bool code_object_read(struct code_object *code, const struct remote *remote, const struct python_layout *layout,
 		      uint64_t address, uint32_t hash)
 {
 	*code = (struct code_object){0};
 	uint8_t head[CODE_HEAD_SIZE];
-	if (!read_head(remote, layout, address, hash, head))
+	if (python_hash_remote(layout, remote, address) != hash ||
+	    error_discard(remote_read(remote, address, head, sizeof(head))))
 		return false;
 	code->name = read_string(remote, layout, word_in(head, layout->code_name));
 	code->file = read_string(remote, layout, word_in(head, layout->code_file));
 	code->first_line = (uint32_t)word_in(head, layout->code_first_line);
 	read_lines(code, remote, layout, word_in(head, layout->code_lines));
-	return code->name && *code->name && code->file && read_head(remote, layout, address, hash, head);
+	// Another may have taken its place meanwhile.
+	return code->name && *code->name && code->file && python_hash_remote(layout, remote, address) == hash;
 }
 
 void code_object_deinit(struct code_object *code)

@@ -12,6 +12,9 @@ enum python_entries {
 };
 
 #define PYTHON_SHIM_OWNER 3
+// In every version. A code object's co_name also follows its co_filename.
+#define PYTHON_OBJECT_LENGTH 16
+#define PYTHON_STRING_HASH 24
 
 // All but the first three are offsets.
 struct python_layout {
@@ -23,6 +26,7 @@ struct python_layout {
 	__u16 has_cframe, cframe_frame; // if it has, the second of those leads to one of these
 	__u16 frame_caller, frame_code, frame_instruction, frame_entry;
 	__u16 code_name, code_file, code_first_line, code_lines, code_instructions;
+	__u16 code_version;             // or 0
 	__u16 ascii_text, compact_text; // in strings
 	// The lock is in the runtime's state, or else the main interpreter points to it.
 	__u16 runtime_gil, runtime_interpreter, interpreter_gil;
@@ -40,8 +44,3 @@ struct python_layout {
 
 #define PYTHON_FRAMES_OF_WAIT 48
 #define PYTHON_FRAMES_OF_SAMPLE 100
-
-static inline __u32 python_code_hash(__u64 name, __u64 file, __u32 first_line)
-{
-	return (__u32)((name * 0x9e3779b97f4a7c15ULL + file * 0xc2b2ae3d27d4eb4fULL) >> 32) + first_line;
-}

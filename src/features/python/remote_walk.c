@@ -47,3 +47,8 @@ size_t python_walk_remote(struct python_walker *walker, const struct remote *rem
 		words[i] = found[i];
 	return count;
 }
+
+uint32_t python_hash_remote(const struct python_layout *layout, const struct remote *remote, uint64_t code)
+{
+	return python_code_hash(&(struct python_reader){.remote = remote}, layout, code);
+}

@@ -3,9 +3,16 @@
 // read:
 //
 //	static __u64 python_read(struct python_reader *reader, __u64 address);
+//
+// A thread's state and frames are read with PYTHON_READ_LOOSE, which it may define as another such function: as the
+// interpreter ends, it frees those of the threads that are still there.
 #pragma once
 
 #include "features/python/layout.h"
+
+#ifndef PYTHON_READ_LOOSE
+#define PYTHON_READ_LOOSE python_read
+#endif
 
 #define PYTHON_INLINE static inline __attribute__((always_inline))
 
@@ -23,7 +30,7 @@ PYTHON_INLINE __u64 python_state_by_key(struct python_reader *reader, const stru
 		place = place ? place + sizeof(__u64) * (key - PYTHON_KEYS) : 0;
 	}
 	__u64 state = place ? python_read(reader, place) : 0;
-	return state && python_read(reader, state + layout->thread_id) == thread_pointer ? state : 0;
+	return state && PYTHON_READ_LOOSE(reader, state + layout->thread_id) == thread_pointer ? state : 0;
 }
 
 // The interpreter keeps each thread's state under a key of the C library's. Going by that touches nothing that another
@@ -46,7 +53,7 @@ PYTHON_INLINE __u64 python_find_state(struct python_reader *reader, const struct
 // The innermost, or 0.
 PYTHON_INLINE __u64 python_first_frame(struct python_reader *reader, const struct python_layout *layout, __u64 state)
 {
-	__u64 frame = state ? python_read(reader, state + layout->thread_frame) : 0;
+	__u64 frame = state ? PYTHON_READ_LOOSE(reader, state + layout->thread_frame) : 0;
 	return frame && layout->has_cframe ? python_read(reader, frame + layout->cframe_frame) : frame;
 }
 
@@ -58,7 +65,37 @@ PYTHON_INLINE __u32 python_read_field(struct python_reader *reader, __u64 addres
 
 PYTHON_INLINE __u8 python_entry_byte(struct python_reader *reader, const struct python_layout *layout, __u64 frame)
 {
-	return (__u8)python_read_field(reader, frame + layout->frame_entry);
+	__u64 address = frame + layout->frame_entry;
+	return (__u8)(PYTHON_READ_LOOSE(reader, address & ~7ULL) >> 8 * (address & 7));
+}
+
+PYTHON_INLINE __u64 python_stir(__u64 digest, __u64 word)
+{
+	digest = (digest ^ word) * 0x9e3779b97f4a7c15ULL;
+	return digest ^ digest >> 29;
+}
+
+// Its length, and the two words that the end of an ASCII string lies in.
+PYTHON_INLINE __u64 python_stir_string(struct python_reader *reader, const struct python_layout *layout, __u64 digest,
+				       __u64 string)
+{
+	__u64 length = python_read(reader, string + PYTHON_OBJECT_LENGTH);
+	__u64 last = (string + layout->ascii_text + length) & ~7ULL;
+	digest = python_stir(python_stir(digest, length), python_read(reader, last));
+	return length >= sizeof(__u64) ? python_stir(digest, python_read(reader, last - sizeof(__u64))) : digest;
+}
+
+// It tells a code object from a later one at the same address, whose strings often have the same addresses too.
+PYTHON_INLINE __u32 python_code_hash(struct python_reader *reader, const struct python_layout *layout, __u64 code)
+{
+	__u64 name = python_read(reader, code + layout->code_name);
+	__u64 file = python_read(reader, code + layout->code_file);
+	__u64 digest = python_stir(python_stir(name, file), python_read_field(reader, code + layout->code_first_line));
+	if (layout->code_version)
+		return (__u32)python_stir(digest, python_read_field(reader, code + layout->code_version));
+	__u64 own_name = python_read(reader, code + layout->code_file + sizeof(__u64));
+	digest = python_stir(digest, python_read(reader, own_name + PYTHON_STRING_HASH));
+	return (__u32)python_stir_string(reader, layout, python_stir_string(reader, layout, digest, own_name), file);
 }
 
 PYTHON_INLINE int python_is_shim(struct python_reader *reader, const struct python_layout *layout, __u64 frame)
@@ -71,21 +108,19 @@ PYTHON_INLINE int python_is_shim(struct python_reader *reader, const struct pyth
 PYTHON_INLINE __u64 python_step(struct python_reader *reader, const struct python_layout *layout, __u64 frame,
 				__u64 words[PYTHON_FRAME_WORDS])
 {
-	__u64 code = python_read(reader, frame + layout->frame_code) & PYTHON_CODE_MASK;
-	__u64 instruction = python_read(reader, frame + layout->frame_instruction);
+	__u64 code = PYTHON_READ_LOOSE(reader, frame + layout->frame_code) & PYTHON_CODE_MASK;
+	__u64 instruction = PYTHON_READ_LOOSE(reader, frame + layout->frame_instruction);
 	__u32 offset = layout->index_scale ? (__u32)instruction * layout->index_scale
 					   : (__u32)(instruction - code - layout->code_instructions);
-	__u32 hash = python_code_hash(python_read(reader, code + layout->code_name),
-				      python_read(reader, code + layout->code_file),
-				      python_read_field(reader, code + layout->code_first_line));
+	__u32 hash = python_code_hash(reader, layout, code);
 
-	__u64 caller = python_read(reader, frame + layout->frame_caller);
+	__u64 caller = PYTHON_READ_LOOSE(reader, frame + layout->frame_caller);
 	__u64 flags = layout->entries == PYTHON_EVERY_FRAME_ENTERS ? PYTHON_IS_ENTRY : 0;
 	if (layout->entries == PYTHON_FRAME_HAS_FLAG)
 		flags = python_entry_byte(reader, layout, frame) & PYTHON_IS_ENTRY;
 	if (python_is_shim(reader, layout, caller)) {
 		flags = PYTHON_IS_ENTRY;
-		caller = python_read(reader, caller + layout->frame_caller);
+		caller = PYTHON_READ_LOOSE(reader, caller + layout->frame_caller);
 	}
 	words[0] = PYTHON_MARK | code | flags | (caller ? 0 : PYTHON_IS_OUTERMOST);
 	words[1] = (__u64)hash << 32 | offset;
@@ -97,7 +132,7 @@ PYTHON_INLINE __u64 python_begin(struct python_reader *reader, const struct pyth
 				 __u32 *known_key)
 {
 	__u64 frame = python_first_frame(reader, layout, python_find_state(reader, layout, thread_pointer, known_key));
-	return python_is_shim(reader, layout, frame) ? python_read(reader, frame + layout->frame_caller) : frame;
+	return python_is_shim(reader, layout, frame) ? PYTHON_READ_LOOSE(reader, frame + layout->frame_caller) : frame;
 }
 
 // Returns how many words it has stored.
