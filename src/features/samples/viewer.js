@@ -58,7 +58,9 @@ function sourceView() {
   const page = element("div.page");
   function open({ place }) {
     const annotation = annotationsByName.get(place);
-    page.replaceChildren(element("div", annotation ? sourceOf(annotation) : element("p", "This page lacks that source.")));
+    page.replaceChildren(
+      element("div", annotation ? sourceOf(annotation) : element("p", "This page lacks that source.")),
+    );
   }
   return { node: element("section", page), open };
 }
