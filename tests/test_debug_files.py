@@ -76,8 +76,8 @@ def test_compression_that_cannot_be_read(kind, offset, data, words, store, tmp_p
 @pytest.mark.parametrize("way, kind", [("relative", "none"), ("build-id", "zstd"), ("unpacked", "zlib")])
 def test_dwz_file(way, kind, store, tmp_path):
     program = build(tmp_path)
-    link = "../shared/common" if way == "relative" else "/usr/lib/debug/.dwz/x86_64-linux-gnu/packaged.debug"
-    place = {"relative": tmp_path / "shared/common", "build-id": tmp_path / "common",
+    link = "../types/common" if way == "relative" else "/usr/lib/debug/.dwz/x86_64-linux-gnu/packaged.debug"
+    place = {"relative": tmp_path / "types/common", "build-id": tmp_path / "common",
              "unpacked": store / ".dwz/x86_64-linux-gnu/packaged.debug"}[way]
     compress(share(program, place, link), kind)
     if way == "build-id":
