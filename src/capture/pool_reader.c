@@ -487,7 +487,7 @@ static void end_stream(struct pool_reader *reader, struct sink *sink, struct str
 
 size_t pool_reader_drain(struct pool_reader *reader, struct sink *sink, uint64_t until_ticks)
 {
-	size_t emptied = 0, kept = 0;
+	size_t emptied = 0, kept = 0, writers = 0;
 	VEC_EACH(entry, &reader->streams) {
 		struct stream *stream = *entry;
 		read_introduction(reader, sink, stream, until_ticks);
@@ -500,11 +500,13 @@ size_t pool_reader_drain(struct pool_reader *reader, struct sink *sink, uint64_t
 		} else {
 			poll_name(reader, sink, stream);
 			reader->streams.items[kept++] = stream;
+			// What an ended thread has left unread is part of the backlog, and earns no more room.
+			writers += !stream->queue.count || !VEC_LAST(&stream->queue).whole.is_sealed;
 		}
 	}
 	reader->streams.count = kept;
 	bool has_budget = sink->outline.start.features & RECORDED_BUDGET;
-	supply_refill(&reader->supply, emptied, reader->streams.count + reader->counter_pages, has_budget);
+	supply_refill(&reader->supply, emptied, writers + reader->counter_pages, has_budget);
 	return emptied;
 }
 

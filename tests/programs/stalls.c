@@ -83,6 +83,27 @@ static void use_one_core(void)
 	sched_setaffinity(0, sizeof(cores), &cores);
 }
 
+// Samples take entering and leaving the kernel for running, so each fault is to take long: that of a huge page while
+// the kernel has any to give, and then that of a shared one. Freeing those would be running too, so they are kept.
+static void fault_until(double end_ms)
+{
+	const size_t huge = 2 << 20, batch = 128 * huge, size = (size_t)4 << 30;
+	int flags = MAP_ANONYMOUS | MAP_NORESERVE;
+	char *memory = mmap(NULL, batch + huge, PROT_READ | PROT_WRITE, MAP_PRIVATE | flags, -1, 0);
+	memory += -(size_t)memory % huge;
+	madvise(memory, batch, MADV_HUGEPAGE);
+	unsigned char is_huge = 1;
+	for (size_t at = 0; is_huge && now_ms() < end_ms; at += huge) {
+		if (at % batch == 0)
+			madvise(memory, batch, MADV_DONTNEED);
+		memory[at % batch] = 1;
+		mincore(memory + at % batch + PAGE, PAGE, &is_huge);
+	}
+	memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | flags, -1, 0);
+	for (size_t at = 0; at < size && (at % huge || now_ms() < end_ms); at += PAGE)
+		memory[at] = 1;
+}
+
 KEPT static void planted(void)
 {
 	char byte = 0;
@@ -93,21 +114,7 @@ KEPT static void planted(void)
 	} else if (is(cause, "network")) {
 		CHECK(write(cause_fd, &byte, 1) == 1 && read(cause_fd, &byte, 1) == 1);
 	} else if (is(cause, "faults")) {
-		// Samples take entering and leaving the kernel for running, so each fault is to take long: that of a
-		// huge page where there are any, and else that of a shared one.
-		char mode[64] = "";
-		int fd = open("/sys/kernel/mm/transparent_hugepage/enabled", O_RDONLY);
-		bool is_huge = fd >= 0 && read(fd, mode, sizeof(mode) - 1) > 0 && !strstr(mode, "[never]");
-		size_t size = (size_t)256 << 20, step = is_huge ? 2 << 20 : PAGE;
-		char *memory = mmap(NULL, size, PROT_READ | PROT_WRITE,
-				    (is_huge ? MAP_PRIVATE : MAP_SHARED) | MAP_ANONYMOUS, -1, 0);
-		madvise(memory, size, is_huge ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
-		double end = now_ms() + STALL_MS;
-		for (size_t at = 0; at % (4 << 20) || now_ms() < end; at += step) {
-			if (at && at % size == 0)
-				madvise(memory, size, is_huge ? MADV_DONTNEED : MADV_REMOVE);
-			memory[at % size] = 1;
-		}
+		fault_until(now_ms() + STALL_MS);
 	} else {
 		spin(STALL_MS);
 	}
