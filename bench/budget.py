@@ -13,7 +13,7 @@ from typing import Any
 import shares
 from measure import BENCH, RECORD, WEFT, Score, read, run
 from servers import free_port
-from workloads import SCALABLE
+from workloads import SCALABLE, shell_loop, small_build
 
 BUDGETED = (*RECORD, "--budget", "2%")
 DWARF = ("perf", "record", "--quiet", "--no-buildid-cache", "--call-graph", "dwarf", "-o", "dwarf.data", "--")
@@ -162,13 +162,10 @@ def redis(score: Score) -> None:
 
 
 def brief_lives(score: Score) -> None:
-    for n in range(50):
-        Path(f"small{n}.c").write_text(f"#include <stdio.h>\nint f{n}(int x) {{ return printf(\"%d\", x * {n}); }}\n")
-    Path("Makefile").write_text("CFLAGS = -O2\nall: " + " ".join(f"small{n}.o" for n in range(50)) + "\n")
     run("gcc", "-O2", str(BENCH / "loads.c"), "-o", "loads", "-ldl")
     commands = {
-        "make -j2 of 50 small files": ("make", "-B", "-s", "-j2"),
-        "a shell loop of true": ("sh", "-c", "for i in $(seq 2000); do /bin/true; done"),
+        "make -j2 of 50 small files": small_build(),
+        "a shell loop of true": shell_loop(2000),
         "a loop of dlopen": ("./loads", "20000"),
     }
     for name, command in commands.items():

@@ -24,7 +24,7 @@ def calls(score: Score) -> None:
     for mode in ("leaf", "fib"):
         command = ("./go-calls", mode, str(CALLS))
         ns, ratio = added_cost(command, (*RECORD, *command), 7)
-        score.target(f"{mode}: added by weft", f"{ns:.1f} ns, {ratio:.2f} x floor", "at most 1.35 x", ratio <= 1.35)
+        score.target(f"{mode}: added by weft", f"{ns:.1f} ns, {ratio:.2f} x floor", "at most 1.1 x", ratio <= 1.1)
     buffers = [kib(run(*RECORD, "./go-calls", "park", str(count)).stdout, "RssShmem") for count in (100_000, 400_000)]
     score.target("buffers, 100,000 and 400,000 live goroutines", " and ".join(f"{size / 1024:.1f}" for size in buffers)
                  + " MiB", "none for each", buffers[1] - buffers[0] < 300_000 * 64 / 1024)

@@ -11,8 +11,8 @@ WEFT_LIBRARIES = "-lelf -ldw -lz -liberty -lxxhash -lzstd -lZydis -lbpf -lsqlite
 def pair(score: Score) -> None:
     command = ("./calls", "lock", str(CALLS), "1")
     ns, ratio = added_cost(command, (*RECORD, "--locks", *command), 7)
-    score.target("added to an uncontended lock and unlock", f"{ns:.1f} ns, {ratio:.2f} x floor", "at most 2 x",
-                 ratio <= 2)
+    score.target("added to an uncontended lock and unlock", f"{ns:.1f} ns, {ratio:.2f} x floor", "at most 1.5 x",
+                 ratio <= 1.5)
 
 
 def other_costs(score: Score) -> None:

@@ -8,7 +8,6 @@ import tempfile
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -63,15 +62,18 @@ def wall_per_call(*command: str) -> float:
     return result.wall_ns / int(result.stdout.split()[0])
 
 
+def floor_ns() -> float:
+    return wall_per_call("./calls", "floor", str(CALLS // 4), "1")
+
+
 def added_cost(untraced: Sequence[str], traced: Sequence[str], repeats: int) -> tuple[float, float]:
     """Nanoseconds added to a call, and their ratio to the floor. The machine's speed drifts, so each traced run is
     compared with floors taken just before and after it."""
-    floor = partial(wall_per_call, "./calls", "floor", str(CALLS // 4), "1")
     base, added, ratios = wall_per_call(*untraced), [], []
     for _ in range(repeats):
-        before = floor()
+        before = floor_ns()
         added.append(wall_per_call(*traced) - base)
-        ratios.append(2 * added[-1] / (before + floor()))
+        ratios.append(2 * added[-1] / (before + floor_ns()))
     return statistics.median(added), statistics.median(ratios)
 
 

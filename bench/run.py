@@ -19,6 +19,7 @@ from typing import TypeVar
 import against
 import always_on
 import budget
+import every_call
 import exports
 import golang
 import indexed
@@ -54,7 +55,7 @@ def call_cost(score: Score) -> None:
     for mode in ("leaf", "fib"):
         ours, theirs = ("./calls", mode, str(CALLS), "1"), (mode, str(PEER_CALLS), "1")
         ns, ratio = added_cost(ours, (*RECORD, *ours), 7)
-        score.target(f"{mode}: added by weft", f"{ns:.1f} ns, {ratio:.2f} x floor", "at most 1.25 x", ratio <= 1.25)
+        score.target(f"{mode}: added by weft", f"{ns:.1f} ns, {ratio:.2f} x floor", "at most 1.1 x", ratio <= 1.1)
         for tool, command in {"weft --precise": (*RECORD, "--precise", "./calls", *theirs),
                               "uftrace": (*UFTRACE, "./calls", *theirs), "XRay": ("./calls-xray", *theirs)}.items():
             ns, ratio = added_cost(ours, command, 3)
@@ -71,16 +72,6 @@ def threads(score: Score) -> None:
                      abs(ratio - 1) <= 0.1)
 
 
-def real_programs(score: Score) -> None:
-    for name, command in workloads.real_programs().items():
-        untraced, traced = run(*command), run(*RECORD, *command)
-        info = read("info")
-        size = info["size_bytes"] / info["calls"]
-        score.target(f"{name}: {info['calls'] / 1e6:.0f}M calls, {untraced.wall_ns / 1e9:.2f} s untraced",
-                     f"{size:.2f} bytes a call, {traced.wall_ns / 1e9:.2f} s", "at most 4 bytes",
-                     size <= 4 and info["complete"] and traced.stdout == untraced.stdout)
-
-
 def wall_ns(*command: str) -> float:
     return run(*command).wall_ns
 
@@ -92,7 +83,7 @@ def report(score: Score) -> None:
     ns = medians({"weft": lambda: run(WEFT, "report").wall_ns, "uftrace": lambda: run("uftrace", "report").wall_ns}, 3)
     ratio = ns["uftrace"] / ns["weft"]
     score.note("uftrace report, 20M calls", f"{ns['uftrace'] / 1e9:.2f} s")
-    score.target("weft report, 20M calls", f"{ns['weft'] / 1e9:.2f} s, {ratio:.0f} x as fast", "10 x", ratio >= 10)
+    score.target("weft report, 20M calls", f"{ns['weft'] / 1e9:.2f} s, {ratio:.0f} x as fast", "25 x", ratio >= 25)
     peak = ("/usr/bin/time", "-f", "%M", WEFT, "report")
     small = int(run(*peak).stderr)
     clear_traces()
@@ -168,7 +159,8 @@ def attach(score: Score) -> None:
 
 
 BENCHMARKS: dict[str, Callable[[Score], None]] = {
-    "calls": call_cost, "threads": threads, "programs": real_programs, "report": report, "why": why, "startup": startup,
+    "calls": call_cost, "threads": threads, "report": report, "why": why, "startup": startup,
+    "programs": every_call.real_programs, "counted": every_call.counted, "brief": every_call.brief_lives,
     "accuracy": accuracy, "attach": attach, "go": golang.calls, "cgo": golang.stages,
     "locks": locks.pair, "hidden-lock": locks.hidden_lock, "unwinder": locks.unwinder,
     "throws": unwinding.library, "other-costs": locks.other_costs, "churn": always_on.churn,

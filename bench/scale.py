@@ -97,6 +97,8 @@ def million(score: Score) -> None:
     score.note("uftrace reaches main of 1M functions", f"{peer.seconds:.2f} s")
     score.target("weft does, the first time", f"{first.seconds:.2f} s", "under 1 s", first.seconds < 1)
     score.target("and from the cache", f"{cached.seconds:.2f} s", "under 0.3 s", cached.seconds < 0.3)
+    score.target("  against uftrace", f"{peer.seconds / cached.seconds:.0f} x as fast", "30 x",
+                 peer.seconds >= 30 * cached.seconds)
     score.target("its memory, and with every function called",
                  f"{first.peak_kib / MIB:.0f} and {busy.peak_kib / MIB:.0f} MiB", "under 256 MB",
                  max(first.peak_kib, busy.peak_kib) * 1024 < 256e6)

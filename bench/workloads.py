@@ -56,6 +56,17 @@ SCALABLE: dict[str, Callable[[int], tuple[str, ...]]] = {
 }
 
 
+def small_build() -> tuple[str, ...]:
+    for n in range(50):
+        Path(f"small{n}.c").write_text(f"#include <stdio.h>\nint f{n}(int x) {{ return printf(\"%d\", x * {n}); }}\n")
+    Path("Makefile").write_text("CFLAGS = -O2\nall: " + " ".join(f"small{n}.o" for n in range(50)) + "\n")
+    return "make", "-B", "-s", "-j2"
+
+
+def shell_loop(count: int) -> tuple[str, ...]:
+    return "sh", "-c", f"for i in $(seq {count}); do /bin/true; done"
+
+
 def build_calls() -> None:
     run("gcc", "-O2", "-pthread", str(BENCH / "calls.c"), "-o", "calls")
 

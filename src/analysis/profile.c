@@ -1,17 +1,26 @@
 #include "analysis/profile.h"
 
 #include "model/cuts.h"
-#include "model/steps.h"
+#include "model/plain_steps.h"
 
 ALWAYS_INLINE void add_by_function(struct call_visitor *visitor, const struct call *call)
 {
 	totals_add_call(&((struct profile *)visitor)->rows.items[call->function], call);
 }
 
+__attribute__((noinline)) static void run_plainly(struct walk *walk, struct thread_state *thread,
+						  const struct event_chunk *chunk, struct event_run *run)
+{
+	step_plainly(walk, thread, chunk, run, (struct plain_callbacks){.leave = add_by_function});
+}
+
 static void run_by_function(struct walk *walk, struct thread_state *thread, const struct event_chunk *chunk,
 			    struct event_run *run)
 {
-	step_ordinary(walk, thread, chunk, run, NULL, add_by_function);
+	if (plain_steps_suit(walk, thread))
+		run_plainly(walk, thread, chunk, run);
+	else
+		step_ordinary(walk, thread, chunk, run, NULL, add_by_function);
 }
 
 static struct function_totals *row_for(struct profile *profile, uint32_t function, uint32_t thread)

@@ -88,5 +88,22 @@ ALWAYS_INLINE void totals_add_call(struct function_totals *totals, const struct 
 	histogram_add(&totals->durations, call->duration_ns, 1);
 }
 
+// The same for a call that returned, with only the figures that totals_encode() writes.
+ALWAYS_INLINE void totals_add_encodable(struct function_totals *totals, const struct call *call)
+{
+	if (!call->recursive) {
+		totals->total_ns += call->duration_ns;
+		totals->events += call->events;
+	}
+	totals->self_ns += call->self_ns;
+	totals->self_events += call->self_events;
+	totals->outcomes[OUTCOME_RETURNED]++;
+	if (UNLIKELY(call->duration_ns < totals->min_ns))
+		totals->min_ns = call->duration_ns;
+	if (UNLIKELY(call->duration_ns > totals->max_ns))
+		totals->max_ns = call->duration_ns;
+	histogram_add(&totals->durations, call->duration_ns, 1);
+}
+
 #define TOTALS_OF_NOTHING(index, thread_index)                                                                         \
 	((struct function_totals){.min_ns = UINT64_MAX, .function = (index), .thread = (thread_index)})

@@ -16,7 +16,7 @@ struct histogram {
 
 static inline uint32_t histogram_bucket(uint64_t value)
 {
-	unsigned shift = 63 - HISTOGRAM_STEP_BITS - (unsigned)__builtin_clzll(value | HISTOGRAM_STEPS);
+	unsigned shift = (63 ^ (unsigned)__builtin_clzll(value | HISTOGRAM_STEPS)) - HISTOGRAM_STEP_BITS;
 	return shift * HISTOGRAM_STEPS + (uint32_t)(value >> shift);
 }
 

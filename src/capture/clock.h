@@ -52,6 +52,20 @@ static inline struct clock_stretch clock_stretch(const struct clock *clock)
 	};
 }
 
+// The same or, for ticks that are older than that, a stretch from them up to it.
+static inline struct clock_stretch clock_stretch_around(const struct clock *clock, uint64_t ticks)
+{
+	uint64_t early = clock->previous.ticks - ticks, rate = (uint64_t)clock->average_rate;
+	if (LIKELY(early - 1 >= clock->previous.ticks - clock->origin.ticks))
+		return clock_stretch(clock);
+	return (struct clock_stretch){
+		.ticks = ticks,
+		.length = MIN(early, UINT64_MAX / MAX(rate, 1)),
+		.ns = clock_time_ns(clock, ticks),
+		.rate = rate,
+	};
+}
+
 // The same as clock_time_ns().
 ALWAYS_INLINE uint64_t clock_stretch_time_ns(struct clock_stretch stretch, const struct clock *clock, uint64_t ticks)
 {

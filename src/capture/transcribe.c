@@ -111,33 +111,48 @@ static void pass_slot(struct passage *passage, size_t index)
 __attribute__((noinline)) static size_t transcribe_ordinary(struct sink *sink, struct thread_transcript *thread,
 							    const volatile struct slot *slots, size_t count)
 {
-	const struct clock_stretch stretch = clock_stretch(&sink->clock);
+	const struct clock_stretch stretch = clock_stretch_around(&sink->clock, slots->ticks);
 	const struct map symbol_by_key = sink->encoder.symbol_by_key;
 	uint16_t *symbols = sink->encoder.symbols + sink->encoder.count;
 	uint8_t *deltas = sink->encoder.deltas + sink->encoder.count;
-	uint64_t last_ns = thread->time_ns, calls = 0;
-	uint32_t last_sp = thread->sp - thread->sp_shift;
+	// Counted from the start of the stretch.
+	uint64_t last_ns = thread->time_ns - stretch.ns, calls = 0;
+	uint64_t last_sp = transcript_key(0, thread->sp - thread->sp_shift);
 	size_t done = 0;
 	for (; done < count; done++) {
 		__builtin_prefetch((const void *)(slots + done + SLOTS_AHEAD));
-		uint32_t word = slots[done].word, sp = slots[done].sp;
-		uint64_t time_ns = clock_stretch_time_ns(stretch, &sink->clock, slots[done].ticks);
-		uint64_t key = transcript_key(word, sp - last_sp);
-		uint32_t symbol = transcript_find_symbol(&symbol_by_key, key);
-		if (UNLIKELY(symbol == NO_INDEX || WORD_KIND(word) - 1 >= WORD_TAIL_BLIND ||
-			     time_ns - last_ns >= DELTA_ESCAPE))
+		uint64_t word_and_sp = slot_word_and_sp(&slots[done]), since = slots[done].ticks - stretch.ticks;
+		uint64_t time_ns = since * stretch.rate >> 32;
+		uint32_t symbol = transcript_find_symbol(&symbol_by_key, word_and_sp - last_sp);
+		uint32_t kind = WORD_KIND((uint32_t)word_and_sp - WORD_ENTER);
+		if (UNLIKELY(since > stretch.length) || UNLIKELY(symbol == NO_INDEX) ||
+		    UNLIKELY(kind >= WORD_TAIL_BLIND) || UNLIKELY(time_ns - last_ns >= DELTA_ESCAPE))
 			break;
 		symbols[done] = (uint16_t)symbol;
 		deltas[done] = (uint8_t)(time_ns - last_ns);
-		calls += WORD_KIND(word) == WORD_ENTER;
+		calls += !kind;
 		last_ns = time_ns;
-		last_sp = sp;
+		last_sp = word_and_sp & transcript_key(0, UINT32_MAX);
 	}
 	sink->encoder.count += done;
 	sink->tallies.calls += calls;
-	thread->time_ns = last_ns;
-	thread->sp = last_sp + thread->sp_shift;
+	thread->time_ns = last_ns + stretch.ns;
+	thread->sp = (uint32_t)(last_sp >> 32) + thread->sp_shift;
 	return done;
+}
+
+// Takes an entry, an exit or a tail call that is not ordinary, without the rest of pass_slot(). Returns how many slots
+// that was.
+static size_t transcribe_call(const struct transcriber *at, const volatile struct slot *slots, size_t count)
+{
+	bool is_indirect = count > 1 && slots[0].word == WORD_VALUE && slots[1].word == WORD_TAIL_INDIRECT;
+	const volatile struct slot *slot = &slots[is_indirect];
+	uint32_t word = is_indirect ? translate_tail_call(at->code, slots[0].ticks) : slot->word;
+	struct point_event event = {.sp = slot->sp + at->thread->sp_shift};
+	if (!at->thread->first_ns || !translate_call(at->sink, word, &event))
+		return 0;
+	transcript_add_call(at, word, &event, clock_time_ns(&at->sink->clock, slot->ticks));
+	return 1 + is_indirect;
 }
 
 // How many slots in a row are entries, exits and direct tail calls.
@@ -192,8 +207,11 @@ static size_t transcribe_quickly(const struct transcriber *at, const volatile st
 	if (at->thread->value_count || at->thread->bytes.count)
 		return 0;
 	size_t done = 0;
-	if (WORD_KIND(slots->word) <= WORD_TAIL_BLIND)
-		done = transcribe_ordinary(at->sink, at->thread, slots, count);
+	for (size_t taken = 1; taken && done < count; done += taken) {
+		if (WORD_KIND(slots[done].word) <= WORD_TAIL_BLIND)
+			done += transcribe_ordinary(at->sink, at->thread, slots + done, count - done);
+		taken = done < count ? transcribe_call(at, slots + done, count - done) : 0;
+	}
 	VEC_EACH(path, &at->sink->quick_paths)
 		done += (*path)(at, slots + done, count - done);
 	return done;

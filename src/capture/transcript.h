@@ -73,6 +73,14 @@ static inline uint64_t transcript_key(uint32_t word, uint32_t sp_change)
 	return (uint64_t)sp_change << 32 | word;
 }
 
+// The key that the slot would have after a stack pointer of 0, in one load.
+ALWAYS_INLINE uint64_t slot_word_and_sp(const volatile struct slot *slot)
+{
+	_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ && SLOT_SP == SLOT_WORD + 4, "sp is the upper half");
+	typedef uint64_t __attribute__((may_alias)) both;
+	return *(const volatile both *)&slot->word;
+}
+
 // As encoder_find(), for a copy of its map in a local variable.
 ALWAYS_INLINE uint32_t transcript_find_symbol(const struct map *symbol_by_key, uint64_t key)
 {

@@ -116,7 +116,7 @@ static void walk_stretch(const struct trace_index *index, size_t number, uint64_
 	bookmark_restore(walk, bookmark);
 	walk->to_ns = MIN(walk->to_ns, MAX(to_ns, MAX(walk->from_ns, walk->summary.duration_ns)));
 	walk->reads_on = to_ns != UINT64_MAX;
-	walk_chunks(walk, stretch->first_chunk, stretch->end_chunk, true);
+	walk_chunks(walk, stretch->first_chunk, stretch->end_chunk, NULL);
 }
 
 void index_replay(const struct trace_index *index, size_t stretch, struct call_visitor *visitor)

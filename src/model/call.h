@@ -59,7 +59,7 @@ static inline size_t call_chunk_of(int64_t id)
 	return (size_t)(id - 1) / MAX_CHUNK_EVENTS;
 }
 
-// A new field here or in struct call must also be set in steps.h.
+// A new field here or in struct call must also be set in steps.h and plain_steps.h.
 struct open_call {
 	uint32_t function, sp;
 	uint32_t tag, depth; // what its children get

@@ -88,7 +88,7 @@ struct walk_summary calls_walk(struct trace *trace, struct filter *filter, struc
 	if (parts_are_possible(&walk))
 		parts_walk(&walk);
 	else
-		walk_chunks(&walk, first, trace->event_chunks.count, true);
+		walk_chunks(&walk, first, trace->event_chunks.count, NULL);
 	return calls_finish_walk(&walk);
 }
 

@@ -109,7 +109,7 @@ bool walk_chunk(struct walk *walk, struct event_chunk *chunk)
 
 struct load {
 	const struct trace *trace;
-	struct event_chunk chunk;
+	struct event_chunk *chunk;
 	size_t index;
 	bool sound;
 };
@@ -117,7 +117,7 @@ struct load {
 static void *load_chunk(void *argument)
 {
 	struct load *load = argument;
-	load->sound = event_chunk_load(&load->chunk, load->trace, load->index);
+	load->sound = event_chunk_load(load->chunk, load->trace, load->index);
 	return NULL;
 }
 
@@ -184,10 +184,11 @@ void walk_stall_ends(struct walk *walk, size_t first)
 	event_chunk_deinit(&chunk);
 }
 
-bool walk_chunks(struct walk *walk, size_t first, size_t end, bool read_ahead)
+bool walk_chunks(struct walk *walk, size_t first, size_t end, struct event_chunk *room)
 {
 	struct trace *trace = walk->trace;
-	struct load loads[2] = {{trace, .index = first}, {trace, .index = first}};
+	struct event_chunk own[2] = {0};
+	struct load loads[2] = {{trace, room ? room : &own[0], first}, {trace, room ? room : &own[1], first}};
 	const char *problem = NULL;
 	bool has_passed_checkpoint = false;
 	begin_stretch(walk, first);
@@ -203,8 +204,8 @@ bool walk_chunks(struct walk *walk, size_t first, size_t end, bool read_ahead)
 		walk->first_id = call_first_id_in(i);
 		next->index = i + 1;
 		bool more = next->index < end;
-		bool helped = more && read_ahead && !error_discard(thread_start(&helper, load_chunk, next));
-		bool sound = current->sound && walk_chunk(walk, &current->chunk);
+		bool helped = more && !room && !error_discard(thread_start(&helper, load_chunk, next));
+		bool sound = current->sound && walk_chunk(walk, current->chunk);
 		problem = sound ? walk->visitor->excess : "it is damaged";
 		if (helped)
 			pthread_join(helper, NULL);
@@ -214,8 +215,8 @@ bool walk_chunks(struct walk *walk, size_t first, size_t end, bool read_ahead)
 			trace_mark_damaged(trace, trace->event_chunks.items[i].offset, problem);
 		has_passed_checkpoint = end_chunk(walk, i);
 	}
-	event_chunk_deinit(&loads[0].chunk);
-	event_chunk_deinit(&loads[1].chunk);
+	event_chunk_deinit(&own[0]);
+	event_chunk_deinit(&own[1]);
 	if (i < end && !problem && !walk->visitor->done && !walk->visitor->on_event)
 		walk_stall_ends(walk, i);
 	return !problem;

@@ -25,6 +25,7 @@ struct part {
 struct batch {
 	struct walk *whole;
 	struct part *parts; // the first stands for the whole walk
+	struct event_chunk rooms[MAX_WORKERS];
 };
 
 static uint64_t hash_stack(const struct placed_stack *placed)
@@ -88,7 +89,8 @@ static void read_parts(void *context, size_t begin, size_t end)
 			continue;
 		if (!is_whole)
 			begin_part(part);
-		part->sound = walk_chunks(is_whole ? batch->whole : &part->walk, part->first, part->end, false);
+		part->sound = walk_chunks(is_whole ? batch->whole : &part->walk, part->first, part->end,
+					  &batch->rooms[parallel_worker()]);
 	}
 }
 
@@ -268,6 +270,7 @@ static void prepare(struct part *part, struct walk *whole)
 	walk_init(&part->walk, whole->trace, whole->rules.filter, whole->visitor->split(whole->visitor));
 	for (size_t i = 0; i < whole->rules.by_function.count; i++)
 		part->walk.rules.by_function.items[i] = whole->rules.by_function.items[i];
+	part->walk.rules.hides_functions = whole->rules.hides_functions;
 	part->walk.is_part = true;
 }
 
@@ -291,7 +294,7 @@ static bool conclude(struct walk *whole, struct part *part, bool wanted)
 	VEC_FREE(&part->carries);
 	VEC_FREE(&part->ids);
 	if (wanted && !good)
-		return walk_chunks(whole, part->first, part->end, true);
+		return walk_chunks(whole, part->first, part->end, NULL);
 	return good;
 }
 
@@ -327,6 +330,7 @@ void parts_walk(struct walk *walk)
 	size_t stretches = trace->checkpoints.count + 1;
 	size_t cores = usable_cores();
 	AUTO_FREE struct part *parts = NEW_ARRAY(struct part, cores);
+	struct batch batch = {.whole = walk, .parts = parts};
 	bool sound = true;
 	for (size_t next = 0; next < stretches && sound && !walk->visitor->done;) {
 		size_t count = MIN(cores, stretches - next);
@@ -335,9 +339,11 @@ void parts_walk(struct walk *walk)
 			if (i)
 				prepare(&parts[i], walk);
 		}
-		parallel_for(count, 1, read_parts, &(struct batch){walk, parts});
+		parallel_for(count, 1, read_parts, &batch);
 		sound = parts[0].sound;
 		for (size_t i = 1; i < count; i++)
 			sound = conclude(walk, &parts[i], sound && !walk->visitor->done);
 	}
+	for (size_t i = 0; i < MAX_WORKERS; i++)
+		event_chunk_deinit(&batch.rooms[i]);
 }

@@ -37,8 +37,10 @@ void rules_match(struct rules *rules, struct trace *trace, bool for_stacks)
 	AUTO_FREE bool *under = filter_match_functions(&filter->under, trace);
 	for (size_t i = 0; i < trace->functions.count; i++) {
 		bool is_chosen = only[i] || !filter->only.count;
-		if (!is_chosen || never[i])
+		if (!is_chosen || never[i]) {
 			rules->by_function.items[i] &= ~RULE_SHOWN;
+			rules->hides_functions = true;
+		}
 		if (under[i])
 			rules->by_function.items[i] |= RULE_UNDER;
 	}

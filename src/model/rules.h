@@ -13,8 +13,9 @@ enum function_rule {
 
 struct rules {
 	struct filter *filter;
-	byte_vec by_function;     // enum function_rule
-	uint8_t needed_place;     // the RULES_OF_PLACE that a call must be within
+	byte_vec by_function; // enum function_rule
+	uint8_t needed_place; // the RULES_OF_PLACE that a call must be within
+	bool hides_functions;
 	size_t roots_known;       // of the trace's
 	bool *wanted_starts;      // see filter_match_starts()
 	uint32_t *under_by_stack; // the innermost function with RULE_UNDER, or NO_INDEX; NULL without --under

@@ -34,6 +34,15 @@ static bool are_events_below(const volatile struct slot *slots, uint32_t sp)
 	return true;
 }
 
+ALWAYS_INLINE bool have_no_calls(const volatile struct slot *slots)
+{
+	int32_t signs = -1;
+#pragma GCC unroll 16
+	for (size_t i = 0; i < LASTING_STRIDE; i++)
+		signs &= WORD_TAIL_INDIRECT - (int32_t)WORD_KIND(slots[i].word);
+	return signs < 0;
+}
+
 // These two return the start of the strides before `at` in which nothing can matter.
 ALWAYS_INLINE size_t skip_below(const volatile struct slot *slots, size_t at, uint32_t sp)
 {
@@ -63,6 +72,9 @@ ALWAYS_INLINE size_t find(const volatile struct slot *slots, size_t count, uint1
 	for (size_t at = count; at;) {
 		if (has_level && !wants_values && at % LASTING_STRIDE == 0)
 			at = noted ? skip_unnoted(noted, at) : skip_below(slots, at, lowest);
+		while (only_calls && at && at % LASTING_STRIDE == 0 && WORD_KIND(slots[at - 1].word) >= WORD_VALUE &&
+		       have_no_calls(slots + at - LASTING_STRIDE))
+			at -= LASTING_STRIDE;
 		if (!at)
 			break;
 		at--;

@@ -51,6 +51,12 @@ void event_chunk_deinit(struct event_chunk *chunk);
 // Reads a shape from `bytes`, and fails them if it makes no sense.
 struct shape event_chunk_read_shape(const struct event_chunk *chunk, struct cursor *bytes);
 
+// What is to be added to a delta of DELTA_ESCAPE.
+static inline uint64_t event_read_long_delta(struct cursor *extras)
+{
+	return cursor_uleb(extras) & (UINT64_MAX >> 12);
+}
+
 // The run must have an event left. If the event is malformed, it is EVENT_PROBE or has no value, and `extras` fails.
 // It sets each field in place, since reading them back as wider words to copy them would stall.
 static inline void event_run_read(const struct event_chunk *chunk, struct event_run *run, struct event *event)
@@ -60,7 +66,7 @@ static inline void event_run_read(const struct event_chunk *chunk, struct event_
 	struct shape shape = LIKELY(symbol < chunk->shapes.count) ? chunk->shapes.items[symbol]
 								  : event_chunk_read_shape(chunk, &run->extras);
 	if (UNLIKELY(delta == DELTA_ESCAPE))
-		delta += cursor_uleb(&run->extras) & (UINT64_MAX >> 12);
+		delta += event_read_long_delta(&run->extras);
 	run->time_ns += delta;
 	run->sp += shape.sp_change;
 	uint64_t value = UNLIKELY(shape.kind >= FIRST_EVENT_WITH_VALUE) ? cursor_uleb(&run->extras) : 0;

@@ -51,60 +51,83 @@ static uint64_t context_of(struct slot slot)
 	return slot.ticks ^ (uint64_t)slot.sp << 32;
 }
 
+// A step of a known lock, and the slots that it was made of, apart from their time. A loop repeats those.
 struct usual_step {
-	size_t slots; // 0 if it is not one
-	uint32_t step;
+	uint64_t address, context;
+	uint32_t word, state;
+	uint32_t symbol;
 	uint64_t value;
 };
 
-// Recognises a known lock that is released, or taken without a wait, in slots that start with a value.
-static struct usual_step match_usual(const struct transcriber *at, struct lock_thread *thread,
-				     const volatile struct slot *slots, size_t count)
+static bool learn_step(const struct transcriber *at, struct usual_step *usual, uint32_t step, uint32_t lock,
+		       uint32_t stack)
 {
-	const struct usual_step none = {0};
-	uint64_t address = slots[0].ticks;
-	uint32_t lock = count < 2 ? NO_INDEX : locks_find(at, address);
-	if (lock == NO_INDEX)
-		return none;
-	struct slot second = {.ticks = slots[1].ticks, .word = slots[1].word, .sp = slots[1].sp};
-	if (second.word == POINT_WORD(POINT_UNLOCK, 0)) {
-		thread->last_unlocked = address;
-		return (struct usual_step){.slots = 2, .step = LOCK_RELEASED, .value = OBJECT_AND_STACK(lock, 0)};
-	}
-	if (count < 4 || WORD_KIND(second.word) != WORD_UNTIMED || point_id(second.word) != POINT_LOCK)
-		return none;
-	bool returns_zero = slots[2].word == WORD_VALUE && !(uint32_t)slots[2].ticks;
-	bool is_its_result = slots[3].word == POINT_WORD(POINT_LOCK_RESULT, 0) && slots[3].sp == second.sp;
-	if (!returns_zero || !is_its_result)
-		return none;
-	uint32_t stack = map_get(&thread->stack_by_context, context_of(second));
-	struct lock_call call = call_of(second, address, slots[0].sp, stack);
-	if (stack == NO_INDEX || locks_kind(at, lock) != call.kind)
-		return none;
-	return (struct usual_step){
-		.slots = 4, .step = LOCK_ACQUIRED | call.flags, .value = OBJECT_AND_STACK(lock, stack)};
+	struct shape shape = {.kind = EVENT_LOCK, .detail = step};
+	usual->symbol = encoder_find(&at->sink->encoder, encoder_key(shape));
+	usual->value = OBJECT_AND_STACK(lock, stack);
+	return lock != NO_INDEX && stack != NO_INDEX && usual->symbol != NO_INDEX;
 }
 
-// A quick_path for locks that nobody waits for.
+static bool learn_release(const struct transcriber *at, struct usual_step *usual, uint64_t address)
+{
+	*usual = (struct usual_step){.address = address, .word = POINT_WORD(POINT_UNLOCK, 0)};
+	return learn_step(at, usual, LOCK_RELEASED, locks_find(at, address), 0);
+}
+
+// `slot` is a POINT_LOCK's, and `state` the lock's first word.
+static bool learn_acquisition(const struct transcriber *at, struct usual_step *usual, uint64_t address, uint32_t state,
+			      struct slot slot)
+{
+	*usual =
+		(struct usual_step){.address = address, .context = context_of(slot), .word = slot.word, .state = state};
+	if (WORD_KIND(slot.word) != WORD_UNTIMED || point_id(slot.word) != POINT_LOCK)
+		return false;
+	uint32_t lock = locks_find(at, address), stack = map_get(&lock_thread_of(at)->stack_by_context, usual->context);
+	struct lock_call call = call_of(slot, address, state, stack);
+	return learn_step(at, usual, LOCK_ACQUIRED | call.flags, lock, stack) && locks_kind(at, lock) == call.kind;
+}
+
+static bool is_immediate_success(const volatile struct slot slots[2], uint32_t sp)
+{
+	return slots[0].word == WORD_VALUE && !(uint32_t)slots[0].ticks &&
+	       slots[1].word == POINT_WORD(POINT_LOCK_RESULT, 0) && slots[1].sp == sp;
+}
+
+// A quick_path for known locks that are released, or taken without a wait.
 static size_t transcribe_usual(const struct transcriber *at, const volatile struct slot *slots, size_t count)
 {
 	struct encoder *encoder = &at->sink->encoder;
 	struct lock_thread *thread = lock_thread_of(at);
 	if (thread->call_count || thread->new_context)
 		return 0;
+	struct usual_step release = {0}, acquisition = {0};
 	size_t done = 0;
-	while (done < count && slots[done].word == WORD_VALUE) {
-		struct usual_step usual = match_usual(at, thread, slots + done, count - done);
-		if (!usual.slots)
-			break;
-		uint32_t symbol =
-			encoder_find(encoder, encoder_key((struct shape){.kind = EVENT_LOCK, .detail = usual.step}));
-		if (symbol == NO_INDEX)
-			break;
-		done += usual.slots;
+	while (done + 2 <= count && slots[done].word == WORD_VALUE) {
+		__builtin_prefetch((const void *)(slots + done + SLOTS_AHEAD));
+		uint64_t address = slots[done].ticks;
+		uint32_t state = slots[done].sp;
+		struct slot second = {
+			.ticks = slots[done + 1].ticks, .word = slots[done + 1].word, .sp = slots[done + 1].sp};
+		const struct usual_step *usual = &release;
+		if (second.word == POINT_WORD(POINT_UNLOCK, 0)) {
+			if ((!release.word || release.address != address) && !learn_release(at, &release, address))
+				break;
+			thread->last_unlocked = address;
+			done += 2;
+		} else {
+			if (done + 4 > count || !is_immediate_success(slots + done + 2, second.sp))
+				break;
+			bool is_same = acquisition.word && acquisition.word == second.word &&
+				       acquisition.address == address && acquisition.context == context_of(second) &&
+				       acquisition.state == state;
+			if (!is_same && !learn_acquisition(at, &acquisition, address, state, second))
+				break;
+			usual = &acquisition;
+			done += 4;
+		}
 		uint64_t time_ns = clock_time_ns(&at->sink->clock, slots[done - 1].ticks);
-		encoder_add(encoder, symbol, transcript_advance(at->thread, at->thread->sp, time_ns));
-		encoder_add_value(encoder, usual.value);
+		encoder_add(encoder, usual->symbol, transcript_advance(at->thread, at->thread->sp, time_ns));
+		encoder_add_value(encoder, usual->value);
 	}
 	return done;
 }
