@@ -6,9 +6,12 @@
 #include <unistd.h>
 
 enum {
-	FIRST_BLOCKS = 4,
+	FIRST_BLOCKS = 2,
 	FIRST_BLOCKS_NO_WAIT = 64,
 	BACKLOG_BLOCKS = 512, // 32 MiB: how far threads may run ahead of the recorder
+	// A new block costs several times as much as filling it, so a process that can wait earns its backlog by use.
+	YOUNG_BACKLOG_BLOCKS = 24,
+	USES_PER_BLOCK = 16,
 	BUDGET_BACKLOG_BLOCKS =
 		12, // with more it runs on at a cost that a decision would spare it; with fewer, it stalls
 	// A backlog that is short is also soon read, so the budget acts sooner.
@@ -90,7 +93,19 @@ bool supply_note_taken(struct supply *supply, uint32_t index)
 	supply->lent[index] = false;
 	supply->free_count--;
 	supply->newly_taken++;
+	supply->ever_taken++;
 	return true;
+}
+
+static size_t usual_backlog(const struct supply *supply, size_t held, bool has_budget)
+{
+	if (supply->terms != SUPPLY_WAITS)
+		return supply->terms == SUPPLY_FRUGAL ? FRUGAL_BACKLOG_BLOCKS + held : BACKLOG_BLOCKS;
+	if (has_budget)
+		return BUDGET_BACKLOG_BLOCKS;
+	if (supply->retained)
+		return BACKLOG_BLOCKS;
+	return MIN(YOUNG_BACKLOG_BLOCKS + supply->ever_taken / USES_PER_BLOCK, BACKLOG_BLOCKS);
 }
 
 void supply_refill(struct supply *supply, size_t emptied, size_t held, bool has_budget)
@@ -101,15 +116,16 @@ void supply_refill(struct supply *supply, size_t emptied, size_t held, bool has_
 	bool is_starved = supply->starved_rounds > STARVED_ROUNDS;
 
 	// A program that waits gets room for several rounds at its present pace. One that cannot wait gets it all.
-	size_t backlog = has_budget && supply->terms == SUPPLY_WAITS ? BUDGET_BACKLOG_BLOCKS : BACKLOG_BLOCKS;
-	if (supply->terms == SUPPLY_FRUGAL)
-		backlog = FRUGAL_BACKLOG_BLOCKS + held;
+	size_t backlog = usual_backlog(supply, held, has_budget);
 	// Each new thread keeps a block, and where some have begun, more are likely to.
 	backlog += 2 * (held - MIN(supply->held, held));
 	supply->held = held;
 	size_t at_its_pace = ROUNDS_OF_ROOM * MAX(emptied, supply->newly_taken) + (hungry ? supply->allocated : 2);
 	if (supply->terms == SUPPLY_FRUGAL)
 		at_its_pace += FRUGAL_SPARE_BLOCKS + held / 2;
+	// Most processes never fill their first block.
+	else if (supply->ever_taken <= 1 && !hungry)
+		at_its_pace = 1;
 	size_t wanted = supply->terms == SUPPLY_AMPLE ? backlog : MIN(at_its_pace, backlog);
 	supply->newly_taken = 0;
 

@@ -18,7 +18,8 @@ struct supply {
 	uint8_t lent[POOL_MAX_BLOCKS];            // free, or taken and not yet announced
 	uint32_t newly_taken;                     // since the last refill
 	size_t held;                              // as of then
-	uint32_t retained;                        // blocks that are meant to stay unread
+	uint64_t ever_taken;
+	uint32_t retained; // blocks that are meant to stay unread
 	enum supply_terms terms;
 	unsigned starved_rounds;
 };

@@ -20,6 +20,7 @@ void catalog_deinit(struct catalog *catalog)
 	}
 	VEC_FREE(&catalog->modules);
 	VEC_FREE(&catalog->harmless);
+	repeats_deinit(&catalog->repeats);
 	cache_destroy(catalog->cache);
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "capture/module_table.h"
+#include "probes/repeats.h"
 #include "probes/selection.h"
 #include <pthread.h>
 #include <sys/stat.h>
@@ -29,6 +30,7 @@ struct catalog {
 	bool names_all;                // even modules that are not in scope have their debug files read
 	VEC(struct module *) modules;  // in the order of their ids
 	VEC(struct module *) harmless; // libraries that have been solved, and that a process can run without any hook
+	struct repeats repeats;
 	uint32_t next_id;
 	_Atomic uint32_t files_read; // how many have been selected from; it may be read without the lock
 	uint64_t planning_ns;

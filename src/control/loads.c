@@ -8,7 +8,6 @@
 #include "base/units.h"
 #include "code/file.h"
 #include "code/symbols.h"
-#include "probes/cached.h"
 #include "probes/requests.h"
 #include "target/program_name.h"
 
@@ -352,7 +351,7 @@ static struct error *solve(struct process *process, pid_t tid)
 	if (!fresh.count)
 		return NULL;
 	catalog_select(&process->session->catalog, fresh.items, fresh.count);
-	plan_solve_with_cache(members.items, members.count);
+	repeats_solve(&process->session->catalog.repeats, members.items, members.count);
 	VEC_EACH(module, &fresh)
 		if ((*module)->plan->hazard)
 			return error_create("%s", (*module)->plan->hazard);

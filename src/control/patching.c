@@ -168,7 +168,7 @@ static struct error *fill(struct process *process, struct load *load)
 	};
 	bool may_have_run = process->attached || process->quiet.is_pausing;
 	if (process->may_wait && !may_have_run && text_is_staged(load_placement(load), &load->staging)) {
-		TRY(image_write(spec, &filler.sink));
+		TRY(repeats_write_image(&process->session->catalog.repeats, spec, &filler.sink));
 	} else {
 		image_init(&load->image, spec);
 		TRY(fill_stubs(&filler.sink, 0, load->image.stubs, load->image.size));

@@ -186,7 +186,8 @@ static void give_up(struct process *process, struct error *error, bool keep_code
 static bool serve(struct process *process, struct request_copy request)
 {
 	pid_t pid = capture_pid_of(&process->session->drain, process->pool, request.guest);
-	pid_t tid = pid ? procfs_outer_tid(pid, request.tid) : 0;
+	bool is_main_thread = !request.guest && request.tid == process->pool->inner_pid;
+	pid_t tid = pid && !is_main_thread ? procfs_outer_tid(pid, request.tid) : pid;
 	if (request.kind == REQUEST_SPAWN && tid) {
 		follow_spawn(process, pid, tid, request.first, request.second);
 		return true;

@@ -3,7 +3,8 @@
 #include "probes/store.h"
 
 enum {
-	SLICE_SIZE = 64 * MACHINE_PAGE_SIZE
+	SLICE_SIZE = 64 * MACHINE_PAGE_SIZE,
+	LEAST_SHARED_SIZE = 32 << 10, // fewer stubs do not repay the start of a thread
 };
 
 // The unwind table follows the runs, and the features' tables follow that. Returns where the last one ends.
@@ -189,15 +190,13 @@ struct error *image_write(struct image_spec spec, struct image_sink *sink)
 		.start = align_down(spec.plan->binary->code_start, MACHINE_PAGE_SIZE),
 	};
 	find_positions(&slicing);
-	parallel_for(slicing.positions.count - 1, 2, write_slices, &slicing);
+	size_t slices = slicing.positions.count - 1;
+	parallel_for(slices, spec.plan->stub_size < LEAST_SHARED_SIZE ? slices : 2, write_slices, &slicing);
 	plan_report_progress(spec.plan, "patching", 1, 1);
 	struct error *error = write_ends(&slicing);
 	for (size_t i = 0; i < MAX_WORKERS; i++) {
 		stub_writer_deinit(&slicing.writers[i]);
-		if (error)
-			error_destroy(slicing.errors[i]);
-		else
-			error = slicing.errors[i];
+		error = error_first(error, slicing.errors[i]);
 	}
 	VEC_FREE(&slicing.positions);
 	return error;
@@ -243,6 +242,55 @@ void image_deinit(struct image *image)
 	free(image->stubs);
 	VEC_FREE(&image->patches);
 	*image = (struct image){0};
+}
+
+struct copying {
+	const struct image *image;
+	struct image_sink *sink;
+	uint64_t start; // of the first slice of code
+	size_t stub_slices;
+	struct error *errors[MAX_WORKERS];
+};
+
+static struct error *copy_slice(const struct copying *copying, size_t slice)
+{
+	const struct image *image = copying->image;
+	if (slice < copying->stub_slices) {
+		uint64_t offset = slice * SLICE_SIZE;
+		return copying->sink->write_stubs(copying->sink, offset, image->stubs + offset,
+						  MIN(SLICE_SIZE, image->size - offset));
+	}
+	uint64_t from = copying->start + (slice - copying->stub_slices) * SLICE_SIZE, to = from + SLICE_SIZE;
+	struct patch *patches = image->patches.items;
+	size_t first =
+		from > MAX_PATCH_SIZE ? COUNT_UP_TO(patches, image->patches.count, address, from - MAX_PATCH_SIZE) : 0;
+	patch_vec own = {.items = patches + first,
+			 .count = COUNT_UP_TO(patches, image->patches.count, address, to - 1) - first};
+	return own.count ? copying->sink->write_patches(copying->sink, from, to, &own) : NULL;
+}
+
+static void copy_slices(void *context, size_t begin, size_t end)
+{
+	struct copying *copying = context;
+	struct error **error = &copying->errors[parallel_worker()];
+	for (size_t slice = begin; slice < end && !*error; slice++)
+		*error = copy_slice(copying, slice);
+}
+
+struct error *image_copy(const struct image *image, struct image_sink *sink)
+{
+	struct copying copying = {
+		.image = image, .sink = sink, .stub_slices = align_up(image->size, SLICE_SIZE) / SLICE_SIZE};
+	size_t slices = copying.stub_slices;
+	if (image->patches.count) {
+		copying.start = align_down(image->patches.items->address, MACHINE_PAGE_SIZE);
+		slices += (VEC_LAST(&image->patches).address + MAX_PATCH_SIZE - copying.start) / SLICE_SIZE + 1;
+	}
+	parallel_for(slices, 2, copy_slices, &copying);
+	struct error *error = NULL;
+	for (size_t i = 0; i < MAX_WORKERS; i++)
+		error = error_first(error, copying.errors[i]);
+	return error;
 }
 
 struct image_place *image_places(const struct plan *plan, enum probe_style style)

@@ -36,6 +36,8 @@ struct image {
 
 void image_init(struct image *image, struct image_spec spec);
 void image_deinit(struct image *image);
+// As image_write() with its spec. Its patches must be sorted.
+struct error *image_copy(const struct image *image, struct image_sink *sink);
 
 // Where a function's stubs went, and by which layout. The plan may come to have another.
 struct image_place {

@@ -8,6 +8,7 @@ sources += files(
   'link_graph.c',
   'names.c',
   'probe_set.c',
+  'repeats.c',
   'requests.c',
   'selection.c',
   'solve.c',

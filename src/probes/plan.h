@@ -6,6 +6,7 @@
 #pragma once
 
 #include "base/arena.h"
+#include "base/cache.h"
 #include "base/feature.h"
 #include "base/map.h"
 #include "base/parallel.h"
@@ -112,8 +113,10 @@ struct plan {
 	uint32_t loader_hook; // a function, or NO_INDEX
 	uint32_t point_changes;
 	bool has_vital_hooks, has_vital_points;
-	bool is_solved; // with some process's other modules, at least once
-	bool settled;   // nothing new has been asked of it since it was solved
+	bool is_solved;               // with some process's other modules, at least once
+	bool settled;                 // nothing new has been asked of it since it was solved
+	uint32_t revision;            // how often it has been laid out
+	struct cache_key fingerprint; // of how it was last solved, or zeroes. repeats.c owns it
 
 	// What goes into its stub area.
 	uint64_t stub_size, run_count;

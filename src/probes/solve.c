@@ -389,6 +389,7 @@ static void finish(struct plan *plan)
 					   "functions with -F or -N",
 					   plan->binary->name);
 	plan->settled = true;
+	plan->revision++;
 }
 
 void plan_solve(const struct plan_member *members, size_t count)

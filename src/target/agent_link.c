@@ -163,8 +163,9 @@ struct error *agent_link_swap_handlers(const struct agent_link *link, const stru
 struct error *agent_link_choose_blocked(const struct agent_link *link, const struct remote *remote, pid_t tid,
 					bool may_defer)
 {
-	uint64_t by_default = SIGNALS_IGNORED_BY_DEFAULT & ~procfs_status(tid, "SigCgt", 16, UINT64_MAX);
-	uint64_t blocked = may_defer ? ~(by_default | procfs_status(tid, "SigIgn", 16, 0)) : UINT64_MAX;
+	AUTO_VEC byte_vec status = procfs_read_status(tid);
+	uint64_t by_default = SIGNALS_IGNORED_BY_DEFAULT & ~procfs_status_in(&status, "SigCgt", 16, UINT64_MAX);
+	uint64_t blocked = may_defer ? ~(by_default | procfs_status_in(&status, "SigIgn", 16, 0)) : UINT64_MAX;
 	TRY(remote_write(remote, AGENT_FIELD(link, may_defer_signals), &may_defer, sizeof(may_defer)));
 	return remote_write(remote, AGENT_FIELD(link, handlers.blocked), &blocked, sizeof(blocked));
 }

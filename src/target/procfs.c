@@ -25,30 +25,38 @@ static bool read_file(pid_t pid, const char *name, byte_vec *text)
 	return fd >= 0 && bytes_read_all(text, fd);
 }
 
-// Returns the tab before the line's last value, in `text`; or NULL.
-static char *status_line(pid_t pid, const char *key, byte_vec *text)
+// Returns the tab before the line's last value; or NULL.
+static const char *find_status_line(const byte_vec *text, const char *key)
 {
-	if (!read_file(pid, "status", text))
-		return NULL;
 	AUTO_FREE char *label = must_format("\n%s:", key);
-	char *line = strstr((char *)text->items, label);
-	if (!line)
-		return NULL;
-	*strchrnul(line + 1, '\n') = 0;
-	return strrchr(line, '\t');
+	const char *line = text->count ? strstr((const char *)text->items, label) : NULL;
+	return line ? memrchr(line, '\t', 1 + strcspn(line + 1, "\n")) : NULL;
+}
+
+byte_vec procfs_read_status(pid_t pid)
+{
+	byte_vec text = {0};
+	if (!read_file(pid, "status", &text))
+		VEC_FREE(&text);
+	return text;
+}
+
+uint64_t procfs_status_in(const byte_vec *status, const char *key, int base, uint64_t absent)
+{
+	const char *value = find_status_line(status, key);
+	return value ? strtoull(value, NULL, base) : absent;
 }
 
 uint64_t procfs_status(pid_t pid, const char *key, int base, uint64_t absent)
 {
-	AUTO_VEC byte_vec text = {0};
-	const char *value = status_line(pid, key, &text);
-	return value ? strtoull(value, NULL, base) : absent;
+	AUTO_VEC byte_vec status = procfs_read_status(pid);
+	return procfs_status_in(&status, key, base, absent);
 }
 
 char procfs_state(pid_t tid)
 {
-	AUTO_VEC byte_vec text = {0};
-	const char *state = status_line(tid, "State", &text);
+	AUTO_VEC byte_vec status = procfs_read_status(tid);
+	const char *state = find_status_line(&status, "State");
 	if (!state)
 		return 'X';
 	return state[1];
@@ -150,8 +158,9 @@ bool procfs_has_own_pids(pid_t pid)
 pid_t procfs_outer_tid(pid_t pid, uint32_t inner_tid)
 {
 	// The number comes from the process, so it is believed only if it names one of that process's threads.
-	if (procfs_status((pid_t)inner_tid, "Tgid", 10, 0) == (uint64_t)pid &&
-	    procfs_status((pid_t)inner_tid, "NSpid", 10, inner_tid) == inner_tid)
+	AUTO_VEC byte_vec status = procfs_read_status((pid_t)inner_tid);
+	if (procfs_status_in(&status, "Tgid", 10, 0) == (uint64_t)pid &&
+	    procfs_status_in(&status, "NSpid", 10, inner_tid) == inner_tid)
 		return (pid_t)inner_tid;
 	AUTO_VEC index_vec tids = {0};
 	error_discard(procfs_threads(pid, &tids));

@@ -9,6 +9,9 @@
 int procfs_open(pid_t pid, const char *name, int flags);
 // The last number on a line of /proc/PID/status, or `absent`.
 uint64_t procfs_status(pid_t pid, const char *key, int base, uint64_t absent);
+// The same in two steps, for several lines. The text is empty if it cannot be read.
+byte_vec procfs_read_status(pid_t pid);
+uint64_t procfs_status_in(const byte_vec *status, const char *key, int base, uint64_t absent);
 // The letter that ps shows; 'X' if there is no such thread.
 char procfs_state(pid_t tid);
 // Whether the thread has ended, or is only waiting to be reaped.
