@@ -112,9 +112,16 @@ static bool has_functions(const struct sink *sink, const struct binary *binary)
 static void add_names(struct sink *sink, struct trace_writer *file, const struct capture_ending *ending)
 {
 	AUTO_VEC module_files_vec files = dictionary_list_files(&sink->dictionary);
-	VEC_EACH(module, &files)
-		if (module->binary && has_functions(sink, module->binary) && ending->fetch_debug_file)
+	bool has_use = false;
+	VEC_EACH(module, &files) {
+		if (!module->binary || !has_functions(sink, module->binary))
+			continue;
+		if (ending->fetch_debug_file)
 			module->debug_fd = ending->fetch_debug_file(module->binary);
+		has_use |= naming_has_use_for(module);
+	}
+	if (!has_use)
+		return;
 	struct naming_result result;
 	naming_run_on_records(trace_writer_records(file), &files, file, &result);
 	VEC_EACH(notice, &result.notices)

@@ -1,6 +1,7 @@
 #include "naming/naming.h"
 
 #include "base/demangle.h"
+#include "code/debug_file.h"
 #include "code/positions.h"
 #include "naming/late_symbols.h"
 #include "naming/ways.h"
@@ -157,6 +158,13 @@ static void name_module(struct namer *namer, const struct module_files *files, s
 	if (sources_problem(namer->sources))
 		add_notice(namer, result, sources_problem(namer->sources));
 	sources_destroy(namer->sources);
+}
+
+bool naming_has_use_for(const struct module_files *files)
+{
+	const struct binary *binary = files->binary;
+	return files->debug_fd >= 0 ||
+	       (binary && (binary->language || binary->debug_elf || debug_file_has_dwarf(binary->elf)));
 }
 
 void naming_run(const struct trace *trace, const module_files_vec *files, struct trace_writer *writer,

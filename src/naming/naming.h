@@ -20,6 +20,8 @@ struct naming_result {
 	string_vec notices;         // which the trace has been given too
 };
 
+// Whether they can say anything that the module's symbols did not.
+bool naming_has_use_for(const struct module_files *files);
 // `files` has an entry for each of the trace's first modules. The records are for the end of that trace.
 void naming_run(const struct trace *trace, const module_files_vec *files, struct trace_writer *writer,
 		struct naming_result *result);
