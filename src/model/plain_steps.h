@@ -9,7 +9,7 @@
 
 // An exit, and the chain of plain calls that it would end.
 struct plain_exit {
-	struct open_call *outermost;
+	const struct open_call *outermost;
 	uint64_t duration_ns, events; // of that one
 	size_t position;
 	uint64_t time_ns;
@@ -36,15 +36,44 @@ ALWAYS_INLINE int64_t plain_id(const struct walk *walk, const struct open_call *
 	return walk->first_id + (int64_t)(call->start_events - 1 - events_base);
 }
 
-ALWAYS_INLINE void plain_close(struct walk *walk, const struct thread_state *thread, struct open_call *call,
-			       struct pace pace, uint64_t events_base, leave_callback *leave)
+ALWAYS_INLINE void plain_open(struct walk *walk, struct open_call *call, uint32_t function, uint32_t sp,
+			      struct pace pace, size_t position, const struct plain_callbacks callbacks)
+{
+	call->function = function;
+	call->sp = sp;
+	call->tag = call->depth = 0;
+	call->start_ns = pace.last_ns;
+	call->start = pace.now;
+	call->start_events = pace.events;
+	call->children = call->children_events = call->tail_call_at = 0;
+	if (callbacks.opened)
+		callbacks.opened(walk->visitor, call, position);
+}
+
+ALWAYS_INLINE bool plain_accepts(struct walk *walk, const struct open_call *outermost, struct pace pace,
+				 size_t position, const uint8_t *extras, const struct plain_callbacks callbacks)
+{
+	struct plain_exit exit = {
+		.outermost = outermost,
+		.duration_ns = clock_to_ns(pace.now) - clock_to_ns(outermost->start),
+		.events = pace.events - outermost->start_events,
+		.position = position,
+		.time_ns = pace.last_ns,
+		.extras = extras,
+	};
+	return !callbacks.accepts || callbacks.accepts(walk->visitor, &exit);
+}
+
+// The call is no longer among the open counts.
+ALWAYS_INLINE void plain_close(struct walk *walk, const struct thread_state *thread, const struct open_call *call,
+			       struct open_call *caller, struct pace pace, uint64_t events_base, leave_callback *leave)
 {
 	uint64_t duration_ns = clock_to_ns(pace.now) - clock_to_ns(call->start);
 	uint64_t events = pace.events - call->start_events;
 	struct call left = {
 		.function = call->function,
 		.thread = thread->index,
-		.recursive = --walk->stacks.open_counts[call->function],
+		.recursive = walk->stacks.open_counts[call->function],
 		.outcome = OUTCOME_RETURNED,
 		.time_ns = pace.last_ns,
 		.id = plain_id(walk, call, events_base),
@@ -54,8 +83,8 @@ ALWAYS_INLINE void plain_close(struct walk *walk, const struct thread_state *thr
 		.events = events,
 		.self_events = events - call->children_events,
 	};
-	call[-1].children += duration_ns;
-	call[-1].children_events += events;
+	caller->children += duration_ns;
+	caller->children_events += events;
 	leave(walk->visitor, &left);
 }
 
@@ -108,6 +137,7 @@ ALWAYS_INLINE void step_plainly(struct walk *walk, struct thread_state *thread, 
 	uint32_t sp = run->sp;
 	size_t at = run->next;
 	size_t closed = 0;
+	size_t leaf_exit = SIZE_MAX; // the symbol of an exit at the last event's stack pointer, once one has been seen
 	for (; at < end; at++) {
 		size_t symbol = symbols[at];
 		uint64_t delta = deltas[at];
@@ -133,37 +163,37 @@ ALWAYS_INLINE void step_plainly(struct walk *walk, struct thread_state *thread, 
 				break;
 			if (UNLIKELY(top == last))
 				break;
-			top++;
-			walk->stacks.open_counts[function]++;
-			top->function = function;
-			top->sp = event_sp;
-			top->tag = top->depth = 0;
-			top->start_ns = after.last_ns;
-			top->start = after.now;
-			top->start_events = after.events;
-			top->children = top->children_events = top->tail_call_at = 0;
-			if (callbacks.opened)
-				callbacks.opened(walk->visitor, top, at);
+			// Half of all calls are leaves, whose frame can stay in registers.
+			if (at + 1 < end && symbols[at + 1] == leaf_exit && deltas[at + 1] != DELTA_ESCAPE &&
+			    top->sp != event_sp) {
+				struct open_call leaf;
+				struct pace ended = after;
+				plain_open(walk, &leaf, function, event_sp, after, at, callbacks);
+				step_time(&ended, after.last_ns + deltas[at + 1], cost);
+				if (UNLIKELY(!plain_accepts(walk, &leaf, ended, at + 1, extras_after, callbacks)))
+					break;
+				plain_close(walk, thread, &leaf, top, ended, events_base, callbacks.leave);
+				closed++;
+				after = ended;
+				at++;
+			} else {
+				walk->stacks.open_counts[function]++;
+				plain_open(walk, ++top, function, event_sp, after, at, callbacks);
+			}
 		} else if (LIKELY(shape->kind == EVENT_EXIT)) {
 			if (UNLIKELY(top->sp != event_sp || event_sp == whole_sp))
 				break;
-			if (callbacks.accepts) {
-				struct open_call *first = top;
-				while (first[-1].sp == event_sp)
-					first--;
-				struct plain_exit exit = {
-					.outermost = first,
-					.duration_ns = clock_to_ns(after.now) - clock_to_ns(first->start),
-					.events = after.events - first->start_events,
-					.position = at,
-					.time_ns = after.last_ns,
-					.extras = extras_after,
-				};
-				if (UNLIKELY(!callbacks.accepts(walk->visitor, &exit)))
-					break;
-			}
+			const struct open_call *first = top;
+			while (callbacks.accepts && first[-1].sp == event_sp)
+				first--;
+			if (UNLIKELY(!plain_accepts(walk, first, after, at, extras_after, callbacks)))
+				break;
+			if (!shape->sp_change)
+				leaf_exit = symbol;
 			do {
-				plain_close(walk, thread, top--, after, events_base, callbacks.leave);
+				walk->stacks.open_counts[top->function]--;
+				plain_close(walk, thread, top, top - 1, after, events_base, callbacks.leave);
+				top--;
 				closed++;
 			} while (UNLIKELY(top->sp == event_sp));
 		} else if (shape->kind == EVENT_TAIL && top->sp == event_sp) {
