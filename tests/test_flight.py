@@ -5,6 +5,7 @@ import os
 import re
 import signal
 import subprocess
+import time
 
 import pytest
 from harness import TIME_LIMIT_S, WEFT, Trace, read, record, record_unchanged, started, wait_until
@@ -144,6 +145,18 @@ def test_snapshot_does_not_grow_with_history(way, count, programs, tmp_path):
     calls = trace.rows("select pid, tid, arg0, arg1 from calls where function = 'work' and id > 0")
     assert len(set(calls)) == len(calls) > 50
     assert [call[:2] for call in calls] == [call[2:] for call in calls]
+
+
+def test_nor_with_a_starved_recorder(programs, tmp_path):
+    trace = Trace(tmp_path / "test.trace")
+    with started([WEFT, "record", "--flight", "256K", "-o", trace.path, programs("churn.c"), "thread", 20_000]) as weft:
+        wait_until(trace.path.exists)
+        while weft.poll() is None:
+            weft.send_signal(signal.SIGSTOP)
+            time.sleep(0.1)
+            weft.send_signal(signal.SIGCONT)
+            time.sleep(0.01)
+    assert weft.returncode == 0 and 50 < len(trace.json("info")["threads"]) < 5000
 
 
 def test_a_slow_disk_stalls_nothing(programs, tmp_path):

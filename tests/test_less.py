@@ -5,7 +5,8 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from harness import LUA_WORK, TIME_LIMIT_S, Trace, may_attach, one_line, read, record, record_unchanged, wait_until
+from harness import (LUA_WORK, SQLITE_WORK, TIME_LIMIT_S, Trace, may_attach, one_line, read, record, record_unchanged,
+                     wait_until)
 from live import attached, busy_process, code_of
 
 
@@ -81,6 +82,18 @@ def test_min_duration_keeps_totals(programs, tmp_path):
     assert selves == pytest.approx(rows["serve"]["total_ns"], rel=0.02)
     assert "left out here" in (caveat := read("tree", trace.path).stderr) and "any calls" not in caveat
     assert "weft: any calls under 900 us are left out" in read("replay", "--limit", "6", trace.path).stderr
+
+
+@pytest.mark.parametrize("least", ["100ns", "10us", "100s"])
+def test_min_duration_on_a_real_program(least, tmp_path):
+    """It has tail calls, recursion and longjmp, and leaves of every length."""
+    command = ["sqlite3", ":memory:", SQLITE_WORK.format(20_000)]
+    expected = record(tmp_path, command).calls()
+    trace = record_unchanged(tmp_path, command, "--min-duration", least)
+    assert trace.calls() == expected
+    rows = trace.json("report")["functions"]
+    assert all(row["self_ns"] <= row["total_ns"] for row in rows if row["name"].startswith("sqlite3"))
+    assert sum(row["self_ns"] for row in rows) == pytest.approx(max(row["total_ns"] for row in rows), rel=0.02)
 
 
 def test_count_with_goroutines(go, tmp_path):

@@ -1,7 +1,9 @@
 """The distribution's own programs, traced by an ordinary user."""
 
+import glob
 import json
 import os
+import shlex
 import shutil
 from pathlib import Path
 
@@ -94,6 +96,27 @@ def test_parallel_build(user):
     trace = record_unchanged(user.folder, ["make", "-sB", "-j3"], "-L", "*", weft=user.weft, **user.options)
     libc = (LIBRARIES / "libc.so.6").resolve().name
     assert {"cc1", libc, "make"} <= {module["name"] for module in check_whole(trace, 100000)["modules"]}
+
+
+def test_a_program_that_is_run_again_has_the_same_calls(tmp_path):
+    """From its third process on, a library's stubs are copied. Python loads this one too, among other files."""
+    again, other = shlex.join(SQLITE), "/usr/bin/python3 -c 'import sqlite3; sqlite3.connect(\":memory:\")'"
+    script = "; ".join([again, again, again, other, again, other, other, again, again])
+    alone = record(tmp_path, SQLITE, "-L", "libsqlite3*").calls()
+    trace = record_unchanged(tmp_path, ["sh", "-c", script], "-L", "libsqlite3*")
+    pids = [pid for pid, in trace.rows("select distinct pid from calls where function = 'sqlite3_step'")]
+    assert [trace.calls("--thread", pid) == alone for pid in pids].count(True) == 6
+    assert trace.json("info")["complete"]
+
+
+@pytest.mark.parametrize("command", [LUA, SQLITE], ids=["lua", "sqlite"])
+def test_a_filter_that_hides_the_outermost_call_changes_no_other(command, tmp_path):
+    """With nothing hidden, another loop adds the calls up."""
+    trace = record(tmp_path, command)
+    rows = trace.json("report")["functions"]
+    outermost = max(rows, key=lambda row: row["total_ns"])
+    assert trace.json("report", "-N", glob.escape(outermost["name"]))["functions"] == [
+        row for row in rows if row is not outermost]
 
 
 def test_git(user):

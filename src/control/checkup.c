@@ -118,7 +118,7 @@ static void check_kernel(finding_vec *findings, const char *name, struct error *
 {
 	struct kernel_source *source = NULL;
 	add_trial(findings, name, false, open_source(&source), success,
-		  "--sched, and the options that imply it, work without it and show less");
+		  "watch, --waits, --sched and the options that imply it work without it, and show less");
 	if (source)
 		source->destroy(source);
 }
@@ -130,8 +130,9 @@ void checkup_run(finding_vec *findings)
 		  "allow memfd_create in the seccomp profile");
 	check_attach(findings);
 	check_clock(findings);
-	check_kernel(findings, "bpf", kernel_open_bpf, "--sched sees switches, wakers and time in the run queue");
-	check_kernel(findings, "perf", kernel_open_perf, "--sched sees switches");
+	check_kernel(findings, "bpf", kernel_open_bpf,
+		     "sched, why and watch see switches, wakers and time in the run queue");
+	check_kernel(findings, "perf", kernel_open_perf, "sched, why and watch see switches");
 	if (debug_server_is_set())
 		add_trial(findings, "debuginfod", false, debug_client_check_library(),
 			  "debug files can be fetched from DEBUGINFOD_URLS", DEBUG_CLIENT_ADVICE);
