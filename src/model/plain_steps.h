@@ -25,9 +25,11 @@ struct plain_callbacks {
 	leave_callback *leave;
 };
 
+// A demotion leaves no event in a running thread, only a long pause, which this loop would step over.
 static inline bool plain_steps_suit(const struct walk *walk, const struct thread_state *thread)
 {
-	return !walk->rules.needed_place && !walk->rules.hides_functions && thread->shown && walk->to_ns == UINT64_MAX;
+	return !walk->rules.needed_place && !walk->rules.hides_functions && thread->shown &&
+	       walk->to_ns == UINT64_MAX && !walk->trace->demotions.count;
 }
 
 // The stack has had `events_base` events at the start of the chunk, as far as the calls in hand can tell.

@@ -270,6 +270,37 @@ TEST(a_promoted_function_is_timed_again)
 	trace_destroy(trace);
 }
 
+TEST(a_demotion_may_fall_within_a_run_of_events)
+{
+	struct story story;
+	begin(&story);
+	struct encoder *encoder = &story.encoder;
+	const uint32_t down = -(uint32_t)FRAME_SIZE;
+	// a calls b, which is demoted during the pause and returns unseen, and then c.
+	const struct {
+		struct shape shape;
+		uint64_t delta_ns;
+	} steps[] = {
+		{{EVENT_ENTER, 'a' - 'a', down}, 100}, {{EVENT_ENTER, 'b' - 'a', down}, 100},
+		{{EVENT_ENTER, 'c' - 'a', 0}, 100000}, {{EVENT_EXIT, 0, 0}, 100},
+		{{EVENT_EXIT, 0, FRAME_SIZE}, 100},
+	};
+	story.time_ns = 50000;
+	demote(&story, 'b', DEMOTED_TO_UNPATCHED);
+	encoder_begin_round(encoder);
+	encoder_begin_run(encoder);
+	for (size_t i = 0; i < ARRAY_SIZE(steps); i++)
+		encoder_add_event(encoder, steps[i].shape, steps[i].delta_ns, 0, (struct cursor){0});
+	encoder_end_run(encoder, 0, 0, 0);
+	struct trace *trace = sample_finish(encoder);
+	AUTO(profile_deinit) struct profile profile;
+	profile_init(&profile, trace, &FILTER_EVERYTHING, false);
+	assert_int_equal(row_of(&profile, 'b')->outcomes[OUTCOME_RETURNED], 0);
+	assert_int_equal(row_of(&profile, 'b')->outcomes[OUTCOME_ESTIMATED], 1);
+	assert_int_equal(row_of(&profile, 'c')->outcomes[OUTCOME_RETURNED], 1);
+	trace_destroy(trace);
+}
+
 // At depth 1 the call has been open through a demotion, and at depth 2 it began after that was over.
 TEST(a_checkpoint_tells_which_calls_a_demotion_met)
 {
