@@ -168,6 +168,7 @@ def test_mini_debug_info_that_cannot_be_read(pack, tmp_path):
     add_mini_debug_info(program, pack)
     functions, said = listed(program)
     assert "alpha" not in functions and ".gnu_debugdata" in said and "install its debug file" in said
+    assert ".gnu_debugdata" in record(tmp_path, [program]).recording.stderr
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
 #include "base/demangle.h"
 #include "code/debug_file.h"
+#include "code/mini_debug.h"
 #include "code/positions.h"
 #include "naming/late_symbols.h"
 #include "naming/ways.h"
@@ -164,7 +165,8 @@ bool naming_has_use_for(const struct module_files *files)
 {
 	const struct binary *binary = files->binary;
 	return files->debug_fd >= 0 ||
-	       (binary && (binary->language || binary->debug_elf || debug_file_has_dwarf(binary->elf)));
+	       (binary && (binary->language || binary->debug_elf || debug_file_has_dwarf(binary->elf) ||
+			   mini_debug_is_foreign(binary->elf)));
 }
 
 void naming_run(const struct trace *trace, const module_files_vec *files, struct trace_writer *writer,
