@@ -81,7 +81,7 @@ foreach name, source : {'bpf': 'kernel/scheduler.bpf.c', 'python_bpf': 'features
       # Debian keeps the kernel's <asm> headers in a folder for each architecture.
       ['-idirafter', '/usr/include' / host_machine.cpu_family() + '-linux-gnu'],
       ['-ffile-prefix-map=' + meson.project_source_root() + '=.', '-fdebug-compilation-dir=.'],
-      ['-I', meson.current_source_dir(), '-include', 'arch/x86_64/samples/thread_pointer.bpf.h'],
+      ['-I', meson.current_source_dir(), '-include', bpf_machine_header],
       ['-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@'],
     ],
   )}

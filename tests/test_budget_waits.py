@@ -2,7 +2,7 @@
 
 import pytest
 from harness import WEFT, record, run
-from waiting import build, require
+from waiting import build, by_name, require
 
 SOURCES = ["bpf", "perf", "none"]
 STORM, NAPS, LONG_NS = 50000, 5000, 49e6
@@ -26,10 +26,6 @@ def sleeps_in(trace, call, *flags):
     result = trace.json("sched", *flags)
     assert result["misaligned"] == 0
     return [row for row in result["sleeps"] if row["syscall"] == call]
-
-
-def by_name(result):
-    return {row["name"]: row for row in result["locks"] + result["idle"]}
 
 
 @pytest.mark.parametrize("flags", [[], ["--clock", "kernel"]], ids=["tsc", "kernel-clock"])

@@ -6,15 +6,11 @@ import re
 import pytest
 from harness import ROOT, WEFT, Trace, chunks_of, may_attach, one_line, read, record, record_unchanged, run
 from live import busy_process, code_of
-from waiting import LOCKS, build, require
+from waiting import LOCKS, build, by_name, require
 
 RECORDS = 1
 # Reading a binary reaches the table of features, and so all that they link with.
 LIBRARIES = "-Wl,--as-needed -lelf -ldw -lz -liberty -lxxhash -lzstd -lZydis -lbpf -lsqlite3 -lncursesw -lm".split()
-
-
-def by_name(result):
-    return {row["name"]: row for row in result["locks"] + result["idle"]}
 
 
 def funnel(row):

@@ -14,6 +14,10 @@ def build(folder, name, *flags, compiler="gcc"):
     return folder / name
 
 
+def by_name(result):
+    return {row["name"]: row for row in result["locks"] + result["idle"]}
+
+
 def require(source, weft=WEFT, **options):
     findings = json.loads(run([weft, "doctor", "--json"], None, **options).stdout)["checks"]
     if any(row["name"] == source and not row["ok"] for row in findings):

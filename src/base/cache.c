@@ -273,7 +273,7 @@ static void shrink_to(const struct cache *cache, uint64_t room)
 		if (!is_entry || fstatat(fd, file->d_name, &status, AT_SYMLINK_NOFOLLOW))
 			continue;
 		struct entry entry = {
-			.used_ns = (uint64_t)status.st_mtim.tv_sec * NS_PER_S + (uint64_t)status.st_mtim.tv_nsec,
+			.used_ns = timespec_ns(status.st_mtim),
 			.size = (uint64_t)status.st_size,
 		};
 		snprintf(entry.name, sizeof(entry.name), "%s", file->d_name);

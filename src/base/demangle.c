@@ -6,6 +6,7 @@
 #include <setjmp.h>
 
 #include "base/bytes.h"
+#include "base/prefix.h"
 
 enum {
 	MAX_MANGLED_LENGTH = 4096,    // the demanglers recurse and keep their tables on the stack
@@ -98,12 +99,10 @@ static bool opens_arguments(const char *name, const char *at)
 	return isalnum((unsigned char)at[-1]) || strchr("_])", at[-1]);
 }
 
-#define STARTS_WITH(text, literal) (!strncmp(text, literal, strlen(literal)))
-
 // The end of the ABI tag or the template arguments that open at `at`, or NULL.
 static const char *skip_brackets(const char *name, const char *at, unsigned *unclosed)
 {
-	bool is_tag = STARTS_WITH(at, "[abi:");
+	bool is_tag = starts_with(at, "[abi:");
 	if (*unclosed >= MAX_UNCLOSED || !(is_tag || opens_arguments(name, at)))
 		return NULL;
 	const char *end = is_tag ? skip_tag(at) : skip_arguments(at);
@@ -117,16 +116,16 @@ char *demangle_shorten(const char *name)
 	unsigned unclosed = 0;
 	for (const char *at = name; *at;) {
 		const char *end = skip_brackets(name, at, &unclosed);
-		if (STARTS_WITH(at, "operator<")) {
+		if (starts_with(at, "operator<")) {
 			size_t length = strlen("operator");
 			length += strspn(at + length, "<=>");
 			bytes_append(&text, at, length);
 			at += length;
 		} else if (end && *at == '[') {
 			at = end;
-		} else if (STARTS_WITH(at, ABI_NAMESPACE)) {
+		} else if (starts_with(at, ABI_NAMESPACE)) {
 			at += strlen(ABI_NAMESPACE);
-		} else if (STARTS_WITH(at, ANONYMOUS_NAMESPACE)) {
+		} else if (starts_with(at, ANONYMOUS_NAMESPACE)) {
 			at += strlen(ANONYMOUS_NAMESPACE);
 		} else if (end && end - at > LONGEST_KEPT_ARGUMENTS) {
 			bytes_append(&text, "<...>", strlen("<...>"));

@@ -18,13 +18,6 @@ static inline uint64_t hash_u64(uint64_t key)
 	return (key * UINT64_C(0x9e3779b97f4a7c15)) >> 32;
 }
 
-// Adds a value to the hash of a sequence.
-static inline uint64_t hash_mix(uint64_t hash, uint64_t value)
-{
-	hash = (hash ^ value) * UINT64_C(0x9e3779b97f4a7c15);
-	return hash ^ hash >> 29;
-}
-
 // Where the key most likely is. This and the next need a capacity.
 static inline struct map_slot *map_first_slot(const struct map *map, uint64_t key)
 {

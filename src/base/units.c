@@ -148,12 +148,19 @@ uint64_t thread_cpu_ns(void)
 {
 	struct timespec used = {0};
 	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
-	return (uint64_t)used.tv_sec * NS_PER_S + (uint64_t)used.tv_nsec;
+	return timespec_ns(used);
+}
+
+uint64_t process_cpu_ns(pid_t pid)
+{
+	clockid_t clock;
+	struct timespec used;
+	return clock_getcpuclockid(pid, &clock) || clock_gettime(clock, &used) ? 0 : timespec_ns(used);
 }
 
 uint64_t monotonic_ns(void)
 {
 	struct timespec now;
 	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec;
+	return timespec_ns(now);
 }

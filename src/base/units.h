@@ -1,6 +1,9 @@
 // Times, sizes and counts as people type and read them.
 #pragma once
 
+#include <sys/types.h>
+#include <time.h>
+
 #include "base/error.h"
 
 // Returned by value, so that several fit in one printf.
@@ -25,8 +28,15 @@ struct error *parse_count(const char *text, uint64_t *count);
 // Accepts forms such as 512K, 64M and 2G.
 struct error *parse_size(const char *text, uint64_t *bytes);
 
+static inline uint64_t timespec_ns(struct timespec time)
+{
+	return (uint64_t)time.tv_sec * NS_PER_S + (uint64_t)time.tv_nsec;
+}
+
 uint64_t monotonic_ns(void);
 // The CPU time of the calling thread.
 uint64_t thread_cpu_ns(void);
+// That of all threads of a process, or with 0 of this one. It is 0 once the process has gone.
+uint64_t process_cpu_ns(pid_t pid);
 // That of the children that this process has waited for, and of theirs.
 uint64_t reaped_cpu_ns(void);

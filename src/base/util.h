@@ -37,3 +37,10 @@ static inline uint64_t extend_bytes(uint64_t word, unsigned size, bool is_signed
 	unsigned spare = 64 - 8 * size;
 	return is_signed ? (uint64_t)((int64_t)(word << spare) >> spare) : word << spare >> spare;
 }
+
+// Adds a value to the hash of a sequence. It is one to one, so sequences that differ in a single value never collide.
+static inline uint64_t hash_mix(uint64_t hash, uint64_t value)
+{
+	hash = (hash ^ value) * UINT64_C(0x9e3779b97f4a7c15);
+	return hash ^ hash >> 29;
+}

@@ -19,6 +19,14 @@ void *vec_grow(void *items, size_t *capacity, size_t needed, size_t item_size);
 // Quick for items that are in order already.
 void vec_sort(void *items, size_t count, size_t item_size, int (*compare)(const void *, const void *));
 
+static inline void vec_remove(void *items, size_t *count, size_t index, size_t removed, size_t item_size)
+{
+	*count -= removed;
+	if (removed && index < *count)
+		memmove((char *)items + index * item_size, (char *)items + (index + removed) * item_size,
+			(*count - index) * item_size);
+}
+
 #define VEC_ITEM_SIZE(vec) sizeof(__typeof__(*(vec)->items))
 
 #define VEC_RESERVE(vec, needed)                                                                                       \
@@ -39,6 +47,20 @@ void vec_sort(void *items, size_t count, size_t item_size, int (*compare)(const 
 			(vec)->count = vec_wanted;                                                                     \
 		}                                                                                                      \
 	} while (0)
+
+// The items from `index` on move up by one.
+#define VEC_INSERT(vec, index, ...)                                                                                    \
+	do {                                                                                                           \
+		size_t vec_index = (index);                                                                            \
+		VEC_RESERVE(vec, (vec)->count + 1);                                                                    \
+		memmove((void *)((vec)->items + vec_index + 1), (void *)((vec)->items + vec_index),                    \
+			((vec)->count++ - vec_index) * VEC_ITEM_SIZE(vec));                                            \
+		(vec)->items[vec_index] = __VA_ARGS__;                                                                 \
+	} while (0)
+
+// Takes out `removed` items from `index` on, and keeps the rest in order.
+#define VEC_REMOVE(vec, index, removed)                                                                                \
+	vec_remove((void *)(vec)->items, &(vec)->count, index, removed, VEC_ITEM_SIZE(vec))
 
 #define VEC_LAST(vec) ((vec)->items[(vec)->count - 1])
 #define VEC_POP(vec) ((vec)->items[--(vec)->count])

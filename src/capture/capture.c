@@ -32,7 +32,7 @@ void capture_init(struct drain *drain, const struct capture_settings *settings)
 	struct timespec now;
 	clock_gettime(CLOCK_REALTIME, &now);
 	struct trace_start start = settings->start;
-	start.wall_ns = (uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec;
+	start.wall_ns = timespec_ns(now);
 	start.probe_cost_ps = cost.typical_ps;
 	start.probe_error_ps = cost.error_ps;
 	start.kernel = sink->kernel ? sink->kernel->kind : KERNEL_NONE;

@@ -329,7 +329,5 @@ void drain_remove(struct drain *drain, struct pool_reader *reader, enum end_reas
 	pool_reader_finish(reader, &drain->sink, reason);
 	FEATURES_WITH(i, capture, end_process)
 		FEATURES[i]->capture->end_process(&drain->sink, &reader->code, reason);
-	drain->readers.count--;
-	memmove(&drain->readers.items[at], &drain->readers.items[at + 1],
-		(drain->readers.count - at) * VEC_ITEM_SIZE(&drain->readers));
+	VEC_REMOVE(&drain->readers, at, 1);
 }

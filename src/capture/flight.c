@@ -65,8 +65,7 @@ void flight_begin_segment(struct flight *flight, uint64_t from_ns)
 static void drop_first(struct flight *flight)
 {
 	VEC_FREE(&flight->segments.items->chunks);
-	flight->segments.count--;
-	memmove(flight->segments.items, flight->segments.items + 1, VEC_BYTES(&flight->segments));
+	VEC_REMOVE(&flight->segments, 0, 1);
 	flight->dropped++;
 	flight->condensed -= flight->condensed > 0;
 }

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 
+#include "base/prefix.h"
 #include "base/units.h"
 #include "capture/places.h"
 #include "capture/unfiled.h"
@@ -36,7 +37,7 @@ static void parse_script_name(char *text, struct unfiled_function *function)
 {
 	static const char *const kinds[] = {"JS:", "LazyCompile:", "Function:", "Script:", "Eval:"};
 	size_t kind = 0;
-	while (kind < ARRAY_SIZE(kinds) && strncmp(text, kinds[kind], strlen(kinds[kind])) != 0)
+	while (kind < ARRAY_SIZE(kinds) && !starts_with(text, kinds[kind]))
 		kind++;
 	if (kind == ARRAY_SIZE(kinds))
 		return;

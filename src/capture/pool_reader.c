@@ -9,6 +9,7 @@
 #include <time.h>
 
 #include "base/parallel.h"
+#include "base/units.h"
 #include "capture/arch.h"
 #include "capture/block.h"
 #include "capture/transcribe.h"
@@ -146,10 +147,7 @@ static struct stream *stream_for(struct pool_reader *reader, struct sink *sink,
 	struct transcriber transcriber = transcriber_of(reader, sink, &stream->transcript);
 	number_thread(&transcriber, guest ? guest->trace_process : reader->code.trace_process,
 		      stream->tid ? (uint32_t)stream->tid : inner_tid);
-	VEC_PUSH(&reader->streams, stream);
-	memmove(&reader->streams.items[at + 1], &reader->streams.items[at],
-		(reader->streams.count - 1 - at) * VEC_ITEM_SIZE(&reader->streams));
-	reader->streams.items[at] = stream;
+	VEC_INSERT(&reader->streams, at, stream);
 	return stream;
 }
 
@@ -334,10 +332,7 @@ static size_t read_stream(struct pool_reader *reader, struct sink *sink, struct 
 		stream->next_sequence++;
 		stream->offset = BLOCK_HEADER_SIZE;
 	}
-	stream->queue.count -= done;
-	if (done)
-		memmove(stream->queue.items, stream->queue.items + done,
-			stream->queue.count * VEC_ITEM_SIZE(&stream->queue));
+	VEC_REMOVE(&stream->queue, 0, done);
 	return done;
 }
 
@@ -420,13 +415,9 @@ bool pool_reader_lacks_block(const struct pool_reader *reader, size_t index)
 
 uint64_t pool_reader_take_cpu_ns(struct pool_reader *reader)
 {
-	clockid_t clock;
-	struct timespec used;
-	if (clock_getcpuclockid(reader->pid, &clock) || clock_gettime(clock, &used))
-		return 0;
-	uint64_t before_ns = reader->cpu_ns;
-	reader->cpu_ns = (uint64_t)used.tv_sec * NS_PER_S + (uint64_t)used.tv_nsec;
-	return reader->cpu_ns - MIN(before_ns, reader->cpu_ns);
+	uint64_t before_ns = reader->cpu_ns, now_ns = process_cpu_ns(reader->pid);
+	reader->cpu_ns = MAX(before_ns, now_ns);
+	return reader->cpu_ns - before_ns;
 }
 
 static struct named_thread name_source(const struct pool_reader *reader, const struct stream *stream)

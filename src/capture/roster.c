@@ -132,8 +132,7 @@ void roster_reclaim(struct roster *roster, uint64_t segments_dropped)
 		else
 			VEC_PUSH(&roster->free_threads, items[i].number);
 	}
-	roster->forgotten.count -= count;
-	memmove(items, items + count, VEC_BYTES(&roster->forgotten));
+	VEC_REMOVE(&roster->forgotten, 0, count);
 }
 
 void roster_write(const struct roster *roster, struct trace_writer *writer)

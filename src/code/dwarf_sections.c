@@ -4,6 +4,7 @@
 #include <zstd.h>
 
 #include "base/bytes.h"
+#include "base/prefix.h"
 #include "code/binary.h"
 
 enum {
@@ -100,7 +101,7 @@ static struct error *prepare(struct dwarf_sections *sections, uint32_t *present)
 		uint32_t needed = find_needed(name) & ~*present;
 		*present |= needed;
 		bool is_compressed = header.sh_flags & SHF_COMPRESSED;
-		bool is_wasted = is_compressed && !needed && !strncmp(name, ".debug_", strlen(".debug_"));
+		bool is_wasted = is_compressed && !needed && starts_with(name, ".debug_");
 		// libdw would take any file that it found under that name, whatever its build id.
 		if (is_wasted || !strcmp(name, ".gnu_debugaltlink"))
 			hide(section, &header);

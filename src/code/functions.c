@@ -4,6 +4,7 @@
 
 #include "arch/machine.h"
 #include "base/parallel.h"
+#include "base/prefix.h"
 #include "base/sort.h"
 #include "code/cached.h"
 #include "code/debug_file.h"
@@ -99,7 +100,7 @@ static uint64_t blob_end(const struct binary *binary, const struct symbol *label
 		SMALLEST_BLOB = 64 << 10
 	};
 	// The linker defines these only for a program that asks where a section of its own lies.
-	if (!strncmp(label->name, "__start_", strlen("__start_")) && label->name[strlen("__start_")] != '_')
+	if (starts_with(label->name, "__start_") && label->name[strlen("__start_")] != '_')
 		return binary_code_range(binary, label->address)->end;
 	if (label->address % MACHINE_PAGE_SIZE || label->address == binary_code_range(binary, label->address)->start)
 		return label->address;

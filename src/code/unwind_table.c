@@ -71,12 +71,7 @@ static void add_generated_rows(const struct binary *binary, const struct functio
 	VEC_PUSH(rows, (struct unwind_row){.start = row.start + (uint32_t)function->size});
 }
 
-void unwind_table_write(const struct binary *binary, byte_vec *out)
-{
-	unwind_table_write_with(binary, &(unwind_row_vec){0}, out);
-}
-
-void unwind_table_write_with(const struct binary *binary, const unwind_row_vec *inferred, byte_vec *out)
+void unwind_table_write(const struct binary *binary, const unwind_row_vec *inferred, byte_vec *out)
 {
 	AUTO_VEC unwind_row_vec rows = {0}, own = {0};
 	uint32_t last_frame = NO_INDEX;

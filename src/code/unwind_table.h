@@ -5,7 +5,6 @@
 #include "code/binary.h"
 #include "code/unwind_rows.h"
 
-// Appends the table, whose size is a multiple of 8.
-void unwind_table_write(const struct binary *binary, byte_vec *out);
-// The same, with rows for the functions that have none of their own. They are in order.
-void unwind_table_write_with(const struct binary *binary, const unwind_row_vec *inferred, byte_vec *out);
+// Appends the table, whose size is a multiple of 8. `inferred` has rows, in order, for the functions that have none of
+// their own.
+void unwind_table_write(const struct binary *binary, const unwind_row_vec *inferred, byte_vec *out);

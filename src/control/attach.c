@@ -163,16 +163,21 @@ struct error *attach_late(struct session *session, pid_t pid)
 	return process_hand_over(attaching.process, attach(&attaching, tid));
 }
 
-struct error *attach_restore_orphan(pid_t pid, struct orphan_fate *fate)
+static struct error *find_agent(pid_t pid, struct remote *remote, struct agent_link *agent)
 {
 	pid_t tid = 0;
-	AUTO(remote_deinit) struct remote remote = {pid, -1, -1, -1};
 	AUTO(maps_deinit) struct maps maps = {0};
-	struct agent_link agent;
 	TRY(procfs_find_live_thread(pid, &tid));
-	TRY(tracee_explain_refusal(pid, remote_init(&remote, pid, tid)));
-	TRY(maps_read(&maps, remote.maps_fd));
-	TRY(agent_link_find(&agent, &remote, &maps));
+	TRY(tracee_explain_refusal(pid, remote_init(remote, pid, tid)));
+	TRY(maps_read(&maps, remote->maps_fd));
+	return agent_link_find(agent, remote, &maps);
+}
+
+struct error *attach_restore_orphan(pid_t pid, struct orphan_fate *fate)
+{
+	AUTO(remote_deinit) struct remote remote = {pid, -1, -1, -1};
+	struct agent_link agent;
+	TRY(find_agent(pid, &remote, &agent));
 	return agent.start ? withdraw_orphan(&remote, agent, fate) : NULL;
 }
 
@@ -239,14 +244,9 @@ struct error *attach_with_descendants(struct session *session, pid_t pid)
 
 struct error *record_detach(pid_t pid, uint64_t *paused_ns)
 {
-	pid_t tid = 0;
 	AUTO(remote_deinit) struct remote remote = {pid, -1, -1, -1};
-	AUTO(maps_deinit) struct maps maps = {0};
 	struct agent_link agent;
-	TRY(procfs_find_live_thread(pid, &tid));
-	TRY(tracee_explain_refusal(pid, remote_init(&remote, pid, tid)));
-	TRY(maps_read(&maps, remote.maps_fd));
-	TRY(agent_link_find(&agent, &remote, &maps));
+	TRY(find_agent(pid, &remote, &agent));
 	if (!agent.start)
 		return error_create("it has no weft probes, so there is nothing to undo");
 	if (agent_link_has_recorder(&agent, &remote))

@@ -38,13 +38,8 @@ static bool goes_by(const struct catalog *catalog, const struct module *module, 
 	return !strcmp(module->binary->name, basename(started_as));
 }
 
-struct error *catalog_add(struct catalog *catalog, int fd, const char *path, const char *root, struct module **out)
-{
-	return catalog_add_as(catalog, fd, path, NULL, root, out);
-}
-
-struct error *catalog_add_as(struct catalog *catalog, int fd, const char *path, const char *started_as,
-			     const char *root, struct module **out)
+struct error *catalog_add(struct catalog *catalog, int fd, const char *path, const char *started_as, const char *root,
+			  struct module **out)
 {
 	struct stat identity = {0};
 	fstat(fd, &identity);

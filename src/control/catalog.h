@@ -39,11 +39,10 @@ struct catalog {
 void catalog_deinit(struct catalog *catalog);
 
 // Takes over `fd`. The module lives as long as the catalog. The caller holds the lock, here and below.
-struct error *catalog_add(struct catalog *catalog, int fd, const char *path, const char *root, struct module **out);
-// The same, with what program_name_find() gave. A program is a module of its own under each of its names, unless
-// `names_all` is set: then it keeps the first.
-struct error *catalog_add_as(struct catalog *catalog, int fd, const char *path, const char *started_as,
-			     const char *root, struct module **out);
+// `started_as` is what program_name_find() gave, or NULL. A program is a module of its own under each of its names,
+// unless `names_all` is set: then it keeps the first.
+struct error *catalog_add(struct catalog *catalog, int fd, const char *path, const char *started_as, const char *root,
+			  struct module **out);
 // Applies the selection to those of a group that have not had it.
 void catalog_select(struct catalog *catalog, struct module *const *modules, size_t count);
 // Once its plan has been solved, lists the module if it is harmless.

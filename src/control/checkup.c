@@ -1,6 +1,5 @@
 #include "control/checkup.h"
 
-#include <linux/capability.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -45,11 +44,6 @@ static struct error *try_writing_code(pid_t child)
 	return borrowed_code_room(&remote, &maps, &room);
 }
 
-static bool has_ptrace_capability(void)
-{
-	return procfs_status(getpid(), "CapEff", 16, 0) >> CAP_SYS_PTRACE & 1;
-}
-
 // What to do if Yama keeps weft from a child of its own, or from any other process. NULL if it does not.
 static const char *yama_advice(bool for_child)
 {
@@ -57,7 +51,7 @@ static const char *yama_advice(bool for_child)
 	if (scope >= 3)
 		return "kernel.yama.ptrace_scope is 3, which cannot be lowered: set it to less in /etc/sysctl.d, and "
 		       "reboot";
-	if (has_ptrace_capability() || scope <= (for_child ? 1 : 0))
+	if (procfs_may_trace_any() || scope <= (for_child ? 1 : 0))
 		return NULL;
 	if (for_child)
 		return "run weft as root with CAP_SYS_PTRACE, or 'sysctl kernel.yama.ptrace_scope=1'";
@@ -92,7 +86,7 @@ static void check_attach(finding_vec *findings)
 	const char *advice = yama_advice(false);
 	struct error *error = advice ? error_create("kernel.yama.ptrace_scope is %ld", procfs_ptrace_scope()) : NULL;
 	add_trial(findings, "attach", false, error,
-		  has_ptrace_capability() ? "-p works on any process" : "-p works on your own processes", advice);
+		  procfs_may_trace_any() ? "-p works on any process" : "-p works on your own processes", advice);
 }
 
 static struct error *try_shared_memory(void)

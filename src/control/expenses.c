@@ -15,16 +15,7 @@ static uint64_t raise_to(uint64_t *figure, uint64_t value)
 	return growth;
 }
 
-// These give 0 once the process has gone.
-static uint64_t own_cpu_ns(const struct cpu_meter *meter)
-{
-	clockid_t clock;
-	struct timespec used;
-	if (clock_getcpuclockid(meter->pid, &clock) || clock_gettime(clock, &used))
-		return 0;
-	return (uint64_t)used.tv_sec * NS_PER_S + (uint64_t)used.tv_nsec;
-}
-
+// 0 once the process has gone.
 static uint64_t childrens_cpu_ns(const struct cpu_meter *meter)
 {
 	struct vital_signs signs;
@@ -34,7 +25,7 @@ static uint64_t childrens_cpu_ns(const struct cpu_meter *meter)
 void cpu_meter_init(struct cpu_meter *meter, pid_t pid, bool is_root)
 {
 	*meter = (struct cpu_meter){.pid = pid, .is_root = is_root, .read_ns = monotonic_ns()};
-	meter->own_ns = own_cpu_ns(meter);
+	meter->own_ns = process_cpu_ns(meter->pid);
 	meter->reaped_ns = childrens_cpu_ns(meter);
 }
 
@@ -44,7 +35,7 @@ void cpu_meter_read(struct cpu_meter *meter, struct expenses *expenses, bool is_
 	if (!is_last && now_ns - meter->read_ns < READING_INTERVAL_NS)
 		return;
 	meter->read_ns = now_ns;
-	uint64_t own_ns = raise_to(&meter->own_ns, own_cpu_ns(meter));
+	uint64_t own_ns = raise_to(&meter->own_ns, process_cpu_ns(meter->pid));
 	uint64_t reaped_ns = raise_to(&meter->reaped_ns, childrens_cpu_ns(meter));
 	atomic_fetch_add(&expenses->own_cpu_ns, own_ns);
 	if (meter->is_root)

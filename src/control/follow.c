@@ -5,6 +5,7 @@
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 
+#include "base/prefix.h"
 #include "control/injection.h"
 #include "control/mailbox.h"
 #include "target/launch.h"
@@ -181,7 +182,7 @@ void follow_spawn(struct process *process, pid_t pid, pid_t tid, uint64_t clone_
 // The file as the thread would find it, whatever its root and working folder.
 static char *path_through_proc(pid_t tid, int folder_fd, const char *path)
 {
-	if (!strncmp(path, "/proc/self/", strlen("/proc/self/")))
+	if (starts_with(path, "/proc/self/"))
 		return must_format("/proc/%d/%s", tid, path + strlen("/proc/self/"));
 	if (*path == '/')
 		return must_format("/proc/%d/root%s", tid, path);

@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <link.h>
 
+#include "base/prefix.h"
 #include "base/units.h"
 #include "code/file.h"
 #include "code/symbols.h"
@@ -118,7 +119,7 @@ static struct error *open_module(struct process *process, pid_t tid, const struc
 		return NULL;
 	}
 	AUTO_FREE char *started_as = program_name_find(tid, fd, path);
-	return catalog_add_as(&process->session->catalog, fd, path, started_as, root, module);
+	return catalog_add(&process->session->catalog, fd, path, started_as, root, module);
 }
 
 static struct load describe_load(struct module *module, uint64_t bias, uint64_t inode)
@@ -195,7 +196,7 @@ static void find_moved_loads(struct process *process, pid_t tid)
 {
 	const struct mapping *first = process->maps.mappings.items, *last = &VEC_LAST(&process->maps.mappings);
 	VEC_EACH(code, &process->maps.mappings) {
-		bool is_copy = !code->inode ? *code->path != '[' || !strncmp(code->path, "[anon:", strlen("[anon:"))
+		bool is_copy = !code->inode ? *code->path != '[' || starts_with(code->path, "[anon:")
 					    : strstr(code->path, " (deleted)") != NULL;
 		if (!code->executable || !is_copy)
 			continue;

@@ -4,7 +4,6 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
-#include "code/file.h"
 #include "control/loads.h"
 #include "control/reconcile.h"
 #include "probes/solve.h"

@@ -28,7 +28,7 @@ static struct harmless_file describe(const struct stat *identity)
 		.device = identity->st_dev,
 		.inode = identity->st_ino,
 		.size = (uint64_t)identity->st_size,
-		.modified_ns = (uint64_t)identity->st_mtim.tv_sec * NS_PER_S + (uint64_t)identity->st_mtim.tv_nsec,
+		.modified_ns = timespec_ns(identity->st_mtim),
 	};
 }
 

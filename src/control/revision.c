@@ -3,6 +3,7 @@
 #include <assert.h>
 #include <time.h>
 
+#include "base/units.h"
 #include "probes/solve.h"
 #include "target/barriers.h"
 #include "target/sleepers.h"
@@ -176,15 +177,6 @@ static struct error *move_into_stubs(const struct revision *revision, struct fro
 	return NULL;
 }
 
-static uint64_t cpu_ns_of(pid_t pid)
-{
-	clockid_t clock;
-	struct timespec used;
-	if (clock_getcpuclockid(pid, &clock) || clock_gettime(clock, &used))
-		return 0;
-	return (uint64_t)used.tv_sec * NS_PER_S + (uint64_t)used.tv_nsec;
-}
-
 static struct error *apply(void *context, struct freeze *freeze)
 {
 	struct revision *revision = context;
@@ -193,7 +185,7 @@ static struct error *apply(void *context, struct freeze *freeze)
 		TRY(finish_hop(process, thread));
 		TRY(move_into_stubs(revision, thread));
 	}
-	revision->cpu_ns = cpu_ns_of(process->pid);
+	revision->cpu_ns = process_cpu_ns(process->pid);
 	epochs_add(&process->session->drain.epochs, process->pool->code.trace_process, &revision->changes, false);
 	VEC_EACH(edit, &revision->edits)
 		TRY(remote_write(&process->remote, edit->address, revision->bytes.items + edit->offset, edit->size));

@@ -4,8 +4,7 @@
 #include "code/hooks.h"
 #include "instructions/read.h"
 
-// The slot that the linkage stub at `address` jumps through, or 0.
-static uint64_t linkage_slot(const struct binary *binary, uint64_t address)
+uint64_t links_slot_of_stub(const struct binary *binary, uint64_t address)
 {
 	struct cursor stub = binary_at(binary, address);
 	struct instruction step = {0};
@@ -73,7 +72,7 @@ static void link_direct(struct decoder *decoder, const struct instruction *jump)
 	if (links_jump_returns(decoder, jump))
 		link.kind = LINK_RETURN;
 	if (link.kind == LINK_TAIL && binary_function_at(decoder->binary, link.target) == NO_INDEX) {
-		uint64_t slot = linkage_slot(decoder->binary, link.target);
+		uint64_t slot = links_slot_of_stub(decoder->binary, link.target);
 		if (slot && binary_import_at(decoder->binary, slot)) {
 			link.kind = LINK_IMPORT;
 			link.target = slot;

@@ -116,10 +116,7 @@ live_stack_view_vec live_walk_view_stacks(const struct live_walk *live)
 	VEC_EACH(task, &walk->tasks.live) {
 		const struct stack *stack = (*task)->stack;
 		if (stack)
-			add_view(&views, stack,
-				 (struct live_stack_view){.thread = stack->left.thread,
-							  .task = *task,
-							  .parked_ns = stack->left.time_ns});
+			add_view(&views, stack, (struct live_stack_view){.thread = stack->left.thread, .task = *task});
 	}
 	return views;
 }

@@ -30,7 +30,6 @@ struct live_stack_view {
 	size_t count;
 	uint32_t thread;                 // that runs it, or last did
 	const struct runtime_task *task; // or NULL
-	uint64_t parked_ns;              // when its task left its thread, or 0
 };
 
 typedef VEC(struct live_stack_view) live_stack_view_vec;

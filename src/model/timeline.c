@@ -55,8 +55,7 @@ static void release(struct timeline *timeline)
 	timeline->visitor.done = inner->done;
 	if (timeline->head <= timeline->queue.count / 2)
 		return;
-	timeline->queue.count -= timeline->head;
-	memmove(timeline->queue.items, timeline->queue.items + timeline->head, VEC_BYTES(&timeline->queue));
+	VEC_REMOVE(&timeline->queue, 0, timeline->head);
 	timeline->base += (uint32_t)timeline->head;
 	timeline->head = 0;
 }

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include "base/units.h"
 #include "code/file.h"
 #include "code/functions.h"
 
@@ -12,8 +13,7 @@ static bool is_original(const struct trace *trace, const struct trace_module *mo
 	if (*module->build_id)
 		return !strcmp(binary->build_id, module->build_id);
 	struct stat status;
-	return !fstat(binary->fd, &status) &&
-	       (uint64_t)status.st_ctim.tv_sec * NS_PER_S + (uint64_t)status.st_ctim.tv_nsec <= trace->start.wall_ns;
+	return !fstat(binary->fd, &status) && timespec_ns(status.st_ctim) <= trace->start.wall_ns;
 }
 
 static struct error *open_module(struct originals *originals, const struct trace_module *module, struct binary **out)

@@ -1,5 +1,6 @@
 #include "naming/ways.h"
 
+#include "instructions/links.h"
 #include "instructions/read.h"
 #include "trace/places.h"
 
@@ -41,20 +42,6 @@ static bool cannot_hide_calls(const struct finder *finder, uint64_t address)
 	return function == NO_INDEX ? finder->is_whole : is_always_traced(finder->namer->trace, function);
 }
 
-// The slot that the linkage table's entry jumps through, or 0.
-static uint64_t slot_of_linkage(const struct binary *binary, uint64_t address)
-{
-	struct cursor bytes = binary_at(binary, address);
-	struct instruction instruction;
-	for (uint32_t at = 0, count = 0; count < 2; at += instruction.length, count++) {
-		if (!instruction_decode_at(bytes.at, at, cursor_left(&bytes), &instruction))
-			break;
-		if (instruction.kind == KIND_JUMP_INDIRECT && (instruction.traits & TRAIT_RELATIVE))
-			return instruction_target(&instruction, bytes.at, address);
-	}
-	return 0;
-}
-
 static struct exit exit_through(const struct finder *finder, uint64_t slot)
 {
 	const struct import *import = binary_import_at(finder->namer->binary, slot);
@@ -68,7 +55,7 @@ static struct exit exit_to(const struct finder *finder, uint64_t target)
 	const struct binary *binary = finder->namer->binary;
 	const struct code_range *range = binary_code_range(binary, target);
 	if (range && range->linkage)
-		return exit_through(finder, slot_of_linkage(binary, target));
+		return exit_through(finder, links_slot_of_stub(binary, target));
 	if (!cannot_hide_calls(finder, target))
 		return (struct exit){.lead = LEADS_TO_UNTRACED, .callee = NO_INDEX};
 	return (struct exit){.lead = LEADS_TO_TRACED, .callee = namer_function_at(finder->namer, target)};

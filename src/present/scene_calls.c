@@ -41,7 +41,6 @@ static void tell_call(struct scene *scene, const struct call *call, struct span 
 			scene_begin(scene, &(struct span){
 						   .kind = outer->inherited ? SPAN_INHERITED : SPAN_CALL,
 						   .track = span.track,
-						   .depth = outer->depth - 1,
 						   .name = outer->function,
 						   .start_ns = span.start_ns - MIN(before_ns, span.start_ns),
 					   });
@@ -64,7 +63,6 @@ ALWAYS_INLINE void leave(struct call_visitor *visitor, const struct call *call)
 	struct span span;
 	span.kind = call->inherited ? SPAN_INHERITED : SPAN_CALL;
 	span.track = call->tag;
-	span.depth = call->depth;
 	span.name = call->function;
 	span.start_ns = start_ns;
 	span.end_ns = start_ns + call->duration_ns;
@@ -98,7 +96,6 @@ static void lose(struct call_visitor *visitor, uint32_t thread, uint64_t time_ns
 	scene_add(scene, (struct span){
 				 .kind = SPAN_NOTICE,
 				 .track = scene_thread_track(scene, thread, LANE_EVENTS),
-				 .depth = 0,
 				 .name = scene_text(scene, "events lost"),
 				 .start_ns = time_ns,
 			 });

@@ -14,7 +14,6 @@ static void add_notice(struct scene *scene)
 	struct span span = {
 		.kind = SPAN_NOTICE,
 		.track = scene_track(scene, OWNER_PROCESS, 0, 0, LANE_EVENTS),
-		.depth = 0,
 		.name = scene_text(scene, text),
 		.start_ns = scene->first_ns,
 		.end_ns = scene->first_ns,

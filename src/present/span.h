@@ -49,7 +49,7 @@ enum span_kind {
 
 struct span {
 	uint8_t kind;
-	uint32_t track, depth;
+	uint32_t track;
 	uint32_t name; // see scene_name()
 	uint64_t start_ns, end_ns;
 	const struct call *call; // for a call's end and an instant; otherwise NULL

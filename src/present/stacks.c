@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/demangle.h"
+#include "base/prefix.h"
 #include "present/escape.h"
 #include "present/hooks.h"
 
@@ -51,14 +52,6 @@ void stack_json(struct json *json, struct trace *trace, const char *key, const s
 	for (size_t i = count; stack; stack = frames[stack - 1].caller)
 		functions[--i] = frames[stack - 1].function;
 	stack_json_of(json, trace, key, functions, count);
-}
-
-static bool starts_with_any(const char *text, const char *const *prefixes, size_t count)
-{
-	for (size_t i = 0; i < count; i++)
-		if (!strncmp(text, prefixes[i], strlen(prefixes[i])))
-			return true;
-	return false;
 }
 
 static bool is_interpreters(const struct trace *trace, uint32_t function)

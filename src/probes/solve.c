@@ -5,7 +5,6 @@
 // itself. A function that cannot be patched changes what its callers need, so spreading and laying out alternate.
 #include "probes/solve.h"
 
-#include "base/sort.h"
 #include "probes/decode.h"
 #include "probes/hooks.h"
 #include "probes/store.h"

@@ -5,6 +5,7 @@
 
 #include "query/row_values.h"
 
+#include "base/prefix.h"
 #include "base/vec.h"
 
 static const char *skip_past(const char *text, const char *ending)

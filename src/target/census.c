@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <time.h>
 
+#include "base/units.h"
 #include "target/procfs.h"
 
 // As proc_pid_stat(5) numbers them.
@@ -32,7 +33,7 @@ uint64_t census_now(void)
 {
 	struct timespec now = {0};
 	clock_gettime(CLOCK_BOOTTIME, &now);
-	return ((uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec) / tick_length_ns();
+	return timespec_ns(now) / tick_length_ns();
 }
 
 static int compare_entries(const void *a, const void *b)

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include "base/prefix.h"
 #include "target/procfs.h"
 
 // Or -1.
@@ -61,7 +62,7 @@ int jit_finder_open_dump(const struct jit_finder *finder)
 		return -1;
 	VEC_EACH(mapping, &maps.mappings) {
 		int fd;
-		if (mapping->inode && !strncmp(basename(mapping->path), name, strlen(name)) &&
+		if (mapping->inode && starts_with(basename(mapping->path), name) &&
 		    !error_discard(procfs_open_mapped(finder->pid, mapping, &fd)))
 			return fd;
 	}

@@ -56,10 +56,7 @@ void maps_deinit(struct maps *maps)
 void maps_add(struct maps *maps, uint64_t start, uint64_t end)
 {
 	size_t at = COUNT_UP_TO(maps->mappings.items, maps->mappings.count, start, start);
-	VEC_EXTEND_TO(&maps->mappings, maps->mappings.count + 1);
-	struct mapping *place = &maps->mappings.items[at];
-	memmove(place + 1, place, (maps->mappings.count - 1 - at) * sizeof(*place));
-	*place = (struct mapping){.start = start, .end = end, .path = ""};
+	VEC_INSERT(&maps->mappings, at, (struct mapping){.start = start, .end = end, .path = ""});
 }
 
 const struct mapping *maps_find(const struct maps *maps, uint64_t address)

@@ -19,7 +19,7 @@ int procfs_open(pid_t pid, const char *name, int flags)
 	return open(path, flags | O_CLOEXEC);
 }
 
-static bool read_file(pid_t pid, const char *name, byte_vec *text)
+bool procfs_read(pid_t pid, const char *name, byte_vec *text)
 {
 	AUTO_CLOSE int fd = procfs_open(pid, name, O_RDONLY);
 	return fd >= 0 && bytes_read_all(text, fd);
@@ -36,7 +36,7 @@ static const char *find_status_line(const byte_vec *text, const char *key)
 byte_vec procfs_read_status(pid_t pid)
 {
 	byte_vec text = {0};
-	if (!read_file(pid, "status", &text))
+	if (!procfs_read(pid, "status", &text))
 		VEC_FREE(&text);
 	return text;
 }
@@ -135,7 +135,7 @@ struct error *procfs_children(pid_t pid, index_vec *children)
 	VEC_EACH(tid, &tids) {
 		AUTO_FREE char *name = must_format("task/%u/children", *tid);
 		AUTO_VEC byte_vec text = {0};
-		if (!read_file(pid, name, &text)) {
+		if (!procfs_read(pid, name, &text)) {
 			if (procfs_has_ended((pid_t)*tid))
 				continue;
 			return error_create(
@@ -176,7 +176,7 @@ char *procfs_text(pid_t pid, const char *name)
 		MAX_LENGTH = 4096
 	};
 	AUTO_VEC byte_vec text = {0};
-	if (!read_file(pid, name, &text))
+	if (!procfs_read(pid, name, &text))
 		return must_strdup("");
 	while (text.count && (!VEC_LAST(&text) || VEC_LAST(&text) == '\n'))
 		text.count--;

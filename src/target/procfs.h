@@ -7,6 +7,8 @@
 
 // Returns -1 and sets errno on failure.
 int procfs_open(pid_t pid, const char *name, int flags);
+// Appends all of such a file, or returns false.
+bool procfs_read(pid_t pid, const char *name, byte_vec *text);
 // The last number on a line of /proc/PID/status, or `absent`.
 uint64_t procfs_status(pid_t pid, const char *key, int base, uint64_t absent);
 // The same in two steps, for several lines. The text is empty if it cannot be read.

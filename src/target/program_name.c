@@ -9,6 +9,7 @@
 #include <sys/syscall.h>
 
 #include "base/cursor.h"
+#include "base/prefix.h"
 #include "target/remote.h"
 
 struct program {
@@ -34,7 +35,7 @@ static char *path_of(int fd)
 
 bool program_name_is_magic(const char *path)
 {
-	return !strncmp(path, "/proc/", strlen("/proc/")) || !strncmp(path, "/dev/fd/", strlen("/dev/fd/"));
+	return starts_with(path, "/proc/") || starts_with(path, "/dev/fd/");
 }
 
 // Follows an absolute path as the process would. A magic one fails.
@@ -83,18 +84,12 @@ static char *try_word(const struct program *program, const char *word)
 	return path ? path : confirm(program, must_format("%.*s%s", folder_length, program->real_path, name));
 }
 
-static bool read_file(pid_t tid, const char *name, byte_vec *bytes)
-{
-	AUTO_CLOSE int fd = procfs_open(tid, name, O_RDONLY);
-	return fd >= 0 && bytes_read_all(bytes, fd);
-}
-
 // What was passed to exec, or NULL. The caller frees it.
 static char *read_exec_path(pid_t tid)
 {
 	AUTO_VEC byte_vec vector = {0};
 	AUTO_CLOSE int memory_fd = procfs_open(tid, "mem", O_RDONLY);
-	if (memory_fd < 0 || !read_file(tid, "auxv", &vector))
+	if (memory_fd < 0 || !procfs_read(tid, "auxv", &vector))
 		return NULL;
 	for (struct cursor entries = cursor_over(vector.items, vector.count); cursor_left(&entries);) {
 		uint64_t type = cursor_u64(&entries);
@@ -115,7 +110,7 @@ char *program_name_find(pid_t tid, int fd, const char *real_path)
 	char *path = try_word(&program, exec_path);
 	// For a script that was the script's path, and the first argument is the interpreter's.
 	AUTO_VEC byte_vec arguments = {0};
-	if (!path && read_file(tid, "cmdline", &arguments))
+	if (!path && procfs_read(tid, "cmdline", &arguments))
 		path = try_word(&program, (const char *)arguments.items);
 	return path ? path : must_strdup(real_path);
 }

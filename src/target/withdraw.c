@@ -7,7 +7,6 @@
 #include <sys/syscall.h>
 
 #include "base/map.h"
-#include "target/text.h"
 
 struct work {
 	const struct withdrawal *withdrawal;

@@ -48,14 +48,14 @@ size_t places_between(const struct trace *trace, uint32_t caller, uint32_t calle
 	return count;
 }
 
-static uint32_t obtain_frame(struct trace *trace, struct map *frame_by_key, uint32_t caller, uint32_t function)
+uint32_t places_obtain_frame(trace_frame_vec *frames, struct map *frame_by_key, uint32_t caller, uint32_t function)
 {
 	uint64_t key = (uint64_t)caller << 32 | function;
 	uint32_t frame = map_get(frame_by_key, key);
 	if (frame == NO_INDEX) {
-		frame = (uint32_t)trace->frames.count;
+		frame = (uint32_t)frames->count;
 		map_put(frame_by_key, key, frame);
-		VEC_PUSH(&trace->frames, (struct trace_frame){.caller = caller, .function = function});
+		VEC_PUSH(frames, (struct trace_frame){.caller = caller, .function = function});
 	}
 	return frame + 1;
 }
@@ -87,6 +87,7 @@ void places_make_frames(struct trace *trace)
 			continue;
 		note_interpreter(trace, frame);
 		while (count--)
-			frame->stack = obtain_frame(trace, &frame_by_key, frame->stack, lines[count].function);
+			frame->stack =
+				places_obtain_frame(&trace->frames, &frame_by_key, frame->stack, lines[count].function);
 	}
 }

@@ -56,6 +56,8 @@ struct trace_frame {
 	uint32_t function; // NO_INDEX outside any
 };
 
+typedef VEC(struct trace_frame) trace_frame_vec;
+
 // A frame as it was recorded, which may stand for several functions or for none. See places.h.
 struct unwound_frame {
 	uint32_t caller, function; // as above
@@ -109,7 +111,7 @@ struct trace {
 	VEC(struct trace_estimate) estimates;
 	struct map estimate_by_function;
 	VEC(struct unwound_frame) unwound; // what events refer to
-	VEC(struct trace_frame) frames;    // the same stacks, by function alone and with what was inlined
+	trace_frame_vec frames;            // the same stacks, by function alone and with what was inlined
 	VEC(struct trace_place) places;
 	VEC(struct trace_position) positions;
 	struct map position_by_call; // by caller and callee, if all such calls are made from one inlined function

@@ -15,19 +15,12 @@ static uint32_t half_word(uint64_t address)
 	return value;
 }
 
-// Each step is one to one, so entries that differ in a single word never have the same digest.
-static uint64_t stir(uint64_t digest, uint64_t word)
-{
-	digest = (digest ^ word) * UINT64_C(0x9e3779b97f4a7c15);
-	return digest ^ digest >> 29;
-}
-
 static uint64_t digest_entry(uint64_t entry)
 {
 	uint64_t last = entry + sizeof(uint32_t) + half_word(entry) - sizeof(uint64_t), digest = entry;
 	for (uint64_t at = entry; at < last; at += sizeof(uint64_t))
-		digest = stir(digest, memory_word(at));
-	return stir(digest, memory_word(last));
+		digest = hash_mix(digest, memory_word(at));
+	return hash_mix(digest, memory_word(last));
 }
 
 // Or 0, for the forms with lengths of 64 bits.
@@ -36,7 +29,7 @@ static uint64_t digest_fde(uint64_t fde)
 	if (half_word(fde) == UINT32_MAX)
 		return 0;
 	uint64_t cie = fde + sizeof(uint32_t) - half_word(fde + sizeof(uint32_t));
-	return half_word(cie) == UINT32_MAX ? 0 : stir(digest_entry(fde), 3 * digest_entry(cie));
+	return half_word(cie) == UINT32_MAX ? 0 : hash_mix(digest_entry(fde), 3 * digest_entry(cie));
 }
 
 static bool read_fde(uint64_t address, struct finding *finding)

@@ -33,7 +33,7 @@ static int add_module(struct dl_phdr_info *info, size_t size, void *unused)
 	if (error_discard(binary_open(open(path, O_RDONLY), path, "", &binary)))
 		return 0;
 	binary_load_functions(binary, false);
-	unwind_table_write(binary, &table);
+	unwind_table_write(binary, &(unwind_row_vec){0}, &table);
 	modules[module_count++] = (struct unwind_module){info->dlpi_addr + binary->code_start,
 							 binary->code_end - binary->code_start, (void *)table.items};
 	binary_destroy(binary);

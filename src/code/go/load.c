@@ -1,5 +1,6 @@
 // Finds the runtime's description of a Go module, and plugs the reading of its tables into code/.
 #include "arch/machine.h"
+#include "base/prefix.h"
 #include "code/go/build_info.h"
 #include "code/go/functions.h"
 #include "code/go/types.h"
@@ -153,7 +154,7 @@ static void load(struct binary *binary)
 
 static bool is_false_symbol(const char *name)
 {
-	return !strcmp(name, "runtime.etext") || !strncmp(name, "go:textfips", strlen("go:textfips"));
+	return !strcmp(name, "runtime.etext") || starts_with(name, "go:textfips");
 }
 
 static void destroy(void *tables)

@@ -3,10 +3,11 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "base/prefix.h"
 
 static const char *skip(const char *text, const char *prefix)
 {
-	return text && !strncmp(text, prefix, strlen(prefix)) ? text + strlen(prefix) : NULL;
+	return text && starts_with(text, prefix) ? text + strlen(prefix) : NULL;
 }
 
 static const char *skip_hash(const char *text)

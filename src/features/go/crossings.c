@@ -1,5 +1,6 @@
 #include "features/go/crossings.h"
 
+#include "base/prefix.h"
 #include "code/go/names.h"
 
 enum {
@@ -53,8 +54,7 @@ static uint32_t add_node(struct crossings *crossings, uint32_t parent, uint32_t 
 			node.is_target = above->calls_target && ends_with_name(symbol, name);
 		} else {
 			// In a stripped program only its place tells the C side of the call.
-			bool leaves_runtime = !strcmp(caller, "runtime.asmcgocall") &&
-					      strncmp(symbol, "runtime.", strlen("runtime.")) != 0;
+			bool leaves_runtime = !strcmp(caller, "runtime.asmcgocall") && !starts_with(symbol, "runtime.");
 			node.calls_target = leaves_runtime || cgo_callee_name(symbol);
 			node.is_target = above->calls_target && strcmp(symbol, "_cgo_topofstack") != 0;
 		}

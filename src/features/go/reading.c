@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/prefix.h"
 #include "code/go/names.h"
 #include "features/go/cgo_command.h"
 #include "features/go/gc_command.h"
@@ -33,7 +34,7 @@ static bool is_library(struct trace *trace, uint32_t function)
 	const char *name = trace_function_name(trace, function);
 	// A name without a package may be C's.
 	bool is_runtime = strchr(name, '.') && go_name_is_runtime(name);
-	return is_runtime || !strncmp(name, "sync.", strlen("sync."));
+	return is_runtime || starts_with(name, "sync.");
 }
 
 const struct present_hooks go_present_hooks = {

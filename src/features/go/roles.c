@@ -1,5 +1,6 @@
 #include "features/go/roles.h"
 
+#include "base/prefix.h"
 #include "code/go/build_info.h"
 #include "code/go/module.h"
 #include "code/go/names.h"
@@ -16,14 +17,6 @@ static const char *name_of(const struct plan *plan, uint32_t index)
 	return function->symbol == NO_INDEX ? "" : plan->binary->symbols.items[function->symbol].name;
 }
 
-static bool starts_with_any(const char *name, const char *const *prefixes, size_t count)
-{
-	for (size_t i = 0; i < count; i++)
-		if (!strncmp(name, prefixes[i], strlen(prefixes[i])))
-			return true;
-	return false;
-}
-
 static bool is_any(const char *name, const char *const *names, size_t count)
 {
 	for (size_t i = 0; i < count; i++)
@@ -34,8 +27,7 @@ static bool is_any(const char *name, const char *const *names, size_t count)
 
 static bool is_race_detector(const char *name)
 {
-	return strstr(name, "__tsan") || strstr(name, "__sanitizer") ||
-	       !strncmp(name, "runtime/race", strlen("runtime/race"));
+	return strstr(name, "__tsan") || strstr(name, "__sanitizer") || starts_with(name, "runtime/race");
 }
 
 bool go_is_runtime(const struct plan *plan, uint32_t index)

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 
+#include "base/prefix.h"
 #include "base/units.h"
 #include "code/go/functions.h"
 #include "code/go/module.h"
@@ -18,8 +19,8 @@ static bool wraps_call(const struct go_function *function)
 {
 	const char *last = strrchr(function->name, '.');
 	return function->wrapper && last &&
-	       (!strncmp(last, ".gowrap", strlen(".gowrap")) || !strncmp(last, ".func", strlen(".func")) ||
-		isdigit((unsigned char)last[1]) || strstr(last, "·dwrap·"));
+	       (starts_with(last, ".gowrap") || starts_with(last, ".func") || isdigit((unsigned char)last[1]) ||
+		strstr(last, "·dwrap·"));
 }
 
 static uint32_t unwrap(const struct plan *plan, uint32_t index)

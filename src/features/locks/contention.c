@@ -224,7 +224,7 @@ static void acquire(struct locks *locks, struct locker *locker, const struct eve
 				  .exclusive = !(flags & LOCK_STEP_SHARED),
 			  });
 	if (locker->held.count == MAX_HELD)
-		memmove(locker->held.items, locker->held.items + 1, --locker->held.count * sizeof(struct held_lock));
+		VEC_REMOVE(&locker->held, 0, 1);
 	VEC_PUSH(&locker->held, (struct held_lock){
 					.lock = lock,
 					.stack = stack,
@@ -240,8 +240,7 @@ static void acquire(struct locks *locks, struct locker *locker, const struct eve
 
 static void forget_held(struct locker *locker, struct held_lock *held)
 {
-	memmove(held, held + 1, (size_t)(&VEC_LAST(&locker->held) - held) * sizeof(*held));
-	locker->held.count--;
+	VEC_REMOVE(&locker->held, (size_t)(held - locker->held.items), 1);
 }
 
 // It ends at the locker's latest event.

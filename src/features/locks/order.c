@@ -138,8 +138,7 @@ static void add_edge(struct order *order, const struct holding *held, const stru
 
 static void drop_holding(struct holder *holder, struct holding *holding)
 {
-	memmove(holding, holding + 1, (size_t)(&VEC_LAST(&holder->held) - holding) * sizeof(*holding));
-	holder->held.count--;
+	VEC_REMOVE(&holder->held, (size_t)(holding - holder->held.items), 1);
 }
 
 static void pass_lock_step(struct order *order, struct watched_lock *watched, const struct event_context *now)

@@ -1,11 +1,7 @@
 #include "features/locks/unwinders.h"
 
+#include "base/prefix.h"
 #include "present/stacks.h"
-
-static bool starts_with(const char *text, const char *start)
-{
-	return !strncmp(text, start, strlen(start));
-}
 
 // The program's own functions come first in a stack if the unwinder has called back.
 static bool is_in_unwinder(struct trace *trace, uint32_t stack)

@@ -53,8 +53,7 @@ static struct ready_sample take_next(struct sink *sink, struct sampled_thread *t
 	struct ready_sample sample = thread->ready.items[thread->written++];
 	intake_of(sink)->ready_count--;
 	if (2 * thread->written >= thread->ready.count) {
-		thread->ready.count -= thread->written;
-		memmove(thread->ready.items, thread->ready.items + thread->written, VEC_BYTES(&thread->ready));
+		VEC_REMOVE(&thread->ready, 0, thread->written);
 		thread->written = 0;
 	}
 	return sample;

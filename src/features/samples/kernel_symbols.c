@@ -1,6 +1,7 @@
 #include "features/samples/kernel_symbols.h"
 
 #include "base/bytes.h"
+#include "base/prefix.h"
 
 enum {
 	// The list has no sizes, and code without a name may lie in its gaps.
@@ -77,7 +78,7 @@ static void add_line(struct kernel_symbols *kernel, char *line)
 		return;
 	char *module = rest + 3;
 	const char *name = strsep(&module, "\t");
-	bool is_padding = !strncmp(name, "__pfx_", strlen("__pfx_"));
+	bool is_padding = starts_with(name, "__pfx_");
 	bool comes_and_goes = module && !strcmp(module, "[bpf]");
 	if (is_padding || comes_and_goes)
 		return;

@@ -36,7 +36,7 @@ static struct error *add_to_catalog(struct loader *loader, int fd, const char *p
 {
 	LOCK_SCOPE(&loader->catalog->lock);
 	struct module *module;
-	TRY(catalog_add_as(loader->catalog, fd, path, started_as, root, &module));
+	TRY(catalog_add(loader->catalog, fd, path, started_as, root, &module));
 	if (!module->selected)
 		plan_name_ifuncs(module->plan);
 	*table = &module->table;

@@ -209,9 +209,8 @@ static void drop_old_records(struct relay *relay, uint64_t time_ns)
 		return;
 	size_t dropped = relay->first_record;
 	size_t dropped_words = dropped < relay->records.count ? records[dropped].first_word : relay->words.count;
-	memmove(relay->records.items, records + dropped, (relay->records.count -= dropped) * sizeof(*records));
-	memmove(relay->words.items, relay->words.items + dropped_words,
-		(relay->words.count -= dropped_words) * sizeof(uint64_t));
+	VEC_REMOVE(&relay->records, 0, dropped);
+	VEC_REMOVE(&relay->words, 0, dropped_words);
 	VEC_EACH(record, &relay->records)
 		record->first_word -= dropped_words;
 	relay->first_record = 0;

@@ -1,5 +1,8 @@
 #include "features/samples/source_text.h"
 
+#include "base/prefix.h"
+#include "base/units.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -39,7 +42,7 @@ static char *expand_tabs(const char *start, const char *end)
 // Compilers take any of the three line endings.
 static void split_lines(struct source_file *file, const char *text)
 {
-	if (!strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)))
+	if (starts_with(text, BYTE_ORDER_MARK))
 		text += strlen(BYTE_ORDER_MARK);
 	while (*text) {
 		const char *end = text + strcspn(text, "\r\n");
@@ -62,7 +65,7 @@ static char *read_file(const struct source_texts *texts, struct source_file *fil
 		return must_format("%s is not shown, since it is not text in UTF-8; save it as that", file->path);
 	split_lines(file, text);
 	// A copy in another folder is as young as the copying.
-	uint64_t changed_ns = (uint64_t)status.st_mtim.tv_sec * NS_PER_S + (uint64_t)status.st_mtim.tv_nsec;
+	uint64_t changed_ns = timespec_ns(status.st_mtim);
 	if (!texts->folder && changed_ns > texts->trace->start.wall_ns + texts->trace->end.duration_ns)
 		return must_format("%s has changed since the recording, so its lines may have moved", file->path);
 	return NULL;

@@ -87,10 +87,7 @@ static struct space *make_private(struct space **space)
 // Takes over a reference to the region's file.
 static void insert_region(struct space *space, size_t index, struct file_region region)
 {
-	VEC_PUSH(&space->regions, region);
-	struct file_region *place = &space->regions.items[index];
-	memmove(place + 1, place, (space->regions.count - 1 - index) * sizeof(*place));
-	*place = region;
+	VEC_INSERT(&space->regions, index, region);
 }
 
 static void insert_part(struct space *space, size_t index, struct file_region whole, uint64_t start, uint64_t end)
@@ -110,9 +107,8 @@ static size_t make_hole(struct space *space, uint64_t start, uint64_t end)
 {
 	size_t index = COUNT_UP_TO(space->regions.items, space->regions.count, end, start);
 	while (index < space->regions.count && space->regions.items[index].start < end) {
-		struct file_region *place = &space->regions.items[index];
-		struct file_region old = *place;
-		memmove(place, place + 1, (--space->regions.count - index) * sizeof(*place));
+		struct file_region old = space->regions.items[index];
+		VEC_REMOVE(&space->regions, index, 1);
 		if (old.start < start)
 			insert_part(space, index++, old, old.start, start);
 		if (old.end > end)

@@ -33,12 +33,6 @@ struct channel {
 	uint64_t values[CHANNEL_VALUE_COUNT];
 };
 
-static uint64_t mix(uint64_t hash, uint64_t value)
-{
-	hash = (hash ^ value) * UINT64_C(0x9e3779b97f4a7c15);
-	return hash ^ hash >> 29;
-}
-
 static struct channel channel_of(uint64_t detail, uint64_t key)
 {
 	return (struct channel){.values = {[CHANNEL_DETAIL] = detail, [CHANNEL_KEY] = key}};
@@ -67,7 +61,7 @@ static struct channel describe_socket(uint64_t fd, uint64_t inode, bool gives)
 	if (!is_internet || !read_address(__NR_getpeername, fd, &peer))
 		return channel_of(CHANNEL_NETWORK, 0);
 	uint64_t from = endpoint_of(gives ? &own : &peer), to = endpoint_of(gives ? &peer : &own);
-	return channel_of(CHANNEL_NETWORK, mix(mix(0, from), to));
+	return channel_of(CHANNEL_NETWORK, hash_mix(hash_mix(0, from), to));
 }
 
 static struct channel describe_descriptor(uint64_t fd, bool gives)
@@ -79,7 +73,7 @@ static struct channel describe_descriptor(uint64_t fd, bool gives)
 	case 0:
 		return channel_of(CHANNEL_COUNTER, (uint32_t)fd);
 	case TYPE_FIFO:
-		return channel_of(CHANNEL_PIPE, mix(mix(0, status.st_dev), status.st_ino));
+		return channel_of(CHANNEL_PIPE, hash_mix(hash_mix(0, status.st_dev), status.st_ino));
 	case TYPE_SOCKET:
 		return describe_socket(fd, status.st_ino, gives);
 	case TYPE_CHARACTER:

@@ -38,8 +38,7 @@ static void make_room(struct off_cpu *off_cpu, struct off_cpu_thread *thread)
 	thread->taken += dropped;
 	if (!thread->taken || thread->taken < waiting - dropped)
 		return;
-	thread->spans.count = waiting - dropped;
-	memmove(thread->spans.items, thread->spans.items + thread->taken, VEC_BYTES(&thread->spans));
+	VEC_REMOVE(&thread->spans, 0, thread->taken);
 	thread->taken = 0;
 }
 

@@ -39,7 +39,7 @@ static void add_points(struct plan *plan, struct selection *selection)
 		return;
 	AUTO_VEC unwind_row_vec inferred = {0};
 	frame_rows_infer(plan->binary, &inferred);
-	unwind_table_write_with(plan->binary, &inferred, &plan->unwind_table);
+	unwind_table_write(plan->binary, &inferred, &plan->unwind_table);
 	AUTO_VEC blocking_site_vec sites = {0};
 	blocking_sites_find(plan, &sites);
 	VEC_EACH(site, &sites)

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "features/locks/records.h"
+#include "trace/places.h"
 
 enum {
 	// Between the probes' clock and the kernel's.
@@ -42,19 +43,6 @@ struct last_wake {
 	uint64_t time_ns;
 };
 
-// Returns the stack of a call of the function from that one.
-static uint32_t push_frame(struct sleeps *sleeps, uint32_t stack, uint32_t function)
-{
-	uint64_t key = (uint64_t)stack << 32 | function;
-	uint32_t frame = map_get(&sleeps->frame_by_key, key);
-	if (frame == NO_INDEX) {
-		frame = (uint32_t)sleeps->frames.count;
-		map_put(&sleeps->frame_by_key, key, frame);
-		VEC_PUSH(&sleeps->frames, (struct trace_frame){.caller = stack, .function = function});
-	}
-	return frame + 1;
-}
-
 // Outside a system call nothing was unwound, so the traced calls stand in. Sleeps are far rarer than calls, so this
 // catches up at each sleep and leaves the calls alone.
 static uint32_t stack_of_calls(struct sleeps *sleeps, const struct event_context *now)
@@ -69,7 +57,7 @@ static uint32_t stack_of_calls(struct sleeps *sleeps, const struct event_context
 	for (size_t i = same; i < now->call_count; i++) {
 		const struct open_call *call = &now->calls[i];
 		if (call->shown)
-			stack = push_frame(sleeps, stack, call->function);
+			stack = places_obtain_frame(&sleeps->frames, &sleeps->frame_by_key, stack, call->function);
 		VEC_PUSH(&sleeper->calls, (struct known_call){.id = call->id, .stack = stack});
 	}
 	return stack;

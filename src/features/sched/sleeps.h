@@ -26,8 +26,8 @@ struct call_total {
 struct sleeps {
 	struct call_visitor visitor;
 	const struct trace *trace;
-	VEC(struct trace_frame) frames; // the trace's, and then those of traced calls
-	VEC(struct sleep_row) rows;     // the longest first
+	trace_frame_vec frames;     // the trace's, and then those of traced calls
+	VEC(struct sleep_row) rows; // the longest first
 	struct map frame_by_key, row_by_hash, thread_by_tid;
 	struct sleeper *sleepers;       // one for each thread
 	struct last_wake *wakes;        // and for each lock

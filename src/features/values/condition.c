@@ -1,4 +1,5 @@
 #include "features/values/condition.h"
+#include "base/prefix.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -18,7 +19,7 @@ struct parser {
 static bool take(struct parser *parser, const char *token)
 {
 	parser->at += strspn(parser->at, " \t\n");
-	bool found = !strncmp(parser->at, token, strlen(token));
+	bool found = starts_with(parser->at, token);
 	parser->at += found ? strlen(token) : 0;
 	return found;
 }

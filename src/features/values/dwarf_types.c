@@ -1,6 +1,7 @@
 #include "features/values/dwarf_types.h"
 
 #include "arch/machine.h"
+#include "base/prefix.h"
 #include "code/dwarf.h"
 
 enum {
@@ -331,7 +332,7 @@ static enum value_type show_rust_slice(Dwarf_Die *die, const struct type *type)
 		return VALUE_UNKNOWN;
 	if (!strcmp(name, "&str") || !strcmp(name, "&mut str"))
 		return VALUE_STRING;
-	bool is_slice = !strncmp(name, "&[", strlen("&[")) || !strncmp(name, "&mut [", strlen("&mut ["));
+	bool is_slice = starts_with(name, "&[") || starts_with(name, "&mut [");
 	return is_slice ? VALUE_LENGTH : VALUE_UNKNOWN;
 }
 

@@ -1,4 +1,5 @@
 #include "features/values/request.h"
+#include "base/prefix.h"
 
 #include <ctype.h>
 
@@ -65,8 +66,7 @@ static struct error *parse_types(const char *text, size_t length, byte_vec *type
 
 static bool follows_operator(const char *text, const char *at)
 {
-	return at - text >= (ptrdiff_t)strlen("operator") &&
-	       !strncmp(at - strlen("operator"), "operator", strlen("operator"));
+	return at - text >= (ptrdiff_t)strlen("operator") && starts_with(at - strlen("operator"), "operator");
 }
 
 static struct error *parse_request(struct value_request *request)

@@ -1,5 +1,6 @@
 #include "features/values/signature.h"
 
+#include "base/prefix.h"
 #include "code/dwarf.h"
 #include "features/values/dwarf_types.h"
 
@@ -255,7 +256,7 @@ bool signature_read(struct signature_reader *reader, uint64_t address, bool is_c
 		.enumerations = reader->enumerations,
 	};
 	const char *producer = dwarf_formstring(dwarf_attr_integrate(&unit, DW_AT_producer, &attribute));
-	signature->from_gcc = producer && !strncmp(producer, "GNU ", strlen("GNU "));
+	signature->from_gcc = producer && starts_with(producer, "GNU ");
 	signature->may_omit_objects =
 		producer && strstr(producer, "clang") && !is_c(language) && language != DW_LANG_Rust;
 	signature->external = die_flag(&function, DW_AT_external);
@@ -287,17 +288,12 @@ void signature_deinit(struct signature *signature)
 
 void parameters_insert_word(parameter_vec *parameters, size_t index, enum value_type shown)
 {
-	VEC_PUSH(parameters, (struct parameter){0});
-	struct parameter *place = parameters->items + index;
-	memmove(place + 1, place, (parameters->count - 1 - index) * sizeof(*place));
-	*place = (struct parameter){.type = type_of_scalar(shown, sizeof(void *))};
+	VEC_INSERT(parameters, index, (struct parameter){.type = type_of_scalar(shown, sizeof(void *))});
 }
 
 void parameters_remove(parameter_vec *parameters, size_t index)
 {
-	struct parameter *place = parameters->items + index;
-	parameters->count--;
-	memmove(place, place + 1, (parameters->count - index) * sizeof(*place));
+	VEC_REMOVE(parameters, index, 1);
 }
 
 void parameters_forget_places(parameter_vec *parameters)

@@ -38,12 +38,6 @@ static uint64_t identify_actor(const struct history *history, uint32_t index)
 	return identify(history->trace, actor->process, index, actor->task_id);
 }
 
-// Or NULL.
-static const struct piece *main_piece(const struct inquiry *inquiry, const struct explanation *explained)
-{
-	return explained->causes.count ? &inquiry->paths.pieces.items[explained->causes.items[0].piece] : NULL;
-}
-
 static bool involves(const struct stall_case *found, uint64_t task)
 {
 	VEC_EACH(other, &found->involved)
@@ -62,7 +56,7 @@ static struct stall_case case_of(const struct inquiry *inquiry, const struct exp
 				 const struct alert *alert)
 {
 	const struct found_call *call = &explained->call;
-	const struct piece *piece = main_piece(inquiry, explained);
+	const struct piece *piece = explanation_main_piece(&inquiry->paths, explained);
 	struct stall_case found = {
 		.reason = alert->reason,
 		.from_ns = call->start_ns,
@@ -195,7 +189,7 @@ enum novelty cases_compare(case_vec *known, struct stall_case *found)
 			found->name = earlier->name;
 			earlier->name = NULL;
 			case_deinit(earlier);
-			memmove(earlier, earlier + 1, (--known->count - i) * sizeof(*earlier));
+			VEC_REMOVE(known, i, 1);
 			return CASE_SEQUEL;
 		}
 		// A task that runs again is no longer stuck, whatever has become of its call.
@@ -215,7 +209,7 @@ void cases_remember(case_vec *known, struct stall_case *found)
 		while (oldest + 1 < known->count && known->items[oldest].to_ns == UINT64_MAX)
 			oldest++;
 		case_deinit(&known->items[oldest]);
-		memmove(&known->items[oldest], &known->items[oldest + 1], (--known->count - oldest) * sizeof(*found));
+		VEC_REMOVE(known, oldest, 1);
 	}
 	VEC_FREE(&found->calls);
 	VEC_PUSH(known, *found);

@@ -73,9 +73,7 @@ bool errands_tend(struct errands *errands)
 	collect(errands);
 	while (errands->waiting.count && errands->running.count < MOST_RUNNING) {
 		AUTO_FREE char *name = errands->waiting.items[0];
-		errands->waiting.count--;
-		memmove((void *)errands->waiting.items, (void *)(errands->waiting.items + 1),
-			VEC_BYTES(&errands->waiting));
+		VEC_REMOVE(&errands->waiting, 0, 1);
 		start(errands, name);
 	}
 	return errands->running.count > 0;

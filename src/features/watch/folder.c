@@ -196,8 +196,7 @@ static void forget(struct folder *folder, size_t index)
 {
 	listing *incidents = &folder->incidents;
 	listed_incident_deinit(&incidents->items[index]);
-	memmove(&incidents->items[index], &incidents->items[index + 1],
-		(--incidents->count - index) * sizeof(*incidents->items));
+	VEC_REMOVE(incidents, index, 1);
 }
 
 static void remove_files(const struct folder *folder, const char *name)
@@ -260,8 +259,7 @@ static struct error *make_room(struct folder *folder, const char *name, uint64_t
 			break;
 		remove_files(folder, folder->incidents.items[victim].name);
 		size -= MIN(sizes.items[victim], size);
-		memmove(&sizes.items[victim], &sizes.items[victim + 1],
-			(--sizes.count - victim) * sizeof(*sizes.items));
+		VEC_REMOVE(&sizes, victim, 1);
 		forget(folder, victim);
 	}
 	return NULL;

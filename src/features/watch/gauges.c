@@ -115,13 +115,6 @@ void gauges_add_task_wait(struct gauges *gauges, const char *kind, uint64_t ns)
 	add_wait(series_obtain(&gauges->metrics->lock_waits, "", kind), ns);
 }
 
-static uint64_t recorder_cpu_ns(void)
-{
-	struct timespec used = {0};
-	clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
-	return (uint64_t)used.tv_sec * NS_PER_S + (uint64_t)used.tv_nsec;
-}
-
 void gauges_measure(struct gauges *gauges)
 {
 	struct metrics *metrics = gauges->metrics;
@@ -134,7 +127,7 @@ void gauges_measure(struct gauges *gauges)
 	metrics->cost_ns[COST_WAITING] = sink->tallies.stalled_ns + session->expenses.held_ns;
 	metrics->cost_ns[COST_PAUSED] = session->expenses.paused_ns;
 	metrics->cost_ns[COST_SAMPLING] = sink->tallies.sampling_ns;
-	metrics->cost_ns[COST_RECORDER] = recorder_cpu_ns();
+	metrics->cost_ns[COST_RECORDER] = process_cpu_ns(0);
 	metrics->program_cpu_ns = session->budget->ledger.cpu_ns;
 	metrics->lost_events = MAX(sink->tallies.lost_events, sink->tallies.noted_lost);
 	metrics->processes = session->drain.readers.count;

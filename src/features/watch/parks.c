@@ -38,9 +38,10 @@ bool parks_end(struct parks *parks, const struct runtime_task *task, uint64_t ti
 	return true;
 }
 
-struct span parks_longest_within(const struct parks *parks, uint32_t process, uint64_t task_id, struct span call)
+struct time_span parks_longest_within(const struct parks *parks, uint32_t process, uint64_t task_id,
+				      struct time_span call)
 {
-	struct span longest = {0};
+	struct time_span longest = {0};
 	for (const struct park *park = parks->long_ones; park < parks->long_ones + ARRAY_SIZE(parks->long_ones);
 	     park++) {
 		bool is_within = park->key == runtime_task_key(process, task_id) && park->span.from_ns >= call.from_ns;

@@ -7,7 +7,7 @@
 
 struct park {
 	uint64_t key; // its task's
-	struct span span;
+	struct time_span span;
 	uint32_t process;
 	uint32_t reason; // a text's number
 };
@@ -26,7 +26,8 @@ void parks_begin(struct parks *parks, const struct runtime_task *task, uint64_t 
 bool parks_end(struct parks *parks, const struct runtime_task *task, uint64_t time_ns, uint64_t long_ns,
 	       struct park *ended);
 // The task's longest wait within a call that has just ended. A short one may be missed.
-struct span parks_longest_within(const struct parks *parks, uint32_t process, uint64_t task_id, struct span call);
+struct time_span parks_longest_within(const struct parks *parks, uint32_t process, uint64_t task_id,
+				      struct time_span call);
 // When the task's wait began; or 0 if it is not in one that was begun here.
 uint64_t parks_open_since_ns(const struct parks *parks, const struct runtime_task *task);
 // Drops those of a process that has ended.

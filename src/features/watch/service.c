@@ -4,6 +4,7 @@
 #include <mntent.h>
 #include <stdio.h>
 
+#include "base/prefix.h"
 #include "target/procfs.h"
 
 enum {
@@ -58,7 +59,7 @@ struct error *service_locate_cgroup(const char *path, char **folder)
 {
 	AUTO_FREE char *root = find_cgroup_root();
 	AUTO_FREE char *list = must_format("%s/cgroup.procs", path);
-	bool is_folder = !access(list, F_OK) || (root && !strncmp(path, root, strlen(root)));
+	bool is_folder = !access(list, F_OK) || (root && starts_with(path, root));
 	if (!is_folder && !root)
 		return error_create("%s is not a cgroup's folder, and no cgroup2 file system is mounted; try --name",
 				    path);

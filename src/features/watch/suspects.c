@@ -56,7 +56,7 @@ struct watched_function *suspects_function(struct suspects *suspects, uint32_t n
 	return function;
 }
 
-static void raise_alert(struct suspects *suspects, enum reason reason, struct stall stall, struct span span)
+static void raise_alert(struct suspects *suspects, enum reason reason, struct stall stall, struct time_span span)
 {
 	stall.from_ns = span.from_ns;
 	stall.to_ns = span.to_ns;
@@ -75,7 +75,7 @@ static bool has_steady_turns(const struct watched_thread *thread, uint64_t other
 static void pass_turns(struct suspects *suspects, uint32_t number, struct watched_thread *thread, uint64_t time_ns)
 {
 	while (turns_pass(&thread->turns, time_ns, suspects->least_ns)) {
-		struct span turn = thread->turns.long_turns[0];
+		struct time_span turn = thread->turns.long_turns[0];
 		bool is_excused = MAX(thread->excused_ns, thread->blind_ns) > turn.from_ns;
 		if (has_steady_turns(thread, thread->turns.long_count - 1) && !is_excused &&
 		    span_length_ns(turn) >= TURN_FACTOR * suspects->least_ns)
@@ -100,8 +100,8 @@ void suspects_judge_turns(struct suspects *suspects, uint64_t now_ns)
 }
 
 // A call is judged by this part of it. A function whose usual calls wait for work is not stalled by waiting longer.
-static struct span busy_part(struct suspects *suspects, const struct call *call, struct watched_function *function,
-			     struct span whole)
+static struct time_span busy_part(struct suspects *suspects, const struct call *call, struct watched_function *function,
+				  struct time_span whole)
 {
 	const struct turns *turns = &suspects_thread(suspects, call->thread)->turns;
 	uint64_t task_id = task_runtime_id(call->task);
@@ -134,10 +134,10 @@ void suspects_judge_call(struct suspects *suspects, const struct call *call)
 	struct stall stall = {.thread = call->thread,
 			      .task_id = task_runtime_id(call->task),
 			      .function = function->is_kept ? call->function : NO_INDEX};
-	struct span whole = {call->frame->start_ns, call->frame->start_ns + call->elapsed_ns};
+	struct time_span whole = {call->frame->start_ns, call->frame->start_ns + call->elapsed_ns};
 	if (thread->turns.lulls.count)
 		pass_turns(suspects, call->thread, thread, whole.to_ns);
-	struct span busy = busy_part(suspects, call, function, whole);
+	struct time_span busy = busy_part(suspects, call, function, whole);
 	// A suspended coroutine waits for its turn, and weft's own pauses are no stall of the program's.
 	uint64_t own_ns = call->duration_ns - (stall.task_id ? 0 : MIN(call->parked_ns, call->duration_ns));
 	uint64_t length_ns = MIN(span_length_ns(busy), own_ns);
@@ -157,24 +157,24 @@ void suspects_judge_call(struct suspects *suspects, const struct call *call)
 	}
 	if (habit->limit_ns && span_length_ns(busy) >= suspects->least_ns)
 		thread->excused_ns = busy.to_ns;
-	struct span turn = turns_current(&thread->turns, whole.to_ns);
+	struct time_span turn = turns_current(&thread->turns, whole.to_ns);
 	bool is_in_long_turn = thread->turns.count && !stall.task_id && span_length_ns(turn) >= suspects->least_ns;
 	if (!call->inherited)
 		habit_learn(habit, suspects->least_ns, length_ns, whole.to_ns, is_in_long_turn ? turn.from_ns : 0);
 }
 
 // The part of an open call that would count if it ended now.
-static struct span busy_so_far(struct suspects *suspects, const struct live_stack_view *view,
-			       const struct open_call *call, uint64_t now_ns)
+static struct time_span busy_so_far(struct suspects *suspects, const struct live_stack_view *view,
+				    const struct open_call *call, uint64_t now_ns)
 {
-	struct span whole = {call->start_ns, now_ns};
+	struct time_span whole = {call->start_ns, now_ns};
 	if (!suspects_function(suspects, call->function)->habit.has_lulls)
 		return whole;
 	uint64_t since_ns = view->task ? parks_open_since_ns(&suspects->parks, view->task) : 0;
 	if (view->task)
-		return since_ns ? (struct span){since_ns, now_ns} : (struct span){now_ns, now_ns};
-	struct span turn = turns_current(&suspects_thread(suspects, view->thread)->turns, now_ns);
-	return (struct span){turn.to_ns < now_ns ? now_ns : MAX(turn.from_ns, whole.from_ns), now_ns};
+		return since_ns ? (struct time_span){since_ns, now_ns} : (struct time_span){now_ns, now_ns};
+	struct time_span turn = turns_current(&suspects_thread(suspects, view->thread)->turns, now_ns);
+	return (struct time_span){turn.to_ns < now_ns ? now_ns : MAX(turn.from_ns, whole.from_ns), now_ns};
 }
 
 struct suspicion {
@@ -183,7 +183,7 @@ struct suspicion {
 	uint32_t function;      // that is kept, among those; or NO_INDEX
 };
 
-static void suspect(struct suspicion *suspicion, struct span span, uint64_t limit_ns)
+static void suspect(struct suspicion *suspicion, struct time_span span, uint64_t limit_ns)
 {
 	if (span_length_ns(span))
 		suspicion->from_ns = MIN(suspicion->from_ns, span.from_ns);
@@ -201,17 +201,17 @@ static struct suspicion examine(struct suspects *suspects, const struct live_sta
 		if (may_have_ended || (call->inherited && !call->was_found))
 			continue;
 		if (function->trigger_ns)
-			suspect(&suspicion, (struct span){call->start_ns, now_ns}, UINT64_MAX);
+			suspect(&suspicion, (struct time_span){call->start_ns, now_ns}, UINT64_MAX);
 		uint64_t limit_ns = function->habit.limit_ns;
 		if (!limit_ns)
 			continue;
 		suspicion.function = function->is_kept ? call->function : suspicion.function;
-		struct span busy = busy_so_far(suspects, view, call, now_ns);
+		struct time_span busy = busy_so_far(suspects, view, call, now_ns);
 		is_excused |= span_length_ns(busy) > STUCK_NS && span_length_ns(busy) <= limit_ns;
 		suspect(&suspicion, busy, limit_ns);
 	}
 	const struct watched_thread *thread = suspects_thread(suspects, view->thread);
-	struct span turn = turns_current(&thread->turns, now_ns);
+	struct time_span turn = turns_current(&thread->turns, now_ns);
 	bool is_seen = turn.to_ns == now_ns && turn.from_ns > thread->blind_ns;
 	if (!view->task && is_seen && has_steady_turns(thread, thread->turns.long_count))
 		suspect(&suspicion, turn,
@@ -247,7 +247,7 @@ uint64_t suspects_judge_open(struct suspects *suspects, const struct live_walk *
 			continue;
 		map_put(&ongoing, key, is_known ? alerted_s : (uint32_t)(now_ns / NS_PER_S));
 		if (!is_known)
-			raise_alert(suspects, REASON_STUCK, stall, (struct span){suspicion.stuck_from_ns, now_ns});
+			raise_alert(suspects, REASON_STUCK, stall, (struct time_span){suspicion.stuck_from_ns, now_ns});
 	}
 	map_deinit(&suspects->ongoing);
 	suspects->ongoing = ongoing;
@@ -278,6 +278,6 @@ void suspects_find_deadlocks(struct suspects *suspects, uint64_t now_ns)
 		}
 		if (thread->is_deadlocked)
 			raise_alert(suspects, REASON_DEADLOCK, (struct stall){.thread = i, .function = NO_INDEX},
-				    (struct span){thread->mutex_since_ns, now_ns});
+				    (struct time_span){thread->mutex_since_ns, now_ns});
 	}
 }

@@ -149,7 +149,7 @@ void turns_end_syscall(struct turns *turns, uint64_t time_ns, bool has_slept)
 
 static bool pass_lull(struct turns *turns, struct lull lull, uint64_t long_ns)
 {
-	struct span turn = {turns->last.span.to_ns, lull.span.from_ns};
+	struct time_span turn = {turns->last.span.to_ns, lull.span.from_ns};
 	turns->before_last_ns = turns->last.span.to_ns;
 	turns->last = lull;
 	turns->count++;
@@ -174,30 +174,30 @@ bool turns_pass(struct turns *turns, uint64_t time_ns, uint64_t long_ns)
 	return false;
 }
 
-struct span turns_current(const struct turns *turns, uint64_t time_ns)
+struct time_span turns_current(const struct turns *turns, uint64_t time_ns)
 {
 	bool has_next = turns->passed < turns->lulls.count;
-	return (struct span){turns->last.span.to_ns,
-			     has_next ? MIN(turns->lulls.items[turns->passed].span.from_ns, time_ns) : time_ns};
+	return (struct time_span){turns->last.span.to_ns,
+				  has_next ? MIN(turns->lulls.items[turns->passed].span.from_ns, time_ns) : time_ns};
 }
 
-bool turns_has_lull(const struct turns *turns, struct span call)
+bool turns_has_lull(const struct turns *turns, struct time_span call)
 {
 	bool is_its_only = turns->before_last_ns <= call.from_ns;
 	bool is_answer = is_its_only && turns->last.asked_ns >= call.from_ns;
 	return turns->count && turns->last.span.from_ns >= call.from_ns && !is_answer;
 }
 
-static struct span overlap(struct span a, struct span b)
+static struct time_span overlap(struct time_span a, struct time_span b)
 {
-	return (struct span){MAX(a.from_ns, b.from_ns), MIN(a.to_ns, b.to_ns)};
+	return (struct time_span){MAX(a.from_ns, b.from_ns), MIN(a.to_ns, b.to_ns)};
 }
 
-struct span turns_longest_within(const struct turns *turns, struct span call)
+struct time_span turns_longest_within(const struct turns *turns, struct time_span call)
 {
-	struct span longest = overlap(turns_current(turns, call.to_ns), call);
+	struct time_span longest = overlap(turns_current(turns, call.to_ns), call);
 	for (size_t i = 0; i < ARRAY_SIZE(turns->long_turns); i++) {
-		struct span part = overlap(turns->long_turns[i], call);
+		struct time_span part = overlap(turns->long_turns[i], call);
 		longest = span_length_ns(part) > span_length_ns(longest) ? part : longest;
 	}
 	return longest;

@@ -6,11 +6,11 @@
 
 #include "base/vec.h"
 
-struct span {
+struct time_span {
 	uint64_t from_ns, to_ns;
 };
 
-static inline uint64_t span_length_ns(struct span span)
+static inline uint64_t span_length_ns(struct time_span span)
 {
 	return span.to_ns - MIN(span.from_ns, span.to_ns);
 }
@@ -23,8 +23,8 @@ struct wait_site {
 };
 
 struct lull {
-	struct span span;  // it ends at UINT64_MAX while the thread is in it
-	uint64_t asked_ns; // for a read, when the thread last wrote something; or 0
+	struct time_span span; // it ends at UINT64_MAX while the thread is in it
+	uint64_t asked_ns;     // for a read, when the thread last wrote something; or 0
 };
 
 // It starts zeroed.
@@ -36,10 +36,10 @@ struct turns {
 	VEC(struct lull) lulls;
 
 	// As far as the thread's calls have been seen.
-	size_t passed;             // of `lulls`
-	struct lull last;          // that has been passed
-	uint64_t before_last_ns;   // when the one before that ended
-	struct span long_turns[4]; // the latest first
+	size_t passed;                  // of `lulls`
+	struct lull last;               // that has been passed
+	uint64_t before_last_ns;        // when the one before that ended
+	struct time_span long_turns[4]; // the latest first
 	uint64_t count, long_count;
 };
 
@@ -51,8 +51,8 @@ void turns_end_syscall(struct turns *turns, uint64_t time_ns, bool has_slept);
 // Passes the lulls that have ended by then, but stops after a turn of at least `long_ns`, and returns true.
 bool turns_pass(struct turns *turns, uint64_t time_ns, uint64_t long_ns);
 // The turn that the thread is in at that time, or was last in, once all lulls before have been passed.
-struct span turns_current(const struct turns *turns, uint64_t time_ns);
+struct time_span turns_current(const struct turns *turns, uint64_t time_ns);
 // Whether a call that has just ended had a lull, other than one that it had asked for by writing.
-bool turns_has_lull(const struct turns *turns, struct span call);
+bool turns_has_lull(const struct turns *turns, struct time_span call);
 // The longest part of such a call, or of an open one, that lies within one turn. A short one may be missed.
-struct span turns_longest_within(const struct turns *turns, struct span call);
+struct time_span turns_longest_within(const struct turns *turns, struct time_span call);

@@ -2,16 +2,10 @@
 
 #include "features/sched/format.h"
 
-// NULL if it has no cause.
-static const struct piece *main_piece(const struct paths *paths, const struct explanation *explained)
-{
-	return explained->causes.count ? &paths->pieces.items[explained->causes.items[0].piece] : NULL;
-}
-
 static bool share_delay(const struct paths *paths, const struct explanation *a, const struct explanation *b)
 {
-	const struct piece *left = main_piece(paths, a);
-	const struct piece *right = main_piece(paths, b);
+	const struct piece *left = explanation_main_piece(paths, a);
+	const struct piece *right = explanation_main_piece(paths, b);
 	if (!left || !right || left->actor != right->actor || a->causes.items[0].state != b->causes.items[0].state)
 		return false;
 	return left->start_ns < right->end_ns && right->start_ns < left->end_ns;
@@ -49,7 +43,7 @@ static bool wrote_within(const struct history *history, uint32_t actor, uint64_t
 // the other for anything nor wants its lock, was only idle.
 static size_t rank_of(const struct history *history, const struct paths *paths, const struct explanation *explained)
 {
-	const struct piece *piece = main_piece(paths, explained);
+	const struct piece *piece = explanation_main_piece(paths, explained);
 	const struct hop *first = NULL;
 	uint32_t awaited = NO_INDEX;
 	size_t length = 0;
@@ -68,7 +62,7 @@ static size_t rank_of(const struct history *history, const struct paths *paths, 
 // An event loop that always waits, and for once had nothing to do.
 static bool is_idle_loop(const struct paths *paths, const struct explanation *explained)
 {
-	const struct piece *piece = main_piece(paths, explained);
+	const struct piece *piece = explanation_main_piece(paths, explained);
 	bool is_own_wait = piece && piece->hop == NO_INDEX && piece->spell && piece->state != STATE_RUNNABLE;
 	return explained->usually_waits && is_own_wait && wake_is_by_poll(piece->spell);
 }

@@ -15,3 +15,9 @@ struct explanation {
 };
 
 typedef VEC(struct explanation) explanation_vec;
+
+// NULL if it has no cause.
+static inline const struct piece *explanation_main_piece(const struct paths *paths, const struct explanation *explained)
+{
+	return explained->causes.count ? &paths->pieces.items[explained->causes.items[0].piece] : NULL;
+}

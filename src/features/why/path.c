@@ -1,5 +1,6 @@
 #include "features/why/path.h"
 
+#include "base/prefix.h"
 #include "features/table.h"
 
 enum {
@@ -109,7 +110,7 @@ static bool is_collectors_worker(const struct tracer *tracer, uint32_t actor)
 {
 	uint32_t function = actor_of(tracer, actor)->function;
 	const char *name = function == NO_INDEX ? "" : trace_function_name(tracer->history->trace, function);
-	return !strncmp(name, "runtime.", strlen("runtime.")) && (strstr(name, ".gc") || strstr(name, ".bgs"));
+	return starts_with(name, "runtime.") && (strstr(name, ".gc") || strstr(name, ".bgs"));
 }
 
 static void add_rival(struct tracer *tracer, struct leg leg, uint32_t rival, const struct spell *spell)

@@ -1,15 +1,10 @@
 #include "features/why/stack_table.h"
 
+#include "trace/places.h"
+
 uint32_t stack_table_push(struct stack_table *table, uint32_t stack, uint32_t function)
 {
-	uint64_t key = (uint64_t)stack << 32 | function;
-	uint32_t frame = map_get(&table->frame_by_key, key);
-	if (frame == NO_INDEX) {
-		frame = (uint32_t)table->frames.count;
-		map_put(&table->frame_by_key, key, frame);
-		VEC_PUSH(&table->frames, (struct trace_frame){.caller = stack, .function = function});
-	}
-	return frame + 1;
+	return places_obtain_frame(&table->frames, &table->frame_by_key, stack, function);
 }
 
 uint32_t stack_table_adopt(struct stack_table *table, struct wait_stack stack)

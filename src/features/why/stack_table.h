@@ -6,7 +6,7 @@
 
 // A zeroed one is empty.
 struct stack_table {
-	VEC(struct trace_frame) frames;
+	trace_frame_vec frames;
 	struct map frame_by_key;
 	index_vec by_source; // what each frame of a wait's source has become
 };

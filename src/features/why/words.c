@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <stdarg.h>
 
-#include "base/demangle.h"
+#include "base/prefix.h"
 #include "base/units.h"
 #include "features/locks/records.h"
 #include "model/hooks.h"
@@ -57,10 +57,7 @@ static bool is_gos_plumbing(const char *name)
 {
 	static const char *const packages[] = {"syscall.", "internal/", "os.",    "os/exec.", "net.",
 					       "net/",     "io.",       "bufio.", "time."};
-	for (size_t i = 0; i < ARRAY_SIZE(packages); i++)
-		if (!strncmp(name, packages[i], strlen(packages[i])))
-			return true;
-	return false;
+	return starts_with_any(name, packages, ARRAY_SIZE(packages));
 }
 
 // Appends " in" and the innermost of the program's own functions that have names, the first with its place in the
