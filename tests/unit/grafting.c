@@ -430,6 +430,7 @@ int main(void)
 		cmocka_unit_test(a_sample_costs_no_probe_and_ends_no_tail_call),
 		cmocka_unit_test(samples_tell_whether_a_demoted_call_goes_on),
 		cmocka_unit_test(a_promoted_function_is_timed_again),
+		cmocka_unit_test(a_demotion_may_fall_within_a_run_of_events),
 		cmocka_unit_test(a_checkpoint_tells_which_calls_a_demotion_met),
 		cmocka_unit_test(each_function_gets_the_better_of_probes_and_samples),
 		cmocka_unit_test(samples_correct_a_tiny_function),
