@@ -276,14 +276,16 @@ TEST(a_demotion_may_fall_within_a_run_of_events)
 	begin(&story);
 	struct encoder *encoder = &story.encoder;
 	const uint32_t down = -(uint32_t)FRAME_SIZE;
-	// a calls b, which is demoted during the pause and returns unseen, and then c.
+	// The first calls get the walk going. Then b is demoted during the pause, returns unseen, and c follows it.
 	const struct {
 		struct shape shape;
 		uint64_t delta_ns;
 	} steps[] = {
-		{{EVENT_ENTER, 'a' - 'a', down}, 100}, {{EVENT_ENTER, 'b' - 'a', down}, 100},
-		{{EVENT_ENTER, 'c' - 'a', 0}, 100000}, {{EVENT_EXIT, 0, 0}, 100},
-		{{EVENT_EXIT, 0, FRAME_SIZE}, 100},
+		{{EVENT_ENTER, 'x' - 'a', down}, 100},
+		{{EVENT_ENTER, 'y' - 'a', down}, 100},
+		{{EVENT_ENTER, 'b' - 'a', down}, 100},
+		{{EVENT_ENTER, 'c' - 'a', 0}, 100000},
+		{{EVENT_EXIT, 0, 0}, 100},
 	};
 	story.time_ns = 50000;
 	demote(&story, 'b', DEMOTED_TO_UNPATCHED);
