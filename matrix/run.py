@@ -11,12 +11,13 @@ from functools import partial
 from pathlib import Path
 
 import choice
+import fresh
 import guests
 from results import Log, Result, SetupError, judge_pytest, print_table
 from roots import CHECKOUT, USER, Root, pytest_command
 
 # The longest come first, so that the cores finish together.
-NAMES = ["csmith", "kernel11", "kernel13", "debian13", "debian11", "go", "races"]
+NAMES = ["csmith", "kernel11", "kernel13", "fresh", "debian13", "debian11", "go", "races"]
 USERS = "root", USER
 # What the tests compile with, and trace. Debian 11 lacks some of the packages that `./dev test` installs.
 OLD_PACKAGES = """gcc g++ clang lld libc6-dev libc6-dbg rustc nodejs python3 lua5.4 sqlite3 redis-server redis-tools git
@@ -29,6 +30,7 @@ class Matrix:
         self.logs = cache / "logs"
         self.logs.mkdir(exist_ok=True)
         self.old = Root(cache, 11, "bullseye")
+        self.minimal = Root(cache, 12, "bookworm")
         self.new = Root(cache, 13, "trixie")
         self.packages = packages
         self.names = set(names)
@@ -79,6 +81,8 @@ class Matrix:
                 return self.test_in_root(self.new, self.new.describe(), choice.NEW_ROOT, log)
             case "go":
                 return self.test_in_root(self.new, self.new.describe_go(), choice.GO, log)
+            case "fresh":
+                return fresh.run(log, self.minimal)
             case "csmith":
                 return self.test_here("Random programs from csmith", choice.DIFFERENTIAL, log)
             case _:
