@@ -227,6 +227,14 @@ def test_a_goroutine_gets_its_own_samples(flags, go, tmp_path):
     assert {stack[-2] for stack in stacks(trace) if stack[-1] == "main.add"} == {"main.repeat"}
 
 
+def test_a_resolver_that_runs_before_the_probes_is_not_laid_to_the_budget(tmp_path):
+    library = compile_program("slow_resolver.c", tmp_path, "-DLIBRARY", "-shared", "-fPIC", name="libresolver.so")
+    trace = record(tmp_path, [compile_program("slow_resolver.c", tmp_path, library, "-Wl,-z,now")], *RATE,
+                   "--budget", "5%")
+    assert trace.rows("select count(*) >= 10 from samples where module = 'libresolver.so'") == [(1,)]
+    assert not any(module["ran_unpatched"] for module in trace.json("info")["modules"])
+
+
 @may_attach
 def test_an_attached_process_is_sampled(sampled, tmp_path):
     with started([sampled, "shares", 50, "prompted"], stdin=-1) as process:

@@ -2,6 +2,7 @@
 
 #include <assert.h>
 
+#include "base/prefix.h"
 #include "capture/jit.h"
 #include "capture/stacks.h"
 #include "features/samples/backtrace.h"
@@ -77,6 +78,19 @@ static void suspect(struct program *program, struct known_module *module)
 	VEC_PUSH(&program->suspects, module);
 }
 
+// glibc's loader runs ifunc resolvers before weft learns of their files, budget or no. A library that the budget does
+// leave alone is noted as it is loaded.
+static size_t count_within_loader(const struct backtrace *backtrace)
+{
+	for (size_t i = backtrace->count; i-- > 0;) {
+		const struct known_module *module = backtrace->frames[i].module;
+		const struct binary *binary = module ? module->table->binary : NULL;
+		if (binary && binary->soname && starts_with(binary->soname, "ld-linux"))
+			return i;
+	}
+	return 0;
+}
+
 // Without a budget, whatever runs without probes has a notice of its own.
 static void note_unpatched(struct sink *sink, const struct waiting_sample *taken, const struct backtrace_frame *frame)
 {
@@ -115,10 +129,10 @@ static void accept_sample(struct intake *intake, const struct waiting_sample *ta
 	struct stack_entry entries[MAX_STACK_ENTRIES];
 	size_t count = number_kernel_frames(intake, &taken->sample, entries);
 	for (const struct backtrace_frame *frame = backtrace->frames; frame < backtrace->frames + backtrace->count;
-	     frame++) {
+	     frame++)
 		entries[count++] = entry_of(sink, &taken->sample, frame, frame == backtrace->frames);
-		note_unpatched(sink, taken, frame);
-	}
+	for (size_t i = taken->had_probes ? count_within_loader(backtrace) : 0; i < backtrace->count; i++)
+		note_unpatched(sink, taken, &backtrace->frames[i]);
 	if (taken->python)
 		count = python_stack_weave(taken->python, sink, entries, count);
 	make_ready(intake, taken->thread, &taken->sample, entries, count, backtrace->is_whole ? SAMPLE_WHOLE : 0);
