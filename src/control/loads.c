@@ -213,13 +213,44 @@ static bool can_wait(const struct load *load)
 	return load->module && load->module->binary->interpreter && load->module->plan->loader_hook == NO_INDEX;
 }
 
-// While the process runs, it may unload a library as we look at it.
-static bool has_gone(const struct process *process, const struct mapping *mapping)
+// While the process runs, it may unload a library as we look at it, and then load it again at that address or a near
+// one. So a failure counts only if the library is still in its place, and each look fails.
+enum {
+	MOST_LOOKS = 3
+};
+
+static bool has_gone(const struct process *process, uint64_t address, uint64_t inode)
 {
 	AUTO(maps_deinit) struct maps now = {0};
+	const struct mapping *was = maps_find(&process->maps, address);
 	const struct mapping *found =
-		error_discard(maps_read(&now, process->remote.maps_fd)) ? NULL : maps_find(&now, mapping->start);
-	return !found || found->inode != mapping->inode;
+		error_discard(maps_read(&now, process->remote.maps_fd)) ? NULL : maps_find(&now, address);
+	return !found || found->inode != inode ||
+	       (was && found->start - found->file_offset != was->start - was->file_offset);
+}
+
+// Returns whether to look again. It leaves `*error` set only if that is to stand.
+static bool settle_failure(const struct process *process, uint64_t address, uint64_t inode, unsigned look,
+			   struct error **error)
+{
+	if (!*error)
+		return false;
+	bool is_gone = has_gone(process, address, inode);
+	if (!is_gone && look == MOST_LOOKS)
+		return false;
+	error_destroy(*error);
+	*error = NULL;
+	return !is_gone;
+}
+
+static struct error *identify_if_it_stays(struct process *process, pid_t tid, const struct mapping *mapping,
+					  struct load *load)
+{
+	for (unsigned look = 1;; look++) {
+		struct error *error = identify(process, tid, mapping, load);
+		if (!settle_failure(process, mapping->start, mapping->inode, look, &error))
+			return error;
+	}
 }
 
 static bool has_writable_code(const struct process *process, const struct load *load)
@@ -266,11 +297,7 @@ static struct error *find_new_loads(struct process *process, pid_t tid, bool onl
 		if (!mapping->executable || mapping->shared || !mapping->inode || is_known(process, mapping))
 			continue;
 		struct load *load = NEW(struct load);
-		struct error *error = identify(process, tid, mapping, load);
-		if (error && has_gone(process, mapping)) {
-			error_destroy(error);
-			error = NULL;
-		}
+		struct error *error = identify_if_it_stays(process, tid, mapping, load);
 		// Unread, a module's threads and handlers would go unhooked. The C library, which has those, is there
 		// early.
 		if (error && (!process->agent.start || !process->loads_complete)) {
@@ -292,13 +319,20 @@ static struct error *find_new_loads(struct process *process, pid_t tid, bool onl
 	return NULL;
 }
 
+static struct error *find_changes_if_it_stays(struct process *process, const struct load *load, address_vec *changes)
+{
+	for (unsigned look = 1;; look++) {
+		changes->count = 0;
+		struct error *error = text_find_changes(&process->remote, load_placement(load), load->moved, changes);
+		if (!settle_failure(process, load->area.code_start, load->area.inode, look, &error))
+			return error;
+	}
+}
+
 static struct error *exclude_changed_code(struct process *process, struct load *load)
 {
 	AUTO_VEC address_vec changes = {0};
-	struct error *error = text_find_changes(&process->remote, load_placement(load), load->moved, &changes);
-	if (error && !has_gone(process, &(struct mapping){.start = load->area.code_start, .inode = load->area.inode}))
-		return error;
-	error_destroy(error);
+	TRY(find_changes_if_it_stays(process, load, &changes));
 	load->area.foreign_changes = changes.count > 0 || load->moved || load->module->binary->text_relocations;
 	VEC_EACH(address, &changes) {
 		uint32_t function = binary_function_at(load->module->binary, *address);
