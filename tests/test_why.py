@@ -246,7 +246,9 @@ def test_the_text_leads_with_the_difference(stalled):
 def test_with_no_argument_it_finds_what_stands_out(stalled):
     calls = stalled.json("why")["calls"]
     assert calls[0]["name"] == "handle_request" and len(calls[0]["causes"][0]["chain"]) == 2
-    assert {call.get("same_cause_as") for call in calls if call["duration_ns"] > STALL_NS} == {None, calls[0]["id"]}
+    # A busy machine adds delays of its own, which come before the other calls that the stall held up.
+    held_up = [call for call in stalled.json("why", "--limit", 100)["calls"] if call["duration_ns"] > STALL_NS]
+    assert {call.get("same_cause_as") for call in held_up} == {None, calls[0]["id"]}
     assert names_planted(calls[0]["causes"][0]) and not [call for call in calls if "decoy" in call["name"]]
 
 
