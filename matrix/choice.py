@@ -47,7 +47,7 @@ NOT_ON_DEBIAN_11 = [
     # Its libgcc does take the loader's lock for each frame.
     *without("locks", "unwinding_queues_on_hidden_locks"),
     # Its sqlite3 has the library built in, and stripped.
-    *without("real_programs", "counts_agree_with_callgrind[sqlite]"),
+    *without("real_programs", "counts_agree_with_callgrind[sqlite]", "a_program_that_is_run_again_has_the_same_calls"),
     *without("arguments", "the_statements_of_a_stripped_sqlite"),
     # Its Redis does not count errors.
     *without("real_programs", "attaching_to_a_loaded_redis_again_and_again"),
