@@ -61,6 +61,23 @@ TEST(dropped_spans_count_as_lost_events)
 	FREE_FEATURE_STATES(&sink, deinit_sink);
 }
 
+TEST(a_sleep_whose_end_the_kernel_leaves_out_lasts_until_the_next_event)
+{
+	AUTO(listed_deinit) struct listed_source listed = {.source.poll = poll_list};
+	AUTO(off_cpu_deinit) struct off_cpu off_cpu = {.source = &listed.source};
+	add(&listed, NS_PER_MS, SWITCH_SLEPT);
+	add(&listed, 9 * NS_PER_MS, SWITCH_SLEPT);
+	off_cpu_poll(&off_cpu, 0, UINT64_MAX);
+	struct off_cpu_thread *thread = off_cpu_thread(&off_cpu, TID);
+	struct off_cpu_span span;
+	assert_non_null(off_cpu_peek(thread));
+	assert_true(off_cpu_take(thread, 8 * NS_PER_MS, true, &span));
+	assert_int_equal(span.out_ns, NS_PER_MS);
+	assert_int_equal(span.in_ns, 8 * NS_PER_MS);
+	assert_false(span.has_waker);
+	assert_null(off_cpu_peek(thread));
+}
+
 TEST(a_sleep_goes_on_across_a_pause)
 {
 	static const enum switch_kind kinds[] = {
@@ -125,6 +142,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(dropped_spans_count_as_lost_events),
+		cmocka_unit_test(a_sleep_whose_end_the_kernel_leaves_out_lasts_until_the_next_event),
 		cmocka_unit_test(a_sleep_goes_on_across_a_pause),
 		cmocka_unit_test(a_sleep_whose_end_is_not_reported_lasts_until_the_threads_next_event),
 		cmocka_unit_test(threads_that_have_ended_are_forgotten),

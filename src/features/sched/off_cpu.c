@@ -72,6 +72,17 @@ static void leave_cpu(struct off_cpu_thread *thread, bool preempted, uint64_t ti
 	span->woken_ns = preempted || span->woken_ns ? time_ns : 0;
 }
 
+// The thread leaves the CPU again, so the kernel has told of neither its wake-up nor its return.
+static void keep_unwoken_sleep(struct off_cpu_thread *thread, uint64_t time_ns)
+{
+	struct off_cpu_span span = thread->open;
+	if (!span.out_ns || span.has_waker || span.preempted || span.by_weft || span.interrupted)
+		return;
+	span.in_ns = time_ns;
+	span.end_unseen = true;
+	VEC_PUSH(&thread->spans, span);
+}
+
 static void return_to_cpu(struct off_cpu *off_cpu, struct off_cpu_thread *thread, uint64_t time_ns)
 {
 	thread->open.in_ns = time_ns;
@@ -136,6 +147,7 @@ static void apply(struct off_cpu *off_cpu, struct off_cpu_thread *thread, const 
 	switch ((enum switch_kind)event->kind) {
 	case SWITCH_SLEPT:
 	case SWITCH_PREEMPTED:
+		keep_unwoken_sleep(thread, time_ns);
 		leave_cpu(thread, event->kind == SWITCH_PREEMPTED, time_ns);
 		thread->open.left_core_plus_one = event->core + 1U;
 		thread->open.throttled = event->is_throttled;
