@@ -52,7 +52,9 @@ def check_explained(trace, state, name="*handle_request", others=("runnable",)):
     lost_ns = sum(cause["excess_ns"] for cause in call["causes"]
                   if cause["state"] in others and cause["state"] != state or "for weft" in cause["description"])
     told = "\n".join(f"{cause['excess_ns']}: {cause['description']}" for cause in call["causes"])
-    assert planted and planted[0]["excess_ns"] >= 0.8 * (excess_ns - lost_ns), told
+    # A collection is a wait for it and its pauses, of which the collector's own goroutines begin some.
+    parts = [cause for cause in call["causes"] if cause["state"] == "gc"] if state == "gc" else planted[:1]
+    assert planted and sum(cause["excess_ns"] for cause in parts) >= 0.8 * (excess_ns - lost_ns), told
     assert first is planted[0] or first["excess_ns"] <= lost_ns
     assert not [cause for cause in call["causes"] if cause["state"] != "runnable" and "decoy" in str(cause["stack"])]
     assert call["usual_ns"] < STALL_NS / 10
