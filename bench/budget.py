@@ -176,10 +176,15 @@ def brief_lives(score: Score) -> None:
 
 def turning_slow(score: Score) -> None:
     run("gcc", "-O2", str(BENCH.parent / "tests/programs/cooling.c"), "-o", "cooling")
-    run(*BUDGETED, "./cooling", "5000", "3000")
     query = ("select min(start_ns) - (select start_ns from calls where function = 'cool_phase') as late from calls "
              "where function = 'work' and start_ns > (select start_ns from calls where function = 'cool_phase')")
-    late = run(WEFT, "sql", "--csv", query).stdout.split()[1:]
-    figure = f"after {int(late[0]) / 1e9:.2f} s" if late and late[0].isdigit() else "never"
-    score.target("hot for 5 s, then rare and slow: timed again", figure, "within 1 s",
-                 figure != "never" and int(late[0]) <= 1e9)
+
+    def seconds_late() -> float:
+        run(*BUDGETED, "./cooling", "5000", "2000")
+        late = run(WEFT, "sql", "--csv", query).stdout.split()[1:]
+        return int(late[0]) / 1e9 if late and late[0].isdigit() else float("inf")
+
+    # Bursts come at random.
+    times = sorted(seconds_late() for _ in range(5))
+    score.target("hot for 5 s, then rare and slow: timed again",
+                 f"after {times[2]:.2f} s, at worst {times[-1]:.2f}", "within 1 s", times[-1] <= 1)

@@ -30,6 +30,8 @@ static const uint64_t BURST_INTERVAL_NS = 100 * NS_PER_MS, PROMOTION_INTERVAL_NS
 static const uint64_t WATCHING_INTERVAL_NS = 400 * NS_PER_MS;
 // Where outermost calls are spared, a function that turns slow shows in those anyway.
 static const uint64_t VIGIL_INTERVAL_NS = 2 * NS_PER_S;
+// A program that uses less of one CPU than this is at rest.
+static const double RESTING_SHARE = 0.05;
 // For a burst that no process has taken.
 static const uint64_t ORDER_PATIENCE_NS = 300 * NS_PER_MS;
 
@@ -275,6 +277,9 @@ static void account(struct budget *budget, struct usage usage)
 	uint64_t now_ns = clock_latest_ns(&sink_of(budget)->clock);
 	if (usage.cpu_ns)
 		earn(&budget->trials, MAX(own_ns, (double)(now_ns - budget->reviewed_ns)), 0);
+	// Where outermost calls are spared, a lull in a server's load is no reason to promote.
+	budget->bursts.program_rests = !budget->memory.spares_outermost &&
+				       (double)usage.cpu_ns < RESTING_SHARE * (double)(now_ns - budget->reviewed_ns);
 	budget->reviewed_ns = now_ns;
 }
 
@@ -307,7 +312,8 @@ static void follow_burst(struct budget *budget, uint64_t now_ns)
 		return;
 	budget->trials.credit_ns -= bursts_end(&budget->bursts, &budget->ledger, exchange->outcome);
 	exchange->burst_state = BURST_NONE;
-	uint64_t interval_ns = budget->bursts.knows_enough ? WATCHING_INTERVAL_NS : BURST_INTERVAL_NS;
+	bool may_wait = budget->bursts.knows_enough && (budget->bursts.was_telling || !exchange->outcome.took_place);
+	uint64_t interval_ns = may_wait ? WATCHING_INTERVAL_NS : BURST_INTERVAL_NS;
 	if (budget->memory.spares_outermost)
 		interval_ns = VIGIL_INTERVAL_NS;
 	budget->next_burst_ns =

@@ -59,7 +59,7 @@ bool bursts_begin(struct bursts *bursts, struct ledger *ledger, struct burst_ord
 		return false;
 	bursts->count++;
 	// A flight recorder keeps the record of every epoch, so it has no more of them than it needs.
-	bursts->times = bursts->count % ONE_TIMED_IN == 0 && !ledger->sink->flight;
+	bursts->times = bursts->count % ONE_TIMED_IN == 0 && !ledger->sink->flight && !bursts->program_rests;
 	*order = (struct burst_order){.times = bursts->times, .length_ns = bursts->times ? TIMING_NS : COUNTING_NS};
 	VEC_EACH(function, &bursts->functions) {
 		struct function_account *account = &ledger->accounts.items[*function];
@@ -80,7 +80,8 @@ static void promote_cooled(const struct bursts *bursts, struct ledger *ledger)
 		// The more steadily it was called before, the more a quiet burst says.
 		double busy_bursts =
 			evidence->calls > 0 ? evidence->calls * evidence->calls / evidence->calls_squared : 0;
-		VEC_PUSH(&cooled, (struct candidate){.order = -busy_bursts / evidence->bursts, .function = *function});
+		VEC_PUSH(&cooled,
+			 (struct candidate){.order = -busy_bursts / MAX(evidence->bursts, 1), .function = *function});
 	}
 	candidates_sort(&cooled);
 	// When many are quiet at once, the program has phases, and they will soon be hot again.
@@ -103,6 +104,16 @@ static bool knows_enough(const struct bursts *bursts, const struct ledger *ledge
 	return known >= most * all;
 }
 
+static void add_evidence(struct bursts *bursts, struct ledger *ledger, double own_ns, double doubtful_ns)
+{
+	VEC_EACH(function, &bursts->functions) {
+		struct function_account *account = &ledger->accounts.items[*function];
+		evidence_add_burst(&account->evidence, (double)account->burst_calls, own_ns, doubtful_ns);
+		account->last_burst = bursts->count;
+	}
+	bursts->knows_enough = knows_enough(bursts, ledger);
+}
+
 double bursts_end(struct bursts *bursts, struct ledger *ledger, struct burst_outcome outcome)
 {
 	double event_ns = (double)cost_meter_read(&ledger->sink->cost).typical_ps / 1000;
@@ -110,18 +121,15 @@ double bursts_end(struct bursts *bursts, struct ledger *ledger, struct burst_out
 	VEC_EACH(function, &bursts->functions)
 		calls += (double)ledger->accounts.items[*function].burst_calls;
 	double probes_ns = calls * event_ns * (bursts->times ? 2 : COUNT_COST);
-	if (bursts->times || !outcome.cpu_ns)
-		return (double)outcome.paused_ns + probes_ns;
-
-	double own_ns = MAX((double)outcome.cpu_ns - probes_ns - RESUMING_NS, (double)outcome.cpu_ns / 4);
-	double doubtful_ns = calls * event_ns * COUNT_DOUBT + RESUMING_NS;
-	VEC_EACH(function, &bursts->functions) {
-		struct function_account *account = &ledger->accounts.items[*function];
-		evidence_add_burst(&account->evidence, (double)account->burst_calls, own_ns, doubtful_ns);
-		account->last_burst = bursts->count;
+	if (!bursts->times && outcome.cpu_ns) {
+		double own_ns = MAX((double)outcome.cpu_ns - probes_ns - RESUMING_NS, (double)outcome.cpu_ns / 4);
+		add_evidence(bursts, ledger, own_ns, calls * event_ns * COUNT_DOUBT + RESUMING_NS);
 	}
-	bursts->knows_enough = knows_enough(bursts, ledger);
-	promote_cooled(bursts, ledger);
+	// A program that mostly sleeps may sleep through every burst. A busy one that did not run was only kept
+	// waiting.
+	bursts->was_telling = outcome.took_place && !bursts->times && (outcome.cpu_ns || bursts->program_rests);
+	if (bursts->was_telling)
+		promote_cooled(bursts, ledger);
 	return (double)outcome.paused_ns + probes_ns;
 }
 

@@ -11,7 +11,8 @@ struct burst_order {
 };
 
 struct burst_outcome {
-	uint64_t cpu_ns; // that the process used in it; 0 if it did not take place
+	bool took_place;
+	uint64_t cpu_ns; // that the process used in it
 	uint64_t paused_ns;
 };
 
@@ -20,7 +21,9 @@ struct bursts {
 	uint32_t count;
 	index_vec functions; // of the one under way, by the trace's numbers
 	bool times;
-	bool knows_enough; // further ones need only watch for a change
+	bool knows_enough;  // further ones need only watch for a change
+	bool program_rests; // it has hardly used the CPU of late. The caller keeps this up to date.
+	bool was_telling;   // the last showed whether any function has cooled
 };
 
 void bursts_deinit(struct bursts *bursts);

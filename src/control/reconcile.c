@@ -228,7 +228,8 @@ static struct error *run_burst(struct process *process, const struct burst_order
 	let_run(process, order->length_ns);
 	struct error *error = revision_apply(&end);
 	outcome->paused_ns += end.paused_ns;
-	if (has_begun && !error)
+	outcome->took_place = has_begun && !error;
+	if (outcome->took_place)
 		outcome->cpu_ns = end.cpu_ns - MIN(begin.cpu_ns, end.cpu_ns);
 	if (!error)
 		return NULL;

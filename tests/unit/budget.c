@@ -22,15 +22,21 @@ static void add_calls(struct budget *budget, uint32_t function, uint64_t count, 
 	budget->ledger.sink->tallies.events += 2 * count;
 }
 
-// A backlog is read while the program is off the CPU.
-TEST(a_program_without_cpu_time_keeps_its_rare_functions)
+static struct sink make_sink(void)
 {
-	uint8_t traits[FUNCTION_COUNT] = {[HOT] = TRAIT_TRACED, [RARE] = TRAIT_TRACED};
-	struct module_table table = {.function_count = FUNCTION_COUNT};
-	struct known_module module = {.table = &table, .traits = traits};
+	static uint8_t traits[FUNCTION_COUNT] = {[HOT] = TRAIT_TRACED, [RARE] = TRAIT_TRACED};
+	static struct module_table table = {.function_count = FUNCTION_COUNT};
+	static struct known_module module = {.table = &table, .traits = traits};
 	struct sink sink = {.cost.calibrated.typical_ps = 10000};
 	for (uint32_t i = 0; i < FUNCTION_COUNT; i++)
 		VEC_PUSH(&sink.dictionary.functions, (struct known_function){.module = &module, .index = i});
+	return sink;
+}
+
+// A backlog is read while the program is off the CPU.
+TEST(a_program_without_cpu_time_keeps_its_rare_functions)
+{
+	struct sink sink = make_sink();
 	struct budget budget;
 	budget_init(&budget, &sink, (struct budget_memory){.percent = 5, .may_count = true});
 	add_calls(&budget, HOT, 1000000, 5);
@@ -42,6 +48,32 @@ TEST(a_program_without_cpu_time_keeps_its_rare_functions)
 	assert_int_equal(budget.ledger.accounts.items[RARE].demoted, DEMOTED_NOT);
 	budget_deinit(&budget);
 	VEC_FREE(&sink.dictionary.functions);
+}
+
+// Of an unpatched function, after a burst in which the program did not run.
+static bool is_promoted(bool program_rests, bool took_place)
+{
+	struct sink sink = make_sink();
+	struct ledger ledger = {.sink = &sink};
+	ledger_account(&ledger, HOT)->demoted = DEMOTED_TO_UNPATCHED;
+	sink.clock.latest.ns = NS_PER_S;
+	struct bursts bursts = {.program_rests = program_rests};
+	struct burst_order order;
+	assert_true(bursts_begin(&bursts, &ledger, &order));
+	bursts_end(&bursts, &ledger, (struct burst_outcome){.took_place = took_place, .paused_ns = 1});
+	bool promoted = ledger_account(&ledger, HOT)->demoted == DEMOTED_NOT;
+	VEC_FREE(&order.ids);
+	bursts_deinit(&bursts);
+	ledger_deinit(&ledger);
+	VEC_FREE(&sink.dictionary.functions);
+	return promoted;
+}
+
+TEST(a_burst_that_is_slept_through_promotes_only_in_a_program_at_rest)
+{
+	assert_true(is_promoted(true, true));
+	assert_false(is_promoted(false, true));
+	assert_false(is_promoted(true, false));
 }
 
 static struct error *refuse_work(void *context, struct freeze *freeze)
@@ -75,6 +107,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_program_without_cpu_time_keeps_its_rare_functions),
+		cmocka_unit_test(a_burst_that_is_slept_through_promotes_only_in_a_program_at_rest),
 		cmocka_unit_test(a_process_that_has_just_ended_is_no_failure),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
