@@ -1,4 +1,4 @@
-"""Measures weft beside uftrace, XRay and the floor, or beside another build of weft.
+"""Measures weft beside uftrace, XRay, perf and the floor, or beside another build of weft.
 
 docs/performance.md gives the method of the first, and docs/development.md that of the second.
 """
@@ -30,7 +30,7 @@ import unwinding
 import values
 import watching
 import workloads
-from measure import BENCH, CALLS, RECORD, UFTRACE, WEFT, Score, added_cost, clear_traces, medians, read, run
+from measure import BENCH, CALLS, RECORD, UFTRACE, WEFT, Score, added_cost, clear_traces, floor_ns, medians, read, run
 from pairs import Build, Comparison
 
 
@@ -51,6 +51,21 @@ def cpu_per_call(*command: str) -> float:
     return int(cpu_ns) / int(calls)
 
 
+def note_uprobes(score: Score, function: str) -> None:
+    """Only the program's own CPU time counts, or perf's start would outweigh so few calls."""
+    what, command = f"{function}: added by perf, with uprobes", ("./calls", function, str(PEER_CALLS // 10), "1")
+    if os.geteuid():
+        return score.note(what, "needs root")
+    script = """mountpoint -q /sys/kernel/tracing || mount -t tracefs none /sys/kernel/tracing
+        trap 'perf probe -q -d "weft_bench:*"' EXIT
+        perf probe -q -x ./calls -a "weft_bench:entry=$0" -a "weft_bench:exit=$0%return"
+        perf record --quiet --no-buildid-cache -e 'weft_bench:*' -o uprobes.data -- "$@"
+        rm uprobes.data"""
+    probed = ("unshare", "--mount", "sh", "-ec", script, function, *command)
+    ns = medians({"added": lambda: cpu_per_call(*probed) - cpu_per_call(*command), "floor": floor_ns}, 3)
+    score.note(what, f"{ns['added']:.0f} ns, {ns['added'] / ns['floor']:.0f} x floor")
+
+
 def call_cost(score: Score) -> None:
     for mode in ("leaf", "fib"):
         ours, theirs = ("./calls", mode, str(CALLS), "1"), (mode, str(PEER_CALLS), "1")
@@ -60,6 +75,7 @@ def call_cost(score: Score) -> None:
                               "uftrace": (*UFTRACE, "./calls", *theirs), "XRay": ("./calls-xray", *theirs)}.items():
             ns, ratio = added_cost(ours, command, 3)
             score.note(f"{mode}: added by {tool}", f"{ns:.1f} ns, {ratio:.2f} x floor")
+        note_uprobes(score, mode)
 
 
 def threads(score: Score) -> None:
