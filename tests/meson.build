@@ -38,6 +38,7 @@ units = {
   'records': [],
   'relocation': ['unit/random_code.c'],
   'stacks': ['unit/random_program.c'],
+  'stretch': [],
   'text': [],
   'values': [],
   'walk': [],

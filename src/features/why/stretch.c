@@ -2,6 +2,9 @@
 
 #include "model/steps.h"
 
+// Samples are about so far apart anyway. A path leaves a thread for less than that each time that its waiter looks up.
+static const uint64_t NEAR_NS = 2 * NS_PER_MS;
+
 struct watched_actor {
 	size_t first_slot, end_slot;
 	size_t next_slot; // the first that ends after `last_ns`
@@ -141,19 +144,22 @@ static void see_sample(struct call_visitor *visitor, const struct cpu_sample *sa
 	const struct time_slot *own = stretch->slots + actor->first_slot;
 	size_t slot =
 		actor->first_slot + COUNT_UP_TO(own, actor->end_slot - actor->first_slot, end_ns, sample->time_ns);
-	if (slot == actor->end_slot || stretch->slots[slot].start_ns > sample->time_ns)
+	if (slot == actor->end_slot)
 		return;
-	uint32_t stack = stack_of_tag(sample->tag);
-	struct slot_tally *tally = tally_of(reader, slot, stack_of_tag(sample->call_tag));
+	uint32_t stack = stack_of_tag(sample->tag), calls = stack_of_tag(sample->call_tag);
 	bool has_script = false;
 	for (size_t i = 0; i < sample->frame_count; i++) {
 		stack = push(reader, stack, sample->frames[i]);
 		has_script |= trace_is_interpreted(stretch->history->trace, sample->frames[i]);
 	}
-	if (has_script && !(sample->flags & SAMPLE_IN_KERNEL)) {
-		stretch->slots[slot].latest_calls = tally->stack;
-		stretch->slots[slot].latest_script = stack;
+	struct time_slot *next = &stretch->slots[slot];
+	if (has_script && !(sample->flags & SAMPLE_IN_KERNEL) && sample->time_ns + NEAR_NS >= next->start_ns) {
+		next->latest_calls = calls;
+		next->latest_script = stack;
 	}
+	if (next->start_ns > sample->time_ns)
+		return;
+	struct slot_tally *tally = tally_of(reader, slot, calls);
 	tally->samples++;
 	tally->sampled_ns += sample->ns;
 	uint64_t key = (uint64_t)(tally - stretch->tallies.items) << 32 | stack;
@@ -166,6 +172,29 @@ static void see_sample(struct call_visitor *visitor, const struct cpu_sample *sa
 	VEC_PUSH(&stretch->sightings,
 		 (struct sampled_stack){.ns = sample->ns, .stack = stack, .earlier = tally->last_sighting});
 	tally->last_sighting = (uint32_t)stretch->sightings.count;
+}
+
+static bool are_near(const struct time_slot *earlier, const struct time_slot *later)
+{
+	return earlier->actor == later->actor && later->start_ns <= earlier->end_ns + NEAR_NS;
+}
+
+static void borrow_script(struct time_slot *slot, const struct time_slot *lender)
+{
+	if (slot->latest_script)
+		return;
+	slot->latest_calls = lender->latest_calls;
+	slot->latest_script = lender->latest_script;
+}
+
+void time_slots_spread_scripts(struct time_slot *slots, size_t count)
+{
+	for (size_t i = 1; i < count; i++)
+		if (are_near(&slots[i - 1], &slots[i]))
+			borrow_script(&slots[i], &slots[i - 1]);
+	for (size_t i = count; i > 1; i--)
+		if (are_near(&slots[i - 2], &slots[i - 1]))
+			borrow_script(&slots[i - 2], &slots[i - 1]);
 }
 
 void stretch_read(struct stretch *stretch)
@@ -187,13 +216,7 @@ void stretch_read(struct stretch *stretch)
 	}
 	VEC_EXTEND_TO(&reader.shortcuts, 1);
 	calls_walk(stretch->history->trace, &filter, &reader.visitor);
-	for (size_t i = 1; i < stretch->slot_count; i++) {
-		struct time_slot *slot = &stretch->slots[i];
-		if (!slot->latest_script && slot->actor == slot[-1].actor && slot->start_ns == slot[-1].end_ns) {
-			slot->latest_calls = slot[-1].latest_calls;
-			slot->latest_script = slot[-1].latest_script;
-		}
-	}
+	time_slots_spread_scripts(stretch->slots, stretch->slot_count);
 	VEC_FREE(&reader.watched);
 	VEC_FREE(&reader.shortcuts);
 	map_deinit(&reader.watched_by_actor);

@@ -9,10 +9,13 @@ struct time_slot {
 	uint32_t actor;
 	uint32_t stretch;    // the number of checkpoints before it
 	uint32_t last_tally; // of the stretch's, plus one
-	// No call shows an interpreted function. So time without samples, as in the run queue, goes by the latest
+	// No call shows an interpreted function. So time without samples, as in the run queue, goes by a nearby
 	// sample that had one, if the same calls are open. These are stacks, or 0.
 	uint32_t latest_calls, latest_script;
 };
+
+// Gives the script of a slot with a sample to the nearby ones that follow it, and then to those before the first.
+void time_slots_spread_scripts(struct time_slot *slots, size_t count);
 
 // Time in a slot with some traced calls open.
 struct slot_tally {
