@@ -323,7 +323,11 @@ static void follow_burst(struct budget *budget, uint64_t now_ns)
 static void try_more(struct budget *budget, struct usage usage, uint64_t now_ns)
 {
 	struct budget_exchange *exchange = &budget->exchange;
-	if (!usage.counted || !usage.pid || budget->trials.credit_ns < 0 || exchange->burst_state != BURST_NONE)
+	// A burst that overran takes seconds to repay. A program that has just come to rest has changed, and a look at
+	// it costs little, so that does not wait.
+	bool has_come_to_rest = budget->bursts.program_rests && !budget->bursts.began_at_rest && budget->bursts.count;
+	bool may_spend = budget->trials.credit_ns >= 0 || has_come_to_rest;
+	if (!usage.counted || !usage.pid || !may_spend || exchange->burst_state != BURST_NONE)
 		return;
 	uint64_t interval_ns = budget->memory.spares_outermost ? VIGIL_INTERVAL_NS : PROMOTION_INTERVAL_NS;
 	if (now_ns >= budget->promoted_ns + interval_ns) {

@@ -58,6 +58,7 @@ bool bursts_begin(struct bursts *bursts, struct ledger *ledger, struct burst_ord
 	if (!bursts->functions.count)
 		return false;
 	bursts->count++;
+	bursts->began_at_rest = bursts->program_rests;
 	// A flight recorder keeps the record of every epoch, so it has no more of them than it needs.
 	bursts->times = bursts->count % ONE_TIMED_IN == 0 && !ledger->sink->flight && !bursts->program_rests;
 	*order = (struct burst_order){.times = bursts->times, .length_ns = bursts->times ? TIMING_NS : COUNTING_NS};

@@ -23,6 +23,7 @@ struct bursts {
 	bool times;
 	bool knows_enough;  // further ones need only watch for a change
 	bool program_rests; // it has hardly used the CPU of late. The caller keeps this up to date.
+	bool began_at_rest; // the last did
 	bool was_telling;   // the last showed whether any function has cooled
 };
 

@@ -76,6 +76,31 @@ TEST(a_burst_that_is_slept_through_promotes_only_in_a_program_at_rest)
 	assert_false(is_promoted(true, false));
 }
 
+// After half a second in which the program used that much CPU time.
+static bool orders_burst(struct budget *budget, uint64_t cpu_ns)
+{
+	budget->exchange.burst_state = BURST_NONE;
+	VEC_FREE(&budget->exchange.order.ids);
+	budget->ledger.sink->clock.latest.ns += NS_PER_S / 2;
+	budget->trials.credit_ns = -1e9;
+	budget->reviewer.review(&budget->reviewer, (struct usage){.cpu_ns = cpu_ns, .pid = 1, .counted = true});
+	return budget->exchange.burst_state == BURST_ORDERED;
+}
+
+TEST(a_program_that_comes_to_rest_gets_one_burst_despite_a_debt)
+{
+	struct sink sink = make_sink();
+	struct budget budget;
+	budget_init(&budget, &sink, (struct budget_memory){.percent = 2, .may_count = true});
+	ledger_account(&budget.ledger, HOT)->demoted = DEMOTED_TO_UNPATCHED;
+	budget.bursts.count = 1;
+	assert_false(orders_burst(&budget, NS_PER_S / 2));
+	assert_true(orders_burst(&budget, NS_PER_MS));
+	assert_false(orders_burst(&budget, NS_PER_MS));
+	budget_deinit(&budget);
+	VEC_FREE(&sink.dictionary.functions);
+}
+
 static struct error *refuse_work(void *context, struct freeze *freeze)
 {
 	(void)context;
@@ -108,6 +133,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_program_without_cpu_time_keeps_its_rare_functions),
 		cmocka_unit_test(a_burst_that_is_slept_through_promotes_only_in_a_program_at_rest),
+		cmocka_unit_test(a_program_that_comes_to_rest_gets_one_burst_despite_a_debt),
 		cmocka_unit_test(a_process_that_has_just_ended_is_no_failure),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
