@@ -2,6 +2,7 @@
 
 import csv
 import os
+import shutil
 import statistics
 import subprocess
 import time
@@ -77,6 +78,9 @@ def record_without_perf(command: Sequence[str]) -> None:
     user: tuple[str, ...] = ()
     if os.geteuid() == 0:
         user = ("setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups")
+        # The program may be in root's own folder.
+        if os.path.isabs(command[0]) and subprocess.run((*user, "test", "-x", command[0]), check=False).returncode:
+            command = (shutil.copy(command[0], "."), *command[1:])
         run("chown", "-R", str(NOBODY), ".")
     run(*user, "./no_perf", *BUDGETED, *command)
     run("chown", "-R", str(os.geteuid()), ".")
