@@ -5,7 +5,8 @@ from pathlib import Path
 
 from measure import BENCH, CALLS, RECORD, WEFT, Score, added_cost, medians, run
 
-WEFT_LIBRARIES = "-lelf -ldw -lz -liberty -lxxhash -lzstd -lZydis -lbpf -lsqlite3 -lncursesw -lm".split()
+WEFT_LIBRARIES = ("-lelf -ldw -ldebuginfod -lz -liberty -lxxhash -lzstd -llzma -lZydis -lbpf -lsqlite3 -lncursesw "
+                  "-lmicrohttpd -lm").split()
 
 
 def pair(score: Score) -> None:
