@@ -144,7 +144,7 @@ static void see_sample(struct call_visitor *visitor, const struct cpu_sample *sa
 	const struct time_slot *own = stretch->slots + actor->first_slot;
 	size_t slot =
 		actor->first_slot + COUNT_UP_TO(own, actor->end_slot - actor->first_slot, end_ns, sample->time_ns);
-	if (slot == actor->end_slot)
+	if (slot == actor->end_slot || stretch->slots[slot].start_ns > sample->time_ns + NEAR_NS)
 		return;
 	uint32_t stack = stack_of_tag(sample->tag), calls = stack_of_tag(sample->call_tag);
 	bool has_script = false;
@@ -153,7 +153,7 @@ static void see_sample(struct call_visitor *visitor, const struct cpu_sample *sa
 		has_script |= trace_is_interpreted(stretch->history->trace, sample->frames[i]);
 	}
 	struct time_slot *next = &stretch->slots[slot];
-	if (has_script && !(sample->flags & SAMPLE_IN_KERNEL) && sample->time_ns + NEAR_NS >= next->start_ns) {
+	if (has_script && !(sample->flags & SAMPLE_IN_KERNEL)) {
 		next->latest_calls = calls;
 		next->latest_script = stack;
 	}
