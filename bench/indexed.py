@@ -3,6 +3,7 @@
 import csv
 import os
 import random
+import re
 import shutil
 import statistics
 import subprocess
@@ -13,8 +14,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import workloads
 from exports import chromium
-from measure import RECORD, WEFT, Score, medians, read, run
+from golang import GO
+from measure import BENCH, RECORD, WEFT, Score, medians, read, run
 from servers import running
 
 # Each row takes about 250 calls.
@@ -31,10 +34,13 @@ if (address) location.hash = address; else wait();"""
 TOTALS = "select host, name, count(*), sum(self_ns) from {} where type = 'call' group by host, name"
 
 
-def record_sqlite(rows: int) -> int:
+def record(*arguments: str) -> int:
     """Returns its calls."""
-    result = run(*RECORD, "sqlite3", ":memory:", QUERY.format(rows))
-    return int(result.stderr.split()[1].replace(",", ""))
+    return int(re.findall(r"weft: ([\d,]+) calls", run(*RECORD, *arguments).stderr)[0].replace(",", ""))
+
+
+def record_sqlite(rows: int) -> int:
+    return record("sqlite3", ":memory:", QUERY.format(rows))
 
 
 def forget_indexes() -> None:
@@ -102,15 +108,27 @@ def query(score: Score, duration_ns: int) -> None:
         score.target(f"sql: {name}", f"{seconds:.3f} s, {rows} rows", "under 0.2 s", seconds < 0.2 and rows > 0)
 
 
-def billion(score: Score) -> None:
-    calls = record_sqlite(4_000_000)
-    ns = medians({"report": lambda: run(WEFT, "report").wall_ns, "index": index_anew}, 1)
-    score.target(f"indexing {calls:,} calls of sqlite3", f"{ns['index'] / 1e9:.1f} s, "
+def judge_index(score: Score, what: str, repeats: int) -> None:
+    """Of the last trace."""
+    ns = medians({"report": lambda: run(WEFT, "report").wall_ns, "index": index_anew}, repeats)
+    score.target(f"indexing {what}", f"{ns['index'] / 1e9:.1f} s, "
                  f"{ns['index'] / ns['report']:.2f} x report", "at most 2 x", ns["index"] <= 2 * ns["report"])
     sizes = read("index")
     share = sizes["index_bytes"] / sizes["trace_bytes"]
     score.target("its size", f"{sizes['index_bytes'] / 1e6:.0f} MB, {share:.2f} x the trace", "at most 0.5 x",
                  share <= 0.5)
+
+
+def other_kinds(score: Score) -> None:
+    """A program with many functions and stacks, and one with many waits and states."""
+    judge_index(score, f"{record(*workloads.real_programs()['cc1']):,} calls of cc1", 3)
+    run(*GO, "build", "-o", "go-server", str(BENCH.parent / "tests/go/server/main.go"))
+    calls = record("--waits", "-N", "main.mix", "sh", "-c", "sleep 5 | ./go-server")
+    judge_index(score, f"{calls:,} calls of a Go web server", 3)
+
+
+def billion(score: Score) -> None:
+    judge_index(score, f"{record_sqlite(4_000_000):,} calls of sqlite3", 1)
     duration_ns = read("sql", "select max(max_elapsed_ns) as ns from functions")["rows"][0]["ns"]
     browse(score, duration_ns)
     query(score, duration_ns)

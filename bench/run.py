@@ -10,6 +10,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
@@ -185,8 +186,8 @@ BENCHMARKS: dict[str, Callable[[Score], None]] = {
     "budget-brief": budget.brief_lives, "budget-turning": budget.turning_slow,
     "count": always_on.count, "narrowed": always_on.narrowed, "flight": always_on.flight,
     "trigger": always_on.trigger, "capture": values.capture, "sql": values.sql, "perfetto": exports.perfetto,
-    "view": exports.view, "billion": indexed.billion, "parquet": indexed.parquet, "spark": indexed.spark,
-    "naming": naming.clang, "naming-jvm": naming.hotspot,
+    "view": exports.view, "billion": indexed.billion, "index-kinds": indexed.other_kinds,
+    "parquet": indexed.parquet, "spark": indexed.spark, "naming": naming.clang, "naming-jvm": naming.hotspot,
     "watch": watching.throughput, "watch-stalls": watching.stalls,
     "watch-steady": watching.steady, "watch-soak": watching.soak,
 }
@@ -201,22 +202,34 @@ def scratch_folder() -> Iterator[Path]:
         yield Path(folder)
 
 
-def run_each(names: list[str], table: Mapping[str, Callable[[Results], None]], results: Results) -> None:
+def run_each(names: list[str], table: Mapping[str, Callable[[Results], None]], results: Results) -> bool:
+    """Returns whether all ran to their end. A whole run takes hours, so one that fails does not stop the others."""
+    failed = []
     for name in names or table:
         print(name, flush=True)
         # Or the last benchmark's traces would be written out during this one.
         clear_traces()
         os.sync()
-        table[name](results)
+        try:
+            table[name](results)
+        except SystemExit as failure:
+            print(failure, flush=True)
+            failed.append(name)
+        except Exception:
+            traceback.print_exc()
+            failed.append(name)
+    if failed:
+        print(f"Failed to run: {', '.join(failed)}")
+    return not failed
 
 
 def measure_targets(names: list[str]) -> int:
     score = Score()
     with scratch_folder():
         build_programs()
-        run_each(names, BENCHMARKS, score)
+        all_ran = run_each(names, BENCHMARKS, score)
     print(f"{score.missed} targets missed")
-    return 1 if score.missed else 0
+    return 0 if all_ran and not score.missed else 1
 
 
 def compare_builds(other: Path, names: list[str]) -> int:
@@ -224,9 +237,9 @@ def compare_builds(other: Path, names: list[str]) -> int:
         workloads.build_calls()
         # The traced program sees these names in its environment, whose size should be the same for both.
         comparison = Comparison(Build(WEFT, folder / "cache-1"), Build(str(other), folder / "cache-2"))
-        run_each(names, against.COMPARISONS, comparison)
+        all_ran = run_each(names, against.COMPARISONS, comparison)
     print(f"Slower: {'; '.join(comparison.slower)}" if comparison.slower else "Nowhere slower")
-    return 1 if comparison.slower else 0
+    return 0 if all_ran and not comparison.slower else 1
 
 
 def main() -> int:
