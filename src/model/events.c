@@ -4,6 +4,7 @@
 #include "model/frames.h"
 #include "model/graft.h"
 #include "model/hooks.h"
+#include "model/run_up.h"
 #include "model/steps.h"
 #include "model/switches.h"
 #include "model/tasks.h"
@@ -388,7 +389,7 @@ static void skip_calls(struct thread_state *thread, const struct event_chunk *ch
 static bool is_ready_for_ordinary(const struct walk *walk, const struct stack *stack)
 {
 	bool is_focused = stack && stack == walk->stacks.focus;
-	return is_focused && stack->announced && stack->floor_kind == FLOOR_NONE && stack->calls.count;
+	return is_focused && stack->floor_kind == FLOOR_NONE && stack->calls.count;
 }
 
 bool events_run(struct walk *walk, struct thread_state *thread, const struct event_chunk *chunk, struct event_run *run,
@@ -418,7 +419,9 @@ bool events_run(struct walk *walk, struct thread_state *thread, const struct eve
 		}
 		if (visitor->in_time_order || !is_ready_for_ordinary(walk, thread->stack))
 			continue;
-		if (visitor->run_ordinary)
+		if (!thread->stack->announced)
+			run_up_skip(walk, thread, chunk, run);
+		else if (visitor->run_ordinary)
 			visitor->run_ordinary(walk, thread, chunk, run);
 		else
 			run_ordinary(walk, thread, chunk, run);

@@ -18,6 +18,7 @@ sources += files(
   'parts.c',
   'pass.c',
   'rules.c',
+  'run_up.c',
   'stack.c',
   'switches.c',
   'task_table.c',

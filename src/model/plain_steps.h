@@ -29,7 +29,7 @@ struct plain_callbacks {
 static inline bool plain_steps_suit(const struct walk *walk, const struct thread_state *thread)
 {
 	return !walk->rules.needed_place && !walk->rules.hides_functions && thread->shown &&
-	       walk->to_ns == UINT64_MAX && !walk->trace->demotions.count;
+	       !walk->trace->demotions.count;
 }
 
 // The stack has had `events_base` events at the start of the chunk, as far as the calls in hand can tell.
@@ -128,7 +128,7 @@ ALWAYS_INLINE void step_plainly(struct walk *walk, struct thread_state *thread, 
 	const struct shape *const shapes = chunk->shapes.items;
 	const uint16_t *const symbols = chunk->symbols;
 	const uint8_t *const deltas = chunk->deltas;
-	const size_t shape_count = chunk->shapes.count, end = run->end;
+	const size_t shape_count = chunk->shapes.count, end = step_safe_end(walk, run);
 	const uint64_t cost = walk->cost;
 	const uint32_t whole_sp = whole->sp;
 	struct pace pace = pace_of(thread);
@@ -149,7 +149,7 @@ ALWAYS_INLINE void step_plainly(struct walk *walk, struct thread_state *thread, 
 		if (UNLIKELY(delta == DELTA_ESCAPE)) {
 			struct cursor rest = {.at = extras, .end = run->extras.end};
 			delta += event_read_long_delta(&rest);
-			if (rest.failed)
+			if (rest.failed || walk->to_ns != UINT64_MAX)
 				break;
 			extras_after = rest.at;
 		}

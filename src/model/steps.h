@@ -210,6 +210,13 @@ ALWAYS_INLINE bool step_extends_chain(const struct open_call *top, const struct 
 	return false;
 }
 
+// The window's end is left to the general case. Events with short deltas are before it, at least as far as this.
+static inline size_t step_safe_end(const struct walk *walk, const struct event_run *run)
+{
+	uint64_t left_ns = walk->to_ns - MIN(run->time_ns, walk->to_ns);
+	return run->next + MIN(run->end - run->next, left_ns / DELTA_ESCAPE);
+}
+
 // Nearly every event is an entry below the innermost call, that call's exit, or its tail call. This takes such events,
 // and stops before any other. The stack has a call, no floor, and is announced.
 ALWAYS_INLINE void step_ordinary(struct walk *walk, struct thread_state *thread, const struct event_chunk *chunk,
@@ -221,12 +228,11 @@ ALWAYS_INLINE void step_ordinary(struct walk *walk, struct thread_state *thread,
 	struct open_call *top = &VEC_LAST(&stack->calls);
 	const struct shape *const shapes = chunk->shapes.items;
 	const size_t shape_count = chunk->shapes.count;
-	const size_t end = run->end;
 	const uint64_t cost = walk->cost;
 	struct pace pace = pace_of(thread);
-	// The window's end is left to the general case, and the longest delta says how far off it must be.
-	if (pace.last_ns != run->time_ns || walk->to_ns - pace.last_ns <= (uint64_t)(end - run->next) * DELTA_ESCAPE)
+	if (pace.last_ns != run->time_ns)
 		return;
+	const size_t end = step_safe_end(walk, run);
 	uint32_t sp = run->sp;
 	size_t at = run->next;
 	size_t entries = 0;
@@ -274,7 +280,7 @@ ALWAYS_INLINE void step_ordinary(struct walk *walk, struct thread_state *thread,
 		.thread = run->thread,
 		.starts_round = run->starts_round,
 		.next = at,
-		.end = end,
+		.end = run->end,
 		.extras = run->extras,
 		.time_ns = pace.last_ns,
 		.sp = sp,
