@@ -2,7 +2,7 @@
 
 #include "analysis/profile.h"
 #include "model/cuts.h"
-#include "model/steps.h"
+#include "model/plain_steps.h"
 
 enum {
 	// Examples come in runs, so that reading what they did takes one short walk.
@@ -73,20 +73,17 @@ static void add_example(struct function_choice *function, struct found_call call
 	function->skip_mask = (function->skip_mask << 1 | RUN_LENGTH) & SPARSEST_MASK;
 }
 
-static void add_with_care(struct call_visitor *visitor, const struct call *call)
+static void add_found(struct choice *choice, struct found_call found)
 {
-	struct choice *choice = (struct choice *)visitor;
-	struct function_choice *function = &choice->functions[call->function];
-	struct found_call found = found_call_of(choice->trace, call);
-	bool is_parents = call->inherited && !call->frame->was_found;
-	if (choice->wants_id && call->id == choice->wanted_id && !is_parents) {
+	struct function_choice *function = &choice->functions[found.function];
+	if (choice->wants_id && found.id == choice->wanted_id) {
 		choice->by_id = found;
 		choice->has_found_id = true;
 	}
 	bool is_in_window = found.start_ns >= choice->from_ns && found.start_ns + found.duration_ns <= choice->to_ns;
-	if (is_parents || !is_in_window || (choice->wanted && !choice->wanted[call->function]))
+	if (!is_in_window || (choice->wanted && !choice->wanted[found.function]))
 		return;
-	bool is_whole = call->outcome != OUTCOME_UNFINISHED && !call->inherited;
+	bool is_whole = found.outcome != OUTCOME_UNFINISHED && !found.began_earlier;
 	if (found.corrected_ns >= function->bar_ns && (is_whole || choice->takes_unfinished))
 		add_slow(choice, function, found);
 	if (!is_whole)
@@ -96,21 +93,58 @@ static void add_with_care(struct call_visitor *visitor, const struct call *call)
 		add_example(function, found);
 }
 
-// For calls that returned, in a choice without a window or an id.
-ALWAYS_INLINE void add_quickly(struct call_visitor *visitor, const struct call *call)
+static void add_with_care(struct call_visitor *visitor, const struct call *call)
 {
 	struct choice *choice = (struct choice *)visitor;
+	bool is_parents = call->inherited && !call->frame->was_found;
+	if (!is_parents)
+		add_found(choice, found_call_of(choice->trace, call));
+}
+
+// For a whole call, in a choice without a window or an id. Returns false if the call may be one to keep.
+ALWAYS_INLINE bool count_if_dull(struct choice *choice, const struct call *call)
+{
 	if (choice->wanted && !choice->wanted[call->function])
-		return;
+		return true;
 	struct function_choice *function = &choice->functions[call->function];
-	bool is_notable = call->duration_ns >= function->bar_ns || !(function->count & function->skip_mask);
-	if (UNLIKELY(is_notable || call->id < 0 || call->inherited)) {
-		struct call copy = *call;
-		add_with_care(visitor, &copy);
-		return;
-	}
+	if (UNLIKELY(call->duration_ns >= function->bar_ns || !(function->count & function->skip_mask)))
+		return false;
 	histogram_add(&function->durations, call->elapsed_ns, 1);
 	function->count++;
+	return true;
+}
+
+ALWAYS_INLINE void add_quickly(struct call_visitor *visitor, const struct call *call)
+{
+	if (UNLIKELY(call->id < 0 || call->inherited || !count_if_dull((struct choice *)visitor, call))) {
+		struct call copy = *call;
+		add_with_care(visitor, &copy);
+	}
+}
+
+ALWAYS_INLINE void add_plain(struct call_visitor *visitor, const struct call *call)
+{
+	struct choice *choice = (struct choice *)visitor;
+	if (LIKELY(count_if_dull(choice, call)))
+		return;
+	struct found_call found = {
+		.id = call->id,
+		.start_ns = call->time_ns - call->elapsed_ns,
+		.duration_ns = call->elapsed_ns,
+		.corrected_ns = call->duration_ns,
+		.task_id = choice->running_task_id,
+		.function = call->function,
+		.thread = call->thread,
+		.outcome = call->outcome,
+	};
+	add_found(choice, found);
+}
+
+__attribute__((noinline)) static void run_plainly(struct walk *walk, struct thread_state *thread,
+						  const struct event_chunk *chunk, struct event_run *run)
+{
+	((struct choice *)walk->visitor)->running_task_id = thread->task_id;
+	step_plainly(walk, thread, chunk, run, (struct plain_callbacks){.leave = add_plain});
 }
 
 static void run_ordinary(struct walk *walk, struct thread_state *thread, const struct event_chunk *chunk,
@@ -119,6 +153,8 @@ static void run_ordinary(struct walk *walk, struct thread_state *thread, const s
 	const struct choice *choice = (const struct choice *)walk->visitor;
 	if (choice->wants_id || choice->from_ns || choice->to_ns != UINT64_MAX)
 		step_ordinary(walk, thread, chunk, run, NULL, add_with_care);
+	else if (plain_steps_suit(walk, thread))
+		run_plainly(walk, thread, chunk, run);
 	else
 		step_ordinary(walk, thread, chunk, run, NULL, add_quickly);
 }

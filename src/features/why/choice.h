@@ -46,6 +46,7 @@ struct choice {
 	bool wants_id, has_found_id;
 	int64_t wanted_id;
 	struct found_call by_id;
+	uint64_t running_task_id; // during a run of plain calls, which do not say
 };
 
 // The fields from `wanted` to `wanted_id` may be set until the walk. Returns the visitor that fills in the rest.

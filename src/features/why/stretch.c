@@ -1,6 +1,6 @@
 #include "features/why/stretch.h"
 
-#include "model/steps.h"
+#include "model/plain_steps.h"
 
 // Samples are about so far apart anyway. A path leaves a thread for less than that each time that its waiter looks up.
 static const uint64_t NEAR_NS = 2 * NS_PER_MS;
@@ -24,6 +24,7 @@ struct reader {
 	struct map watched_by_actor, tally_by_key, sighting_by_key;
 	VEC(struct shortcut) shortcuts;
 	struct watched_actor *current; // during a run of ordinary events
+	uint32_t stack, depth;         // that one's, during a run of plain calls
 };
 
 static struct slot_tally *find_tally(struct reader *reader, size_t slot, uint32_t stack)
@@ -123,12 +124,40 @@ ALWAYS_INLINE uint32_t enter_unwatched(struct call_visitor *visitor, const struc
 	return 0;
 }
 
+ALWAYS_INLINE void enter_plain(struct call_visitor *visitor, struct open_call *frame, size_t position)
+{
+	(void)position;
+	struct reader *reader = (struct reader *)visitor;
+	charge(reader, reader->current, reader->stack, frame->start_ns);
+	frame->tag = reader->stack = push(reader, reader->stack, frame->function);
+	frame->depth = ++reader->depth;
+}
+
+ALWAYS_INLINE void leave_plain(struct call_visitor *visitor, const struct call *call)
+{
+	struct reader *reader = (struct reader *)visitor;
+	charge(reader, reader->current, reader->stack, call->time_ns);
+	reader->stack = stack_table_top(&reader->stretch->stacks, reader->stack)->caller;
+	reader->depth--;
+}
+
+__attribute__((noinline)) static void run_plainly(struct walk *walk, struct thread_state *thread,
+						  const struct event_chunk *chunk, struct event_run *run)
+{
+	struct reader *reader = (struct reader *)walk->visitor;
+	reader->stack = stack_of_tag(VEC_LAST(&thread->stack->calls).tag);
+	reader->depth = VEC_LAST(&thread->stack->calls).depth;
+	step_plainly(walk, thread, chunk, run, (struct plain_callbacks){.opened = enter_plain, .leave = leave_plain});
+}
+
 static void run_ordinary(struct walk *walk, struct thread_state *thread, const struct event_chunk *chunk,
 			 struct event_run *run)
 {
 	struct reader *reader = (struct reader *)walk->visitor;
 	reader->current = find_watched(reader, thread->index, task_on_thread(thread->index, thread->task_id));
-	if (reader->current)
+	if (reader->current && plain_steps_suit(walk, thread))
+		run_plainly(walk, thread, chunk, run);
+	else if (reader->current)
 		step_ordinary(walk, thread, chunk, run, enter_current, leave_current);
 	else
 		step_ordinary(walk, thread, chunk, run, enter_unwatched, NULL);
