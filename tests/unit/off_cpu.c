@@ -138,6 +138,36 @@ TEST(threads_that_have_ended_are_forgotten)
 	assert_non_null(off_cpu_thread(&off_cpu, (uint32_t)getpid()));
 }
 
+static struct off_cpu_thread *sleep_often(struct off_cpu *off_cpu, uint32_t tid, uint64_t from_ns)
+{
+	struct listed_source *listed = (struct listed_source *)off_cpu->source;
+	for (uint64_t i = 0; i < 2000; i++) {
+		add(listed, from_ns + i, i % 2 ? SWITCH_RAN : SWITCH_SLEPT);
+		VEC_LAST(&listed->events).tid = tid;
+	}
+	off_cpu_poll(off_cpu, 0, NS_PER_S);
+	return off_cpu_thread(off_cpu, tid);
+}
+
+TEST(a_few_busy_threads_give_up_their_room_once_nobody_needs_it)
+{
+	const uint32_t gone = 1 << 23, unwritten = gone + 1, drained = (uint32_t)getpid(), alive = (uint32_t)getppid();
+	AUTO(listed_deinit) struct listed_source listed = {.source.poll = poll_list};
+	AUTO(off_cpu_deinit) struct off_cpu off_cpu = {.source = &listed.source, .written_ns = NS_PER_MS};
+	sleep_often(&off_cpu, gone, 1);
+	sleep_often(&off_cpu, alive, 1);
+	sleep_often(&off_cpu, unwritten, 2 * NS_PER_MS);
+	struct off_cpu_span span;
+	for (struct off_cpu_thread *thread = sleep_often(&off_cpu, drained, 1); off_cpu_peek(thread);)
+		assert_true(off_cpu_take(thread, UINT64_MAX, true, &span));
+
+	off_cpu_poll(&off_cpu, 0, 60 * NS_PER_S);
+	assert_int_equal(off_cpu_thread(&off_cpu, gone)->spans.capacity, 0);
+	assert_int_equal(off_cpu_thread(&off_cpu, drained)->spans.capacity, 0);
+	assert_int_equal(off_cpu_thread(&off_cpu, alive)->spans.count, 1000);
+	assert_int_equal(off_cpu_thread(&off_cpu, unwritten)->spans.count, 1000);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -146,6 +176,7 @@ int main(void)
 		cmocka_unit_test(a_sleep_goes_on_across_a_pause),
 		cmocka_unit_test(a_sleep_whose_end_is_not_reported_lasts_until_the_threads_next_event),
 		cmocka_unit_test(threads_that_have_ended_are_forgotten),
+		cmocka_unit_test(a_few_busy_threads_give_up_their_room_once_nobody_needs_it),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

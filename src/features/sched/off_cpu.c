@@ -10,8 +10,11 @@ enum {
 	// For a thread that has no events of its own to merge them into.
 	MAX_WAITING_SPANS = 1 << 16,
 	FEWEST_THREADS_TO_SWEEP = 256,
+	// A thread that was busy has room for megabytes of them, and cannot wait for so many others to end.
+	FEWEST_SPANS_TO_RELEASE = 64,
 };
 
+static const uint64_t RELEASE_INTERVAL_NS = 5 * NS_PER_S;
 // A fault that has slept is over within this time of running again.
 static const uint64_t FAULT_TAIL_NS = 10 * NS_PER_MS;
 
@@ -173,13 +176,29 @@ static void apply(struct off_cpu *off_cpu, struct off_cpu_thread *thread, const 
 }
 
 // The kernel goes on telling of a thread after its last event, so its end cannot be waited for.
+static bool is_done_with(const struct off_cpu *off_cpu, const struct off_cpu_thread *thread)
+{
+	bool has_unwritten = off_cpu_peek(thread) && VEC_LAST(&thread->spans).in_ns > off_cpu->written_ns;
+	return !has_unwritten && procfs_has_ended((pid_t)thread->tid);
+}
+
+static void release_room(struct off_cpu *off_cpu)
+{
+	VEC_EACH(thread, &off_cpu->threads) {
+		if (thread->spans.capacity < FEWEST_SPANS_TO_RELEASE ||
+		    (off_cpu_peek(thread) && !is_done_with(off_cpu, thread)))
+			continue;
+		VEC_FREE(&thread->spans);
+		thread->taken = 0;
+	}
+}
+
 static void drop_dead_threads(struct off_cpu *off_cpu)
 {
 	size_t kept = 0;
 	map_clear(&off_cpu->thread_by_tid);
 	VEC_EACH(thread, &off_cpu->threads) {
-		bool has_unwritten = off_cpu_peek(thread) && VEC_LAST(&thread->spans).in_ns > off_cpu->written_ns;
-		if (!has_unwritten && procfs_has_ended((pid_t)thread->tid)) {
+		if (is_done_with(off_cpu, thread)) {
 			VEC_FREE(&thread->spans);
 			continue;
 		}
@@ -234,6 +253,10 @@ uint64_t off_cpu_poll(struct off_cpu *off_cpu, uint64_t origin_ns, uint64_t limi
 	off_cpu->events.count = kept;
 	if (off_cpu->threads.count >= 2 * off_cpu->swept_count + FEWEST_THREADS_TO_SWEEP)
 		drop_dead_threads(off_cpu);
+	if (limit_ns - off_cpu->released_ns >= RELEASE_INTERVAL_NS) {
+		off_cpu->released_ns = limit_ns;
+		release_room(off_cpu);
+	}
 	return off_cpu->lost - lost_before;
 }
 

@@ -34,6 +34,7 @@ struct off_cpu {
 	struct map thread_by_tid;
 	VEC(struct off_cpu_thread) threads;
 	size_t swept_count;      // of threads, when the dead were last dropped
+	uint64_t released_ns;    // when unused room for spans was last freed
 	uint64_t written_ns;     // the trace has the spans of every traced thread up to here
 	switch_event_vec events; // later than the last poll's limit
 	uint64_t lost;
