@@ -13,8 +13,8 @@ from typing import Any
 
 import shares
 from measure import BENCH, RECORD, WEFT, Score, read, run
-from servers import free_port
-from workloads import SCALABLE, shell_loop, small_build
+from servers import free_port, running
+from workloads import SCALABLE, go_compiler, shell_loop, small_build
 
 BUDGETED = (*RECORD, "--budget", "2%")
 DWARF = ("perf", "record", "--quiet", "--no-buildid-cache", "--call-graph", "dwarf", "-o", "dwarf.data", "--")
@@ -52,6 +52,33 @@ def judge_slowdown(score: Score, what: str, command: Sequence[str], rounds: int,
     first, *ratios = slowdowns(command, BUDGETED, 1 + rounds)
     score.target(what, times_of(ratios), f"within {limit:.2f} x", statistics.median(ratios) <= limit)
     score.note("  its first recording", f"{first:.3f} x")
+
+
+def child_running(parent: int, program: str) -> int:
+    while not (found := subprocess.run(("pgrep", "-P", str(parent), "-x", Path(program).name), capture_output=True,
+                                       check=False).stdout):
+        if os.waitid(os.P_PID, parent, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+            raise SystemExit(f"weft ended before it ran {program}")
+    return int(found.split()[0])
+
+
+def ticks_at_end(pid: int) -> list[int]:
+    """User and system time: its own, and then its children's."""
+    os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
+    return [int(field) for field in Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:15]]
+
+
+def cpu_side_by_side(command: Sequence[str]) -> tuple[float, float]:
+    """The CPU time of the traced program and of its recorder, over that of an untraced run. The two runs take turns on
+    one core, so the machine's drift falls on both alike."""
+    core = {max(os.sched_getaffinity(0))}
+    with running(list(command)) as untraced, running([*BUDGETED, *command]) as recorder:
+        os.sched_setaffinity(untraced.pid, core)
+        os.sched_setaffinity(child_running(recorder.pid, command[0]), core)
+        base, ticks = sum(ticks_at_end(untraced.pid)), ticks_at_end(recorder.pid)
+    if untraced.returncode or recorder.returncode:
+        raise SystemExit(f"{' '.join(command)} failed")
+    return sum(ticks[2:]) / base, sum(ticks[:2]) / base
 
 
 def lasting(workload: Callable[[int], tuple[str, ...]], seconds: float) -> tuple[str, ...]:
@@ -131,6 +158,10 @@ def long_runs(score: Score) -> None:
         judge_overlap(score, "  overlap for a user without perf events", truth)
         score.note("  under perf record --call-graph dwarf", times_of(slowdowns(command, DWARF, 1)))
         Path("dwarf.data").unlink()
+        # Only a program's first thread would be kept to the core.
+        if workload is not go_compiler:
+            program, recorder = cpu_side_by_side(command)
+            score.note("  CPU time beside an untraced run on its core", f"{program:.3f} x; recorder {recorder:.3f} x")
 
 
 def serve_redis(tool: Sequence[str]) -> tuple[float, float]:
