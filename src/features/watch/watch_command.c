@@ -204,6 +204,8 @@ static int run(const struct command *command, int argc, char **argv)
 	// tens of megabytes.
 	mallopt(M_MMAP_THRESHOLD, 1 << 20);
 	mallopt(M_TRIM_THRESHOLD, 2 << 20);
+	// Each process that comes and goes has a thread here, which would leave holes in a heap of its own.
+	mallopt(M_ARENA_MAX, 2);
 	struct record_result result;
 	error = record_run(&watch.options, &result);
 	clerk_finish(&watch.clerk);
