@@ -30,6 +30,7 @@ units = {
   'codec': [],
   'containers': [],
   'estimate': [],
+  'family': [],
   'forms': [],
   'grafting': [],
   'leaving': [],

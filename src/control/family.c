@@ -6,6 +6,12 @@
 #include "base/units.h"
 #include "target/agent_link.h"
 
+enum {
+	// These are kept with no member on the list, which lacks the newest processes and may miss a daemon as it
+	// forks.
+	RECENT_LINEAGES = 1024
+};
+
 struct error *family_init(struct family *family, bool adopts)
 {
 	*family = (struct family){.adopts = adopts, .birth = census_now(), .lock = PTHREAD_MUTEX_INITIALIZER};
@@ -21,9 +27,9 @@ struct error *family_init(struct family *family, bool adopts)
 void family_deinit(struct family *family)
 {
 	VEC_FREE(&family->processes);
-	VEC_FREE(&family->agents);
+	VEC_FREE(&family->lineages);
 	map_deinit(&family->claims);
-	map_deinit(&family->lineages);
+	map_deinit(&family->lineage_by_stack);
 }
 
 static uint32_t claim_of(const struct vital_signs *signs)
@@ -40,11 +46,11 @@ void family_claim(struct family *family, pid_t pid, uint64_t agent)
 	map_put(&family->claims, (uint64_t)pid, claim_of(&signs));
 	if (!agent || !signs.stack_start)
 		return;
-	uint32_t known = map_get(&family->lineages, signs.stack_start);
-	if (known != NO_INDEX && family->agents.items[known] == agent)
+	uint32_t known = map_get(&family->lineage_by_stack, signs.stack_start);
+	if (known != NO_INDEX && family->lineages.items[known].agent == agent)
 		return;
-	map_put(&family->lineages, signs.stack_start, (uint32_t)family->agents.count);
-	VEC_PUSH(&family->agents, agent);
+	map_put(&family->lineage_by_stack, signs.stack_start, (uint32_t)family->lineages.count);
+	VEC_PUSH(&family->lineages, (struct lineage){signs.stack_start, agent});
 }
 
 static void drop_claim(struct family *family, pid_t pid)
@@ -80,8 +86,8 @@ bool family_is_alone(struct family *family, const struct relative *relative)
 uint64_t family_inherited_agent(struct family *family, const struct relative *relative)
 {
 	LOCK_SCOPE(&family->lock);
-	uint32_t place = map_get(&family->lineages, relative->signs.stack_start);
-	return place == NO_INDEX ? 0 : family->agents.items[place];
+	uint32_t place = map_get(&family->lineage_by_stack, relative->signs.stack_start);
+	return place == NO_INDEX ? 0 : family->lineages.items[place].agent;
 }
 
 static struct relative *find(const struct family *family, pid_t pid)
@@ -171,6 +177,28 @@ static void drop_old_claims(struct family *family)
 		map_remove(&family->claims, *pid);
 }
 
+static void drop_old_lineages(struct family *family)
+{
+	LOCK_SCOPE(&family->lock);
+	size_t count = family->lineages.count, kept = 0;
+	if (count < family->processes.count + (size_t)2 * RECENT_LINEAGES)
+		return;
+	AUTO_FREE bool *has_member = NEW_ARRAY(bool, count);
+	VEC_EACH(relative, &family->processes) {
+		uint32_t place = map_get(&family->lineage_by_stack, relative->signs.stack_start);
+		if (place != NO_INDEX)
+			has_member[place] = true;
+	}
+	map_clear(&family->lineage_by_stack);
+	for (size_t i = 0; i < count; i++) {
+		if (!has_member[i] && i + RECENT_LINEAGES < count)
+			continue;
+		map_put(&family->lineage_by_stack, family->lineages.items[i].stack_start, (uint32_t)kept);
+		family->lineages.items[kept++] = family->lineages.items[i];
+	}
+	family->lineages.count = kept;
+}
+
 // A process's time passes to the one that waits for it, so the sum seldom falls.
 static uint64_t take_cpu_ns(struct family *family)
 {
@@ -211,6 +239,7 @@ struct family_news family_look(struct family *family)
 		if (news.is_unsettled && !family->processes.items[*place].is_descendant)
 			family->processes.items[*place].entry.inode = 0;
 	drop_old_claims(family);
+	drop_old_lineages(family);
 	news.cpu_ns = take_cpu_ns(family);
 	return news;
 }

@@ -18,6 +18,11 @@ struct relative {
 	uint64_t retry_ns;        // the scout's
 };
 
+// A traced process and its forks, which all have their stacks and their agents in the same places.
+struct lineage {
+	uint64_t stack_start, agent;
+};
+
 struct family {
 	// The first part is for one thread at a time.
 	VEC(struct relative) processes; // all of the machine's, by number
@@ -26,10 +31,10 @@ struct family {
 	uint64_t cpu_ns;                // of the descendants, as of the last look
 	bool has_cpu_ns;
 
-	pthread_mutex_t lock; // for the rest, which any thread may use; taken after any other
-	struct map claims;    // by number, the low half of a birth
-	struct map lineages;  // by the start of a traced process's stack, a place in `agents`
-	address_vec agents;
+	pthread_mutex_t lock;         // for the rest, which any thread may use; taken after any other
+	struct map claims;            // by number, the low half of a birth
+	VEC(struct lineage) lineages; // the oldest first
+	struct map lineage_by_stack;
 	atomic_bool is_scattered; // some descendant has been left alone
 };
 
