@@ -71,8 +71,9 @@ struct open_call {
 	uint8_t within;        // the RULES_OF_PLACE of this call and its callers
 	bool shown, inherited, recursive;
 	bool spans_loss, has_payloads;
-	bool was_found;    // it is inherited from before weft attached, and not from a parent
-	uint16_t early_us; // by how much it began before the window, or UINT16_MAX if more
+	bool was_found;         // it is inherited from before weft attached, and not from a parent
+	uint16_t early_us;      // how long it had lasted when the window opened, or UINT16_MAX if more
+	uint32_t early_cost_ns; // its stack's as it began, which wraps
 };
 
 struct call {

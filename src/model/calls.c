@@ -24,6 +24,10 @@ static const struct checkpoint_place *choose_checkpoint(const struct walk *walk)
 	if (needs_history || !from_ns)
 		return NULL;
 	size_t before = COUNT_UP_TO(trace->checkpoints.items, trace->checkpoints.count, time_ns, from_ns - 1);
+	// Nor does it say how old a call is, which a demotion needs to know. One from the checkpoint before counts as
+	// old.
+	if (before && trace->demotions.count && trace->demotions.items->time_ns <= walk->to_ns)
+		before--;
 	return before ? &trace->checkpoints.items[before - 1] : NULL;
 }
 

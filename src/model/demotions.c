@@ -86,7 +86,7 @@ static uint64_t age_ns(const struct thread_state *thread, const struct open_call
 	if (stack->announced)
 		return call->early_us * NS_PER_US + clock_span_ns(call->start, stack->now);
 	bool is_from_checkpoint = call->id < 0;
-	return is_from_checkpoint ? UINT64_MAX : thread->early_ns - MIN(call->start_ns, thread->early_ns);
+	return is_from_checkpoint ? UINT64_MAX : frames_early_age_ns(stack, call, thread->early_ns);
 }
 
 void demotions_apply(struct walk *walk, struct thread_state *thread, uint64_t time_ns)

@@ -21,6 +21,16 @@ static void pass_time(const struct walk *walk, struct thread_state *thread, uint
 	pace_store(thread, pace);
 }
 
+static void pass_early_time(const struct walk *walk, struct thread_state *thread, uint64_t time_ns, uint64_t stall_ns)
+{
+	uint64_t gap_ns = thread->early_ns ? time_ns - MIN(thread->early_ns, time_ns) : 0;
+	struct pace pace = {.debt = thread->early_debt, .last_ns = MIN(stall_ns, gap_ns)};
+	step_time(&pace, gap_ns, walk->cost);
+	thread->stack->early_cost += (gap_ns << CLOCK_SHIFT) - pace.now;
+	thread->early_ns = time_ns;
+	thread->early_debt = pace.debt;
+}
+
 static void note_loss(struct walk *walk, struct thread_state *thread, const struct event *event, uint64_t before)
 {
 	struct stack *stack = thread->stack;
@@ -342,7 +352,7 @@ void events_handle(struct walk *walk, struct thread_state *thread, const struct 
 	uint64_t before = stack->now;
 	prepare_stack(walk, thread, event);
 	if (event->time_ns < walk->from_ns)
-		thread->early_ns = event->time_ns;
+		pass_early_time(walk, thread, event->time_ns, stall_before(walk, event));
 	if (event->kind == EVENT_ELIDED) {
 		note_elided(walk, thread, event);
 		return;

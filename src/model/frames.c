@@ -3,11 +3,24 @@
 #include "model/carry.h"
 #include "model/cuts.h"
 
+void frames_start_early(const struct stack *stack, struct open_call *call, uint64_t time_ns)
+{
+	call->start_ns = time_ns;
+	call->early_cost_ns = (uint32_t)clock_to_ns(stack->early_cost);
+}
+
+uint64_t frames_early_age_ns(const struct stack *stack, const struct open_call *call, uint64_t time_ns)
+{
+	uint32_t cost_ns = (uint32_t)clock_to_ns(stack->early_cost) - call->early_cost_ns;
+	return time_ns - MIN(call->start_ns + cost_ns, time_ns);
+}
+
 void frames_announce(struct walk *walk, struct thread_state *thread)
 {
 	thread->stack->announced = true;
 	VEC_EACH(call, &thread->stack->calls) {
-		uint64_t early_ns = walk->from_ns - MIN(call->start_ns, walk->from_ns);
+		bool is_old = call->id < 0 && !walk->trace->snapshot_cause;
+		uint64_t early_ns = is_old ? UINT64_MAX : frames_early_age_ns(thread->stack, call, walk->from_ns);
 		call->early_us = (uint16_t)MIN(early_ns / NS_PER_US, UINT16_MAX);
 		// A checkpoint does not say when a call began, and it is cut to the window anyway.
 		call->start_ns = MAX(call->start_ns, walk->from_ns);
@@ -61,7 +74,7 @@ static void open_call(struct walk *walk, struct thread_state *thread, const stru
 	bool visible = stack->announced && event->time_ns <= walk->to_ns;
 	step_open(walk, thread, call, stack->calls.count > 1, event, pace_of(thread), visible, walk->visitor->enter);
 	if (event->time_ns < walk->from_ns && !stack->announced)
-		call->start_ns = event->time_ns;
+		frames_start_early(stack, call, event->time_ns);
 	walk->summary.calls++;
 }
 
@@ -76,7 +89,7 @@ void frames_add_found(struct walk *walk, struct thread_state *thread, const stru
 	step_open(walk, thread, call, has_caller, &entry, pace_of(thread), false, NULL);
 	call->inherited = call->was_found = true;
 	if (!stack->announced) {
-		call->start_ns = MIN(call->start_ns, event->time_ns);
+		frames_start_early(stack, call, MIN(call->start_ns, event->time_ns));
 		return;
 	}
 	call->shown = event->time_ns <= walk->to_ns && step_is_wanted(walk, thread, call->function, call->within);

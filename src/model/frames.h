@@ -11,6 +11,10 @@ void frames_add_found(struct walk *walk, struct thread_state *thread, const stru
 
 // Tells the visitor of calls that began before it was looking.
 void frames_announce(struct walk *walk, struct thread_state *thread);
+// For a call that begins before the window.
+void frames_start_early(const struct stack *stack, struct open_call *call, uint64_t time_ns);
+// How long it has lasted by then, without weft's cost.
+uint64_t frames_early_age_ns(const struct stack *stack, const struct open_call *call, uint64_t time_ns);
 // Closes calls until `count` are left.
 void frames_close_to(struct walk *walk, struct thread_state *thread, size_t count, enum outcome outcome);
 // Closes the innermost calls whose frame is at `sp`, as of `end` on the stack's clock. A tail call has its caller's

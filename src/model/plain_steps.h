@@ -104,7 +104,7 @@ static inline void plain_complete(struct walk *walk, struct open_call *first, st
 		call->shown = true;
 		call->inherited = call->spans_loss = call->was_found = call->has_payloads = false;
 		call->recursive = open_counts[call->function]++;
-		call->early_us = 0;
+		call->early_us = call->early_cost_ns = 0;
 	}
 }
 

@@ -14,6 +14,7 @@ static void complete(struct walk *walk, const struct thread_state *thread, struc
 
 void run_up_skip(struct walk *walk, struct thread_state *thread, const struct event_chunk *chunk, struct event_run *run)
 {
+	// What a demotion does to a call depends on its age, which this does not keep.
 	if (thread->last_ns != walk->from_ns || walk->trace->demotions.count)
 		return;
 	struct stack *stack = thread->stack;
@@ -63,7 +64,7 @@ void run_up_skip(struct walk *walk, struct thread_state *thread, const struct ev
 	stack->calls.count += (size_t)(top - whole);
 	walk->summary.calls += entries;
 	thread->debt = MIN(thread->debt + (at - run->next) * walk->cost, MAX_DEBT_EVENTS * walk->cost);
-	thread->early_ns = walk->event_ns = time_ns;
+	walk->event_ns = time_ns;
 	run->next = at;
 	run->time_ns = time_ns;
 	run->sp = sp;

@@ -24,6 +24,7 @@ struct stack {
 	VEC(struct open_call) calls;
 	VEC(struct call_payloads) payloads; // at the same index as each call that has some
 	uint64_t now, events;               // its clock, and the events whose cost that leaves out
+	uint64_t early_cost; // what its clock would have left out before the window, where it stands still
 	uint32_t id;
 	uint32_t demotions_seen;
 	bool announced; // the visitor has been told of the open calls

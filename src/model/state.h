@@ -24,7 +24,7 @@ struct thread_state {
 
 	uint64_t last_ns;
 	uint64_t born_ns;                 // the time of its first event; 0 if that was before the walk began
-	uint64_t early_ns;                // the time of its latest event before the window
+	uint64_t early_ns, early_debt;    // as `last_ns` and `debt`, before the window
 	uint64_t first_ns;                // in a part, what `last_ns` was before its first event
 	uint64_t sampled_ns;              // the time of its latest sample, which lets no time pass
 	uint64_t debt;                    // cost that has not fitted into the latest intervals

@@ -129,7 +129,7 @@ ALWAYS_INLINE void step_open(struct walk *walk, const struct thread_state *threa
 	call->inherited = call->spans_loss = call->was_found = false;
 	call->recursive = recursive;
 	call->has_payloads = event->value;
-	call->early_us = 0;
+	call->early_us = call->early_cost_ns = 0;
 	step_show(walk, thread, call, has_caller, pace.last_ns, enter);
 }
 

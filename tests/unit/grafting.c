@@ -303,6 +303,50 @@ TEST(a_demotion_may_fall_within_a_run_of_events)
 	trace_destroy(trace);
 }
 
+// b lasts 5 ms by the clock until it is demoted. It is taken to go on only if that time was its own.
+TEST(a_window_agrees_on_whether_a_demoted_call_goes_on)
+{
+	const uint64_t spent_ns = 5 * NS_PER_MS;
+	enum {
+		IN_ITSELF,
+		IN_PROBES,
+		IN_STALL,
+		WAYS
+	};
+	for (int way = 0; way < WAYS; way++) {
+		struct story story;
+		begin(&story);
+		enter(&story, 'a', 1);
+		enter(&story, 'b', 2);
+		for (uint64_t i = 0; way == IN_PROBES && i < spent_ns / PROBE_NS / 2; i++) {
+			enter(&story, 'c', 3);
+			leave(&story, 3);
+		}
+		story.time_ns += way == IN_PROBES ? 0 : spent_ns;
+		if (way == IN_STALL)
+			add(&story, (struct event){.kind = EVENT_STALL, .sp = story.last.sp, .value = spent_ns});
+		enter(&story, 'c', 3);
+		uint64_t before_ns = story.time_ns;
+		leave(&story, 3);
+		demote(&story, 'b', DEMOTED_TO_UNPATCHED);
+		enter(&story, 'c', 3);
+		leave(&story, 3);
+		uint64_t starts_ns[] = {0, before_ns, story.time_ns};
+		story.time_ns += spent_ns;
+		enter(&story, 'c', 3);
+		leave(&story, 3);
+		leave(&story, 1);
+		struct trace *trace = sample_finish(&story.encoder);
+		for (size_t i = 0; i < ARRAY_SIZE(starts_ns); i++) {
+			struct filter window = {.from_ns = starts_ns[i], .to_ns = UINT64_MAX};
+			AUTO(profile_deinit) struct profile profile;
+			profile_init(&profile, trace, &window, false);
+			assert_int_equal(row_of(&profile, 'a')->self_ns < spent_ns / 2, way == IN_ITSELF);
+		}
+		trace_destroy(trace);
+	}
+}
+
 // At depth 1 the call has been open through a demotion, and at depth 2 it began after that was over.
 TEST(a_checkpoint_tells_which_calls_a_demotion_met)
 {
@@ -329,7 +373,9 @@ TEST(a_checkpoint_tells_which_calls_a_demotion_met)
 		AUTO_VEC byte_vec saved = {0};
 		live_walk_save(live, &saved, NULL);
 		encoder_flush(&story.encoder);
-		trace_write_checkpoint(story.encoder.writer, story.time_ns, &saved, NULL);
+		// A walk among demotions starts from the last but one.
+		for (int i = 0; i < 2; i++)
+			trace_write_checkpoint(story.encoder.writer, story.time_ns, &saved, NULL);
 		struct filter later = {.from_ns = story.time_ns + 1, .to_ns = UINT64_MAX};
 		story.time_ns += 100;
 		leave(&story, depth);
@@ -433,6 +479,7 @@ int main(void)
 		cmocka_unit_test(samples_tell_whether_a_demoted_call_goes_on),
 		cmocka_unit_test(a_promoted_function_is_timed_again),
 		cmocka_unit_test(a_demotion_may_fall_within_a_run_of_events),
+		cmocka_unit_test(a_window_agrees_on_whether_a_demoted_call_goes_on),
 		cmocka_unit_test(a_checkpoint_tells_which_calls_a_demotion_met),
 		cmocka_unit_test(each_function_gets_the_better_of_probes_and_samples),
 		cmocka_unit_test(samples_correct_a_tiny_function),
