@@ -132,11 +132,16 @@ def test_leaving_is_not_a_sleep(source, sleepers, tmp_path):
     require(source)
     path = tmp_path / "test.trace"
     with started([sleepers, "echo"], stdin=subprocess.PIPE) as process:
+        def is_reading():
+            return Path(f"/proc/{process.pid}/syscall").read_text().split()[0] == READ
+
         def echo():
+            # Once weft has let it go, it may wait for a core before it sleeps again.
+            wait_until(is_reading)
             process.stdin.write("x")
             process.stdin.flush()
             assert process.stdout.read(1) == "x"
-            wait_until(lambda: Path(f"/proc/{process.pid}/syscall").read_text().split()[0] == READ)
+            wait_until(is_reading)
 
         echo()
         with attached(process.pid, path, "--sched", "--kernel", source) as weft:

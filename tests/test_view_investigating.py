@@ -249,8 +249,10 @@ def test_tables_scroll_by_keys_and_fit_the_window(driver, real):
 
 def test_a_track_is_as_high_as_its_calls_in_view(driver, programs, tmp_path):
     trace = record(tmp_path, [programs("stages.c", "-g"), 10])
-    (deep,), (flat,) = (trace.rows(f"select id from calls where function = '{name}' order by depth desc limit 1")[0]
-                        for name in ("descend", "parse"))
+    # The view around a parent that was preempted would reach back to the recursion.
+    query = ("select call.id from calls call join calls parent on parent.id = call.parent_id "
+             "where call.function = '{}' order by call.depth desc, parent.elapsed_ns limit 1")
+    (deep,), (flat,) = (trace.rows(query.format(name))[0] for name in ("descend", "parse"))
     with viewing(driver, trace, served=True) as page:
         heights = []
         for number in deep, flat:
