@@ -13,14 +13,14 @@ enum {
 	OLD_AGENT = 1 << 30,
 };
 
-// Returns once it has a stack of its own.
+// Returns once it runs its program. Until then the kernel may still move the start of its stack.
 static struct relative start_sleeper(void)
 {
 	struct relative sleeper = {0};
-	char *command[] = {"sleep", "600", NULL};
+	char *command[] = {"sh", "-c", "kill -STOP $$", NULL};
 	assert_int_equal(posix_spawnp(&sleeper.entry.pid, *command, NULL, NULL, command, environ), 0);
-	while (!sleeper.signs.stack_start)
-		assert_true(census_examine(sleeper.entry.pid, &sleeper.signs));
+	assert_int_equal(waitpid(sleeper.entry.pid, NULL, WUNTRACED), sleeper.entry.pid);
+	assert_true(census_examine(sleeper.entry.pid, &sleeper.signs));
 	return sleeper;
 }
 
