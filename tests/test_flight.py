@@ -43,7 +43,7 @@ def test_short_run_is_whole(sample, programs, tmp_path):
 
 
 def test_trigger(programs, tmp_path):
-    trace = record_unchanged(tmp_path, [programs("requests.c"), 1_000_000, 500_000], "--flight", "64M", "--trigger",
+    trace = record_unchanged(tmp_path, [programs("requests.c"), 1_000_000, 500_000], "--flight", "1M", "--trigger",
                              "slow_path>20ms", "--trigger", "absent > 1s")
     snapshot, = snapshots(tmp_path)
     assert snapshot.stacks("--under", "slow_path") == SLOW_REQUEST
@@ -147,16 +147,31 @@ def test_snapshot_does_not_grow_with_history(way, count, programs, tmp_path):
     assert [call[:2] for call in calls] == [call[2:] for call in calls]
 
 
-def test_nor_with_a_starved_recorder(programs, tmp_path):
-    trace = Trace(tmp_path / "test.trace")
-    with started([WEFT, "record", "--flight", "256K", "-o", trace.path, programs("churn.c"), "thread", 20_000]) as weft:
+def record_starved(folder, command, *options):
+    """The recorder is stopped for most of the time."""
+    trace = Trace(folder / "test.trace")
+    with started([WEFT, "record", *options, "-o", trace.path, "--", *command]) as weft:
         wait_until(trace.path.exists)
         while weft.poll() is None:
             weft.send_signal(signal.SIGSTOP)
             time.sleep(0.1)
             weft.send_signal(signal.SIGCONT)
             time.sleep(0.01)
-    assert weft.returncode == 0 and 50 < len(trace.json("info")["threads"]) < 5000
+    assert weft.returncode == 0
+    return trace
+
+
+def test_nor_with_a_starved_recorder(programs, tmp_path):
+    trace = record_starved(tmp_path, [programs("churn.c"), "thread", 20_000], "--flight", "256K")
+    assert 50 < len(trace.json("info")["threads"]) < 5000
+
+
+@pytest.mark.parametrize("budget", [[], ["--budget", "2%", "--keep", "*"]], ids=["plain", "budget"])
+def test_a_starved_recorder_keeps_the_call_that_triggers(budget, programs, tmp_path):
+    command = [programs("requests.c"), 1_000_000, 500_000]
+    record_starved(tmp_path, command, "--flight", "256K", "--trigger", "slow_path>20ms", *budget)
+    snapshot, = snapshots(tmp_path)
+    assert snapshot.stacks("--under", "slow_path") == SLOW_REQUEST
 
 
 def test_a_slow_disk_stalls_nothing(programs, tmp_path):

@@ -107,6 +107,28 @@ static bool wastes_blocks(const struct flight *flight, const unread_vec *unread,
 	return empty_slots > flight->room / 2;
 }
 
+// A recorder that is late may have been given more than the size since the cause of a snapshot, so nothing goes until
+// that is taken. A keeper tells the flight itself what it needs.
+static bool may_let_go(const struct drain *drain)
+{
+	return drain->snapshots.keeper || !snapshots_are_due(&drain->snapshots);
+}
+
+// Drops the segments that have grown too old. Returns the time up to which unread events have, at least `until_ticks`.
+static uint64_t let_go(struct sink *sink, const unread_vec *unread, uint64_t until_ticks)
+{
+	uint64_t slots = 0;
+	for (size_t i = unread->count; i-- > 0 && slots <= sink->flight->room;) {
+		slots += unread->items[i].slots;
+		if (slots > sink->flight->room && i + 1 < unread->count) {
+			uint64_t oldest_kept_ticks = unread->items[i + 1].first_ticks;
+			until_ticks = MAX(until_ticks, MIN(oldest_kept_ticks - 1, sink->clock.latest.ticks));
+		}
+	}
+	flight_make_room(sink->flight, slots);
+	return until_ticks;
+}
+
 // A flight recorder lets go of what has grown too old, and leaves the rest where it is while there is room. Returns how
 // many blocks it has been given since the last time.
 static size_t fly(struct drain *drain)
@@ -114,15 +136,9 @@ static size_t fly(struct drain *drain)
 	struct sink *sink = &drain->sink;
 	AUTO_VEC unread_vec unread = {0};
 	look(drain, &unread);
-	uint64_t slots = 0, until_ticks = MAX(drain->skimmed_ticks, sink->clock.origin.ticks);
-	for (size_t i = unread.count; i-- > 0 && slots <= sink->flight->room;) {
-		slots += unread.items[i].slots;
-		if (slots > sink->flight->room && i + 1 < unread.count) {
-			uint64_t oldest_kept_ticks = unread.items[i + 1].first_ticks;
-			until_ticks = MAX(until_ticks, MIN(oldest_kept_ticks - 1, sink->clock.latest.ticks));
-		}
-	}
-	flight_make_room(sink->flight, slots);
+	uint64_t until_ticks = MAX(drain->skimmed_ticks, sink->clock.origin.ticks);
+	if (may_let_go(drain))
+		until_ticks = let_go(sink, &unread, until_ticks);
 	bool crowded = wastes_blocks(sink->flight, &unread, until_ticks);
 	size_t taken = 0;
 	VEC_EACH(reader, &drain->readers) {
@@ -199,7 +215,8 @@ static void keep_newest(struct drain *drain, uint64_t now_ns)
 {
 	if (drain->snapshots.keeper)
 		drain->snapshots.keeper->review(drain->snapshots.keeper, false);
-	flight_make_room(drain->sink.flight, 0);
+	if (may_let_go(drain))
+		flight_make_room(drain->sink.flight, 0);
 	if (!snapshots_are_due(&drain->snapshots))
 		return;
 	read_counters(drain, now_ns);
