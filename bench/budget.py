@@ -129,6 +129,8 @@ def judge_exact_counts(score: Score, command: Sequence[str], rows: Sequence[Mapp
             steady = [row for row in steady if again[row["module"], row["address"]] == row["truth"]]
     figure = f"{len(exact) - len(others)} of {len(exact)}; {len(others) - len(steady)} vary by run"
     score.target("  exact counts that equal those of --count", figure, "all that do not vary", not steady)
+    for row in steady:
+        score.note(f"    {row['name']}", f"{row['calls']}, against {row['truth']}")
 
 
 def judge_counts(score: Score, command: Sequence[str]) -> None:
