@@ -109,13 +109,13 @@ static bool wastes_blocks(const struct flight *flight, const unread_vec *unread,
 
 // A recorder that is late may have been given more than the size since the cause of a snapshot, so nothing goes until
 // that is taken. A keeper tells the flight itself what it needs.
-static bool may_let_go(const struct drain *drain)
+static bool may_discard(const struct drain *drain)
 {
 	return drain->snapshots.keeper || !snapshots_are_due(&drain->snapshots);
 }
 
 // Drops the segments that have grown too old. Returns the time up to which unread events have, at least `until_ticks`.
-static uint64_t let_go(struct sink *sink, const unread_vec *unread, uint64_t until_ticks)
+static uint64_t discard_old(struct sink *sink, const unread_vec *unread, uint64_t until_ticks)
 {
 	uint64_t slots = 0;
 	for (size_t i = unread->count; i-- > 0 && slots <= sink->flight->room;) {
@@ -137,8 +137,8 @@ static size_t fly(struct drain *drain)
 	AUTO_VEC unread_vec unread = {0};
 	look(drain, &unread);
 	uint64_t until_ticks = MAX(drain->skimmed_ticks, sink->clock.origin.ticks);
-	if (may_let_go(drain))
-		until_ticks = let_go(sink, &unread, until_ticks);
+	if (may_discard(drain))
+		until_ticks = discard_old(sink, &unread, until_ticks);
 	bool crowded = wastes_blocks(sink->flight, &unread, until_ticks);
 	size_t taken = 0;
 	VEC_EACH(reader, &drain->readers) {
@@ -215,7 +215,7 @@ static void keep_newest(struct drain *drain, uint64_t now_ns)
 {
 	if (drain->snapshots.keeper)
 		drain->snapshots.keeper->review(drain->snapshots.keeper, false);
-	if (may_let_go(drain))
+	if (may_discard(drain))
 		flight_make_room(drain->sink.flight, 0);
 	if (!snapshots_are_due(&drain->snapshots))
 		return;
